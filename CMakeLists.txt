@@ -1,0 +1,15 @@
+cmake_minimum_required(VERSION 3.22)
+project(Farside VERSION 0.1.0 DESCRIPTION "A PGAS runtime for GPUs and CPUs" LANGUAGES C)
+
+include(CTest)
+include(cmake/Setup.cmake)
+
+add_subdirectory(util)
+foreach(part bootstrap tools)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
+    add_subdirectory(${part})
+  endif()
+endforeach()
+if(BUILD_TESTING)
+  add_subdirectory(test)
+endif()

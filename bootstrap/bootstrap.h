@@ -1,0 +1,36 @@
+/* How the PEs of a job find each other. The runtime talks through a bootstrap only during init, so an MPI
+ * communicator need not outlive that call. Every function returns 0, or -1 with the error filled in. */
+#ifndef FS_BOOTSTRAP_H
+#define FS_BOOTSTRAP_H
+
+#include "util/error.h"
+
+#include <stddef.h>
+
+typedef struct fs_bootstrap fs_bootstrap;
+
+struct fs_bootstrap {
+    const char *name; /* "solo", "pmix", "mpi" or "uid" */
+    int rank;
+    int size;
+    /* Gathers `bytes` bytes from every rank into `all`, in rank order. It is also a barrier. */
+    int (*exchange)(fs_bootstrap *self, const void *mine, void *all, size_t bytes, fs_error *error);
+    /* Local. Frees `self`. */
+    void (*close)(fs_bootstrap *self);
+};
+
+/* Joins the job of the PMIx launcher that started this process, or makes a job of one PE if none did. */
+int fs_bootstrap_open_launcher(fs_bootstrap **out, fs_error *error);
+
+/* `comm` is the address of an MPI_Comm of the MPI that the program has loaded; NULL means MPI_COMM_WORLD. */
+int fs_bootstrap_open_mpi(fs_bootstrap **out, const void *comm, fs_error *error);
+
+enum { FS_UID_BYTES = 124 };
+
+/* Makes an id and starts listening for its job. `interface` chooses the network interface; "" picks one. */
+int fs_bootstrap_make_uid(unsigned char id[FS_UID_BYTES], const char *interface, fs_error *error);
+
+int fs_bootstrap_open_uid(fs_bootstrap **out, const unsigned char id[FS_UID_BYTES], int rank, int size,
+                          fs_error *error);
+
+#endif

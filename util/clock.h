@@ -1,0 +1,21 @@
+/* The monotonic clock. */
+#ifndef FS_UTIL_CLOCK_H
+#define FS_UTIL_CLOCK_H
+
+#include <stdint.h>
+#include <time.h>
+
+static inline uint64_t fs_clock_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000U + (uint64_t)now.tv_nsec;
+}
+
+static inline void fs_clock_sleep_us(long microseconds)
+{
+    struct timespec span = {microseconds / 1000000, microseconds % 1000000 * 1000};
+    nanosleep(&span, NULL);
+}
+
+#endif

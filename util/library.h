@@ -1,0 +1,19 @@
+/* Binds optional shared libraries at run time, so that one binary serves machines with and without them. */
+#ifndef FS_UTIL_LIBRARY_H
+#define FS_UTIL_LIBRARY_H
+
+#include "util/error.h"
+
+#include <stddef.h>
+
+typedef struct fs_symbol {
+    const char *name;
+    size_t offset; /* of its function pointer within the caller's table */
+} fs_symbol;
+
+/* Looks up every symbol in `handle`, which comes from dlopen, and stores it in `table`.
+ * `library` names the library in the error. */
+int fs_library_bind(void *handle, const char *library, const fs_symbol *symbols, size_t count, void *table,
+                    fs_error *error);
+
+#endif
