@@ -1,0 +1,3 @@
+if(PMIX_FOUND)
+  add_subdirectory(run)
+endif()

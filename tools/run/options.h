@@ -1,0 +1,21 @@
+/* The command line of farside-run. */
+#ifndef FS_RUN_OPTIONS_H
+#define FS_RUN_OPTIONS_H
+
+#include <limits.h>
+#include <stdbool.h>
+
+/* The launcher's own exit statuses. The last two are the shell's. */
+enum { FS_EXIT_FAILURE = 1, FS_EXIT_USAGE = 2, FS_EXIT_CANNOT_RUN = 126, FS_EXIT_NOT_FOUND = 127 };
+
+typedef struct fs_options {
+    int pes;
+    bool no_mps;
+    char **argv;            /* the program and its arguments */
+    char program[PATH_MAX]; /* argv[0], looked up in PATH */
+} fs_options;
+
+/* Exits after --help, --version or a mistake. */
+void fs_options_parse(fs_options *options, int argc, char **argv);
+
+#endif
