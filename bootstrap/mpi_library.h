@@ -1,0 +1,32 @@
+/* The MPI that the program has loaded, whatever its ABI. */
+#ifndef FS_BOOTSTRAP_MPI_LIBRARY_H
+#define FS_BOOTSTRAP_MPI_LIBRARY_H
+
+#include "util/error.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* A pointer in Open MPI and an int in MPICH. Either travels in one register, so one prototype serves both. */
+typedef uintptr_t fs_mpi_handle;
+
+typedef struct fs_mpi_library {
+    int (*Initialized)(int *);
+    int (*Finalized)(int *);
+    int (*Get_library_version)(char *, int *);
+    int (*Error_string)(int, char *, int *);
+    int (*Comm_test_inter)(fs_mpi_handle, int *);
+    int (*Comm_rank)(fs_mpi_handle, int *);
+    int (*Comm_size)(fs_mpi_handle, int *);
+    int (*Barrier)(fs_mpi_handle);
+    int (*Allgather)(const void *, int, fs_mpi_handle, void *, int, fs_mpi_handle, fs_mpi_handle);
+    fs_mpi_handle comm_world, comm_null, byte;
+    bool handles_are_ints;
+} fs_mpi_library;
+
+/* Finds an MPI that is initialised and not yet finalised. Loads nothing. */
+int fs_mpi_find(fs_mpi_library *mpi, fs_error *error);
+
+int fs_mpi_check_running(const fs_mpi_library *mpi, fs_error *error);
+
+#endif

@@ -1,0 +1,201 @@
+/* The bootstrap over a launcher's PMIx server. An exchange is: put, commit, one fence that collects the data,
+ * and a get for each PE.
+ *
+ * PMIx's macros turn into library calls that differ between its versions, so this file fills in and frees
+ * the structures itself. Their layout is the same in every libpmix.so.2. */
+#include "bootstrap/launcher.h"
+#include "util/library.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <pmix.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define LIBRARY "libpmix.so.2"
+
+/* After a fence the data is there, unless its owner has gone. Then a get would wait for ever. */
+enum { GET_TIMEOUT_S = 30 };
+
+typedef struct pmix_calls {
+    pmix_status_t (*Init)(pmix_proc_t *, pmix_info_t *, size_t);
+    pmix_status_t (*Finalize)(const pmix_info_t *, size_t);
+    pmix_status_t (*Put)(pmix_scope_t, const char *, pmix_value_t *);
+    pmix_status_t (*Commit)(void);
+    pmix_status_t (*Fence)(const pmix_proc_t *, size_t, const pmix_info_t *, size_t);
+    pmix_status_t (*Get)(const pmix_proc_t *, const char *, const pmix_info_t *, size_t, pmix_value_t **);
+    const char *(*Error_string)(pmix_status_t);
+} pmix_calls;
+
+/* The connection lasts as long as the process: a launcher takes PMIx_Finalize for the end of a rank. PMIx
+ * counts its users, so an MPI in the same process starts and ends as it likes. */
+static struct {
+    pmix_calls call;
+    pmix_proc_t me;
+    pid_t owner; /* 0 while there is no connection */
+    unsigned exchanges;
+    atomic_bool exchanging;
+} client;
+
+static int load_library(fs_error *error)
+{
+    /* clang-format off */
+#define SYMBOL(name) {"PMIx_" #name, offsetof(pmix_calls, name)}
+    /* clang-format on */
+    static const fs_symbol symbols[] = {SYMBOL(Init),  SYMBOL(Finalize), SYMBOL(Put),         SYMBOL(Commit),
+                                        SYMBOL(Fence), SYMBOL(Get),      SYMBOL(Error_string)};
+    /* By its bare name, dlopen yields a copy that is already loaded, wherever that came from. It must: a
+     * second copy would connect as the same rank. */
+    void *handle = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
+    if (!handle) {
+        fs_error_format(error,
+                        "A PMIx launcher started this process, but PMIx did not load: %s. Install it "
+                        "(libpmix2), or add the folder of the launcher's " LIBRARY " to LD_LIBRARY_PATH.",
+                        dlerror());
+        handle = dlopen(FS_PMIX_LIBDIR "/" LIBRARY, RTLD_NOW | RTLD_LOCAL);
+    }
+    if (!handle)
+        return -1;
+    return fs_library_bind(handle, LIBRARY, symbols, sizeof symbols / sizeof *symbols, &client.call, error);
+}
+
+static void disconnect_at_exit(void)
+{
+    /* A forked child has the socket but not PMIx's thread. And finalizing would free what a thread that is
+     * still in an exchange uses. */
+    if (client.owner != getpid() || atomic_load(&client.exchanging))
+        return;
+    client.owner = 0;
+    client.call.Finalize(NULL, 0);
+}
+
+static int connect_once(fs_error *error)
+{
+    if (client.owner == getpid())
+        return 0;
+    if (client.owner)
+        return fs_error_set(error, "This process is a fork of a PE, and cannot use that PE's launcher. "
+                                   "Initialise it with a unique id.");
+    if (load_library(error))
+        return -1;
+    pmix_status_t status = client.call.Init(&client.me, NULL, 0);
+    if (status != PMIX_SUCCESS) {
+        /* This status leaves PMIx running without a server, and a second call would then succeed. */
+        if (status == PMIX_ERR_UNREACH)
+            client.call.Finalize(NULL, 0);
+        return fs_error_set(
+            error,
+            "PMIX_NAMESPACE is set, but the launcher's PMIx server did not accept this process "
+            "(%s). Check that " LIBRARY " suits the launcher; to run without one, unset "
+            "PMIX_NAMESPACE.",
+            client.call.Error_string(status));
+    }
+    client.owner = getpid();
+    if (atexit(disconnect_at_exit))
+        return fs_error_set(error, "Out of memory.");
+    return 0;
+}
+
+static void free_value(pmix_value_t *value)
+{
+    if (value && value->type == PMIX_BYTE_OBJECT)
+        free(value->data.bo.bytes);
+    free(value);
+}
+
+static int fence(fs_error *error)
+{
+    pmix_proc_t everyone = client.me;
+    everyone.rank = PMIX_RANK_WILDCARD;
+    pmix_info_t collect = {.key = PMIX_COLLECT_DATA, .value = {.type = PMIX_BOOL, .data.flag = true}};
+    pmix_status_t status = client.call.Fence(&everyone, 1, &collect, 1);
+    if (status == PMIX_SUCCESS)
+        return 0;
+    /* Servers report a dead peer by many statuses, PMIX_ERR_PARTIAL_SUCCESS among them. */
+    return fs_error_set(error,
+                        "Another PE, or the launcher, ended while this PE waited for the others (PMIx_Fence: "
+                        "%s). Look for the cause in the output of the first process that ended.",
+                        client.call.Error_string(status));
+}
+
+static int get_part(int rank, const char *key, void *all, size_t bytes, fs_error *error)
+{
+    pmix_proc_t peer = client.me;
+    peer.rank = (pmix_rank_t)rank;
+    pmix_info_t limit = {.key = PMIX_TIMEOUT, .value = {.type = PMIX_INT, .data.integer = GET_TIMEOUT_S}};
+    pmix_value_t *value = NULL;
+    pmix_status_t status = client.call.Get(&peer, key, &limit, 1, &value);
+    int result = 0;
+    if (status != PMIX_SUCCESS || !value || value->type != PMIX_BYTE_OBJECT)
+        result = fs_error_set(error,
+                              "PE %d ended, or is not initialising Farside (PMIx_Get: %s). Look at its "
+                              "output; all PEs must initialise together.",
+                              rank, client.call.Error_string(status));
+    else if (value->data.bo.size != bytes)
+        result = fs_error_set(error,
+                              "PE %d exchanged %zu bytes and PE %u %zu. All PEs must run the same version of "
+                              "Farside and make the same calls.",
+                              rank, value->data.bo.size, client.me.rank, bytes);
+    else if (bytes)
+        memcpy((char *)all + (size_t)rank * bytes, value->data.bo.bytes, bytes);
+    free_value(value);
+    return result;
+}
+
+static int put_part(const char *key, const void *mine, size_t bytes, fs_error *error)
+{
+    pmix_value_t value = {.type = PMIX_BYTE_OBJECT, .data.bo = {(char *)mine, bytes}};
+    pmix_status_t status = client.call.Put(PMIX_GLOBAL, key, &value);
+    if (status == PMIX_SUCCESS)
+        status = client.call.Commit();
+    if (status != PMIX_SUCCESS)
+        return fs_error_set(error,
+                            "The launcher did not take %zu bytes of start-up data (%s). See its output.",
+                            bytes, client.call.Error_string(status));
+    return 0;
+}
+
+static int pmix_exchange(fs_bootstrap *self, const void *mine, void *all, size_t bytes, fs_error *error)
+{
+    /* PMIx caches values, so no key is used twice, even after a close. */
+    pmix_key_t key;
+    snprintf(key, sizeof key, "farside.%u", client.exchanges++);
+    atomic_store(&client.exchanging, true);
+    int result = put_part(key, mine, bytes, error) ? -1 : fence(error);
+    for (int rank = 0; rank < self->size && !result; rank++)
+        result = get_part(rank, key, all, bytes, error);
+    atomic_store(&client.exchanging, false);
+    return result;
+}
+
+static void pmix_close(fs_bootstrap *self)
+{
+    free(self);
+}
+
+int fs_pmix_open(fs_bootstrap **out, fs_error *error)
+{
+    if (connect_once(error))
+        return -1;
+    pmix_proc_t job = client.me;
+    job.rank = PMIX_RANK_WILDCARD;
+    pmix_value_t *value = NULL;
+    pmix_status_t status = client.call.Get(&job, PMIX_JOB_SIZE, NULL, 0, &value);
+    uint32_t size = status == PMIX_SUCCESS && value && value->type == PMIX_UINT32 ? value->data.uint32 : 0;
+    free_value(value);
+    if (client.me.rank >= size || size > INT_MAX)
+        return fs_error_set(
+            error,
+            "The launcher gave rank %u in a job of size %u (PMIx_Get: %s). Check that " LIBRARY
+            " suits the launcher.",
+            client.me.rank, size, client.call.Error_string(status));
+    fs_bootstrap *self = malloc(sizeof *self);
+    if (!self)
+        return fs_error_set(error, "Out of memory.");
+    *self = (fs_bootstrap){"pmix", (int)client.me.rank, (int)size, pmix_exchange, pmix_close};
+    *out = self;
+    return 0;
+}

@@ -1,0 +1,223 @@
+/* The bootstrap by unique id, as a rank sees it. uid_wire.h draws the protocol. */
+#include "bootstrap/uid.h"
+#include "bootstrap/uid_listener.h"
+
+#include <errno.h>
+#include <netdb.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { PATIENCE_MS = 60000, REACH_MS = 60000 };
+
+typedef struct uid_bootstrap {
+    fs_bootstrap base;
+    int fd;
+    pid_t owner;
+    char maker[80]; /* its address, for messages */
+    bool failed;
+    fs_error failure; /* repeated to later calls, as the stream is out of step by then */
+} uid_bootstrap;
+
+int fs_bootstrap_make_uid(unsigned char id[FS_UID_BYTES], const char *interface, fs_error *error)
+{
+    struct ifaddrs *list;
+    if (getifaddrs(&list))
+        return fs_error_set(error,
+                            "Cannot list this host's network interfaces (%s). Check ulimit -n, and that "
+                            "netlink sockets are allowed.",
+                            strerror(errno));
+    fs_address address;
+    int result = fs_interface_choose(list, interface ? interface : "", &address, error);
+    freeifaddrs(list);
+    fs_uid uid;
+    if (result || fs_uid_listen(&uid, &address, PATIENCE_MS, error))
+        return -1;
+    fs_uid_encode(&uid, id);
+    return 0;
+}
+
+/* This and the functions down to receive_answer return -1 with errno set. */
+static int wait_for(int fd, short events, uint64_t deadline)
+{
+    struct pollfd watched = {.fd = fd, .events = events};
+    int ready;
+    do
+        ready = poll(&watched, 1, fs_uid_poll_timeout(deadline));
+    while (ready < 0 && errno == EINTR);
+    if (!ready)
+        errno = ETIMEDOUT;
+    return ready > 0 ? 0 : -1;
+}
+
+static int send_all(int fd, const void *data, size_t bytes, uint64_t deadline)
+{
+    for (size_t done = 0; done < bytes;)
+        if (wait_for(fd, POLLOUT, deadline) || fs_uid_send_some(fd, data, bytes, &done))
+            return -1;
+    return 0;
+}
+
+static int receive_all(int fd, void *data, size_t bytes, uint64_t deadline)
+{
+    for (size_t done = 0; done < bytes;)
+        if (wait_for(fd, POLLIN, deadline) || fs_uid_receive_some(fd, data, bytes, &done))
+            return -1;
+    return 0;
+}
+
+static int connect_to(uid_bootstrap *self, const fs_address *address, uint64_t deadline)
+{
+    self->fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (self->fd < 0)
+        return -1;
+    fs_uid_tune_socket(self->fd);
+    if (connect(self->fd, &address->any, fs_address_bytes(address)) && errno != EINPROGRESS)
+        return -1;
+    int cause = 0;
+    socklen_t bytes = sizeof cause;
+    if (wait_for(self->fd, POLLOUT, deadline) || getsockopt(self->fd, SOL_SOCKET, SO_ERROR, &cause, &bytes))
+        return -1;
+    errno = cause;
+    return cause ? -1 : 0;
+}
+
+static void print_warning(const uid_bootstrap *self, const char *text)
+{
+    char host[256] = "";
+    gethostname(host, sizeof host - 1);
+    fprintf(stderr, "farside: PE %d (%s): %s\n", self->base.rank, host, text);
+}
+
+/* Receives a message of this kind and length. If the listener says why it cannot, sets self->failed. */
+static int receive_answer(uid_bootstrap *self, fs_uid_kind expected, void *data, size_t bytes,
+                          uint64_t deadline)
+{
+    for (;;) {
+        fs_uid_header header;
+        if (receive_all(self->fd, &header, sizeof header, deadline))
+            return -1;
+        uint32_t kind = ntohl(header.kind), length = ntohl(header.bytes);
+        if (kind == expected && length == bytes)
+            return receive_all(self->fd, data, bytes, deadline);
+        fs_error said = {""};
+        if ((kind != FS_UID_WARNING && kind != FS_UID_FAILED) || length >= sizeof said.text) {
+            errno = EPROTO;
+            return -1;
+        }
+        if (receive_all(self->fd, said.text, length, deadline))
+            return -1;
+        if (kind == FS_UID_FAILED) {
+            self->failure = said;
+            self->failed = true;
+            return -1;
+        }
+        print_warning(self, said.text);
+    }
+}
+
+static int uid_exchange(fs_bootstrap *base, const void *mine, void *all, size_t bytes, fs_error *error)
+{
+    uid_bootstrap *self = (uid_bootstrap *)base;
+    if (bytes > (size_t)(FS_UID_MAX_TOTAL / base->size))
+        return fs_error_set(error,
+                            "An exchange of %zu bytes from each of %d PEs is too large for a unique id. "
+                            "Initialise with an MPI communicator or a launcher.",
+                            bytes, base->size);
+    if (!self->failed) {
+        /* Read even if a send fails: the listener may have said why before it went. */
+        fs_uid_header header = fs_uid_make_header(FS_UID_PART, bytes);
+        if (!send_all(self->fd, &header, sizeof header, FS_UID_NEVER))
+            send_all(self->fd, mine, bytes, FS_UID_NEVER);
+        if (!receive_answer(self, FS_UID_ALL, all, (size_t)base->size * bytes, FS_UID_NEVER))
+            return 0;
+    }
+    if (!self->failed)
+        fs_error_format(&self->failure,
+                        "Lost the process that made the unique id, at %s (%s). It must live until all PEs "
+                        "have initialised; look for the cause in its output.",
+                        self->maker, strerror(errno));
+    self->failed = true;
+    *error = self->failure;
+    return -1;
+}
+
+static void uid_close(fs_bootstrap *base)
+{
+    uid_bootstrap *self = (uid_bootstrap *)base;
+    if (self->fd >= 0 && self->owner == getpid())
+        fs_uid_hang_up(self->fd);
+    else if (self->fd >= 0)
+        close(self->fd); /* a forked child must not end its parent's connection */
+    free(self);
+}
+
+static int join(uid_bootstrap *self, const fs_uid *uid, int reach_ms, fs_error *error)
+{
+    char host[INET6_ADDRSTRLEN] = "?", port[8] = "?";
+    getnameinfo(&uid->address.any, fs_address_bytes(&uid->address), host, sizeof host, port, sizeof port,
+                NI_NUMERICHOST | NI_NUMERICSERV);
+    snprintf(self->maker, sizeof self->maker, "%s port %s", host, port);
+
+    fs_uid_hello hello = {.rank = htonl((uint32_t)self->base.rank),
+                          .size = htonl((uint32_t)self->base.size),
+                          .in_maker = htonl(fs_uid_was_made_here(uid))};
+    memcpy(hello.secret, uid->secret, sizeof hello.secret);
+    uint64_t deadline = fs_uid_deadline(reach_ms);
+    if (!connect_to(self, &uid->address, deadline) && !send_all(self->fd, &hello, sizeof hello, deadline) &&
+        !receive_answer(self, FS_UID_WELCOME, NULL, 0, deadline))
+        return 0;
+    if (self->failed)
+        return fs_error_set(error, "%s", self->failure.text);
+    if (self->fd < 0)
+        return fs_error_set(error,
+                            "Cannot open a socket to %s (%s). Check ulimit -n, and this host's network.",
+                            self->maker, strerror(errno));
+    if (errno == ECONNREFUSED || errno == ECONNRESET || errno == EPIPE || errno == EPROTO)
+        return fs_error_set(
+            error,
+            "Nothing serves the unique id at %s (%s). An id serves one job, while the process "
+            "that made it lives and has not made %d more: get a new one. If that process is on "
+            "another host, set " FS_INTERFACE_SETTING " there to an interface that this host "
+            "can reach.",
+            self->maker, strerror(errno), FS_UID_MAX_UNUSED);
+    return fs_error_set(
+        error,
+        "Cannot reach the process that made the unique id, at %s (%s). Check that it runs and "
+        "that no firewall is in the way, or set " FS_INTERFACE_SETTING " there to an "
+        "interface that this host can reach.",
+        self->maker, strerror(errno));
+}
+
+int fs_uid_open(fs_bootstrap **out, const unsigned char id[FS_UID_BYTES], int rank, int size, int reach_ms,
+                fs_error *error)
+{
+    fs_uid uid;
+    if (fs_uid_decode(id, &uid, error))
+        return -1;
+    if (size < 1 || size > FS_UID_MAX_RANKS)
+        return fs_error_set(error, "A job cannot have %d PEs. Pass a number from 1 to %d.", size,
+                            FS_UID_MAX_RANKS);
+    if (rank < 0 || rank >= size)
+        return fs_error_set(error, "Rank %d is out of range for a job of %d PEs. Pass a rank from 0 to %d.",
+                            rank, size, size - 1);
+    uid_bootstrap *self = malloc(sizeof *self);
+    if (!self)
+        return fs_error_set(error, "Out of memory.");
+    *self =
+        (uid_bootstrap){.base = {"uid", rank, size, uid_exchange, uid_close}, .fd = -1, .owner = getpid()};
+    if (join(self, &uid, reach_ms, error) || uid_exchange(&self->base, NULL, NULL, 0, error)) {
+        uid_close(&self->base);
+        return -1;
+    }
+    *out = &self->base;
+    return 0;
+}
+
+int fs_bootstrap_open_uid(fs_bootstrap **out, const unsigned char id[FS_UID_BYTES], int rank, int size,
+                          fs_error *error)
+{
+    return fs_uid_open(out, id, rank, size, REACH_MS, error);
+}

@@ -1,0 +1,343 @@
+/* Gathers a part from each rank of a job and sends the whole to all, or tells them all why it cannot.
+ *
+ *     GATHERING -- every part is in --> REPLYING -- all is sent --> GATHERING
+ *     GATHERING -- a rank left, or two disagree --> FAILING, until every rank has closed
+ *
+ * A job that ends well also ends in FAILING: the first rank to close has left, but nobody reads that. */
+#include "bootstrap/uid_job.h"
+#include "util/clock.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct member {
+    int fd; /* -1 before the rank joins and after it leaves */
+    bool in_maker;
+    bool arrived; /* its part of this exchange is in */
+    int slot;     /* among the entries given to poll, or -1 */
+    fs_uid_header header;
+    size_t header_received, part_received, sent;
+} member;
+
+typedef struct text_message {
+    fs_uid_header header;
+    fs_error body;
+} text_message;
+
+struct fs_uid_job {
+    enum { GATHERING, REPLYING, FAILING } phase;
+    int size, joined, connected, arrived;
+    int expected, answered; /* hellos, counting those that were refused */
+    int first_rank;         /* to join: it set the size */
+    int first_part;         /* the rank that set this exchange's length */
+    size_t part_bytes;
+    unsigned char *reply; /* header and parts; NULL between exchanges */
+    const void *outgoing; /* the reply or the failure */
+    size_t outgoing_bytes;
+    bool failed, warned;
+    text_message failure;
+    int patience_ms;
+    uint64_t deadline; /* GATHERING: of the warning. FAILING: of the wait for latecomers. */
+    member members[];
+};
+
+fs_uid_job *fs_uid_job_create(int size, int patience_ms)
+{
+    fs_uid_job *job = calloc(1, sizeof *job + (size_t)size * sizeof(member));
+    if (!job)
+        return NULL;
+    job->size = job->expected = size;
+    job->patience_ms = patience_ms;
+    job->deadline = FS_UID_NEVER;
+    for (int rank = 0; rank < size; rank++)
+        job->members[rank].fd = job->members[rank].slot = -1;
+    return job;
+}
+
+void fs_uid_job_destroy(fs_uid_job *job)
+{
+    for (int rank = 0; rank < job->size; rank++)
+        if (job->members[rank].fd >= 0)
+            fs_uid_hang_up(job->members[rank].fd);
+    free(job->reply);
+    free(job);
+}
+
+/* Where to write why the job fails. The first cause is kept, since the later ones follow from it. */
+static fs_error *failure_of(fs_uid_job *job, fs_error *discarded)
+{
+    bool first = !job->failed;
+    job->failed = true;
+    return first ? &job->failure.body : discarded;
+}
+
+#define fail(job, ...) fs_error_format(failure_of(job, &(fs_error){""}), __VA_ARGS__)
+
+static size_t seal(text_message *message, fs_uid_kind kind)
+{
+    size_t bytes = strlen(message->body.text);
+    message->header = fs_uid_make_header(kind, bytes);
+    return sizeof message->header + bytes;
+}
+
+/* For a connection with nothing in flight, whose buffer therefore has room. Poll reports a dead one. */
+static void tell(int fd, fs_uid_kind kind, const char *text)
+{
+    text_message message;
+    fs_error_format(&message.body, "%s", text);
+    size_t sent = 0;
+    fs_uid_send_some(fd, &message, seal(&message, kind), &sent);
+}
+
+static void drop(fs_uid_job *job, int rank)
+{
+    fs_uid_hang_up(job->members[rank].fd);
+    job->members[rank].fd = -1;
+    job->connected--;
+    fail(job, "PE %d disconnected during start-up. Look for the cause in its output.", rank);
+}
+
+static void start_sending(fs_uid_job *job, const void *message, size_t bytes)
+{
+    job->outgoing = message;
+    job->outgoing_bytes = bytes;
+    for (int rank = 0; rank < job->size; rank++)
+        job->members[rank].sent = 0;
+}
+
+static bool is_owed(const fs_uid_job *job, const member *peer)
+{
+    return job->phase != GATHERING && peer->fd >= 0 && peer->sent < job->outgoing_bytes;
+}
+
+/* Returns whether this group of ranks has been sent everything. */
+static bool send_to(fs_uid_job *job, bool in_maker)
+{
+    bool done = true;
+    for (int rank = 0; rank < job->size; rank++) {
+        member *peer = &job->members[rank];
+        if (peer->in_maker != in_maker || !is_owed(job, peer))
+            continue;
+        if (fs_uid_send_some(peer->fd, job->outgoing, job->outgoing_bytes, &peer->sent))
+            drop(job, rank);
+        done = done && !is_owed(job, peer);
+    }
+    return done;
+}
+
+/* A rank in this process may exit as soon as it has its answer, and take this thread with it. So it hears
+ * last, when the kernel holds all that the others are owed. */
+static bool send_to_all(fs_uid_job *job)
+{
+    return send_to(job, false) && send_to(job, true);
+}
+
+static void end_exchange(fs_uid_job *job)
+{
+    free(job->reply);
+    job->reply = NULL;
+    job->arrived = 0;
+    job->phase = GATHERING;
+    for (int rank = 0; rank < job->size; rank++) {
+        member *peer = &job->members[rank];
+        peer->arrived = false;
+        peer->header_received = peer->part_received = 0;
+    }
+}
+
+/* Takes every step of the diagram above that is due. */
+static void advance(fs_uid_job *job)
+{
+    if (job->phase == GATHERING && !job->failed && job->arrived == job->size) {
+        job->phase = REPLYING;
+        job->deadline = FS_UID_NEVER;
+        start_sending(job, job->reply, sizeof(fs_uid_header) + (size_t)job->size * job->part_bytes);
+    }
+    if (job->phase == REPLYING && send_to_all(job))
+        end_exchange(job);
+    if (job->phase == GATHERING && job->failed) {
+        job->phase = FAILING;
+        job->deadline = fs_uid_deadline(job->patience_ms);
+        start_sending(job, &job->failure, seal(&job->failure, FS_UID_FAILED));
+    }
+    if (job->phase == FAILING)
+        send_to_all(job);
+}
+
+void fs_uid_job_admit(fs_uid_job *job, int fd, int rank, int size, bool in_maker)
+{
+    if (job->joined == job->size) {
+        tell(fd, FS_UID_FAILED,
+             "The unique id already has all of its PEs. An id serves one job: get a new one for each, and "
+             "give each PE a rank of its own.");
+        fs_uid_hang_up(fd);
+        return;
+    }
+    job->answered++;
+    if (size > job->expected)
+        job->expected = size;
+    if (size != job->size)
+        fail(job, "PE %d says that the job has %d PEs, and PE %d says %d. All PEs must pass the same number.",
+             job->first_rank, job->size, rank, size);
+    else if (job->members[rank].fd >= 0)
+        fail(job, "Two processes joined as PE %d. Give each a rank of its own, from 0 to %d.", rank,
+             size - 1);
+    if (job->failed) {
+        advance(job); /* the others first: this one may be the maker */
+        tell(fd, FS_UID_FAILED, job->failure.body.text);
+        fs_uid_hang_up(fd);
+        return;
+    }
+    if (!job->joined++)
+        job->first_rank = rank;
+    job->connected++;
+    job->members[rank] = (member){.fd = fd, .in_maker = in_maker, .slot = -1};
+    tell(fd, FS_UID_WELCOME, "");
+}
+
+void fs_uid_job_cannot_admit(fs_uid_job *job, const fs_error *why)
+{
+    if (job->joined == job->size)
+        return;
+    fail(job, "%s", why->text);
+    advance(job);
+}
+
+/* The first header of an exchange sets its length, and the others must agree. */
+static void check_header(fs_uid_job *job, int rank)
+{
+    const fs_uid_header *header = &job->members[rank].header;
+    size_t bytes = ntohl(header->bytes);
+    if (ntohl(header->kind) != FS_UID_PART || bytes > (size_t)(FS_UID_MAX_TOTAL / job->size)) {
+        fail(job, "PE %d sent a malformed message. Run the same version of Farside everywhere.", rank);
+    } else if (!job->reply) {
+        size_t total = (size_t)job->size * bytes;
+        fs_uid_header reply = fs_uid_make_header(FS_UID_ALL, total);
+        job->reply = malloc(sizeof reply + total);
+        if (!job->reply) {
+            fail(job, "The process that made the unique id could not allocate %zu bytes. Free memory there.",
+                 total);
+            return;
+        }
+        memcpy(job->reply, &reply, sizeof reply);
+        job->part_bytes = bytes;
+        job->first_part = rank;
+        job->deadline = job->warned ? FS_UID_NEVER : fs_uid_deadline(job->patience_ms);
+    } else if (bytes != job->part_bytes) {
+        fail(job,
+             "PE %d exchanged %zu bytes and PE %d %zu. All PEs must run the same version of Farside and make "
+             "the same calls.",
+             job->first_part, job->part_bytes, rank, bytes);
+    }
+}
+
+/* Returns -1 if the rank has gone. */
+static int receive_from(fs_uid_job *job, int rank)
+{
+    member *peer = &job->members[rank];
+    if (job->failed || peer->arrived) {
+        /* Keep reading, so that a rank in the middle of a long part gets to read the failure. */
+        char discarded[16384];
+        size_t received = 0;
+        return fs_uid_receive_some(peer->fd, discarded, sizeof discarded, &received);
+    }
+    if (peer->header_received < sizeof peer->header) {
+        if (fs_uid_receive_some(peer->fd, &peer->header, sizeof peer->header, &peer->header_received))
+            return -1;
+        if (peer->header_received < sizeof peer->header)
+            return 0;
+        check_header(job, rank);
+        if (job->failed)
+            return 0;
+    }
+    unsigned char *part = job->reply + sizeof(fs_uid_header) + (size_t)rank * job->part_bytes;
+    if (fs_uid_receive_some(peer->fd, part, job->part_bytes, &peer->part_received))
+        return -1;
+    peer->arrived = peer->part_received == job->part_bytes;
+    job->arrived += peer->arrived;
+    return 0;
+}
+
+/* Writes "1, 4-7, 9". */
+static void list_missing(const fs_uid_job *job, char *list, size_t capacity)
+{
+    size_t used = 0;
+    list[0] = '\0';
+    for (int rank = 0; rank < job->size; rank++) {
+        if (job->members[rank].arrived)
+            continue;
+        if (used + sizeof ", 1000000-1000000, ..." > capacity) {
+            snprintf(list + used, capacity - used, ", ...");
+            return;
+        }
+        int first = rank;
+        while (rank + 1 < job->size && !job->members[rank + 1].arrived)
+            rank++;
+        used += (size_t)snprintf(list + used, capacity - used, "%s%d", used ? ", " : "", first);
+        if (rank > first)
+            used += (size_t)snprintf(list + used, capacity - used, "-%d", rank);
+    }
+}
+
+/* The lowest rank that waits prints it: the maker may be no PE, and one line is enough for a job. */
+static void warn(fs_uid_job *job)
+{
+    job->deadline = fs_uid_deadline(job->patience_ms);
+    for (int rank = 0; rank < job->size; rank++) {
+        if (!job->members[rank].arrived)
+            continue;
+        char missing[256];
+        list_missing(job, missing, sizeof missing);
+        fs_error warning;
+        fs_error_format(&warning,
+                        "still waiting after %g s for PE%s %s of %d. Check that every PE has started and "
+                        "initialises with the same unique id.",
+                        job->patience_ms / 1000.0, job->size - job->arrived > 1 ? "s" : "", missing,
+                        job->size);
+        tell(job->members[rank].fd, FS_UID_WARNING, warning.text);
+        job->warned = true;
+        job->deadline = FS_UID_NEVER;
+        return;
+    }
+}
+
+size_t fs_uid_job_watch(fs_uid_job *job, struct pollfd *watched, uint64_t *deadline)
+{
+    bool others_owed = false;
+    for (int rank = 0; rank < job->size; rank++)
+        others_owed = others_owed || (!job->members[rank].in_maker && is_owed(job, &job->members[rank]));
+    int count = 0;
+    for (int rank = 0; rank < job->size; rank++) {
+        member *peer = &job->members[rank];
+        /* While a reply goes out, a quick rank's next part waits in its socket. */
+        short events = job->phase == REPLYING ? 0 : POLLIN;
+        if (is_owed(job, peer) && !(peer->in_maker && others_owed))
+            events |= POLLOUT;
+        peer->slot = peer->fd >= 0 && events ? count++ : -1;
+        if (peer->slot >= 0)
+            watched[peer->slot] = (struct pollfd){.fd = peer->fd, .events = events};
+    }
+    if (job->deadline < *deadline && (job->phase == GATHERING || !job->connected))
+        *deadline = job->deadline;
+    return (size_t)count;
+}
+
+void fs_uid_job_serve(fs_uid_job *job, const struct pollfd *watched)
+{
+    for (int rank = 0; rank < job->size && job->phase != REPLYING; rank++) {
+        const member *peer = &job->members[rank];
+        if (peer->slot >= 0 && (watched[peer->slot].revents & ~POLLOUT) && receive_from(job, rank))
+            drop(job, rank);
+    }
+    advance(job);
+    if (job->phase == GATHERING && fs_clock_ns() >= job->deadline)
+        warn(job);
+}
+
+bool fs_uid_job_is_over(const fs_uid_job *job)
+{
+    /* A failed job stays a while for the ranks that have yet to come, or they would never learn the cause. */
+    return job->phase == FAILING && !job->connected &&
+           (job->answered >= job->expected || fs_clock_ns() >= job->deadline);
+}

@@ -1,0 +1,31 @@
+/* The listener's view of a job: its ranks, and the exchange that they are in. Nothing here blocks. */
+#ifndef FS_BOOTSTRAP_UID_JOB_H
+#define FS_BOOTSTRAP_UID_JOB_H
+
+#include "bootstrap/uid_wire.h"
+
+#include <poll.h>
+#include <stdbool.h>
+
+typedef struct fs_uid_job fs_uid_job;
+
+/* NULL when memory is short. After `patience_ms` the job warns of missing ranks; if it has failed, it stops
+ * waiting to tell them. */
+fs_uid_job *fs_uid_job_create(int size, int patience_ms);
+void fs_uid_job_destroy(fs_uid_job *job);
+
+/* Takes over a connection that has shown the secret. Needs 0 <= rank < size. */
+void fs_uid_job_admit(fs_uid_job *job, int fd, int rank, int size, bool in_maker);
+
+/* Fails a job that still lacks ranks. */
+void fs_uid_job_cannot_admit(fs_uid_job *job, const fs_error *why);
+
+/* Fills in at most one entry a rank, returns their number, and brings `deadline` forward to the job's own. */
+size_t fs_uid_job_watch(fs_uid_job *job, struct pollfd *watched, uint64_t *deadline);
+
+/* Acts on what poll said of those entries. */
+void fs_uid_job_serve(fs_uid_job *job, const struct pollfd *watched);
+
+bool fs_uid_job_is_over(const fs_uid_job *job);
+
+#endif

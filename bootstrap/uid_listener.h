@@ -1,0 +1,18 @@
+/* The thread that serves a unique id. */
+#ifndef FS_BOOTSTRAP_UID_LISTENER_H
+#define FS_BOOTSTRAP_UID_LISTENER_H
+
+#include "bootstrap/uid_wire.h"
+
+#include <stdbool.h>
+
+/* Programs make ids that they never use, and cannot free one. So an id that no rank has joined expires when
+ * its process has made this many more. */
+enum { FS_UID_MAX_UNUSED = 128 };
+
+/* Listens on a free port of `address`, and describes the listener in `uid`. */
+int fs_uid_listen(fs_uid *uid, const fs_address *address, int patience_ms, fs_error *error);
+
+bool fs_uid_was_made_here(const fs_uid *uid);
+
+#endif

@@ -1,0 +1,78 @@
+/* What a unique id holds, and what its ranks and its listener say to each other over TCP.
+ *
+ *     rank                                   listener (a thread of the process that made the id)
+ *      | -- hello: secret, rank, size ----->  |   a wrong secret, or none in time: closed without a word
+ *      | <------------------------ WELCOME -- |   at once, so that a rank can bound this wait
+ *      |                                      |
+ *      | -- PART: this rank's bytes --------> |   \
+ *      | <----------------- (WARNING: text) - |    | each exchange; open ends with an empty one
+ *      | <------------ ALL: every rank's bytes|   /
+ *      | -- closes -------------------------> |
+ *
+ * FAILED, with a sentence, may stand in for WELCOME or ALL, and is final. All but the hello start with a
+ * header. Numbers are big-endian. */
+#ifndef FS_BOOTSTRAP_UID_WIRE_H
+#define FS_BOOTSTRAP_UID_WIRE_H
+
+#include "bootstrap/bootstrap.h"
+#include "bootstrap/interface.h"
+
+#include <stdint.h>
+
+enum {
+    FS_UID_SECRET_BYTES = 16,
+    FS_UID_MAX_RANKS = 1 << 20,
+    FS_UID_MAX_TOTAL = 1 << 30, /* bytes in one exchange, over all ranks */
+};
+
+typedef struct fs_uid {
+    fs_address address;
+    unsigned char secret[FS_UID_SECRET_BYTES];
+    uint64_t maker; /* tells the process that made the id from all others */
+} fs_uid;
+
+typedef struct fs_uid_hello {
+    unsigned char secret[FS_UID_SECRET_BYTES];
+    uint32_t rank, size;
+    uint32_t in_maker; /* this rank shares the listener's process */
+} fs_uid_hello;
+
+typedef enum fs_uid_kind {
+    FS_UID_WELCOME = 1,
+    FS_UID_PART,
+    FS_UID_ALL,
+    FS_UID_WARNING,
+    FS_UID_FAILED
+} fs_uid_kind;
+
+typedef struct fs_uid_header {
+    uint32_t kind;
+    uint32_t bytes; /* that follow */
+} fs_uid_header;
+
+static inline fs_uid_header fs_uid_make_header(fs_uid_kind kind, size_t bytes)
+{
+    return (fs_uid_header){htonl(kind), htonl((uint32_t)bytes)};
+}
+
+void fs_uid_encode(const fs_uid *uid, unsigned char id[FS_UID_BYTES]);
+int fs_uid_decode(const unsigned char id[FS_UID_BYTES], fs_uid *uid, fs_error *error);
+
+/* Sets the options that both ends of a connection want. */
+void fs_uid_tune_socket(int fd);
+
+/* These move what they can of `bytes` bytes without waiting, starting at `*done` and advancing it.
+ * They return -1 with errno set once the connection has ended. */
+int fs_uid_send_some(int fd, const void *data, size_t bytes, size_t *done);
+int fs_uid_receive_some(int fd, void *data, size_t bytes, size_t *done);
+
+/* Closes a socket even if a forked child holds a copy. */
+void fs_uid_hang_up(int fd);
+
+#define FS_UID_NEVER UINT64_MAX
+
+/* Deadlines are in fs_clock_ns's time. */
+uint64_t fs_uid_deadline(int milliseconds);
+int fs_uid_poll_timeout(uint64_t deadline);
+
+#endif
