@@ -38,7 +38,7 @@ typedef struct fs_job {
     int running;
     int signals; /* a signalfd */
     int wake;    /* an eventfd, raised by the threads of PMIx and the output */
-    struct rlimit files;
+    fs_pe_files files;
     fs_server server;
     fs_output *output;
     fs_mps mps;
@@ -85,7 +85,8 @@ static void check_abort(fs_job *job)
     int status = request->status & 0xff;
     if (request->status && !status)
         status = FS_EXIT_FAILURE; /* 256 must not read as success */
-    int length = (int)strcspn(request->message, "\n");
+    /* "N/A" is how Open MPI says that it has no message. */
+    int length = strcmp(request->message, "N/A") != 0 ? (int)strcspn(request->message, "\n") : 0;
     if (decide(job, status, GRACE_MS) && status)
         fs_output_say(job->output, "PE %d (%s) aborted the job with status %d%s%.*s", request->pe, job->host,
                       request->status, length ? ": " : "", length, request->message);
@@ -241,12 +242,13 @@ static void launch(fs_job *job, const fs_folder *folder)
                       "warning: cannot start MPS: %s. PEs that share a GPU will take turns on it, at about "
                       "2 ms an exchange. --no-mps hides this warning.",
                       mps_error.text);
-    for (int pe = 0; pe < pes && !status && !job->decided; pe++) {
+    for (int pe = 0; pe < pes && !status; pe++) {
         await_events(job, 0); /* keeps failures in order, and Ctrl-C prompt */
-        if (job->stop_signal)
+        if (job->stop_signal) {
             decide(job, 128 + job->stop_signal, 0);
-        else if (!job->decided)
-            status = start_pe(job, pe, &env, &error);
+            break;
+        }
+        status = start_pe(job, pe, &env, &error);
     }
     if (status && decide(job, status, 0))
         fs_output_say(job->output, "%s", error.text);

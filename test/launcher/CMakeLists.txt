@@ -1,0 +1,45 @@
+if(NOT TARGET farside-run)
+  return()
+endif()
+
+add_executable(fs_launcher_client client.c)
+target_link_libraries(fs_launcher_client PRIVATE fs_options PkgConfig::PMIX)
+
+# A launcher that looks for the user's daemon in the test's folder, and a GPU driver for it to find.
+add_executable(fs_launcher_with_fakes ${PROJECT_SOURCE_DIR}/tools/run/mps.c)
+target_compile_definitions(fs_launcher_with_fakes PRIVATE FS_MPS_DEFAULT_FOLDER="default-mps")
+target_link_libraries(fs_launcher_with_fakes PRIVATE fs_run)
+add_library(fs_fake_nvml MODULE fake_nvml.c)
+add_executable(fs_fake_mps fake_mps.c)
+target_link_libraries(fs_fake_nvml PRIVATE fs_options)
+target_link_libraries(fs_fake_mps PRIVATE fs_options)
+set_target_properties(fs_fake_nvml PROPERTIES OUTPUT_NAME nvidia-ml SUFFIX .so.1 LIBRARY_OUTPUT_DIRECTORY fakes)
+set_target_properties(fs_fake_mps PROPERTIES OUTPUT_NAME nvidia-cuda-mps-control RUNTIME_OUTPUT_DIRECTORY fakes)
+
+set(programs
+  RUN=$<TARGET_FILE:farside-run>
+  CLIENT=$<TARGET_FILE:fs_launcher_client>
+  RUN_WITH_FAKES=$<TARGET_FILE:fs_launcher_with_fakes>
+  FAKES=$<TARGET_FILE_DIR:fs_fake_mps>)
+
+if(PKG_CONFIG_FOUND)
+  pkg_check_modules(OPEN_MPI QUIET IMPORTED_TARGET ompi-c)
+endif()
+if(OPEN_MPI_FOUND)
+  add_executable(fs_launcher_mpi_client mpi_client.c)
+  target_link_libraries(fs_launcher_mpi_client PRIVATE fs_options PkgConfig::OPEN_MPI)
+  list(APPEND programs MPI_CLIENT=$<TARGET_FILE:fs_launcher_mpi_client>)
+endif()
+
+# Each function test_PROMISE in these scripts is a test.
+foreach(topic start ending output mps)
+  set(script ${CMAKE_CURRENT_SOURCE_DIR}/${topic}.sh)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${script})
+  file(STRINGS ${script} headings REGEX "^test_[a-z0-9_]+\\(\\)")
+  foreach(heading IN LISTS headings)
+    string(REGEX REPLACE "^test_([a-z0-9_]+).*" "\\1" promise "${heading}")
+    add_test(NAME launcher.${promise} COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/harness.sh ${script} ${promise})
+    set_tests_properties(launcher.${promise} PROPERTIES
+      TIMEOUT 60 LABELS launcher SKIP_RETURN_CODE 77 ENVIRONMENT "${programs}")
+  endforeach()
+endforeach()

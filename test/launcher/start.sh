@@ -1,0 +1,86 @@
+# The command line, and what a PE finds when it starts.
+# shellcheck shell=bash disable=SC2016,SC2154 # the PEs expand quoted variables; harness.sh sets the rest
+
+test_prints_help_and_version() {
+    expect 0 run --help
+    grep -q '^Usage: farside-run' out
+    expect 0 run --version
+    grep -Eq '^farside-run [0-9]+\.[0-9]+' out
+}
+
+test_refuses_bad_options() {
+    for count in 0 -1 two 2x '' 99999999999999999999; do
+        expect 2 run -n "$count" true
+        says "number of PEs"
+    done
+    expect 2 run -n && says "number of PEs"
+    expect 2 run true && says "-n N"
+    expect 2 run -n 2 && says "no program"
+    expect 2 run -n 2 --bogus true && says "unknown option --bogus"
+    expect 2 run -n 2 --hostfile=hosts true && says "mpirun and srun"
+}
+
+test_reports_a_bad_program_once() {
+    touch plain
+    echo junk >junk
+    echo '#!/no/such/shell' >orphan
+    chmod +x junk orphan
+    expect 127 run -n 4 no-such-program && says no-such-program
+    expect 127 run -n 4 ./missing && says missing
+    expect 127 run -n 4 junk && says "Write ./junk"
+    expect 127 run -n 4 ./orphan && says interpreter
+    expect 126 run -n 4 ./plain && says "Permission denied"
+    expect 126 run -n 4 ./tmp && says "directory"
+    expect 126 run -n 4 ./junk && says "format"
+}
+
+test_runs_plain_programs() {
+    expect 0 run -np 2 -- printf '%s|%s\n' -n 'a b' && silent
+    same "$(cat out)" $'-n|a b\n-n|a b'
+}
+
+test_serves_pmix_clients() {
+    expect 0 run -n 3 "$CLIENT" && silent
+    same "$(sort out)" $'0 of 3\n1 of 3\n2 of 3'
+}
+
+test_runs_inside_another_job() {
+    expect 0 run -n 2 "$RUN" --no-mps -n 3 "$CLIENT" && silent
+    same "$(grep -c 'of 3' out)" 6
+}
+
+test_listens_on_loopback_only() {
+    expect 0 run -n 1 bash -c 'ls -l /proc/$PPID/fd >open; cat /proc/net/tcp*'
+    local address inode found=0
+    while read -r address inode; do
+        grep -q "socket:\[$inode\]" open || continue
+        same "${address%:*}" 0100007F
+        found=1
+    done < <(awk '$4 == "0A" { print $2, $10 }' out)
+    same $found 1
+}
+
+test_runs_256_pes() {
+    ulimit -Sn 256
+    expect 0 run -n 256 "$CLIENT" && silent
+    same "$(sort -u out | wc -l)" 256
+    expect 0 run -n 1 bash -c 'ulimit -Sn'
+    same "$(cat out)" 256
+    ulimit -n 256
+    expect 1 run -n 256 true && says "open files"
+}
+
+test_passes_on_only_the_users_files() {
+    exec 7</dev/null
+    bash -c 'ls /proc/self/fd' >wanted
+    expect 0 run -n 24 bash -c 'ls /proc/self/fd | cmp - wanted && exec "$CLIENT"'
+}
+
+test_runs_open_mpi_programs() {
+    [ -n "${MPI_CLIENT:-}" ] || skip "no Open MPI"
+    export OMPI_MCA_btl=self,vader OMPI_MCA_pml=ob1 OMPI_MCA_oob_tcp_if_include=lo UCX_NET_DEVICES=lo
+    export HWLOC_COMPONENTS=-gl
+    expect 0 run -n 3 "$MPI_CLIENT"
+    same "$(cat out)" "sum 3, 3 on this node"
+    expect 9 run -n 2 "$MPI_CLIENT" abort
+}
