@@ -123,3 +123,13 @@ int fs_mpi_find(fs_mpi_library *mpi, fs_error *error)
                                "-rdynamic and --whole-archive) and call MPI_Init first, or initialise with a "
                                "unique id.");
 }
+
+bool fs_mpi_has_ended(void)
+{
+    fs_mpi_library mpi = {0};
+    fs_error error;
+    int ended = 0;
+    if (fs_mpi_find(&mpi, &error) && mpi.Finalized)
+        mpi.Finalized(&ended);
+    return ended;
+}

@@ -29,4 +29,7 @@ int fs_mpi_find(fs_mpi_library *mpi, fs_error *error);
 
 int fs_mpi_check_running(const fs_mpi_library *mpi, fs_error *error);
 
+/* Whether the program has loaded an MPI and finalised it. */
+bool fs_mpi_has_ended(void);
+
 #endif

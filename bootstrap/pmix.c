@@ -4,6 +4,8 @@
  * PMIx's macros turn into library calls that differ between its versions, so this file fills in and frees
  * the structures itself. Their layout is the same in every libpmix.so.2. */
 #include "bootstrap/launcher.h"
+#include "bootstrap/mpi_library.h"
+#include "util/clock.h"
 #include "util/library.h"
 
 #include <dlfcn.h>
@@ -19,6 +21,9 @@
 
 /* After a fence the data is there, unless its owner has gone. Then a get would wait for ever. */
 enum { GET_TIMEOUT_S = 30 };
+
+/* By then a slow PE has closed its old connection, whether or not it has made a new one. */
+enum { RECONNECT_S = 10 };
 
 typedef struct pmix_calls {
     pmix_status_t (*Init)(pmix_proc_t *, pmix_info_t *, size_t);
@@ -36,6 +41,7 @@ static struct {
     pmix_calls call;
     pmix_proc_t me;
     pid_t owner; /* 0 while there is no connection */
+    pmix_status_t refusal;
     unsigned exchanges;
     atomic_bool exchanging;
 } client;
@@ -81,18 +87,15 @@ static int connect_once(fs_error *error)
                                    "Initialise it with a unique id.");
     if (load_library(error))
         return -1;
-    pmix_status_t status = client.call.Init(&client.me, NULL, 0);
-    if (status != PMIX_SUCCESS) {
-        /* This status leaves PMIx running without a server, and a second call would then succeed. */
-        if (status == PMIX_ERR_UNREACH)
-            client.call.Finalize(NULL, 0);
-        return fs_error_set(
-            error,
-            "PMIX_NAMESPACE is set, but the launcher's PMIx server did not accept this process "
-            "(%s). Check that " LIBRARY " suits the launcher; to run without one, unset "
-            "PMIX_NAMESPACE.",
-            client.call.Error_string(status));
-    }
+    /* A failure leaves PMIx half set up: a second PMIx_Init would pass, and PMIx_Finalize crashes. */
+    if (client.refusal == PMIX_SUCCESS)
+        client.refusal = client.call.Init(&client.me, NULL, 0);
+    if (client.refusal != PMIX_SUCCESS)
+        return fs_error_set(error,
+                            "PMIX_NAMESPACE is set, but the launcher's PMIx server did not accept this "
+                            "process (%s). Check that " LIBRARY " suits the launcher; to run without one, "
+                            "unset PMIX_NAMESPACE.",
+                            client.call.Error_string(client.refusal));
     client.owner = getpid();
     if (atexit(disconnect_at_exit))
         return fs_error_set(error, "Out of memory.");
@@ -103,7 +106,43 @@ static void free_value(pmix_value_t *value)
 {
     if (value && value->type == PMIX_BYTE_OBJECT)
         free(value->data.bo.bytes);
+    if (value && value->type == PMIX_STRING)
+        free(value->data.string);
     free(value);
+}
+
+static const pmix_info_t patiently = {.key = PMIX_TIMEOUT,
+                                      .value = {.type = PMIX_INT, .data.integer = GET_TIMEOUT_S}};
+static const pmix_info_t at_once = {.key = PMIX_IMMEDIATE, .value = {.type = PMIX_BOOL, .data.flag = true}};
+
+static pmix_status_t get(pmix_rank_t rank, const char *key, const pmix_info_t *how, pmix_value_t **value)
+{
+    pmix_proc_t owner = client.me;
+    owner.rank = rank;
+    *value = NULL;
+    return client.call.Get(&owner, key, how, 1, value);
+}
+
+/* MPI_Finalize closes each rank's connection, and the server counts a rank out of any fence that is under way
+ * when it sees that. So after it, no PE may enter a fence until the others on its node have connected again,
+ * which their `key` shows. This polls, as the server also drops a get that waits for such a rank. */
+static void wait_for_reconnections(const char *key)
+{
+    pmix_value_t *peers;
+    bool listed = get(PMIX_RANK_WILDCARD, PMIX_LOCAL_PEERS, &patiently, &peers) == PMIX_SUCCESS && peers &&
+                  peers->type == PMIX_STRING;
+    uint64_t deadline = fs_clock_ns() + RECONNECT_S * UINT64_C(1000000000);
+    for (char *next = listed ? peers->data.string : NULL; next && fs_clock_ns() < deadline;) {
+        pmix_value_t *part;
+        if (get((pmix_rank_t)strtoul(next, NULL, 10), key, &at_once, &part) == PMIX_SUCCESS) {
+            next = strchr(next, ',');
+            next = next ? next + 1 : NULL;
+        } else {
+            fs_clock_sleep_us(1000);
+        }
+        free_value(part);
+    }
+    free_value(peers);
 }
 
 static int fence(fs_error *error)
@@ -123,11 +162,8 @@ static int fence(fs_error *error)
 
 static int get_part(int rank, const char *key, void *all, size_t bytes, fs_error *error)
 {
-    pmix_proc_t peer = client.me;
-    peer.rank = (pmix_rank_t)rank;
-    pmix_info_t limit = {.key = PMIX_TIMEOUT, .value = {.type = PMIX_INT, .data.integer = GET_TIMEOUT_S}};
-    pmix_value_t *value = NULL;
-    pmix_status_t status = client.call.Get(&peer, key, &limit, 1, &value);
+    pmix_value_t *value;
+    pmix_status_t status = get((pmix_rank_t)rank, key, &patiently, &value);
     int result = 0;
     if (status != PMIX_SUCCESS || !value || value->type != PMIX_BYTE_OBJECT)
         result = fs_error_set(error,
@@ -160,11 +196,16 @@ static int put_part(const char *key, const void *mine, size_t bytes, fs_error *e
 
 static int pmix_exchange(fs_bootstrap *self, const void *mine, void *all, size_t bytes, fs_error *error)
 {
-    /* PMIx caches values, so no key is used twice, even after a close. */
+    /* PMIx caches values, so no key is used twice, even after a close. Keep the key long: the ds12 store
+     * of PMIx 4.2 loses the values that follow an entry of the same size as its own end marker. */
     pmix_key_t key;
-    snprintf(key, sizeof key, "farside.%u", client.exchanges++);
+    snprintf(key, sizeof key, "farside.bootstrap.exchange.%u", client.exchanges++);
     atomic_store(&client.exchanging, true);
-    int result = put_part(key, mine, bytes, error) ? -1 : fence(error);
+    int result = put_part(key, mine, bytes, error);
+    if (!result && client.exchanges == 1 && fs_mpi_has_ended())
+        wait_for_reconnections(key);
+    if (!result)
+        result = fence(error);
     for (int rank = 0; rank < self->size && !result; rank++)
         result = get_part(rank, key, all, bytes, error);
     atomic_store(&client.exchanging, false);
@@ -180,10 +221,8 @@ int fs_pmix_open(fs_bootstrap **out, fs_error *error)
 {
     if (connect_once(error))
         return -1;
-    pmix_proc_t job = client.me;
-    job.rank = PMIX_RANK_WILDCARD;
-    pmix_value_t *value = NULL;
-    pmix_status_t status = client.call.Get(&job, PMIX_JOB_SIZE, NULL, 0, &value);
+    pmix_value_t *value;
+    pmix_status_t status = get(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, &patiently, &value);
     uint32_t size = status == PMIX_SUCCESS && value && value->type == PMIX_UINT32 ? value->data.uint32 : 0;
     free_value(value);
     if (client.me.rank >= size || size > INT_MAX)
