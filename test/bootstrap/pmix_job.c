@@ -1,0 +1,125 @@
+/* One rank of a job under a real launcher. The argument names the promise to check. */
+#include "test/bootstrap/checks.h"
+#include "util/clock.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static fs_error error;
+
+static fs_bootstrap *join(void)
+{
+    fs_bootstrap *job;
+    CHECK_OK(fs_bootstrap_open_launcher(&job, &error), error);
+    const char *rank = getenv("PMIX_RANK"), *size = getenv("OMPI_COMM_WORLD_SIZE");
+    CHECK(!strcmp(job->name, "pmix") && rank && job->rank == strtol(rank, NULL, 10));
+    CHECK(!size || job->size == strtol(size, NULL, 10));
+    return job;
+}
+
+static void reopens(void)
+{
+    for (int round = 0; round < 3; round++) {
+        fs_bootstrap *job = join();
+        check_exchange(job, 5 + (size_t)round);
+        check_exchanges(job);
+        check_barrier(job);
+        job->close(job);
+    }
+}
+
+/* With a short key, PMIx's ds12 store loses data when a rank commits twice running, at one length. */
+static void takes_any_length_in_any_order(void)
+{
+    fs_bootstrap *job = join();
+    for (size_t bytes = 0; bytes <= 32; bytes++) {
+        fs_clock_sleep_us(job->rank ? 0 : 5000);
+        check_exchange(job, 40);
+        fs_clock_sleep_us(job->rank ? 5000 : 0);
+        check_exchange(job, bytes);
+    }
+    check_exchange(job, 40);
+}
+
+static void exits_without_close(void)
+{
+    check_exchanges(join());
+}
+
+static void survives_a_fork(void)
+{
+    fs_bootstrap *job = join();
+    pid_t child = fork();
+    if (!child) {
+        CHECK_ERROR(fs_bootstrap_open_launcher(&job, &error), error, "a fork of a PE");
+        exit(0); /* runs the exit handlers */
+    }
+    int status;
+    CHECK(child > 0 && waitpid(child, &status, 0) == child && status == 0);
+    check_exchanges(job);
+}
+
+static void names_unequal_lengths(void)
+{
+    fs_bootstrap *job = join();
+    char mine[8] = "", all[64];
+    CHECK(job->size <= 8);
+    CHECK_ERROR(job->exchange(job, mine, all, job->rank ? 8 : 4, &error), error,
+                job->rank ? "PE 0 exchanged 4 bytes" : "PE 1 exchanged 8 bytes and PE 0 4");
+}
+
+/* PE 1 dies while the others are in the fence. */
+static void reports_a_dead_peer(void)
+{
+    fs_bootstrap *job = join();
+    check_exchange(job, 1);
+    if (job->rank == 1) {
+        fs_clock_sleep_us(300000);
+        _exit(0);
+    }
+    CHECK_ERROR(job->exchange(job, NULL, NULL, 0, &error), error, " ended");
+}
+
+static void refuses_hydra(void)
+{
+    fs_bootstrap *job;
+    CHECK_ERROR(fs_bootstrap_open_launcher(&job, &error), error, "started 2 processes (PMI_SIZE)");
+}
+
+static void refuses_a_stale_environment(void)
+{
+    clearenv();
+    setenv("PMIX_NAMESPACE", "ended", 1);
+    setenv("PMIX_RANK", "0", 1);
+    char empty[] = "/tmp/farside-test-XXXXXX"; /* so that PMIx finds no other job's server */
+    CHECK(mkdtemp(empty));
+    setenv("TMPDIR", empty, 1);
+    setenv("PMIX_SYSTEM_TMPDIR", empty, 1);
+    fs_bootstrap *job;
+    for (int attempt = 0; attempt < 2; attempt++)
+        CHECK_ERROR(fs_bootstrap_open_launcher(&job, &error), error, "unset PMIX_NAMESPACE");
+    rmdir(empty);
+}
+
+int main(int argc, char **argv)
+{
+    static const struct {
+        const char *name;
+        void (*run)(void);
+    } tests[] = {{"reopens", reopens},
+                 {"takes_any_length_in_any_order", takes_any_length_in_any_order},
+                 {"exits_without_close", exits_without_close},
+                 {"survives_a_fork", survives_a_fork},
+                 {"names_unequal_lengths", names_unequal_lengths},
+                 {"reports_a_dead_peer", reports_a_dead_peer},
+                 {"refuses_hydra", refuses_hydra},
+                 {"refuses_a_stale_environment", refuses_a_stale_environment}};
+    for (size_t i = 0; argc == 2 && i < sizeof tests / sizeof *tests; i++)
+        if (!strcmp(argv[1], tests[i].name)) {
+            tests[i].run();
+            return 0;
+        }
+    return 2;
+}

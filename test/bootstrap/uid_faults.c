@@ -1,0 +1,188 @@
+/* Unique-id jobs that should fail: at once, on every rank, and with the cause. */
+#include "bootstrap/uid.h"
+#include "test/bootstrap/uid_ranks.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Joins by hand, and returns once the listener has admitted the rank. */
+static int join_by_hand(test_id id, uint32_t rank, uint32_t size, bool welcome)
+{
+    fs_uid uid;
+    fs_error error;
+    CHECK_OK(fs_uid_decode(id.bytes, &uid, &error), error);
+    fs_uid_hello hello = {.rank = htonl(rank), .size = htonl(size)};
+    memcpy(hello.secret, uid.secret, sizeof hello.secret);
+    int fd = connect_to_id(id);
+    CHECK(send(fd, &hello, sizeof hello, MSG_NOSIGNAL) == sizeof hello);
+    fs_uid_header answer = {0};
+    CHECK(recv(fd, &answer, sizeof answer, MSG_WAITALL) >= 0);
+    CHECK((ntohl(answer.kind) == FS_UID_WELCOME) == welcome);
+    return fd;
+}
+
+TEST(a_wrong_interface_lists_the_real_ones)
+{
+    test_id id;
+    fs_error error;
+    CHECK_ERROR(fs_bootstrap_make_uid(id.bytes, "no-such-nic", &error), error, "to one of: lo");
+}
+
+TEST(bad_arguments_fail_locally_and_spare_the_job)
+{
+    test_id id = make_id(), cut = id, newer = id;
+    memset(cut.bytes + 30, 0, FS_UID_BYTES - 30);
+    newer.bytes[4]++;
+    finish_rank(start_rank((test_id){{0}}, 0, 1, NULL), "damaged");
+    finish_rank(start_rank(cut, 0, 1, NULL), "damaged");
+    finish_rank(start_rank(newer, 0, 1, NULL), "same version");
+    finish_rank(start_rank(id, 2, 2, NULL), "Rank 2 is out of range for a job of 2 PEs");
+    finish_rank(start_rank(id, -1, 2, NULL), "Rank -1 is out of range");
+    finish_rank(start_rank(id, 0, 0, NULL), "cannot have 0 PEs");
+    finish_rank(start_rank(id, 0, INT32_MAX, NULL), "cannot have 2147483647 PEs");
+    run_job(id, 2, exchange_patterns);
+}
+
+TEST(two_ranks_with_one_number_fail_the_job_and_its_latecomers)
+{
+    test_id id = make_id();
+    test_rank *first = start_rank(id, 1, 3, NULL), *second = start_rank(id, 1, 3, NULL);
+    finish_rank(first, "Two processes joined as PE 1");
+    finish_rank(second, "Two processes joined as PE 1");
+    finish_rank(start_rank(id, 0, 3, NULL), "Two processes joined as PE 1");
+}
+
+TEST(ranks_must_agree_on_the_size)
+{
+    fs_address address = loopback_v4();
+    test_id id = make_id_at(&address, 300); /* the third PE never comes, yet the listener must end */
+    int first = join_by_hand(id, 0, 2, true);
+    finish_rank(start_rank(id, 2, 3, NULL), "PE 0 says that the job has 2 PEs, and PE 2 says 3");
+    close(first);
+}
+
+static int exchange_unequal_parts(fs_bootstrap *job, fs_error *error)
+{
+    size_t bytes = job->rank == 1 ? 8 << 20 : 8; /* PE 1 is still sending when the job fails */
+    char *buffer = calloc(4, bytes);
+    CHECK(buffer);
+    CHECK(job->exchange(job, buffer, buffer + bytes, bytes, error));
+    int again = job->exchange(job, NULL, NULL, 0, error);
+    free(buffer);
+    return again;
+}
+
+TEST(ranks_must_agree_on_the_length)
+{
+    test_id id = make_id();
+    test_rank *ranks[3];
+    for (int rank = 0; rank < 3; rank++)
+        ranks[rank] = start_rank(id, rank, 3, exchange_unequal_parts);
+    for (int rank = 0; rank < 3; rank++)
+        finish_rank(ranks[rank], " 8388608");
+}
+
+static int exchange_nothing(fs_bootstrap *job, fs_error *error)
+{
+    return job->exchange(job, NULL, NULL, 0, error);
+}
+
+TEST(a_rank_that_leaves_is_named)
+{
+    test_id id = make_id();
+    test_rank *ranks[] = {start_rank(id, 0, 3, exchange_nothing), start_rank(id, 1, 3, exchange_nothing)};
+    finish_rank(start_rank(id, 2, 3, NULL), NULL);
+    finish_rank(ranks[0], "PE 2 disconnected");
+    finish_rank(ranks[1], "PE 2 disconnected");
+
+    id = make_id();
+    test_rank *early = start_rank(id, 0, 3, NULL);
+    close(join_by_hand(id, 1, 3, true));
+    finish_rank(early, "PE 1 disconnected");
+    finish_rank(start_rank(id, 2, 3, NULL), "PE 1 disconnected");
+}
+
+static int exchange_too_much(fs_bootstrap *job, fs_error *error)
+{
+    return job->exchange(job, NULL, NULL, SIZE_MAX, error);
+}
+
+TEST(lengths_are_bounded)
+{
+    test_id id = make_id();
+    close(join_by_hand(id, 0, UINT32_MAX, false));
+    close(join_by_hand(id, 2, 2, false));
+    int fd = join_by_hand(id, 1, 2, true);
+    fs_uid_header header = fs_uid_make_header(FS_UID_PART, UINT32_MAX);
+    CHECK(send(fd, &header, sizeof header, MSG_NOSIGNAL) == sizeof header);
+    finish_rank(start_rank(id, 0, 2, NULL), "PE 1 sent a malformed message");
+    close(fd);
+    finish_rank(start_rank(make_id(), 0, 1, exchange_too_much), "too large");
+}
+
+TEST(an_id_serves_one_job)
+{
+    test_id id = make_id();
+    fs_bootstrap *job;
+    fs_error error;
+    CHECK_OK(fs_bootstrap_open_uid(&job, id.bytes, 0, 1, &error), error);
+    finish_rank(start_rank(id, 0, 1, NULL), "An id serves one job");
+    check_exchanges(job);
+    job->close(job);
+    expect_listeners(0);
+    finish_rank(start_rank(id, 0, 1, NULL), "An id serves one job");
+}
+
+/* An id for a socket that listens, with no thread behind it. */
+static int listen_idly(test_id *id)
+{
+    fs_uid uid = {.address = loopback_v4()};
+    socklen_t bytes = fs_address_bytes(&uid.address);
+    int fd = socket(AF_INET, SOCK_STREAM, 0);
+    CHECK(fd >= 0 && !bind(fd, &uid.address.any, bytes) && !listen(fd, 1) &&
+          !getsockname(fd, &uid.address.any, &bytes));
+    fs_uid_encode(&uid, id->bytes);
+    return fd;
+}
+
+TEST(the_wait_for_a_silent_maker_is_bounded)
+{
+    test_id id;
+    int fd = listen_idly(&id);
+    fs_bootstrap *job;
+    fs_error error;
+    CHECK_ERROR(fs_uid_open(&job, id.bytes, 0, 2, 100, &error), error,
+                "Cannot reach the process that made the unique id, at 127.0.0.1 port");
+    close(fd);
+}
+
+TEST(an_overlong_answer_is_refused)
+{
+    test_id id;
+    int fd = listen_idly(&id);
+    test_rank *rank = start_rank(id, 0, 2, NULL);
+    int peer = accept(fd, NULL, NULL);
+    fs_uid_header header = fs_uid_make_header(FS_UID_FAILED, sizeof(fs_error));
+    CHECK(send(peer, &header, sizeof header, MSG_NOSIGNAL) == sizeof header);
+    finish_rank(rank, "Nothing serves the unique id");
+    close(peer);
+    close(fd);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TIDY_TEST(a_wrong_interface_lists_the_real_ones),
+        TIDY_TEST(bad_arguments_fail_locally_and_spare_the_job),
+        TIDY_TEST(two_ranks_with_one_number_fail_the_job_and_its_latecomers),
+        TIDY_TEST(ranks_must_agree_on_the_size),
+        TIDY_TEST(ranks_must_agree_on_the_length),
+        TIDY_TEST(a_rank_that_leaves_is_named),
+        TIDY_TEST(lengths_are_bounded),
+        TIDY_TEST(an_id_serves_one_job),
+        TIDY_TEST(the_wait_for_a_silent_maker_is_bounded),
+        TIDY_TEST(an_overlong_answer_is_refused),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
