@@ -5,7 +5,7 @@ include(CTest)
 include(cmake/Setup.cmake)
 
 add_subdirectory(util)
-foreach(part bootstrap tools)
+foreach(part bootstrap transports host tools examples bench)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
     add_subdirectory(${part})
   endif()

@@ -1,6 +1,7 @@
 # Build options, compiler flags and the search for dependencies.
 
 option(FARSIDE_WERROR "Treat compiler warnings in Farside's source as errors" OFF)
+option(FARSIDE_CUDA "Build GPU support if nvcc is found" ON)
 set(FARSIDE_SANITIZE "" CACHE STRING "Sanitizers for host code, such as address,undefined or thread")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -12,9 +13,45 @@ set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
+# The build folder has the layout of an installation, so that the compiler wrappers work in both.
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/include SYMBOLIC)
+
 if(FARSIDE_SANITIZE)
   add_compile_options(-fsanitize=${FARSIDE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g)
   add_link_options(-fsanitize=${FARSIDE_SANITIZE})
+endif()
+
+# FS_CUDA says whether GPU support is built.
+set(FS_CUDA OFF)
+if(FARSIDE_CUDA AND NOT FARSIDE_SANITIZE)
+  find_program(CMAKE_CUDA_COMPILER NAMES $ENV{CUDACXX} nvcc HINTS ENV CUDA_HOME ENV CUDA_PATH
+               PATHS /usr/local/cuda PATH_SUFFIXES bin)
+  if(CMAKE_CUDA_COMPILER)
+    set(FS_CUDA ON)
+  else()
+    message(STATUS "Farside: no nvcc: leaving out GPU support")
+  endif()
+else()
+  message(STATUS "Farside: leaving out GPU support, as FARSIDE_CUDA or FARSIDE_SANITIZE asks")
+endif()
+if(FS_CUDA)
+  if(NOT CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+    # This machine's GPU; with none, the oldest that is supported, whose PTX runs on all later ones.
+    execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
+                    OUTPUT_VARIABLE found RESULT_VARIABLE failed ERROR_QUIET)
+    string(REGEX MATCHALL "[0-9]+\\.[0-9]" found "${found}")
+    if(failed OR NOT found)
+      set(found 7.5)
+    endif()
+    list(REMOVE_DUPLICATES found)
+    string(REPLACE "." "" found "${found}")
+    set(CMAKE_CUDA_ARCHITECTURES "${found}" CACHE STRING "GPU architectures to compile for")
+  endif()
+  set(CMAKE_CUDA_STANDARD 17)
+  enable_language(CXX CUDA)
+  find_package(CUDAToolkit REQUIRED)
+  message(STATUS "Farside: GPU architectures: ${CMAKE_CUDA_ARCHITECTURES}")
 endif()
 
 find_package(Threads REQUIRED)

@@ -1,0 +1,70 @@
+/* Turns a symmetric address into the address of a peer's copy, and refuses what is not one. */
+#ifndef FS_DEVICE_ADDRESS_H
+#define FS_DEVICE_ADDRESS_H
+
+#include "platform.h"
+
+/* Unchecked: for addresses within this PE's slot. */
+FS_INLINE char *fs_on_pe(const void *address, int pe)
+{
+    return (char *)address + (int64_t)(pe - fs_here()->pe) * (int64_t)fs_here()->stride;
+}
+
+FS_INLINE bool fs_in_heap(const void *address, size_t bytes)
+{
+    const uint64_t offset = (uintptr_t)address - (uintptr_t)fs_here()->heap;
+    return (offset < fs_here()->heap_size) & (bytes <= fs_here()->heap_size - offset);
+}
+
+/* With no `call`, a bad address or PE gives NULL; with one, it ends the job. */
+FS_INLINE char *fs_translate(const char *call, const void *address, size_t bytes, int pe)
+{
+    if (FS_LIKELY(fs_in_heap(address, bytes) & ((unsigned)pe < (unsigned)fs_here()->n_pes)))
+        return fs_on_pe(address, pe);
+    return fs_locate(call, address, bytes, pe);
+}
+
+/* Checks a symmetric range, and returns its address within this PE's slot, which fs_on_pe takes. The two
+ * differ for the program's globals, which are mapped a second time there. */
+FS_INLINE char *fs_symmetric(const char *call, const void *address, size_t bytes)
+{
+    return FS_LIKELY(fs_in_heap(address, bytes)) ? (char *)address
+                                                 : fs_locate(call, address, bytes, fs_here()->pe);
+}
+
+FS_INLINE void fs_check_aligned(const char *call, const void *address, unsigned bytes)
+{
+    if (FS_UNLIKELY((uintptr_t)address & (bytes - 1)))
+        fs_fail(call, FS_FAULT_MISALIGNED, (uintptr_t)address, bytes);
+}
+
+/* The local side of a transfer can be anywhere, but a kernel must not be handed the host's segments. */
+FS_INLINE void fs_check_local(const char *call, const void *address)
+{
+    const fs_range *range = fs_here()->off_limits;
+    const uintptr_t at = (uintptr_t)address;
+    if (FS_UNLIKELY((at == 0) | (at - range[0].base < range[0].size) | (at - range[1].base < range[1].size)))
+        fs_fail(call, FS_FAULT_LOCAL, at, 0);
+}
+
+FS_INLINE int fs_n_pes(fs_caller by)
+{
+    if (FS_UNLIKELY(fs_here()->n_pes == 0))
+        fs_fail(by.call, FS_FAULT_EARLY, 0, 0);
+    return fs_here()->n_pes;
+}
+
+FS_INLINE int fs_my_pe(fs_caller by)
+{
+    fs_n_pes(by);
+    return fs_here()->pe;
+}
+
+FS_INLINE void *fs_ptr(fs_caller by, const void *address, int pe)
+{
+    fs_n_pes(by);
+    char *target = fs_translate(NULL, address, 1, pe);
+    return target && pe == fs_here()->pe ? (void *)address : target;
+}
+
+#endif

@@ -1,0 +1,153 @@
+/* The vocabulary that the public calls, the algorithms and the runtime share: element types, operations and
+ * the two requests that are too large for an argument list. Nothing named fs_ or FS_ is public. */
+#ifndef FS_DEVICE_BASE_H
+#define FS_DEVICE_BASE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#ifdef __CUDACC__
+#define FS_INLINE static __device__ __forceinline__
+#define FS_OUTLINE static __device__ __noinline__ __attribute__((unused))
+#define FS_UNROLL _Pragma("unroll")
+#define FS_NO_UNROLL _Pragma("unroll 1")
+#else
+#define FS_INLINE static inline __attribute__((always_inline))
+#define FS_OUTLINE static __attribute__((noinline, unused))
+#define FS_UNROLL _Pragma("GCC unroll 8")
+#define FS_NO_UNROLL
+#endif
+#define FS_LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define FS_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#define FS_ALIGNED(bytes) __attribute__((aligned(bytes)))
+
+/* Who makes a call together. Only the library's own kernels use FS_GRID, which cannot synchronise. */
+typedef enum fs_scope { FS_THREAD, FS_WARP, FS_BLOCK, FS_GRID } fs_scope;
+
+typedef struct fs_caller {
+    const char *call; /* the public name, for error messages */
+    fs_scope scope;
+} fs_caller;
+
+/* An element type is one of these classes plus its size in bytes. */
+typedef unsigned fs_type;
+enum { FS_UNSIGNED = 0, FS_SIGNED = 0x100, FS_FLOAT = 0x200, FS_BFLOAT = 0x300, FS_COMPLEX = 0x400 };
+#define FS_TYPE(type_class, bytes) ((fs_type)(type_class) | (fs_type)(bytes))
+#define FS_TYPE_BYTES(type) ((type)&0xffU)
+#define FS_TYPE_CLASS(type) ((type) & ~0xffU)
+
+/* These two have the values that the public constants promise. */
+enum { FS_CMP_EQ, FS_CMP_NE, FS_CMP_GT, FS_CMP_LE, FS_CMP_LT, FS_CMP_GE };
+enum { FS_SIGNAL_SET = 9, FS_SIGNAL_ADD = 10 };
+
+typedef enum fs_atomic_op {
+    FS_ATOMIC_FETCH,
+    FS_ATOMIC_SWAP,
+    FS_ATOMIC_COMPARE_SWAP,
+    FS_ATOMIC_ADD,
+    FS_ATOMIC_AND,
+    FS_ATOMIC_OR,
+    FS_ATOMIC_XOR
+} fs_atomic_op;
+
+typedef struct fs_atomic_request {
+    fs_atomic_op op;
+    unsigned bytes; /* 4 or 8 */
+    bool fetch;     /* whether the caller wants the old value */
+    uint64_t operand;
+    uint64_t expected;
+} fs_atomic_request;
+
+typedef struct fs_strided_request {
+    void *dest;
+    const void *source;
+    ptrdiff_t dest_stride, source_stride; /* in elements */
+    size_t count;
+    unsigned element_bytes;
+} fs_strided_request;
+
+typedef enum fs_quantifier { FS_ALL, FS_ANY, FS_SOME } fs_quantifier;
+
+typedef struct fs_wait_request {
+    fs_quantifier quantifier;
+    bool block; /* wait, rather than test */
+    fs_type type;
+    int cmp;
+    const void *ivars;
+    size_t count;
+    const int *excluded; /* or NULL */
+    size_t *indices;     /* FS_SOME's results */
+    const void *values;  /* one for each variable, or NULL for `value` */
+    uint64_t value;
+} fs_wait_request;
+
+typedef enum fs_reduce_op { FS_SUM, FS_PROD, FS_MAX, FS_MIN, FS_AND, FS_OR, FS_XOR } fs_reduce_op;
+
+typedef enum fs_collective_kind {
+    FS_BROADCAST,
+    FS_FCOLLECT,
+    FS_ALLTOALL,
+    FS_REDUCE,
+    FS_REDUCE_SCATTER,
+    FS_COLLECT, /* from here on, the kinds whose shares differ in size or are not contiguous */
+    FS_ALLTOALLS,
+    FS_ALLTOALLV,
+    FS_COLLECTIVE_KINDS
+} fs_collective_kind;
+
+typedef struct fs_collective {
+    fs_collective_kind kind;
+    int team;
+    void *dest;
+    const void *source;
+    size_t count; /* elements in one PE's share; for FS_ALLTOALLV, the rows that dest can hold */
+    fs_type type;
+    fs_reduce_op op;
+    int root;
+    ptrdiff_t dest_stride, source_stride; /* FS_ALLTOALLS */
+    size_t row_bytes;                     /* FS_ALLTOALLV, and the next two */
+    size_t *dest_counts;
+    const size_t *source_counts;
+} fs_collective;
+
+FS_INLINE fs_collective fs_collective_of(fs_collective_kind kind, int team, void *dest, const void *source,
+                                         size_t count, fs_type type)
+{
+    const fs_collective request = {kind, team, dest, source, count, type, FS_SUM, 0, 1, 1, 0, NULL, NULL};
+    return request;
+}
+
+/* count * size. An overflow gives SIZE_MAX, which no range check lets through. */
+FS_INLINE size_t fs_bytes(size_t count, size_t size)
+{
+    if (FS_LIKELY(((count | size) >> 32) == 0))
+        return count * size;
+    return size != 0 && count > SIZE_MAX / size ? SIZE_MAX : count * size;
+}
+
+FS_INLINE size_t fs_min(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
+/* Scalars of every type travel as the low bytes of a 64-bit word. All supported hosts are little-endian. */
+FS_INLINE uint64_t fs_to_bits(const void *value, size_t bytes)
+{
+    uint64_t bits = 0;
+    memcpy(&bits, value, bytes);
+    return bits;
+}
+
+FS_INLINE void fs_from_bits(void *value, uint64_t bits, size_t bytes)
+{
+    memcpy(value, &bits, bytes);
+}
+
+/* Up to 16 bytes on their way through registers. */
+typedef struct FS_ALIGNED(16) fs_vector {
+    uint32_t word[4];
+} fs_vector;
+
+#endif

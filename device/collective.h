@@ -1,0 +1,84 @@
+/* Chooses a collective's algorithm and runs it. The direct algorithm comes in three steps, so that a stream
+ * can give the middle one, which never waits, to a whole grid. */
+#ifndef FS_DEVICE_COLLECTIVE_H
+#define FS_DEVICE_COLLECTIVE_H
+
+#include "direct.h"
+#include "packets.h"
+#include "ragged.h"
+
+/* Packets cost one flight, but send each byte twice to each member. The direct algorithm costs two syncs.
+ * `limit` is the number of bytes that a member sends where the two take the same time. The choice must not
+ * depend on the caller's scope, since members may call with different ones. */
+FS_INLINE fs_algorithm fs_collective_algorithm(fs_collective r, int members, size_t limit,
+                                               fs_algorithm forced)
+{
+    if (r.kind >= FS_COLLECT || (fs_reduces(r.kind) && FS_TYPE_BYTES(r.type) > 8))
+        return FS_DIRECT;
+    if (forced != FS_AUTOMATIC)
+        return forced;
+    return r.count <= limit && r.count * FS_TYPE_BYTES(r.type) * (size_t)members <= limit ? FS_PACKETS
+                                                                                          : FS_DIRECT;
+}
+
+FS_INLINE void fs_note_algorithm(fs_scope scope, const fs_party *party, fs_collective_kind kind,
+                                 fs_algorithm used)
+{
+    if (fs_group_rank(scope) == 0)
+        party->team->ran[kind][used] = 1;
+}
+
+FS_INLINE void fs_direct_work(fs_caller by, const fs_party *party, fs_collective r)
+{
+    if (r.kind >= FS_COLLECT)
+        fs_ragged_move(by, party, r);
+    else
+        fs_direct_move(by.scope, party, fs_plan_share(by.call, party, fs_plan_of(r)),
+                       fs_direct_defers(party, r));
+}
+
+/* By packets, on buffers that need not be symmetric. */
+FS_INLINE void fs_collective_local(fs_caller by, fs_collective r)
+{
+    fs_party party = fs_party_open(by, r.team);
+    fs_packets(by.scope, &party, fs_plan_check(by.call, &party, r));
+}
+
+/* Checks the arguments, and does all of a collective that goes by packets. Returns whether the direct
+ * algorithm's work and its closing sync are still to do. */
+FS_INLINE bool fs_collective_open(fs_caller by, fs_party *party, fs_collective r)
+{
+    if (r.kind >= FS_COLLECT) {
+        fs_ragged_open(by, party, r);
+    } else {
+        const fs_plan plan = fs_plan_check(by.call, party, r);
+        if (plan.bytes == 0)
+            return false;
+        fs_plan_share(by.call, party, plan);
+        if (fs_collective_algorithm(r, party->head.size, FS_PACKET_LIMIT, fs_here()->algorithm) ==
+            FS_PACKETS) {
+            fs_note_algorithm(by.scope, party, r.kind, FS_PACKETS);
+            fs_packets(by.scope, party, plan);
+            return false;
+        }
+    }
+    fs_party_sync(by.scope, party, false); /* every source is ready, and every dest free */
+    fs_note_algorithm(by.scope, party, r.kind, FS_DIRECT);
+    return true;
+}
+
+FS_INLINE int fs_run(fs_caller by, fs_collective r)
+{
+    fs_party party = fs_party_open(by, r.team);
+    if (!fs_collective_open(by, &party, r))
+        return 0;
+    fs_direct_work(by, &party, r);
+    fs_party_sync(by.scope, &party, false); /* every dest is whole, and every source free */
+    if (fs_direct_defers(&party, r)) {
+        fs_direct_finish(by.scope, &party, fs_plan_of(r));
+        fs_group_sync(by.scope);
+    }
+    return 0;
+}
+
+#endif

@@ -1,0 +1,165 @@
+/* Small collectives in one flight and with no fence: the flag travels in the same word as the data.
+ *
+ *   a packet:  | epoch, 4 bytes | data, 4 bytes |      two packets make a pair, which carries 8 bytes
+ *   member r:  write my pairs to packets[epoch % 2][lane r] of every member, myself included;
+ *              poll all lanes of my own buffer until they show this epoch
+ *
+ * Two buffers are enough because every member hears from every other in every round: nobody can send round
+ * e + 2 until all have sent e + 1, and so have finished reading e. In a broadcast the other members send one
+ * empty pair for that reason, which is the credit that keeps the root from running ahead. */
+#ifndef FS_DEVICE_PACKETS_H
+#define FS_DEVICE_PACKETS_H
+
+#include "combine.h"
+#include "plan.h"
+
+/* The next 8 bytes of a local buffer, or the `left` that remain. */
+FS_INLINE uint64_t fs_pack(const char *at, unsigned left)
+{
+    uint64_t bits = 0;
+    if (FS_LIKELY(left >= 8 && (uintptr_t)at % 8 == 0))
+        return fs_load_plain(at, 8);
+    if (left == 4 && (uintptr_t)at % 4 == 0)
+        return fs_load_plain(at, 4);
+    FS_NO_UNROLL
+    for (unsigned i = 0; i < left && i < 8; i++)
+        bits |= fs_load_plain(at + i, 1) << (8 * i);
+    return bits;
+}
+
+FS_INLINE void fs_unpack(char *at, uint64_t bits, unsigned left)
+{
+    if (FS_LIKELY(left >= 8 && (uintptr_t)at % 8 == 0)) {
+        fs_store_plain(at, bits, 8);
+        return;
+    }
+    FS_NO_UNROLL
+    for (unsigned i = 0; i < left && i < 8; i++)
+        fs_store_plain(at + i, bits >> (8 * i), 1);
+}
+
+FS_INLINE void fs_packets_send(fs_scope scope, const fs_party *party, fs_plan p, unsigned bytes,
+                               uint32_t epoch)
+{
+    const bool silent = p.kind == FS_BROADCAST && party->head.rank != p.root;
+    const unsigned pairs = silent ? 1 : (bytes + 7) / 8, threads = fs_group_size(scope);
+    fs_vector *lane = party->team->packets[epoch % 2] + (size_t)party->head.rank * party->head.lane_pairs;
+    const uint64_t flag = (uint64_t)epoch << 32;
+    /* The threads form rows, as wide as the message, that take the members in turn. */
+    unsigned shift = 0;
+    while (1U << shift < pairs && 2U << shift <= threads)
+        shift++;
+    const int row = (int)(fs_group_rank(scope) >> shift), rows = (int)(threads >> shift);
+    if (row >= rows || row >= party->head.size)
+        return;
+    FS_NO_UNROLL
+    for (unsigned i = fs_group_rank(scope) & ((1U << shift) - 1); i < pairs; i += 1U << shift) {
+        const char *from = p.source + (silent ? 0 : (size_t)i * 8);
+        uint64_t bits = silent || fs_scatters(p.kind) ? 0 : fs_pack(from, bytes - i * 8);
+        FS_NO_UNROLL
+        for (int m = row; m < party->head.size; m += rows) {
+            if (fs_scatters(p.kind))
+                bits = fs_pack(from + (size_t)m * p.source_pitch, bytes - i * 8);
+            fs_store_pair(fs_on_member(party, lane + i, m), flag | (uint32_t)bits, flag | bits >> 32);
+        }
+    }
+}
+
+enum { FS_PACKET_BATCH = 8 };
+
+/* Polls one pair in each of up to FS_PACKET_BATCH lanes, with all the loads in flight at once. */
+FS_INLINE void fs_packets_await(const fs_vector *pair, size_t lane_pairs, int lanes, uint32_t epoch,
+                                uint64_t *bits)
+{
+    for (unsigned polls = 0;; fs_pause(&polls)) {
+        uint64_t low[FS_PACKET_BATCH], high[FS_PACKET_BATCH];
+        uint32_t stale = 0;
+        FS_UNROLL
+        for (int i = 0; i < FS_PACKET_BATCH; i++) {
+            low[i] = high[i] = (uint64_t)epoch << 32;
+            if (i < lanes)
+                fs_load_pair(pair + (size_t)i * lane_pairs, &low[i], &high[i]);
+        }
+        FS_UNROLL
+        for (int i = 0; i < FS_PACKET_BATCH; i++) {
+            stale |= ((uint32_t)(low[i] >> 32) ^ epoch) | ((uint32_t)(high[i] >> 32) ^ epoch);
+            bits[i] = high[i] << 32 | (uint32_t)low[i];
+        }
+        if (!stale)
+            return;
+    }
+}
+
+FS_INLINE void fs_packets_receive(fs_scope scope, const fs_party *party, fs_plan p, unsigned bytes,
+                                  uint32_t epoch)
+{
+    const size_t lane_pairs = party->head.lane_pairs;
+    FS_NO_UNROLL
+    for (unsigned at = fs_group_rank(scope) * 8; at < bytes; at += fs_group_size(scope) * 8) {
+        const bool root_only = p.kind == FS_BROADCAST && at > 0;
+        const int end = root_only ? p.root + 1 : party->head.size;
+        fs_partial result = {{0}};
+        FS_NO_UNROLL
+        for (int first = root_only ? p.root : 0; first < end; first += FS_PACKET_BATCH) {
+            uint64_t bits[FS_PACKET_BATCH];
+            fs_packets_await(party->team->packets[epoch % 2] + (size_t)first * lane_pairs + at / 8,
+                             lane_pairs, end - first, epoch, bits);
+            FS_UNROLL
+            for (int i = 0; i < FS_PACKET_BATCH; i++) {
+                const int m = first + i;
+                const fs_vector v = {{(uint32_t)bits[i], (uint32_t)(bits[i] >> 32), 0, 0}};
+                if (m >= end)
+                    break;
+                if (fs_gathers(p.kind))
+                    fs_unpack(p.dest + (size_t)m * p.dest_pitch + at, bits[i], bytes - at);
+                else if (p.kind == FS_BROADCAST ? m == p.root : m == 0)
+                    result = fs_widen(fs_reduces(p.kind) ? p.type : 0, v);
+                else if (p.kind != FS_BROADCAST)
+                    fs_combine(p.type, p.op, &result, v); /* in rank order, so all get the same bits */
+            }
+        }
+        if (!fs_gathers(p.kind)) {
+            const fs_vector v = fs_narrow(fs_reduces(p.kind) ? p.type : 0, result);
+            fs_unpack(p.dest + at, (uint64_t)v.word[1] << 32 | v.word[0], bytes - at);
+        }
+    }
+}
+
+/* Before the epoch wraps: a pair that was last written 2^32 rounds ago must not pass for new. The first sync
+ * ends all reading; the second keeps the next round from landing before the buffers are clear. */
+FS_INLINE void fs_packets_rewind(fs_scope scope, fs_party *party)
+{
+    FS_NO_UNROLL
+    for (unsigned pass = 0; pass < 2; pass++) {
+        FS_NO_UNROLL
+        for (unsigned i = fs_group_rank(scope); pass == 1 && i < 2 * FS_PACKET_PAIRS;
+             i += fs_group_size(scope))
+            fs_store_pair(&party->team->packets[i / FS_PACKET_PAIRS][i % FS_PACKET_PAIRS], 0, 0);
+        fs_party_sync(scope, party, false);
+    }
+    party->head.packet_epoch = 0;
+}
+
+/* Takes any length, in as many rounds as it needs, and buffers that may be anywhere. */
+FS_INLINE void fs_packets(fs_scope scope, fs_party *party, fs_plan p)
+{
+    const bool reads = p.kind != FS_BROADCAST || party->head.rank == p.root;
+    FS_NO_UNROLL
+    while (p.bytes > 0) {
+        const unsigned bytes = (unsigned)fs_min(p.bytes, (size_t)party->head.lane_pairs * 8);
+        if (FS_UNLIKELY(party->head.packet_epoch == UINT32_MAX))
+            fs_packets_rewind(scope, party);
+        const uint32_t epoch = ++party->head.packet_epoch;
+        fs_packets_send(scope, party, p, bytes, epoch);
+        fs_group_sync(scope); /* the source may be the destination, and every thread has read the old epoch */
+        if (fs_group_rank(scope) == 0)
+            party->team->head.packet_epoch = epoch;
+        fs_packets_receive(scope, party, p, bytes, epoch);
+        fs_group_sync(scope); /* my next pair tells its reader that all my threads are done with this round */
+        p.dest += bytes, p.bytes -= bytes;
+        if (reads)
+            p.source += bytes;
+    }
+}
+
+#endif

@@ -1,0 +1,27 @@
+/* Chooses the platform that the algorithms in this folder run on. A platform defines:
+ *
+ *   fs_here()                            the view
+ *   fs_group_rank, _size, _sync          of the threads that make a call together
+ *   fs_load, fs_store                    1 to 8 bytes, whole, and visible to every PE in time
+ *   fs_load_acquire, fs_store_release    the same, ordered
+ *   fs_load_vector, fs_store_vector      16 bytes of data, which may arrive in pieces
+ *   fs_load_pair, fs_store_pair          16 bytes, each half of which arrives whole
+ *   fs_modify                            an atomic operation
+ *   fs_order, fs_complete                an acquire-release fence; a sequentially consistent one
+ *   fs_pause                             the retry path of every spin, which leaves if the job has failed
+ *   fs_locate                            address translation's cold path
+ *   fs_fail                              ends the job
+ *   fs_dice                              a number that varies
+ *   fs_half_to_float, fs_float_to_half
+ *   FS_PACKET_LIMIT                      see fs_collective_algorithm
+ *   FS_NATIVE_COPY                       if memcpy is the best copy there */
+#ifndef FS_DEVICE_PLATFORM_H
+#define FS_DEVICE_PLATFORM_H
+
+#ifdef __CUDACC__
+#include "platform_gpu.h"
+#else
+#include FS_PLATFORM
+#endif
+
+#endif

@@ -1,0 +1,254 @@
+/* The platform layer for kernels, and the only place with inline PTX. Every access here has system scope:
+ * a narrower one passes all tests on one GPU and corrupts data between two. */
+#ifndef FS_DEVICE_PLATFORM_GPU_H
+#define FS_DEVICE_PLATFORM_GPU_H
+
+#include "module.h"
+
+enum { FS_PACKET_LIMIT = 32 << 10 };
+
+FS_INLINE const fs_view *fs_here(void)
+{
+    return &farside_module_view;
+}
+
+FS_INLINE unsigned fs_block_rank(void)
+{
+    return threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
+}
+
+FS_INLINE unsigned fs_block_size(void)
+{
+    return blockDim.x * blockDim.y * blockDim.z;
+}
+
+FS_INLINE unsigned fs_group_rank(fs_scope scope)
+{
+    if (scope == FS_GRID)
+        return blockIdx.x * blockDim.x + threadIdx.x;
+    return scope == FS_THREAD ? 0 : scope == FS_WARP ? fs_block_rank() % 32 : fs_block_rank();
+}
+
+FS_INLINE unsigned fs_group_size(fs_scope scope)
+{
+    if (scope == FS_GRID)
+        return gridDim.x * blockDim.x;
+    if (scope == FS_WARP) /* a block's last warp may be partial */
+        return min(32U, fs_block_size() - (fs_block_rank() & ~31U));
+    return scope == FS_THREAD ? 1 : fs_block_size();
+}
+
+FS_INLINE void fs_group_sync(fs_scope scope)
+{
+    if (scope == FS_BLOCK)
+        __syncthreads();
+    else if (scope == FS_WARP)
+        __syncwarp(~0U >> (32 - fs_group_size(FS_WARP)));
+}
+
+/* The accesses are volatile asm, which also keeps nvcc from merging remote reads across a wait when the
+ * user's pointer is const __restrict__. */
+#define FS_PTX_ACCESSORS(load, store, load_order, store_order)                                              \
+    FS_INLINE uint64_t load(const void *at, unsigned bytes)                                                 \
+    {                                                                                                       \
+        uint64_t wide;                                                                                      \
+        uint32_t narrow;                                                                                    \
+        if (bytes == 8) {                                                                                   \
+            asm volatile("ld." load_order ".sys.global.u64 %0, [%1];" : "=l"(wide) : "l"(at) : "memory");   \
+            return wide;                                                                                    \
+        }                                                                                                   \
+        if (bytes == 4)                                                                                     \
+            asm volatile("ld." load_order ".sys.global.u32 %0, [%1];" : "=r"(narrow) : "l"(at) : "memory"); \
+        else if (bytes == 2)                                                                                \
+            asm volatile("ld." load_order ".sys.global.u16 %0, [%1];" : "=r"(narrow) : "l"(at) : "memory"); \
+        else                                                                                                \
+            asm volatile("ld." load_order ".sys.global.u8 %0, [%1];" : "=r"(narrow) : "l"(at) : "memory");  \
+        return narrow;                                                                                      \
+    }                                                                                                       \
+    FS_INLINE void store(void *at, uint64_t value, unsigned bytes)                                          \
+    {                                                                                                       \
+        const uint32_t narrow = (uint32_t)value;                                                            \
+        if (bytes == 8)                                                                                     \
+            asm volatile("st." store_order ".sys.global.u64 [%0], %1;" ::"l"(at), "l"(value) : "memory");   \
+        else if (bytes == 4)                                                                                \
+            asm volatile("st." store_order ".sys.global.u32 [%0], %1;" ::"l"(at), "r"(narrow) : "memory");  \
+        else if (bytes == 2)                                                                                \
+            asm volatile("st." store_order ".sys.global.u16 [%0], %1;" ::"l"(at), "r"(narrow) : "memory");  \
+        else                                                                                                \
+            asm volatile("st." store_order ".sys.global.u8 [%0], %1;" ::"l"(at), "r"(narrow) : "memory");   \
+    }
+FS_PTX_ACCESSORS(fs_load, fs_store, "relaxed", "relaxed")
+FS_PTX_ACCESSORS(fs_load_acquire, fs_store_release, "acquire", "release")
+
+FS_INLINE fs_vector fs_load_vector(const void *at)
+{
+    fs_vector v;
+    asm volatile("ld.relaxed.sys.global.v4.u32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(v.word[0]), "=r"(v.word[1]), "=r"(v.word[2]), "=r"(v.word[3])
+                 : "l"(at)
+                 : "memory");
+    return v;
+}
+
+FS_INLINE void fs_store_vector(void *at, fs_vector v)
+{
+    asm volatile("st.relaxed.sys.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(at), "r"(v.word[0]),
+                 "r"(v.word[1]), "r"(v.word[2]), "r"(v.word[3])
+                 : "memory");
+}
+
+/* PTX makes each element of a vector access atomic, so these need 64-bit elements. */
+FS_INLINE void fs_load_pair(const void *at, uint64_t *low, uint64_t *high)
+{
+    asm volatile("ld.relaxed.sys.global.v2.u64 {%0, %1}, [%2];"
+                 : "=l"(*low), "=l"(*high)
+                 : "l"(at)
+                 : "memory");
+}
+
+FS_INLINE void fs_store_pair(void *at, uint64_t low, uint64_t high)
+{
+    asm volatile("st.relaxed.sys.global.v2.u64 [%0], {%1, %2};" ::"l"(at), "l"(low), "l"(high) : "memory");
+}
+
+/* ptxas turns an atom whose result is unused into a red, which does not wait for an answer. */
+#define FS_PTX_MODIFY(name, T, bits, r)                                            \
+    FS_INLINE T name(void *at, fs_atomic_op op, T operand, T expected)             \
+    {                                                                              \
+        T old;                                                                     \
+        if (op == FS_ATOMIC_COMPARE_SWAP)                                          \
+            asm volatile("atom.relaxed.sys.global.cas.b" bits " %0, [%1], %2, %3;" \
+                         : "=" r(old)                                              \
+                         : "l"(at), r(expected), r(operand)                        \
+                         : "memory");                                              \
+        else if (op == FS_ATOMIC_SWAP)                                             \
+            FS_PTX_ATOM("exch.b" bits, r);                                         \
+        else if (op == FS_ATOMIC_ADD)                                              \
+            FS_PTX_ATOM("add.u" bits, r);                                          \
+        else if (op == FS_ATOMIC_AND)                                              \
+            FS_PTX_ATOM("and.b" bits, r);                                          \
+        else if (op == FS_ATOMIC_OR)                                               \
+            FS_PTX_ATOM("or.b" bits, r);                                           \
+        else                                                                       \
+            FS_PTX_ATOM("xor.b" bits, r);                                          \
+        return old;                                                                \
+    }
+#define FS_PTX_ATOM(operation, r)                                      \
+    asm volatile("atom.relaxed.sys.global." operation " %0, [%1], %2;" \
+                 : "=" r(old)                                          \
+                 : "l"(at), r(operand)                                 \
+                 : "memory")
+FS_PTX_MODIFY(fs_modify32, uint32_t, "32", "r")
+FS_PTX_MODIFY(fs_modify64, uint64_t, "64", "l")
+
+FS_INLINE uint64_t fs_modify(void *at, fs_atomic_op op, uint64_t operand, uint64_t expected, unsigned bytes)
+{
+    return bytes == 8 ? fs_modify64(at, op, operand, expected)
+                      : fs_modify32(at, op, (uint32_t)operand, (uint32_t)expected);
+}
+
+FS_INLINE void fs_order(void)
+{
+    asm volatile("fence.acq_rel.sys;" ::: "memory");
+}
+
+FS_INLINE void fs_complete(void)
+{
+    asm volatile("fence.sc.sys;" ::: "memory");
+}
+
+/* `exit` rather than `trap`, which would fault every MPS client of this GPU. */
+FS_INLINE void fs_leave_if_aborted(void)
+{
+    if (fs_load(&fs_here()->status->abort, 4))
+        asm volatile("exit;" ::: "memory");
+}
+
+FS_INLINE void fs_pause(unsigned *polls)
+{
+    /* A poll takes some 200 ns, so this looks across the bus about once a millisecond. */
+    if (FS_UNLIKELY(++*polls % 4096 == 0))
+        fs_leave_if_aborted();
+}
+
+extern "C" __device__ void __assertfail(const void *message, const void *file, unsigned line,
+                                        const void *function, size_t char_size);
+
+/* The one cold path: hands a fault to the host and ends the thread. It returns only for an access to a part
+ * of the heap that grew after this kernel began. */
+FS_OUTLINE void fs_cold(const char *call, fs_fault_kind kind, uint64_t first, uint64_t second, int pe)
+{
+    const fs_view *view = fs_here();
+    if (!view->status) { /* no way to the host but CUDA's own */
+        __assertfail("Farside is not set up on this GPU. Call cudaSetDevice and then shmem_init, or allocate "
+                     "symmetric GPU memory, before launching this kernel.",
+                     "farside", 0, call, 1);
+        asm volatile("exit;");
+    }
+    if (kind == FS_FAULT_ACCESS && (unsigned)pe < (unsigned)view->n_pes) {
+        const uint64_t offset = first - (uintptr_t)view->heap, size = fs_load(&view->status->heap_size, 8);
+        if (offset < size && second <= size - offset)
+            return;
+    }
+    if (fs_modify32(&view->commons->reporter, FS_ATOMIC_SWAP, 1, 0) == 0) {
+        volatile fs_fault *fault = &view->status->fault;
+        fault->pe = pe;
+        fault->value[0] = first, fault->value[1] = second;
+        fault->block[0] = blockIdx.x, fault->block[1] = blockIdx.y, fault->block[2] = blockIdx.z;
+        fault->thread[0] = threadIdx.x, fault->thread[1] = threadIdx.y, fault->thread[2] = threadIdx.z;
+        if ((uintptr_t)call & FS_HOST_NAME) {
+            fault->host_call = (const char *)((uintptr_t)call & ~FS_HOST_NAME);
+        } else {
+            FS_NO_UNROLL
+            for (unsigned i = 0; i < sizeof fault->call - 1 && call[i]; i++)
+                fault->call[i] = call[i];
+        }
+        fs_store_release((void *)&fault->kind, kind, 4); /* pairs with the watcher's acquire load */
+        /* Hold the kernel until the host has spoken, or the program would go on as if all were well. */
+        for (;;)
+            fs_leave_if_aborted();
+    }
+    asm volatile("exit;" ::: "memory");
+}
+
+FS_INLINE void fs_fail(const char *call, fs_fault_kind kind, uint64_t first, uint64_t second)
+{
+    fs_cold(call, kind, first, second, 0);
+    __builtin_unreachable();
+}
+
+/* With no `call`, a bad address gives NULL rather than an error. */
+FS_INLINE char *fs_locate(const char *call, const void *address, size_t bytes, int pe)
+{
+    const fs_view *view = fs_here();
+    const uint64_t offset = (uintptr_t)address - (uintptr_t)view->heap;
+    if (call)
+        fs_cold(call, FS_FAULT_ACCESS, (uintptr_t)address, bytes, pe);
+    else if ((unsigned)pe >= (unsigned)view->n_pes || offset >= view->stride ||
+             offset >= fs_load(&view->status->heap_size, 8))
+        return NULL;
+    return (char *)address + (int64_t)(pe - view->pe) * (int64_t)view->stride;
+}
+
+FS_INLINE unsigned fs_dice(void)
+{
+    unsigned cycles;
+    asm volatile("mov.u32 %0, %%clock;" : "=r"(cycles));
+    return cycles * 0x9e3779b1U >> 8;
+}
+
+FS_INLINE float fs_half_to_float(uint16_t bits)
+{
+    float value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+    return value;
+}
+
+FS_INLINE uint16_t fs_float_to_half(float value)
+{
+    uint16_t bits;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+    return bits;
+}
+
+#endif

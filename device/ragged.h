@@ -1,0 +1,130 @@
+/* The collectives whose shares differ in size or are strided: collect, alltoalls and alltoallv. They have the
+ * direct algorithm's shape. Where sizes differ, a round of packets first tells them to every member. */
+#ifndef FS_DEVICE_RAGGED_H
+#define FS_DEVICE_RAGGED_H
+
+#include "direct.h"
+#include "packets.h"
+#include "rma.h"
+
+FS_INLINE size_t fs_row_bytes(fs_collective r)
+{
+    return r.kind == FS_ALLTOALLV ? r.row_bytes : FS_TYPE_BYTES(r.type);
+}
+
+/* The rows that members [0, end) send to this one. */
+FS_INLINE size_t fs_rows_before(const fs_party *party, int end)
+{
+    size_t rows = 0;
+    for (int m = 0; m < end; m++)
+        rows += party->team->received[m].count;
+    return rows;
+}
+
+FS_INLINE void fs_ragged_tell(fs_caller by, fs_party *party, fs_collective r)
+{
+    fs_team *team = party->team;
+    const int size = party->head.size;
+    FS_NO_UNROLL
+    for (int m = (int)fs_group_rank(by.scope); m < size; m += (int)fs_group_size(by.scope)) {
+        fs_span span = {0, r.count};
+        if (r.kind == FS_ALLTOALLV) {
+            for (int earlier = 0; earlier < m; earlier++)
+                span.first += r.source_counts[earlier];
+            span.count = r.source_counts[m];
+        }
+        fs_check_count(by.call, span.count, fs_row_bytes(r));
+        team->sent[m] = span;
+    }
+    fs_group_sync(by.scope);
+    fs_packets(
+        by.scope, party,
+        fs_plan_of(fs_collective_of(FS_ALLTOALL, r.team, team->received, team->sent, sizeof(fs_span), 1)));
+}
+
+/* Learns the sizes and checks everything. It writes nothing of the user's. */
+FS_INLINE void fs_ragged_open(fs_caller by, fs_party *party, fs_collective r)
+{
+    const size_t row = fs_row_bytes(r), size = (size_t)party->head.size;
+    fs_check_count(by.call, r.count, row);
+    if (r.kind == FS_ALLTOALLS) {
+        if (FS_UNLIKELY(r.dest_stride < 1 || r.source_stride < 1))
+            fs_fail(by.call, FS_FAULT_STRIDE, (uint64_t)r.dest_stride, (uint64_t)r.source_stride);
+        if (r.count > 0) {
+            fs_translate_strided(by.call, r.dest, r.dest_stride, r.count * size, (unsigned)row,
+                                 fs_here()->pe);
+            fs_check_local(by.call, r.source);
+        }
+        return;
+    }
+    if (r.kind == FS_ALLTOALLV) {
+        fs_check_local(by.call, r.source_counts);
+        fs_check_local(by.call, r.dest_counts);
+    }
+    fs_ragged_tell(by, party, r);
+    const fs_span last = party->team->sent[size - 1];
+    const size_t sent = (last.first + last.count) * row, rows = fs_rows_before(party, (int)size);
+    if (FS_UNLIKELY(r.kind == FS_ALLTOALLV && rows > r.count))
+        fs_fail(by.call, FS_FAULT_CAPACITY, rows, r.count);
+    if (r.kind == FS_ALLTOALLV)
+        fs_symmetric(by.call, r.source, sent);
+    else if (rows > 0)
+        fs_symmetric(by.call, r.dest, rows * row);
+    if (r.kind == FS_ALLTOALLV ? rows > 0 : sent > 0)
+        fs_check_local(by.call, r.kind == FS_ALLTOALLV ? r.dest : r.source);
+    if (FS_UNLIKELY(fs_overlap(r.dest, rows * row, r.source, sent) &&
+                    !(r.kind == FS_COLLECT &&
+                      r.source == (char *)r.dest + fs_rows_before(party, party->head.rank) * row)))
+        fs_fail(by.call, FS_FAULT_OVERLAP, (uintptr_t)r.dest, (uintptr_t)r.source);
+}
+
+/* Pulls, so that each member decides where its rows land and none can overrun another's buffer. */
+FS_INLINE void fs_alltoallv_move(fs_caller by, const fs_party *party, fs_collective r)
+{
+    size_t at = fs_rows_before(party, party->head.rank);
+    FS_NO_UNROLL
+    for (int n = 0; n < party->head.size; n++) {
+        const int m = (party->head.rank + n) % party->head.size;
+        const fs_span span = party->team->received[m];
+        const size_t bytes = span.count * r.row_bytes;
+        if (m == 0)
+            at = 0;
+        if (bytes > 0)
+            fs_copy(by.scope, FS_FROM_PEER, (char *)r.dest + at * r.row_bytes,
+                    fs_translate(by.call, (const char *)r.source + span.first * r.row_bytes, bytes,
+                                 fs_member(party, m)),
+                    bytes);
+        if (fs_group_rank(by.scope) == 0)
+            r.dest_counts[m] = span.count;
+        at += span.count;
+    }
+}
+
+FS_INLINE void fs_ragged_move(fs_caller by, const fs_party *party, fs_collective r)
+{
+    const size_t row = fs_row_bytes(r), bytes = r.count * row;
+    const int rank = party->head.rank;
+    if (r.kind == FS_ALLTOALLV) {
+        fs_alltoallv_move(by, party, r);
+    } else if (r.kind == FS_COLLECT && bytes > 0) {
+        char *mine = fs_symmetric(by.call, (char *)r.dest + fs_rows_before(party, rank) * row, bytes);
+        fs_multicast(by.scope, party, mine, (const char *)r.source, bytes, FS_TO_PEER, rank);
+    } else if (bytes > 0) {
+        char *mine =
+            fs_symmetric(by.call, (char *)r.dest + (size_t)rank * bytes * (size_t)r.dest_stride, row);
+        FS_NO_UNROLL
+        for (int n = 0; n < party->head.size; n++) {
+            const int m = (rank + n) % party->head.size;
+            const fs_strided_request share = {fs_on_member(party, mine, m),
+                                              (const char *)r.source +
+                                                  (size_t)m * bytes * (size_t)r.source_stride,
+                                              r.dest_stride,
+                                              r.source_stride,
+                                              r.count,
+                                              (unsigned)row};
+            fs_copy_strided(by.scope, FS_TO_PEER, share);
+        }
+    }
+}
+
+#endif

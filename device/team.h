@@ -1,0 +1,123 @@
+/* Team queries, and the barrier: one round in which every member tells every other.
+ *
+ *   member r:  fence;  for each member m: m.arrived[r] = epoch;  for each member m: wait arrived[m] >= epoch
+ *
+ * Each word has one writer and only grows, so nothing is reset and no atomics are needed. Epochs have 64 bits
+ * and live in the team's slot, where the replay of a CUDA graph finds the current one. */
+#ifndef FS_DEVICE_TEAM_H
+#define FS_DEVICE_TEAM_H
+
+#include "address.h"
+#include "wait.h"
+
+enum { FS_TEAM_WORLD = 0 };
+
+/* A team during one call. */
+typedef struct fs_party {
+    fs_team *team;
+    fs_team_head head; /* a copy, whose epochs the call keeps in step */
+} fs_party;
+
+/* The party's size is 0 if the handle names no team of this PE. */
+FS_INLINE fs_party fs_party_find(fs_caller by, int handle)
+{
+    fs_party party = {NULL, {0, 0, 0, 0, 0, 0, 0}};
+    if (FS_LIKELY((unsigned)handle < (unsigned)fs_here()->max_teams)) {
+        party.team = fs_here()->teams + handle;
+        party.head = party.team->head;
+    } else {
+        fs_n_pes(by);
+    }
+    return party;
+}
+
+/* Begins a collective: synchronises the group, and reads the epochs. */
+FS_INLINE fs_party fs_party_open(fs_caller by, int handle)
+{
+    fs_group_sync(by.scope);
+    const fs_party party = fs_party_find(by, handle);
+    if (FS_UNLIKELY(party.head.size == 0))
+        fs_fail(by.call, FS_FAULT_TEAM, (uint64_t)handle, 0);
+    return party;
+}
+
+FS_INLINE int fs_member(const fs_party *party, int rank)
+{
+    return party->head.step ? party->head.start + rank * party->head.step : party->team->members[rank];
+}
+
+/* A member's copy of something in this PE's slot. */
+FS_INLINE char *fs_on_member(const fs_party *party, const void *address, int rank)
+{
+    return fs_on_pe(address, fs_member(party, rank));
+}
+
+FS_INLINE int fs_team_n_pes(fs_caller by, int handle)
+{
+    const int size = fs_party_find(by, handle).head.size;
+    return size ? size : -1;
+}
+
+FS_INLINE int fs_team_my_pe(fs_caller by, int handle)
+{
+    const fs_party party = fs_party_find(by, handle);
+    return party.head.size ? party.head.rank : -1;
+}
+
+FS_INLINE int fs_team_translate_pe(fs_caller by, int from_handle, int rank, int to_handle)
+{
+    const fs_party from = fs_party_find(by, from_handle), to = fs_party_find(by, to_handle);
+    if (rank < 0 || rank >= from.head.size)
+        return -1;
+    const int pe = fs_member(&from, rank);
+    if (to.head.step) {
+        const int index = (pe - to.head.start) / to.head.step;
+        return index >= 0 && index < to.head.size && fs_member(&to, index) == pe ? index : -1;
+    }
+    for (int index = 0; index < to.head.size; index++)
+        if (fs_member(&to, index) == pe)
+            return index;
+    return -1;
+}
+
+/* The round itself. The group has synchronised since its last store, and must again before it goes on. */
+FS_INLINE void fs_meet(fs_scope scope, const fs_party *party, uint64_t *arrived, uint64_t epoch,
+                       bool complete)
+{
+    const int first = (int)fs_group_rank(scope), threads = (int)fs_group_size(scope);
+    if (first >= party->head.size)
+        return;
+    /* Releases all that the group did to the acquire loads of the other members, below. */
+    if (complete)
+        fs_complete();
+    else
+        fs_order();
+    FS_NO_UNROLL
+    for (int m = first; m < party->head.size; m += threads)
+        if (m != party->head.rank)
+            fs_store(fs_on_member(party, arrived + party->head.rank, m), epoch, 8);
+    FS_NO_UNROLL
+    for (int m = first; m < party->head.size; m += threads)
+        if (m != party->head.rank)
+            fs_await(arrived + m, FS_TYPE(FS_UNSIGNED, 8), FS_CMP_GE, epoch);
+}
+
+FS_INLINE void fs_party_sync(fs_scope scope, fs_party *party, bool complete)
+{
+    fs_group_sync(scope); /* also: every thread has read the old epoch */
+    const uint64_t epoch = ++party->head.sync_epoch;
+    fs_meet(scope, party, party->team->arrived, epoch, complete);
+    /* Not earlier, where the fence would have to wait for this store. */
+    if (fs_group_rank(scope) == 0)
+        party->team->head.sync_epoch = epoch;
+    fs_group_sync(scope);
+}
+
+/* A barrier if `complete`, else a sync. */
+FS_INLINE void fs_barrier(fs_caller by, int handle, bool complete)
+{
+    fs_party party = fs_party_open(by, handle);
+    fs_party_sync(by.scope, &party, complete);
+}
+
+#endif

@@ -1,0 +1,118 @@
+/* What running code knows about its job, and the layout of the runtime's own symmetric memory. Kernels and
+ * the host each have a view, of the GPU heap and of the host heap.
+ *
+ *   | PE 0's slot | PE 1's slot | ...        one reservation, `stride` bytes a slot
+ *   a slot: | fs_commons | fs_team x max_teams | the user's heap, growing -> |
+ *
+ * Compiled kernels depend on all of this: change FS_ABI_VERSION with it. */
+#ifndef FS_DEVICE_VIEW_H
+#define FS_DEVICE_VIEW_H
+
+#include "base.h"
+
+enum {
+    FS_ABI_VERSION = 1,
+    FS_NODE_PES = 1024,     /* the most PEs on one node */
+    FS_PACKET_PAIRS = 4096, /* in each of a team's two packet buffers */
+    FS_CHANNELS = 32,       /* blocks that a staged collective runs on */
+    FS_CHANNEL_PES = 64,    /* the largest team that has channels */
+    FS_SPARE_BYTES = 2048,
+    FS_POOL_BYTES = 768 << 10
+};
+
+typedef enum fs_algorithm { FS_AUTOMATIC, FS_PACKETS, FS_DIRECT, FS_STAGED, FS_ALGORITHMS } fs_algorithm;
+
+/* Read whole at the start of each collective, so it is kept to one 32-byte sector. */
+typedef struct FS_ALIGNED(16) fs_team_head {
+    int32_t size; /* 0 while the slot is free */
+    int32_t rank;
+    int32_t start, step; /* member i is PE start + i * step; if step is 0, see `members` */
+    uint64_t sync_epoch;
+    uint32_t packet_epoch;
+    uint32_t lane_pairs; /* FS_PACKET_PAIRS / size */
+} fs_team_head;
+
+typedef struct fs_span {
+    uint64_t first, count;
+} fs_span;
+
+typedef struct FS_ALIGNED(128) fs_channel {
+    uint64_t epoch;
+    uint64_t has_pool;
+    uint64_t arrived[FS_CHANNEL_PES];
+    FS_ALIGNED(128) char spare[FS_SPARE_BYTES];
+} fs_channel;
+
+/* A team's state. Every member keeps it in the same slot, whose index is the team's handle. */
+typedef struct FS_ALIGNED(4096) fs_team {
+    fs_team_head head;
+    uint8_t ran[FS_COLLECTIVE_KINDS][FS_ALGORITHMS]; /* for the debug log */
+    int32_t members[FS_NODE_PES];
+    FS_ALIGNED(128) uint64_t arrived[FS_NODE_PES];
+    fs_span sent[FS_NODE_PES], received[FS_NODE_PES]; /* the shares of collectives whose shares vary */
+    fs_vector packets[2][FS_PACKET_PAIRS];
+    fs_channel channels[FS_CHANNELS];
+} fs_team;
+
+typedef struct FS_ALIGNED(4096) fs_commons {
+    uint32_t reporter; /* taken by the first thread that fails */
+    uint32_t pool_lock[FS_CHANNELS];
+    FS_ALIGNED(128) char pool[FS_CHANNELS][FS_POOL_BYTES];
+} fs_commons;
+
+typedef enum fs_fault_kind {
+    FS_FAULT_NONE,
+    FS_FAULT_EARLY,      /* a call before init */
+    FS_FAULT_ACCESS,     /* address, bytes, PE: one of them is out of range */
+    FS_FAULT_LOCAL,      /* address: the local buffer is in host memory */
+    FS_FAULT_MISALIGNED, /* address, bytes */
+    FS_FAULT_SIGNAL_OP,  /* the operation */
+    FS_FAULT_CMP,        /* the comparison */
+    FS_FAULT_TEAM,       /* the handle */
+    FS_FAULT_ROOT,       /* the root, the team's size */
+    FS_FAULT_COUNT,      /* the count, the bytes of an element */
+    FS_FAULT_STRIDE,     /* the two strides */
+    FS_FAULT_OVERLAP,    /* dest, source */
+    FS_FAULT_CAPACITY,   /* rows sent, rows that fit */
+    FS_FAULT_EXIT        /* the status: a global exit, which is no error */
+} fs_fault_kind;
+
+typedef struct fs_fault {
+    uint32_t kind; /* written last */
+    int32_t pe;
+    uint64_t value[2];
+    uint32_t block[3], thread[3];
+    const char *host_call; /* the name of a stream call, or NULL for `call` */
+    char call[72];
+} fs_fault;
+
+/* Marks a call's name as being in host memory, where a kernel must not read it. */
+#define FS_HOST_NAME ((uintptr_t)1 << 63)
+
+/* Pinned host memory, through which kernels and the host speak when things go wrong. */
+typedef struct fs_status {
+    uint32_t abort;
+    uint64_t heap_size; /* ahead of the view's in a kernel that was running when the heap grew */
+    fs_fault fault;
+} fs_status;
+
+typedef struct fs_range {
+    uintptr_t base;
+    uint64_t size;
+} fs_range;
+
+/* All zero before init and after finalize, so that every range check fails. */
+typedef struct fs_view {
+    char *heap;
+    uint64_t heap_size;
+    uint64_t stride;
+    fs_commons *commons;
+    fs_team *teams;
+    fs_status *status;      /* kernels only */
+    fs_range off_limits[2]; /* kernels only: the host heap and the globals */
+    int32_t pe, n_pes;
+    int32_t max_teams;
+    fs_algorithm algorithm;
+} fs_view;
+
+#endif

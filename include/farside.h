@@ -1,0 +1,77 @@
+/* What Farside has beyond OpenSHMEM and NVSHMEM: stream collectives on ordinary GPU buffers, and an alltoall
+ * whose counts are known only on the GPU. A team is a shmem_team_t or an nvshmem_team_t; they are the same.
+ * Each call returns 0. Bad arguments end the job. */
+#ifndef FS_FARSIDE_H
+#define FS_FARSIDE_H
+
+#include "farside/calls.h"
+#include "farside/cuda_types.h"
+
+#define FARSIDE_VERSION_MAJOR 0
+#define FARSIDE_VERSION_MINOR 1
+#define FARSIDE_VERSION_PATCH 0
+
+typedef enum {
+    FARSIDE_INT8,
+    FARSIDE_UINT8,
+    FARSIDE_INT16,
+    FARSIDE_UINT16,
+    FARSIDE_INT32,
+    FARSIDE_UINT32,
+    FARSIDE_INT64,
+    FARSIDE_UINT64,
+    FARSIDE_HALF,
+    FARSIDE_BFLOAT16,
+    FARSIDE_FLOAT,
+    FARSIDE_DOUBLE
+} farside_type_t;
+
+typedef enum {
+    FARSIDE_SUM,
+    FARSIDE_PROD,
+    FARSIDE_MAX,
+    FARSIDE_MIN,
+    FARSIDE_AND, /* these three take integers only */
+    FARSIDE_OR,
+    FARSIDE_XOR
+} farside_op_t;
+
+/* farside_alltoallv, and its _warp, _block and _on_stream forms.
+ * `source` is symmetric. It holds source_counts[0] rows for member 0, then source_counts[1] for member 1, and
+ * so on. `dest` has room for `dest_rows` rows and receives them in the order of their senders, and
+ * dest_counts[m] the number that came from member m. The counts are in the same kind of memory as the rows.
+ */
+/* clang-format off */
+#define FS_ROW_ALLTOALLV(F)                                                                                   \
+    F(farside, farside, , _alltoallv, int,                                                                    \
+      (int32_t team, void *dest, size_t dest_rows, size_t *dest_counts, const void *source,                   \
+       const size_t *source_counts, size_t row_bytes), (),                                                    \
+      fs_collective r = fs_collective_of(FS_ALLTOALLV, team, dest, source, dest_rows, 1);                     \
+      r.row_bytes = row_bytes; r.dest_counts = dest_counts; r.source_counts = source_counts;                  \
+      return FS_DO(run)(by, r))
+#define FS_FARSIDE_CALLS FS_ROW_ALLTOALLV(FS_BY_THREAD) FS_ROW_ALLTOALLV(FS_BY_GROUP) FS_ROW_ALLTOALLV(FS_ON_STREAM)
+/* clang-format on */
+
+FS_BEGIN_C
+
+/* The buffers can be any memory that the GPU reaches, and the arguments are in NCCL's order. `count` is the
+ * number of elements that one member sends to one other. In place means:
+ *   allreduce, broadcast   source == dest
+ *   allgather              source == dest + rank * count
+ *   reduce_scatter         dest == source + rank * count, or dest == source */
+int farside_allreduce(const void *source, void *dest, size_t count, farside_type_t type, farside_op_t op,
+                      int32_t team, cudaStream_t stream);
+int farside_reduce_scatter(const void *source, void *dest, size_t count, farside_type_t type, farside_op_t op,
+                           int32_t team, cudaStream_t stream);
+int farside_allgather(const void *source, void *dest, size_t count, farside_type_t type, int32_t team,
+                      cudaStream_t stream);
+int farside_broadcast(const void *source, void *dest, size_t count, farside_type_t type, int root,
+                      int32_t team, cudaStream_t stream);
+int farside_alltoall(const void *source, void *dest, size_t count, farside_type_t type, int32_t team,
+                     cudaStream_t stream);
+
+FS_FARSIDE_CALLS
+
+FS_END_C
+
+#endif

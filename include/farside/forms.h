@@ -1,0 +1,73 @@
+/* Turns a row of calls.h into a function. A row is
+ *
+ *   FORM(prefix, extension prefix, _type, _stem, result, (parameters), (arguments), body)
+ *
+ * and its body hands over to FS_DO(operation): fs_operation of the device headers in a kernel, and
+ * fs_host_operation in the library. Everywhere else a row is just a declaration.
+ * Programs include shmem.h or nvshmem.h, never this. */
+#ifndef FS_FORMS_H
+#define FS_FORMS_H
+
+#if defined(__CUDACC__) && !defined(NVSHMEM_HOSTLIB_ONLY)
+#define FS_WITH_KERNELS 1
+#include "device/module.h"
+#endif
+
+#define FS_DEFINE_HOST(stream, result, name, parameters, ...) result name parameters;
+
+#if defined(FS_WITH_KERNELS) && defined(__CUDA_ARCH__)
+#include "device/collective.h"
+#include "device/rma.h"
+#include "device/wait.h"
+#define FS_DO(operation) fs_##operation
+#define FS_DEFINE_DEVICE(scope, result, name, parameters, ...) \
+    static __device__ __forceinline__ result name parameters   \
+    {                                                          \
+        const fs_caller by = {#name, scope};                   \
+        __VA_ARGS__;                                           \
+    }
+#define FS_DEFINE_BOTH(...) __host__ FS_DEFINE_DEVICE(FS_THREAD, __VA_ARGS__)
+#elif defined(FS_WITH_KERNELS)
+#define FS_DEFINE_DEVICE(scope, result, name, parameters, ...) __device__ result name parameters;
+#define FS_DEFINE_BOTH(result, name, parameters, ...) __host__ __device__ result name parameters;
+#else
+#define FS_DEFINE_DEVICE(...)
+#define FS_DEFINE_BOTH(...) FS_DEFINE_HOST(FS_NO_STREAM, __VA_ARGS__)
+#endif
+
+#define FS_AND_STREAM(...) (__VA_ARGS__, cudaStream_t stream)
+
+/* clang-format off */
+#define FS_BY_THREAD(P, X, N, stem, result, parameters, arguments, ...) \
+    FS_DEFINE_BOTH(result, P##N##stem, parameters, __VA_ARGS__)
+#define FS_BY_HOST(P, X, N, stem, result, parameters, arguments, ...) \
+    FS_DEFINE_HOST(FS_NO_STREAM, result, P##N##stem, parameters, __VA_ARGS__)
+#define FS_BY_GROUP(P, X, N, stem, result, parameters, arguments, ...)             \
+    FS_DEFINE_DEVICE(FS_WARP, result, X##N##stem##_warp, parameters, __VA_ARGS__) \
+    FS_DEFINE_DEVICE(FS_BLOCK, result, X##N##stem##_block, parameters, __VA_ARGS__)
+#define FS_ON_STREAM(P, X, N, stem, result, parameters, arguments, ...) \
+    FS_DEFINE_HOST(stream, result, X##N##stem##_on_stream, FS_AND_STREAM parameters, __VA_ARGS__)
+/* For rows whose parameter list is (void). */
+#define FS_ON_STREAM_ALONE(P, X, N, stem, result, parameters, arguments, ...) \
+    FS_DEFINE_HOST(stream, result, X##N##stem##_on_stream, (cudaStream_t stream), __VA_ARGS__)
+/* clang-format on */
+
+#ifdef __cplusplus
+#ifdef __clang__ /* CUDA's half types are classes, but are passed like the C structs that they wrap */
+#define FS_BEGIN_C                                                                 \
+    _Pragma("clang diagnostic push")                                               \
+        _Pragma("clang diagnostic ignored \"-Wreturn-type-c-linkage\"") extern "C" \
+    {
+#define FS_END_C \
+    }            \
+    _Pragma("clang diagnostic pop")
+#else
+#define FS_BEGIN_C extern "C" {
+#define FS_END_C }
+#endif
+#else
+#define FS_BEGIN_C
+#define FS_END_C
+#endif
+
+#endif

@@ -1,0 +1,96 @@
+/* OpenSHMEM's type-generic names: overloads in C++ and CUDA, _Generic in C11.
+ * Programs include shmem.h, never this. */
+#ifndef FS_GENERIC_H
+#define FS_GENERIC_H
+
+/* clang-format off */
+#ifdef __cplusplus
+
+#ifdef FS_WITH_KERNELS
+#define FS_EITHER_SIDE __host__ __device__ __forceinline__
+#else
+#define FS_EITHER_SIDE inline
+#endif
+#define FS_OVERLOAD(P, X, N, stem, result, parameters, arguments, ...) \
+    static FS_EITHER_SIDE result shmem##stem parameters { return P##N##stem arguments; }
+#define FS_HOST_OVERLOAD(P, X, N, stem, result, parameters, arguments, ...) \
+    static inline result shmem##stem parameters { return P##N##stem arguments; }
+
+extern "C++" {
+FS_NUMBER_TYPES_C(FS_ROWS_NUMBER, FS_OVERLOAD, shmem, shmem)
+FS_NUMBER_TYPES_C(FS_ROWS_ELEMENT, FS_OVERLOAD, shmem, shmem)
+FS_INTEGER_TYPES_C(FS_ROWS_BITWISE, FS_OVERLOAD, shmem, shmem)
+FS_ATOMIC_TYPES_C(FS_ROWS_ATOMIC, FS_OVERLOAD, shmem, shmem)
+FS_WORD_TYPES_C(FS_ROWS_INTEGER_ATOMIC, FS_OVERLOAD, shmem, shmem)
+FS_WAIT_TYPES_C(FS_ROWS_WAIT, FS_OVERLOAD, shmem, shmem)
+FS_ROWS_HOST_TYPES(FS_HOST_OVERLOAD, shmem)
+static FS_EITHER_SIDE int shmem_sync(shmem_team_t team) { return shmem_team_sync(team); }
+}
+
+#elif defined(__STDC_VERSION__) && __STDC_VERSION__ >= 201112L
+
+#define FS_ASSOCIATE(stem, N, T, C) , T: shmem##N##stem
+#define FS_CHOOSE(TYPES, stem, pointer) _Generic(*(pointer) TYPES(FS_ASSOCIATE, stem))
+#define FS_BY_FIRST(TYPES, stem, first, ...) FS_CHOOSE(TYPES, stem, first)(first, __VA_ARGS__)
+#define FS_BY_SECOND(TYPES, stem, team, dest, ...) FS_CHOOSE(TYPES, stem, dest)(team, dest, __VA_ARGS__)
+#define FS_HOST_NUMBERS_C(...) FS_NUMBER_TYPES_C(__VA_ARGS__) FS_LONG_DOUBLE_C(__VA_ARGS__)
+#define FS_HOST_FIELDS_C(...) FS_HOST_NUMBERS_C(__VA_ARGS__) FS_COMPLEX_TYPES_C(__VA_ARGS__)
+
+#define shmem_put(...)                    FS_BY_FIRST(FS_HOST_NUMBERS_C, _put, __VA_ARGS__)
+#define shmem_get(...)                    FS_BY_FIRST(FS_HOST_NUMBERS_C, _get, __VA_ARGS__)
+#define shmem_put_nbi(...)                FS_BY_FIRST(FS_HOST_NUMBERS_C, _put_nbi, __VA_ARGS__)
+#define shmem_get_nbi(...)                FS_BY_FIRST(FS_HOST_NUMBERS_C, _get_nbi, __VA_ARGS__)
+#define shmem_put_signal(...)             FS_BY_FIRST(FS_HOST_NUMBERS_C, _put_signal, __VA_ARGS__)
+#define shmem_put_signal_nbi(...)         FS_BY_FIRST(FS_HOST_NUMBERS_C, _put_signal_nbi, __VA_ARGS__)
+#define shmem_iput(...)                   FS_BY_FIRST(FS_HOST_NUMBERS_C, _iput, __VA_ARGS__)
+#define shmem_iget(...)                   FS_BY_FIRST(FS_HOST_NUMBERS_C, _iget, __VA_ARGS__)
+#define shmem_p(...)                      FS_BY_FIRST(FS_HOST_NUMBERS_C, _p, __VA_ARGS__)
+#define shmem_g(...)                      FS_BY_FIRST(FS_HOST_NUMBERS_C, _g, __VA_ARGS__)
+
+#define shmem_atomic_fetch(...)           FS_BY_FIRST(FS_ATOMIC_TYPES_C, _atomic_fetch, __VA_ARGS__)
+#define shmem_atomic_set(...)             FS_BY_FIRST(FS_ATOMIC_TYPES_C, _atomic_set, __VA_ARGS__)
+#define shmem_atomic_swap(...)            FS_BY_FIRST(FS_ATOMIC_TYPES_C, _atomic_swap, __VA_ARGS__)
+#define shmem_atomic_compare_swap(...)    FS_BY_FIRST(FS_WORD_TYPES_C, _atomic_compare_swap, __VA_ARGS__)
+#define shmem_atomic_inc(...)             FS_BY_FIRST(FS_WORD_TYPES_C, _atomic_inc, __VA_ARGS__)
+#define shmem_atomic_add(...)             FS_BY_FIRST(FS_WORD_TYPES_C, _atomic_add, __VA_ARGS__)
+#define shmem_atomic_and(...)             FS_BY_FIRST(FS_WORD_TYPES_C, _atomic_and, __VA_ARGS__)
+#define shmem_atomic_or(...)              FS_BY_FIRST(FS_WORD_TYPES_C, _atomic_or, __VA_ARGS__)
+#define shmem_atomic_xor(...)             FS_BY_FIRST(FS_WORD_TYPES_C, _atomic_xor, __VA_ARGS__)
+#define shmem_atomic_fetch_inc(...)       FS_BY_FIRST(FS_WORD_TYPES_C, _atomic_fetch_inc, __VA_ARGS__)
+#define shmem_atomic_fetch_add(...)       FS_BY_FIRST(FS_WORD_TYPES_C, _atomic_fetch_add, __VA_ARGS__)
+#define shmem_atomic_fetch_and(...)       FS_BY_FIRST(FS_WORD_TYPES_C, _atomic_fetch_and, __VA_ARGS__)
+#define shmem_atomic_fetch_or(...)        FS_BY_FIRST(FS_WORD_TYPES_C, _atomic_fetch_or, __VA_ARGS__)
+#define shmem_atomic_fetch_xor(...)       FS_BY_FIRST(FS_WORD_TYPES_C, _atomic_fetch_xor, __VA_ARGS__)
+
+#define shmem_wait_until(...)             FS_BY_FIRST(FS_WAIT_TYPES_C, _wait_until, __VA_ARGS__)
+#define shmem_wait_until_all(...)         FS_BY_FIRST(FS_WAIT_TYPES_C, _wait_until_all, __VA_ARGS__)
+#define shmem_wait_until_any(...)         FS_BY_FIRST(FS_WAIT_TYPES_C, _wait_until_any, __VA_ARGS__)
+#define shmem_wait_until_some(...)        FS_BY_FIRST(FS_WAIT_TYPES_C, _wait_until_some, __VA_ARGS__)
+#define shmem_wait_until_all_vector(...)  FS_BY_FIRST(FS_WAIT_TYPES_C, _wait_until_all_vector, __VA_ARGS__)
+#define shmem_wait_until_any_vector(...)  FS_BY_FIRST(FS_WAIT_TYPES_C, _wait_until_any_vector, __VA_ARGS__)
+#define shmem_wait_until_some_vector(...) FS_BY_FIRST(FS_WAIT_TYPES_C, _wait_until_some_vector, __VA_ARGS__)
+#define shmem_test(...)                   FS_BY_FIRST(FS_WAIT_TYPES_C, _test, __VA_ARGS__)
+#define shmem_test_all(...)               FS_BY_FIRST(FS_WAIT_TYPES_C, _test_all, __VA_ARGS__)
+#define shmem_test_any(...)               FS_BY_FIRST(FS_WAIT_TYPES_C, _test_any, __VA_ARGS__)
+#define shmem_test_some(...)              FS_BY_FIRST(FS_WAIT_TYPES_C, _test_some, __VA_ARGS__)
+#define shmem_test_all_vector(...)        FS_BY_FIRST(FS_WAIT_TYPES_C, _test_all_vector, __VA_ARGS__)
+#define shmem_test_any_vector(...)        FS_BY_FIRST(FS_WAIT_TYPES_C, _test_any_vector, __VA_ARGS__)
+#define shmem_test_some_vector(...)       FS_BY_FIRST(FS_WAIT_TYPES_C, _test_some_vector, __VA_ARGS__)
+
+#define shmem_sync(team)                  shmem_team_sync(team)
+#define shmem_broadcast(...)              FS_BY_SECOND(FS_HOST_NUMBERS_C, _broadcast, __VA_ARGS__)
+#define shmem_collect(...)                FS_BY_SECOND(FS_HOST_NUMBERS_C, _collect, __VA_ARGS__)
+#define shmem_fcollect(...)               FS_BY_SECOND(FS_HOST_NUMBERS_C, _fcollect, __VA_ARGS__)
+#define shmem_alltoall(...)               FS_BY_SECOND(FS_HOST_NUMBERS_C, _alltoall, __VA_ARGS__)
+#define shmem_alltoalls(...)              FS_BY_SECOND(FS_HOST_NUMBERS_C, _alltoalls, __VA_ARGS__)
+#define shmem_and_reduce(...)             FS_BY_SECOND(FS_INTEGER_TYPES_C, _and_reduce, __VA_ARGS__)
+#define shmem_or_reduce(...)              FS_BY_SECOND(FS_INTEGER_TYPES_C, _or_reduce, __VA_ARGS__)
+#define shmem_xor_reduce(...)             FS_BY_SECOND(FS_INTEGER_TYPES_C, _xor_reduce, __VA_ARGS__)
+#define shmem_max_reduce(...)             FS_BY_SECOND(FS_HOST_NUMBERS_C, _max_reduce, __VA_ARGS__)
+#define shmem_min_reduce(...)             FS_BY_SECOND(FS_HOST_NUMBERS_C, _min_reduce, __VA_ARGS__)
+#define shmem_sum_reduce(...)             FS_BY_SECOND(FS_HOST_FIELDS_C, _sum_reduce, __VA_ARGS__)
+#define shmem_prod_reduce(...)            FS_BY_SECOND(FS_HOST_FIELDS_C, _prod_reduce, __VA_ARGS__)
+
+#endif
+/* clang-format on */
+#endif
