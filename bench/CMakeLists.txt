@@ -1,0 +1,14 @@
+# Keeps the benchmarks compiling. `compare` makes its own builds, for Farside and for the peer alike.
+if(NOT BUILD_TESTING OR NOT TARGET Farside::farside)
+  return()
+endif()
+
+add_executable(fs_bench_cpu cpu.c)
+target_link_libraries(fs_bench_cpu PRIVATE fs_options Farside::farside)
+
+if(FS_CUDA)
+  add_executable(fs_bench_gpu gpu/main.cu)
+  add_executable(fs_bench_twenty_kernels gpu/twenty_kernels.cu)
+  target_link_libraries(fs_bench_gpu PRIVATE Farside::farside)
+  target_link_libraries(fs_bench_twenty_kernels PRIVATE Farside::farside)
+endif()

@@ -1,0 +1,65 @@
+"""Rows: their targets, as targets.csv gives them, and their measured figures."""
+
+import csv
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+SOURCES = Path(__file__).resolve().parent.parent
+TARGETS = SOURCES / "targets.csv"
+SWEEP_PES = (2, 8)
+
+
+@dataclass(frozen=True)
+class Figure:
+    value: float
+    unit: str
+    wrong: int = 0
+    note: str = ""
+
+
+Figures = dict[str, Figure]  # by ROW/PES
+
+
+@dataclass(frozen=True)
+class Target:
+    row: str  # in a sweep, a pattern
+    pes: int  # 0 for what is measured by building
+    ratio: float | None = None
+    at_most: float | None = None
+    against: str = ""
+    alone: bool = False
+
+    @property
+    def key(self) -> str:
+        return f"{self.row}/{self.pes}"
+
+
+def load(suite: str) -> list[Target]:
+    lines = [line for line in TARGETS.read_text().splitlines() if not line.startswith("#")]
+    return [
+        Target(
+            record["row"],
+            int(record["pes"]),
+            float(record["ratio"]) if record["ratio"] else None,
+            float(record["at_most"]) if record["at_most"] else None,
+            record["against"],
+            record["alone"] == "yes",
+        )
+        for record in csv.DictReader(lines)
+        if record["suite"] == suite
+    ]
+
+
+def select(suite: str, patterns: list[str], pes: int | None) -> list[Target]:
+    """The rows that match, and the references that they need."""
+    known = load(suite)
+    chosen = [t for t in known if pes in (None, t.pes) and any(fnmatchcase(t.row, p) for p in patterns)]
+    references = {t.against for t in chosen}
+    sweeps = [
+        Target("sweep*" if pattern == "sweep" else pattern, count)
+        for count in ((pes,) if pes else SWEEP_PES)
+        for pattern in patterns
+        if suite == "gpu" and pattern.startswith("sweep")
+    ]
+    return [t for t in known if t in chosen or t.key in references] + sweeps

@@ -1,0 +1,167 @@
+"""How the GPU and the CPU benchmarks are built and started, for Farside and for the peer."""
+
+import os
+import shutil
+import sys
+from abc import ABC, abstractmethod
+from pathlib import Path
+
+from . import machine
+from .builds import Program, Unavailable, build_all
+from .jobs import Job, Mps
+from .rows import SOURCES, Figure, Figures, Target
+
+LOCAL = "--allow-run-as-root --oversubscribe --bind-to none --mca btl self,vader --mca oob_tcp_if_include lo".split()
+
+
+def find_program(name: str, *folders: str) -> str:
+    path = shutil.which(name, path=os.pathsep.join([os.environ.get("PATH", ""), *folders]))
+    if not path:
+        raise Unavailable(f"{name} is not on the PATH.")
+    return path
+
+
+class Suite(ABC):
+    """A side is "farside" or "peer"."""
+
+    peer_name: str
+    once_a_job: str  # the row of which a job gives one sample
+
+    def __init__(self, farside: Path, work: Path) -> None:
+        self.farside = farside
+        self.work = work
+
+    @abstractmethod
+    def program(self, side: str) -> Program: ...
+
+    @abstractmethod
+    def job(self, side: str, pes: int, limit: int) -> Job: ...
+
+    def hardware(self) -> str:
+        return machine.cpu()
+
+    def programs(self, side: str, targets: list[Target]) -> list[Program]:
+        return [self.program(side)] if targets else []
+
+    def build(self, sides: list[str], targets: list[Target]) -> bool:
+        return build_all([program for side in sides for program in self.programs(side, run_by(side, targets))])
+
+    def measure(self, sides: list[str], targets: list[Target], limit: int) -> dict[str, Figures]:
+        figures: dict[str, Figures] = {side: {} for side in sides}
+        for side in sides:
+            self.program(side).path.with_suffix(".log").unlink(missing_ok=True)
+        for pes in sorted({t.pes for t in targets if t.pes}):
+            for side in sides:
+                rows = [t.row for t in run_by(side, targets) if t.pes == pes]
+                if not rows or not self.program(side).record():
+                    continue
+                print(f"running {self.program(side).path.name} on {pes} PEs", file=sys.stderr)
+                job = self.job(side, pes, limit)
+                together = [row for row in rows if row != self.once_a_job]
+                if together:
+                    figures[side] |= job.run_rows(together)
+                if self.once_a_job in rows:
+                    whole = self.once_a_job == "launch_to_exit"
+                    figures[side] |= job.repeat_row(self.once_a_job, warm=bool(together), time_whole_job=whole)
+        return figures
+
+
+def run_by(side: str, targets: list[Target]) -> list[Target]:
+    return [t for t in targets if side == "farside" or not t.alone]
+
+
+class Cpu(Suite):
+    peer_name = "Open MPI"
+    once_a_job = "launch_to_exit"
+
+    def program(self, side: str) -> Program:
+        path, sources = self.work / f"cpu-{side}", [SOURCES / "cpu.c", SOURCES / "rows.h"]
+        flags = ["-std=c11", "-O2", "-D_GNU_SOURCE"]
+        if side == "farside":
+            return Program(path, "cc", sources, [*flags, "-lfarside"], self.farside)
+        # The oshcc on the PATH may be Farside's.
+        return Program(path, str(Path(find_program("oshrun")).with_name("oshcc")), sources, flags, None)
+
+    def job(self, side: str, pes: int, limit: int) -> Job:
+        program = self.program(side)
+        if side == "farside":
+            launcher = [str(self.farside / "bin" / "farside-run"), "--no-mps"]
+        else:
+            launcher = ["oshrun", *LOCAL, "--mca", "memory", "^patcher"]
+        crowded = ["taskset", "-c", ",".join(map(str, machine.cores()[:2]))] if pes > 2 else []
+        command = [*crowded, *launcher, "-n", str(pes), str(program.path)]
+        environment = {**program.environment(), "UCX_NET_DEVICES": "lo"}
+        return Job(command, environment, program.path.with_suffix(".log"), limit, lambda: None)
+
+
+class Gpu(Suite):
+    peer_name = "NVSHMEM"
+    once_a_job = "init"
+
+    def __init__(self, farside: Path, work: Path, architecture: str | None) -> None:
+        super().__init__(farside, work)
+        self.architecture = architecture or machine.gpu("compute_cap").replace(".", "") or "90"
+        self.nvshmem = os.environ.get("NVSHMEM_HOME") or machine.output_of(
+            sys.executable, "-c", "import nvidia.nvshmem as m; print(list(m.__path__)[0])"
+        )
+        self.mps = Mps()
+
+    def hardware(self) -> str:
+        return f"{machine.gpu('name')} under MPS, driver {machine.gpu('driver_version')}; {machine.cpu()}"
+
+    def compiled(self, name: str, side: str, sources: list[Path], flags: list[str]) -> Program:
+        nvcc = find_program("nvcc", os.environ.get("CUDA_HOME", "/usr/local/cuda") + "/bin")
+        path = self.work / f"{name}-{side}"
+        flags = ["-std=c++17", "-O3", f"-arch=sm_{self.architecture}", *flags]
+        if side == "farside":
+            return Program(path, nvcc, sources, [*flags, "-lnvshmem"], self.farside)
+        if not self.nvshmem:
+            raise Unavailable("NVSHMEM is not installed. Set NVSHMEM_HOME, or give --only farside.")
+        flags += ["-rdc=true", "-l:libnvshmem_host.so.3", "-lnvshmem_device", "-lcuda"]
+        return Program(path, nvcc, sources, flags, Path(self.nvshmem).resolve())
+
+    def program(self, side: str) -> Program:
+        sources = [SOURCES / "gpu" / "main.cu", SOURCES / "rows.h", *sorted(SOURCES.glob("gpu/*.cuh"))]
+        return self.compiled("gpu", side, sources, ["-Xptxas", "-v"])
+
+    def twenty_kernels(self, side: str) -> Program:
+        return self.compiled("twenty", side, [SOURCES / "gpu" / "twenty_kernels.cu"], [])
+
+    def programs(self, side: str, targets: list[Target]) -> list[Program]:
+        of_twenty = [t.row.startswith("build_") for t in targets]
+        return ([] if all(of_twenty) else [self.program(side)]) + ([self.twenty_kernels(side)] * any(of_twenty))
+
+    def job(self, side: str, pes: int, limit: int) -> Job:
+        program = self.program(side)
+        environment = {**program.environment(), **self.mps.variables, "UCX_NET_DEVICES": "lo"}
+        environment["CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"] = str(100 // pes)
+        if self.mps.variables:  # the daemon has applied it, and numbers its GPUs afresh
+            environment.pop("CUDA_VISIBLE_DEVICES", None)
+        if side == "peer":
+            environment |= {"NVSHMEM_BOOTSTRAP": "MPI", "NVSHMEM_REMOTE_TRANSPORT": "none"}
+        command = ["mpirun", *LOCAL, "--mca", "pml", "ob1", "-n", str(pes), str(program.path)]
+        return Job(command, environment, program.path.with_suffix(".log"), limit, self.mps.restart)
+
+    def build_figures(self, side: str) -> Figures:
+        figures: Figures = {}
+        twenty = self.twenty_kernels(side)
+        if record := twenty.record():
+            note = "" if record.machine == machine.cpu() else f"{twenty.path.name} was built on {record.machine}"
+            figures["build_time/0"] = Figure(record.seconds, "s", note=note)
+            figures["build_size/0"] = Figure(twenty.path.stat().st_size / 1e6, "MB")
+        if side == "farside" and (record := self.program(side).record()):
+            for kernel, size in record.spills.items():
+                figures[kernel.replace("bench_probe", "spills") + "/0"] = Figure(size, "B")
+        return figures
+
+    def measure(self, sides: list[str], targets: list[Target], limit: int) -> dict[str, Figures]:
+        try:
+            if any(t.pes for t in targets):
+                if not machine.gpu("name"):
+                    raise Unavailable("there is no GPU. Give --build-only, or compare 'cpu'.")
+                if not self.mps.start():
+                    raise Unavailable("nvidia-cuda-mps-control did not start, and PEs that share a GPU need it.")
+            figures = super().measure(sides, targets, limit)
+        finally:
+            self.mps.stop()
+        return {side: figures[side] | self.build_figures(side) for side in sides}
