@@ -42,7 +42,9 @@ class Program:
     def digest(self) -> str:
         digest = hashlib.sha256(" ".join(self.flags).encode())
         headers = os.walk(self.library / "include", followlinks=True) if self.library else ()
-        for file in self.sources + sorted(Path(folder, name) for folder, _, names in headers for name in names):
+        for file in self.sources + sorted(
+            Path(folder, name) for folder, _, names in headers for name in names
+        ):
             digest.update(file.read_bytes())
         return digest.hexdigest()
 
@@ -84,7 +86,9 @@ class Program:
         log = self.path.with_suffix(".build.log")
         log.write_text(done.stdout)
         if done.returncode != 0:
-            print(f"compare: {self.path.name} did not build; see {log}\n{done.stdout[-2000:]}", file=sys.stderr)
+            print(
+                f"compare: {self.path.name} did not build; see {log}\n{done.stdout[-2000:]}", file=sys.stderr
+            )
             return False
         spills = re.findall(r"properties for (bench_probe_\w+)\s+.*?(\d+) bytes spill stores", done.stdout)
         record = Record(digest, seconds, machine.cpu(), {kernel: int(size) for kernel, size in spills})

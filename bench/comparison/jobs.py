@@ -124,7 +124,9 @@ class Mps:
         if "CUDA_MPS_PIPE_DIRECTORY" in os.environ:
             return True
         self.folder = tempfile.TemporaryDirectory(prefix="mps-", ignore_cleanup_errors=True)
-        self.variables = dict.fromkeys(["CUDA_MPS_PIPE_DIRECTORY", "CUDA_MPS_LOG_DIRECTORY"], self.folder.name)
+        self.variables = dict.fromkeys(
+            ["CUDA_MPS_PIPE_DIRECTORY", "CUDA_MPS_LOG_DIRECTORY"], self.folder.name
+        )
         return self.control(["-d"], "")
 
     def restart(self) -> None:

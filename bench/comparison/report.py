@@ -45,12 +45,16 @@ class Table:
         stored = self.stored()
         if fresh is None:
             return {
-                key: replace(figure, note=f"peer STORED {date}" + ("" if where == self.hardware else f" on {where}"))
+                key: replace(
+                    figure, note=f"peer STORED {date}" + ("" if where == self.hardware else f" on {where}")
+                )
                 for key, (figure, date, where) in stored.items()
             }
         today = time.strftime("%Y-%m-%d")
         stored |= {key: (figure, today, self.hardware) for key, figure in fresh.items()}
-        self.store.write_text(json.dumps({key: [asdict(figure), *rest] for key, (figure, *rest) in stored.items()}))
+        self.store.write_text(
+            json.dumps({key: [asdict(figure), *rest] for key, (figure, *rest) in stored.items()})
+        )
         return fresh
 
     def fill(self, measured: dict[str, Figures]) -> None:
@@ -84,18 +88,24 @@ class Table:
             notes.append(f"ratio to {target.against}")
         pes, unit = str(target.pes or ""), figures[0].unit if figures else ""
         shown = "" if ratio is None else f"{ratio:.2f}"
-        self.lines.append([target.row, pes, unit, number(farside), number(peer), shown, goal, verdict, "; ".join(notes)])
+        self.lines.append(
+            [target.row, pes, unit, number(farside), number(peer), shown, goal, verdict, "; ".join(notes)]
+        )
 
     def print(self) -> None:
         print(f"Hardware: {self.hardware}\nThe ratio says how many times better Farside is.\n")
         lines = [[self.peer_name if name == "peer" else name for name in COLUMNS], *self.lines]
-        widths = [max(map(len, column)) for column in zip(*lines)]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         for line in lines:
-            cells = [(str.rjust if i in FIGURE_COLUMNS else str.ljust)(c, widths[i]) for i, c in enumerate(line)]
+            cells = [
+                (str.rjust if i in FIGURE_COLUMNS else str.ljust)(c, widths[i]) for i, c in enumerate(line)
+            ]
             print("  ".join(cells).rstrip())
         verdicts = [line[COLUMNS.index("verdict")] for line in self.lines]
         print(f"\n{verdicts.count('met')} met, {verdicts.count('MISSED')} missed")
 
     def write_csv(self, path: Path) -> None:
         with path.open("w", newline="") as file:
-            csv.writer(file).writerows([[*COLUMNS, "hardware"], *([*line, self.hardware] for line in self.lines)])
+            csv.writer(file).writerows(
+                [[*COLUMNS, "hardware"], *([*line, self.hardware] for line in self.lines)]
+            )

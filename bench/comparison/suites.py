@@ -11,7 +11,8 @@ from .builds import Program, Unavailable, build_all
 from .jobs import Job, Mps
 from .rows import SOURCES, Figure, Figures, Target
 
-LOCAL = "--allow-run-as-root --oversubscribe --bind-to none --mca btl self,vader --mca oob_tcp_if_include lo".split()
+LOCAL = ["--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
+LOCAL += ["--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include", "lo"]
 
 
 def find_program(name: str, *folders: str) -> str:
@@ -44,7 +45,9 @@ class Suite(ABC):
         return [self.program(side)] if targets else []
 
     def build(self, sides: list[str], targets: list[Target]) -> bool:
-        return build_all([program for side in sides for program in self.programs(side, run_by(side, targets))])
+        return build_all(
+            [program for side in sides for program in self.programs(side, run_by(side, targets))]
+        )
 
     def measure(self, sides: list[str], targets: list[Target], limit: int) -> dict[str, Figures]:
         figures: dict[str, Figures] = {side: {} for side in sides}
@@ -62,7 +65,9 @@ class Suite(ABC):
                     figures[side] |= job.run_rows(together)
                 if self.once_a_job in rows:
                     whole = self.once_a_job == "launch_to_exit"
-                    figures[side] |= job.repeat_row(self.once_a_job, warm=bool(together), time_whole_job=whole)
+                    figures[side] |= job.repeat_row(
+                        self.once_a_job, warm=bool(together), time_whole_job=whole
+                    )
         return figures
 
 
@@ -129,7 +134,9 @@ class Gpu(Suite):
 
     def programs(self, side: str, targets: list[Target]) -> list[Program]:
         of_twenty = [t.row.startswith("build_") for t in targets]
-        return ([] if all(of_twenty) else [self.program(side)]) + ([self.twenty_kernels(side)] * any(of_twenty))
+        return ([] if all(of_twenty) else [self.program(side)]) + (
+            [self.twenty_kernels(side)] * any(of_twenty)
+        )
 
     def job(self, side: str, pes: int, limit: int) -> Job:
         program = self.program(side)
@@ -146,7 +153,9 @@ class Gpu(Suite):
         figures: Figures = {}
         twenty = self.twenty_kernels(side)
         if record := twenty.record():
-            note = "" if record.machine == machine.cpu() else f"{twenty.path.name} was built on {record.machine}"
+            note = (
+                "" if record.machine == machine.cpu() else f"{twenty.path.name} was built on {record.machine}"
+            )
             figures["build_time/0"] = Figure(record.seconds, "s", note=note)
             figures["build_size/0"] = Figure(twenty.path.stat().st_size / 1e6, "MB")
         if side == "farside" and (record := self.program(side).record()):
@@ -160,7 +169,9 @@ class Gpu(Suite):
                 if not machine.gpu("name"):
                     raise Unavailable("there is no GPU. Give --build-only, or compare 'cpu'.")
                 if not self.mps.start():
-                    raise Unavailable("nvidia-cuda-mps-control did not start, and PEs that share a GPU need it.")
+                    raise Unavailable(
+                        "nvidia-cuda-mps-control did not start, and PEs that share a GPU need it."
+                    )
             figures = super().measure(sides, targets, limit)
         finally:
             self.mps.stop()
