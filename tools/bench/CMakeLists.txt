@@ -1,0 +1,16 @@
+include(GNUInstallDirs)
+
+add_executable(farside-bench calls.c data.c main.c memory.c options.c report.c typed.c)
+target_link_libraries(farside-bench PRIVATE fs_util Farside::farside)
+if(FS_CUDA)
+  target_compile_definitions(farside-bench PRIVATE FS_BENCH_CUDA)
+  target_link_libraries(farside-bench PRIVATE CUDA::cudart_static)
+endif()
+set_target_properties(farside-bench PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin
+  INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}")
+install(TARGETS farside-bench RUNTIME DESTINATION ${CMAKE_INSTALL_BINDIR})
+
+if(BUILD_TESTING AND PMIX_FOUND)
+  add_subdirectory(test)
+endif()

@@ -1,0 +1,21 @@
+add_library(fs_bench_lossy_put MODULE lossy_put.c)
+target_link_libraries(fs_bench_lossy_put PRIVATE fs_options)
+set_target_properties(fs_bench_lossy_put PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+set(programs
+  RUN=$<TARGET_FILE:farside-run>
+  BENCH=$<TARGET_FILE:farside-bench>
+  LOSSY_PUT=$<TARGET_FILE:fs_bench_lossy_put>)
+
+# Each function test_PROMISE in the script is a test.
+set(script ${CMAKE_CURRENT_SOURCE_DIR}/promises.sh)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${script})
+file(STRINGS ${script} headings REGEX "^test_[a-z0-9_]+\\(\\)")
+foreach(heading IN LISTS headings)
+  string(REGEX REPLACE "^test_([a-z0-9_]+).*" "\\1" promise "${heading}")
+  add_test(NAME bench.${promise} COMMAND bash ${script} ${promise})
+  set_tests_properties(bench.${promise} PROPERTIES TIMEOUT 120 LABELS bench ENVIRONMENT "${programs}")
+  if(promise MATCHES "_on_the_gpu$")
+    set_tests_properties(bench.${promise} PROPERTIES LABELS "bench;gpu" SKIP_RETURN_CODE 77)
+  endif()
+endforeach()
