@@ -1,0 +1,175 @@
+/* What the GPU tests share on the host: named checks, their reports, buffers and seeded randomness. */
+#ifndef TEST_GPU_HARNESS_H
+#define TEST_GPU_HARNESS_H
+
+#include <nvshmem.h>
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+struct Job {
+    int me, n_pes, next, previous;
+    bool quick;              /* TEST_QUICK=1: PEs may take turns on the GPU, and kernels run one at a time */
+    cudaStream_t streams[2]; /* made one after the other, so that they share no hardware queue */
+};
+extern Job job;
+
+/* Selects a GPU, or exits with the status that means "skipped". */
+void select_gpu(int node_rank = 0);
+/* Fills in `job`, after each init. */
+void join_job();
+
+#define PRINTF_LIKE __attribute__((format(printf, 1, 2)))
+PRINTF_LIKE std::string text(const char *format, ...);
+/* Says what the check is at. A failure or a hang is reported with the latest note. */
+PRINTF_LIKE void note(const char *format, ...);
+/* Reports a wrong result. The check goes on, since the other PEs do. */
+PRINTF_LIKE void fail(const char *format, ...);
+/* Reports a failure that the job cannot go on from. */
+[[noreturn]] void give_up(const std::string &why);
+void skip(const char *why);
+/* For a check that needs two kernels, or a kernel and the host, to run at once. */
+bool skip_if_serialised();
+
+void begin_check(const char *name);
+bool check_failed();
+void end_check(bool failed_elsewhere = false);
+int exit_status();
+
+struct Check {
+    const char *name;
+    void (*run)();
+};
+std::vector<Check> &checks();
+
+#define CHECK(topic, promise)                                                 \
+    static void topic##_##promise();                                          \
+    [[maybe_unused]] static const bool topic##_##promise##_listed =           \
+        (checks().push_back({#topic "." #promise, topic##_##promise}), true); \
+    static void topic##_##promise()
+
+#define EXPECT(condition) ((condition) ? (void)0 : fail("line %d: not true: %s", __LINE__, #condition))
+#define REQUIRE(condition) \
+    ((condition) ? (void)0 : give_up(text("line %d: not true: %s", __LINE__, #condition)))
+#define CUDA(call) require_success(call, #call)
+void require_success(cudaError_t error, const char *call);
+
+template <class T> T scaled(T full, T quick)
+{
+    return job.quick ? quick : full;
+}
+
+/* Who makes a call. */
+enum Form { HOST, STREAM, THREAD, WARP, BLOCK };
+
+/* Blocks smaller than a warp, with a partial last warp, and of two and three dimensions. */
+enum { MOST_THREADS = 256 };
+extern const std::vector<dim3> shapes;
+std::string describe(dim3 shape);
+
+/* The last argument of a call whose name a macro puts together. */
+#define NO_STREAM()
+#define AND_STREAM() , stream
+
+/* These take memory of any kind, and are complete when they return. */
+void copy(void *to, const void *from, size_t bytes);
+void fill(void *to, int byte, size_t bytes);
+
+using Bytes = std::vector<unsigned char>;
+enum { GUARD = 0xa5 };
+
+template <class T> std::vector<T> download(const T *from, size_t count)
+{
+    std::vector<T> values(count);
+    copy(values.data(), from, count * sizeof(T));
+    return values;
+}
+
+template <class T> T read_one(const T *from)
+{
+    return download(from, 1)[0];
+}
+
+/* Says how much differs and where, counting from `origin`. Returns whether nothing does. */
+bool expect_same(const unsigned char *got, const unsigned char *want, size_t bytes, size_t origin = 0);
+bool expect_memory(const void *memory, const Bytes &want, size_t origin = 0);
+
+/* Zeroed memory of the GPU heap. All PEs make and drop it together. */
+template <class T> class Symmetric
+{
+  public:
+    explicit Symmetric(size_t count) : values(static_cast<T *>(nvshmem_malloc(count * sizeof(T))))
+    {
+        REQUIRE(values);
+        fill(values, 0, count * sizeof(T));
+        nvshmem_barrier_all();
+    }
+    Symmetric(const Symmetric &) = delete;
+    ~Symmetric()
+    {
+        nvshmem_free(values);
+    }
+    operator T *() const
+    {
+        return values;
+    }
+
+  private:
+    T *values;
+};
+
+/* Memory from CUDA that is not symmetric: on the GPU, or pinned on the host, where kernels reach it too. */
+template <class T> class Ordinary
+{
+  public:
+    explicit Ordinary(size_t count, bool pinned = false) : pinned(pinned)
+    {
+        CUDA(pinned ? cudaMallocHost(&values, count * sizeof(T)) : cudaMalloc(&values, count * sizeof(T)));
+        if (pinned)
+            memset(values, 0, count * sizeof(T));
+        else
+            fill(values, 0, count * sizeof(T));
+    }
+    Ordinary(const Ordinary &) = delete;
+    ~Ordinary()
+    {
+        CUDA(pinned ? cudaFreeHost(values) : cudaFree(values));
+    }
+    operator T *() const
+    {
+        return values;
+    }
+
+  private:
+    T *values = nullptr;
+    bool pinned;
+};
+
+/* SplitMix64's finaliser. */
+static inline __host__ __device__ uint64_t mix(uint64_t x)
+{
+    x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9;
+    x = (x ^ x >> 27) * 0x94d049bb133111eb;
+    return x ^ x >> 31;
+}
+
+struct Random {
+    uint64_t state;
+    uint64_t next()
+    {
+        return mix(state += 0x9e3779b97f4a7c15);
+    }
+    template <class T> T below(T limit)
+    {
+        return static_cast<T>(next() % static_cast<uint64_t>(limit));
+    }
+    template <class T> const T &pick(const std::vector<T> &choices)
+    {
+        return choices[below(choices.size())];
+    }
+};
+
+Bytes random_bytes(uint64_t seed, size_t bytes);
+
+#endif
