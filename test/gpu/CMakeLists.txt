@@ -1,0 +1,55 @@
+# The tests that need a GPU. The file `jobs` lists them, and the script `run` runs and judges each.
+
+function(gpu_test promise)
+  add_test(NAME gpu.${promise} COMMAND ${ARGN})
+  set_tests_properties(gpu.${promise} PROPERTIES TIMEOUT 60 LABELS gpu SKIP_RETURN_CODE 77 RESOURCE_LOCK gpu)
+endfunction()
+
+if(NOT FS_CUDA)
+  gpu_test(needs_a_build_with_cuda sh -c "echo 'This build has no GPU support: it needs nvcc.' && exit 77")
+  return()
+endif()
+if(NOT TARGET Farside::farside)
+  return()
+endif()
+
+set(CMAKE_CXX_STANDARD 17)
+# The host's share is mostly tables of calls, which are slow to optimise and gain nothing from it.
+add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O1> "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra>")
+
+add_library(gpu_harness STATIC harness.cpp)
+target_link_libraries(gpu_harness PUBLIC Farside::farside CUDA::cudart_static Threads::Threads)
+add_library(gpu_ring STATIC ring.cu)
+target_link_libraries(gpu_ring PUBLIC gpu_harness)
+
+add_custom_target(gpu_tests)
+function(gpu_program name)
+  add_executable(gpu_${name} ${ARGN})
+  target_link_libraries(gpu_${name} PRIVATE gpu_harness)
+  set_target_properties(gpu_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test/gpu)
+  add_dependencies(gpu_tests gpu_${name})
+endfunction()
+
+gpu_program(checks checks.cpp
+  alignment.cu atomics.cu barriers.cu elements.cu launch.cu memory.cu ordering.cu waits.cu
+  transfers.cpp transfer_kernels.cu
+  batch.cpp by_block.cu by_host.cpp by_thread.cu by_warp.cu collectives.cpp delays.cu serial.cpp teams.cpp
+  sequences.cu streams.cu)
+gpu_program(faults faults.cu)
+gpu_program(start start.cu)
+target_link_libraries(gpu_start PRIVATE gpu_ring)
+gpu_program(start_rdc start.cu ring.cu)
+set_target_properties(gpu_start_rdc PROPERTIES CUDA_SEPARABLE_COMPILATION ON)
+
+pkg_check_modules(GPU_TEST_MPI QUIET IMPORTED_TARGET ompi-c)
+if(GPU_TEST_MPI_FOUND)
+  gpu_program(start_mpi start_mpi.cpp)
+  target_link_libraries(gpu_start_mpi PRIVATE gpu_ring PkgConfig::GPU_TEST_MPI)
+endif()
+
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS jobs)
+file(STRINGS jobs lines REGEX "^[a-z]")
+foreach(line IN LISTS lines)
+  string(REGEX MATCH "^[a-z0-9_]+" promise "${line}")
+  gpu_test(${promise} bash ${CMAKE_CURRENT_SOURCE_DIR}/run ${PROJECT_BINARY_DIR} "^gpu[.]${promise}$")
+endforeach()
