@@ -38,9 +38,18 @@ enum { FS_UNSIGNED = 0, FS_SIGNED = 0x100, FS_FLOAT = 0x200, FS_BFLOAT = 0x300, 
 #define FS_TYPE_BYTES(type) ((type)&0xffU)
 #define FS_TYPE_CLASS(type) ((type) & ~0xffU)
 
+/* The reductions that get code of their own where the type is known only at run time. */
+#define FS_COMMON_SUMS(X)        \
+    X(f32, FS_TYPE(FS_FLOAT, 4)) \
+    X(f64, FS_TYPE(FS_FLOAT, 8)) \
+    X(f16, FS_TYPE(FS_FLOAT, 2)) \
+    X(bf16, FS_TYPE(FS_BFLOAT, 2))
+
 /* These two have the values that the public constants promise. */
 enum { FS_CMP_EQ, FS_CMP_NE, FS_CMP_GT, FS_CMP_LE, FS_CMP_LT, FS_CMP_GE };
 enum { FS_SIGNAL_SET = 9, FS_SIGNAL_ADD = 10 };
+
+enum { FS_TEAM_WORLD = 0 };
 
 typedef enum fs_atomic_op {
     FS_ATOMIC_FETCH,

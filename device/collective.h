@@ -44,34 +44,37 @@ FS_INLINE void fs_collective_local(fs_caller by, fs_collective r)
     fs_packets(by.scope, &party, fs_plan_check(by.call, &party, r));
 }
 
-/* Checks the arguments, and does all of a collective that goes by packets. Returns whether the direct
- * algorithm's work and its closing sync are still to do. */
-FS_INLINE bool fs_collective_open(fs_caller by, fs_party *party, fs_collective r)
+/* Checks the arguments. Returns the plan of the kinds that have one. */
+FS_INLINE fs_plan fs_collective_check(fs_caller by, fs_party *party, fs_collective r)
 {
     if (r.kind >= FS_COLLECT) {
         fs_ragged_open(by, party, r);
-    } else {
-        const fs_plan plan = fs_plan_check(by.call, party, r);
-        if (plan.bytes == 0)
-            return false;
-        fs_plan_share(by.call, party, plan);
-        if (fs_collective_algorithm(r, party->head.size, FS_PACKET_LIMIT, fs_here()->algorithm) ==
-            FS_PACKETS) {
-            fs_note_algorithm(by.scope, party, r.kind, FS_PACKETS);
-            fs_packets(by.scope, party, plan);
-            return false;
-        }
+        return fs_plan_of(r);
     }
-    fs_party_sync(by.scope, party, false); /* every source is ready, and every dest free */
-    fs_note_algorithm(by.scope, party, r.kind, FS_DIRECT);
-    return true;
+    const fs_plan plan = fs_plan_check(by.call, party, r);
+    if (plan.bytes > 0)
+        fs_plan_share(by.call, party, plan);
+    return plan;
+}
+
+FS_INLINE void fs_direct_begin(fs_scope scope, fs_party *party, fs_collective_kind kind)
+{
+    fs_party_sync(scope, party, false); /* every source is ready, and every dest free */
+    fs_note_algorithm(scope, party, kind, FS_DIRECT);
 }
 
 FS_INLINE int fs_run(fs_caller by, fs_collective r)
 {
     fs_party party = fs_party_open(by, r.team);
-    if (!fs_collective_open(by, &party, r))
+    const fs_plan plan = fs_collective_check(by, &party, r);
+    if (r.kind < FS_COLLECT && plan.bytes == 0)
         return 0;
+    if (fs_collective_algorithm(r, party.head.size, FS_PACKET_LIMIT, fs_here()->algorithm) == FS_PACKETS) {
+        fs_note_algorithm(by.scope, &party, r.kind, FS_PACKETS);
+        fs_packets(by.scope, &party, plan);
+        return 0;
+    }
+    fs_direct_begin(by.scope, &party, r.kind);
     fs_direct_work(by, &party, r);
     fs_party_sync(by.scope, &party, false); /* every dest is whole, and every source free */
     if (fs_direct_defers(&party, r)) {

@@ -10,13 +10,6 @@ typedef struct fs_partial {
     uint32_t word[8];
 } fs_partial;
 
-/* The reductions that get code of their own where the type is known only at run time. */
-#define FS_COMMON_SUMS(X)        \
-    X(f32, FS_TYPE(FS_FLOAT, 4)) \
-    X(f64, FS_TYPE(FS_FLOAT, 8)) \
-    X(f16, FS_TYPE(FS_FLOAT, 2)) \
-    X(bf16, FS_TYPE(FS_BFLOAT, 2))
-
 FS_INLINE bool fs_is_narrow(fs_type type)
 {
     return type == FS_TYPE(FS_FLOAT, 2) || type == FS_TYPE(FS_BFLOAT, 2);

@@ -12,10 +12,15 @@ typedef enum fs_sides { FS_TO_PEER = 1, FS_FROM_PEER = 2, FS_BETWEEN_PEERS = 3 }
 enum { FS_COPY_DEPTH = 8 };
 
 /* Plain accesses of 1, 2, 4, 8 or 16 bytes to memory of any type. */
-#ifdef __CUDACC__
+#if defined(__CUDACC__)
 #define FS_PLAIN(T, at) (*(T *)(at))
-#else
-#define FS_PLAIN(T, at) (((struct __attribute__((may_alias, packed)) { T value; } *)(at))->value)
+#elif !defined(FS_PLAIN) /* a test platform brings its own */
+typedef uint8_t fs_any_uint8_t;
+typedef uint16_t __attribute__((may_alias, aligned(1))) fs_any_uint16_t;
+typedef uint32_t __attribute__((may_alias, aligned(1))) fs_any_uint32_t;
+typedef uint64_t __attribute__((may_alias, aligned(1))) fs_any_uint64_t;
+typedef fs_vector __attribute__((may_alias, aligned(1))) fs_any_fs_vector;
+#define FS_PLAIN(T, at) (*(fs_any_##T *)(at))
 #endif
 
 FS_INLINE uint64_t fs_load_plain(const void *at, unsigned bytes)

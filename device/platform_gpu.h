@@ -5,7 +5,7 @@
 
 #include "module.h"
 
-enum { FS_PACKET_LIMIT = 32 << 10 };
+enum { FS_PACKET_LIMIT = FS_GPU_PACKET_LIMIT };
 
 FS_INLINE const fs_view *fs_here(void)
 {
@@ -80,23 +80,6 @@ FS_INLINE void fs_group_sync(fs_scope scope)
 FS_PTX_ACCESSORS(fs_load, fs_store, "relaxed", "relaxed")
 FS_PTX_ACCESSORS(fs_load_acquire, fs_store_release, "acquire", "release")
 
-FS_INLINE fs_vector fs_load_vector(const void *at)
-{
-    fs_vector v;
-    asm volatile("ld.relaxed.sys.global.v4.u32 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(v.word[0]), "=r"(v.word[1]), "=r"(v.word[2]), "=r"(v.word[3])
-                 : "l"(at)
-                 : "memory");
-    return v;
-}
-
-FS_INLINE void fs_store_vector(void *at, fs_vector v)
-{
-    asm volatile("st.relaxed.sys.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(at), "r"(v.word[0]),
-                 "r"(v.word[1]), "r"(v.word[2]), "r"(v.word[3])
-                 : "memory");
-}
-
 /* PTX makes each element of a vector access atomic, so these need 64-bit elements. */
 FS_INLINE void fs_load_pair(const void *at, uint64_t *low, uint64_t *high)
 {
@@ -109,6 +92,18 @@ FS_INLINE void fs_load_pair(const void *at, uint64_t *low, uint64_t *high)
 FS_INLINE void fs_store_pair(void *at, uint64_t low, uint64_t high)
 {
     asm volatile("st.relaxed.sys.global.v2.u64 [%0], {%1, %2};" ::"l"(at), "l"(low), "l"(high) : "memory");
+}
+
+FS_INLINE fs_vector fs_load_vector(const void *at)
+{
+    uint64_t low, high;
+    fs_load_pair(at, &low, &high);
+    return {{(uint32_t)low, (uint32_t)(low >> 32), (uint32_t)high, (uint32_t)(high >> 32)}};
+}
+
+FS_INLINE void fs_store_vector(void *at, fs_vector v)
+{
+    fs_store_pair(at, (uint64_t)v.word[1] << 32 | v.word[0], (uint64_t)v.word[3] << 32 | v.word[2]);
 }
 
 /* ptxas turns an atom whose result is unused into a red, which does not wait for an answer. */

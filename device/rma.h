@@ -41,16 +41,22 @@ FS_INLINE void fs_get(fs_caller by, void *dest, const void *source, size_t bytes
     fs_group_sync(by.scope);
 }
 
-/* Translates the first of `count` strided elements, having checked the span of them all. */
-FS_INLINE char *fs_translate_strided(const char *call, const void *first, ptrdiff_t stride, size_t count,
-                                     unsigned element_bytes, int pe)
+/* The bytes that `count` strided elements span, and how far into them the first element lies. */
+FS_INLINE fs_span fs_strided_span(const char *call, ptrdiff_t stride, size_t count, unsigned element_bytes)
 {
     const size_t distance = stride < 0 ? 0 - (size_t)stride : (size_t)stride;
     const size_t reach = fs_bytes(fs_bytes(count - 1, distance), element_bytes);
     if (FS_UNLIKELY(reach > (size_t)PTRDIFF_MAX))
         fs_fail(call, FS_FAULT_COUNT, count, element_bytes);
-    const size_t below = stride < 0 ? reach : 0;
-    return fs_translate(call, (const char *)first - below, reach + element_bytes, pe) + below;
+    const fs_span span = {stride < 0 ? reach : 0, reach + element_bytes};
+    return span;
+}
+
+FS_INLINE char *fs_translate_strided(const char *call, const void *first, ptrdiff_t stride, size_t count,
+                                     unsigned element_bytes, int pe)
+{
+    const fs_span span = fs_strided_span(call, stride, count, element_bytes);
+    return fs_translate(call, (const char *)first - span.first, span.count, pe) + span.first;
 }
 
 FS_INLINE void fs_strided(fs_caller by, fs_strided_request r, bool put, int pe)
@@ -80,12 +86,17 @@ FS_INLINE uint64_t fs_atomic(fs_caller by, const void *dest, fs_atomic_request r
     return fs_modify(target, r.op, r.operand, r.expected, r.bytes);
 }
 
-FS_INLINE char *fs_translate_signal(const char *call, uint64_t *signal, int op, int pe)
+FS_INLINE void fs_check_signal(const char *call, const uint64_t *signal, int op)
 {
-    char *target = fs_translate(call, signal, 8, pe);
     fs_check_aligned(call, signal, 8);
     if (FS_UNLIKELY(op != FS_SIGNAL_SET && op != FS_SIGNAL_ADD))
         fs_fail(call, FS_FAULT_SIGNAL_OP, (uint64_t)op, 0);
+}
+
+FS_INLINE char *fs_translate_signal(const char *call, uint64_t *signal, int op, int pe)
+{
+    char *target = fs_translate(call, signal, 8, pe);
+    fs_check_signal(call, signal, op);
     return target;
 }
 
@@ -121,8 +132,7 @@ FS_INLINE void fs_fence(fs_caller by)
 {
     fs_n_pes(by);
     fs_group_sync(by.scope);
-    if (fs_group_rank(by.scope) == 0)
-        fs_order();
+    fs_order();
     fs_group_sync(by.scope);
 }
 
@@ -131,8 +141,7 @@ FS_INLINE void fs_quiet(fs_caller by)
 {
     fs_n_pes(by);
     fs_group_sync(by.scope);
-    if (fs_group_rank(by.scope) == 0)
-        fs_complete();
+    fs_complete();
     fs_group_sync(by.scope);
 }
 

@@ -10,8 +10,6 @@
 #include "address.h"
 #include "wait.h"
 
-enum { FS_TEAM_WORLD = 0 };
-
 /* A team during one call. */
 typedef struct fs_party {
     fs_team *team;

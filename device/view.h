@@ -12,10 +12,11 @@
 
 enum {
     FS_ABI_VERSION = 1,
-    FS_NODE_PES = 1024,     /* the most PEs on one node */
-    FS_PACKET_PAIRS = 4096, /* in each of a team's two packet buffers */
-    FS_CHANNELS = 32,       /* blocks that a staged collective runs on */
-    FS_CHANNEL_PES = 64,    /* the largest team that has channels */
+    FS_NODE_PES = 1024,             /* the most PEs on one node */
+    FS_PACKET_PAIRS = 4096,         /* in each of a team's two packet buffers */
+    FS_CHANNELS = 32,               /* blocks that a staged collective runs on */
+    FS_CHANNEL_PES = 64,            /* the largest team that has channels */
+    FS_GPU_PACKET_LIMIT = 32 << 10, /* see fs_collective_algorithm */
     FS_SPARE_BYTES = 2048,
     FS_POOL_BYTES = 768 << 10
 };

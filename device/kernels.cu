@@ -1,0 +1,117 @@
+/* The kernels behind the stream calls. They are compiled to a fat binary that the host library embeds and
+ * loads through the driver, so it needs no CUDA runtime. `call` carries the FS_HOST_NAME mark. */
+#define FS_NAMED_VIEW
+#include "collective.h"
+#include "kernels.h"
+#include "staged.h"
+
+#define KERNEL(name, threads) extern "C" __global__ void __launch_bounds__(threads) fs_kernel_##name
+
+KERNEL(p, 1)(const char *call, void *dest, uint64_t value, unsigned bytes, int pe)
+{
+    fs_p({call, FS_THREAD}, dest, value, bytes, pe);
+}
+
+KERNEL(atomic, 1)(const char *call, void *dest, fs_atomic_request r, int pe, uint64_t *fetched)
+{
+    fs_order(); /* the host's fence is the order of its stream: release what came before on it */
+    const uint64_t old = fs_atomic({call, FS_THREAD}, dest, r, pe);
+    if (r.fetch)
+        fs_store(fetched, old, 8);
+}
+
+KERNEL(put_signal, FS_BLOCK_THREADS)
+(const char *call, void *dest, const void *source, size_t bytes, uint64_t *signal, uint64_t value, int op,
+ int pe)
+{
+    fs_put_signal({call, FS_BLOCK}, dest, source, bytes, signal, value, op, pe, true);
+}
+
+KERNEL(strided, FS_GRID_THREADS)(const char *call, fs_strided_request r, bool put, int pe)
+{
+    fs_strided({call, FS_GRID}, r, put, pe);
+}
+
+KERNEL(wait, 1)(const char *call, fs_wait_request r)
+{
+    r.quantifier = FS_ALL, r.block = true;
+    fs_wait({call, FS_THREAD}, r);
+}
+
+KERNEL(quiet, 1)(const char *call)
+{
+    fs_quiet({call, FS_THREAD});
+}
+
+KERNEL(barrier, 32)(const char *call, int team, bool complete)
+{
+    fs_barrier({call, FS_BLOCK}, team, complete);
+}
+
+/* A large collective is open, work, barrier and perhaps finish. Only single blocks ever wait, so a late PE
+ * keeps no GPU busy, and nothing depends on a grid being resident. */
+KERNEL(open, 32)(const char *call, fs_collective r)
+{
+    const fs_caller by = {call, FS_BLOCK};
+    fs_party party = fs_party_open(by, r.team);
+    fs_collective_check(by, &party, r);
+    fs_direct_begin(by.scope, &party, r.kind);
+}
+
+/* The kernels that were queued behind a failed one must not act on the arguments that it refused. */
+FS_INLINE bool has_failed()
+{
+    return fs_here()->commons->reporter != 0;
+}
+
+KERNEL(finish, FS_GRID_THREADS)(const char *call, fs_collective r)
+{
+    const fs_party party = fs_party_open({call, FS_GRID}, r.team);
+    if (!has_failed())
+        fs_direct_finish(FS_GRID, &party, fs_plan_of(r));
+}
+
+/* Tells the compiler what the host has made sure of. */
+FS_INLINE fs_collective narrowed(fs_collective r, bool reduces, fs_type type)
+{
+    if (reduces)
+        r.kind = r.kind == FS_REDUCE ? FS_REDUCE : FS_REDUCE_SCATTER;
+    else if (fs_reduces(r.kind))
+        __builtin_unreachable();
+    if (type)
+        r.type = type, r.op = FS_SUM;
+    return r;
+}
+
+FS_INLINE void work(const char *call, fs_collective r)
+{
+    const fs_caller by = {call, FS_GRID};
+    const bool failed = has_failed();
+    const fs_party party = fs_party_open(by, r.team);
+    if (!failed)
+        fs_direct_work(by, &party, r);
+}
+
+FS_INLINE void staged(const char *call, fs_collective r, bool by_packets)
+{
+    if (by_packets)
+        fs_collective_local({call, FS_BLOCK}, r);
+    else
+        fs_staged({call, FS_BLOCK}, r, blockIdx.x, gridDim.x);
+}
+
+#define NARROWED(name, type) narrowed(r, FS_KERNEL_whole_##name != FS_KERNEL_whole_move, type)
+#define VARIANT(name, type)                                                                     \
+    KERNEL(whole_##name, FS_BLOCK_THREADS)(const char *call, fs_collective r)                   \
+    {                                                                                           \
+        fs_run({call, FS_BLOCK}, NARROWED(name, type));                                         \
+    }                                                                                           \
+    KERNEL(work_##name, FS_GRID_THREADS)(const char *call, fs_collective r)                     \
+    {                                                                                           \
+        work(call, NARROWED(name, type));                                                       \
+    }                                                                                           \
+    KERNEL(staged_##name, FS_BLOCK_THREADS)(const char *call, fs_collective r, bool by_packets) \
+    {                                                                                           \
+        staged(call, NARROWED(name, type), by_packets);                                         \
+    }
+FS_KERNEL_VARIANTS(VARIANT)

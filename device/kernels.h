@@ -1,0 +1,23 @@
+/* The kernels behind the stream calls, as the host knows them. kernels.cu has their parameters. */
+#ifndef FS_DEVICE_KERNELS_H
+#define FS_DEVICE_KERNELS_H
+
+#include "base.h"
+
+/* Each collective kernel comes in variants, so that the common ones carry no code or registers that they do
+ * not need: X(name, type), where the type is 0 for one that is known only at run time. */
+#define FS_KERNEL_VARIANTS(X) X(move, 0) X(reduce, 0) FS_COMMON_SUMS(X)
+
+#define FS_PLAIN_KERNELS(X) \
+    X(p) X(atomic) X(put_signal) X(strided) X(wait) X(quiet) X(barrier) X(open) X(finish)
+
+/* A variant's three kernels are in this order. */
+typedef enum fs_kernel {
+#define FS_PLAIN_KERNEL(name) FS_KERNEL_##name,
+#define FS_KERNEL_VARIANT(name, type) FS_KERNEL_whole_##name, FS_KERNEL_work_##name, FS_KERNEL_staged_##name,
+    FS_PLAIN_KERNELS(FS_PLAIN_KERNEL) FS_KERNEL_VARIANTS(FS_KERNEL_VARIANT) FS_KERNELS
+} fs_kernel;
+
+enum { FS_BLOCK_THREADS = 512, FS_GRID_THREADS = 256 };
+
+#endif

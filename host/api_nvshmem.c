@@ -1,0 +1,160 @@
+/* The NVSHMEM names. */
+#include "nvshmem.h"
+
+#include "bootstrap/bootstrap.h"
+#include "host/runtime.h"
+#include "host/shims.h"
+
+FS_NVSHMEM_CALLS
+
+_Static_assert(sizeof(nvshmemx_uniqueid_t) == 128 && sizeof(nvshmemx_init_attr_t) == 144 &&
+                   sizeof(nvshmem_team_config_t) == 64 &&
+                   sizeof((nvshmemx_uniqueid_t){0}.internal) == FS_UID_BYTES,
+               "programs copy these as bytes");
+
+static const fs_start by_launcher = {.method = FS_BY_LAUNCHER, .expects_gpu = true};
+
+void nvshmem_init(void)
+{
+    fs_host_init_or_exit(__func__, by_launcher);
+}
+
+int nvshmem_init_thread(int requested, int *provided)
+{
+    (void)requested;
+    if (provided)
+        nvshmem_query_thread(provided);
+    return fs_host_init(__func__, by_launcher) ? NVSHMEMX_ERROR_INTERNAL : NVSHMEMX_SUCCESS;
+}
+
+/* Most programs leave the attributes uninitialised, but for the fields that their flag needs. */
+int nvshmemx_init_attr(unsigned int flags, nvshmemx_init_attr_t *attr)
+{
+    fs_start start = by_launcher;
+    if (flags & (NVSHMEMX_INIT_WITH_MPI_COMM | NVSHMEMX_INIT_WITH_UNIQUEID) &&
+        (!attr || (!(flags & NVSHMEMX_INIT_WITH_MPI_COMM) && !attr->args.uid_args.id))) {
+        fs_log(FS_LOG_WARN, __func__,
+               "The attributes or their unique id are NULL. Fill them in with "
+               "nvshmemx_set_attr_mpi_comm_args or nvshmemx_set_attr_uniqueid_args.");
+        return NVSHMEMX_ERROR_INVALID_VALUE;
+    }
+    if (flags & NVSHMEMX_INIT_WITH_MPI_COMM) {
+        start.method = FS_BY_MPI, start.comm = attr->mpi_comm;
+    } else if (flags & NVSHMEMX_INIT_WITH_UNIQUEID) {
+        const nvshmemx_uniqueid_args_t *args = &attr->args.uid_args;
+        start.method = FS_BY_UNIQUE_ID, start.id = (const unsigned char *)args->id->internal;
+        start.rank = args->myrank, start.size = args->nranks;
+    }
+    return fs_host_init(__func__, start) ? NVSHMEMX_ERROR_INTERNAL : NVSHMEMX_SUCCESS;
+}
+
+int nvshmemx_init_status(void)
+{
+    const fs_gpu *gpu = &fs_rt.gpu;
+    if (!gpu->ready)
+        return fs_rt.references ? NVSHMEM_STATUS_IS_BOOTSTRAPPED : NVSHMEM_STATUS_NOT_INITIALIZED;
+    return gpu->sharers == 1 ? NVSHMEM_STATUS_IS_INITIALIZED
+           : gpu->has_mps    ? NVSHMEM_STATUS_FULL_MPG
+                             : NVSHMEM_STATUS_LIMITED_MPG;
+}
+
+int nvshmemx_get_uniqueid(nvshmemx_uniqueid_t *id)
+{
+    *id = (nvshmemx_uniqueid_t)NVSHMEMX_UNIQUEID_INITIALIZER;
+    return fs_host_make_id(__func__, (unsigned char *)id->internal) ? NVSHMEMX_ERROR_INTERNAL
+                                                                    : NVSHMEMX_SUCCESS;
+}
+
+int nvshmemx_set_attr_uniqueid_args(int rank, int nranks, const nvshmemx_uniqueid_t *id,
+                                    nvshmemx_init_attr_t *attr)
+{
+    attr->args.uid_args = (nvshmemx_uniqueid_args_t){FS_STRUCT_VERSION(nvshmemx_uniqueid_args_t),
+                                                     (nvshmemx_uniqueid_t *)id, rank, nranks};
+    return NVSHMEMX_SUCCESS;
+}
+
+int nvshmemx_set_attr_mpi_comm_args(void *mpi_comm, nvshmemx_init_attr_t *attr)
+{
+    attr->mpi_comm = mpi_comm;
+    return NVSHMEMX_SUCCESS;
+}
+
+void nvshmem_query_thread(int *provided)
+{
+    *provided = NVSHMEM_THREAD_MULTIPLE;
+}
+
+void nvshmem_finalize(void)
+{
+    fs_host_finalize(__func__);
+}
+
+void *nvshmem_malloc(size_t size)
+{
+    return fs_host_allocate(__func__, (fs_heap_request){size, 1, .on_gpu = true});
+}
+
+void *nvshmem_calloc(size_t count, size_t size)
+{
+    return fs_host_allocate(__func__,
+                            (fs_heap_request){fs_bytes(count, size), 1, .on_gpu = true, .zeroed = true});
+}
+
+void *nvshmem_align(size_t alignment, size_t size)
+{
+    return fs_host_allocate(__func__, (fs_heap_request){size, alignment, .on_gpu = true});
+}
+
+void nvshmem_free(void *ptr)
+{
+    fs_host_free(__func__, ptr);
+}
+
+static int contexts_of(const nvshmem_team_config_t *config, long mask)
+{
+    return config && mask & NVSHMEM_TEAM_CONFIG_MASK_NUM_CONTEXTS && config->num_contexts > 0
+               ? config->num_contexts
+               : 0;
+}
+
+int nvshmem_team_split_strided(nvshmem_team_t parent_team, int start, int stride, int size,
+                               const nvshmem_team_config_t *config, long config_mask,
+                               nvshmem_team_t *new_team)
+{
+    return fs_host_team_split(__func__, parent_team, start, stride, size, contexts_of(config, config_mask),
+                              new_team);
+}
+
+int nvshmem_team_split_2d(nvshmem_team_t parent_team, int xrange, const nvshmem_team_config_t *xaxis_config,
+                          long xaxis_mask, nvshmem_team_t *xaxis_team,
+                          const nvshmem_team_config_t *yaxis_config, long yaxis_mask,
+                          nvshmem_team_t *yaxis_team)
+{
+    const int contexts[2] = {contexts_of(xaxis_config, xaxis_mask), contexts_of(yaxis_config, yaxis_mask)};
+    return fs_host_team_split_2d(__func__, parent_team, xrange, contexts, xaxis_team, yaxis_team);
+}
+
+void nvshmem_team_get_config(nvshmem_team_t team, nvshmem_team_config_t *config)
+{
+    const int contexts = fs_host_team_contexts(__func__, team);
+    if (contexts >= 0)
+        *config = (nvshmem_team_config_t){FS_STRUCT_VERSION(nvshmem_team_config_t), .num_contexts = contexts};
+}
+
+void nvshmem_team_destroy(nvshmem_team_t team)
+{
+    fs_host_team_destroy(__func__, team);
+}
+
+int nvshmemx_team_get_uniqueid(nvshmemx_team_uniqueid_t *id)
+{
+    *id = fs_host_team_make_id(__func__);
+    return NVSHMEMX_SUCCESS;
+}
+
+int nvshmemx_team_init(nvshmem_team_t *team, nvshmem_team_config_t *config, long config_mask, int npes,
+                       int my_index)
+{
+    return fs_host_team_join(__func__, config ? config->uniqueid : 0, npes, my_index,
+                             contexts_of(config, config_mask), team);
+}

@@ -1,0 +1,115 @@
+/* Collectives from the host. On host memory they run the shared algorithms over the team's host slot; a call
+ * that names a stream or GPU memory goes to stream_collectives.c, which uses the team's GPU slot. */
+#include "device/collective.h"
+#include "host/runtime.h"
+
+const char *fs_collective_name(fs_collective_kind kind)
+{
+    static const char *const names[FS_COLLECTIVE_KINDS] = {
+        "broadcast", "fcollect", "alltoall", "reduce", "reduce-scatter", "collect", "alltoalls", "alltoallv"};
+    return names[kind];
+}
+
+const char *fs_algorithm_name(fs_algorithm algorithm)
+{
+    static const char *const names[FS_ALGORITHMS] = {"auto", "packets", "direct", "staged"};
+    return names[algorithm];
+}
+
+void fs_trace_collective(const char *call, fs_collective r, fs_algorithm algorithm)
+{
+    if (FS_UNLIKELY(fs_rt.settings.log_level >= FS_LOG_TRACE))
+        fs_log(FS_LOG_TRACE, call, "Team %d: %s of %zu elements by %s.", r.team, fs_collective_name(r.kind),
+               r.count, fs_algorithm_name(algorithm));
+}
+
+static void run_local(const char *call, fs_collective r)
+{
+    fs_collective_local(fs_caller_of(call), r);
+}
+
+void fs_sync(const char *call, int team)
+{
+    fs_barrier(fs_caller_of(call), team, false);
+}
+
+void fs_gather(const char *call, int team, const void *mine, void *all, size_t bytes)
+{
+    run_local(call, fs_collective_of(FS_FCOLLECT, team, all, mine, bytes, 1));
+}
+
+void fs_and(const char *call, int team, uint64_t *words, size_t count)
+{
+    fs_collective r = fs_collective_of(FS_REDUCE, team, words, words, count, FS_TYPE(FS_UNSIGNED, 8));
+    r.op = FS_AND;
+    run_local(call, r);
+}
+
+bool fs_agree(const char *call, int team, bool mine)
+{
+    uint64_t all = mine;
+    fs_and(call, team, &all, 1);
+    return all;
+}
+
+void fs_host_barrier(fs_call by, int team, bool complete)
+{
+    if (FS_UNLIKELY(by.stream != FS_NO_STREAM)) {
+        fs_stream_barrier(by, team, complete);
+        return;
+    }
+    if (FS_UNLIKELY(fs_rt.gpu.expected) && team == FS_TEAM_WORLD)
+        fs_gpu_set_up_if_chosen(by.name);
+    if (FS_UNLIKELY(fs_rt.gpu.in_flight) && complete)
+        fs_stream_quiet(by);
+    fs_barrier(fs_caller_of(by.name), team, complete);
+}
+
+#define RUN_SUM(name, element)                                                         \
+    __attribute__((noinline)) static int run_##name(const char *call, fs_collective r) \
+    {                                                                                  \
+        r.kind = FS_REDUCE, r.type = element, r.op = FS_SUM;                           \
+        return fs_run(fs_caller_of(call), r);                                          \
+    }
+FS_COMMON_SUMS(RUN_SUM)
+
+static int run_on_host(const char *call, fs_collective r)
+{
+#define IF_SUM(name, element)                                         \
+    if (r.kind == FS_REDUCE && r.op == FS_SUM && r.type == (element)) \
+        return run_##name(call, r);
+    FS_COMMON_SUMS(IF_SUM)
+    return fs_run(fs_caller_of(call), r);
+}
+
+/* Whether peers would read the source, though it is in the program's constants, which they have not mapped.
+ */
+static bool shares_constant(fs_collective r)
+{
+    return (fs_reduces(r.kind) || r.kind == FS_BROADCAST) && FS_TYPE_BYTES(r.type) <= 8 &&
+           !fs_in_heap(r.source, 1) && fs_globals_constant(r.source, 1);
+}
+
+int fs_host_run(fs_call by, fs_collective r)
+{
+    const bool by_source = r.kind == FS_REDUCE_SCATTER || r.kind == FS_ALLTOALLV;
+    if (by.stream != FS_NO_STREAM || fs_on_gpu(by_source ? r.source : r.dest)) {
+        fs_stream_run(by, r);
+        return 0;
+    }
+    const void *other = by_source ? r.dest : r.source;
+    if (FS_UNLIKELY(fs_rt.gpu.ready) && r.count > 0 && fs_gpu_owns(other))
+        fs_fatal(by.name,
+                 "The buffer %p is in GPU memory, but %p is not in the GPU heap. Allocate both with "
+                 "nvshmem_malloc, or both on the host.",
+                 other, by_source ? r.source : r.dest);
+    const int members = fs_party_open(fs_caller_of(by.name), r.team).head.size;
+    if (FS_UNLIKELY(shares_constant(r))) {
+        fs_trace_collective(by.name, r, FS_PACKETS);
+        run_local(by.name, r);
+        return 0;
+    }
+    fs_trace_collective(by.name, r,
+                        fs_collective_algorithm(r, members, FS_PACKET_LIMIT, fs_host_view.algorithm));
+    return run_on_host(by.name, r);
+}

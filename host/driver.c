@@ -1,0 +1,108 @@
+/* The few ways in which the runtime uses the CUDA driver once the GPU is set up. Any failure ends the job. */
+#include "host/runtime.h"
+
+void fs_gpu_check(const char *call, int result, const char *action)
+{
+    fs_error error;
+    if (FS_UNLIKELY(result != FS_CU_SUCCESS) && fs_cuda_check(&fs_rt.gpu.cuda, result, action, &error))
+        fs_fatal(call, "%s", error.text);
+}
+
+void *fs_gpu_enter(const char *call)
+{
+    void *previous = NULL;
+    fs_rt.gpu.cuda.CtxGetCurrent(&previous);
+    if (previous != fs_rt.gpu.context)
+        fs_gpu_check(call, fs_rt.gpu.cuda.CtxSetCurrent(fs_rt.gpu.context), "use this PE's GPU");
+    return previous;
+}
+
+void fs_gpu_leave(void *previous)
+{
+    if (previous != fs_rt.gpu.context)
+        fs_rt.gpu.cuda.CtxSetCurrent(previous);
+}
+
+void fs_gpu_wait(const char *call, void *stream)
+{
+    void *previous = fs_gpu_enter(call);
+    fs_gpu_check(call, fs_rt.gpu.cuda.StreamSynchronize(stream), "complete work on the GPU");
+    fs_gpu_leave(previous);
+    fs_end_if_over(); /* the work may have been cut short, and the program must not take it as done */
+}
+
+void fs_gpu_copy_async(const char *call, void *dest, const void *source, size_t bytes, void *stream)
+{
+    void *previous = fs_gpu_enter(call);
+    fs_gpu_check(call, fs_rt.gpu.cuda.MemcpyAsync(dest, source, bytes, stream), "copy to or from GPU memory");
+    fs_gpu_leave(previous);
+}
+
+void fs_gpu_copy(const char *call, void *dest, const void *source, size_t bytes)
+{
+    fs_gpu_copy_async(call, dest, source, bytes, fs_rt.gpu.stream);
+    fs_gpu_wait(call, fs_rt.gpu.stream);
+}
+
+void fs_gpu_clear(const char *call, void *dest, size_t bytes)
+{
+    void *previous = fs_gpu_enter(call);
+    fs_gpu_check(call, fs_rt.gpu.cuda.MemsetD8Async(dest, 0, bytes, fs_rt.gpu.stream), "clear GPU memory");
+    fs_gpu_leave(previous);
+    fs_gpu_wait(call, fs_rt.gpu.stream);
+}
+
+void *fs_gpu_make_stream(const char *call)
+{
+    void *stream = NULL, *previous = fs_gpu_enter(call);
+    fs_gpu_check(call, fs_rt.gpu.cuda.StreamCreate(&stream, FS_CU_STREAM_NON_BLOCKING), "create a stream");
+    fs_gpu_leave(previous);
+    return stream;
+}
+
+void fs_gpu_launch(const char *call, fs_kernel kernel, unsigned blocks, unsigned threads, void *stream,
+                   void **arguments)
+{
+    const uintptr_t name = (uintptr_t)call | FS_HOST_NAME;
+    void *previous = fs_gpu_enter(call);
+    arguments[0] = (void *)&name;
+    fs_gpu_check(call,
+                 fs_rt.gpu.cuda.LaunchKernel(fs_rt.gpu.kernels[kernel], blocks, 1, 1, threads, 1, 1, 0,
+                                             stream, arguments, NULL),
+                 "launch a kernel on this stream, which must belong to this PE's GPU");
+    arguments[0] = NULL;
+    fs_gpu_leave(previous);
+}
+
+/* 0 for memory that the driver does not know. */
+static unsigned memory_type(const void *address)
+{
+    int attribute = FS_CU_POINTER_MEMORY_TYPE;
+    unsigned type = 0;
+    void *result = &type;
+    fs_rt.gpu.cuda.PointerGetAttributes(1, &attribute, &result, address);
+    return type;
+}
+
+static bool in_host_segment(const void *address)
+{
+    return fs_range_holds(fs_heap_range(&fs_host_view), address, 1) ||
+           fs_range_holds(fs_rt.globals.data, address, 1);
+}
+
+bool fs_gpu_owns(const void *address)
+{
+    return fs_on_gpu(address) || (!in_host_segment(address) && memory_type(address) == FS_CU_MEMORY_DEVICE);
+}
+
+bool fs_gpu_reaches(const void *address)
+{
+    return fs_on_gpu(address) ||
+           (address && !in_host_segment(address) && (fs_rt.gpu.reads_pageable || memory_type(address) != 0));
+}
+
+void fs_gpu_check_reach(const char *call, const void *address)
+{
+    if (!fs_gpu_reaches(address))
+        fs_fail(call, FS_FAULT_LOCAL, (uintptr_t)address, 0);
+}

@@ -1,0 +1,210 @@
+/* Ends a job that has failed, on every PE, with one message.
+ *
+ *   the failing PE:  become the node's speaker;  print;  publish the verdict;  ring the bell;  end
+ *   a host wait:     sees the verdict on its retry path, and ends
+ *   the watcher:     a thread in each PE, woken by the bell, for when the program is in no wait. It also
+ * looks for a fault that a kernel has left in pinned memory, and speaks for it
+ *
+ * Ending sets the abort word that waiting kernels poll, and gives them a moment to leave, since killing a
+ * process with live kernels can upset the other clients of an MPS server. */
+#include "host/runtime.h"
+#include "util/clock.h"
+
+#include <linux/futex.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum { VERDICT_FAILED = 0x100, VERDICT_EXIT = 0x200, VERDICT_STATUS = 0xff };
+enum { KERNEL_POLL_MS = 10, KERNEL_GRACE_MS = 100, BYSTANDER_MS = 20, SPEAKER_PATIENCE_MS = 2000 };
+
+static struct {
+    pthread_t thread;
+    _Atomic pid_t process; /* 0 unless the watcher runs; a forked child has none */
+    _Atomic bool stop;
+    fs_notices *node;
+    fs_status *_Atomic kernels;
+    _Atomic bool ending;
+} watcher;
+
+static _Thread_local bool is_ending_thread;
+
+static void ring(void)
+{
+    atomic_fetch_add(&watcher.node->bell, 1);
+    syscall(SYS_futex, &watcher.node->bell, FUTEX_WAKE, INT32_MAX, NULL, NULL, 0);
+}
+
+static bool in_job(void)
+{
+    return watcher.process == getpid();
+}
+
+static void flush(FILE *stream)
+{
+    if (ftrylockfile(stream) == 0) {
+        fflush(stream);
+        funlockfile(stream);
+    }
+}
+
+/* `may_exit` allows the program's exit handlers to run, as a global exit should. */
+static _Noreturn void end(uint32_t verdict, bool may_exit)
+{
+    const int status = (int)(verdict & VERDICT_STATUS);
+    fs_status *kernels = watcher.kernels;
+    if (!is_ending_thread && atomic_exchange(&watcher.ending, true)) {
+        fs_clock_sleep_us(SPEAKER_PATIENCE_MS * 1000L); /* another thread is at it; this is its backstop */
+        _exit(status);
+    }
+    may_exit = may_exit && !is_ending_thread && verdict & VERDICT_EXIT;
+    is_ending_thread = true;
+    if (kernels && in_job()) {
+        fs_store_release(&kernels->abort, 1, 4); /* kernels poll this with no ordering of their own to keep */
+        fs_clock_sleep_us(KERNEL_GRACE_MS * 1000L);
+    }
+    /* Launchers blame the first PE to go. */
+    if (in_job() && watcher.node->speaker != (uint32_t)fs_host_view.pe + 1)
+        fs_clock_sleep_us(BYSTANDER_MS * 1000L);
+    if (may_exit)
+        exit(status);
+    flush(stdout), flush(stderr);
+    _exit(status);
+}
+
+/* Prints `text`, if any, unless another PE is already ending the job. */
+static _Noreturn void conclude(uint32_t verdict, const char *call, const char *text, bool may_exit)
+{
+    uint32_t nobody = 0;
+    const bool shared = in_job();
+    if (shared &&
+        !atomic_compare_exchange_strong(&watcher.node->speaker, &nobody, (uint32_t)fs_host_view.pe + 1)) {
+        for (int waited = 0; waited < SPEAKER_PATIENCE_MS && !watcher.node->verdict; waited++)
+            fs_clock_sleep_us(1000);
+        /* An error must not be lost behind another PE's global exit. */
+        if (watcher.node->verdict & VERDICT_FAILED || (watcher.node->verdict && !text))
+            end(watcher.node->verdict, may_exit);
+    }
+    if (text)
+        fs_log(FS_LOG_WARN, call, "%s", text);
+    if (shared) {
+        watcher.node->verdict = verdict;
+        ring();
+    }
+    end(verdict, may_exit);
+}
+
+void fs_fatal(const char *call, const char *format, ...)
+{
+    fs_error error;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(error.text, sizeof error.text, format, arguments);
+    va_end(arguments);
+    conclude(VERDICT_FAILED | EXIT_FAILURE, call, error.text, false);
+}
+
+void fs_host_global_exit(fs_call by, int status)
+{
+    conclude(VERDICT_EXIT | ((uint32_t)status & VERDICT_STATUS), by.name, NULL, true);
+}
+
+static _Noreturn void speak_for_kernel(const fs_fault *fault, bool may_exit)
+{
+    fs_error error;
+    if (fault->kind == FS_FAULT_EXIT)
+        conclude(VERDICT_EXIT | ((uint32_t)fault->value[0] & VERDICT_STATUS), fault->call, NULL, may_exit);
+    fs_fault_explain(fault, true, &error);
+    if (fault->host_call)
+        fs_fatal(fault->host_call, "%s", error.text);
+    fs_fatal(fault->call, "%s (In a kernel: block %u,%u,%u, thread %u,%u,%u.)", error.text, fault->block[0],
+             fault->block[1], fault->block[2], fault->thread[0], fault->thread[1], fault->thread[2]);
+}
+
+static void end_if_over(bool may_exit)
+{
+    const fs_status *kernels = watcher.kernels;
+    if (watcher.node->verdict)
+        end(watcher.node->verdict, may_exit);
+    if (kernels && fs_load_acquire(&kernels->fault.kind, 4)) /* pairs with the release in fs_cold */
+        speak_for_kernel(&kernels->fault, may_exit);
+}
+
+void fs_end_if_over(void)
+{
+    if (watcher.process && !is_ending_thread)
+        end_if_over(true);
+}
+
+void fs_idle(unsigned polls)
+{
+    /* By then some 10 ms have passed, beside which a sleep's delay is small. */
+    enum { POLLS_BEFORE_SLEEP = 30000 };
+    if (watcher.process) /* even in an exit handler: the PE that it waits for is gone */
+        end_if_over(true);
+    if (polls < POLLS_BEFORE_SLEEP)
+        sched_yield();
+    else
+        fs_clock_sleep_us(50);
+}
+
+static void *watch(void *unused)
+{
+    const struct timespec period = {0, KERNEL_POLL_MS * 1000000L};
+    for (;;) {
+        const uint32_t rung = watcher.node->bell;
+        /* A global exit is better left to a thread of the program's own, if one is about to notice. */
+        if (watcher.node->verdict & VERDICT_EXIT)
+            fs_clock_sleep_us(BYSTANDER_MS * 1000L);
+        end_if_over(true);
+        if (watcher.stop)
+            return unused;
+        syscall(SYS_futex, &watcher.node->bell, FUTEX_WAIT, rung, watcher.kernels ? &period : NULL, NULL, 0);
+    }
+}
+
+/* A program that runs on to its end during the grace must not report success. */
+static void at_exit(void)
+{
+    if (in_job() && !is_ending_thread)
+        end_if_over(false);
+}
+
+int fs_watcher_start(fs_error *error)
+{
+    static bool registered;
+    sigset_t all, previous;
+    if (!registered)
+        registered = atexit(at_exit) == 0;
+    watcher.node = (fs_notices *)((char *)fs_rt.notices - (size_t)fs_host_view.pe * fs_host_view.stride);
+    watcher.stop = false;
+    watcher.process = getpid();
+    sigfillset(&all); /* the program's signals are not for this thread */
+    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    const int result = pthread_create(&watcher.thread, NULL, watch, NULL);
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    if (result == 0)
+        return 0;
+    watcher.process = 0;
+    return fs_error_set(error, "Cannot start a thread: %s. Raise ulimit -u.", strerror(result));
+}
+
+void fs_watcher_watch_kernels(fs_status *status)
+{
+    watcher.kernels = status;
+    ring();
+}
+
+void fs_watcher_stop(void)
+{
+    if (!in_job())
+        return;
+    watcher.stop = true;
+    ring();
+    pthread_join(watcher.thread, NULL);
+    watcher.process = 0;
+    watcher.kernels = NULL;
+}

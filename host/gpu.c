@@ -1,0 +1,257 @@
+/* Sets the PE's GPU up, grows its heap, and takes it down again. A PE uses the GPU whose context is current
+ * when it first needs one, so init can come before cudaSetDevice. */
+#include "host/runtime.h"
+
+#include <inttypes.h>
+#include <sys/mman.h>
+
+/* The fat binary of device/kernels.cu, or nothing in a build without CUDA. */
+#ifdef FS_KERNEL_IMAGE
+__asm__(".section .rodata\n.balign 64\nfs_kernel_image:\n.incbin \"" FS_KERNEL_IMAGE "\"\n.previous");
+extern __attribute__((visibility("hidden"))) const char fs_kernel_image[];
+static const char *const kernel_image = fs_kernel_image;
+#else
+static const char *const kernel_image = NULL;
+#endif
+
+/* Programs count on NVSHMEM's alignment. */
+enum { GPU_GRAIN = 512, PINNED_BYTES = 1 << 16 };
+
+#define NO_GPU_FIX "For host memory, use shmem_malloc."
+
+void fs_gpu_choose(const char *call)
+{
+    fs_gpu *gpu = &fs_rt.gpu;
+    fs_error error;
+    void *context = NULL;
+    int count = 0;
+    if (!kernel_image)
+        fs_fatal(
+            call,
+            "This needs a GPU, but no GPU support was built into this Farside. Build it again with nvcc on "
+            "the PATH. " NO_GPU_FIX);
+    if (!gpu->cuda.Init && fs_cuda_open(&gpu->cuda, &error))
+        fs_fatal(call, "This needs a GPU, and there is no GPU to use: %s " NO_GPU_FIX, error.text);
+    gpu->cuda.CtxGetCurrent(&context);
+    if (context)
+        return;
+    /* The CUDA runtime adopts the current context, so the program's kernels go to the same GPU. */
+    fs_gpu_check(call, gpu->cuda.DeviceGetCount(&count), "count the GPUs");
+    fs_gpu_check(call, gpu->cuda.DevicePrimaryCtxRetain(&context, count ? fs_host_view.pe % count : 0),
+                 "open a GPU");
+    fs_gpu_check(call, gpu->cuda.CtxSetCurrent(context), "open a GPU");
+}
+
+static int attribute(int which, int device)
+{
+    int value = 0; /* an older driver may not know it */
+    fs_rt.gpu.cuda.DeviceGetAttribute(&value, which, device);
+    return value;
+}
+
+/* Finds who shares this GPU. Returns the memory of the job's smallest. */
+static uint64_t compare_gpus(const char *call, int device)
+{
+    fs_gpu *gpu = &fs_rt.gpu;
+    struct {
+        char uuid[16];
+        size_t memory;
+    } mine, all[FS_NODE_PES];
+    uint64_t smallest = UINT64_MAX;
+    int first_sharer = -1;
+    fs_gpu_check(call, gpu->cuda.DeviceGetUuid(mine.uuid, device), "identify the GPU");
+    fs_gpu_check(call, gpu->cuda.DeviceTotalMem(&mine.memory, device), "identify the GPU");
+    fs_gather(call, FS_TEAM_WORLD, &mine, all, sizeof mine);
+    for (int pe = 0; pe < fs_host_view.n_pes; pe++) {
+        smallest = fs_min(smallest, all[pe].memory);
+        if (memcmp(all[pe].uuid, mine.uuid, sizeof mine.uuid) == 0 && gpu->sharers++ == 0)
+            first_sharer = pe;
+    }
+    gpu->has_mps = attribute(FS_CU_MPS_ENABLED, device);
+    gpu->reads_pageable = attribute(FS_CU_PAGEABLE_MEMORY_ACCESS, device);
+    gpu->multiprocessors = attribute(FS_CU_MULTIPROCESSOR_COUNT, device);
+    if (gpu->sharers > 1 && !gpu->has_mps && first_sharer == fs_host_view.pe)
+        fs_log(FS_LOG_WARN, call,
+               "Warning: %d PEs share GPU %d without MPS, so each exchange between their kernels "
+               "costs a time slice of about 2 ms. Give each its own with cudaSetDevice, or start them "
+               "with farside-run.",
+               gpu->sharers, device);
+    return smallest;
+}
+
+/* Maps a piece on every PE, or on none if one has no room. */
+static bool add_piece(const char *call, fs_gpu_piece piece)
+{
+    fs_p2p_gpu *memory = &fs_rt.gpu.memory;
+    fs_gpu_memory mine = 0;
+    fs_error error;
+    const int outcome = fs_p2p_gpu_create(memory, piece.bytes, &mine, &error);
+    if (outcome < 0)
+        fs_fatal(call, "%s", error.text);
+    if (!fs_agree(call, FS_TEAM_WORLD, outcome == 0)) {
+        if (outcome == 0)
+            fs_p2p_gpu_release(memory, mine);
+        fs_sync(call,
+                FS_TEAM_WORLD); /* PEs that share a GPU need that memory back before they try for less */
+        return false;
+    }
+    if (fs_p2p_gpu_map(memory, mine, piece, &error))
+        fs_fatal(call, "%s", error.text);
+    return true;
+}
+
+/* Our own page, not the driver's, so that the watcher can still read it while the process exits. */
+static void pin_page(const char *call)
+{
+    fs_gpu *gpu = &fs_rt.gpu;
+    void *page = mmap(NULL, PINNED_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0),
+         *on_device = NULL;
+    if (page == MAP_FAILED)
+        fs_fatal(call, "Out of host memory.");
+    fs_gpu_check(call, gpu->cuda.MemHostRegister(page, PINNED_BYTES, FS_CU_HOST_PORTABLE_AND_MAPPED),
+                 "pin host memory");
+    fs_gpu_check(call, gpu->cuda.MemHostGetDevicePointer(&on_device, page, 0), "pin host memory");
+    gpu->pinned = page, gpu->pinned_on_device = on_device;
+    fs_watcher_watch_kernels(&gpu->pinned->status);
+}
+
+/* All of them now: loading one later would wait for any kernel that is running, which may be waiting for it.
+ */
+static void load_kernels(const char *call)
+{
+#define PLAIN_NAME(name) "fs_kernel_" #name,
+#define VARIANT_NAMES(name, type) \
+    "fs_kernel_whole_" #name, "fs_kernel_work_" #name, "fs_kernel_staged_" #name,
+    static const char *const names[FS_KERNELS] = {FS_PLAIN_KERNELS(PLAIN_NAME)
+                                                      FS_KERNEL_VARIANTS(VARIANT_NAMES)};
+    fs_gpu *gpu = &fs_rt.gpu;
+    fs_gpu_check(call, gpu->cuda.ModuleLoadData(&gpu->module, kernel_image),
+                 "load Farside's kernels (build it with this GPU in CMAKE_CUDA_ARCHITECTURES)");
+    fs_gpu_check(call, gpu->cuda.ModuleGetGlobal(&gpu->module_view, NULL, gpu->module, "farside_module_view"),
+                 "load Farside's kernels");
+    for (size_t i = 0; i < FS_KERNELS; i++)
+        fs_gpu_check(call, gpu->cuda.ModuleGetFunction(&gpu->kernels[i], gpu->module, names[i]),
+                     "load Farside's kernels");
+}
+
+static void map_slots(const char *call, int device, uint64_t limit)
+{
+    fs_gpu *gpu = &fs_rt.gpu;
+    fs_error error;
+    const size_t stride = FS_SLOT_ALIGNMENT + fs_round_up(limit, FS_SLOT_ALIGNMENT);
+    if (fs_p2p_gpu_open(&gpu->memory, &gpu->cuda, &fs_rt.peers, device, stride, &error))
+        fs_fatal(call, "%s", error.text);
+    const size_t own =
+        fs_round_up(sizeof(fs_commons) + fs_rt.settings.max_teams * sizeof(fs_team), gpu->memory.granularity);
+    if (!add_piece(call, (fs_gpu_piece){0, own}))
+        fs_fatal(call, "A GPU has no room for Farside's own %zu MiB. Free some of its memory.", own >> 20);
+    char *slot = fs_slot(&gpu->memory.slots, fs_host_view.pe);
+    fs_gpu_clear(call, slot, own);
+
+    fs_view view = fs_host_view;
+    view.heap = slot + FS_SLOT_ALIGNMENT, view.heap_size = 0, view.stride = stride;
+    view.commons = (fs_commons *)slot, view.teams = (fs_team *)(slot + sizeof(fs_commons));
+    view.status = &gpu->pinned_on_device->status;
+    view.off_limits[0] = (fs_range){(uintptr_t)fs_host_view.heap, fs_rt.heap.limit};
+    view.off_limits[1] = fs_rt.globals.data;
+    gpu->view = view;
+}
+
+void fs_gpu_set_up(const char *call)
+{
+    fs_gpu *gpu = &fs_rt.gpu;
+    int device = 0;
+    if (gpu->ready) {
+        fs_modules_retry(call);
+        return;
+    }
+    fs_gpu_choose(call);
+    gpu->cuda.CtxGetCurrent(&gpu->context);
+    fs_gpu_check(call, gpu->cuda.CtxGetDevice(&device), "use the current GPU");
+    fs_gpu_check(call, gpu->cuda.CtxGetId(gpu->context, &gpu->context_id), "use the current GPU");
+    const uint64_t limit = fs_heap_limit(compare_gpus(call, device));
+    gpu->stream = fs_gpu_make_stream(call);
+    pin_page(call);
+    load_kernels(call);
+    map_slots(call, device, limit);
+    fs_heap_open(call, &gpu->heap, limit, GPU_GRAIN);
+    fs_teams_copy_to_gpu(call);
+    gpu->expected = gpu->ready = true;
+    fs_modules_publish(call);
+    fs_log(FS_LOG_INFO, call, "GPU %d, with %d PEs on it%s. Its heap can grow to %" PRIu64 " MiB.", device,
+           gpu->sharers, gpu->has_mps ? " under MPS" : "", limit >> 20);
+    fs_sync(call, FS_TEAM_WORLD); /* every slot is clear before any kernel writes to one */
+}
+
+void fs_gpu_set_up_if_chosen(const char *call)
+{
+    if (fs_rt.gpu.ready ||
+        (kernel_image && fs_rt.gpu.expected && fs_agree(call, FS_TEAM_WORLD, fs_cuda_has_context())))
+        fs_gpu_set_up(call);
+}
+
+bool fs_gpu_grow(const char *call, uint64_t size)
+{
+    fs_gpu *gpu = &fs_rt.gpu;
+    const size_t grain = gpu->memory.granularity, mapped = gpu->view.heap_size;
+    const size_t needed = fs_round_up(size, grain) - mapped;
+    /* A piece costs a mapping of every PE's, so many small blocks should not each make one. */
+    const size_t ample = fs_min(fs_round_up(fs_min(mapped / 4, 16 << 20), grain),
+                                fs_round_up(gpu->heap.limit, grain) - mapped);
+    fs_gpu_piece piece = {FS_SLOT_ALIGNMENT + mapped, ample};
+    void *previous = fs_gpu_enter(call);
+    bool grown = ample > needed && add_piece(call, piece);
+    if (!grown) {
+        piece.bytes = needed;
+        grown = add_piece(call, piece);
+    }
+    fs_gpu_leave(previous);
+    if (!grown) {
+        fs_log(FS_LOG_INFO, call, "A GPU has no room for %zu MiB more.", needed >> 20);
+        return false;
+    }
+    gpu->view.heap_size += piece.bytes;
+    fs_store_release(&gpu->pinned->status.heap_size, gpu->view.heap_size,
+                     8); /* for fs_cold in running kernels */
+    fs_modules_publish(call);
+    fs_log(FS_LOG_INFO, call, "The GPU heap has grown to %" PRIu64 " MiB.", gpu->view.heap_size >> 20);
+    return true;
+}
+
+/* Not after cudaDeviceReset, nor when finalize runs in an exit handler after CUDA's own. */
+bool fs_gpu_is_alive(void)
+{
+    unsigned long long id = 0;
+    const fs_gpu *gpu = &fs_rt.gpu;
+    return gpu->ready && gpu->cuda.CtxGetId(gpu->context, &id) == FS_CU_SUCCESS && id == gpu->context_id;
+}
+
+void fs_gpu_drain(const char *call)
+{
+    if (!fs_gpu_is_alive())
+        return;
+    void *previous = fs_gpu_enter(call);
+    fs_gpu_check(call, fs_rt.gpu.cuda.CtxSynchronize(), "finish the GPU's work, since a kernel has failed");
+    fs_gpu_leave(previous);
+    fs_end_if_over();
+}
+
+void fs_gpu_close(const char *call)
+{
+    fs_gpu *gpu = &fs_rt.gpu;
+    if (!gpu->ready)
+        return;
+    if (fs_gpu_is_alive()) {
+        gpu->view = (fs_view){0};
+        fs_modules_publish(call);
+        void *previous = fs_gpu_enter(call);
+        gpu->cuda.ModuleUnload(gpu->module);
+        gpu->cuda.StreamDestroy(gpu->stream);
+        gpu->cuda.MemHostUnregister(gpu->pinned);
+        fs_gpu_leave(previous);
+    }
+    fs_modules_forget();
+    fs_p2p_gpu_close(&gpu->memory);
+    fs_allocator_close(&gpu->heap.allocator);
+    munmap(gpu->pinned, PINNED_BYTES);
+}

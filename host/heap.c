@@ -1,0 +1,142 @@
+/* Collective allocation from the host heap and the GPU heap. */
+#include "host/runtime.h"
+
+#include <inttypes.h>
+
+/* The host heap's checked size grows in these steps. */
+enum { HOST_STEP = 2 << 20 };
+
+typedef enum action { ALLOCATE_HOST, ALLOCATE_GPU, FREE_HOST, FREE_GPU } action;
+
+typedef struct claim {
+    uint64_t action, amount, alignment; /* the amount is a size, or the offset of the block to free */
+} claim;
+
+uint64_t fs_heap_limit(uint64_t natural)
+{
+    const uint64_t limit = fs_rt.settings.max_heap_size ? fs_rt.settings.max_heap_size : natural;
+    return limit > fs_rt.settings.symmetric_size ? limit : fs_rt.settings.symmetric_size;
+}
+
+void fs_heap_open(const char *call, fs_heap *heap, uint64_t limit, uint64_t grain)
+{
+    heap->limit = limit;
+    if (!fs_allocator_open(&heap->allocator, limit, grain))
+        fs_fatal(call, "Out of host memory.");
+}
+
+static void describe(claim c, char *text, size_t size)
+{
+    const char *heap = c.action == ALLOCATE_GPU || c.action == FREE_GPU ? "GPU" : "host";
+    if (c.action >= FREE_HOST)
+        snprintf(text, size, "freed the block at offset %" PRIu64 " of the %s heap", c.amount, heap);
+    else if (c.alignment > 1)
+        snprintf(text, size, "asked for %" PRIu64 " bytes of %s memory aligned to %" PRIu64, c.amount, heap,
+                 c.alignment);
+    else
+        snprintf(text, size, "asked for %" PRIu64 " bytes of %s memory", c.amount, heap);
+}
+
+/* Heaps that differ would put data in the wrong place without a sign, so this is always checked. */
+static void check_agreement(const char *call, claim mine)
+{
+    claim all[FS_NODE_PES];
+    char first[128], other[128];
+    fs_gather(call, FS_TEAM_WORLD, &mine, all, sizeof mine);
+    for (int pe = 1; pe < fs_host_view.n_pes; pe++) {
+        if (memcmp(&all[pe], &all[0], sizeof mine) == 0)
+            continue;
+        describe(all[0], first, sizeof first);
+        describe(all[pe], other, sizeof other);
+        fs_fatal(call,
+                 "PE 0 %s, but PE %d %s. All PEs must allocate the same size and free the same block, in the "
+                 "same order.",
+                 first, pe, other);
+    }
+}
+
+static bool grow(const char *call, bool on_gpu, uint64_t size)
+{
+    if (on_gpu)
+        return size <= fs_rt.gpu.view.heap_size || fs_gpu_grow(call, size);
+    if (size > fs_host_view.heap_size)
+        fs_host_view.heap_size = fs_round_up(size, HOST_STEP);
+    return true;
+}
+
+/* Every PE comes to the same result. */
+static char *take(const char *call, fs_heap_request r)
+{
+    fs_heap *heap = r.on_gpu ? &fs_rt.gpu.heap : &fs_rt.heap;
+    uint64_t offset = 0;
+    const fs_allocation outcome = r.alignment > FS_SLOT_ALIGNMENT
+                                      ? FS_HEAP_FULL
+                                      : fs_allocator_take(&heap->allocator, r.size, r.alignment, &offset);
+    if (outcome == FS_NO_METADATA)
+        fs_fatal(call, "Out of host memory.");
+    if (outcome == FS_HEAP_FULL) {
+        fs_log(FS_LOG_INFO, call,
+               "No room for %zu bytes within the heap's limit of %" PRIu64 ", which "
+               "FARSIDE_MAX_HEAP_SIZE sets.",
+               r.size, heap->limit);
+        return NULL;
+    }
+    if (!grow(call, r.on_gpu, offset + r.size)) {
+        fs_allocator_give(&heap->allocator, offset);
+        return NULL;
+    }
+    char *block = (r.on_gpu ? fs_rt.gpu.view.heap : fs_host_view.heap) + offset;
+    if (r.zeroed && r.on_gpu)
+        fs_gpu_clear(call, block, r.size);
+    else if (r.zeroed && offset < heap->touched) /* beyond that the pages are new, and stay untouched */
+        memset(block, 0, fs_min(r.size, heap->touched - offset));
+    if (offset + r.size > heap->touched)
+        heap->touched = fs_round_up(offset + r.size, HOST_STEP);
+    return block;
+}
+
+void *fs_host_allocate(const char *call, fs_heap_request r)
+{
+    fs_host_n_pes(fs_now(call));
+    if (r.size == 0)
+        return NULL;
+    if (r.alignment == 0 || r.alignment & (r.alignment - 1))
+        fs_fatal(call, "The alignment is %zu. Pass a power of two.", r.alignment);
+    check_agreement(call, (claim){r.on_gpu ? ALLOCATE_GPU : ALLOCATE_HOST, r.size, r.alignment});
+    if (r.on_gpu)
+        fs_gpu_set_up(call);
+    else
+        fs_gpu_set_up_if_chosen(call);
+    void *block = take(call, r);
+    fs_host_barrier(fs_now(call), FS_TEAM_WORLD, true);
+    return block;
+}
+
+void fs_host_free(const char *call, void *address)
+{
+    if (!address)
+        return;
+    fs_host_n_pes(fs_now(call));
+    const bool on_gpu = fs_on_gpu(address);
+    const fs_view *view = on_gpu ? &fs_rt.gpu.view : &fs_host_view;
+    fs_allocator *allocator = on_gpu ? &fs_rt.gpu.heap.allocator : &fs_rt.heap.allocator;
+    const uint64_t offset = (uintptr_t)address - (uintptr_t)view->heap;
+    uint64_t start;
+    if (offset >= view->heap_size)
+        fs_fatal(
+            call,
+            "The address %p is not in a symmetric heap. Pass what shmem_malloc or nvshmem_malloc returned.",
+            address);
+    if (!fs_allocator_give(allocator, offset)) {
+        if (fs_allocator_holder(allocator, offset, &start))
+            fs_fatal(call, "The address %p is %" PRIu64 " bytes inside a block. Pass the block's start, %p.",
+                     address, offset - start, (void *)(view->heap + start));
+        fs_fatal(
+            call,
+            "The address %p is not allocated: it has already been freed, or never was a block. Free each "
+            "block once.",
+            address);
+    }
+    check_agreement(call, (claim){on_gpu ? FREE_GPU : FREE_HOST, offset, 0});
+    fs_host_barrier(fs_now(call), FS_TEAM_WORLD, true);
+}

@@ -1,0 +1,265 @@
+/* Start-up and shut-down. The PEs exchange one card through the bootstrap, and from then on speak through the
+ * memory that they share. */
+#include "bootstrap/bootstrap.h"
+#include "host/runtime.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/sysinfo.h>
+#include <unistd.h>
+
+fs_runtime fs_rt;
+
+static pthread_mutex_t lifecycle = PTHREAD_MUTEX_INITIALIZER;
+
+enum { HOST_GRAIN = 64 };
+
+typedef struct card {
+    char host[72];
+    char boot[40];
+    uint64_t network; /* abstract sockets reach only within one network namespace */
+    fs_descriptors_address address;
+    uint64_t same[5]; /* see `must_match` */
+    uint64_t memory;
+    uint64_t globals_bytes;
+    uint32_t expects_gpu;
+} card;
+
+static const char *const must_match[] = {"Farside's ABI version", "FARSIDE_MAX_TEAMS",
+                                         "FARSIDE_COLLECTIVE_ALGORITHM", "FARSIDE_MAX_HEAP_SIZE",
+                                         "FARSIDE_SYMMETRIC_SIZE"};
+
+static void read_line(const char *path, char *line, int size)
+{
+    FILE *file = fopen(path, "re");
+    if (!file || !fgets(line, size, file))
+        line[0] = '\0';
+    if (file)
+        fclose(file);
+}
+
+/* Shared pages are charged only when touched, so the heap's limit is what turns exhaustion into NULL. */
+static uint64_t usable_memory(void)
+{
+    struct sysinfo machine = {0};
+    char text[32];
+    sysinfo(&machine);
+    const uint64_t total = ((uint64_t)machine.totalram + machine.totalswap) * machine.mem_unit;
+    read_line("/sys/fs/cgroup/memory.max", text, sizeof text);
+    const uint64_t granted = strtoull(text, NULL, 10);
+    return granted && granted < total ? granted : total;
+}
+
+static void fill_card(card *mine, bool expects_gpu)
+{
+    const fs_settings *s = &fs_rt.settings;
+    const uint64_t same[] = {FS_ABI_VERSION, s->max_teams, s->algorithm, s->max_heap_size, s->symmetric_size};
+    struct stat network;
+    memset(mine, 0, sizeof *mine);
+    gethostname(mine->host, sizeof mine->host - 1);
+    read_line("/proc/sys/kernel/random/boot_id", mine->boot, sizeof mine->boot);
+    if (stat("/proc/self/ns/net", &network) == 0)
+        mine->network = network.st_ino;
+    mine->address = fs_rt.peers.own;
+    memcpy(mine->same, same, sizeof same);
+    mine->memory = usable_memory();
+    mine->globals_bytes = fs_rt.globals.data.size;
+    mine->expects_gpu = expects_gpu || fs_modules_exist();
+}
+
+static int check_cards(const card *cards, int n_pes, fs_error *error)
+{
+    for (int pe = 1; pe < n_pes; pe++) {
+        for (size_t i = 0; i < sizeof must_match / sizeof *must_match; i++)
+            if (cards[pe].same[i] != cards[0].same[i])
+                return fs_error_set(error,
+                                    "%s is %" PRIu64 " on PE 0 and %" PRIu64
+                                    " on PE %d. It must be the same on "
+                                    "all PEs.",
+                                    must_match[i], cards[0].same[i], cards[pe].same[i], pe);
+        if (strcmp(cards[pe].boot, cards[0].boot) != 0 || cards[pe].network != cards[0].network)
+            return fs_error_set(
+                error,
+                "PE 0 is on %s and PE %d on %s, another node or network namespace. This release "
+                "has no network transport: run all PEs on one node.",
+                cards[0].host, pe, cards[pe].host);
+    }
+    return 0;
+}
+
+/* Takes what all PEs must come to the same answer on from all their cards. Returns the host heap's limit. */
+static uint64_t pool_cards(const card *cards, int n_pes)
+{
+    uint64_t memory = UINT64_MAX;
+    for (int pe = 0; pe < n_pes; pe++) {
+        fs_rt.peers.peers[pe] = cards[pe].address;
+        fs_rt.gpu.expected |= cards[pe].expects_gpu;
+        memory = fs_min(memory, cards[pe].memory);
+        if (cards[pe].globals_bytes != fs_rt.globals.data.size && !fs_rt.globals.why_not)
+            fs_rt.globals = (fs_globals){.why_not = "the PEs run different executables"};
+    }
+    return fs_heap_limit(memory / (uint64_t)n_pes);
+}
+
+static int meet(fs_bootstrap *bootstrap, bool expects_gpu, uint64_t *heap_limit, fs_error *error)
+{
+    const size_t n_pes = (size_t)bootstrap->size;
+    card mine;
+    if (n_pes > FS_NODE_PES)
+        return fs_error_set(error, "The job has %zu PEs. Start at most %d on a node.", n_pes, FS_NODE_PES);
+    if (fs_descriptors_open(&fs_rt.peers, bootstrap->rank, bootstrap->size, error))
+        return -1;
+    card *cards = calloc(n_pes, sizeof *cards);
+    fs_rt.peers.peers = calloc(n_pes, sizeof *fs_rt.peers.peers);
+    fill_card(&mine, expects_gpu);
+    int result = cards && fs_rt.peers.peers ? bootstrap->exchange(bootstrap, &mine, cards, sizeof mine, error)
+                                            : fs_error_set(error, "Out of host memory.");
+    if (result == 0)
+        result = check_cards(cards, bootstrap->size, error);
+    if (result == 0)
+        *heap_limit = pool_cards(cards, bootstrap->size);
+    free(cards);
+    return result;
+}
+
+/* A host slot is | commons | teams | notices | globals | heap |. */
+static int map_memory(uint64_t heap_limit, fs_error *error)
+{
+    const size_t notices = sizeof(fs_commons) + fs_rt.settings.max_teams * sizeof(fs_team);
+    const size_t globals = fs_round_up(notices + sizeof(fs_notices), (size_t)sysconf(_SC_PAGESIZE));
+    const size_t heap = fs_round_up(globals + fs_rt.globals.data.size, FS_SLOT_ALIGNMENT);
+    const size_t stride = heap + fs_round_up(heap_limit, FS_SLOT_ALIGNMENT);
+    if (fs_p2p_host_open(&fs_rt.slots, &fs_rt.peers, stride, error))
+        return -1;
+    char *slot = fs_slot(&fs_rt.slots, fs_rt.peers.pe);
+    fs_rt.notices = (fs_notices *)(slot + notices);
+    fs_rt.globals.alias = slot + globals;
+    fs_host_view = (fs_view){.heap = slot + heap,
+                             .stride = stride,
+                             .commons = (fs_commons *)slot,
+                             .teams = (fs_team *)(slot + sizeof(fs_commons)),
+                             .pe = fs_rt.peers.pe,
+                             .n_pes = fs_rt.peers.n_pes,
+                             .max_teams = (int32_t)fs_rt.settings.max_teams,
+                             .algorithm = (fs_algorithm)fs_rt.settings.algorithm};
+    return 0;
+}
+
+static void reset(void)
+{
+    fs_allocator_close(&fs_rt.heap.allocator);
+    fs_p2p_host_close(&fs_rt.slots);
+    fs_descriptors_close(&fs_rt.peers);
+    memset(&fs_rt, 0, sizeof fs_rt);
+    fs_host_view = (fs_view){0};
+}
+
+static int open_bootstrap(fs_start start, fs_bootstrap **bootstrap, fs_error *error)
+{
+    if (start.method == FS_BY_MPI)
+        return fs_bootstrap_open_mpi(bootstrap, start.comm, error);
+    if (start.method == FS_BY_LAUNCHER)
+        return fs_bootstrap_open_launcher(bootstrap, error);
+    fs_log_as(start.rank);
+    return fs_bootstrap_open_uid(bootstrap, start.id, start.rank, start.size, error);
+}
+
+/* From here on the PEs share memory, so a failure can end them all rather than strand the others. */
+static void finish(const char *call, int globals_fd, uint64_t heap_limit)
+{
+    fs_error error;
+    const size_t alias = (size_t)(fs_rt.globals.alias - (char *)fs_host_view.commons);
+    fs_heap_open(call, &fs_rt.heap, heap_limit, HOST_GRAIN);
+    fs_teams_open(call);
+    fs_sync(call, FS_TEAM_WORLD);
+    if (fs_rt.globals.data.size &&
+        fs_p2p_host_overlay(&fs_rt.slots, &fs_rt.peers, globals_fd, alias, fs_rt.globals.data.size, &error))
+        fs_fatal(call, "%s", error.text);
+    fs_sync(call, FS_TEAM_WORLD);
+    fs_gpu_set_up_if_chosen(call);
+    if (fs_host_view.pe == 0 && (fs_rt.settings.print_version || fs_rt.settings.print_settings))
+        printf("Farside %s\n", FS_VERSION);
+    if (fs_host_view.pe == 0 && fs_rt.settings.print_settings)
+        fs_settings_describe(stdout);
+}
+
+static int start_up(const char *call, fs_start start, fs_error *error)
+{
+    fs_bootstrap *bootstrap;
+    uint64_t heap_limit = 0;
+    fs_rt.peers.listener = -1;
+    if (fs_settings_read(&fs_rt.settings, error) || open_bootstrap(start, &bootstrap, error))
+        return -1;
+    fs_log_as(bootstrap->rank);
+    const int globals_fd = fs_globals_find(&fs_rt.globals);
+    const bool failed = meet(bootstrap, start.expects_gpu, &heap_limit, error) ||
+                        map_memory(heap_limit, error) || fs_watcher_start(error);
+    if (!failed)
+        fs_log(FS_LOG_INFO, call, "%d PEs, started by %s. The host heap can grow to %" PRIu64 " MiB.",
+               bootstrap->size, bootstrap->name, heap_limit >> 20);
+    bootstrap->close(bootstrap);
+    if (failed)
+        return -1;
+    finish(call, globals_fd, heap_limit);
+    return 0;
+}
+
+int fs_host_init(const char *call, fs_start start)
+{
+    fs_error error;
+    int result = 0;
+    pthread_mutex_lock(&lifecycle);
+    if (fs_rt.references == 0) {
+        result = start_up(call, start, &error);
+        if (result)
+            reset();
+    } else if (start.method == FS_BY_UNIQUE_ID &&
+               (start.size != fs_host_view.n_pes || start.rank != fs_host_view.pe)) {
+        result = fs_error_set(&error,
+                              "This is already PE %d of %d, and cannot also be PE %d of %d. Finalize first.",
+                              fs_host_view.pe, fs_host_view.n_pes, start.rank, start.size);
+    }
+    if (result)
+        fs_log(FS_LOG_WARN, call, "%s", error.text);
+    else
+        fs_rt.references++;
+    pthread_mutex_unlock(&lifecycle);
+    return result != 0;
+}
+
+void fs_host_init_or_exit(const char *call, fs_start start)
+{
+    if (fs_host_init(call, start)) {
+        fflush(NULL);
+        _exit(EXIT_FAILURE);
+    }
+}
+
+int fs_host_make_id(const char *call, unsigned char *id)
+{
+    fs_settings settings;
+    fs_error error;
+    if (fs_settings_read(&settings, &error) == 0 &&
+        fs_bootstrap_make_uid(id, settings.uid_interface, &error) == 0)
+        return 0;
+    fs_log(FS_LOG_WARN, call, "%s", error.text);
+    return 1;
+}
+
+void fs_host_finalize(const char *call)
+{
+    pthread_mutex_lock(&lifecycle);
+    if (fs_rt.references > 1) {
+        fs_host_barrier(fs_now(call), FS_TEAM_WORLD, true);
+        fs_rt.references--;
+    } else if (fs_rt.references == 1) {
+        fs_gpu_drain(call);
+        fs_sync(call, FS_TEAM_WORLD);
+        fs_watcher_stop();
+        fs_teams_close(call);
+        fs_gpu_close(call);
+        reset();
+    }
+    pthread_mutex_unlock(&lifecycle);
+}

@@ -1,0 +1,204 @@
+/* The runtime's state, and what its modules offer each other. */
+#ifndef FS_HOST_RUNTIME_H
+#define FS_HOST_RUNTIME_H
+
+#include "device/kernels.h"
+#include "host/allocator.h"
+#include "host/calls.h"
+#include "host/platform.h"
+#include "host/settings.h"
+#include "transports/p2p.h"
+
+#include <pthread.h>
+
+#pragma GCC visibility push(hidden)
+
+enum { FS_BUILT_IN_TEAMS = 4, FS_TEAM_WORDS = FS_MOST_TEAMS / 64 };
+
+/* What the host's slot holds between the teams and the globals. */
+typedef struct fs_notices {
+    /* Used in PE 0's slot only, for the whole node. */
+    _Atomic uint32_t bell;    /* the futex that watchers sleep on */
+    _Atomic uint32_t speaker; /* 1 + the PE that ends the job */
+    _Atomic uint32_t verdict; /* 0 until that PE has said why */
+    /* This PE's bid to join a team of arbitrary PEs. */
+    _Alignas(128) _Atomic uint64_t team_id;
+    _Atomic uint32_t readers;
+    int team_size, team_index;
+    uint64_t free_teams[FS_TEAM_WORDS];
+} fs_notices;
+
+typedef struct fs_heap {
+    fs_allocator allocator;
+    uint64_t limit;
+    uint64_t touched; /* no block has ever reached beyond this */
+} fs_heap;
+
+typedef struct fs_teams {
+    uint64_t free[FS_TEAM_WORDS];
+    int contexts[FS_MOST_TEAMS];
+    void *stream[FS_MOST_TEAMS]; /* for host collectives on GPU memory */
+} fs_teams;
+
+/* The host memory that kernels can reach. */
+typedef struct fs_pinned {
+    fs_status status;
+    uint64_t fetched; /* the result of an atomic that the host asked for */
+} fs_pinned;
+
+typedef struct fs_gpu {
+    _Atomic bool ready;
+    bool expected; /* some PE has kernels or uses NVSHMEM's names */
+    fs_cuda cuda;
+    void *context;
+    unsigned long long context_id;
+    int sharers; /* the PEs on this GPU */
+    bool has_mps, reads_pageable;
+    int multiprocessors;
+    fs_p2p_gpu memory;
+    fs_view view;
+    fs_heap heap;
+    void *stream;               /* for host transfers */
+    _Atomic uint64_t in_flight; /* non-blocking ones since the last quiet */
+    void *module, *module_view;
+    void *kernels[FS_KERNELS];
+    fs_pinned *pinned, *pinned_on_device;
+} fs_gpu;
+
+typedef struct fs_globals {
+    fs_range data; /* the program's writable globals; empty if they are not symmetric */
+    char *alias;   /* the same memory, in this PE's slot */
+    const char *why_not;
+} fs_globals;
+
+typedef struct fs_runtime {
+    int references;
+    fs_settings settings;
+    fs_descriptors peers;
+    fs_slots slots;
+    fs_notices *notices;
+    fs_globals globals;
+    fs_heap heap;
+    fs_teams teams;
+    fs_gpu gpu;
+} fs_runtime;
+
+extern fs_runtime fs_rt;
+
+static inline fs_caller fs_caller_of(const char *call)
+{
+    return (fs_caller){call, FS_THREAD};
+}
+
+static inline fs_call fs_now(const char *call)
+{
+    return (fs_call){call, FS_NO_STREAM};
+}
+
+static inline bool fs_range_holds(fs_range range, const void *address, size_t bytes)
+{
+    const uint64_t offset = (uintptr_t)address - range.base;
+    return offset < range.size && bytes <= range.size - offset;
+}
+
+static inline fs_range fs_heap_range(const fs_view *view)
+{
+    return (fs_range){(uintptr_t)view->heap, view->heap_size};
+}
+
+/* log.c */
+__attribute__((format(printf, 3, 4))) void fs_log(fs_log_level level, const char *call, const char *format,
+                                                  ...);
+void fs_log_as(int pe);
+
+/* failure.c */
+__attribute__((format(printf, 2, 3))) _Noreturn void fs_fatal(const char *call, const char *format, ...);
+void fs_end_if_over(void);
+int fs_watcher_start(fs_error *error);
+void fs_watcher_watch_kernels(fs_status *status);
+void fs_watcher_stop(void);
+
+/* fault.c */
+void fs_fault_explain(const fs_fault *fault, bool on_gpu, fs_error *error);
+_Noreturn void fs_fault_raise(const char *call, const fs_fault *fault, bool on_gpu);
+
+/* globals.c */
+int fs_globals_find(fs_globals *globals); /* returns their file, or -1 */
+bool fs_globals_constant(const void *address, size_t bytes);
+
+/* heap.c */
+void fs_heap_open(const char *call, fs_heap *heap, uint64_t limit, uint64_t grain);
+uint64_t fs_heap_limit(uint64_t natural);
+
+/* collectives.c: for the runtime's own use, on any host memory */
+void fs_gather(const char *call, int team, const void *mine, void *all, size_t bytes);
+void fs_and(const char *call, int team, uint64_t *words, size_t count);
+bool fs_agree(const char *call, int team, bool mine);
+void fs_sync(const char *call, int team);
+const char *fs_collective_name(fs_collective_kind kind);
+const char *fs_algorithm_name(fs_algorithm algorithm);
+void fs_trace_collective(const char *call, fs_collective r, fs_algorithm algorithm);
+
+/* teams.c */
+void fs_teams_open(const char *call);
+void fs_teams_copy_to_gpu(const char *call);
+void fs_teams_close(const char *call);
+void fs_teams_free_slots(uint64_t *mask);
+bool fs_teams_claim(int team);
+void fs_teams_unclaim(int team);
+void fs_teams_activate(const char *call, int team, const int *members, int size, int rank, int contexts);
+
+/* gpu.c. The set-up calls are collective. */
+void fs_gpu_set_up(const char *call);
+void fs_gpu_set_up_if_chosen(const char *call);
+bool fs_gpu_grow(const char *call, uint64_t size);
+bool fs_gpu_is_alive(void);
+void fs_gpu_drain(const char *call);
+void fs_gpu_close(const char *call);
+void fs_gpu_choose(const char *call); /* local: makes a context current if none is */
+
+/* driver.c. Driver calls go between enter and leave, which make the PE's context current for a while. */
+void *fs_gpu_enter(const char *call);
+void fs_gpu_leave(void *previous);
+void fs_gpu_check(const char *call, int result, const char *action);
+void fs_gpu_wait(const char *call, void *stream);
+void fs_gpu_copy_async(const char *call, void *dest, const void *source, size_t bytes, void *stream);
+void fs_gpu_copy(const char *call, void *dest, const void *source, size_t bytes);
+void fs_gpu_clear(const char *call, void *dest, size_t bytes);
+void *fs_gpu_make_stream(const char *call);
+/* Every kernel's first argument is the call's name, which this fills in. */
+void fs_gpu_launch(const char *call, fs_kernel kernel, unsigned blocks, unsigned threads, void *stream,
+                   void **arguments);
+bool fs_gpu_owns(const void *address);    /* any GPU memory */
+bool fs_gpu_reaches(const void *address); /* anything that a kernel can use */
+void fs_gpu_check_reach(const char *call, const void *address);
+
+/* An address in, or just past, the GPU heap. */
+static inline bool fs_on_gpu(const void *address)
+{
+    return (uintptr_t)address - (uintptr_t)fs_rt.gpu.view.commons < fs_rt.gpu.view.stride;
+}
+
+/* modules.c */
+bool fs_modules_exist(void);
+void fs_modules_publish(const char *call); /* the GPU's view as it is now, to every module */
+void fs_modules_retry(const char *call);
+void fs_modules_forget(void);
+
+/* stream_rma.c and stream_collectives.c: calls on a stream, and host calls that touch GPU memory */
+unsigned fs_stream_blocks(size_t items, size_t per_block);
+char *fs_stream_translate(fs_call by, const void *address, size_t bytes, int pe);
+void fs_stream_copy(fs_call by, void *dest, const void *source, size_t bytes, bool blocking);
+void fs_stream_p(fs_call by, void *dest, uint64_t value, unsigned bytes, int pe);
+void fs_stream_strided(fs_call by, fs_strided_request r, bool put, int pe);
+void fs_stream_put_signal(fs_call by, void *dest, const void *source, size_t bytes, uint64_t *signal,
+                          uint64_t value, int op, int pe);
+uint64_t fs_stream_atomic(fs_call by, const void *dest, fs_atomic_request r, int pe);
+void fs_stream_wait(fs_call by, fs_wait_request r);
+void fs_stream_quiet(fs_call by);
+void fs_stream_barrier(fs_call by, int team, bool complete);
+void fs_stream_run(fs_call by, fs_collective r);
+void fs_stream_run_anywhere(fs_call by, fs_collective r);
+
+#pragma GCC visibility pop
+#endif

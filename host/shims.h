@@ -1,0 +1,20 @@
+/* Makes the rows of farside/calls.h define the library's functions, rather than declare them. Include it
+ * after the public headers. */
+#ifndef FS_HOST_SHIMS_H
+#define FS_HOST_SHIMS_H
+
+#include "farside/forms.h"
+#include "host/calls.h"
+
+#undef FS_DEFINE_HOST
+#define FS_DEFINE_HOST(stream, result, name, parameters, ...) \
+    result name parameters                                    \
+    {                                                         \
+        const fs_call by = {#name, stream};                   \
+        __VA_ARGS__;                                          \
+    }
+#define FS_DO(operation) fs_host_##operation
+
+#define FS_THIS_CALL ((fs_call){__func__, FS_NO_STREAM})
+
+#endif

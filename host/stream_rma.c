@@ -1,0 +1,150 @@
+/* Point-to-point calls that the GPU carries out: those on a stream, and host calls that touch GPU memory,
+ * which go to a stream of the runtime's own. Plain copies use the copy engines; the rest are small kernels.
+ * Arguments are checked here, so that an error comes at the call. */
+#include "device/rma.h"
+#include "host/runtime.h"
+
+/* Up to here one block's copy beats starting a copy engine and then a kernel for the signal. */
+enum { FUSED_SIGNAL_BYTES = 128 << 10 };
+
+static void *stream_of(fs_call by)
+{
+    return by.stream == FS_NO_STREAM ? fs_rt.gpu.stream : by.stream;
+}
+
+/* After a host call has queued its work. */
+static void settle(fs_call by, bool blocking)
+{
+    if (by.stream != FS_NO_STREAM)
+        return;
+    if (blocking)
+        fs_gpu_wait(by.name, fs_rt.gpu.stream);
+    else
+        fs_rt.gpu.in_flight++;
+}
+
+unsigned fs_stream_blocks(size_t items, size_t per_block)
+{
+    enum { MOST_BLOCKS = 1 << 15 }; /* a group's size times the depth of a copy must fit 32 bits */
+    return (unsigned)fs_min(items / per_block + (items % per_block || items == 0), MOST_BLOCKS);
+}
+
+char *fs_stream_translate(fs_call by, const void *address, size_t bytes, int pe)
+{
+    const fs_view *view = &fs_rt.gpu.view;
+    if (by.stream == FS_NO_STREAM && !fs_on_gpu(address))
+        return fs_translate(by.name, address, bytes, pe);
+    if (!fs_range_holds(fs_heap_range(view), address, bytes) || (unsigned)pe >= (unsigned)view->n_pes)
+        fs_fault_raise(by.name,
+                       &(fs_fault){.kind = FS_FAULT_ACCESS, .pe = pe, .value = {(uintptr_t)address, bytes}},
+                       true);
+    return (char *)address + (int64_t)(pe - view->pe) * (int64_t)view->stride;
+}
+
+void fs_stream_copy(fs_call by, void *dest, const void *source, size_t bytes, bool blocking)
+{
+    if (!dest || !source)
+        fs_fail(by.name, FS_FAULT_LOCAL, 0, 0);
+    fs_gpu_copy_async(by.name, dest, source, bytes, stream_of(by));
+    settle(by, blocking);
+}
+
+/* From the host this is a copy, which gets through even when a kernel holds every multiprocessor. */
+void fs_stream_p(fs_call by, void *dest, uint64_t value, unsigned bytes, int pe)
+{
+    char *target = fs_stream_translate(by, dest, bytes, pe);
+    if (by.stream == FS_NO_STREAM) {
+        fs_stream_copy(by, target, &value, bytes, true);
+        return;
+    }
+    fs_check_aligned(by.name, dest, bytes);
+    fs_gpu_launch(by.name, FS_KERNEL_p, 1, 1, by.stream, (void *[]){NULL, &dest, &value, &bytes, &pe});
+}
+
+void fs_stream_strided(fs_call by, fs_strided_request r, bool put, int pe)
+{
+    const void *symmetric = put ? r.dest : r.source, *local = put ? r.source : r.dest;
+    const fs_span span =
+        fs_strided_span(by.name, put ? r.dest_stride : r.source_stride, r.count, r.element_bytes);
+    char *remote = fs_stream_translate(by, (const char *)symmetric - span.first, span.count, pe) + span.first;
+    if (fs_on_gpu(symmetric) && fs_gpu_reaches(local)) {
+        fs_gpu_launch(by.name, FS_KERNEL_strided, fs_stream_blocks(r.count, (size_t)4 * FS_GRID_THREADS),
+                      FS_GRID_THREADS, stream_of(by), (void *[]){NULL, &r, &put, &pe});
+    } else { /* one side is host memory that kernels cannot reach */
+        char *dest = put ? remote : r.dest;
+        const char *source = put ? r.source : remote;
+        for (ptrdiff_t i = 0, bytes = r.element_bytes; (size_t)i < r.count; i++)
+            fs_stream_copy(by, dest + i * r.dest_stride * bytes, source + i * r.source_stride * bytes,
+                           (size_t)bytes, false);
+    }
+    settle(by, true);
+}
+
+void fs_stream_put_signal(fs_call by, void *dest, const void *source, size_t bytes, uint64_t *signal,
+                          uint64_t value, int op, int pe)
+{
+    fs_stream_translate(by, signal, 8, pe);
+    fs_check_signal(by.name, signal, op);
+    if (by.stream == FS_NO_STREAM) {
+        fs_host_put(by, dest, source, bytes, pe, false);
+        fs_order(); /* the data may have gone by the CPU; the signal follows it in the runtime's stream */
+        fs_stream_atomic(
+            by, signal,
+            (fs_atomic_request){op == FS_SIGNAL_SET ? FS_ATOMIC_SWAP : FS_ATOMIC_ADD, 8, .operand = value},
+            pe);
+        return;
+    }
+    if (bytes > 0) {
+        char *target = fs_stream_translate(by, dest, bytes, pe);
+        if (bytes > FUSED_SIGNAL_BYTES || !fs_gpu_owns(source)) {
+            fs_stream_copy(by, target, source, bytes, false);
+            bytes = 0;
+        }
+    }
+    fs_gpu_launch(by.name, FS_KERNEL_put_signal, 1, bytes > 512 ? FS_BLOCK_THREADS : 32, by.stream,
+                  (void *[]){NULL, &dest, &source, &bytes, &signal, &value, &op, &pe});
+}
+
+/* The CPU's atomics are not atomic with the GPU's, so a kernel does each one that reads and writes. */
+uint64_t fs_stream_atomic(fs_call by, const void *dest, fs_atomic_request r, int pe)
+{
+    static pthread_mutex_t result_lock = PTHREAD_MUTEX_INITIALIZER;
+    uint64_t *result = &fs_rt.gpu.pinned_on_device->fetched;
+    fs_stream_translate(by, dest, r.bytes, pe);
+    fs_check_aligned(by.name, dest, r.bytes);
+    if (r.op == FS_ATOMIC_FETCH)
+        return fs_host_g(by, dest, r.bytes, pe);
+    if (r.op == FS_ATOMIC_SWAP && !r.fetch) {
+        fs_stream_p(by, (void *)dest, r.operand, r.bytes, pe);
+        return 0;
+    }
+    pthread_mutex_lock(&result_lock);
+    fs_gpu_launch(by.name, FS_KERNEL_atomic, 1, 1, fs_rt.gpu.stream,
+                  (void *[]){NULL, &dest, &r, &pe, &result});
+    settle(by, true);
+    const uint64_t old = fs_rt.gpu.pinned->fetched;
+    pthread_mutex_unlock(&result_lock);
+    return old;
+}
+
+void fs_stream_wait(fs_call by, fs_wait_request r)
+{
+    if (r.excluded)
+        fs_gpu_check_reach(by.name, r.excluded);
+    if (r.values)
+        fs_gpu_check_reach(by.name, r.values);
+    fs_gpu_launch(by.name, FS_KERNEL_wait, 1, 1, by.stream, (void *[]){NULL, &r});
+}
+
+void fs_stream_quiet(fs_call by)
+{
+    if (by.stream == FS_NO_STREAM) {
+        /* Cleared only afterwards, so that a second thread's quiet cannot return early; and only if no other
+         * copy has been queued meanwhile. */
+        uint64_t queued = fs_rt.gpu.in_flight;
+        fs_gpu_wait(by.name, fs_rt.gpu.stream);
+        atomic_compare_exchange_strong(&fs_rt.gpu.in_flight, &queued, 0);
+    } else if (fs_rt.gpu.ready) {
+        fs_gpu_launch(by.name, FS_KERNEL_quiet, 1, 1, by.stream, (void *[]){NULL});
+    }
+}

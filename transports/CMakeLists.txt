@@ -1,0 +1,2 @@
+add_library(fs_transports STATIC descriptors.c p2p_gpu.c p2p_host.c)
+target_link_libraries(fs_transports PUBLIC fs_util)

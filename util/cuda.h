@@ -1,0 +1,98 @@
+/* The part of the CUDA driver's API that Farside uses, bound at run time. It is declared here so that the
+ * host code is the same with and without the toolkit; a unit test holds these declarations against cuda.h. */
+#ifndef FS_UTIL_CUDA_H
+#define FS_UTIL_CUDA_H
+
+#include "util/error.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    FS_CU_SUCCESS = 0,
+    FS_CU_ERROR_OUT_OF_MEMORY = 2,
+    FS_CU_MULTIPROCESSOR_COUNT = 16,
+    FS_CU_MPS_ENABLED = 133,
+    FS_CU_STREAM_NON_BLOCKING = 1,
+    FS_CU_HOST_PORTABLE_AND_MAPPED = 3,
+    FS_CU_POINTER_MEMORY_TYPE = 2,
+    FS_CU_MEMORY_DEVICE = 2,
+    FS_CU_PAGEABLE_MEMORY_ACCESS = 88,
+    FS_CU_ALLOCATION_PINNED = 1,
+    FS_CU_HANDLE_DESCRIPTOR = 1,
+    FS_CU_LOCATION_DEVICE = 1,
+    FS_CU_ACCESS_READ_WRITE = 3,
+    FS_CU_GRANULARITY_RECOMMENDED = 1
+};
+
+typedef struct fs_cu_allocation {
+    int type, handle_types, location_type, device;
+    void *windows;
+    unsigned char flags[8];
+} fs_cu_allocation;
+
+typedef struct fs_cu_access {
+    int location_type, device, flags;
+} fs_cu_access;
+
+/* X(name, version suffix, parameters). Device addresses are plain pointers, as unified addressing allows. */
+/* clang-format off */
+#define FS_CUDA_FUNCTIONS(X)                                                                                  \
+    X(Init, , (unsigned))                                                                                     \
+    X(GetErrorString, , (int, const char **))                                                                 \
+    X(DeviceGetCount, , (int *))                                                                              \
+    X(DeviceGetAttribute, , (int *, int, int))                                                                \
+    X(DeviceGetUuid, _v2, (void *, int))                                                                      \
+    X(DeviceTotalMem, _v2, (size_t *, int))                                                                   \
+    X(DevicePrimaryCtxRetain, , (void **, int))                                                               \
+    X(CtxGetCurrent, , (void **))                                                                             \
+    X(CtxSetCurrent, , (void *))                                                                              \
+    X(CtxGetDevice, , (int *))                                                                                \
+    X(CtxGetId, , (void *, unsigned long long *))                                                             \
+    X(CtxSynchronize, , (void))                                                                               \
+    X(StreamCreate, , (void **, unsigned))                                                                    \
+    X(StreamDestroy, _v2, (void *))                                                                           \
+    X(StreamSynchronize, , (void *))                                                                          \
+    X(MemcpyAsync, , (void *, const void *, size_t, void *))                                                  \
+    X(MemsetD8Async, , (void *, unsigned char, size_t, void *))                                               \
+    X(MemHostRegister, _v2, (void *, size_t, unsigned))                                                       \
+    X(MemHostUnregister, , (void *))                                                                          \
+    X(MemHostGetDevicePointer, _v2, (void **, void *, unsigned))                                              \
+    X(PointerGetAttributes, , (unsigned, int *, void **, const void *))                                       \
+    X(MemGetAllocationGranularity, , (size_t *, const fs_cu_allocation *, int))                               \
+    X(MemAddressReserve, , (void **, size_t, size_t, void *, unsigned long long))                             \
+    X(MemAddressFree, , (void *, size_t))                                                                     \
+    X(MemCreate, , (unsigned long long *, size_t, const fs_cu_allocation *, unsigned long long))              \
+    X(MemRelease, , (unsigned long long))                                                                     \
+    X(MemExportToShareableHandle, , (void *, unsigned long long, int, unsigned long long))                    \
+    X(MemImportFromShareableHandle, , (unsigned long long *, void *, int))                                    \
+    X(MemMap, , (void *, size_t, size_t, unsigned long long, unsigned long long))                             \
+    X(MemUnmap, , (void *, size_t))                                                                           \
+    X(MemSetAccess, , (void *, size_t, const fs_cu_access *, size_t))                                         \
+    X(ModuleLoadData, , (void **, const void *))                                                              \
+    X(ModuleUnload, , (void *))                                                                               \
+    X(ModuleGetFunction, , (void **, void *, const char *))                                                   \
+    X(ModuleGetGlobal, _v2, (void **, size_t *, void *, const char *))                                        \
+    X(OccupancyMaxActiveBlocksPerMultiprocessor, , (int *, void *, int, size_t))                              \
+    X(LaunchKernel, , (void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void *,  \
+                       void **, void **))                                                                     \
+    X(LaunchCooperativeKernel, , (void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,         \
+                                  unsigned, void *, void **))
+/* clang-format on */
+
+typedef struct fs_cuda {
+#define FS_CUDA_MEMBER(name, suffix, parameters) int(*name) parameters;
+    FS_CUDA_FUNCTIONS(FS_CUDA_MEMBER)
+} fs_cuda;
+
+/* Loads and initialises the driver. It stays loaded. */
+int fs_cuda_open(fs_cuda *cuda, fs_error *error);
+
+/* Whether the program has made a CUDA context current on this thread. Loads nothing. */
+bool fs_cuda_has_context(void);
+
+/* Turns the result of a driver call into 0 or an error that says "Cannot <action>: <why>." */
+int fs_cuda_check(const fs_cuda *cuda, int result, const char *action, fs_error *error);
+
+#endif
