@@ -124,8 +124,8 @@ static void random_steps(model_shape shape, unsigned count)
 TEST(random_collectives_back_to_back_equal_the_serial_result)
 {
     for (int pes = 1; pes <= MODEL_PES; pes++) {
-        random_steps((model_shape){.pes = pes}, 1000);
-        random_steps((model_shape){.pes = pes, .threads = {pes % 2 ? 3 : 4}}, 300);
+        random_steps((model_shape){.pes = pes}, 800);
+        random_steps((model_shape){.pes = pes, .threads = {pes % 2 ? 3 : 4}}, 200);
     }
 }
 

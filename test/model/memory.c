@@ -141,8 +141,8 @@ fs_vector fs_load_vector(const void *at)
 {
     fs_vector v;
     if (classify(at, 16))
-        for (unsigned i = 0; i < 4; i++)
-            v.word[i] = __atomic_load_n((const uint32_t *)at + i, __ATOMIC_RELAXED);
+        for (size_t i = 0; i < 2; i++)
+            fs_from_bits(v.word + 2 * i, __atomic_load_n((const uint64_t *)at + i, __ATOMIC_RELAXED), 8);
     else
         memcpy(&v, at, 16);
     return v;
@@ -151,14 +151,13 @@ fs_vector fs_load_vector(const void *at)
 void fs_store_vector(void *at, fs_vector v)
 {
     const bool flag = classify(at, 16);
-    model_store pieces[4];
     if (!flag && model_me->job->shape.prompt) {
         memcpy(at, &v, 16);
         return;
     }
-    for (size_t i = 0; i < 4; i++)
-        pieces[i] = (model_store){(char *)at + 4 * i, v.word[i], 4, flag};
-    issue(pieces, 4);
+    const model_store pieces[2] = {{at, fs_to_bits(v.word, 8), 8, flag},
+                                   {(char *)at + 8, fs_to_bits(v.word + 2, 8), 8, flag}};
+    issue(pieces, 2);
 }
 
 void fs_load_pair(const void *at, uint64_t *low, uint64_t *high)
