@@ -1,0 +1,181 @@
+/* Runs the check that the command line names, and holds what all checks share. */
+#include "check.h"
+
+#include <sched.h>
+#include <stdarg.h>
+#include <unistd.h>
+
+int me = -1, pes, next, previous;
+void *small_block;
+
+static check *checks;
+static _Thread_local char activity[256];
+
+void add_check(check *entry)
+{
+    entry->next = checks;
+    checks = entry;
+}
+
+void fail(const char *file, int line, const char *what)
+{
+    fprintf(stderr, "FAILED on PE %d of %d: %s:%d: %s [%s]\n", me, pes, file, line, what, activity);
+    _exit(1);
+}
+
+void doing(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(activity, sizeof activity, format, arguments);
+    va_end(arguments);
+}
+
+static void tell_judge(const char *key, const char *value)
+{
+    printf("%s: %s\n", key, value);
+    fflush(stdout);
+}
+
+void skip(const char *reason)
+{
+    tell_judge("skip", reason);
+    _exit(0);
+}
+
+void expect_text(const char *format, ...)
+{
+    char text[256];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    tell_judge("text", text);
+}
+
+void expect_one_message(void)
+{
+    tell_judge("messages", "1");
+}
+
+void expect_status(int status)
+{
+    char text[16];
+    snprintf(text, sizeof text, "%d", status);
+    tell_judge("status", text);
+}
+
+void expect_failure(void)
+{
+    tell_judge("status", "failure");
+}
+
+void locate(void)
+{
+    me = shmem_my_pe();
+    pes = shmem_n_pes();
+    next = (me + 1) % pes;
+    previous = (me + pes - 1) % pes;
+}
+
+void prove_job_works(int expected_pes)
+{
+    static int global, sum;
+    locate();
+    CHECK(pes == expected_pes && me >= 0 && me < pes);
+    global = -1;
+    int *block = shmem_malloc(sizeof(int));
+    CHECK(block);
+    shmem_int_p(block, me + 1, next);
+    shmem_int_p(&global, me + 100, next);
+    shmem_barrier_all();
+    CHECK(*block == previous + 1 && global == previous + 100);
+    CHECK(shmem_int_sum_reduce(SHMEM_TEAM_WORLD, &sum, block, 1) == 0 && sum == pes * (pes + 1) / 2);
+    shmem_free(block);
+}
+
+void *place(int kind)
+{
+    static _Alignas(64) char bss[PLACE_BYTES], data[PLACE_BYTES] = {1};
+    shmem_barrier_all();
+    void *buffer = kind == IN_HEAP ? shmem_align(64, PLACE_BYTES) : kind == IN_BSS ? bss : data;
+    CHECK(buffer);
+    memset(buffer, 0, PLACE_BYTES);
+    shmem_barrier_all();
+    return buffer;
+}
+
+uint64_t mix(uint64_t a, uint64_t b)
+{
+    uint64_t x = (a + 1) * 0x9e3779b97f4a7c15U + b;
+    x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9U;
+    x = (x ^ x >> 27) * 0x94d049bb133111ebU;
+    return x ^ x >> 31;
+}
+
+size_t draw(uint64_t *state, size_t limit)
+{
+    *state = mix(*state, 0);
+    return *state % limit;
+}
+
+void fill(void *buffer, size_t bytes, uint64_t seed)
+{
+    for (size_t at = 0; at < bytes; at += 8) {
+        const uint64_t word = mix(seed, at);
+        memcpy((char *)buffer + at, &word, bytes - at < 8 ? bytes - at : 8);
+    }
+}
+
+void dawdle(uint64_t *state)
+{
+    const size_t choice = draw(state, 64);
+    if (choice == 0)
+        usleep(300);
+    else if (choice < 8)
+        sched_yield();
+}
+
+void run_bare(void (*body)(void))
+{
+    body();
+}
+
+void run_job(void (*body)(void))
+{
+    int provided = -1;
+    CHECK(shmem_init_thread(SHMEM_THREAD_MULTIPLE, &provided) == 0 && provided == SHMEM_THREAD_MULTIPLE);
+    locate();
+    body();
+    shmem_finalize();
+}
+
+void run_mistake(void (*body)(void))
+{
+    shmem_init();
+    locate();
+    small_block = shmem_align(SMALL_BLOCK_BYTES, SMALL_BLOCK_BYTES);
+    if (me == 1) {
+        expect_failure();
+        expect_one_message();
+        expect_text("farside: PE 1 (");
+        body();
+        FAIL("the mistake went unnoticed");
+    }
+    shmem_barrier_all();
+    FAIL("passed a barrier that PE 1 never reached");
+}
+
+int main(int argc, char **argv)
+{
+    for (const check *entry = checks; entry && argc == 2; entry = entry->next) {
+        if (strcmp(entry->promise, argv[1]) == 0) {
+            entry->frame(entry->body);
+            return 0;
+        }
+    }
+    fprintf(stderr, "usage: %s CHECK, which is one of\n", argv[0]);
+    for (const check *entry = checks; entry; entry = entry->next)
+        fprintf(stderr, "  %s\n", entry->promise);
+    return 2;
+}

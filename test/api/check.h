@@ -1,0 +1,72 @@
+/* Declares the checks of the public API, and gives them assertions, seeded data and symmetric buffers. */
+#ifndef API_CHECK_H
+#define API_CHECK_H
+
+#include <nvshmem.h>
+#include <shmemx.h>
+#include <stdbool.h>
+
+typedef struct check {
+    const char *promise;
+    void (*body)(void);
+    void (*frame)(void (*body)(void));
+    struct check *next;
+} check;
+
+void add_check(check *entry);
+void run_bare(void (*body)(void));
+void run_job(void (*body)(void));
+void run_mistake(void (*body)(void));
+
+#define DECLARE_CHECK(promise, frame)                            \
+    static void promise(void);                                   \
+    __attribute__((constructor)) static void add_##promise(void) \
+    {                                                            \
+        static check entry = {#promise, promise, frame, NULL};   \
+        add_check(&entry);                                       \
+    }                                                            \
+    static void promise(void)
+
+/* CMakeLists.txt makes a test of each of these lines, for each number of PEs that follows the name. 0 means
+ * no launcher. A JOB runs between init and finalize, and a BARE check calls them itself. A MISTAKE is made by
+ * PE 1 of 3 while the others wait in a barrier, and must end the job. */
+#define JOB(promise, ...) DECLARE_CHECK(promise, run_job)
+#define BARE(promise, ...) DECLARE_CHECK(promise, run_bare)
+#define MISTAKE(promise) DECLARE_CHECK(promise, run_mistake)
+
+#define PRINTF_LIKE __attribute__((format(printf, 1, 2)))
+
+_Noreturn void fail(const char *file, int line, const char *what);
+#define FAIL(what) fail(__FILE__, __LINE__, what)
+#define CHECK(condition) ((condition) ? (void)0 : FAIL(#condition))
+/* Says what this thread is doing, for the report of a later failure. */
+PRINTF_LIKE void doing(const char *format, ...);
+_Noreturn void skip(const char *reason);
+
+/* What judge.sh is to find once the job has ended. Without these it wants status 0 and an empty stderr. */
+PRINTF_LIKE void expect_text(const char *format, ...);
+void expect_one_message(void);
+void expect_status(int status);
+void expect_failure(void);
+
+/* Set by locate(), which JOB and MISTAKE call. `next` and `previous` are the neighbours on a ring. */
+extern int me, pes, next, previous;
+void locate(void);
+/* Whole pages of the heap for a MISTAKE, which cannot allocate alone. */
+enum { SMALL_BLOCK_BYTES = 64 << 10 };
+extern void *small_block;
+/* Passes a value round the ring through the heap and a global, and sums over all PEs. */
+void prove_job_works(int expected_pes);
+
+/* The kinds of symmetric memory. place() is collective, and gives PLACE_BYTES. */
+enum { IN_HEAP, IN_BSS, IN_DATA, PLACES, PLACE_BYTES = 128 << 10 };
+void *place(int kind);
+
+uint64_t mix(uint64_t a, uint64_t b);
+/* The next number below `limit` in the sequence of `state`. */
+size_t draw(uint64_t *state, size_t limit);
+void fill(void *buffer, size_t bytes, uint64_t seed);
+/* Now and then lets the other PEs get ahead. */
+void dawdle(uint64_t *state);
+
+#endif

@@ -1,0 +1,247 @@
+/* Collectives of every kind, type and size, on random teams and with no barrier between them, give the serial
+ * result and write nothing else. */
+#include "numbers.h"
+
+#include <pthread.h>
+
+enum { MOST_PES = 8, MARGIN = 32, UNTOUCHED = 0x5a, LARGEST_SHARE = 70000, LARGEST_STRIDE = 3 };
+enum { BUFFER_BYTES = MOST_PES * LARGEST_SHARE * LARGEST_STRIDE + 8 * MARGIN };
+
+typedef struct bench {
+    shmem_team_t team;
+    char *dest, *source;
+    uint64_t seed;
+    uint64_t my_dice; /* differs between PEs, to skew them */
+} bench;
+
+typedef struct trial {
+    request r;
+    const number *type;
+    uint64_t seed;
+    int rank, size;
+    size_t count; /* r.count is this PE's, which differs in a collect */
+} trial;
+
+static size_t count_of(const trial *t, int member)
+{
+    return t->r.what == COLLECT ? mix(t->seed, (uint64_t)member) % (t->count + 1) : t->count;
+}
+
+static uint64_t element_seed(const trial *t, int member, size_t index)
+{
+    return mix(t->seed + (uint64_t)member, index);
+}
+
+static size_t elements_before(const trial *t, int end)
+{
+    size_t count = 0;
+    for (int member = 0; member < end; member++)
+        count += count_of(t, member);
+    return count;
+}
+
+static bool scatters(const trial *t)
+{
+    return t->r.what == ALLTOALL || t->r.what == ALLTOALLS || t->r.what == REDUCE_SCATTER;
+}
+
+static bool untouched(const char *bytes, size_t count)
+{
+    return count == 0 || (bytes[0] == UNTOUCHED && memcmp(bytes, bytes + 1, count - 1) == 0);
+}
+
+static void verify(const trial *t)
+{
+    const size_t size = t->type->size, pitch = size * (size_t)t->r.dest_stride;
+    const size_t first = scatters(t) ? (size_t)t->rank * t->count : 0;
+    const char *at = t->r.dest;
+    uint64_t seeds[MOST_PES];
+    for (size_t i = 0; t->r.what >= REDUCE && i < t->count; i++, at += size) {
+        for (int member = 0; member < t->size; member++)
+            seeds[member] = element_seed(t, member, first + i);
+        CHECK(is_reduction(t->type, at, t->r.op, seeds, t->size));
+    }
+    for (int member = 0; t->r.what < REDUCE && member < t->size; member++) {
+        const size_t count = t->r.what != BROADCAST || member == t->r.root ? count_of(t, member) : 0;
+        for (size_t i = 0; i < count; i++, at += pitch) {
+            seeds[0] = element_seed(t, member, first + i);
+            CHECK(is_reduction(t->type, at, SUM, seeds, 1) && untouched(at + size, pitch - size));
+        }
+    }
+}
+
+/* `seed` is the same on all members, and decides all that the arguments leave open. */
+static void try_collective(bench *b, const number *type, collective what, operation op, size_t count,
+                           uint64_t seed)
+{
+    uint64_t dice = seed;
+    trial t = {{what, op, b->team, NULL, NULL, 0, 0, 1, 1}, type, seed, 0, 0, count};
+    t.rank = shmem_team_my_pe(b->team);
+    t.size = shmem_team_n_pes(b->team);
+    t.r.count = count_of(&t, t.rank);
+    t.r.root = (int)draw(&dice, (size_t)t.size);
+    if (what == ALLTOALLS) {
+        t.r.dest_stride += (ptrdiff_t)draw(&dice, LARGEST_STRIDE);
+        t.r.source_stride += (ptrdiff_t)draw(&dice, LARGEST_STRIDE);
+    }
+    const size_t size = type->size, sent = t.r.count * (size_t)(scatters(&t) ? t.size : 1);
+    const bool gathers = what != BROADCAST && what < REDUCE;
+    const bool in_place = what != ALLTOALL && what != ALLTOALLS && draw(&dice, 4) == 0;
+    const size_t received = gathers ? elements_before(&t, t.size) : count;
+    const size_t extent = size * (in_place && scatters(&t) ? sent : received * (size_t)t.r.dest_stride);
+    t.r.dest = b->dest + MARGIN + size * draw(&dice, 4);
+    t.r.source = in_place ? t.r.dest + (gathers ? size * elements_before(&t, t.rank) : 0)
+                          : b->source + size * draw(&dice, 4);
+    doing("%s, collective %d, operation %d, count %zu, member %d of %d, in place %d", type->name, (int)what,
+          (int)op, count, t.rank, t.size, in_place);
+
+    memset(t.r.dest - MARGIN, UNTOUCHED, MARGIN + extent + MARGIN);
+    for (size_t i = 0; i < sent; i++)
+        make_element(type, t.r.source + i * size * (size_t)t.r.source_stride, element_seed(&t, t.rank, i));
+    dawdle(&b->my_dice);
+    CHECK(type->call(&t.r) == 0);
+    verify(&t);
+    CHECK(untouched(t.r.dest - MARGIN, MARGIN) && untouched(t.r.dest + extent, MARGIN));
+    for (size_t i = 0; !in_place && i < sent; i++) {
+        const uint64_t original = element_seed(&t, t.rank, i);
+        CHECK(is_reduction(type, t.r.source + i * size * (size_t)t.r.source_stride, SUM, &original, 1));
+    }
+}
+
+static size_t variants(const number *type, collective what)
+{
+    return what >= REDUCE ? type->operations : type->moves;
+}
+
+static void try_at_random(bench *b, uint64_t seed)
+{
+    const number *type;
+    collective what;
+    do {
+        /* Most rows are integers, so favour the last ones. */
+        const size_t among = draw(&seed, 2) ? number_count : 18;
+        type = &numbers[number_count - 1 - draw(&seed, among)];
+        what = (collective)draw(&seed, COLLECTIVES);
+    } while (variants(type, what) == 0);
+    const operation op = (operation)draw(&seed, variants(type, what));
+    const size_t scale = draw(&seed, 24), most = scale == 0 ? LARGEST_SHARE : scale < 6 ? 6000 : 200;
+    const size_t count = draw(&seed, most / type->size);
+    try_collective(b, type, what, op, count, seed);
+}
+
+static bench make_bench(shmem_team_t team, uint64_t seed)
+{
+    const bench b = {team, shmem_malloc(BUFFER_BYTES), shmem_malloc(BUFFER_BYTES), seed,
+                     mix(seed, (uint64_t)me)};
+    CHECK(b.dest && b.source);
+    return b;
+}
+
+/* Some PEs in a shuffled order, or a strided team. */
+static shmem_team_t random_team(uint64_t *dice)
+{
+    static uint64_t id;
+    shmem_team_t team = SHMEM_TEAM_INVALID;
+    const int size = 1 + (int)draw(dice, (size_t)pes);
+    if (draw(dice, 2)) {
+        const int stride = 1 + (int)draw(dice, size > 1 ? (size_t)((pes - 1) / (size - 1)) : 1);
+        const int reach = (size - 1) * stride, low = (int)draw(dice, (size_t)(pes - reach));
+        const bool down = draw(dice, 2);
+        CHECK(shmem_team_split_strided(SHMEM_TEAM_WORLD, down ? low + reach : low, down ? -stride : stride,
+                                       size, NULL, 0, &team) == 0);
+        return team;
+    }
+    int order[MOST_PES] = {0};
+    for (int i = 0; i < pes; i++) {
+        const size_t j = draw(dice, (size_t)i + 1);
+        order[i] = order[j];
+        order[j] = i;
+    }
+    CHECK(me != 0 || shmemx_team_get_uniqueid(&id) == 0);
+    shmem_uint64_broadcast(SHMEM_TEAM_WORLD, &id, &id, 1, 0);
+    for (int i = 0; i < size; i++)
+        CHECK(order[i] != me || shmemx_team_init(&team, id, size, i) == 0);
+    return team;
+}
+
+static void try_random_teams(void)
+{
+    static _Alignas(64) char global_dest[BUFFER_BYTES], global_source[BUFFER_BYTES];
+    uint64_t dice = (uint64_t)pes;
+    bench heap = make_bench(SHMEM_TEAM_WORLD, 0),
+          globals = {SHMEM_TEAM_WORLD, global_dest, global_source, 0, 0};
+    globals.my_dice = (uint64_t)me;
+    for (int round = 0; round < 8; round++) {
+        const shmem_team_t teams[] = {SHMEM_TEAM_WORLD, random_team(&dice), random_team(&dice)};
+        for (int call = 0; call < 60; call++) {
+            bench *b = draw(&dice, 4) ? &heap : &globals;
+            b->team = teams[draw(&dice, COUNT(teams))];
+            if (b->team != SHMEM_TEAM_INVALID)
+                try_at_random(b, dice);
+        }
+        shmem_team_destroy(teams[1]);
+        shmem_team_destroy(teams[2]);
+    }
+}
+
+JOB(random_collectives_match_serial, 1, 2, 3, 4, 5, 6, 7, 8)
+{
+    try_random_teams();
+}
+
+BARE(random_collectives_match_serial_by_packets, 2, 5, 8)
+{
+    setenv("FARSIDE_COLLECTIVE_ALGORITHM", "packets", 1);
+    run_job(try_random_teams);
+}
+
+BARE(random_collectives_match_serial_directly, 2, 5, 8)
+{
+    setenv("FARSIDE_COLLECTIVE_ALGORITHM", "direct", 1);
+    run_job(try_random_teams);
+}
+
+static void try_every_call(void)
+{
+    static const size_t counts[] = {0, 1, 2, 3, 17};
+    bench b = make_bench(SHMEM_TEAM_WORLD, 0);
+    for (const number *type = numbers; type < numbers + number_count; type++)
+        for (collective what = BROADCAST; what < COLLECTIVES; what++)
+            for (size_t op = 0; op < variants(type, what); op++)
+                for (size_t i = 0; i < COUNT(counts); i++)
+                    try_collective(&b, type, what, (operation)op, counts[i], mix(b.seed++, 0));
+}
+
+JOB(every_collective_takes_tiny_counts, 1, 3, 4)
+{
+    try_every_call();
+}
+
+BARE(every_collective_takes_tiny_counts_directly, 3)
+{
+    setenv("FARSIDE_COLLECTIVE_ALGORITHM", "direct", 1);
+    run_job(try_every_call);
+}
+
+static void *try_on_a_thread(void *argument)
+{
+    bench *b = argument;
+    for (uint64_t call = 0; call < 200; call++)
+        try_at_random(b, mix(b->seed, call));
+    return NULL;
+}
+
+JOB(teams_run_collectives_at_once_from_threads, 3)
+{
+    bench benches[3];
+    pthread_t threads[COUNT(benches)];
+    for (size_t i = 0; i < COUNT(benches); i++) {
+        benches[i] = make_bench(SHMEM_TEAM_WORLD, i);
+        CHECK(i == 0 ||
+              shmem_team_split_strided(SHMEM_TEAM_WORLD, 0, 1, pes, NULL, 0, &benches[i].team) == 0);
+    }
+    for (size_t i = 0; i < COUNT(benches); i++)
+        CHECK(pthread_create(&threads[i], NULL, try_on_a_thread, &benches[i]) == 0);
+    for (size_t i = 0; i < COUNT(benches); i++)
+        pthread_join(threads[i], NULL);
+}

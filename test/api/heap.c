@@ -1,0 +1,133 @@
+/* The host heap: symmetric, aligned, zeroed on request, growing past 4 GiB and exhausted on all PEs alike. */
+#include "check.h"
+
+#define MIB ((size_t)1 << 20)
+#define GIB ((size_t)1 << 30)
+
+/* The ends of a block are at the same offsets on the next PE. */
+static void prove_symmetric(char *block, size_t bytes)
+{
+    CHECK(block);
+    shmem_char_p(block, (char)(me + 1), next);
+    shmem_char_p(block + bytes - 1, (char)(me + 1), next);
+    shmem_barrier_all();
+    CHECK(block[0] == previous + 1 && block[bytes - 1] == previous + 1);
+    shmem_barrier_all();
+}
+
+JOB(random_blocks_are_symmetric_and_disjoint, 3)
+{
+    struct {
+        char *start;
+        size_t bytes;
+    } held[24] = {{NULL, 0}};
+    uint64_t dice = 7;
+    for (int round = 0; round < 400; round++) {
+        const size_t i = draw(&dice, 24), alignment = (size_t)8 << draw(&dice, 19);
+        const size_t bytes = 1 + draw(&dice, (size_t)2 << draw(&dice, 23));
+        doing("round %d, %zu bytes", round, bytes);
+        shmem_free(held[i].start);
+        held[i].start = NULL;
+        char *block = round % 3 == 0   ? shmem_align(alignment, bytes)
+                      : round % 3 == 1 ? shmem_malloc(bytes)
+                                       : shmem_malloc_with_hints(bytes, SHMEM_MALLOC_ATOMICS_REMOTE);
+        CHECK((uintptr_t)block % (round % 3 == 0 ? alignment : _Alignof(max_align_t)) == 0);
+        prove_symmetric(block, bytes);
+        for (size_t j = 0; j < 24; j++)
+            CHECK(!held[j].start || held[j].start + held[j].bytes <= block || block + bytes <= held[j].start);
+        held[i].start = block;
+        held[i].bytes = bytes;
+    }
+}
+
+static void grow_past_4_gib(void)
+{
+    char *early = shmem_malloc(64);
+    prove_symmetric(early, 64);
+    char *large = shmem_malloc(5 * GIB), *late = shmem_malloc(GIB);
+    prove_symmetric(large, 5 * GIB);
+    prove_symmetric(late, GIB);
+    CHECK(early[0] == previous + 1);
+
+    /* An offset cut to 32 bits would land on the first word. */
+    long *low = (long *)(large + 64), *high = (long *)(large + 4 * GIB + 64);
+    *low = *high = 0;
+    shmem_barrier_all();
+    shmem_long_atomic_add(high, 5, next);
+    shmem_barrier_all();
+    CHECK(*low == 0 && *high == 5 && *(long *)shmem_ptr(high, next) == 5);
+    long ends[2] = {-1, -1};
+    shmem_long_iget(ends, low, 1, high - low, 2, next);
+    CHECK(ends[0] == 0 && ends[1] == 5);
+    shmem_free(large);
+    shmem_free(late);
+}
+
+BARE(the_heap_grows_past_4_gib, 2)
+{
+    setenv("SHMEM_SYMMETRIC_SIZE", "7g", 1); /* the default limit depends on the machine's memory */
+    run_job(grow_past_4_gib);
+}
+
+BARE(exhaustion_gives_null_on_every_pe, 3)
+{
+    setenv("FARSIDE_MAX_HEAP_SIZE", "64m", 1);
+    expect_status(0); /* a warning is welcome */
+    shmem_init();
+    locate();
+    CHECK(!shmem_malloc(65 * MIB) && !shmem_malloc(SIZE_MAX) && !shmem_align(MIB, SIZE_MAX - MIB / 2));
+    CHECK(!shmem_calloc(SIZE_MAX / 2 + 2, 2));
+
+    char *blocks[4];
+    for (int i = 0; i < 4; i++) {
+        blocks[i] = shmem_malloc(16 * MIB);
+        prove_symmetric(blocks[i], 16 * MIB);
+    }
+    CHECK(!shmem_malloc(1));
+    for (int i = 0; i < 4; i++)
+        shmem_free(blocks[i * 3 % 4]);
+    prove_symmetric(shmem_malloc(64 * MIB), 64 * MIB);
+    shmem_finalize();
+}
+
+JOB(calloc_clears_a_used_block_before_any_put, 3)
+{
+    for (size_t bytes = 24; bytes < 8 * MIB; bytes = bytes * 7 + 1) {
+        char *used = shmem_malloc(bytes);
+        CHECK(used);
+        memset(used, 0xff, bytes);
+        shmem_free(used);
+        char *block = shmem_calloc(bytes, 1);
+        CHECK(block);
+        shmem_char_p(block + bytes - 1, 1, next);
+        shmem_barrier_all();
+        CHECK(block[0] == 0 && memcmp(block, block + 1, bytes - 2) == 0 && block[bytes - 1] == 1);
+        shmem_free(block);
+    }
+}
+
+JOB(empty_allocations_are_not_collective, 2)
+{
+    if (me == 0) {
+        CHECK(!shmem_malloc(0) && !shmem_calloc(0, 8) && !shmem_calloc(8, 0) && !shmem_align(64, 0));
+        shmem_free(NULL);
+        nvshmem_free(NULL);
+    }
+    prove_job_works(2);
+}
+
+JOB(ptr_reaches_peers_and_refuses_the_rest, 3)
+{
+    int local = 0;
+    for (int kind = 0; kind < PLACES; kind++) {
+        int *mine = place(kind), *theirs = shmem_ptr(mine + 1, next);
+        CHECK(theirs && theirs == nvshmem_ptr(mine + 1, next) && shmem_ptr(mine, me) == mine);
+        *theirs = me + 1;
+        shmem_barrier_all();
+        CHECK(mine[1] == previous + 1);
+        CHECK(!shmem_ptr(mine, -1) && !shmem_ptr(mine, pes));
+        CHECK(shmem_addr_accessible(mine, next) && !shmem_addr_accessible(mine, pes));
+    }
+    CHECK(!shmem_ptr(&local, next) && !shmem_ptr(NULL, next) && !shmem_addr_accessible(&local, next));
+    CHECK(shmem_pe_accessible(next) && !shmem_pe_accessible(-1) && !shmem_pe_accessible(pes));
+}

@@ -1,0 +1,167 @@
+/* Init, finalize and exit, in every order that programs use. */
+#include "check.h"
+
+#include <dirent.h>
+#include <unistd.h>
+
+BARE(one_pe_runs_in_silence, 0, 1)
+{
+    shmem_init();
+    prove_job_works(1);
+    shmem_finalize();
+}
+
+BARE(both_name_sets_share_one_runtime, 4)
+{
+    CHECK(nvshmemx_init_status() == NVSHMEM_STATUS_NOT_INITIALIZED);
+    nvshmem_init();
+    CHECK(nvshmemx_init_status() != NVSHMEM_STATUS_NOT_INITIALIZED);
+    prove_job_works(4);
+    CHECK(nvshmem_my_pe() == me && nvshmem_n_pes() == 4 && nvshmem_team_my_pe(NVSHMEMX_TEAM_NODE) == me);
+    nvshmem_finalize();
+    CHECK(nvshmemx_init_status() == NVSHMEM_STATUS_NOT_INITIALIZED);
+}
+
+BARE(versions_are_known_before_init, 0)
+{
+    char name[SHMEM_MAX_NAME_LEN];
+    int major = 0, minor = 0, patch = 0;
+    shmem_info_get_version(&major, &minor);
+    shmem_info_get_name(name);
+    CHECK(major == 1 && minor == 5 && strcmp(name, SHMEM_VENDOR_STRING) == 0);
+    nvshmem_info_get_version(&major, &minor);
+    nvshmem_info_get_name(name);
+    CHECK(major == 1 && minor == 3 && strcmp(name, NVSHMEM_VENDOR_STRING) == 0);
+    nvshmemx_vendor_get_version_info(&major, &minor, &patch);
+    CHECK(major * 10000 + minor * 100 + patch == NVSHMEM_VENDOR_VERSION);
+}
+
+JOB(the_thread_level_is_multiple, 1)
+{
+    int level = -1;
+    shmem_query_thread(&level);
+    CHECK(level == SHMEM_THREAD_MULTIPLE);
+    nvshmem_query_thread(&level);
+    CHECK(level >= NVSHMEM_THREAD_SERIALIZED);
+}
+
+JOB(init_nests, 3)
+{
+    int *block = shmem_calloc(1, sizeof(int));
+    shmem_init();
+    nvshmem_init();
+    shmem_int_p(block, 5, next);
+    nvshmem_finalize();
+    shmem_finalize();
+    prove_job_works(3);
+    CHECK(*block == 5);
+}
+
+static int entries_in(const char *path)
+{
+    DIR *folder = opendir(path);
+    CHECK(folder);
+    int count = 0;
+    while (readdir(folder))
+        count++;
+    closedir(folder);
+    return count;
+}
+
+static int shared_mappings(void)
+{
+    FILE *maps = fopen("/proc/self/maps", "r");
+    CHECK(maps);
+    int count = 0;
+    for (char line[512]; fgets(line, sizeof line, maps);)
+        count += strstr(line, "memfd:") != NULL;
+    fclose(maps);
+    return count;
+}
+
+static void live_once(void)
+{
+    shmem_team_t team;
+    shmem_init();
+    prove_job_works(shmem_n_pes());
+    CHECK(shmem_malloc(100 << 20)); /* finalize must release this, and the team */
+    CHECK(shmem_team_split_strided(SHMEM_TEAM_WORLD, 0, 1, pes, NULL, 0, &team) == 0);
+    shmem_finalize();
+}
+
+BARE(init_follows_finalize_and_leaks_nothing, 0, 3)
+{
+    live_once(); /* PMIx, a GPU driver and the sanitizers each keep something from their first use */
+    const int descriptors = entries_in("/proc/self/fd"), threads = entries_in("/proc/self/task");
+    const int mappings = shared_mappings();
+    for (int round = 0; round < 5; round++)
+        live_once();
+    for (int tries = 0; tries < 5000 && entries_in("/proc/self/task") > threads; tries++)
+        usleep(1000); /* a joined thread stays listed for a moment */
+    CHECK(entries_in("/proc/self/task") <= threads);
+    CHECK(entries_in("/proc/self/fd") == descriptors);
+    CHECK(shared_mappings() == mappings);
+}
+
+BARE(finalize_is_optional, 0, 4)
+{
+    shmem_init();
+    locate();
+    shmem_int_p(place(IN_HEAP), 1, next);
+}
+
+static void exit_globally(int status)
+{
+    static int never;
+    shmem_init();
+    expect_status(status);
+    shmem_barrier_all();
+    if (shmem_my_pe() == 2)
+        shmem_global_exit(status);
+    else if (shmem_my_pe() == 1)
+        shmem_int_wait_until(&never, SHMEM_CMP_EQ, 1);
+    else if (shmem_my_pe() == 0)
+        shmem_barrier_all();
+    else
+        sleep(600);
+    FAIL("outlived global_exit");
+}
+
+BARE(global_exit_ends_every_pe_with_its_status, 4)
+{
+    exit_globally(7);
+}
+
+BARE(global_exit_may_mean_success, 4)
+{
+    exit_globally(0);
+}
+
+static void allocate_without_a_gpu(void *(*allocate)(size_t), const char *call)
+{
+    setenv("CUDA_VISIBLE_DEVICES", "", 1);
+    nvshmem_init();
+    CHECK(nvshmem_team_my_pe(NVSHMEMX_TEAM_NODE) == nvshmem_my_pe());
+    expect_failure();
+    expect_one_message();
+    expect_text("%s: ", call);
+    expect_text("GPU");
+    expect_text("shmem_malloc");
+    allocate(64);
+    FAIL("got GPU memory with no GPU");
+}
+
+static void *allocate_by_hint(size_t bytes)
+{
+    return shmem_malloc_with_hints(bytes, SHMEMX_MALLOC_DEVICE);
+}
+
+BARE(one_message_says_that_there_is_no_gpu, 0, 4)
+{
+    allocate_without_a_gpu(nvshmem_malloc, "nvshmem_malloc");
+}
+
+BARE(the_device_hint_needs_a_gpu, 2)
+{
+    allocate_without_a_gpu(allocate_by_hint, "shmem_malloc_with_hints");
+}
