@@ -1,0 +1,107 @@
+# shellcheck shell=bash
+# What kernels compile to. PEs that share a GPU pass every test with a scope narrower than the system's, so only
+# reading the PTX can show that code is right between GPUs.
+
+# A kernel of probes.cu, and instructions that it must reach.
+expected_instructions='
+p                 st.relaxed.sys
+g                 ld.relaxed.sys
+put               st.relaxed.sys
+put_warp          st.relaxed.sys
+put_block         st.relaxed.sys
+get_block         ld.relaxed.sys
+iput              st.relaxed.sys
+iget              ld.relaxed.sys
+signal_set        st.(relaxed|release).sys
+signal_add        (atom|red).(relaxed|release).sys
+put_signal        st.relaxed.sys (fence.acq_rel|st.release).sys
+put_signal_block  st.relaxed.sys (fence.acq_rel|st.release).sys
+signal_wait       ld.acquire.sys
+signal_fetch      ld.acquire.sys
+wait              ld.acquire.sys
+wait_any          ld.acquire.sys
+test_some         ld.acquire.sys
+fetch_and_set     ld.relaxed.sys st.relaxed.sys
+add               (atom|red).*sys.*add
+swaps             atom.*sys.*exch atom.*sys.*cas
+bitwise           atom.*sys.*and atom.*sys.*[.]or atom.*sys.*xor
+fence             fence.acq_rel.sys
+quiet             fence.sc.sys
+barrier           fence.sc.sys st.(relaxed|release).sys ld.acquire.sys
+barrier_block     fence.sc.sys st.(relaxed|release).sys ld.acquire.sys
+sync_warp         (fence.acq_rel|st.release).sys ld.acquire.sys
+reduce_block      st.relaxed.sys ld.relaxed.sys ld.acquire.sys
+broadcast_warp    st.relaxed.sys ld.relaxed.sys ld.acquire.sys
+gathers           st.relaxed.sys ld.relaxed.sys ld.acquire.sys
+ragged_block      st.relaxed.sys ld.relaxed.sys ld.acquire.sys'
+
+# PTX defines volatile as relaxed at system scope.
+narrow_scopes() {
+    awk -f "$SOURCE/test/build/instructions.awk" "$1" >reached
+    awk '($2 ~ /^(atom|red|fence|membar)[.]/ || $2 ~ /^(ld|st)[.].*(relaxed|acquire|release)/) &&
+         $2 !~ /[.]sys([.]|$)/ { print "not system scope:", $0 }' reached
+}
+
+# Prints what is wrong with the PTX of probes.cu.
+complaints() {
+    local kernel patterns pattern
+    narrow_scopes "$1"
+    while read -r kernel patterns; do
+        read -ra patterns <<<"$patterns"
+        for pattern in "${patterns[@]}"; do
+            grep -qE "^probe_$kernel $pattern" reached || echo "missing: $pattern in probe_$kernel"
+        done
+    done <<<"$expected_instructions"
+}
+
+# caught EDIT COMPLAINT: the check must object to the PTX after that edit.
+caught() {
+    sed -E "$1" probes.ptx >edited.ptx
+    [[ $(complaints edited.ptx) == *"$2"* ]] || fail "after $1 the check does not say: $2"
+}
+
+test_ptx_has_system_scope() {
+    need_cuda
+    "$NVCC" -ptx -I"$BUILD/include" "$SOURCE/test/build/probes.cu" -o probes.ptx
+    complaints probes.ptx >found
+    [[ ! -s found ]] || fail "$(cat found)"
+
+    local instruction
+    for instruction in ld.relaxed ld.acquire st.relaxed atom.relaxed fence.acq_rel fence.sc; do
+        caught "0,/$instruction.sys/s//$instruction.gpu/" "not system scope"
+    done
+    caught 's/atom.relaxed.sys/atom/' "not system scope"
+    caught 's/fence.sc.sys/membar.gl/' "not system scope"
+    caught 's/st.relaxed.sys/st/' "in probe_put_block"
+    caught 's/ld.acquire.sys/ld.relaxed.sys/' "in probe_wait"
+    caught 's/fence.sc.sys/fence.acq_rel.sys/' "in probe_quiet"
+    caught '/fence.acq_rel.sys/d' "in probe_fence"
+}
+
+test_stream_kernels_have_system_scope() {
+    need_cuda
+    "$NVCC" -ptx -std=c++17 "$SOURCE/device/kernels.cu" -o kernels.ptx
+    narrow_scopes kernels.ptx >found
+    [[ ! -s found ]] || fail "$(cat found)"
+    grep -q ld.acquire.sys reached || fail "no wait was found"
+}
+
+# fits MOST_REGISTERS STATEMENT
+fits() {
+    need_cuda
+    printf '#include <nvshmem.h>\n__global__ void kernel(float *a, float *b, size_t n, int pe) { %s; }\n' "$2" >kernel.cu
+    "$NVCC" -arch=sm_90 -cubin -Xptxas -v -I"$BUILD/include" kernel.cu 2>&1 | tee report
+    local used
+    used=$(sed -nE 's/.*Used ([0-9]+) registers.*/\1/p' report)
+    [[ -n $used ]] || fail "ptxas reported no registers"
+    ((used <= $1)) || fail "$used registers, but the most is $1"
+    ! grep -qE '\b[1-9][0-9]* bytes spill' report || fail "registers spill"
+}
+
+test_p_fits_in_24_registers() {
+    fits 24 'nvshmem_float_p(a + threadIdx.x, b[threadIdx.x], pe)'
+}
+
+test_block_reduce_fits_in_64_registers() {
+    fits 64 'nvshmemx_float_sum_reduce_block(NVSHMEM_TEAM_WORLD, a, b, n)'
+}

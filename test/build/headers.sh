@@ -1,0 +1,55 @@
+# shellcheck shell=bash
+# Each public header compiles alone and without a warning, and objects that include the same ones link.
+
+# compile_each SUFFIX COMMAND...: an object for each header in `headers`, and a main that includes them all.
+compile_each() {
+    local suffix=$1 header
+    shift
+    for header in "${headers[@]}"; do
+        printf '#include <%s.h>\nint with_%s;\n' "$header" "$header" >"$header.$suffix"
+        "$@" -I"$BUILD/include" -c "$header.$suffix" || fail "$header.h does not compile alone"
+    done
+    printf '#include <%s.h>\n' "${headers[@]}" >"main.$suffix"
+    echo 'int main(void) { return 0; }' >>"main.$suffix"
+    "$@" -I"$BUILD/include" -c "main.$suffix" || fail "the headers do not compile together"
+}
+
+list_headers() {
+    mapfile -t headers < <(basename -s .h "$SOURCE"/include/*.h)
+}
+
+with_host_compiler() {
+    local compiler=$1 suffix=c standard=c11
+    shift
+    need "$compiler"
+    [[ $compiler != *++ ]] || suffix=cpp standard=c++11
+    list_headers
+    compile_each "$suffix" "$compiler" -std="$standard" -Wall -Wextra -Wpedantic -Werror "$@"
+    "$compiler" ./*.o -L"$BUILD/lib" -lfarside -o program
+}
+
+# CUDA's own headers are not pedantic, hence -isystem.
+with_cuda_headers() {
+    need_cuda
+    with_host_compiler "$1" -isystem "$CUDA_INCLUDE"
+}
+
+with_nvcc() {
+    need_cuda
+    list_headers
+    # Each run takes seconds, and nvshmem.h is all that nvshmemx.h holds.
+    mapfile -t headers < <(printf '%s\n' "${headers[@]}" | grep -vx nvshmem)
+    compile_each cu "$NVCC" -Werror all-warnings -Xcompiler -Wall,-Wextra,-Werror "$@"
+    "$NVCC" "$@" ./*.o -L"$BUILD/lib" -lfarside -o program
+}
+
+test_headers_compile_with_gcc() { with_host_compiler gcc; }
+test_headers_compile_with_gxx() { with_host_compiler g++; }
+test_headers_compile_with_clang() { with_host_compiler clang; }
+test_headers_compile_with_clangxx() { with_host_compiler clang++; }
+test_headers_compile_with_gcc_and_cuda() { with_cuda_headers gcc; }
+test_headers_compile_with_gxx_and_cuda() { with_cuda_headers g++; }
+test_headers_compile_with_clang_and_cuda() { with_cuda_headers clang; }
+test_headers_compile_with_clangxx_and_cuda() { with_cuda_headers clang++; }
+test_headers_compile_with_nvcc() { with_nvcc; }
+test_headers_compile_with_nvcc_rdc() { with_nvcc -rdc=true; }
