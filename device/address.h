@@ -13,23 +13,31 @@ FS_INLINE char *fs_on_pe(const void *address, int pe)
 FS_INLINE bool fs_in_heap(const void *address, size_t bytes)
 {
     const uint64_t offset = (uintptr_t)address - (uintptr_t)fs_here()->heap;
-    return (offset < fs_here()->heap_size) & (bytes <= fs_here()->heap_size - offset);
+    return offset < fs_here()->heap_size && bytes <= fs_here()->heap_size - offset;
 }
 
 /* With no `call`, a bad address or PE gives NULL; with one, it ends the job. */
-FS_INLINE char *fs_translate(const char *call, const void *address, size_t bytes, int pe)
+FS_INLINE char *fs_find(const char *call, const void *address, size_t bytes, int pe)
 {
-    if (FS_LIKELY(fs_in_heap(address, bytes) & ((unsigned)pe < (unsigned)fs_here()->n_pes)))
+    if (FS_LIKELY(fs_in_heap(address, bytes) && (unsigned)pe < (unsigned)fs_here()->n_pes))
         return fs_on_pe(address, pe);
     return fs_locate(call, address, bytes, pe);
+}
+
+FS_INLINE char *fs_translate(const char *call, const void *address, size_t bytes, int pe)
+{
+    if (!call) /* nvcc does not know this of a string literal */
+        __builtin_unreachable();
+    return fs_find(call, address, bytes, pe);
 }
 
 /* Checks a symmetric range, and returns its address within this PE's slot, which fs_on_pe takes. The two
  * differ for the program's globals, which are mapped a second time there. */
 FS_INLINE char *fs_symmetric(const char *call, const void *address, size_t bytes)
 {
-    return FS_LIKELY(fs_in_heap(address, bytes)) ? (char *)address
-                                                 : fs_locate(call, address, bytes, fs_here()->pe);
+    if (FS_LIKELY(fs_in_heap(address, bytes)))
+        return (char *)address;
+    return fs_translate(call, address, bytes, fs_here()->pe);
 }
 
 FS_INLINE void fs_check_aligned(const char *call, const void *address, unsigned bytes)
@@ -63,7 +71,7 @@ FS_INLINE int fs_my_pe(fs_caller by)
 FS_INLINE void *fs_ptr(fs_caller by, const void *address, int pe)
 {
     fs_n_pes(by);
-    char *target = fs_translate(NULL, address, 1, pe);
+    char *target = fs_find(NULL, address, 1, pe);
     return target && pe == fs_here()->pe ? (void *)address : target;
 }
 

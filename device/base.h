@@ -136,6 +136,16 @@ FS_INLINE size_t fs_bytes(size_t count, size_t size)
     return size != 0 && count > SIZE_MAX / size ? SIZE_MAX : count * size;
 }
 
+/* Hides where an address came from. Otherwise nvcc gives each of `address + constant` a register pair of its
+ * own. */
+FS_INLINE char *fs_opaque(const void *address)
+{
+#ifdef __CUDACC__
+    asm volatile("" : "+l"(address));
+#endif
+    return (char *)address;
+}
+
 FS_INLINE size_t fs_min(size_t a, size_t b)
 {
     return a < b ? a : b;
@@ -155,7 +165,7 @@ FS_INLINE void fs_from_bits(void *value, uint64_t bits, size_t bytes)
 }
 
 /* Up to 16 bytes on their way through registers. */
-typedef struct FS_ALIGNED(16) fs_vector {
+typedef struct FS_ALIGNED(16) __attribute__((may_alias)) fs_vector {
     uint32_t word[4];
 } fs_vector;
 

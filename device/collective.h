@@ -44,17 +44,12 @@ FS_INLINE void fs_collective_local(fs_caller by, fs_collective r)
     fs_packets(by.scope, &party, fs_plan_check(by.call, &party, r));
 }
 
-/* Checks the arguments. Returns the plan of the kinds that have one. */
-FS_INLINE fs_plan fs_collective_check(fs_caller by, fs_party *party, fs_collective r)
+FS_INLINE void fs_collective_check(fs_caller by, fs_party *party, fs_collective r)
 {
-    if (r.kind >= FS_COLLECT) {
+    if (r.kind >= FS_COLLECT)
         fs_ragged_open(by, party, r);
-        return fs_plan_of(r);
-    }
-    const fs_plan plan = fs_plan_check(by.call, party, r);
-    if (plan.bytes > 0)
-        fs_plan_share(by.call, party, plan);
-    return plan;
+    else if (fs_plan_check(by.call, party, r).bytes > 0)
+        fs_plan_share(by.call, party, fs_plan_of(r));
 }
 
 FS_INLINE void fs_direct_begin(fs_scope scope, fs_party *party, fs_collective_kind kind)
@@ -66,12 +61,12 @@ FS_INLINE void fs_direct_begin(fs_scope scope, fs_party *party, fs_collective_ki
 FS_INLINE int fs_run(fs_caller by, fs_collective r)
 {
     fs_party party = fs_party_open(by, r.team);
-    const fs_plan plan = fs_collective_check(by, &party, r);
-    if (r.kind < FS_COLLECT && plan.bytes == 0)
+    fs_collective_check(by, &party, r);
+    if (r.kind < FS_COLLECT && r.count == 0)
         return 0;
     if (fs_collective_algorithm(r, party.head.size, FS_PACKET_LIMIT, fs_here()->algorithm) == FS_PACKETS) {
         fs_note_algorithm(by.scope, &party, r.kind, FS_PACKETS);
-        fs_packets(by.scope, &party, plan);
+        fs_packets(by.scope, &party, fs_plan_of(r));
         return 0;
     }
     fs_direct_begin(by.scope, &party, r.kind);

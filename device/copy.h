@@ -19,7 +19,7 @@ typedef uint8_t fs_any_uint8_t;
 typedef uint16_t __attribute__((may_alias, aligned(1))) fs_any_uint16_t;
 typedef uint32_t __attribute__((may_alias, aligned(1))) fs_any_uint32_t;
 typedef uint64_t __attribute__((may_alias, aligned(1))) fs_any_uint64_t;
-typedef fs_vector __attribute__((may_alias, aligned(1))) fs_any_fs_vector;
+typedef fs_vector __attribute__((aligned(1))) fs_any_fs_vector;
 #define FS_PLAIN(T, at) (*(fs_any_##T *)(at))
 #endif
 
@@ -82,33 +82,45 @@ FS_INLINE void fs_copy_short(fs_sides sides, char *dest, const char *source, uns
         fs_write(sides, dest + at, fs_read(sides, source + at, unit), unit);
 }
 
+/* Long copies are cut into turns of `depth` vectors. 32 consecutive turns interleave, so that a warp's
+ * accesses coalesce, and a turn's vectors lie a constant FS_TURN_STEP apart, which needs no address
+ * registers. A group's threads take the turns in rotation, so any number of them works. */
+#ifdef FS_NATIVE_COPY
+enum { FS_TURN_LANES = 1 };
+#else
+enum { FS_TURN_LANES = 32 };
+#endif
+enum { FS_TURN_STEP = FS_TURN_LANES * 16 };
+
+/* Where a turn begins. */
+FS_INLINE size_t fs_turn_start(size_t turn, unsigned depth)
+{
+    return turn / FS_TURN_LANES * depth * FS_TURN_STEP + turn % FS_TURN_LANES * 16;
+}
+
+/* Enough of `bytes - at` to tell which of a turn's vectors exist. */
+FS_INLINE unsigned fs_turn_room(size_t at, size_t bytes)
+{
+    return (unsigned)fs_min(bytes - at, (size_t)FS_COPY_DEPTH * FS_TURN_STEP);
+}
+
 FS_INLINE void fs_copy_vectors(fs_sides sides, char *dest, const char *source, size_t bytes, unsigned rank,
                                unsigned threads)
 {
-    const unsigned step = threads * 16;
-    int64_t left = (int64_t)bytes - (int64_t)rank * 16;
-    dest += (size_t)rank * 16, source += (size_t)rank * 16;
     FS_NO_UNROLL
-    for (; left > (int64_t)step * (FS_COPY_DEPTH - 1); left -= (int64_t)step * FS_COPY_DEPTH) {
-        fs_vector v[FS_COPY_DEPTH];
+    for (size_t turn = rank, at; (at = fs_turn_start(turn, FS_COPY_DEPTH)) < bytes; turn += threads) {
+        const unsigned room = fs_turn_room(at, bytes);
+        const char *from = fs_opaque(source + at);
+        char *to = fs_opaque(dest + at);
+        fs_vector v[FS_COPY_DEPTH] = {{{0}}};
         FS_UNROLL
-        for (unsigned i = 0; i < FS_COPY_DEPTH; i++, source += step)
-            v[i] = fs_read(sides, source, 16);
+        for (size_t i = 0; i < FS_COPY_DEPTH; i++)
+            if (i * FS_TURN_STEP < room)
+                v[i] = fs_read(sides, from + i * FS_TURN_STEP, 16);
         FS_UNROLL
-        for (unsigned i = 0; i < FS_COPY_DEPTH; i++, dest += step)
-            fs_write(sides, dest, v[i], 16);
-    }
-    FS_NO_UNROLL
-    for (; left > 0; left -= (int64_t)step * 4, source += (size_t)step * 4, dest += (size_t)step * 4) {
-        fs_vector v[4] = {{{0}}};
-        FS_UNROLL
-        for (size_t i = 0; i < 4; i++)
-            if ((int64_t)(i * step) < left)
-                v[i] = fs_read(sides, source + i * step, 16);
-        FS_UNROLL
-        for (size_t i = 0; i < 4; i++)
-            if ((int64_t)(i * step) < left)
-                fs_write(sides, dest + i * step, v[i], 16);
+        for (size_t i = 0; i < FS_COPY_DEPTH; i++)
+            if (i * FS_TURN_STEP < room)
+                fs_write(sides, to + i * FS_TURN_STEP, v[i], 16);
     }
 }
 
@@ -135,22 +147,23 @@ FS_INLINE void fs_copy_skewed(fs_sides sides, char *dest, const char *source, si
                               unsigned rank, unsigned threads)
 {
     enum { DEPTH = 3 };
-    const size_t step = (size_t)threads * 16;
-    int64_t left = (int64_t)bytes - (int64_t)rank * 16;
-    dest += (size_t)rank * 16, source += (ptrdiff_t)rank * 16 - skew;
+    source -= skew;
     FS_NO_UNROLL
-    for (; left > 0; left -= (int64_t)step * DEPTH, source += step * DEPTH, dest += step * DEPTH) {
+    for (size_t turn = rank, at; (at = fs_turn_start(turn, DEPTH)) < bytes; turn += threads) {
+        const unsigned room = fs_turn_room(at, bytes);
+        const char *from = fs_opaque(source + at);
+        char *to = fs_opaque(dest + at);
         fs_vector low[DEPTH] = {{{0}}}, high[DEPTH] = {{{0}}};
         FS_UNROLL
         for (size_t i = 0; i < DEPTH; i++)
-            if ((int64_t)(i * step) < left) {
-                low[i] = fs_read(sides, source + i * step, 16);
-                high[i] = fs_read(sides, source + i * step + 16, 16);
+            if (i * FS_TURN_STEP < room) {
+                low[i] = fs_read(sides, from + i * FS_TURN_STEP, 16);
+                high[i] = fs_read(sides, from + i * FS_TURN_STEP + 16, 16);
             }
         FS_UNROLL
         for (size_t i = 0; i < DEPTH; i++)
-            if ((int64_t)(i * step) < left)
-                fs_write(sides, dest + i * step, fs_realign(low[i], high[i], skew), 16);
+            if (i * FS_TURN_STEP < room)
+                fs_write(sides, to + i * FS_TURN_STEP, fs_realign(low[i], high[i], skew), 16);
     }
 }
 

@@ -26,37 +26,52 @@ typedef struct fs_fold {
 
 enum { FS_FOLD_DEPTH = 4 };
 
-/* Folds `count` units, at most FS_FOLD_DEPTH, of which the first is at `at`. */
-FS_INLINE void fs_fold_units(const fs_party *party, fs_fold f, size_t at, size_t step, unsigned count,
-                             unsigned unit)
+/* One turn (see copy.h): up to `depth` units, the first of them at `at`. */
+typedef struct fs_turn {
+    size_t at;
+    unsigned room, depth, unit;
+} fs_turn;
+
+FS_INLINE void fs_fold_read(const fs_party *party, fs_fold f, fs_turn turn, int member, fs_vector *v)
 {
-    fs_partial result[FS_FOLD_DEPTH] = {{{0}}};
-    fs_vector v[FS_FOLD_DEPTH] = {{{0}}};
-    FS_NO_UNROLL
-    for (int m = f.first; m < f.end; m++) {
-        const char *from = (f.from_members ? fs_on_member(party, f.source, m) : f.source) + at;
-        FS_UNROLL
-        for (unsigned i = 0; i < FS_FOLD_DEPTH; i++)
-            if (i < count)
-                v[i] = fs_read(f.from_members ? FS_FROM_PEER : FS_TO_PEER, from + i * step, unit);
-        FS_UNROLL
-        for (unsigned i = 0; i < FS_FOLD_DEPTH; i++)
-            if (f.type == 0 || m == f.first)
-                result[i] = fs_widen(f.type, v[i]);
-            else
-                fs_combine(f.type, f.op, &result[i], v[i]); /* in rank order, like the packets */
-    }
+    const char *from =
+        fs_opaque((f.from_members ? fs_on_member(party, f.source, member) : f.source) + turn.at);
     FS_UNROLL
-    for (unsigned i = 0; i < FS_FOLD_DEPTH; i++)
-        v[i] = fs_narrow(f.type, result[i]);
+    for (size_t i = 0; i < FS_FOLD_DEPTH; i++)
+        if (i < turn.depth && i * FS_TURN_STEP < turn.room)
+            v[i] = fs_read(f.from_members ? FS_FROM_PEER : FS_TO_PEER, from + i * FS_TURN_STEP, turn.unit);
+}
+
+FS_INLINE void fs_fold_turn(const fs_party *party, fs_fold f, fs_turn turn)
+{
+    fs_vector v[FS_FOLD_DEPTH] = {{{0}}};
+    fs_fold_read(party, f, turn, f.first, v);
+    if (f.type) {
+        fs_partial result[FS_FOLD_DEPTH];
+        FS_UNROLL
+        for (size_t i = 0; i < FS_FOLD_DEPTH; i++)
+            result[i] = fs_widen(f.type, v[i]);
+        FS_NO_UNROLL
+        for (int m = f.first + 1; m < f.end; m++) {
+            fs_vector next[FS_FOLD_DEPTH] = {{{0}}};
+            fs_fold_read(party, f, turn, m, next);
+            FS_UNROLL
+            for (size_t i = 0; i < FS_FOLD_DEPTH; i++)
+                if (i < turn.depth)
+                    fs_combine(f.type, f.op, &result[i], next[i]); /* in rank order, like the packets */
+        }
+        FS_UNROLL
+        for (size_t i = 0; i < FS_FOLD_DEPTH; i++)
+            v[i] = fs_narrow(f.type, result[i]);
+    }
     /* Each member starts with a different target, so that they do not all queue on one link. */
     FS_NO_UNROLL
     for (int n = f.to_members ? party->head.size : 1, m = party->head.rank; n > 0; n--) {
-        char *to = (f.to_members ? fs_on_member(party, f.dest, m) : f.dest) + at;
+        char *to = fs_opaque((f.to_members ? fs_on_member(party, f.dest, m) : f.dest) + turn.at);
         FS_UNROLL
-        for (unsigned i = 0; i < FS_FOLD_DEPTH; i++)
-            if (i < count)
-                fs_write(f.to_members ? FS_TO_PEER : FS_FROM_PEER, to + i * step, v[i], unit);
+        for (size_t i = 0; i < FS_FOLD_DEPTH; i++)
+            if (i < turn.depth && i * FS_TURN_STEP < turn.room)
+                fs_write(f.to_members ? FS_TO_PEER : FS_FROM_PEER, to + i * FS_TURN_STEP, v[i], turn.unit);
         m = m + 1 == party->head.size ? 0 : m + 1;
     }
 }
@@ -69,19 +84,19 @@ FS_INLINE void fs_fold_range(fs_scope scope, const fs_party *party, fs_fold f, s
     size_t head = (0 - (uintptr_t)f.dest) % 16;
     if (((uintptr_t)f.dest ^ (uintptr_t)f.source) % 16 || head % element || head > bytes)
         head = bytes;
-    const size_t body = (bytes - head) & ~(size_t)15, step = (size_t)threads * 16;
-    FS_NO_UNROLL
-    for (size_t at = (size_t)fs_group_rank(scope) * 16; at < body; at += step * depth) {
-        unsigned count = 1;
-        FS_UNROLL
-        for (unsigned i = 1; i < FS_FOLD_DEPTH; i++)
-            count += i < depth && at + i * step < body;
-        fs_fold_units(party, f, head + at, step, count < depth ? count : depth, 16);
-    }
+    const size_t body = (bytes - head) & ~(size_t)15;
     FS_NO_UNROLL
     for (size_t at = (size_t)fs_group_rank(scope) * element; at < bytes - body;
-         at += (size_t)threads * element)
-        fs_fold_units(party, f, at < head ? at : at + body, 0, 1, element);
+         at += (size_t)threads * element) {
+        const fs_turn edge = {at < head ? at : at + body, 1, 1, element};
+        fs_fold_turn(party, f, edge);
+    }
+    FS_NO_UNROLL
+    for (size_t index = fs_group_rank(scope), at; (at = fs_turn_start(index, depth)) < body;
+         index += threads) {
+        const fs_turn turn = {head + at, fs_turn_room(at, body), depth, 16};
+        fs_fold_turn(party, f, turn);
+    }
 }
 
 /* Copies to the same place on every member, reading each byte once where the alignment allows. */

@@ -13,6 +13,16 @@
 #include "combine.h"
 #include "plan.h"
 
+/* Lanes interleave in tiles of one cache line, so that the same pair of consecutive lanes is a constant
+ * apart. */
+enum { FS_PACKET_TILE = 4 };
+
+FS_INLINE fs_vector *fs_pair_at(const fs_party *party, uint32_t epoch, int lane, unsigned pair)
+{
+    const unsigned tile = pair / FS_PACKET_TILE * (unsigned)party->head.size + (unsigned)lane;
+    return &party->team->packets[epoch % 2][tile * FS_PACKET_TILE + pair % FS_PACKET_TILE];
+}
+
 /* The next 8 bytes of a local buffer, or the `left` that remain. */
 FS_INLINE uint64_t fs_pack(const char *at, unsigned left)
 {
@@ -43,7 +53,6 @@ FS_INLINE void fs_packets_send(fs_scope scope, const fs_party *party, fs_plan p,
 {
     const bool silent = p.kind == FS_BROADCAST && party->head.rank != p.root;
     const unsigned pairs = silent ? 1 : (bytes + 7) / 8, threads = fs_group_size(scope);
-    fs_vector *lane = party->team->packets[epoch % 2] + (size_t)party->head.rank * party->head.lane_pairs;
     const uint64_t flag = (uint64_t)epoch << 32;
     /* The threads form rows, as wide as the message, that take the members in turn. */
     unsigned shift = 0;
@@ -60,25 +69,26 @@ FS_INLINE void fs_packets_send(fs_scope scope, const fs_party *party, fs_plan p,
         for (int m = row; m < party->head.size; m += rows) {
             if (fs_scatters(p.kind))
                 bits = fs_pack(from + (size_t)m * p.source_pitch, bytes - i * 8);
-            fs_store_pair(fs_on_member(party, lane + i, m), flag | (uint32_t)bits, flag | bits >> 32);
+            fs_store_pair(fs_on_member(party, fs_pair_at(party, epoch, party->head.rank, i), m),
+                          flag | (uint32_t)bits, flag | bits >> 32);
         }
     }
 }
 
-enum { FS_PACKET_BATCH = 8 };
+enum { FS_PACKET_BATCH = 4 };
 
 /* Polls one pair in each of up to FS_PACKET_BATCH lanes, with all the loads in flight at once. */
-FS_INLINE void fs_packets_await(const fs_vector *pair, size_t lane_pairs, int lanes, uint32_t epoch,
-                                uint64_t *bits)
+FS_INLINE void fs_packets_await(const fs_vector *pair, int lanes, uint32_t epoch, uint64_t *bits)
 {
     for (unsigned polls = 0;; fs_pause(&polls)) {
         uint64_t low[FS_PACKET_BATCH], high[FS_PACKET_BATCH];
+        const char *at = fs_opaque(pair);
         uint32_t stale = 0;
         FS_UNROLL
         for (int i = 0; i < FS_PACKET_BATCH; i++) {
             low[i] = high[i] = (uint64_t)epoch << 32;
             if (i < lanes)
-                fs_load_pair(pair + (size_t)i * lane_pairs, &low[i], &high[i]);
+                fs_load_pair(at + (size_t)i * FS_PACKET_TILE * sizeof *pair, &low[i], &high[i]);
         }
         FS_UNROLL
         for (int i = 0; i < FS_PACKET_BATCH; i++) {
@@ -93,7 +103,6 @@ FS_INLINE void fs_packets_await(const fs_vector *pair, size_t lane_pairs, int la
 FS_INLINE void fs_packets_receive(fs_scope scope, const fs_party *party, fs_plan p, unsigned bytes,
                                   uint32_t epoch)
 {
-    const size_t lane_pairs = party->head.lane_pairs;
     FS_NO_UNROLL
     for (unsigned at = fs_group_rank(scope) * 8; at < bytes; at += fs_group_size(scope) * 8) {
         const bool root_only = p.kind == FS_BROADCAST && at > 0;
@@ -102,8 +111,7 @@ FS_INLINE void fs_packets_receive(fs_scope scope, const fs_party *party, fs_plan
         FS_NO_UNROLL
         for (int first = root_only ? p.root : 0; first < end; first += FS_PACKET_BATCH) {
             uint64_t bits[FS_PACKET_BATCH];
-            fs_packets_await(party->team->packets[epoch % 2] + (size_t)first * lane_pairs + at / 8,
-                             lane_pairs, end - first, epoch, bits);
+            fs_packets_await(fs_pair_at(party, epoch, first, at / 8), end - first, epoch, bits);
             FS_UNROLL
             for (int i = 0; i < FS_PACKET_BATCH; i++) {
                 const int m = first + i;
@@ -143,22 +151,20 @@ FS_INLINE void fs_packets_rewind(fs_scope scope, fs_party *party)
 /* Takes any length, in as many rounds as it needs, and buffers that may be anywhere. */
 FS_INLINE void fs_packets(fs_scope scope, fs_party *party, fs_plan p)
 {
-    const bool reads = p.kind != FS_BROADCAST || party->head.rank == p.root;
+    const unsigned most = party->head.lane_pairs / FS_PACKET_TILE * FS_PACKET_TILE * 8;
     FS_NO_UNROLL
-    while (p.bytes > 0) {
-        const unsigned bytes = (unsigned)fs_min(p.bytes, (size_t)party->head.lane_pairs * 8);
+    for (size_t done = 0; done < p.bytes; done += most) {
+        const unsigned bytes = (unsigned)fs_min(p.bytes - done, most);
+        const fs_plan part = fs_plan_part(p, done, bytes);
         if (FS_UNLIKELY(party->head.packet_epoch == UINT32_MAX))
             fs_packets_rewind(scope, party);
         const uint32_t epoch = ++party->head.packet_epoch;
-        fs_packets_send(scope, party, p, bytes, epoch);
+        fs_packets_send(scope, party, part, bytes, epoch);
         fs_group_sync(scope); /* the source may be the destination, and every thread has read the old epoch */
         if (fs_group_rank(scope) == 0)
             party->team->head.packet_epoch = epoch;
-        fs_packets_receive(scope, party, p, bytes, epoch);
+        fs_packets_receive(scope, party, part, bytes, epoch);
         fs_group_sync(scope); /* my next pair tells its reader that all my threads are done with this round */
-        p.dest += bytes, p.bytes -= bytes;
-        if (reads)
-            p.source += bytes;
     }
 }
 

@@ -46,6 +46,17 @@ FS_INLINE fs_plan fs_plan_of(fs_collective r)
     return plan;
 }
 
+/* `bytes` of every share, from `first` on. A loop makes these rather than advancing a plan, because nvcc
+ * forgets the constants in a struct that a loop changes. */
+FS_INLINE fs_plan fs_plan_part(fs_plan p, size_t first, size_t bytes)
+{
+    /* By integers, since only a broadcast's root needs a source. */
+    const fs_plan part = {p.kind, p.type,         p.op,
+                          p.root, p.dest + first, (const char *)((uintptr_t)p.source + first),
+                          bytes,  p.dest_pitch,   p.source_pitch};
+    return part;
+}
+
 FS_INLINE size_t fs_extent(const fs_party *party, size_t bytes, size_t pitch)
 {
     return bytes + (size_t)(party->head.size - 1) * pitch;
@@ -83,16 +94,15 @@ FS_INLINE fs_plan fs_plan_check(const char *call, const fs_party *party, fs_coll
     fs_check_count(call, r.count, FS_TYPE_BYTES(r.type));
     if (FS_UNLIKELY(r.kind == FS_BROADCAST && (unsigned)r.root >= (unsigned)party->head.size))
         fs_fail(call, FS_FAULT_ROOT, (uint64_t)r.root, (uint64_t)party->head.size);
-    if (p.bytes == 0)
-        return p;
-    fs_check_local(call, p.dest);
-    if (r.kind == FS_BROADCAST && r.root != party->head.rank)
-        return p;
-    fs_check_local(call, p.source);
-    if (FS_UNLIKELY(fs_overlap(p.dest, fs_extent(party, p.bytes, p.dest_pitch), p.source,
-                               fs_extent(party, p.bytes, p.source_pitch)) &&
-                    !fs_in_place(party, p)))
-        fs_fail(call, FS_FAULT_OVERLAP, (uintptr_t)p.dest, (uintptr_t)p.source);
+    if (p.bytes > 0)
+        fs_check_local(call, p.dest);
+    if (p.bytes > 0 && (r.kind != FS_BROADCAST || r.root == party->head.rank)) {
+        fs_check_local(call, p.source);
+        if (FS_UNLIKELY(fs_overlap(p.dest, fs_extent(party, p.bytes, p.dest_pitch), p.source,
+                                   fs_extent(party, p.bytes, p.source_pitch)) &&
+                        !fs_in_place(party, p)))
+            fs_fail(call, FS_FAULT_OVERLAP, (uintptr_t)p.dest, (uintptr_t)p.source);
+    }
     return p;
 }
 
@@ -100,11 +110,15 @@ FS_INLINE fs_plan fs_plan_check(const char *call, const fs_party *party, fs_coll
  * that a program which works on small inputs does not fail on large ones. */
 FS_INLINE fs_plan fs_plan_share(const char *call, const fs_party *party, fs_plan p)
 {
-    if (p.kind != FS_REDUCE_SCATTER)
-        p.dest = fs_symmetric(call, p.dest, fs_extent(party, p.bytes, p.dest_pitch));
-    if (!fs_gathers(p.kind))
-        p.source = fs_symmetric(call, p.source, fs_extent(party, p.bytes, p.source_pitch));
-    return p;
+    char *dest = p.kind == FS_REDUCE_SCATTER
+                     ? p.dest
+                     : fs_symmetric(call, p.dest, fs_extent(party, p.bytes, p.dest_pitch));
+    const char *source = fs_gathers(p.kind)
+                             ? p.source
+                             : fs_symmetric(call, p.source, fs_extent(party, p.bytes, p.source_pitch));
+    const fs_plan shared = {p.kind, p.type,  p.op,         p.root,        dest,
+                            source, p.bytes, p.dest_pitch, p.source_pitch};
+    return shared;
 }
 
 #endif

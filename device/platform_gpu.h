@@ -169,60 +169,55 @@ FS_INLINE void fs_pause(unsigned *polls)
 extern "C" __device__ void __assertfail(const void *message, const void *file, unsigned line,
                                         const void *function, size_t char_size);
 
-/* The one cold path: hands a fault to the host and ends the thread. It returns only for an access to a part
- * of the heap that grew after this kernel began. */
-FS_OUTLINE void fs_cold(const char *call, fs_fault_kind kind, uint64_t first, uint64_t second, int pe)
+/* The one cold path: hands a fault to the host and ends the thread. It never returns, so a call to it costs
+ * the caller no registers. */
+FS_OUTLINE __attribute__((noreturn)) void fs_report(const char *call, fs_fault_kind kind, uint64_t first,
+                                                    uint64_t second, int pe)
 {
     const fs_view *view = fs_here();
     if (!view->status) { /* no way to the host but CUDA's own */
         __assertfail("Farside is not set up on this GPU. Call cudaSetDevice and then shmem_init, or allocate "
                      "symmetric GPU memory, before launching this kernel.",
                      "farside", 0, call, 1);
-        asm volatile("exit;");
-    }
-    if (kind == FS_FAULT_ACCESS && (unsigned)pe < (unsigned)view->n_pes) {
-        const uint64_t offset = first - (uintptr_t)view->heap, size = fs_load(&view->status->heap_size, 8);
-        if (offset < size && second <= size - offset)
-            return;
-    }
-    if (fs_modify32(&view->commons->reporter, FS_ATOMIC_SWAP, 1, 0) == 0) {
-        volatile fs_fault *fault = &view->status->fault;
-        fault->pe = pe;
-        fault->value[0] = first, fault->value[1] = second;
-        fault->block[0] = blockIdx.x, fault->block[1] = blockIdx.y, fault->block[2] = blockIdx.z;
-        fault->thread[0] = threadIdx.x, fault->thread[1] = threadIdx.y, fault->thread[2] = threadIdx.z;
+    } else if (fs_modify32(&view->commons->reporter, FS_ATOMIC_SWAP, 1, 0) == 0) {
+        fs_fault *fault = &view->status->fault;
+        fs_store(&fault->pe, (uint32_t)pe, 4);
+        fs_store_pair(fault->value, first, second);
+        fs_store(&fault->block, blockIdx.x + gridDim.x * (blockIdx.y + gridDim.y * blockIdx.z), 4);
+        fs_store(&fault->thread, fs_block_rank(), 4);
         if ((uintptr_t)call & FS_HOST_NAME) {
-            fault->host_call = (const char *)((uintptr_t)call & ~FS_HOST_NAME);
+            fs_store(&fault->host_call, (uintptr_t)call & ~FS_HOST_NAME, 8);
         } else {
             FS_NO_UNROLL
             for (unsigned i = 0; i < sizeof fault->call - 1 && call[i]; i++)
-                fault->call[i] = call[i];
+                fs_store(&fault->call[i], (uint8_t)call[i], 1);
         }
-        fs_store_release((void *)&fault->kind, kind, 4); /* pairs with the watcher's acquire load */
+        fs_store_release(&fault->kind, kind, 4); /* pairs with the watcher's acquire load */
         /* Hold the kernel until the host has spoken, or the program would go on as if all were well. */
         for (;;)
             fs_leave_if_aborted();
     }
     asm volatile("exit;" ::: "memory");
+    __builtin_unreachable();
 }
 
 FS_INLINE void fs_fail(const char *call, fs_fault_kind kind, uint64_t first, uint64_t second)
 {
-    fs_cold(call, kind, first, second, 0);
-    __builtin_unreachable();
+    fs_report(call, kind, first, second, 0);
 }
 
-/* With no `call`, a bad address gives NULL rather than an error. */
+/* The heap may have grown since this kernel began, so ask the host's page before refusing. With no `call`, a
+ * bad address gives NULL rather than an error. */
 FS_INLINE char *fs_locate(const char *call, const void *address, size_t bytes, int pe)
 {
     const fs_view *view = fs_here();
     const uint64_t offset = (uintptr_t)address - (uintptr_t)view->heap;
+    if ((unsigned)pe < (unsigned)view->n_pes && (offset | bytes) < 2 * view->stride &&
+        offset + bytes <= fs_load(&view->status->heap_size, 8))
+        return (char *)address + (int64_t)(pe - view->pe) * (int64_t)view->stride;
     if (call)
-        fs_cold(call, FS_FAULT_ACCESS, (uintptr_t)address, bytes, pe);
-    else if ((unsigned)pe >= (unsigned)view->n_pes || offset >= view->stride ||
-             offset >= fs_load(&view->status->heap_size, 8))
-        return NULL;
-    return (char *)address + (int64_t)(pe - view->pe) * (int64_t)view->stride;
+        fs_report(call, FS_FAULT_ACCESS, (uintptr_t)address, bytes, pe);
+    return NULL;
 }
 
 FS_INLINE unsigned fs_dice(void)

@@ -54,6 +54,9 @@ FS_INLINE void fs_ragged_open(fs_caller by, fs_party *party, fs_collective r)
             fs_translate_strided(by.call, r.dest, r.dest_stride, r.count * size, (unsigned)row,
                                  fs_here()->pe);
             fs_check_local(by.call, r.source);
+            /* Strided buffers may interleave, so only the plainest clash is refused. */
+            if (FS_UNLIKELY(r.dest == r.source))
+                fs_fail(by.call, FS_FAULT_OVERLAP, (uintptr_t)r.dest, (uintptr_t)r.source);
         }
         return;
     }

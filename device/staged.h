@@ -90,11 +90,7 @@ FS_INLINE void fs_staged(fs_caller by, fs_collective r, int index, int channels)
     for (size_t done = 0; done < part.count;) {
         pooled = pooled || fs_stage_bid(by.scope, &stage);
         const size_t pitch = (pooled ? FS_POOL_BYTES : FS_SPARE_BYTES) / shares & ~(size_t)15;
-        fs_plan chunk = whole;
-        chunk.bytes = fs_min(pitch, part.count - done);
-        chunk.dest += part.first + done;
-        if (chunk.source) /* only a broadcast's root needs one */
-            chunk.source += part.first + done;
+        const fs_plan chunk = fs_plan_part(whole, part.first + done, fs_min(pitch, part.count - done));
         fs_stage_chunk(by.scope, &stage, chunk,
                        pooled ? fs_here()->commons->pool[index] : stage.channel->spare, pitch);
         done += chunk.bytes;

@@ -81,8 +81,8 @@ typedef enum fs_fault_kind {
 typedef struct fs_fault {
     uint32_t kind; /* written last */
     int32_t pe;
-    uint64_t value[2];
-    uint32_t block[3], thread[3];
+    uint32_t block, thread; /* linear indices */
+    FS_ALIGNED(16) uint64_t value[2];
     const char *host_call; /* the name of a stream call, or NULL for `call` */
     char call[72];
 } fs_fault;

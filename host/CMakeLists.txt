@@ -44,7 +44,7 @@ if(FS_CUDA)
     endif()
   endforeach()
   add_custom_command(OUTPUT ${image}
-    COMMAND ${CMAKE_CUDA_COMPILER} -fatbin -std=c++17 ${architectures} -MD -MF ${image}.d
+    COMMAND ${CMAKE_CUDA_COMPILER} -fatbin -std=c++17 --split-compile=0 ${architectures} -MD -MF ${image}.d
             $<$<BOOL:${CMAKE_CUDA_HOST_COMPILER}>:-ccbin=${CMAKE_CUDA_HOST_COMPILER}>
             $<$<BOOL:${FARSIDE_WERROR}>:-Werror=all-warnings>
             ${PROJECT_SOURCE_DIR}/device/kernels.cu -o ${image}

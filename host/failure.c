@@ -120,8 +120,7 @@ static _Noreturn void speak_for_kernel(const fs_fault *fault, bool may_exit)
     fs_fault_explain(fault, true, &error);
     if (fault->host_call)
         fs_fatal(fault->host_call, "%s", error.text);
-    fs_fatal(fault->call, "%s (In a kernel: block %u,%u,%u, thread %u,%u,%u.)", error.text, fault->block[0],
-             fault->block[1], fault->block[2], fault->thread[0], fault->thread[1], fault->thread[2]);
+    fs_fatal(fault->call, "%s (In a kernel: block %u, thread %u.)", error.text, fault->block, fault->thread);
 }
 
 static void end_if_over(bool may_exit)
@@ -129,7 +128,7 @@ static void end_if_over(bool may_exit)
     const fs_status *kernels = watcher.kernels;
     if (watcher.node->verdict)
         end(watcher.node->verdict, may_exit);
-    if (kernels && fs_load_acquire(&kernels->fault.kind, 4)) /* pairs with the release in fs_cold */
+    if (kernels && fs_load_acquire(&kernels->fault.kind, 4)) /* pairs with the release in fs_report */
         speak_for_kernel(&kernels->fault, may_exit);
 }
 

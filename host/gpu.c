@@ -212,7 +212,7 @@ bool fs_gpu_grow(const char *call, uint64_t size)
     }
     gpu->view.heap_size += piece.bytes;
     fs_store_release(&gpu->pinned->status.heap_size, gpu->view.heap_size,
-                     8); /* for fs_cold in running kernels */
+                     8); /* for fs_locate in running kernels */
     fs_modules_publish(call);
     fs_log(FS_LOG_INFO, call, "The GPU heap has grown to %" PRIu64 " MiB.", gpu->view.heap_size >> 20);
     return true;
