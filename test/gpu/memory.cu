@@ -159,18 +159,23 @@ CHECK(memory, more_than_the_card_gives_null)
 {
     size_t available, total;
     CUDA(cudaMemGetInfo(&available, &total));
-    /* A power of two, so that PEs on unlike cards are still likely to agree. */
-    size_t bytes = GIB;
-    while (bytes <= total)
-        bytes *= 2;
-    for (const size_t size : {bytes, SIZE_MAX / 2, SIZE_MAX}) {
+    int gpus;
+    CUDA(cudaGetDeviceCount(&gpus));
+    if (gpus > 1)
+        return skip("its sizes are those of PEs that share one card");
+    std::vector<size_t> sizes = {total + GIB, SIZE_MAX / 2, SIZE_MAX};
+    if (job.n_pes > 1 && !job.quick) /* one PE gets this, and has to give it back */
+        sizes.push_back(total / 4 * 3);
+    for (const size_t size : sizes) {
         note("%zu bytes", size);
         EXPECT(!nvshmem_malloc(size));
         const Symmetric<char> later(MIB);
         expect_symmetric(later);
     }
     note("the refused request must hold no memory");
-    const Ordinary<char> ordinary(available / 16 / job.n_pes);
+    size_t afterwards;
+    CUDA(cudaMemGetInfo(&afterwards, &total));
+    EXPECT(afterwards + GIB > available);
 }
 
 CHECK(limit, exhaustion_gives_null_and_passes)
