@@ -112,7 +112,8 @@ class Gpu(Suite):
         self.mps = Mps()
 
     def hardware(self) -> str:
-        return f"{machine.gpu('name')} under MPS, driver {machine.gpu('driver_version')}; {machine.cpu()}"
+        name, driver = machine.gpu("name"), machine.gpu("driver_version")
+        return (f"{name} under MPS, driver {driver}; " if name else "no GPU; ") + machine.cpu()
 
     def compiled(self, name: str, side: str, sources: list[Path], flags: list[str]) -> Program:
         nvcc = find_program("nvcc", os.environ.get("CUDA_HOME", "/usr/local/cuda") + "/bin")
