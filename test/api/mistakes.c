@@ -156,7 +156,7 @@ MISTAKE(a_destroyed_team_is_named)
 
 MISTAKE(destroying_a_built_in_team_is_named)
 {
-    EXPECT(shmem_team_destroy, "split", "built");
+    EXPECT(shmem_team_destroy, "Destroy only", "Team 0");
     shmem_team_destroy(SHMEM_TEAM_WORLD);
 }
 

@@ -46,7 +46,6 @@ test_every_declared_call_is_defined() {
     gcc -I"$BUILD/include" -fsyntax-only -aux-info prototypes all.c
     grep ' extern ' prototypes | grep -oE '\b((nv)?shmemx?|farside)_\w+ \(' | tr -d ' (' >declared
     (($(wc -l <declared) > 1000)) || fail "the declarations were not found"
-    sed 's/^/--require-defined=/' declared >required
-    echo 'int main(void) { return 0; }' >main.c
-    gcc main.c -Wl,@required -L"$BUILD/lib" -lfarside -o program
+    echo "void *calls[] = {$(paste -sd, declared)}; int main(void) { return 0; }" >>all.c
+    gcc all.c -I"$BUILD/include" -L"$BUILD/lib" -lfarside -o program
 }
