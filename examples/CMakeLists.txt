@@ -15,13 +15,16 @@ if(NOT BUILD_TESTING OR NOT TARGET farside-run)
   return()
 endif()
 
+include(${PROJECT_SOURCE_DIR}/test/api/environment.cmake)
+
 function(example_test promise label pes program)
   set(command $<TARGET_FILE:farside-run> -n ${pes} $<TARGET_FILE:${program}> ${ARGN})
   if(label STREQUAL gpu)
     list(PREPEND command sh -c "nvidia-smi -L 2>/dev/null | grep -q '^GPU' || exit 77\nexec \"$@\"" sh)
   endif()
   add_test(NAME example.${promise} COMMAND ${command})
-  set_tests_properties(example.${promise} PROPERTIES TIMEOUT 120 LABELS ${label} SKIP_RETURN_CODE 77)
+  set_tests_properties(example.${promise} PROPERTIES
+    TIMEOUT 120 LABELS ${label} SKIP_RETURN_CODE 77 ENVIRONMENT "${job_environment}")
   if(label STREQUAL gpu)
     set_tests_properties(example.${promise} PROPERTIES RESOURCE_LOCK gpu)
   endif()

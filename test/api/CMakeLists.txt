@@ -6,21 +6,12 @@ endif()
 add_library(fs_api_check OBJECT check.c)
 target_link_libraries(fs_api_check PUBLIC Farside::farside fs_options m)
 
-set(environment UCX_NET_DEVICES=lo)
-set(mpi_environment ${environment}
-  OMPI_MCA_btl=self,vader OMPI_MCA_pml=ob1 OMPI_MCA_oob_tcp_if_include=lo OMPI_MCA_mpi_yield_when_idle=1)
-if(FARSIDE_SANITIZE)
-  # MPI and PMIx leak and are not instrumented; UCX's memory hooks collide with the sanitizers'.
-  set(tolerance ASAN_OPTIONS=detect_leaks=0 UCX_MEM_EVENTS=no
-    TSAN_OPTIONS=ignore_noninstrumented_modules=1:detect_deadlocks=0:atexit_sleep_ms=0)
-  list(APPEND environment ${tolerance})
-  list(APPEND mpi_environment ${tolerance})
-endif()
+include(environment.cmake)
 
 function(api_test name)
   add_test(NAME api.${name} COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/judge.sh ${ARGN})
   set_tests_properties(api.${name} PROPERTIES
-    TIMEOUT 60 LABELS api SKIP_RETURN_CODE 77 ENVIRONMENT "${environment}")
+    TIMEOUT 60 LABELS api SKIP_RETURN_CODE 77 ENVIRONMENT "${job_environment}")
 endfunction()
 
 # A test for each check in `source` and each of its PE counts. The remaining arguments start a job.
@@ -59,7 +50,12 @@ add_executable(api_aligned_globals aligned_globals.c)
 target_link_libraries(api_aligned_globals PRIVATE fs_api_check)
 api_tests(api_aligned_globals aligned_globals.c "" $<TARGET_FILE:farside-run>)
 
-set(environment ${mpi_environment})
+list(APPEND job_environment
+  OMPI_MCA_btl=self,vader OMPI_MCA_pml=ob1 OMPI_MCA_oob_tcp_if_include=lo OMPI_MCA_mpi_yield_when_idle=1)
+if(FARSIDE_SANITIZE)
+  # MPI leaks from plug-ins that it has unloaded, and UCX's memory hooks collide with the sanitizers'.
+  list(APPEND job_environment ASAN_OPTIONS=detect_leaks=0 UCX_MEM_EVENTS=no)
+endif()
 find_program(FARSIDE_OPENMPI_RUN NAMES mpirun.openmpi orterun)
 find_program(FARSIDE_MPICH_RUN NAMES mpirun.mpich mpiexec.hydra)
 pkg_check_modules(OPENMPI QUIET IMPORTED_TARGET ompi-c)

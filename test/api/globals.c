@@ -71,6 +71,9 @@ JOB(a_forked_child_has_its_own_globals, 2)
 
 JOB(a_child_that_exits_leaves_the_job_running, 2)
 {
+#ifdef __SANITIZE_ADDRESS__
+    expect_status(0); /* the child's leak check warns of the threads that fork left behind */
+#endif
     const pid_t child = fork();
     if (child == 0)
         exit(0); /* runs the library's exit handlers */
