@@ -20,6 +20,8 @@ file(CREATE_LINK ${PROJECT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/include SYM
 if(FARSIDE_SANITIZE)
   add_compile_options(-fsanitize=${FARSIDE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g)
   add_link_options(-fsanitize=${FARSIDE_SANITIZE})
+  # TSan ignores stand-alone fences, and gcc says so at each. The model tests give it what it needs instead.
+  add_compile_options($<$<C_COMPILER_ID:GNU>:-Wno-tsan>)
 endif()
 
 # FS_CUDA says whether GPU support is built.

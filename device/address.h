@@ -4,10 +4,9 @@
 
 #include "platform.h"
 
-/* Unchecked: for addresses within this PE's slot. */
 FS_INLINE char *fs_on_pe(const void *address, int pe)
 {
-    return (char *)address + (int64_t)(pe - fs_here()->pe) * (int64_t)fs_here()->stride;
+    return fs_view_on_pe(fs_here(), address, pe);
 }
 
 FS_INLINE bool fs_in_heap(const void *address, size_t bytes)
@@ -16,19 +15,22 @@ FS_INLINE bool fs_in_heap(const void *address, size_t bytes)
     return offset < fs_here()->heap_size && bytes <= fs_here()->heap_size - offset;
 }
 
-/* With no `call`, a bad address or PE gives NULL; with one, it ends the job. */
-FS_INLINE char *fs_find(const char *call, const void *address, size_t bytes, int pe)
+FS_INLINE char *fs_translate(const char *call, const void *address, size_t bytes, int pe)
 {
     if (FS_LIKELY(fs_in_heap(address, bytes) && (unsigned)pe < (unsigned)fs_here()->n_pes))
         return fs_on_pe(address, pe);
     return fs_locate(call, address, bytes, pe);
 }
 
-FS_INLINE char *fs_translate(const char *call, const void *address, size_t bytes, int pe)
+/* For one element, in fewer instructions: the heap's size is a multiple of every element's, so an aligned one
+ * that starts inside also ends inside. */
+FS_INLINE char *fs_translate_element(const char *call, const void *address, unsigned bytes, int pe)
 {
-    if (!call) /* nvcc does not know this of a string literal */
-        __builtin_unreachable();
-    return fs_find(call, address, bytes, pe);
+    const uint64_t size = (unsigned)pe < (unsigned)fs_here()->n_pes ? fs_here()->heap_size : 0;
+    char *target = fs_on_pe(address, pe);
+    if (FS_UNLIKELY((uintptr_t)address - (uintptr_t)fs_here()->heap >= size))
+        target = fs_locate(call, address, bytes, pe);
+    return target;
 }
 
 /* Checks a symmetric range, and returns its address within this PE's slot, which fs_on_pe takes. The two
@@ -37,7 +39,7 @@ FS_INLINE char *fs_symmetric(const char *call, const void *address, size_t bytes
 {
     if (FS_LIKELY(fs_in_heap(address, bytes)))
         return (char *)address;
-    return fs_translate(call, address, bytes, fs_here()->pe);
+    return fs_locate(call, address, bytes, fs_here()->pe);
 }
 
 FS_INLINE void fs_check_aligned(const char *call, const void *address, unsigned bytes)
@@ -71,8 +73,9 @@ FS_INLINE int fs_my_pe(fs_caller by)
 FS_INLINE void *fs_ptr(fs_caller by, const void *address, int pe)
 {
     fs_n_pes(by);
-    char *target = fs_find(NULL, address, 1, pe);
-    return target && pe == fs_here()->pe ? (void *)address : target;
+    if (FS_LIKELY(fs_in_heap(address, 1) && (unsigned)pe < (unsigned)fs_here()->n_pes))
+        return fs_on_pe(address, pe);
+    return fs_look_up(address, pe);
 }
 
 #endif

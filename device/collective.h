@@ -54,7 +54,7 @@ FS_INLINE void fs_collective_check(fs_caller by, fs_party *party, fs_collective 
 
 FS_INLINE void fs_direct_begin(fs_scope scope, fs_party *party, fs_collective_kind kind)
 {
-    fs_party_sync(scope, party, false); /* every source is ready, and every dest free */
+    fs_party_sync(scope, party); /* every source is ready, and every dest free */
     fs_note_algorithm(scope, party, kind, FS_DIRECT);
 }
 
@@ -71,7 +71,7 @@ FS_INLINE int fs_run(fs_caller by, fs_collective r)
     }
     fs_direct_begin(by.scope, &party, r.kind);
     fs_direct_work(by, &party, r);
-    fs_party_sync(by.scope, &party, false); /* every dest is whole, and every source free */
+    fs_party_sync(by.scope, &party); /* every dest is whole, and every source free */
     if (fs_direct_defers(&party, r)) {
         fs_direct_finish(by.scope, &party, fs_plan_of(r));
         fs_group_sync(by.scope);

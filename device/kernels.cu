@@ -5,7 +5,7 @@
 #include "kernels.h"
 #include "staged.h"
 
-#define KERNEL(name, threads) extern "C" __global__ void __launch_bounds__(threads) fs_kernel_##name
+#define KERNEL(name, ...) extern "C" __global__ void __launch_bounds__(__VA_ARGS__) fs_kernel_##name
 
 KERNEL(p, 1)(const char *call, void *dest, uint64_t value, unsigned bytes, int pe)
 {
@@ -110,7 +110,7 @@ FS_INLINE void staged(const char *call, fs_collective r, bool by_packets)
     {                                                                                           \
         work(call, NARROWED(name, type));                                                       \
     }                                                                                           \
-    KERNEL(staged_##name, FS_BLOCK_THREADS)(const char *call, fs_collective r, bool by_packets) \
+    KERNEL(staged_##name, FS_CHANNEL_THREADS, 2)(const char *call, fs_collective r, bool by_packets) \
     {                                                                                           \
         staged(call, NARROWED(name, type), by_packets);                                         \
     }

@@ -143,7 +143,7 @@ FS_INLINE void fs_packets_rewind(fs_scope scope, fs_party *party)
         for (unsigned i = fs_group_rank(scope); pass == 1 && i < 2 * FS_PACKET_PAIRS;
              i += fs_group_size(scope))
             fs_store_pair(&party->team->packets[i / FS_PACKET_PAIRS][i % FS_PACKET_PAIRS], 0, 0);
-        fs_party_sync(scope, party, false);
+        fs_party_sync(scope, party);
     }
     party->head.packet_epoch = 0;
 }

@@ -9,7 +9,7 @@
  *   fs_modify                            an atomic operation
  *   fs_order, fs_complete                an acquire-release fence; a sequentially consistent one
  *   fs_pause                             the retry path of every spin, which leaves if the job has failed
- *   fs_locate                            address translation's cold path
+ *   fs_locate, fs_look_up                translation's cold path: a bad address ends the job, or gives NULL
  *   fs_fail                              ends the job
  *   fs_dice                              a number that varies
  *   fs_half_to_float, fs_float_to_half

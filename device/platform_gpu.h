@@ -206,18 +206,25 @@ FS_INLINE void fs_fail(const char *call, fs_fault_kind kind, uint64_t first, uin
     fs_report(call, kind, first, second, 0);
 }
 
-/* The heap may have grown since this kernel began, so ask the host's page before refusing. With no `call`, a
- * bad address gives NULL rather than an error. */
-FS_INLINE char *fs_locate(const char *call, const void *address, size_t bytes, int pe)
+/* The heap may have grown since this kernel began, so ask the host's page before refusing an access. */
+FS_INLINE bool fs_has_grown_to(const void *address, size_t bytes, int pe)
 {
     const fs_view *view = fs_here();
     const uint64_t offset = (uintptr_t)address - (uintptr_t)view->heap;
-    if ((unsigned)pe < (unsigned)view->n_pes && (offset | bytes) < 2 * view->stride &&
-        offset + bytes <= fs_load(&view->status->heap_size, 8))
-        return (char *)address + (int64_t)(pe - view->pe) * (int64_t)view->stride;
-    if (call)
+    return (unsigned)pe < (unsigned)view->n_pes && (offset | bytes) >> 48 == 0 &&
+           offset + bytes <= fs_load(&view->status->heap_size, 8);
+}
+
+FS_INLINE char *fs_locate(const char *call, const void *address, size_t bytes, int pe)
+{
+    if (!fs_has_grown_to(address, bytes, pe))
         fs_report(call, FS_FAULT_ACCESS, (uintptr_t)address, bytes, pe);
-    return NULL;
+    return fs_view_on_pe(fs_here(), address, pe);
+}
+
+FS_INLINE char *fs_look_up(const void *address, int pe)
+{
+    return fs_has_grown_to(address, 1, pe) ? fs_view_on_pe(fs_here(), address, pe) : NULL;
 }
 
 FS_INLINE unsigned fs_dice(void)

@@ -8,12 +8,12 @@
 
 FS_INLINE void fs_p(fs_caller by, void *dest, uint64_t value, unsigned bytes, int pe)
 {
-    fs_store(fs_translate(by.call, dest, bytes, pe), value, bytes);
+    fs_store(fs_translate_element(by.call, dest, bytes, pe), value, bytes);
 }
 
 FS_INLINE uint64_t fs_g(fs_caller by, const void *source, unsigned bytes, int pe)
 {
-    return fs_load(fs_translate(by.call, source, bytes, pe), bytes);
+    return fs_load(fs_translate_element(by.call, source, bytes, pe), bytes);
 }
 
 /* A copy between mapped PEs is done when it returns, so a non-blocking call is a blocking one. */
@@ -75,7 +75,7 @@ FS_INLINE void fs_strided(fs_caller by, fs_strided_request r, bool put, int pe)
 
 FS_INLINE uint64_t fs_atomic(fs_caller by, const void *dest, fs_atomic_request r, int pe)
 {
-    char *target = fs_translate(by.call, dest, r.bytes, pe);
+    char *target = fs_translate_element(by.call, dest, r.bytes, pe);
     fs_check_aligned(by.call, dest, r.bytes);
     if (r.op == FS_ATOMIC_FETCH)
         return fs_load(target, r.bytes);
@@ -95,7 +95,7 @@ FS_INLINE void fs_check_signal(const char *call, const uint64_t *signal, int op)
 
 FS_INLINE char *fs_translate_signal(const char *call, uint64_t *signal, int op, int pe)
 {
-    char *target = fs_translate(call, signal, 8, pe);
+    char *target = fs_translate_element(call, signal, 8, pe);
     fs_check_signal(call, signal, op);
     return target;
 }
@@ -121,8 +121,12 @@ FS_INLINE void fs_put_signal(fs_caller by, void *dest, const void *source, size_
     fs_put(by, dest, source, bytes, pe, blocking);
     if (fs_group_rank(by.scope) == 0) {
         /* Releases the whole group's stores, which fs_put's last sync gathered, to the waiter's acquire. */
-        fs_order();
-        fs_raise(target, value, op);
+        if (op == FS_SIGNAL_SET) {
+            fs_store_release(target, value, 8);
+        } else {
+            fs_order();
+            fs_raise(target, value, op);
+        }
     }
     fs_group_sync(by.scope);
 }

@@ -21,8 +21,9 @@ typedef struct fs_stage {
 FS_INLINE void fs_stage_meet(fs_scope scope, fs_stage *stage)
 {
     fs_group_sync(scope);
-    fs_meet(scope, &stage->party, stage->channel->arrived, ++stage->epoch, false);
-    fs_group_sync(scope);
+    fs_release(scope, false);
+    fs_tell(scope, &stage->party, stage->channel->arrived, ++stage->epoch);
+    fs_hear(scope, &stage->party, stage->channel->arrived, stage->epoch);
 }
 
 /* Whether every member got its piece of the pool. The chunk's meets keep has_pool still until all have read

@@ -29,13 +29,18 @@ FS_INLINE fs_party fs_party_find(fs_caller by, int handle)
     return party;
 }
 
+FS_INLINE void fs_check_team(const char *call, const fs_party *party, int handle)
+{
+    if (FS_UNLIKELY(party->head.size == 0))
+        fs_fail(call, FS_FAULT_TEAM, (uint64_t)handle, 0);
+}
+
 /* Begins a collective: synchronises the group, and reads the epochs. */
 FS_INLINE fs_party fs_party_open(fs_caller by, int handle)
 {
     fs_group_sync(by.scope);
     const fs_party party = fs_party_find(by, handle);
-    if (FS_UNLIKELY(party.head.size == 0))
-        fs_fail(by.call, FS_FAULT_TEAM, (uint64_t)handle, 0);
+    fs_check_team(by.call, &party, handle);
     return party;
 }
 
@@ -78,44 +83,70 @@ FS_INLINE int fs_team_translate_pe(fs_caller by, int from_handle, int rank, int 
     return -1;
 }
 
-/* The round itself. The group has synchronised since its last store, and must again before it goes on. */
-FS_INLINE void fs_meet(fs_scope scope, const fs_party *party, uint64_t *arrived, uint64_t epoch,
-                       bool complete)
+/* The first warp of a group speaks for it. */
+enum { FS_SPEAKERS = 32 };
+
+FS_INLINE int fs_speakers(fs_scope scope)
 {
-    const int first = (int)fs_group_rank(scope), threads = (int)fs_group_size(scope);
-    if (first >= party->head.size)
+    return (int)fs_min(fs_group_size(scope), FS_SPEAKERS);
+}
+
+/* Releases all that the group did before its last sync to the other members' acquire loads in fs_hear. */
+FS_INLINE void fs_release(fs_scope scope, bool complete)
+{
+    if (fs_group_rank(scope) >= FS_SPEAKERS)
         return;
-    /* Releases all that the group did to the acquire loads of the other members, below. */
     if (complete)
         fs_complete();
     else
         fs_order();
-    FS_NO_UNROLL
-    for (int m = first; m < party->head.size; m += threads)
-        if (m != party->head.rank)
-            fs_store(fs_on_member(party, arrived + party->head.rank, m), epoch, 8);
-    FS_NO_UNROLL
-    for (int m = first; m < party->head.size; m += threads)
-        if (m != party->head.rank)
-            fs_await(arrived + m, FS_TYPE(FS_UNSIGNED, 8), FS_CMP_GE, epoch);
 }
 
-FS_INLINE void fs_party_sync(fs_scope scope, fs_party *party, bool complete)
+FS_INLINE void fs_tell(fs_scope scope, const fs_party *party, uint64_t *arrived, uint64_t epoch)
 {
-    fs_group_sync(scope); /* also: every thread has read the old epoch */
+    if (fs_group_rank(scope) >= FS_SPEAKERS)
+        return;
+    FS_NO_UNROLL
+    for (int m = (int)fs_group_rank(scope); m < party->head.size; m += fs_speakers(scope))
+        if (m != party->head.rank)
+            fs_store(fs_on_member(party, arrived + party->head.rank, m), epoch, 8);
+}
+
+FS_INLINE void fs_hear(fs_scope scope, const fs_party *party, const uint64_t *arrived, uint64_t epoch)
+{
+    FS_NO_UNROLL
+    for (int m = (int)fs_group_rank(scope); m < party->head.size; m += (int)fs_group_size(scope))
+        if (m != party->head.rank)
+            fs_await(arrived + m, FS_TYPE(FS_UNSIGNED, 8), FS_CMP_GE, epoch);
+    fs_group_sync(scope);
+}
+
+/* A round on the team's own words, after fs_release. The bookkeeping hides behind the flight. */
+FS_INLINE void fs_party_meet(fs_scope scope, fs_party *party)
+{
     const uint64_t epoch = ++party->head.sync_epoch;
-    fs_meet(scope, party, party->team->arrived, epoch, complete);
-    /* Not earlier, where the fence would have to wait for this store. */
+    fs_tell(scope, party, party->team->arrived, epoch);
+    fs_group_sync(scope); /* every thread has read the old epoch */
     if (fs_group_rank(scope) == 0)
         party->team->head.sync_epoch = epoch;
+    fs_hear(scope, party, party->team->arrived, epoch);
+}
+
+FS_INLINE void fs_party_sync(fs_scope scope, fs_party *party)
+{
     fs_group_sync(scope);
+    fs_release(scope, false);
+    fs_party_meet(scope, party);
 }
 
 /* A barrier if `complete`, else a sync. */
 FS_INLINE void fs_barrier(fs_caller by, int handle, bool complete)
 {
-    fs_party party = fs_party_open(by, handle);
-    fs_party_sync(by.scope, &party, complete);
+    fs_group_sync(by.scope);
+    fs_party party = fs_party_find(by, handle);
+    fs_release(by.scope, complete); /* while the team's head is on its way */
+    fs_check_team(by.call, &party, handle);
+    fs_party_meet(by.scope, &party);
 }
 
 #endif

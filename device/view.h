@@ -102,10 +102,17 @@ typedef struct fs_range {
     uint64_t size;
 } fs_range;
 
+/* On the host one thread may grow the heap while another checks an address against it. */
+#ifdef __cplusplus
+#define FS_SHARED_BY_THREADS
+#else
+#define FS_SHARED_BY_THREADS _Atomic
+#endif
+
 /* All zero before init and after finalize, so that every range check fails. */
 typedef struct fs_view {
     char *heap;
-    uint64_t heap_size;
+    FS_SHARED_BY_THREADS uint64_t heap_size;
     uint64_t stride;
     fs_commons *commons;
     fs_team *teams;
@@ -115,5 +122,18 @@ typedef struct fs_view {
     int32_t max_teams;
     fs_algorithm algorithm;
 } fs_view;
+
+#define FS_GPU_STRIDE_UNIT ((uint64_t)1 << 32)
+
+/* Unchecked: for an address within this PE's slot. */
+FS_INLINE char *fs_view_on_pe(const fs_view *view, const void *address, int pe)
+{
+#ifdef __CUDACC__ /* the stride is a multiple of FS_GPU_STRIDE_UNIT, so this is one instruction */
+    const uint32_t distance = ((uint32_t)pe - (uint32_t)view->pe) * (uint32_t)(view->stride / FS_GPU_STRIDE_UNIT);
+    return (char *)((uintptr_t)address + distance * FS_GPU_STRIDE_UNIT);
+#else
+    return (char *)((uintptr_t)address + (uint64_t)((int64_t)pe - view->pe) * view->stride);
+#endif
+}
 
 #endif

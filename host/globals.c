@@ -12,11 +12,13 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { MOST_CONSTANT_RANGES = 8 };
+enum { MOST_RANGES = 8 };
 
 static struct {
     fs_range data;
-    fs_range constant[MOST_CONSTANT_RANGES];
+    fs_range constant[MOST_RANGES];
+    fs_range gaps[MOST_RANGES];
+    size_t gap_count;
     const char *why_not;
     int fd, fd_for_child;
     ino_t inode;
@@ -51,9 +53,12 @@ static int survey_executable(struct dl_phdr_info *info, size_t size, void *conte
         const fs_range range = {info->dlpi_addr + header->p_vaddr, header->p_memsz};
         const bool loaded = header->p_type == PT_LOAD, writable = header->p_flags & PF_W;
         if (loaded && writable) {
+            const uintptr_t gap = fs_round_up(end, page), next = range.base / page * page;
+            if (end && next > gap && program.gap_count < MOST_RANGES)
+                program.gaps[program.gap_count++] = (fs_range){gap, next - gap};
             begin = fs_min(begin, range.base);
             end = range.base + range.size;
-        } else if ((loaded || header->p_type == PT_GNU_RELRO) && constants < MOST_CONSTANT_RANGES) {
+        } else if ((loaded || header->p_type == PT_GNU_RELRO) && constants < MOST_RANGES) {
             program.constant[constants++] = range;
         }
         if (header->p_type == PT_GNU_RELRO)
@@ -163,10 +168,16 @@ static void in_child(void)
     pthread_mutex_unlock(&forking);
 }
 
-/* Linkers can leave a gap between two writable segments, and a gap cannot be read. */
-static bool is_mapped(fs_range range)
+/* A widely aligned variable makes the linker leave gaps between the writable segments, which cannot be read. */
+static bool fill_gaps(void)
 {
-    return syscall(SYS_msync, range.base, range.size, MS_ASYNC) == 0;
+    for (size_t i = 0; i < program.gap_count; i++) {
+        void *gap = (void *)program.gaps[i].base;
+        const size_t bytes = program.gaps[i].size;
+        if (mmap(gap, bytes, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0) != gap)
+            return false;
+    }
+    return true;
 }
 
 void fs_host_share_globals(const char *library)
@@ -178,8 +189,8 @@ void fs_host_share_globals(const char *library)
     /* Threads that other libraries start before main do not write the executable's variables. */
     if (!s.links_library && !is_only_thread())
         program.why_not = "the library was loaded while other threads ran (link the executable with it)";
-    else if (program.data.size == 0 || !is_mapped(program.data))
-        program.why_not = "the executable's writable segments are not contiguous";
+    else if (program.data.size == 0 || !fill_gaps())
+        program.why_not = "something else is mapped among them";
     else if (!adopt(snapshot()) || pthread_atfork(before_fork, in_parent, in_child))
         program.why_not = "there was no memory or descriptor to move them to";
     else
@@ -200,7 +211,7 @@ int fs_globals_find(fs_globals *globals)
 /* Constants are the same on every PE, so reading a peer's is reading one's own. */
 bool fs_globals_constant(const void *address, size_t bytes)
 {
-    for (size_t i = 0; fs_rt.globals.data.size && i < MOST_CONSTANT_RANGES; i++)
+    for (size_t i = 0; fs_rt.globals.data.size && i < MOST_RANGES; i++)
         if (fs_range_holds(program.constant[i], address, bytes))
             return true;
     return false;

@@ -138,7 +138,7 @@ static void map_slots(const char *call, int device, uint64_t limit)
 {
     fs_gpu *gpu = &fs_rt.gpu;
     fs_error error;
-    const size_t stride = FS_SLOT_ALIGNMENT + fs_round_up(limit, FS_SLOT_ALIGNMENT);
+    const size_t stride = fs_round_up(FS_SLOT_ALIGNMENT + limit, FS_GPU_STRIDE_UNIT);
     if (fs_p2p_gpu_open(&gpu->memory, &gpu->cuda, &fs_rt.peers, device, stride, &error))
         fs_fatal(call, "%s", error.text);
     const size_t own =

@@ -38,7 +38,7 @@ char *fs_stream_translate(fs_call by, const void *address, size_t bytes, int pe)
         fs_fault_raise(by.name,
                        &(fs_fault){.kind = FS_FAULT_ACCESS, .pe = pe, .value = {(uintptr_t)address, bytes}},
                        true);
-    return (char *)address + (int64_t)(pe - view->pe) * (int64_t)view->stride;
+    return fs_view_on_pe(view, address, pe);
 }
 
 void fs_stream_copy(fs_call by, void *dest, const void *source, size_t bytes, bool blocking)

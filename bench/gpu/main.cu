@@ -55,6 +55,8 @@ const Row rows[] = {
      check_sent<0, 0>},
     {"block_put_misaligned", MiB, for_pair | as_rate, time_in_kernel<BlockPut<1, 3>, 1024, 1>,
      check_sent<1, 3>},
+    {"block_put_64MiB", 64 * MiB, for_pair | as_rate, time_in_kernel<BlockPut<0, 0>, block_threads, 1>,
+     check_sent<0, 0>},
     {"grid_put", 256 * MiB, for_pair | as_rate, time_on_stream<grid_put, 1>, check_sent<0, 0>},
     {"grid_p", 256 * MiB, for_pair | as_rate, time_on_stream<grid_p, 1>, check_sent<0, 0>},
     {"memcpy_rate", 256 * MiB, ordinary | as_rate, time_on_stream<plain_copy, 1>, check_plain_copy},
