@@ -1,0 +1,36 @@
+# Tests of single modules, each compiled straight into its test.
+
+function(unit_program name source)
+  list(TRANSFORM ARGN PREPEND ${PROJECT_SOURCE_DIR}/)
+  add_executable(unit_${name} ${source} ${ARGN})
+  target_link_libraries(unit_${name} PRIVATE fs_options PkgConfig::CMOCKA m)
+endfunction()
+
+function(unit_test promise)
+  add_test(NAME unit.${promise} COMMAND ${ARGN})
+  set_tests_properties(unit.${promise} PROPERTIES TIMEOUT 60 LABELS unit)
+endfunction()
+
+unit_program(allocator allocator.c host/allocator.c)
+unit_test(allocator_follows_its_model unit_allocator)
+
+unit_program(settings settings.c host/settings.c util/error.c)
+unit_test(settings_take_what_people_type unit_settings)
+unit_test(settings_page_is_current unit_settings ${PROJECT_SOURCE_DIR}/docs/settings.md)
+
+unit_program(half half.c)
+unit_test(halves_round_to_nearest_even unit_half)
+
+unit_program(descriptors descriptors.c transports/descriptors.c util/error.c)
+unit_test(descriptors_pass_between_pes_only unit_descriptors)
+unit_test(descriptors_outwait_a_silent_stray unit_descriptors silent)
+
+if(FS_CUDA)
+  unit_program(driver driver.cpp)
+  set_target_properties(unit_driver PROPERTIES CXX_STANDARD 17 CXX_EXTENSIONS OFF)
+  target_include_directories(unit_driver SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+  unit_test(driver_declarations_match_the_toolkit unit_driver ${PROJECT_SOURCE_DIR}/util/cuda.h)
+else()
+  fs_skipped_test(unit.driver_declarations_match_the_toolkit "no CUDA: leaving out the check of util/cuda.h")
+  set_tests_properties(unit.driver_declarations_match_the_toolkit PROPERTIES TIMEOUT 60 LABELS unit)
+endif()

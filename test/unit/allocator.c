@@ -1,0 +1,193 @@
+/* The allocator against a model: a sorted list of the live blocks, from which the gaps follow. */
+#include "host/allocator.h"
+#include "test/unit/unit.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { MOST_BLOCKS = 200, SEEDS = 12, STEPS = 2500 };
+
+typedef struct block {
+    uint64_t start, end;
+} block;
+
+/* `twin` gets the same calls as `heap`, but none of the bad ones, so it shows both that the offsets depend on
+ * the calls alone and that a bad call changes nothing. */
+typedef struct model {
+    fs_allocator heap, twin;
+    uint64_t capacity, grain, seed, random;
+    block live[MOST_BLOCKS];
+    size_t count, refusals;
+} model;
+
+#define EXPECT(m, condition)                                                                              \
+    do {                                                                                                  \
+        if (!(condition))                                                                                 \
+            fail_msg("capacity %" PRIu64 ", seed %" PRIu64 ": %s", (m)->capacity, (m)->seed, #condition); \
+    } while (0)
+
+static uint64_t below(model *m, uint64_t limit)
+{
+    return limit ? next_random(&m->random) % limit : 0;
+}
+
+/* Gap i lies before block i. */
+static block gap(const model *m, size_t i)
+{
+    return (block){i ? m->live[i - 1].end : 0, i < m->count ? m->live[i].start : m->capacity};
+}
+
+static bool fits(const model *m, uint64_t size, uint64_t alignment)
+{
+    for (size_t i = 0; i <= m->count; i++) {
+        const block g = gap(m, i);
+        const uint64_t skip = (alignment - g.start % alignment) % alignment;
+        if (skip <= g.end - g.start && size <= g.end - g.start - skip)
+            return true;
+    }
+    return false;
+}
+
+static void take(model *m, uint64_t size, uint64_t alignment)
+{
+    uint64_t offset = 0, twin_offset = 0;
+    const fs_allocation outcome = fs_allocator_take(&m->heap, size, alignment, &offset);
+    EXPECT(m, outcome == (fits(m, size, alignment) ? FS_ALLOCATED : FS_HEAP_FULL));
+    if (outcome != FS_ALLOCATED) {
+        m->refusals++;
+        return;
+    }
+    EXPECT(m, fs_allocator_take(&m->twin, size, alignment, &twin_offset) == FS_ALLOCATED);
+    EXPECT(m, offset == twin_offset);
+    EXPECT(m, offset % alignment == 0 && offset % m->grain == 0);
+    size_t i = 0;
+    while (i < m->count && m->live[i].start < offset)
+        i++;
+    const block room = gap(m, i);
+    EXPECT(m, room.start <= offset && offset < room.end && size <= room.end - offset);
+    memmove(m->live + i + 1, m->live + i, (m->count++ - i) * sizeof *m->live);
+    m->live[i] = (block){offset, offset + ((size - 1) / m->grain + 1) * m->grain};
+}
+
+static void give(model *m, size_t i)
+{
+    const uint64_t offset = m->live[i].start;
+    EXPECT(m, fs_allocator_give(&m->heap, offset) && fs_allocator_give(&m->twin, offset));
+    EXPECT(m, !fs_allocator_give(&m->heap, offset));
+    memmove(m->live + i, m->live + i + 1, (--m->count - i) * sizeof *m->live);
+}
+
+/* Asks who holds any offset, and frees it unless that would be right. */
+static void probe(model *m, uint64_t offset)
+{
+    uint64_t start = 0;
+    size_t i = 0;
+    while (i < m->count && m->live[i].end <= offset)
+        i++;
+    const bool held = i < m->count && m->live[i].start <= offset;
+    EXPECT(m, fs_allocator_holder(&m->heap, offset, &start) == held);
+    EXPECT(m, !held || start == m->live[i].start);
+    if (!held || start != offset)
+        EXPECT(m, !fs_allocator_give(&m->heap, offset));
+}
+
+static void step(model *m)
+{
+    const uint64_t bits = 64 - (uint64_t)__builtin_clzll(m->capacity), choice = below(m, 10);
+    const uint64_t alignment = below(m, 3) ? 1 : (uint64_t)1 << below(m, bits);
+    const block some_gap = gap(m, below(m, m->count + 1));
+    if (m->count == MOST_BLOCKS || (choice < 3 && m->count > 0)) {
+        give(m, below(m, m->count));
+    } else if (choice < 7) {
+        take(m, 1 + below(m, (uint64_t)1 << below(m, bits)), alignment);
+    } else if (choice == 7 && some_gap.end > some_gap.start) { /* just fits, or just does not */
+        take(m, some_gap.end - some_gap.start - 1 + below(m, 3), alignment);
+    } else {
+        probe(m, some_gap.start - below(m, 2));
+        probe(m, some_gap.end + below(m, 2) * m->grain);
+        probe(m, below(m, m->capacity));
+    }
+}
+
+static void follow(uint64_t capacity, uint64_t grain)
+{
+    size_t refusals = 0;
+    for (uint64_t seed = 1; seed <= SEEDS; seed++) {
+        model m = {.capacity = capacity - capacity % grain, .grain = grain, .seed = seed, .random = seed};
+        assert_true(fs_allocator_open(&m.heap, capacity, grain));
+        assert_true(fs_allocator_open(&m.twin, capacity, grain));
+        for (int i = 0; i < STEPS; i++)
+            step(&m);
+        refusals += m.refusals;
+        while (m.count > 0)
+            give(&m, below(&m, m.count));
+        take(&m, m.capacity, 1); /* everything has merged back */
+        EXPECT(&m, m.count == 1);
+        fs_allocator_close(&m.heap);
+        fs_allocator_close(&m.twin);
+    }
+    assert_true(refusals > 0);
+}
+
+TEST(a_crowded_heap_follows_the_model)
+{
+    follow(5000, 64);
+}
+
+TEST(a_gpu_sized_heap_follows_the_model)
+{
+    follow((uint64_t)80 << 30, 512);
+}
+
+TEST(a_heap_of_64_bits_follows_the_model)
+{
+    follow(UINT64_MAX - 4096, 64);
+}
+
+TEST(sizes_that_would_wrap_are_refused)
+{
+    fs_allocator heap;
+    uint64_t offset = 0;
+    assert_true(fs_allocator_open(&heap, 1 << 20, 512));
+    for (uint64_t less = 0; less <= 1024; less++)
+        assert_int_equal(fs_allocator_take(&heap, UINT64_MAX - less, 1, &offset), FS_HEAP_FULL);
+    assert_int_equal(fs_allocator_take(&heap, 1, 1, &offset), FS_ALLOCATED);
+    assert_int_equal(fs_allocator_take(&heap, 1, (uint64_t)1 << 63, &offset), FS_HEAP_FULL);
+    fs_allocator_close(&heap);
+}
+
+TEST(a_heap_below_one_grain_is_full)
+{
+    fs_allocator heap;
+    uint64_t offset = 0;
+    assert_true(fs_allocator_open(&heap, 511, 512));
+    assert_int_equal(fs_allocator_take(&heap, 1, 1, &offset), FS_HEAP_FULL);
+    assert_false(fs_allocator_give(&heap, 0));
+    fs_allocator_close(&heap);
+}
+
+TEST(a_hole_is_used_before_the_heap_grows)
+{
+    fs_allocator heap;
+    uint64_t hole = 0, offset = 0;
+    assert_true(fs_allocator_open(&heap, (1 << 20) + 256, 64));
+    assert_int_equal(fs_allocator_take(&heap, 1 << 20, 1, &hole), FS_ALLOCATED);
+    assert_int_equal(fs_allocator_take(&heap, 64, 1, &offset), FS_ALLOCATED);
+    assert_true(fs_allocator_give(&heap, hole));
+    assert_int_equal(fs_allocator_take(&heap, 128, 1, &offset), FS_ALLOCATED); /* the end is a closer fit */
+    assert_int_equal(offset, hole);
+    fs_allocator_close(&heap);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_crowded_heap_follows_the_model),
+        cmocka_unit_test(a_gpu_sized_heap_follows_the_model),
+        cmocka_unit_test(a_heap_of_64_bits_follows_the_model),
+        cmocka_unit_test(sizes_that_would_wrap_are_refused),
+        cmocka_unit_test(a_heap_below_one_grain_is_full),
+        cmocka_unit_test(a_hole_is_used_before_the_heap_grows),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,120 @@
+/* Holds util/cuda.h against the toolkit's cuda.h. It needs no driver, and is C++ only because a template can
+ * take a function's type apart. */
+#include "util/cuda.h"
+
+#include <cuda.h>
+#include <string.h>
+#include <type_traits>
+
+#include "test/unit/unit.h"
+
+#define SAME(ours, theirs)  \
+    {                       \
+#ours, ours, theirs \
+    }
+static const struct {
+    const char *name;
+    long ours, theirs;
+} constants[] = {
+    SAME(FS_CU_SUCCESS, CUDA_SUCCESS),
+    SAME(FS_CU_ERROR_OUT_OF_MEMORY, CUDA_ERROR_OUT_OF_MEMORY),
+    SAME(FS_CU_MULTIPROCESSOR_COUNT, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+#if CUDA_VERSION >= 12030
+    SAME(FS_CU_MPS_ENABLED, CU_DEVICE_ATTRIBUTE_MPS_ENABLED),
+#else
+    SAME(FS_CU_MPS_ENABLED, FS_CU_MPS_ENABLED), /* newer than this toolkit */
+#endif
+    SAME(FS_CU_STREAM_NON_BLOCKING, CU_STREAM_NON_BLOCKING),
+    SAME(FS_CU_HOST_PORTABLE_AND_MAPPED, CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP),
+    SAME(FS_CU_POINTER_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_MEMORY_TYPE),
+    SAME(FS_CU_MEMORY_DEVICE, CU_MEMORYTYPE_DEVICE),
+    SAME(FS_CU_PAGEABLE_MEMORY_ACCESS, CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS),
+    SAME(FS_CU_ALLOCATION_PINNED, CU_MEM_ALLOCATION_TYPE_PINNED),
+    SAME(FS_CU_HANDLE_DESCRIPTOR, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR),
+    SAME(FS_CU_LOCATION_DEVICE, CU_MEM_LOCATION_TYPE_DEVICE),
+    SAME(FS_CU_ACCESS_READ_WRITE, CU_MEM_ACCESS_FLAGS_PROT_READWRITE),
+    SAME(FS_CU_GRANULARITY_RECOMMENDED, CU_MEM_ALLOC_GRANULARITY_RECOMMENDED),
+};
+
+TEST(constants_are_equal)
+{
+    for (const auto &c : constants)
+        if (c.ours != c.theirs)
+            fail_msg("%s is %ld, and %ld in the toolkit", c.name, c.ours, c.theirs);
+}
+
+static void no_constant_is_left_out(void **header)
+{
+    for (const char *at = read_text((const char *)*header); (at = strstr(at, "FS_CU_")); at++) {
+        const size_t length = strspn(at, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_");
+        bool listed = false;
+        for (const auto &c : constants)
+            listed |= strlen(c.name) == length && strncmp(c.name, at, length) == 0;
+        if (!listed)
+            fail_msg("Add %.*s to the constants in %s", (int)length, at, __FILE__);
+    }
+}
+
+#define SAME_FIELD(Ours, ours, Theirs, theirs)                        \
+    assert_int_equal(offsetof(Ours, ours), offsetof(Theirs, theirs)); \
+    assert_int_equal(sizeof(Ours{}.ours), sizeof(Theirs{}.theirs))
+
+TEST(structs_have_the_same_layout)
+{
+    assert_int_equal(sizeof(fs_cu_allocation), sizeof(CUmemAllocationProp));
+    SAME_FIELD(fs_cu_allocation, type, CUmemAllocationProp, type);
+    SAME_FIELD(fs_cu_allocation, handle_types, CUmemAllocationProp, requestedHandleTypes);
+    SAME_FIELD(fs_cu_allocation, location_type, CUmemAllocationProp, location.type);
+    SAME_FIELD(fs_cu_allocation, device, CUmemAllocationProp, location.id);
+    SAME_FIELD(fs_cu_allocation, windows, CUmemAllocationProp, win32HandleMetaData);
+    SAME_FIELD(fs_cu_allocation, flags, CUmemAllocationProp, allocFlags);
+    assert_int_equal(sizeof(fs_cu_access), sizeof(CUmemAccessDesc));
+    SAME_FIELD(fs_cu_access, location_type, CUmemAccessDesc, location.type);
+    SAME_FIELD(fs_cu_access, device, CUmemAccessDesc, location.id);
+    SAME_FIELD(fs_cu_access, flags, CUmemAccessDesc, flags);
+}
+
+/* Whether a value of our type can stand for one of theirs: the same size, and so for what it points to. */
+template <typename Ours, typename Theirs> constexpr bool alike()
+{
+    using Target = std::remove_pointer_t<Ours>;
+    if constexpr (std::is_pointer_v<Ours> && !std::is_void_v<Target>) {
+        return std::is_pointer_v<Theirs> && alike<Target, std::remove_pointer_t<Theirs>>();
+    } else {
+        /* NOLINTNEXTLINE(bugprone-sizeof-expression): handles are pointers to structs */
+        return sizeof(Ours) == sizeof(Theirs) && !std::is_floating_point_v<Theirs>;
+    }
+}
+
+template <typename... Ours, typename... Theirs>
+constexpr bool same_parameters(int (*)(Ours...), CUresult (*)(Theirs...))
+{
+    if constexpr (sizeof...(Ours) == sizeof...(Theirs))
+        return (alike<Ours, Theirs>() && ...);
+    return false;
+}
+
+#define QUOTE(text) #text
+#define EXPANDED(name) QUOTE(name)
+
+/* cuda.h renames a function to its current version with a macro. A version that it does not choose by default
+ * is accepted too, under its own prototype; the unversioned name of a renamed function is an obsolete one. */
+TEST(functions_have_the_same_symbols_and_parameters)
+{
+#define CHECK(name, suffix, parameters)                                                                \
+    assert_string_equal("cu" #name #suffix, EXPANDED(cu##name##suffix));                               \
+    if (!same_parameters(decltype(fs_cuda::name){}, std::add_pointer_t<decltype(cu##name##suffix)>{})) \
+        fail_msg("%s has other parameters in the toolkit", "cu" #name #suffix);
+    FS_CUDA_FUNCTIONS(CHECK)
+}
+
+int main(int argc, char **argv)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(constants_are_equal),
+        cmocka_unit_test_prestate(no_constant_is_left_out, argv[argc - 1]),
+        cmocka_unit_test(structs_have_the_same_layout),
+        cmocka_unit_test(functions_have_the_same_symbols_and_parameters),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
