@@ -7,8 +7,8 @@
 #include "packets.h"
 #include "ragged.h"
 
-/* Packets cost one flight, but send each byte twice to each member. The direct algorithm costs two syncs.
- * `limit` is the number of bytes that a member sends where the two take the same time. The choice must not
+/* Packets cost one flight, and time in proportion to bytes * (members + 4). The direct algorithm costs two
+ * syncs. `limit` is that product where the two were measured to take the same time. The choice must not
  * depend on the caller's scope, since members may call with different ones. */
 FS_INLINE fs_algorithm fs_collective_algorithm(fs_collective r, int members, size_t limit,
                                                fs_algorithm forced)
@@ -17,8 +17,8 @@ FS_INLINE fs_algorithm fs_collective_algorithm(fs_collective r, int members, siz
         return FS_DIRECT;
     if (forced != FS_AUTOMATIC)
         return forced;
-    return r.count <= limit && r.count * FS_TYPE_BYTES(r.type) * (size_t)members <= limit ? FS_PACKETS
-                                                                                          : FS_DIRECT;
+    return r.count <= limit && r.count * FS_TYPE_BYTES(r.type) * ((size_t)members + 4) <= limit ? FS_PACKETS
+                                                                                                : FS_DIRECT;
 }
 
 FS_INLINE void fs_note_algorithm(fs_scope scope, const fs_party *party, fs_collective_kind kind,

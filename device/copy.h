@@ -207,7 +207,10 @@ FS_INLINE void fs_copy(fs_scope scope, fs_sides sides, void *dest, const void *s
         return;
     }
 #endif
-    if (bytes < 48)
+    if (bytes <= (size_t)threads * 8 && bytes <= 256 && ((uintptr_t)to | (uintptr_t)from | bytes) % 8 == 0) {
+        if (rank * 8 < bytes) /* the quickest way through, for the messages where that shows */
+            fs_write(sides, to + (size_t)rank * 8, fs_read(sides, from + (size_t)rank * 8, 8), 8);
+    } else if (bytes < 48)
         fs_copy_short(sides, to, from, (unsigned)bytes, rank, threads);
     else if (sides == FS_TO_PEER)
         fs_copy_to_peer(to, from, bytes, rank, threads);

@@ -7,7 +7,7 @@
  *   fs_load_vector, fs_store_vector      16 bytes of data, which may arrive in pieces
  *   fs_load_pair, fs_store_pair          16 bytes, each half of which arrives whole
  *   fs_modify                            an atomic operation
- *   fs_order, fs_complete                an acquire-release fence; a sequentially consistent one
+ *   fs_publish, fs_order, fs_complete    fences: release, acquire-release, sequentially consistent
  *   fs_pause                             the retry path of every spin, which leaves if the job has failed
  *   fs_locate, fs_look_up                translation's cold path: a bad address ends the job, or gives NULL
  *   fs_fail                              ends the job

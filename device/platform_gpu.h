@@ -147,6 +147,16 @@ FS_INLINE void fs_order(void)
     asm volatile("fence.acq_rel.sys;" ::: "memory");
 }
 
+/* Where there is a release fence, it spares the L1 cache, which an acquire empties. */
+FS_INLINE void fs_publish(void)
+{
+#if __CUDA_ARCH__ >= 900 && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
+    asm volatile("fence.release.sys;" ::: "memory");
+#else
+    fs_order();
+#endif
+}
+
 FS_INLINE void fs_complete(void)
 {
     asm volatile("fence.sc.sys;" ::: "memory");
@@ -207,7 +217,7 @@ FS_INLINE void fs_fail(const char *call, fs_fault_kind kind, uint64_t first, uin
 }
 
 /* The heap may have grown since this kernel began, so ask the host's page before refusing an access. */
-FS_INLINE bool fs_has_grown_to(const void *address, size_t bytes, int pe)
+FS_OUTLINE bool fs_has_grown_to(const void *address, size_t bytes, int pe)
 {
     const fs_view *view = fs_here();
     const uint64_t offset = (uintptr_t)address - (uintptr_t)view->heap;

@@ -16,16 +16,22 @@ FS_INLINE uint64_t fs_g(fs_caller by, const void *source, unsigned bytes, int pe
     return fs_load(fs_translate_element(by.call, source, bytes, pe), bytes);
 }
 
-/* A copy between mapped PEs is done when it returns, so a non-blocking call is a blocking one. */
-FS_INLINE void fs_put(fs_caller by, void *dest, const void *source, size_t bytes, int pe, bool blocking)
+/* This thread's share of a put. */
+FS_INLINE void fs_put_share(fs_caller by, void *dest, const void *source, size_t bytes, int pe)
 {
-    (void)blocking;
-    fs_group_sync(by.scope);
     if (bytes == 0)
         return;
     char *target = fs_translate(by.call, dest, bytes, pe);
     fs_check_local(by.call, source);
     fs_copy(by.scope, FS_TO_PEER, target, source, bytes);
+}
+
+/* A copy between mapped PEs is done when it returns, so a non-blocking call is a blocking one. */
+FS_INLINE void fs_put(fs_caller by, void *dest, const void *source, size_t bytes, int pe, bool blocking)
+{
+    (void)blocking;
+    fs_group_sync(by.scope);
+    fs_put_share(by, dest, source, bytes, pe);
     fs_group_sync(by.scope);
 }
 
@@ -73,6 +79,12 @@ FS_INLINE void fs_strided(fs_caller by, fs_strided_request r, bool put, int pe)
     fs_group_sync(by.scope);
 }
 
+FS_INLINE void fs_check_atomics(const char *call, int pe)
+{
+    if (FS_UNLIKELY(fs_here()->lacks_atomics && pe != fs_here()->pe))
+        fs_fail(call, FS_FAULT_NO_ATOMICS, (uint64_t)pe, 0);
+}
+
 FS_INLINE uint64_t fs_atomic(fs_caller by, const void *dest, fs_atomic_request r, int pe)
 {
     char *target = fs_translate_element(by.call, dest, r.bytes, pe);
@@ -83,6 +95,7 @@ FS_INLINE uint64_t fs_atomic(fs_caller by, const void *dest, fs_atomic_request r
         fs_store(target, r.operand, r.bytes);
         return 0;
     }
+    fs_check_atomics(by.call, pe);
     return fs_modify(target, r.op, r.operand, r.expected, r.bytes);
 }
 
@@ -97,6 +110,8 @@ FS_INLINE char *fs_translate_signal(const char *call, uint64_t *signal, int op, 
 {
     char *target = fs_translate_element(call, signal, 8, pe);
     fs_check_signal(call, signal, op);
+    if (op == FS_SIGNAL_ADD)
+        fs_check_atomics(call, pe);
     return target;
 }
 
@@ -117,16 +132,18 @@ FS_INLINE void fs_signal(fs_caller by, uint64_t *signal, uint64_t value, int op,
 FS_INLINE void fs_put_signal(fs_caller by, void *dest, const void *source, size_t bytes, uint64_t *signal,
                              uint64_t value, int op, int pe, bool blocking)
 {
-    char *target = fs_translate_signal(by.call, signal, op, pe);
-    fs_put(by, dest, source, bytes, pe, blocking);
-    if (fs_group_rank(by.scope) == 0) {
-        /* Releases the whole group's stores, which fs_put's last sync gathered, to the waiter's acquire. */
-        if (op == FS_SIGNAL_SET) {
-            fs_store_release(target, value, 8);
-        } else {
-            fs_order();
-            fs_raise(target, value, op);
-        }
+    /* The last thread, which has the least to copy, checks the signal meanwhile. */
+    const bool signals = fs_group_rank(by.scope) == fs_group_size(by.scope) - 1;
+    char *target = NULL;
+    (void)blocking;
+    fs_group_sync(by.scope);
+    if (signals)
+        target = fs_translate_signal(by.call, signal, op, pe);
+    fs_put_share(by, dest, source, bytes, pe);
+    fs_group_sync(by.scope);
+    if (signals) {
+        fs_publish(); /* the whole group's stores, which the sync gathered, to the waiter's acquire load */
+        fs_raise(target, value, op);
     }
     fs_group_sync(by.scope);
 }

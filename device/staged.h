@@ -33,8 +33,8 @@ FS_INLINE bool fs_stage_bid(fs_scope scope, fs_stage *stage)
     bool mine = false;
     uint64_t all = 1;
     if (fs_group_rank(scope) == 0) {
-        /* The meet's fence makes this an acquire of the last holder's release. */
         mine = fs_modify(stage->lock, FS_ATOMIC_COMPARE_SWAP, 1, 0, 4) == 0;
+        fs_order(); /* pairs with the last holder's release */
         fs_store(&stage->channel->has_pool, mine, 8);
     }
     fs_stage_meet(scope, stage);

@@ -99,7 +99,7 @@ FS_INLINE void fs_release(fs_scope scope, bool complete)
     if (complete)
         fs_complete();
     else
-        fs_order();
+        fs_publish();
 }
 
 FS_INLINE void fs_tell(fs_scope scope, const fs_party *party, uint64_t *arrived, uint64_t epoch)
@@ -143,8 +143,10 @@ FS_INLINE void fs_party_sync(fs_scope scope, fs_party *party)
 FS_INLINE void fs_barrier(fs_caller by, int handle, bool complete)
 {
     fs_group_sync(by.scope);
+    /* A round among all PEs orders everything before it against everything after it, so only a smaller team
+     * needs the fence of a quiet. Meanwhile a block's other warps bring the team's head into the cache. */
+    fs_release(by.scope, complete && handle != FS_TEAM_WORLD);
     fs_party party = fs_party_find(by, handle);
-    fs_release(by.scope, complete); /* while the team's head is on its way */
     fs_check_team(by.call, &party, handle);
     fs_party_meet(by.scope, &party);
 }

@@ -16,7 +16,7 @@ enum {
     FS_PACKET_PAIRS = 4096,         /* in each of a team's two packet buffers */
     FS_CHANNELS = 32,               /* blocks that a staged collective runs on */
     FS_CHANNEL_PES = 64,            /* the largest team that has channels */
-    FS_GPU_PACKET_LIMIT = 32 << 10, /* see fs_collective_algorithm */
+    FS_GPU_PACKET_LIMIT = 64 << 10, /* see fs_collective_algorithm */
     FS_SPARE_BYTES = 2048,
     FS_POOL_BYTES = 768 << 10
 };
@@ -75,6 +75,7 @@ typedef enum fs_fault_kind {
     FS_FAULT_STRIDE,     /* the two strides */
     FS_FAULT_OVERLAP,    /* dest, source */
     FS_FAULT_CAPACITY,   /* rows sent, rows that fit */
+    FS_FAULT_NO_ATOMICS, /* the PE */
     FS_FAULT_EXIT        /* the status: a global exit, which is no error */
 } fs_fault_kind;
 
@@ -121,6 +122,7 @@ typedef struct fs_view {
     int32_t pe, n_pes;
     int32_t max_teams;
     fs_algorithm algorithm;
+    bool lacks_atomics; /* some GPUs are joined by a link that has none */
 } fs_view;
 
 #define FS_GPU_STRIDE_UNIT ((uint64_t)1 << 32)
@@ -129,7 +131,8 @@ typedef struct fs_view {
 FS_INLINE char *fs_view_on_pe(const fs_view *view, const void *address, int pe)
 {
 #ifdef __CUDACC__ /* the stride is a multiple of FS_GPU_STRIDE_UNIT, so this is one instruction */
-    const uint32_t distance = ((uint32_t)pe - (uint32_t)view->pe) * (uint32_t)(view->stride / FS_GPU_STRIDE_UNIT);
+    const uint32_t distance =
+        ((uint32_t)pe - (uint32_t)view->pe) * (uint32_t)(view->stride / FS_GPU_STRIDE_UNIT);
     return (char *)((uintptr_t)address + distance * FS_GPU_STRIDE_UNIT);
 #else
     return (char *)((uintptr_t)address + (uint64_t)((int64_t)pe - view->pe) * view->stride);

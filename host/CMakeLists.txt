@@ -3,7 +3,7 @@
 
 add_library(farside_core SHARED
   allocator.c api_farside.c api_nvshmem.c collectives.c driver.c failure.c fault.c globals.c gpu.c heap.c
-  init.c launch.c log.c modules.c platform.c rma.c settings.c split.c stream_collectives.c stream_rma.c
+  init.c launch.c log.c modules.c platform.c rma.c settings.c split.c stream_collectives.c stream_rma.c survey.c
   teams.c wait.c)
 add_library(farside_shmem SHARED api_shmem.c)
 target_link_libraries(farside_core PRIVATE fs_bootstrap fs_transports)
@@ -53,7 +53,7 @@ if(FS_CUDA)
     COMMENT "Compiling the stream calls' kernels"
     COMMAND_EXPAND_LISTS VERBATIM)
   target_sources(farside_core PRIVATE ${image})
-  set_source_files_properties(gpu.c PROPERTIES
+  set_source_files_properties(gpu.c survey.c PROPERTIES
     COMPILE_DEFINITIONS FS_KERNEL_IMAGE="${image}" OBJECT_DEPENDS ${image})
 endif()
 

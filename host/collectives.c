@@ -58,9 +58,9 @@ void fs_host_barrier(fs_call by, int team, bool complete)
         fs_stream_barrier(by, team, complete);
         return;
     }
-    if (FS_UNLIKELY(fs_rt.gpu.expected) && team == FS_TEAM_WORLD)
+    if (team == FS_TEAM_WORLD)
         fs_gpu_set_up_if_chosen(by.name);
-    if (FS_UNLIKELY(fs_rt.gpu.in_flight) && complete)
+    if (fs_gpu_in_flight() && complete)
         fs_stream_quiet(by);
     fs_barrier(fs_caller_of(by.name), team, complete);
 }
@@ -111,5 +111,9 @@ int fs_host_run(fs_call by, fs_collective r)
     }
     fs_trace_collective(by.name, r,
                         fs_collective_algorithm(r, members, FS_PACKET_LIMIT, fs_host_view.algorithm));
-    return run_on_host(by.name, r);
+    /* Packets order nothing, but programs written on x86 use any collective as a sync. */
+    fs_publish();
+    run_on_host(by.name, r);
+    fs_order();
+    return 0;
 }

@@ -26,7 +26,10 @@ void fs_gpu_leave(void *previous)
 void fs_gpu_wait(const char *call, void *stream)
 {
     void *previous = fs_gpu_enter(call);
+    int mode = FS_CU_CAPTURE_RELAXED; /* or the wait would break a graph's capture, on any thread */
+    fs_rt.gpu.cuda.ThreadExchangeStreamCaptureMode(&mode);
     fs_gpu_check(call, fs_rt.gpu.cuda.StreamSynchronize(stream), "complete work on the GPU");
+    fs_rt.gpu.cuda.ThreadExchangeStreamCaptureMode(&mode);
     fs_gpu_leave(previous);
     fs_end_if_over(); /* the work may have been cut short, and the program must not take it as done */
 }

@@ -132,6 +132,11 @@ static void end_if_over(bool may_exit)
         speak_for_kernel(&kernels->fault, may_exit);
 }
 
+bool fs_is_ending(void)
+{
+    return watcher.ending;
+}
+
 void fs_end_if_over(void)
 {
     if (watcher.process && !is_ending_thread)

@@ -128,6 +128,13 @@ void fs_fault_explain(const fs_fault *fault, bool on_gpu, fs_error *error)
                         ". Make it larger.",
                         a, b);
         break;
+    case FS_FAULT_NO_ATOMICS:
+        fs_error_format(
+            error,
+            "An atomic on PE %d needs a link with atomics, such as NVLink, and some of the job's GPUs "
+            "have only PCIe between them. Use puts and SHMEM_SIGNAL_SET.",
+            (int)a);
+        break;
     default:
         fs_error_format(error,
                         "Called before init, or after finalize. Call shmem_init or nvshmem_init first.");

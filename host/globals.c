@@ -168,7 +168,8 @@ static void in_child(void)
     pthread_mutex_unlock(&forking);
 }
 
-/* A widely aligned variable makes the linker leave gaps between the writable segments, which cannot be read. */
+/* A widely aligned variable makes the linker leave gaps between the writable segments, which cannot be read.
+ */
 static bool fill_gaps(void)
 {
     for (size_t i = 0; i < program.gap_count; i++) {

@@ -17,68 +17,6 @@ static const char *const kernel_image = NULL;
 /* Programs count on NVSHMEM's alignment. */
 enum { GPU_GRAIN = 512, PINNED_BYTES = 1 << 16 };
 
-#define NO_GPU_FIX "For host memory, use shmem_malloc."
-
-void fs_gpu_choose(const char *call)
-{
-    fs_gpu *gpu = &fs_rt.gpu;
-    fs_error error;
-    void *context = NULL;
-    int count = 0;
-    if (!kernel_image)
-        fs_fatal(
-            call,
-            "This needs a GPU, but no GPU support was built into this Farside. Build it again with nvcc on "
-            "the PATH. " NO_GPU_FIX);
-    if (!gpu->cuda.Init && fs_cuda_open(&gpu->cuda, &error))
-        fs_fatal(call, "This needs a GPU, and there is no GPU to use: %s " NO_GPU_FIX, error.text);
-    gpu->cuda.CtxGetCurrent(&context);
-    if (context)
-        return;
-    /* The CUDA runtime adopts the current context, so the program's kernels go to the same GPU. */
-    fs_gpu_check(call, gpu->cuda.DeviceGetCount(&count), "count the GPUs");
-    fs_gpu_check(call, gpu->cuda.DevicePrimaryCtxRetain(&context, count ? fs_host_view.pe % count : 0),
-                 "open a GPU");
-    fs_gpu_check(call, gpu->cuda.CtxSetCurrent(context), "open a GPU");
-}
-
-static int attribute(int which, int device)
-{
-    int value = 0; /* an older driver may not know it */
-    fs_rt.gpu.cuda.DeviceGetAttribute(&value, which, device);
-    return value;
-}
-
-/* Finds who shares this GPU. Returns the memory of the job's smallest. */
-static uint64_t compare_gpus(const char *call, int device)
-{
-    fs_gpu *gpu = &fs_rt.gpu;
-    struct {
-        char uuid[16];
-        size_t memory;
-    } mine, all[FS_NODE_PES];
-    uint64_t smallest = UINT64_MAX;
-    int first_sharer = -1;
-    fs_gpu_check(call, gpu->cuda.DeviceGetUuid(mine.uuid, device), "identify the GPU");
-    fs_gpu_check(call, gpu->cuda.DeviceTotalMem(&mine.memory, device), "identify the GPU");
-    fs_gather(call, FS_TEAM_WORLD, &mine, all, sizeof mine);
-    for (int pe = 0; pe < fs_host_view.n_pes; pe++) {
-        smallest = fs_min(smallest, all[pe].memory);
-        if (memcmp(all[pe].uuid, mine.uuid, sizeof mine.uuid) == 0 && gpu->sharers++ == 0)
-            first_sharer = pe;
-    }
-    gpu->has_mps = attribute(FS_CU_MPS_ENABLED, device);
-    gpu->reads_pageable = attribute(FS_CU_PAGEABLE_MEMORY_ACCESS, device);
-    gpu->multiprocessors = attribute(FS_CU_MULTIPROCESSOR_COUNT, device);
-    if (gpu->sharers > 1 && !gpu->has_mps && first_sharer == fs_host_view.pe)
-        fs_log(FS_LOG_WARN, call,
-               "Warning: %d PEs share GPU %d without MPS, so each exchange between their kernels "
-               "costs a time slice of about 2 ms. Give each its own with cudaSetDevice, or start them "
-               "with farside-run.",
-               gpu->sharers, device);
-    return smallest;
-}
-
 /* Maps a piece on every PE, or on none if one has no room. */
 static bool add_piece(const char *call, fs_gpu_piece piece)
 {
@@ -149,7 +87,9 @@ static void map_slots(const char *call, int device, uint64_t limit)
     fs_gpu_clear(call, slot, own);
 
     fs_view view = fs_host_view;
-    view.heap = slot + FS_SLOT_ALIGNMENT, view.heap_size = 0, view.stride = stride;
+    view.heap = slot + FS_SLOT_ALIGNMENT, view.stride = stride;
+    view.heap_size = 0;
+    view.lacks_atomics = gpu->lacks_atomics;
     view.commons = (fs_commons *)slot, view.teams = (fs_team *)(slot + sizeof(fs_commons));
     view.status = &gpu->pinned_on_device->status;
     view.off_limits[0] = (fs_range){(uintptr_t)fs_host_view.heap, fs_rt.heap.limit};
@@ -157,37 +97,60 @@ static void map_slots(const char *call, int device, uint64_t limit)
     gpu->view = view;
 }
 
-void fs_gpu_set_up(const char *call)
+static void set_up(const char *call)
 {
     fs_gpu *gpu = &fs_rt.gpu;
-    int device = 0;
-    if (gpu->ready) {
-        fs_modules_retry(call);
-        return;
-    }
+    int mode = FS_CU_CAPTURE_RELAXED; /* the first call on a stream may come during a graph's capture */
     fs_gpu_choose(call);
+    gpu->cuda.ThreadExchangeStreamCaptureMode(&mode);
     gpu->cuda.CtxGetCurrent(&gpu->context);
-    fs_gpu_check(call, gpu->cuda.CtxGetDevice(&device), "use the current GPU");
+    fs_gpu_check(call, gpu->cuda.CtxGetDevice(&gpu->device), "use the current GPU");
     fs_gpu_check(call, gpu->cuda.CtxGetId(gpu->context, &gpu->context_id), "use the current GPU");
-    const uint64_t limit = fs_heap_limit(compare_gpus(call, device));
+    const uint64_t limit = fs_heap_limit(fs_gpu_survey(call));
     gpu->stream = fs_gpu_make_stream(call);
     pin_page(call);
     load_kernels(call);
-    map_slots(call, device, limit);
+    map_slots(call, gpu->device, limit);
     fs_heap_open(call, &gpu->heap, limit, GPU_GRAIN);
     fs_teams_copy_to_gpu(call);
-    gpu->expected = gpu->ready = true;
     fs_modules_publish(call);
-    fs_log(FS_LOG_INFO, call, "GPU %d, with %d PEs on it%s. Its heap can grow to %" PRIu64 " MiB.", device,
-           gpu->sharers, gpu->has_mps ? " under MPS" : "", limit >> 20);
+    gpu->cuda.ThreadExchangeStreamCaptureMode(&mode);
+    fs_log(FS_LOG_INFO, call, "GPU %d, with %d PEs on it%s. Its heap can grow to %" PRIu64 " MiB.",
+           gpu->device, gpu->sharers, gpu->has_mps ? " under MPS" : "", limit >> 20);
     fs_sync(call, FS_TEAM_WORLD); /* every slot is clear before any kernel writes to one */
+    gpu->ready = true;
+}
+
+/* The GPUs are set up once every PE has chosen one, or any PE needs its own. Both cases begin with the same
+ * vote, since one PE may come here from a barrier and another from a launch. */
+static void vote_on_set_up(const char *call, bool needed)
+{
+    enum { ALL_HAVE_CHOSEN = 1, NONE_NEEDS_IT = 2 };
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&lock);
+    if (!fs_rt.gpu.ready) {
+        uint64_t vote = (fs_cuda_has_context() ? ALL_HAVE_CHOSEN : 0) | (needed ? 0 : NONE_NEEDS_IT);
+        fs_and(call, FS_TEAM_WORLD, &vote, 1);
+        if (vote != NONE_NEEDS_IT)
+            set_up(call);
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+void fs_gpu_set_up(const char *call)
+{
+    if (!fs_rt.gpu.ready)
+        vote_on_set_up(call, true);
+    fs_gpu_check_current(call);
+    fs_modules_retry(call);
 }
 
 void fs_gpu_set_up_if_chosen(const char *call)
 {
-    if (fs_rt.gpu.ready ||
-        (kernel_image && fs_rt.gpu.expected && fs_agree(call, FS_TEAM_WORLD, fs_cuda_has_context())))
-        fs_gpu_set_up(call);
+    if (fs_rt.gpu.ready)
+        fs_modules_retry(call);
+    else if (kernel_image && fs_rt.gpu.expected)
+        vote_on_set_up(call, false);
 }
 
 bool fs_gpu_grow(const char *call, uint64_t size)

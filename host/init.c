@@ -1,4 +1,4 @@
-/* Start-up and shut-down. The PEs exchange one card through the bootstrap, and from then on speak through the
+/* Start-up and shut-down. The PEs exchange cards through the bootstrap, and from then on speak through the
  * memory that they share. */
 #include "bootstrap/bootstrap.h"
 #include "host/runtime.h"
@@ -39,16 +39,28 @@ static void read_line(const char *path, char *line, int size)
         fclose(file);
 }
 
+/* The tightest limit on the way up from this process's control group, or `most`. */
+static uint64_t granted_memory(uint64_t most)
+{
+    char group[512], path[600], text[32];
+    read_line("/proc/self/cgroup", group, sizeof group);
+    group[strncmp(group, "0::", 3) == 0 ? strcspn(group, "\n") : 3] = '\0';
+    for (char *cut = group + strlen(group); cut && cut >= group + 3; cut = strrchr(group, '/')) {
+        *cut = '\0';
+        snprintf(path, sizeof path, "/sys/fs/cgroup%s/memory.max", group + 3);
+        read_line(path, text, sizeof text);
+        const uint64_t granted = strtoull(text, NULL, 10);
+        most = granted ? fs_min(granted, most) : most;
+    }
+    return most;
+}
+
 /* Shared pages are charged only when touched, so the heap's limit is what turns exhaustion into NULL. */
 static uint64_t usable_memory(void)
 {
     struct sysinfo machine = {0};
-    char text[32];
     sysinfo(&machine);
-    const uint64_t total = ((uint64_t)machine.totalram + machine.totalswap) * machine.mem_unit;
-    read_line("/sys/fs/cgroup/memory.max", text, sizeof text);
-    const uint64_t granted = strtoull(text, NULL, 10);
-    return granted && granted < total ? granted : total;
+    return granted_memory(((uint64_t)machine.totalram + machine.totalswap) * machine.mem_unit);
 }
 
 static void fill_card(card *mine, bool expects_gpu)
@@ -108,8 +120,6 @@ static int meet(fs_bootstrap *bootstrap, bool expects_gpu, uint64_t *heap_limit,
     card mine;
     if (n_pes > FS_NODE_PES)
         return fs_error_set(error, "The job has %zu PEs. Start at most %d on a node.", n_pes, FS_NODE_PES);
-    if (fs_descriptors_open(&fs_rt.peers, bootstrap->rank, bootstrap->size, error))
-        return -1;
     card *cards = calloc(n_pes, sizeof *cards);
     fs_rt.peers.peers = calloc(n_pes, sizeof *fs_rt.peers.peers);
     fill_card(&mine, expects_gpu);
@@ -148,6 +158,7 @@ static int map_memory(uint64_t heap_limit, fs_error *error)
 
 static void reset(void)
 {
+    fs_watcher_stop();
     fs_allocator_close(&fs_rt.heap.allocator);
     fs_p2p_host_close(&fs_rt.slots);
     fs_descriptors_close(&fs_rt.peers);
@@ -184,25 +195,44 @@ static void finish(const char *call, int globals_fd, uint64_t heap_limit)
         fs_settings_describe(stdout);
 }
 
+/* Spreads a failure to all PEs, which would otherwise wait for the one that has left. */
+static int confer(fs_bootstrap *bootstrap, int result, fs_error *error)
+{
+    const char failed = result != 0;
+    char *all = calloc((size_t)bootstrap->size, 1);
+    fs_error trouble = {"Out of host memory."};
+    const int exchanged = all ? bootstrap->exchange(bootstrap, &failed, all, 1, &trouble) : -1;
+    const char *culprit = exchanged ? NULL : memchr(all, 1, (size_t)bootstrap->size);
+    if (result == 0 && exchanged)
+        result = fs_error_set(error, "%s", trouble.text);
+    else if (result == 0 && culprit)
+        result = fs_error_set(error, "PE %d could not start. Its message says why.", (int)(culprit - all));
+    free(all);
+    return result;
+}
+
 static int start_up(const char *call, fs_start start, fs_error *error)
 {
     fs_bootstrap *bootstrap;
+    fs_error unreachable;
     uint64_t heap_limit = 0;
     fs_rt.peers.listener = -1;
-    if (fs_settings_read(&fs_rt.settings, error) || open_bootstrap(start, &bootstrap, error))
-        return -1;
+    int result = fs_settings_read(&fs_rt.settings, error);
+    if (open_bootstrap(start, &bootstrap, &unreachable))
+        return result ? result : fs_error_set(error, "%s", unreachable.text);
     fs_log_as(bootstrap->rank);
     const int globals_fd = fs_globals_find(&fs_rt.globals);
-    const bool failed = meet(bootstrap, start.expects_gpu, &heap_limit, error) ||
-                        map_memory(heap_limit, error) || fs_watcher_start(error);
-    if (!failed)
+    if (result == 0)
+        result = fs_descriptors_open(&fs_rt.peers, bootstrap->rank, bootstrap->size, error);
+    result = confer(bootstrap, result, error) || meet(bootstrap, start.expects_gpu, &heap_limit, error) ||
+             confer(bootstrap, map_memory(heap_limit, error) || fs_watcher_start(error), error);
+    if (result == 0)
         fs_log(FS_LOG_INFO, call, "%d PEs, started by %s. The host heap can grow to %" PRIu64 " MiB.",
                bootstrap->size, bootstrap->name, heap_limit >> 20);
     bootstrap->close(bootstrap);
-    if (failed)
-        return -1;
-    finish(call, globals_fd, heap_limit);
-    return 0;
+    if (result == 0)
+        finish(call, globals_fd, heap_limit);
+    return result;
 }
 
 int fs_host_init(const char *call, fs_start start)
@@ -219,6 +249,9 @@ int fs_host_init(const char *call, fs_start start)
         result = fs_error_set(&error,
                               "This is already PE %d of %d, and cannot also be PE %d of %d. Finalize first.",
                               fs_host_view.pe, fs_host_view.n_pes, start.rank, start.size);
+    } else {
+        fs_rt.gpu.expected |= start.expects_gpu;
+        fs_gpu_set_up_if_chosen(call);
     }
     if (result)
         fs_log(FS_LOG_WARN, call, "%s", error.text);
@@ -249,6 +282,8 @@ int fs_host_make_id(const char *call, unsigned char *id)
 
 void fs_host_finalize(const char *call)
 {
+    if (fs_is_ending()) /* an exit handler, during a global exit: it must not arrive at the others' barrier */
+        return;
     pthread_mutex_lock(&lifecycle);
     if (fs_rt.references > 1) {
         fs_host_barrier(fs_now(call), FS_TEAM_WORLD, true);

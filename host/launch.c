@@ -2,29 +2,19 @@
 #include "farside/launch.h"
 #include "host/runtime.h"
 
-#include <stdlib.h>
-
 enum { INVALID_VALUE = 1, LAUNCH_FAILED = 6 }; /* NVSHMEM's codes */
 
-/* The multiprocessors that this PE can count on. An MPS percentage has already been taken off the driver's
- * count. */
+/* The multiprocessors that this PE can count on. Before the GPUs are set up, it assumes that the PEs will
+ * spread evenly over them, since the query is not collective. */
 static int own_multiprocessors(const char *call)
 {
     const fs_gpu *gpu = &fs_rt.gpu;
-    int device = 0, count = gpu->multiprocessors, sharers = gpu->sharers, has_mps = gpu->has_mps, gpus = 1;
-    if (!gpu->ready) { /* the query is not collective, so it assumes that the PEs will spread evenly */
-        fs_gpu_check(call, gpu->cuda.CtxGetDevice(&device), "use the current GPU");
-        gpu->cuda.DeviceGetAttribute(&count, FS_CU_MULTIPROCESSOR_COUNT, device);
-        gpu->cuda.DeviceGetAttribute(&has_mps, FS_CU_MPS_ENABLED, device);
-        gpu->cuda.DeviceGetCount(&gpus);
-        sharers = (fs_host_view.n_pes + gpus - 1) / gpus;
-    }
-    const char *text = getenv("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE");
-    const long given = text ? strtol(text, NULL, 10) : 0, percent = given > 0 && given < 100 ? given : 100;
-    if (!has_mps || percent * sharers <= 100)
-        return count;
-    const int share = (int)(count * 100L / (percent * sharers));
-    return share > 0 ? share : 1;
+    int device = 0, gpus = 1;
+    if (gpu->ready)
+        return gpu->multiprocessors;
+    fs_gpu_check(call, gpu->cuda.CtxGetDevice(&device), "use the current GPU");
+    fs_gpu_check(call, gpu->cuda.DeviceGetCount(&gpus), "count the GPUs");
+    return fs_gpu_share(device, (fs_host_view.n_pes + gpus - 1) / gpus);
 }
 
 static int refuse(const char *call, int code, int result, const char *action)
@@ -74,7 +64,11 @@ static int launch_resident(const fs_launch *l, int *most_blocks)
 int farside_module_launch(const fs_launch *launch, int *most_blocks)
 {
     fs_host_n_pes(fs_now(launch->call));
-    if (most_blocks && !fs_rt.gpu.ready) {
+    if (launch->is_query && !most_blocks) {
+        fs_log(FS_LOG_WARN, launch->call, "The place for the result is NULL. Pass the address of an int.");
+        return INVALID_VALUE;
+    }
+    if (launch->is_query && !fs_rt.gpu.ready) {
         fs_gpu_choose(launch->call);
         return launch_resident(launch, most_blocks);
     }

@@ -15,7 +15,9 @@ char *fs_locate(const char *call, const void *address, size_t bytes, int pe)
 {
     char *target = among_globals(address, bytes, pe);
     if (!target)
-        fs_fault_raise(call, &(fs_fault){.kind = FS_FAULT_ACCESS, .pe = pe, .value = {(uintptr_t)address, bytes}}, false);
+        fs_fault_raise(call,
+                       &(fs_fault){.kind = FS_FAULT_ACCESS, .pe = pe, .value = {(uintptr_t)address, bytes}},
+                       false);
     return target;
 }
 

@@ -8,7 +8,7 @@
 #include <stdatomic.h>
 
 #define FS_NATIVE_COPY 1
-enum { FS_PACKET_LIMIT = 128 };
+enum { FS_PACKET_LIMIT = 384 };
 
 /* Outside the runtime's struct only so that this header need not know that. */
 extern __attribute__((visibility("hidden"))) fs_view fs_host_view;
@@ -111,6 +111,11 @@ FS_INLINE uint64_t fs_modify(void *at, fs_atomic_op op, uint64_t operand, uint64
 FS_INLINE void fs_order(void)
 {
     atomic_thread_fence(memory_order_acq_rel);
+}
+
+FS_INLINE void fs_publish(void)
+{
+    atomic_thread_fence(memory_order_release);
 }
 
 FS_INLINE void fs_complete(void)

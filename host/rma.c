@@ -124,20 +124,24 @@ uint64_t fs_host_atomic(fs_call by, const void *dest, fs_atomic_request r, int p
         return fs_stream_atomic(by, dest, r, pe);
     if (r.op == FS_ATOMIC_FETCH && is_constant(dest, r.bytes, pe))
         return fs_to_bits(dest, r.bytes);
-    return fs_atomic(fs_caller_of(by.name), dest, r, pe);
+    /* Free on x86, where programs have come to release their locks with a plain atomic set. */
+    fs_publish();
+    const uint64_t old = fs_atomic(fs_caller_of(by.name), dest, r, pe);
+    fs_order();
+    return old;
 }
 
 /* A later store by the CPU could overtake a copy that the GPU is still making, so a fence waits for those. */
 void fs_host_fence(fs_call by)
 {
-    if (FS_UNLIKELY(fs_rt.gpu.in_flight))
+    if (fs_gpu_in_flight())
         fs_stream_quiet(by);
     fs_fence(fs_caller_of(by.name));
 }
 
 void fs_host_quiet(fs_call by)
 {
-    if (FS_UNLIKELY(by.stream != FS_NO_STREAM || fs_rt.gpu.in_flight))
+    if (FS_UNLIKELY(by.stream != FS_NO_STREAM || fs_gpu_in_flight()))
         fs_stream_quiet(by);
     fs_quiet(fs_caller_of(by.name));
 }

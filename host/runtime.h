@@ -37,7 +37,8 @@ typedef struct fs_heap {
 typedef struct fs_teams {
     uint64_t free[FS_TEAM_WORDS];
     int contexts[FS_MOST_TEAMS];
-    void *stream[FS_MOST_TEAMS]; /* for host collectives on GPU memory */
+    bool on_streams[FS_MOST_TEAMS]; /* work may still be queued on a stream of the program's */
+    void *stream[FS_MOST_TEAMS];    /* for host collectives on GPU memory */
 } fs_teams;
 
 /* The host memory that kernels can reach. */
@@ -52,14 +53,16 @@ typedef struct fs_gpu {
     fs_cuda cuda;
     void *context;
     unsigned long long context_id;
+    int device;
     int sharers; /* the PEs on this GPU */
-    bool has_mps, reads_pageable;
-    int multiprocessors;
+    bool has_mps, reads_pageable, lacks_atomics;
+    int multiprocessors; /* that this PE can count on */
+    unsigned channels;   /* the most that a staged collective uses */
     fs_p2p_gpu memory;
     fs_view view;
     fs_heap heap;
-    void *stream;               /* for host transfers */
-    _Atomic uint64_t in_flight; /* non-blocking ones since the last quiet */
+    void *stream;                       /* for host transfers */
+    _Atomic uint64_t issued, completed; /* the non-blocking ones among them */
     void *module, *module_view;
     void *kernels[FS_KERNELS];
     fs_pinned *pinned, *pinned_on_device;
@@ -114,6 +117,7 @@ void fs_log_as(int pe);
 /* failure.c */
 __attribute__((format(printf, 2, 3))) _Noreturn void fs_fatal(const char *call, const char *format, ...);
 void fs_end_if_over(void);
+bool fs_is_ending(void);
 int fs_watcher_start(fs_error *error);
 void fs_watcher_watch_kernels(fs_status *status);
 void fs_watcher_stop(void);
@@ -148,14 +152,19 @@ bool fs_teams_claim(int team);
 void fs_teams_unclaim(int team);
 void fs_teams_activate(const char *call, int team, const int *members, int size, int rank, int contexts);
 
-/* gpu.c. The set-up calls are collective. */
+/* gpu.c. The first three are collective. */
 void fs_gpu_set_up(const char *call);
 void fs_gpu_set_up_if_chosen(const char *call);
 bool fs_gpu_grow(const char *call, uint64_t size);
 bool fs_gpu_is_alive(void);
 void fs_gpu_drain(const char *call);
 void fs_gpu_close(const char *call);
-void fs_gpu_choose(const char *call); /* local: makes a context current if none is */
+
+/* survey.c */
+void fs_gpu_choose(const char *call);      /* makes a context current if none is */
+int fs_gpu_share(int device, int sharers); /* the multiprocessors that a PE can count on */
+uint64_t fs_gpu_survey(const char *call);  /* collective; returns the memory of the job's smallest GPU */
+void fs_gpu_check_current(const char *call);
 
 /* driver.c. Driver calls go between enter and leave, which make the PE's context current for a while. */
 void *fs_gpu_enter(const char *call);
@@ -172,6 +181,12 @@ void fs_gpu_launch(const char *call, fs_kernel kernel, unsigned blocks, unsigned
 bool fs_gpu_owns(const void *address);    /* any GPU memory */
 bool fs_gpu_reaches(const void *address); /* anything that a kernel can use */
 void fs_gpu_check_reach(const char *call, const void *address);
+
+/* Whether a non-blocking host transfer may be unfinished. */
+static inline bool fs_gpu_in_flight(void)
+{
+    return FS_UNLIKELY(fs_rt.gpu.completed != fs_rt.gpu.issued);
+}
 
 /* An address in, or just past, the GPU heap. */
 static inline bool fs_on_gpu(const void *address)

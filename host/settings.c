@@ -14,8 +14,10 @@ typedef struct choice {
     uint64_t value;
 } choice;
 
+enum { NAMES = 4 };
+
 typedef struct setting {
-    const char *names[3]; /* in order of precedence */
+    const char *names[NAMES]; /* in order of precedence */
     kind kind;
     size_t offset;
     const char *fallback;
@@ -40,7 +42,7 @@ static const setting table[] = {
     {{"FARSIDE_MAX_HEAP_SIZE", "NVSHMEM_MAX_MEMORY_PER_GPU"}, SIZE, FIELD(max_heap_size), "0",
      "The most that each of a PE's two heaps may grow to. 0 means the GPU's memory for one, and an equal share of "
      "the node's for the other.", NULL, 0, LARGEST_HEAP},
-    {{"FARSIDE_SYMMETRIC_SIZE", "NVSHMEM_SYMMETRIC_SIZE", "SHMEM_SYMMETRIC_SIZE"}, SIZE, FIELD(symmetric_size), "0",
+    {{"FARSIDE_SYMMETRIC_SIZE", "NVSHMEM_SYMMETRIC_SIZE", "SHMEM_SYMMETRIC_SIZE", "SMA_SYMMETRIC_SIZE"}, SIZE, FIELD(symmetric_size), "0",
      "Raises that limit to at least this size. It never lowers it, and allocates nothing.", NULL, 0, LARGEST_HEAP},
     {{"FARSIDE_MAX_TEAMS", "NVSHMEM_MAX_TEAMS"}, COUNT, FIELD(max_teams), "128",
      "The teams that a PE can be in at once, the 4 built-in ones included.", NULL, 4, FS_MOST_TEAMS},
@@ -49,12 +51,12 @@ static const setting table[] = {
     {{"FARSIDE_BOOTSTRAP_UID_SOCK_IFNAME", "NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME"}, TEXT, FIELD(uid_interface), "",
      "The network interface for start-up by unique id: a list of prefixes, `=exact` or `^excluded`. Unset, the "
      "first that is up, and loopback only if there is no other.", NULL, 0, 0},
-    {{"FARSIDE_DEBUG", "NVSHMEM_DEBUG", "SHMEM_DEBUG"}, CHOICE, FIELD(log_level), "warn",
+    {{"FARSIDE_DEBUG", "NVSHMEM_DEBUG", "SHMEM_DEBUG", "SMA_DEBUG"}, CHOICE, FIELD(log_level), "warn",
      "`info` logs the set-up, the heaps' growth and the algorithms that each team ran; `trace` also each host "
      "or stream collective.", levels, 0, 0},
-    {{"FARSIDE_VERSION", "NVSHMEM_VERSION", "SHMEM_VERSION"}, CHOICE, FIELD(print_version), "off",
+    {{"FARSIDE_VERSION", "NVSHMEM_VERSION", "SHMEM_VERSION", "SMA_VERSION"}, CHOICE, FIELD(print_version), "off",
      "PE 0 prints the version at init.", switches, 0, 0},
-    {{"FARSIDE_INFO", "NVSHMEM_INFO", "SHMEM_INFO"}, CHOICE, FIELD(print_settings), "off",
+    {{"FARSIDE_INFO", "NVSHMEM_INFO", "SHMEM_INFO", "SMA_INFO"}, CHOICE, FIELD(print_settings), "off",
      "PE 0 prints this table at init.", switches, 0, 0},
 };
 /* clang-format on */
@@ -108,7 +110,7 @@ static int parse_choice(const setting *s, const char *name, const char *text, ui
                  c->words);
     }
     /* OpenSHMEM turns its switches on with any value, and NVSHMEM_VERSION often names a release. */
-    if (strncmp(name, "SHMEM_", 6) == 0 || strcmp(name, "NVSHMEM_VERSION") == 0) {
+    if (name[0] == 'S' || strcmp(name, "NVSHMEM_VERSION") == 0) {
         *value = name[0] == 'S';
         return 0;
     }
@@ -139,7 +141,7 @@ static int parse(const setting *s, const char *name, const char *text, fs_settin
 
 static int read_one(const setting *s, fs_settings *settings, fs_error *error)
 {
-    for (size_t i = 0; i < 3 && s->names[i]; i++) {
+    for (size_t i = 0; i < NAMES && s->names[i]; i++) {
         char text[sizeof settings->uid_interface];
         const char *raw = getenv(s->names[i]);
         if (!raw)
@@ -171,7 +173,7 @@ void fs_settings_describe(FILE *out)
 {
     fputs("| Setting | Default | Meaning |\n|---|---|---|\n", out);
     for (const setting *s = table; s < table + SETTINGS; s++) {
-        for (size_t i = 0; i < 3 && s->names[i]; i++)
+        for (size_t i = 0; i < NAMES && s->names[i]; i++)
             fprintf(out, "%s`%s`", i ? ", " : "| ", s->names[i]);
         fprintf(out, " | %s | %s |\n", s->fallback, s->meaning);
     }

@@ -10,21 +10,28 @@ enum {
 };
 
 /* Returns the team's size. */
-static int prepare(const char *call, int team)
+static int prepare(fs_call by, int team)
 {
+    const char *call = by.name;
     const int members = fs_party_open(fs_caller_of(call), team).head.size;
     if (!fs_rt.gpu.ready && members < fs_host_view.n_pes)
         fs_fatal(call,
                  "The GPUs are not set up yet, which takes all PEs. Call nvshmem_barrier_all once each has "
                  "chosen its GPU.");
     fs_gpu_set_up(call);
+    fs_rt.teams.on_streams[team] |= by.stream != FS_NO_STREAM;
     return members;
+}
+
+static void launch_barrier(fs_call by, int team, bool complete)
+{
+    fs_gpu_launch(by.name, FS_KERNEL_barrier, 1, 32, by.stream, (void *[]){NULL, &team, &complete});
 }
 
 void fs_stream_barrier(fs_call by, int team, bool complete)
 {
-    prepare(by.name, team);
-    fs_gpu_launch(by.name, FS_KERNEL_barrier, 1, 32, by.stream, (void *[]){NULL, &team, &complete});
+    prepare(by, team);
+    launch_barrier(by, team, complete);
 }
 
 /* The first of the variant's three kernels. */
@@ -47,10 +54,10 @@ static void launch(fs_call by, fs_kernel kernel, unsigned blocks, unsigned threa
 }
 
 /* A thread for each pair that a member sends or receives, whichever is more. */
-static unsigned packet_threads(fs_collective r, int members)
+static unsigned packet_threads(fs_collective r, int members, size_t most)
 {
     const size_t pairs = fs_bytes(fs_bytes(r.count, FS_TYPE_BYTES(r.type)) / 8 + 1, (size_t)members);
-    return (unsigned)fs_round_up(fs_min(pairs, FS_BLOCK_THREADS), 32);
+    return (unsigned)fs_round_up(fs_min(pairs, most), 32);
 }
 
 /* A kernel cannot tell pageable memory from its own, and would crash on it without a word. */
@@ -78,7 +85,7 @@ static void launch_direct(fs_call by, fs_collective r, fs_kernel whole, const fs
     const unsigned blocks = fs_stream_blocks(sliced ? bytes / members : bytes, GRID_BLOCK_BYTES);
     launch(by, FS_KERNEL_open, 1, 32, r);
     launch(by, whole + 1, blocks, FS_GRID_THREADS, r);
-    fs_stream_barrier(by, r.team, false);
+    launch_barrier(by, r.team, false);
     if (fs_direct_defers(party, r))
         launch(by, FS_KERNEL_finish, blocks, FS_GRID_THREADS, r);
 }
@@ -86,7 +93,7 @@ static void launch_direct(fs_call by, fs_collective r, fs_kernel whole, const fs
 void fs_stream_run(fs_call by, fs_collective r)
 {
     const bool from_host = by.stream == FS_NO_STREAM;
-    const int members = prepare(by.name, r.team);
+    const int members = prepare(by, r.team);
     const fs_party party = fs_party_open(fs_caller_of(by.name), r.team);
     const fs_kernel whole = variant_for(by.name, r);
     const fs_algorithm algorithm =
@@ -100,7 +107,7 @@ void fs_stream_run(fs_call by, fs_collective r)
     }
     fs_trace_collective(by.name, r, algorithm);
     if (algorithm == FS_PACKETS)
-        launch(by, whole, 1, packet_threads(r, members), r);
+        launch(by, whole, 1, packet_threads(r, members, FS_BLOCK_THREADS), r);
     else
         launch_direct(by, r, whole, &party);
     if (from_host)
@@ -109,7 +116,7 @@ void fs_stream_run(fs_call by, fs_collective r)
 
 void fs_stream_run_anywhere(fs_call by, fs_collective r)
 {
-    const int members = prepare(by.name, r.team);
+    const int members = prepare(by, r.team);
     const fs_party party = fs_party_open(fs_caller_of(by.name), r.team);
     const size_t bytes = fs_plan_check(by.name, &party, r).bytes;
     bool by_packets =
@@ -119,8 +126,8 @@ void fs_stream_run_anywhere(fs_call by, fs_collective r)
     fs_trace_collective(by.name, r, by_packets ? FS_PACKETS : FS_STAGED);
     /* All members must come to the same number of channels. */
     const size_t moved = fs_gathers(r.kind) || fs_scatters(r.kind) ? bytes * (size_t)members : bytes;
-    const unsigned channels = (unsigned)fs_min(fs_stream_blocks(moved, CHANNEL_BYTES), FS_CHANNELS);
+    const unsigned channels = (unsigned)fs_min(fs_stream_blocks(moved, CHANNEL_BYTES), fs_rt.gpu.channels);
     fs_gpu_launch(by.name, variant_for(by.name, r) + 2, by_packets ? 1 : channels,
-                  by_packets ? packet_threads(r, members) : FS_BLOCK_THREADS, by.stream,
+                  by_packets ? packet_threads(r, members, FS_CHANNEL_THREADS) : FS_CHANNEL_THREADS, by.stream,
                   (void *[]){NULL, &r, &by_packets});
 }

@@ -20,7 +20,7 @@ static void settle(fs_call by, bool blocking)
     if (blocking)
         fs_gpu_wait(by.name, fs_rt.gpu.stream);
     else
-        fs_rt.gpu.in_flight++;
+        fs_rt.gpu.issued++;
 }
 
 unsigned fs_stream_blocks(size_t items, size_t per_block)
@@ -139,11 +139,11 @@ void fs_stream_wait(fs_call by, fs_wait_request r)
 void fs_stream_quiet(fs_call by)
 {
     if (by.stream == FS_NO_STREAM) {
-        /* Cleared only afterwards, so that a second thread's quiet cannot return early; and only if no other
-         * copy has been queued meanwhile. */
-        uint64_t queued = fs_rt.gpu.in_flight;
+        const uint64_t issued = fs_rt.gpu.issued;
         fs_gpu_wait(by.name, fs_rt.gpu.stream);
-        atomic_compare_exchange_strong(&fs_rt.gpu.in_flight, &queued, 0);
+        for (uint64_t known = fs_rt.gpu.completed; known < issued;) /* another thread may know of more */
+            if (atomic_compare_exchange_weak(&fs_rt.gpu.completed, &known, issued))
+                break;
     } else if (fs_rt.gpu.ready) {
         fs_gpu_launch(by.name, FS_KERNEL_quiet, 1, 1, by.stream, (void *[]){NULL});
     }

@@ -124,6 +124,9 @@ void fs_host_team_destroy(const char *call, int team)
     fs_party_open(fs_caller_of(call), team);
     if (team < FS_BUILT_IN_TEAMS)
         fs_fatal(call, "Team %d is built in. Destroy only the teams that the program made.", team);
+    if (fs_rt.teams.on_streams[team])
+        fs_gpu_drain(call);
+    fs_rt.teams.on_streams[team] = false;
     /* Each member hears from every other in every collective, so once it is through, nothing more will land.
      */
     fs_sync(call, team);

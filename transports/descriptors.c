@@ -39,7 +39,7 @@ static void prepare(envelope *e)
     e->header.msg_iov = &e->part;
     e->header.msg_iovlen = 1;
     e->header.msg_control = e->control;
-    e->header.msg_controllen = sizeof e->control;
+    e->header.msg_controllen = CMSG_LEN(sizeof(int)); /* room for one descriptor, not two */
 }
 
 static socklen_t socket_name(uint64_t name, struct sockaddr_un *address)

@@ -14,6 +14,8 @@ enum {
     FS_CU_ERROR_OUT_OF_MEMORY = 2,
     FS_CU_MULTIPROCESSOR_COUNT = 16,
     FS_CU_MPS_ENABLED = 133,
+    FS_CU_P2P_NATIVE_ATOMICS = 3,
+    FS_CU_CAPTURE_RELAXED = 2,
     FS_CU_STREAM_NON_BLOCKING = 1,
     FS_CU_HOST_PORTABLE_AND_MAPPED = 3,
     FS_CU_POINTER_MEMORY_TYPE = 2,
@@ -43,6 +45,7 @@ typedef struct fs_cu_access {
     X(GetErrorString, , (int, const char **))                                                                 \
     X(DeviceGetCount, , (int *))                                                                              \
     X(DeviceGetAttribute, , (int *, int, int))                                                                \
+    X(DeviceGetP2PAttribute, , (int *, int, int, int))                                                        \
     X(DeviceGetUuid, _v2, (void *, int))                                                                      \
     X(DeviceTotalMem, _v2, (size_t *, int))                                                                   \
     X(DevicePrimaryCtxRetain, , (void **, int))                                                               \
@@ -54,6 +57,7 @@ typedef struct fs_cu_access {
     X(StreamCreate, , (void **, unsigned))                                                                    \
     X(StreamDestroy, _v2, (void *))                                                                           \
     X(StreamSynchronize, , (void *))                                                                          \
+    X(ThreadExchangeStreamCaptureMode, , (int *))                                                             \
     X(MemcpyAsync, , (void *, const void *, size_t, void *))                                                  \
     X(MemsetD8Async, , (void *, unsigned char, size_t, void *))                                               \
     X(MemHostRegister, _v2, (void *, size_t, unsigned))                                                       \

@@ -16,9 +16,10 @@ typedef struct fs_launch {
     void **arguments;
     size_t shared_bytes;
     void *stream;
+    int is_query; /* it only asks how many blocks can be resident */
 } fs_launch;
 
-/* The runtime's hook. With `most_blocks` it only asks how many blocks can be resident. */
+/* The runtime's hook. */
 int farside_module_launch(const fs_launch *launch, int *most_blocks);
 
 FS_END_C
@@ -44,14 +45,14 @@ static inline void *fs_launch_resolve(const void *kernel)
     {                                                                                                         \
         const fs_launch launch = {#X "_collective_launch", func, fs_launch_resolve, {grid.x, grid.y, grid.z}, \
                                   {block.x, block.y, block.z}, args, shared,                                  \
-                                  stream ? stream : FS_DEFAULT_STREAM};                                       \
+                                  stream ? stream : FS_DEFAULT_STREAM, 0};                                    \
         return farside_module_launch(&launch, NULL);                                                          \
     }                                                                                                         \
     static inline int X##_collective_launch_query_gridsize(const void *func, dim3 block, void **args,         \
                                                            size_t shared, int *gridsize)                      \
     {                                                                                                         \
         const fs_launch launch = {#X "_collective_launch_query_gridsize", func, fs_launch_resolve, {0, 0, 0}, \
-                                  {block.x, block.y, block.z}, args, shared, NULL};                           \
+                                  {block.x, block.y, block.z}, args, shared, NULL, 1};                        \
         return farside_module_launch(&launch, gridsize);                                                      \
     }
 /* clang-format on */

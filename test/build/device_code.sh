@@ -14,8 +14,8 @@ iput              st.relaxed.sys
 iget              ld.relaxed.sys
 signal_set        st.(relaxed|release).sys
 signal_add        (atom|red).(relaxed|release).sys
-put_signal        st.relaxed.sys (fence.acq_rel|st.release).sys
-put_signal_block  st.relaxed.sys (fence.acq_rel|st.release).sys
+put_signal        st.relaxed.sys (fence.acq_rel|fence.release|st.release).sys
+put_signal_block  st.relaxed.sys (fence.acq_rel|fence.release|st.release).sys
 signal_wait       ld.acquire.sys
 signal_fetch      ld.acquire.sys
 wait              ld.acquire.sys
@@ -27,9 +27,9 @@ swaps             atom.*sys.*exch atom.*sys.*cas
 bitwise           atom.*sys.*and atom.*sys.*[.]or atom.*sys.*xor
 fence             fence.acq_rel.sys
 quiet             fence.sc.sys
-barrier           fence.sc.sys st.(relaxed|release).sys ld.acquire.sys
-barrier_block     fence.sc.sys st.(relaxed|release).sys ld.acquire.sys
-sync_warp         (fence.acq_rel|st.release).sys ld.acquire.sys
+barrier           fence.(sc|acq_rel|release).sys st.(relaxed|release).sys ld.acquire.sys
+barrier_block     fence.(sc|acq_rel|release).sys st.(relaxed|release).sys ld.acquire.sys
+sync_warp         (fence.acq_rel|fence.release|st.release).sys ld.acquire.sys
 reduce_block      st.relaxed.sys ld.relaxed.sys ld.acquire.sys
 broadcast_warp    st.relaxed.sys ld.relaxed.sys ld.acquire.sys
 gathers           st.relaxed.sys ld.relaxed.sys ld.acquire.sys

@@ -200,8 +200,12 @@ void fs_fail(const char *call, fs_fault_kind kind, uint64_t first, uint64_t seco
 char *fs_locate(const char *call, const void *address, size_t bytes, int pe)
 {
     (void)pe;
-    if (call)
-        fs_fail(call, FS_FAULT_ACCESS, (uintptr_t)address, bytes);
+    fs_fail(call, FS_FAULT_ACCESS, (uintptr_t)address, bytes);
+}
+
+char *fs_look_up(const void *address, int pe)
+{
+    (void)address, (void)pe;
     return NULL;
 }
 

@@ -32,11 +32,13 @@ void fs_load_pair(const void *at, uint64_t *low, uint64_t *high);
 void fs_store_pair(void *at, uint64_t low, uint64_t high);
 uint64_t fs_modify(void *at, fs_atomic_op op, uint64_t operand, uint64_t expected, unsigned bytes);
 void fs_order(void);
+#define fs_publish fs_order
 void fs_complete(void);
 void fs_pause(unsigned *polls);
 
 _Noreturn void fs_fail(const char *call, fs_fault_kind kind, uint64_t first, uint64_t second);
 char *fs_locate(const char *call, const void *address, size_t bytes, int pe);
+char *fs_look_up(const void *address, int pe);
 unsigned fs_dice(void);
 
 float fs_half_to_float(uint16_t bits);
