@@ -280,6 +280,11 @@ int fs_host_make_id(const char *call, unsigned char *id)
     return 1;
 }
 
+bool fs_host_is_initialized(void)
+{
+    return fs_rt.references > 0;
+}
+
 void fs_host_finalize(const char *call)
 {
     if (fs_is_ending()) /* an exit handler, during a global exit: it must not arrive at the others' barrier */

@@ -39,6 +39,8 @@ typedef struct fs_teams {
     int contexts[FS_MOST_TEAMS];
     bool on_streams[FS_MOST_TEAMS]; /* work may still be queued on a stream of the program's */
     void *stream[FS_MOST_TEAMS];    /* for host collectives on GPU memory */
+
+    _Atomic uint64_t active_set[FS_MOST_TEAMS]; /* the id of the set that a team is kept for */
 } fs_teams;
 
 /* The host memory that kernels can reach. */
@@ -75,7 +77,7 @@ typedef struct fs_globals {
 } fs_globals;
 
 typedef struct fs_runtime {
-    int references;
+    _Atomic int references;
     fs_settings settings;
     fs_descriptors peers;
     fs_slots slots;
@@ -151,6 +153,9 @@ void fs_teams_free_slots(uint64_t *mask);
 bool fs_teams_claim(int team);
 void fs_teams_unclaim(int team);
 void fs_teams_activate(const char *call, int team, const int *members, int size, int rank, int contexts);
+
+/* split.c. Returns the team, or -1 if no slot is free. */
+int fs_teams_join(const char *call, uint64_t id, int size, int index, int contexts);
 
 /* gpu.c. The first three are collective. */
 void fs_gpu_set_up(const char *call);
