@@ -151,14 +151,47 @@ fs_allocation fs_allocator_take(fs_allocator *self, uint64_t size, uint64_t alig
     return FS_ALLOCATED;
 }
 
-bool fs_allocator_give(fs_allocator *self, uint64_t offset)
+static fs_block *live_at(const fs_allocator *self, uint64_t offset)
 {
     const fs_block key = {.offset = offset};
     fs_block **found = tfind(&key, &self->live, by_offset);
-    if (!found)
+    return found ? *found : NULL;
+}
+
+uint64_t fs_allocator_size(const fs_allocator *self, uint64_t offset)
+{
+    const fs_block *block = live_at(self, offset);
+    return block ? block->size : 0;
+}
+
+fs_allocation fs_allocator_resize(fs_allocator *self, uint64_t offset, uint64_t size)
+{
+    fs_block *block = live_at(self, offset);
+    const bool has_spare = block->after && !block->after->live;
+    const uint64_t room = block->size + (has_spare ? block->after->size : 0);
+    if (size > room)
+        return FS_HEAP_FULL;
+    size = (size + self->grain - 1) & ~(self->grain - 1);
+    fs_block *tail = size < room ? malloc(sizeof *tail) : NULL;
+    if (size < room && !tail)
+        return FS_NO_METADATA;
+    if (has_spare) {
+        unshelve(block->after);
+        absorb_next(block);
+    }
+    if (tail) {
+        split(block, size, tail);
+        shelve(self, tail);
+    }
+    return FS_ALLOCATED;
+}
+
+bool fs_allocator_give(fs_allocator *self, uint64_t offset)
+{
+    fs_block *block = live_at(self, offset);
+    if (!block)
         return false;
-    fs_block *block = *found;
-    tdelete(&key, &self->live, by_offset);
+    tdelete(block, &self->live, by_offset);
     release(self, block);
     return true;
 }

@@ -24,6 +24,12 @@ void fs_allocator_close(fs_allocator *self);
 /* `size` is not 0, and `alignment` is a power of two. */
 fs_allocation fs_allocator_take(fs_allocator *self, uint64_t size, uint64_t alignment, uint64_t *offset);
 
+/* The size of the live block that starts there, or 0. */
+uint64_t fs_allocator_size(const fs_allocator *self, uint64_t offset);
+
+/* Shrinks or grows a live block where it is. `size` is not 0. */
+fs_allocation fs_allocator_resize(fs_allocator *self, uint64_t offset, uint64_t size);
+
 /* Returns false, and does nothing, if no live block starts there. */
 bool fs_allocator_give(fs_allocator *self, uint64_t offset);
 

@@ -1,12 +1,10 @@
-/* The OpenSHMEM names. They make a library of their own, so that the NVSHMEM names link beside another
- * OpenSHMEM. */
+/* The OpenSHMEM names that are no rows. All OpenSHMEM names make a library of their own, so that the NVSHMEM
+ * names link beside another OpenSHMEM. None calls another, or a profiler would count twice. */
 #include "shmemx.h"
 
-#include "host/shims.h"
+#include "host/profiled.h"
 
-FS_STANDARD_CALLS(shmem)
-FS_ROWS_HOST_TYPES(FS_BY_HOST, shmem)
-FS_EXTENDED_CALLS(shmemx, shmemx)
+FS_SINGLE_CALLS(FS_PROFILED)
 
 /* Only OpenSHMEM promises symmetric globals, so only its programs pay for them. */
 __attribute__((constructor)) static void share_globals(void)
@@ -23,30 +21,18 @@ int shmem_init_thread(int requested, int *provided)
 {
     (void)requested;
     if (provided)
-        shmem_query_thread(provided);
+        *provided = SHMEM_THREAD_MULTIPLE;
     return fs_host_init(__func__, (fs_start){.method = FS_BY_LAUNCHER});
-}
-
-int shmemx_init_mpi(const void *comm)
-{
-    return fs_host_init(__func__, (fs_start){.method = FS_BY_MPI, .comm = comm});
-}
-
-int shmemx_get_uniqueid(shmemx_uniqueid_t *id)
-{
-    memset(id, 0, sizeof *id);
-    return fs_host_make_id(__func__, id->bytes);
-}
-
-int shmemx_init_uniqueid(const shmemx_uniqueid_t *id, int rank, int size)
-{
-    return fs_host_init(__func__,
-                        (fs_start){.method = FS_BY_UNIQUE_ID, .id = id->bytes, .rank = rank, .size = size});
 }
 
 void shmem_query_thread(int *provided)
 {
     *provided = SHMEM_THREAD_MULTIPLE;
+}
+
+void shmem_query_initialized(int *initialized)
+{
+    *initialized = fs_host_is_initialized();
 }
 
 void shmem_finalize(void)
@@ -74,6 +60,11 @@ int shmem_addr_accessible(const void *addr, int pe)
     return fs_host_accessible(FS_THIS_CALL, addr, pe);
 }
 
+void shmem_pcontrol(int level, ...)
+{
+    (void)level;
+}
+
 void *shmem_malloc(size_t size)
 {
     return fs_host_allocate(__func__, (fs_heap_request){.size = size, .alignment = 1});
@@ -91,7 +82,15 @@ void *shmem_align(size_t alignment, size_t size)
 
 void *shmem_malloc_with_hints(size_t size, long hints)
 {
-    return fs_host_allocate(__func__, (fs_heap_request){size, 1, .on_gpu = hints & SHMEMX_MALLOC_DEVICE});
+    /* Hints with bits that Farside does not know were not written for it, and must not choose the GPU. */
+    const bool on_gpu =
+        (hints & ~(SHMEM_MALLOC_ATOMICS_REMOTE | SHMEM_MALLOC_SIGNAL_REMOTE)) == SHMEMX_MALLOC_DEVICE;
+    return fs_host_allocate(__func__, (fs_heap_request){size, 1, .on_gpu = on_gpu});
+}
+
+void *shmem_realloc(void *ptr, size_t size)
+{
+    return fs_host_reallocate(__func__, ptr, size);
 }
 
 void shmem_free(void *ptr)
@@ -129,18 +128,106 @@ int shmem_team_get_config(shmem_team_t team, long config_mask, shmem_team_config
     return 0;
 }
 
+void *shmem_team_ptr(shmem_team_t team, const void *dest, int pe)
+{
+    return fs_host_ptr(FS_THIS_CALL, dest,
+                       fs_host_team_translate_pe(FS_THIS_CALL, team, pe, SHMEM_TEAM_WORLD));
+}
+
 void shmem_team_destroy(shmem_team_t team)
 {
     fs_host_team_destroy(__func__, team);
 }
 
-int shmemx_team_get_uniqueid(uint64_t *id)
+static int create_context(fs_call by, shmem_team_t team, long options, shmem_ctx_t *ctx)
 {
-    *id = fs_host_team_make_id(__func__);
-    return 0;
+    const long known = SHMEM_CTX_SERIALIZED | SHMEM_CTX_PRIVATE | SHMEM_CTX_NOSTORE;
+    *ctx = options & ~known ? SHMEM_CTX_INVALID : fs_host_context_make(by, team);
+    return *ctx == SHMEM_CTX_INVALID;
 }
 
-int shmemx_team_init(shmem_team_t *team, uint64_t id, int size, int my_index)
+int shmem_ctx_create(long options, shmem_ctx_t *ctx)
 {
-    return fs_host_team_join(__func__, id, size, my_index, 0, team);
+    return create_context(FS_THIS_CALL, SHMEM_TEAM_WORLD, options, ctx);
+}
+
+int shmem_team_create_ctx(shmem_team_t team, long options, shmem_ctx_t *ctx)
+{
+    return create_context(FS_THIS_CALL, team, options, ctx);
+}
+
+int shmem_ctx_get_team(shmem_ctx_t ctx, shmem_team_t *team)
+{
+    *team = ctx == SHMEM_CTX_INVALID ? SHMEM_TEAM_INVALID : fs_host_context_team(FS_THIS_CALL, ctx);
+    return *team == SHMEM_TEAM_INVALID;
+}
+
+void shmem_ctx_fence(shmem_ctx_t ctx)
+{
+    if (ctx != SHMEM_CTX_INVALID)
+        fs_host_fence(FS_THIS_CALL);
+}
+
+void shmem_ctx_quiet(shmem_ctx_t ctx)
+{
+    if (ctx != SHMEM_CTX_INVALID)
+        fs_host_quiet(FS_THIS_CALL);
+}
+
+void shmem_ctx_destroy(shmem_ctx_t ctx)
+{
+    fs_host_context_destroy(FS_THIS_CALL, ctx);
+}
+
+void shmem_set_lock(long *lock)
+{
+    fs_host_lock_set(FS_THIS_CALL, lock);
+}
+
+int shmem_test_lock(long *lock)
+{
+    return !fs_host_lock_try(FS_THIS_CALL, lock);
+}
+
+void shmem_clear_lock(long *lock)
+{
+    fs_host_lock_clear(FS_THIS_CALL, lock);
+}
+
+/* The rest are deprecated. */
+
+void start_pes(int npes)
+{
+    (void)npes;
+    fs_host_init_until_exit(__func__);
+}
+
+int _my_pe(void)
+{
+    return fs_host_my_pe(FS_THIS_CALL);
+}
+
+int _num_pes(void)
+{
+    return fs_host_n_pes(FS_THIS_CALL);
+}
+
+void *shmalloc(size_t size)
+{
+    return fs_host_allocate(__func__, (fs_heap_request){.size = size, .alignment = 1});
+}
+
+void *shmemalign(size_t alignment, size_t size)
+{
+    return fs_host_allocate(__func__, (fs_heap_request){.size = size, .alignment = alignment});
+}
+
+void *shrealloc(void *ptr, size_t size)
+{
+    return fs_host_reallocate(__func__, ptr, size);
+}
+
+void shfree(void *ptr)
+{
+    fs_host_free(__func__, ptr);
 }

@@ -24,6 +24,10 @@ int fs_host_init(const char *call, fs_start start);
 int fs_host_make_id(const char *call, unsigned char *id);
 void fs_host_init_or_exit(const char *call, fs_start start);
 void fs_host_finalize(const char *call);
+bool fs_host_is_initialized(void);
+
+/* old_start.c */
+void fs_host_init_until_exit(const char *call);
 
 /* rma.c */
 int fs_host_my_pe(fs_call by);
@@ -42,6 +46,20 @@ uint64_t fs_host_atomic(fs_call by, const void *dest, fs_atomic_request r, int p
 void fs_host_fence(fs_call by);
 void fs_host_quiet(fs_call by);
 
+/* fetch.c */
+void fs_host_deliver(fs_call by, void *fetch, uint64_t value, unsigned bytes);
+
+/* contexts.c */
+struct farside_context *fs_host_context_make(fs_call by, int team); /* NULL if there is no such team */
+int fs_host_context_team(fs_call by, const struct farside_context *context);
+int fs_host_context_pe(fs_call by, const struct farside_context *context, int pe); /* in the world */
+void fs_host_context_destroy(fs_call by, const struct farside_context *context);
+
+/* locks.c */
+void fs_host_lock_set(fs_call by, void *lock);
+bool fs_host_lock_try(fs_call by, void *lock);
+void fs_host_lock_clear(fs_call by, void *lock);
+
 /* wait.c */
 uint64_t fs_host_signal_fetch(fs_call by, const uint64_t *signal);
 uint64_t fs_host_wait_until(fs_call by, const void *ivar, fs_type type, int cmp, uint64_t wanted);
@@ -51,12 +69,20 @@ size_t fs_host_wait(fs_call by, fs_wait_request r);
 void fs_host_barrier(fs_call by, int team, bool complete);
 int fs_host_run(fs_call by, fs_collective r);
 
+/* active_sets.c */
+typedef struct fs_active_set {
+    int start, log_stride, size;
+} fs_active_set;
+void fs_host_set_barrier(fs_call by, fs_active_set set, bool complete);
+void fs_host_set_run(fs_call by, fs_active_set set, fs_collective r);
+
 /* heap.c */
 typedef struct fs_heap_request {
     size_t size, alignment;
     bool on_gpu, zeroed;
 } fs_heap_request;
 void *fs_host_allocate(const char *call, fs_heap_request r);
+void *fs_host_reallocate(const char *call, void *address, size_t size);
 void fs_host_free(const char *call, void *address);
 
 /* teams.c and split.c */

@@ -6,10 +6,10 @@
 /* The host heap's checked size grows in these steps. */
 enum { HOST_STEP = 2 << 20 };
 
-typedef enum action { ALLOCATE_HOST, ALLOCATE_GPU, FREE_HOST, FREE_GPU } action;
+typedef enum action { ALLOCATE_HOST, ALLOCATE_GPU, RESIZE_HOST, RESIZE_GPU, FREE_HOST, FREE_GPU } action;
 
 typedef struct claim {
-    uint64_t action, amount, alignment; /* the amount is a size, or the offset of the block to free */
+    uint64_t action, size, alignment, offset;
 } claim;
 
 uint64_t fs_heap_limit(uint64_t natural)
@@ -27,14 +27,18 @@ void fs_heap_open(const char *call, fs_heap *heap, uint64_t limit, uint64_t grai
 
 static void describe(claim c, char *text, size_t size)
 {
-    const char *heap = c.action == ALLOCATE_GPU || c.action == FREE_GPU ? "GPU" : "host";
+    const char *heap =
+        c.action == ALLOCATE_GPU || c.action == RESIZE_GPU || c.action == FREE_GPU ? "GPU" : "host";
     if (c.action >= FREE_HOST)
-        snprintf(text, size, "freed the block at offset %" PRIu64 " of the %s heap", c.amount, heap);
+        snprintf(text, size, "freed the block at offset %" PRIu64 " of the %s heap", c.offset, heap);
+    else if (c.action >= RESIZE_HOST)
+        snprintf(text, size, "resized the block at offset %" PRIu64 " of the %s heap to %" PRIu64 " bytes",
+                 c.offset, heap, c.size);
     else if (c.alignment > 1)
-        snprintf(text, size, "asked for %" PRIu64 " bytes of %s memory aligned to %" PRIu64, c.amount, heap,
+        snprintf(text, size, "asked for %" PRIu64 " bytes of %s memory aligned to %" PRIu64, c.size, heap,
                  c.alignment);
     else
-        snprintf(text, size, "asked for %" PRIu64 " bytes of %s memory", c.amount, heap);
+        snprintf(text, size, "asked for %" PRIu64 " bytes of %s memory", c.size, heap);
 }
 
 /* Heaps that differ would put data in the wrong place without a sign, so this is always checked. */
@@ -64,6 +68,12 @@ static bool grow(const char *call, bool on_gpu, uint64_t size)
     return true;
 }
 
+static void touch(fs_heap *heap, uint64_t end)
+{
+    if (end > heap->touched)
+        heap->touched = fs_round_up(end, HOST_STEP);
+}
+
 /* Every PE comes to the same result. */
 static char *take(const char *call, fs_heap_request r)
 {
@@ -90,8 +100,7 @@ static char *take(const char *call, fs_heap_request r)
         fs_gpu_clear(call, block, r.size);
     else if (r.zeroed && offset < heap->touched) /* beyond that the pages are new, and stay untouched */
         memset(block, 0, fs_min(r.size, heap->touched - offset));
-    if (offset + r.size > heap->touched)
-        heap->touched = fs_round_up(offset + r.size, HOST_STEP);
+    touch(heap, offset + r.size);
     return block;
 }
 
@@ -102,7 +111,7 @@ void *fs_host_allocate(const char *call, fs_heap_request r)
         return NULL;
     if (r.alignment == 0 || r.alignment & (r.alignment - 1))
         fs_fatal(call, "The alignment is %zu. Pass a power of two.", r.alignment);
-    check_agreement(call, (claim){r.on_gpu ? ALLOCATE_GPU : ALLOCATE_HOST, r.size, r.alignment});
+    check_agreement(call, (claim){r.on_gpu ? ALLOCATE_GPU : ALLOCATE_HOST, r.size, r.alignment, 0});
     if (r.on_gpu)
         fs_gpu_set_up(call);
     else
@@ -112,14 +121,18 @@ void *fs_host_allocate(const char *call, fs_heap_request r)
     return block;
 }
 
-void fs_host_free(const char *call, void *address)
+typedef struct live_block {
+    bool on_gpu;
+    fs_heap *heap;
+    uint64_t offset, size;
+} live_block;
+
+static live_block find_block(const char *call, void *address)
 {
-    if (!address)
-        return;
     fs_host_n_pes(fs_now(call));
     const bool on_gpu = fs_on_gpu(address);
     const fs_view *view = on_gpu ? &fs_rt.gpu.view : &fs_host_view;
-    fs_allocator *allocator = on_gpu ? &fs_rt.gpu.heap.allocator : &fs_rt.heap.allocator;
+    fs_heap *heap = on_gpu ? &fs_rt.gpu.heap : &fs_rt.heap;
     const uint64_t offset = (uintptr_t)address - (uintptr_t)view->heap;
     uint64_t start;
     if (offset >= view->heap_size)
@@ -127,8 +140,9 @@ void fs_host_free(const char *call, void *address)
             call,
             "The address %p is not in a symmetric heap. Pass what shmem_malloc or nvshmem_malloc returned.",
             address);
-    if (!fs_allocator_give(allocator, offset)) {
-        if (fs_allocator_holder(allocator, offset, &start))
+    const uint64_t size = fs_allocator_size(&heap->allocator, offset);
+    if (size == 0) {
+        if (fs_allocator_holder(&heap->allocator, offset, &start))
             fs_fatal(call, "The address %p is %" PRIu64 " bytes inside a block. Pass the block's start, %p.",
                      address, offset - start, (void *)(view->heap + start));
         fs_fatal(
@@ -137,6 +151,59 @@ void fs_host_free(const char *call, void *address)
             "block once.",
             address);
     }
-    check_agreement(call, (claim){on_gpu ? FREE_GPU : FREE_HOST, offset, 0});
+    return (live_block){on_gpu, heap, offset, size};
+}
+
+void fs_host_free(const char *call, void *address)
+{
+    if (!address)
+        return;
+    const live_block block = find_block(call, address);
+    fs_allocator_give(&block.heap->allocator, block.offset);
+    check_agreement(call, (claim){block.on_gpu ? FREE_GPU : FREE_HOST, .offset = block.offset});
     fs_host_barrier(fs_now(call), FS_TEAM_WORLD, true);
+}
+
+static bool resize(const char *call, live_block block, uint64_t size)
+{
+    const fs_allocation outcome = fs_allocator_resize(&block.heap->allocator, block.offset, size);
+    if (outcome == FS_NO_METADATA)
+        fs_fatal(call, "Out of host memory.");
+    return outcome == FS_ALLOCATED;
+}
+
+static void *resize_or_move(const char *call, void *address, live_block block, size_t size)
+{
+    if (resize(call, block, size)) {
+        if (grow(call, block.on_gpu, block.offset + size)) {
+            touch(block.heap, block.offset + size);
+            return address;
+        }
+        resize(call, block, block.size);
+    }
+    char *moved = take(call, (fs_heap_request){size, 1, .on_gpu = block.on_gpu});
+    if (!moved)
+        return NULL;
+    if (block.on_gpu)
+        fs_gpu_copy(call, moved, address, block.size);
+    else
+        memcpy(moved, address, block.size);
+    fs_allocator_give(&block.heap->allocator, block.offset);
+    return moved;
+}
+
+void *fs_host_reallocate(const char *call, void *address, size_t size)
+{
+    if (!address)
+        return fs_host_allocate(call, (fs_heap_request){.size = size, .alignment = 1});
+    if (size == 0) {
+        fs_host_free(call, address);
+        return NULL;
+    }
+    const live_block block = find_block(call, address);
+    check_agreement(call, (claim){block.on_gpu ? RESIZE_GPU : RESIZE_HOST, size, .offset = block.offset});
+    fs_host_barrier(fs_now(call), FS_TEAM_WORLD, true); /* what was put to the old place has landed */
+    void *result = resize_or_move(call, address, block, size);
+    fs_host_barrier(fs_now(call), FS_TEAM_WORLD, true);
+    return result;
 }

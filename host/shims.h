@@ -6,13 +6,14 @@
 #include "farside/forms.h"
 #include "host/calls.h"
 
-#undef FS_DEFINE_HOST
-#define FS_DEFINE_HOST(stream, result, name, parameters, ...) \
-    result name parameters                                    \
-    {                                                         \
-        const fs_call by = {#name, stream};                   \
-        __VA_ARGS__;                                          \
+#define FS_SHIM(stream, result, name, parameters, ...) \
+    result name parameters                             \
+    {                                                  \
+        const fs_call by = {#name, stream};            \
+        __VA_ARGS__;                                   \
     }
+#undef FS_DEFINE_HOST
+#define FS_DEFINE_HOST FS_SHIM
 #define FS_DO(operation) fs_host_##operation
 
 #define FS_THIS_CALL ((fs_call){__func__, FS_NO_STREAM})

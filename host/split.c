@@ -196,12 +196,29 @@ static int find_members(const char *call, uint64_t id, int size, int index, int 
     return first_slot(mask);
 }
 
-int fs_host_team_join(const char *call, uint64_t id, int size, int index, int contexts, int *team)
+int fs_teams_join(const char *call, uint64_t id, int size, int index, int contexts)
 {
     static pthread_mutex_t notice_lock = PTHREAD_MUTEX_INITIALIZER;
-    const int n_pes = fs_host_n_pes(fs_now(call));
     int members[FS_NODE_PES];
-    *team = INVALID;
+    for (int i = 0; i < size; i++)
+        members[i] = INVALID;
+    pthread_mutex_lock(&notice_lock);
+    const int slot = find_members(call, id, size, index, members);
+    const bool claimed = slot != INVALID && fs_teams_claim(slot);
+    pthread_mutex_unlock(&notice_lock);
+    if (slot == INVALID)
+        return INVALID;
+    if (!claimed)
+        fs_fatal(call,
+                 "Another thread split a team during this call. Make teams of arbitrary PEs one at a time.");
+    fs_teams_activate(call, slot, members, size, index, contexts);
+    fs_sync(call, slot);
+    return slot;
+}
+
+int fs_host_team_join(const char *call, uint64_t id, int size, int index, int contexts, int *team)
+{
+    const int n_pes = fs_host_n_pes(fs_now(call));
     /* The other members cannot be told of these, and would wait for ever. */
     if (id >> 32 == 0 || id >> 32 > (uint64_t)n_pes)
         fs_fatal(call,
@@ -212,19 +229,6 @@ int fs_host_team_join(const char *call, uint64_t id, int size, int index, int co
                  "Index %d of %d members does not fit a job of %d PEs. Pass an index from 0 to one below the "
                  "number of members.",
                  index, size, n_pes);
-    for (int i = 0; i < size; i++)
-        members[i] = INVALID;
-    pthread_mutex_lock(&notice_lock);
-    const int slot = find_members(call, id, size, index, members);
-    const bool claimed = slot != INVALID && fs_teams_claim(slot);
-    pthread_mutex_unlock(&notice_lock);
-    if (slot == INVALID)
-        return out_of_teams(call, index == 0);
-    if (!claimed)
-        fs_fatal(call,
-                 "Another thread split a team during this call. Make teams of arbitrary PEs one at a time.");
-    fs_teams_activate(call, slot, members, size, index, contexts);
-    fs_sync(call, slot);
-    *team = slot;
-    return 0;
+    *team = fs_teams_join(call, id, size, index, contexts);
+    return *team == INVALID ? out_of_teams(call, index == 0) : 0;
 }

@@ -1,8 +1,10 @@
-/* OpenSHMEM, on the host and in kernels. The typed calls are listed in farside/calls.h. */
+/* OpenSHMEM, on the host and in kernels. The typed calls are listed in farside/calls.h and
+ * farside/openshmem.h. */
 #ifndef FS_SHMEM_H
 #define FS_SHMEM_H
 
-#include "farside/calls.h"
+#include "farside/deprecated.h"
+#include "farside/openshmem.h"
 
 #define SHMEM_MAJOR_VERSION 1
 #define SHMEM_MINOR_VERSION 5
@@ -38,21 +40,33 @@ typedef struct {
 } shmem_team_config_t;
 #define SHMEM_TEAM_NUM_CONTEXTS 1L
 
+typedef struct farside_context *shmem_ctx_t;
+#define SHMEM_CTX_DEFAULT (&farside_default_context)
+#define SHMEM_CTX_INVALID ((shmem_ctx_t)0)
+#define SHMEM_CTX_SERIALIZED 1L
+#define SHMEM_CTX_PRIVATE 2L
+#define SHMEM_CTX_NOSTORE 4L
+
 FS_BEGIN_C
+
+extern struct farside_context farside_default_context;
 
 void shmem_init(void);
 int shmem_init_thread(int requested, int *provided);
 void shmem_query_thread(int *provided);
+void shmem_query_initialized(int *initialized);
 void shmem_finalize(void);
 void shmem_info_get_version(int *major, int *minor);
 void shmem_info_get_name(char *name);
 int shmem_pe_accessible(int pe);
 int shmem_addr_accessible(const void *addr, int pe);
+void shmem_pcontrol(int level, ...);
 
 void *shmem_malloc(size_t size);
 void *shmem_calloc(size_t count, size_t size);
 void *shmem_align(size_t alignment, size_t size);
 void *shmem_malloc_with_hints(size_t size, long hints);
+void *shmem_realloc(void *ptr, size_t size);
 void shmem_free(void *ptr);
 
 int shmem_team_split_strided(shmem_team_t parent_team, int start, int stride, int size,
@@ -61,10 +75,22 @@ int shmem_team_split_2d(shmem_team_t parent_team, int xrange, const shmem_team_c
                         long xaxis_mask, shmem_team_t *xaxis_team, const shmem_team_config_t *yaxis_config,
                         long yaxis_mask, shmem_team_t *yaxis_team);
 int shmem_team_get_config(shmem_team_t team, long config_mask, shmem_team_config_t *config);
+void *shmem_team_ptr(shmem_team_t team, const void *dest, int pe);
 void shmem_team_destroy(shmem_team_t team);
 
-FS_STANDARD_CALLS(shmem)
-FS_ROWS_HOST_TYPES(FS_BY_HOST, shmem)
+int shmem_ctx_create(long options, shmem_ctx_t *ctx);
+int shmem_team_create_ctx(shmem_team_t team, long options, shmem_ctx_t *ctx);
+int shmem_ctx_get_team(shmem_ctx_t ctx, shmem_team_t *team);
+void shmem_ctx_fence(shmem_ctx_t ctx);
+void shmem_ctx_quiet(shmem_ctx_t ctx);
+void shmem_ctx_destroy(shmem_ctx_t ctx);
+
+void shmem_set_lock(long *lock);
+int shmem_test_lock(long *lock);
+void shmem_clear_lock(long *lock);
+
+FS_CURRENT_CALLS(shmem)
+FS_CONTEXT_CALLS(shmem)
 
 FS_END_C
 

@@ -33,6 +33,13 @@
     FS_ROWS_CONTIGUOUS(F, P, X, N, T, S, B)                                                                   \
     FS_ROW_STRIDED(F, P, X, N, T, S, _iput##B, true)                                                          \
     FS_ROW_STRIDED(F, P, X, N, T, S, _iget##B, false)
+#define FS_ROWS_UNTYPED(F, P, X)                                                                              \
+    FS_ROWS_SIZED(F, P, X, , void, 1, 8)                                                                      \
+    FS_ROWS_SIZED(F, P, X, , void, 2, 16)                                                                     \
+    FS_ROWS_SIZED(F, P, X, , void, 4, 32)                                                                     \
+    FS_ROWS_SIZED(F, P, X, , void, 8, 64)                                                                     \
+    FS_ROWS_SIZED(F, P, X, , void, 16, 128)                                                                   \
+    FS_ROWS_CONTIGUOUS(F, P, X, , void, 1, mem)
 #define FS_ROWS_TRANSFER(F, P, X, N, T, C) FS_ROWS_SIZED(F, P, X, N, T, sizeof(T), )
 #define FS_ROWS_ELEMENT(F, P, X, N, T, C)                                                                     \
     F(P, X, N, _p, void, (T *dest, T value, int pe), (dest, value, pe),                                       \
@@ -59,17 +66,20 @@
       FS_ATOMIC(T, op, false, fs_to_bits(&value, sizeof(T)), 0); (void)old)                                   \
     F(P, X, N, fetching_stem, T, (T *dest, T value, int pe), (dest, value, pe),                               \
       FS_ATOMIC_FETCHING(T, op, fs_to_bits(&value, sizeof(T)), 0))
+#define FS_ROW_FETCH(F, P, X, N, T, stem)                                                                     \
+    F(P, X, N, stem, T, (const T *dest, int pe), (dest, pe), FS_ATOMIC_FETCHING(T, FS_ATOMIC_FETCH, 0, 0))
+#define FS_ROWS_INCREMENT(F, P, X, N, T, stem, fetching_stem)                                                 \
+    F(P, X, N, stem, void, (T *dest, int pe), (dest, pe), FS_ATOMIC(T, FS_ATOMIC_ADD, false, 1, 0); (void)old)\
+    F(P, X, N, fetching_stem, T, (T *dest, int pe), (dest, pe), FS_ATOMIC_FETCHING(T, FS_ATOMIC_ADD, 1, 0))
+#define FS_ROW_COMPARE_SWAP(F, P, X, N, T, stem)                                                              \
+    F(P, X, N, stem, T, (T *dest, T cond, T value, int pe), (dest, cond, value, pe),                          \
+      FS_ATOMIC_FETCHING(T, FS_ATOMIC_COMPARE_SWAP, (uint64_t)value, (uint64_t)cond))
 #define FS_ROWS_ATOMIC(F, P, X, N, T, C)                                                                      \
-    F(P, X, N, _atomic_fetch, T, (const T *dest, int pe), (dest, pe),                                         \
-      FS_ATOMIC_FETCHING(T, FS_ATOMIC_FETCH, 0, 0))                                                           \
+    FS_ROW_FETCH(F, P, X, N, T, _atomic_fetch)                                                                \
     FS_ROWS_MODIFY(F, P, X, N, T, _atomic_set, _atomic_swap, FS_ATOMIC_SWAP)
 #define FS_ROWS_INTEGER_ATOMIC(F, P, X, N, T, C)                                                              \
-    F(P, X, N, _atomic_inc, void, (T *dest, int pe), (dest, pe),                                              \
-      FS_ATOMIC(T, FS_ATOMIC_ADD, false, 1, 0); (void)old)                                                    \
-    F(P, X, N, _atomic_fetch_inc, T, (T *dest, int pe), (dest, pe),                                           \
-      FS_ATOMIC_FETCHING(T, FS_ATOMIC_ADD, 1, 0))                                                             \
-    F(P, X, N, _atomic_compare_swap, T, (T *dest, T cond, T value, int pe), (dest, cond, value, pe),          \
-      FS_ATOMIC_FETCHING(T, FS_ATOMIC_COMPARE_SWAP, (uint64_t)value, (uint64_t)cond))                         \
+    FS_ROWS_INCREMENT(F, P, X, N, T, _atomic_inc, _atomic_fetch_inc)                                          \
+    FS_ROW_COMPARE_SWAP(F, P, X, N, T, _atomic_compare_swap)                                                  \
     FS_ROWS_MODIFY(F, P, X, N, T, _atomic_add, _atomic_fetch_add, FS_ATOMIC_ADD)                              \
     FS_ROWS_MODIFY(F, P, X, N, T, _atomic_and, _atomic_fetch_and, FS_ATOMIC_AND)                              \
     FS_ROWS_MODIFY(F, P, X, N, T, _atomic_or, _atomic_fetch_or, FS_ATOMIC_OR)                                 \
@@ -96,9 +106,11 @@
       FS_WAIT(T, C, FS_ALL, false, NULL, values, value); return (int)outcome)                                 \
     FS_ROWS_ANY_SOME(F, P, X, N, T, C, _wait_until, V, true, last, values, value)                             \
     FS_ROWS_ANY_SOME(F, P, X, N, T, C, _test, V, false, last, values, value)
-#define FS_ROWS_PLAIN_WAIT(F, P, X, N, T, C)                                                                  \
+#define FS_ROW_WAIT_UNTIL(F, P, X, N, T, C)                                                                   \
     F(P, X, N, _wait_until, void, (T *ivar, int cmp, T wanted), (ivar, cmp, wanted),                          \
-      FS_DO(wait_until)(by, ivar, FS_TYPE(C, sizeof(T)), cmp, (uint64_t)wanted))                              \
+      FS_DO(wait_until)(by, ivar, FS_TYPE(C, sizeof(T)), cmp, (uint64_t)wanted))
+#define FS_ROWS_PLAIN_WAIT(F, P, X, N, T, C)                                                                  \
+    FS_ROW_WAIT_UNTIL(F, P, X, N, T, C)                                                                       \
     FS_ROW_WAIT_ALL(F, P, X, N, T, C, , T, NULL, wanted)                                                      \
     FS_ROW_WAIT_ALL(F, P, X, N, T, C, _vector, const T *, wanted, 0)
 #define FS_ROWS_WAIT(F, P, X, N, T, C)                                                                        \
@@ -155,12 +167,7 @@
 #define FS_ROWS_EVERY_FORM(F, P, X)                                                                           \
     FS_NUMBER_TYPES(FS_ROWS_NUMBER, F, P, X)                                                                  \
     FS_INTEGER_TYPES(FS_ROWS_BITWISE, F, P, X)                                                                \
-    FS_ROWS_SIZED(F, P, X, , void, 1, 8)                                                                      \
-    FS_ROWS_SIZED(F, P, X, , void, 2, 16)                                                                     \
-    FS_ROWS_SIZED(F, P, X, , void, 4, 32)                                                                     \
-    FS_ROWS_SIZED(F, P, X, , void, 8, 64)                                                                     \
-    FS_ROWS_SIZED(F, P, X, , void, 16, 128)                                                                   \
-    FS_ROWS_CONTIGUOUS(F, P, X, , void, 1, mem)                                                               \
+    FS_ROWS_UNTYPED(F, P, X)                                                                                  \
     FS_ROWS_MOVING(F, P, X, , void, 1, mem)                                                                   \
     FS_ROW_TEAM_BARRIER(F, P, X, _team_sync, false)
 

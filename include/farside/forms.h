@@ -20,6 +20,12 @@
 #include "device/rma.h"
 #include "device/wait.h"
 #define FS_DO(operation) fs_##operation
+/* The end of a non-blocking atomic. */
+FS_INLINE void fs_deliver(fs_caller by, void *fetch, uint64_t value, unsigned bytes)
+{
+    fs_check_local(by.call, fetch);
+    fs_store_plain(fetch, value, bytes);
+}
 #define FS_DEFINE_DEVICE(scope, result, name, parameters, ...) \
     static __device__ __forceinline__ result name parameters   \
     {                                                          \
@@ -36,12 +42,16 @@
 #endif
 
 #define FS_AND_STREAM(...) (__VA_ARGS__, cudaStream_t stream)
+#define FS_AFTER_CONTEXT(...) (shmem_ctx_t ctx, __VA_ARGS__)
 
 /* clang-format off */
 #define FS_BY_THREAD(P, X, N, stem, result, parameters, arguments, ...) \
     FS_DEFINE_BOTH(result, P##N##stem, parameters, __VA_ARGS__)
 #define FS_BY_HOST(P, X, N, stem, result, parameters, arguments, ...) \
     FS_DEFINE_HOST(FS_NO_STREAM, result, P##N##stem, parameters, __VA_ARGS__)
+#define FS_IN_CONTEXT(P, X, N, stem, result, parameters, arguments, ...)                \
+    FS_DEFINE_HOST(FS_NO_STREAM, result, P##_ctx##N##stem, FS_AFTER_CONTEXT parameters, \
+                   pe = FS_DO(context_pe)(by, ctx, pe); __VA_ARGS__)
 #define FS_BY_GROUP(P, X, N, stem, result, parameters, arguments, ...)             \
     FS_DEFINE_DEVICE(FS_WARP, result, X##N##stem##_warp, parameters, __VA_ARGS__) \
     FS_DEFINE_DEVICE(FS_BLOCK, result, X##N##stem##_block, parameters, __VA_ARGS__)

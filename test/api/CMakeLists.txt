@@ -46,6 +46,13 @@ foreach(source IN LISTS sources)
   api_tests(api_checks ${source} "" $<TARGET_FILE:farside-run>)
 endforeach()
 
+set(sources contexts.c deprecated.c locks.c profiling.c realloc.c)
+add_executable(api_openshmem_checks ${sources})
+target_link_libraries(api_openshmem_checks PRIVATE fs_api_check)
+foreach(source IN LISTS sources)
+  api_tests(api_openshmem_checks ${source} "" $<TARGET_FILE:farside-run>)
+endforeach()
+
 add_executable(api_aligned_globals aligned_globals.c)
 target_link_libraries(api_aligned_globals PRIVATE fs_api_check)
 api_tests(api_aligned_globals aligned_globals.c "" $<TARGET_FILE:farside-run>)

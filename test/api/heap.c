@@ -131,3 +131,11 @@ JOB(ptr_reaches_peers_and_refuses_the_rest, 3)
     CHECK(!shmem_ptr(&local, next) && !shmem_ptr(NULL, next) && !shmem_addr_accessible(&local, next));
     CHECK(shmem_pe_accessible(next) && !shmem_pe_accessible(-1) && !shmem_pe_accessible(pes));
 }
+
+JOB(unknown_hints_give_host_memory, 2)
+{
+    int *block = shmem_malloc_with_hints(sizeof *block, ~0L);
+    *block = me;
+    shmem_barrier_all();
+    CHECK(shmem_int_g(block, next) == next);
+}

@@ -43,6 +43,34 @@ with_nvcc() {
     "$NVCC" "$@" ./*.o -L"$BUILD/lib" -lfarside -o program
 }
 
+test_cxx_overloads_take_a_context() {
+    need g++
+    cat >program.cpp <<'END'
+#include <mpp/shmem.h>
+constexpr shmem_ctx_t ctx = SHMEM_CTX_DEFAULT;
+long x, old, words[SHMEM_SYNC_SIZE];
+int main()
+{
+    shmem_put(ctx, &x, &old, 1, 0);
+    shmem_atomic_fetch_add_nbi(&old, &x, 1L, 0);
+    shmem_atomic_fetch_add_nbi(ctx, &old, &x, shmem_finc(&x, 0), 0);
+    shmem_sync(0, 0, 1, words);
+    return shmem_sync(SHMEM_TEAM_WORLD);
+}
+END
+    g++ -std=c++11 -Wall -Werror program.cpp -I"$BUILD/include" -L"$BUILD/lib" -lfarside -o program
+}
+
+test_c99_has_the_deprecated_functions() {
+    need gcc
+    cat >program.c <<'END'
+#include <mpp/pshmem.h>
+long x[SHMEM_SYNC_SIZE];
+int main(void) { shmem_wait_until(x, SHMEM_CMP_EQ, 0); shmem_sync(0, 0, 1, x); pshmem_sync(0, 0, 1, x); }
+END
+    gcc -std=c99 -Wall -Werror program.c -I"$BUILD/include" -L"$BUILD/lib" -lfarside -o program
+}
+
 test_headers_compile_with_gcc() { with_host_compiler gcc; }
 test_headers_compile_with_gxx() { with_host_compiler g++; }
 test_headers_compile_with_clang() { with_host_compiler clang; }

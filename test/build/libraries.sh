@@ -1,6 +1,8 @@
 # shellcheck shell=bash
 # The libraries export the API and nothing else, and load on a machine that has no CUDA.
 
+old_names='start_pes|_my_pe|_num_pes|shmalloc|shmemalign|shrealloc|shfree'
+
 # What a library defines, as NAME or NAME@@VERSION. The versions themselves are listed as absolute symbols.
 exports() {
     nm -D --defined-only --with-symbol-versions "$1" | awk '$2 != "A" { print $3 }'
@@ -11,9 +13,14 @@ test_libraries_export_only_the_api() {
     for library in "$BUILD"/lib/libfarside_*.so; do
         exports "$library" >names
         [[ -s names ]] || fail "$library exports nothing"
-        ! grep -vE '^((nv)?shmemx?_|farside_|fs_host_.*@@FARSIDE_PRIVATE$)' names ||
+        ! grep -vE "^((nv)?shmemx?_|pshmem_|p?($old_names)@|farside_|fs_host_.*@@FARSIDE_PRIVATE$)" names ||
             fail "$library exports the names above"
     done
+}
+
+test_every_openshmem_call_has_a_profiling_name() {
+    exports "$BUILD/lib/libfarside_shmem.so" | grep -v '^shmemx_' >names
+    diff <(grep -v '^p' names | sort) <(sed -n 's/^p//p' names | sort) || fail "the names above have no twin"
 }
 
 test_libraries_do_not_link_cuda() {
@@ -42,9 +49,9 @@ test_nvshmem_gives_only_its_own_names() {
 
 test_every_declared_call_is_defined() {
     need gcc
-    printf '#include <%s.h>\n' shmemx nvshmemx farside >all.c
+    printf '#include <%s.h>\n' shmemx pshmem nvshmemx farside >all.c
     gcc -I"$BUILD/include" -fsyntax-only -aux-info prototypes all.c
-    grep ' extern ' prototypes | grep -oE '\b((nv)?shmemx?|farside)_\w+ \(' | tr -d ' (' >declared
+    grep ' extern ' prototypes | grep -oE '\b((nv|p)?shmemx?|farside)_\w+ \(' | tr -d ' (' >declared
     (($(wc -l <declared) > 1000)) || fail "the declarations were not found"
     echo "void *calls[] = {$(paste -sd, declared)}; int main(void) { return 0; }" >>all.c
     gcc all.c -I"$BUILD/include" -L"$BUILD/lib" -lfarside -o program
