@@ -16,22 +16,16 @@ FS_INLINE uint64_t fs_g(fs_caller by, const void *source, unsigned bytes, int pe
     return fs_load(fs_translate_element(by.call, source, bytes, pe), bytes);
 }
 
-/* This thread's share of a put. */
-FS_INLINE void fs_put_share(fs_caller by, void *dest, const void *source, size_t bytes, int pe)
-{
-    if (bytes == 0)
-        return;
-    char *target = fs_translate(by.call, dest, bytes, pe);
-    fs_check_local(by.call, source);
-    fs_copy(by.scope, FS_TO_PEER, target, source, bytes);
-}
-
 /* A copy between mapped PEs is done when it returns, so a non-blocking call is a blocking one. */
 FS_INLINE void fs_put(fs_caller by, void *dest, const void *source, size_t bytes, int pe, bool blocking)
 {
     (void)blocking;
     fs_group_sync(by.scope);
-    fs_put_share(by, dest, source, bytes, pe);
+    if (bytes == 0)
+        return;
+    char *target = fs_translate(by.call, dest, bytes, pe);
+    fs_check_local(by.call, source);
+    fs_copy(by.scope, FS_TO_PEER, target, source, bytes);
     fs_group_sync(by.scope);
 }
 
@@ -132,17 +126,11 @@ FS_INLINE void fs_signal(fs_caller by, uint64_t *signal, uint64_t value, int op,
 FS_INLINE void fs_put_signal(fs_caller by, void *dest, const void *source, size_t bytes, uint64_t *signal,
                              uint64_t value, int op, int pe, bool blocking)
 {
-    /* The last thread, which has the least to copy, checks the signal meanwhile. */
-    const bool signals = fs_group_rank(by.scope) == fs_group_size(by.scope) - 1;
-    char *target = NULL;
-    (void)blocking;
-    fs_group_sync(by.scope);
-    if (signals)
-        target = fs_translate_signal(by.call, signal, op, pe);
-    fs_put_share(by, dest, source, bytes, pe);
-    fs_group_sync(by.scope);
-    if (signals) {
-        fs_publish(); /* the whole group's stores, which the sync gathered, to the waiter's acquire load */
+    char *target = fs_translate_signal(by.call, signal, op, pe);
+    fs_put(by, dest, source, bytes, pe, blocking);
+    if (fs_group_rank(by.scope) == 0) {
+        fs_publish(); /* the whole group's stores, which fs_put's sync gathered, to the waiter's acquire load
+                       */
         fs_raise(target, value, op);
     }
     fs_group_sync(by.scope);

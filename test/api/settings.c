@@ -52,6 +52,20 @@ BARE(one_pe_with_a_bad_setting_ends_the_job, 3)
     FAIL("passed a barrier that PE 1 never reached");
 }
 
+/* The failing PE stays alive here, so no launcher comes to the others' rescue. */
+BARE(init_fails_on_all_pes_if_it_fails_on_one, 3)
+{
+    int provided;
+    if (is_pe_1())
+        setenv("FARSIDE_MAX_TEAMS", "many", 1);
+    expect_text("PE 1 could not start");
+    CHECK(shmem_init_thread(SHMEM_THREAD_SINGLE, &provided) != 0);
+    unsetenv("FARSIDE_MAX_TEAMS");
+    shmem_init();
+    prove_job_works(3);
+    shmem_finalize();
+}
+
 /* PEs that ran different algorithms would wait for each other for ever. */
 BARE(pes_must_agree_on_the_algorithm, 3)
 {

@@ -28,7 +28,7 @@ bitwise           atom.*sys.*and atom.*sys.*[.]or atom.*sys.*xor
 fence             fence.acq_rel.sys
 quiet             fence.sc.sys
 barrier           fence.(sc|acq_rel|release).sys st.(relaxed|release).sys ld.acquire.sys
-barrier_block     fence.(sc|acq_rel|release).sys st.(relaxed|release).sys ld.acquire.sys
+barrier_block     fence.sc.sys st.(relaxed|release).sys ld.acquire.sys
 sync_warp         (fence.acq_rel|fence.release|st.release).sys ld.acquire.sys
 reduce_block      st.relaxed.sys ld.relaxed.sys ld.acquire.sys
 broadcast_warp    st.relaxed.sys ld.relaxed.sys ld.acquire.sys

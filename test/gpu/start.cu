@@ -2,7 +2,9 @@
 #include "kernel.h"
 #include "ring.h"
 
+#include <farside.h>
 #include <shmem.h>
+#include <unistd.h>
 
 static __global__ void look_around(const int *inbox, nvshmem_team_t team, int rank)
 {
@@ -100,6 +102,49 @@ static void without_finalize()
     end_check();
 }
 
+static int sum_of_ranks()
+{
+    return job.n_pes * (job.n_pes - 1) / 2;
+}
+
+static void capture_first()
+{
+    begin_check("start.the_first_gpu_call_may_be_captured");
+    nvshmem_init();
+    join_job();
+    select_gpu(job.me);
+    const Ordinary<int> value(1);
+    copy(value, &job.me, sizeof job.me);
+    cudaStream_t stream;
+    cudaGraph_t graph;
+    cudaGraphExec_t replay;
+    CUDA(cudaStreamCreate(&stream));
+    EXPECT_EQ(nvshmemx_init_status(), NVSHMEM_STATUS_IS_BOOTSTRAPPED, 0);
+    CUDA(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+    farside_allreduce(value, value, 1, FARSIDE_INT32, FARSIDE_SUM, NVSHMEM_TEAM_WORLD, stream);
+    CUDA(cudaStreamEndCapture(stream, &graph));
+    CUDA(cudaGraphInstantiate(&replay, graph));
+    CUDA(cudaGraphLaunch(replay, stream));
+    finish();
+    EXPECT_EQ(read_one<int>(value), sum_of_ranks(), 0);
+    end_check();
+
+    begin_check("start.a_team_outlives_the_work_queued_on_it");
+    for (int round = 0; round < 3; round++) {
+        nvshmem_team_t team;
+        REQUIRE(nvshmem_team_split_strided(NVSHMEM_TEAM_WORLD, 0, 1, job.n_pes, nullptr, 0, &team) == 0);
+        copy(value, &job.me, sizeof job.me);
+        if (job.me == round % job.n_pes)
+            CUDA(cudaLaunchHostFunc(
+                stream, [](void *) { usleep(50000); }, nullptr));
+        farside_allreduce(value, value, 1, FARSIDE_INT32, FARSIDE_SUM, team, stream);
+        nvshmem_team_destroy(team);
+        finish();
+        EXPECT_EQ(read_one<int>(value), sum_of_ranks(), round);
+    }
+    end_check();
+}
+
 static __global__ void read_heap_size([[maybe_unused]] size_t *size)
 {
 #ifdef __CUDA_ARCH__
@@ -166,6 +211,7 @@ int main(int argc, char **argv)
 {
     const Check stories[] = {{"lifetime", lifetime},
                              {"without_finalize", without_finalize},
+                             {"capture_first", capture_first},
                              {"footprint", footprint},
                              {"without_gpu", allocate_without_gpu},
                              {"before_init", launch_before_init}};
