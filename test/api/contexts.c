@@ -64,9 +64,12 @@ JOB(transfers_in_a_context_use_its_teams_numbers, 1, 4)
     shmem_team_t team;
     shmem_ctx_t ctx = reversed(&team);
     const int to = pes - 1 - next;
-    INTEGER_TYPES(TRANSFERS, shmem)
-    REAL_TYPES(TRANSFERS, shmem) LONG_DOUBLE(TRANSFERS, shmem) REAL_TYPES(TRANSFERS, generic)
-        LONG_DOUBLE(TRANSFERS, generic) const uint64_t mine = (uint64_t)me + 1;
+    INTEGER_TYPES(TRANSFERS, shmem);
+    REAL_TYPES(TRANSFERS, shmem);
+    LONG_DOUBLE(TRANSFERS, shmem);
+    REAL_TYPES(TRANSFERS, generic);
+    LONG_DOUBLE(TRANSFERS, generic);
+    const uint64_t mine = (uint64_t)me + 1;
     shmem_ctx_put64(ctx, sized, &mine, 1, to);
     shmem_ctx_putmem(constant, sized + 1, &mine, sizeof mine, next);
     shmem_barrier_all();
@@ -107,9 +110,11 @@ JOB(non_blocking_atomics_deliver_the_old_value, 1, 3)
     double was = 1;
     shmem_team_t team;
     shmem_ctx_t ctx = reversed(&team);
-    WORD_TYPES(NBI, PLAIN)
-    WORD_TYPES(NBI, CONTEXT) NBI(PLAIN_GENERIC, _int, int, ) NBI(CONTEXT_GENERIC, _size, size_t, )
-        shmem_atomic_swap_nbi(&was, &real, 2.5, next);
+    WORD_TYPES(NBI, PLAIN);
+    WORD_TYPES(NBI, CONTEXT);
+    NBI(PLAIN_GENERIC, _int, int, SIGNED);
+    NBI(CONTEXT_GENERIC, _size, size_t, UNSIGNED);
+    shmem_atomic_swap_nbi(&was, &real, 2.5, next);
     shmem_quiet();
     CHECK(was == 0);
     shmem_atomic_fetch_nbi(constant, &was, &real, next);

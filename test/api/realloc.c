@@ -14,7 +14,7 @@ JOB(realloc_keeps_contents_and_symmetry, 1, 3)
         blocks[i] = shmem_realloc(blocks[i], size);
         CHECK(!blocks[i] == !size);
         fill(expected, kept, mix(seeds[i], (uint64_t)previous));
-        CHECK(kept == 0 || memcmp(blocks[i], expected, kept) == 0);
+        CHECK(!blocks[i] || memcmp(blocks[i], expected, kept) == 0);
         shmem_sync_all();
         sizes[i] = size, seeds[i] = round;
         fill(expected, size, mix(round, (uint64_t)me));
