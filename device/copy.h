@@ -72,6 +72,14 @@ FS_INLINE unsigned fs_unit(uintptr_t bits, unsigned most)
     return low & (0 - low);
 }
 
+FS_INLINE void fs_copy_once(fs_sides sides, char *dest, const char *source, size_t bytes, unsigned rank,
+                            unsigned unit)
+{
+    const size_t at = (size_t)rank * unit;
+    if (at < bytes)
+        fs_write(sides, dest + at, fs_read(sides, source + at, unit), unit);
+}
+
 /* A few bytes. An aligned element is never torn, since programs put flags and wait on them. */
 FS_INLINE void fs_copy_short(fs_sides sides, char *dest, const char *source, unsigned bytes, unsigned rank,
                              unsigned threads)
@@ -176,9 +184,13 @@ FS_INLINE void fs_copy_long(fs_sides sides, char *dest, const char *source, size
     if (head < skew)
         head += 16;
     const size_t body = (bytes - head - (16 - skew) % 16) & ~(size_t)15;
-    fs_copy_short(sides, dest, source, head, rank, threads);
-    fs_copy_short(sides, dest + head + body, source + head + body, (unsigned)(bytes - head - body), rank,
-                  threads);
+    /* The body starts with a block's first warps, so other warps take the ends meanwhile. */
+    if (body < bytes) {
+        const unsigned middle = threads / 2;
+        fs_copy_short(sides, dest, source, head, threads - 1 - rank, threads);
+        fs_copy_short(sides, dest + head + body, source + head + body, (unsigned)(bytes - head - body),
+                      rank < middle ? rank + threads - middle : rank - middle, threads);
+    }
     if (skew == 0)
         fs_copy_vectors(sides, dest + head, source + head, body, rank, threads);
     else
@@ -207,10 +219,13 @@ FS_INLINE void fs_copy(fs_scope scope, fs_sides sides, void *dest, const void *s
         return;
     }
 #endif
-    if (bytes <= (size_t)threads * 8 && bytes <= 256 && ((uintptr_t)to | (uintptr_t)from | bytes) % 8 == 0) {
-        if (rank * 8 < bytes) /* the quickest way through, for the messages where that shows */
-            fs_write(sides, to + (size_t)rank * 8, fs_read(sides, from + (size_t)rank * 8, 8), 8);
-    } else if (bytes < 48)
+    /* One access a thread is the quickest way through, for the messages that are all latency. */
+    const uintptr_t alignment = (uintptr_t)to | (uintptr_t)from | bytes;
+    if (alignment % 16 == 0 && bytes <= (size_t)threads * 16)
+        fs_copy_once(sides, to, from, bytes, rank, 16);
+    else if (alignment % 8 == 0 && bytes <= (size_t)threads * 8)
+        fs_copy_once(sides, to, from, bytes, rank, 8);
+    else if (bytes < 48 || bytes <= (size_t)threads * fs_unit(alignment, 4))
         fs_copy_short(sides, to, from, (unsigned)bytes, rank, threads);
     else if (sides == FS_TO_PEER)
         fs_copy_to_peer(to, from, bytes, rank, threads);

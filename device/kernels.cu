@@ -101,17 +101,17 @@ FS_INLINE void staged(const char *call, fs_collective r, bool by_packets)
 }
 
 #define NARROWED(name, type) narrowed(r, FS_KERNEL_whole_##name != FS_KERNEL_whole_move, type)
-#define VARIANT(name, type)                                                                     \
-    KERNEL(whole_##name, FS_BLOCK_THREADS)(const char *call, fs_collective r)                   \
-    {                                                                                           \
-        fs_run({call, FS_BLOCK}, NARROWED(name, type));                                         \
-    }                                                                                           \
-    KERNEL(work_##name, FS_GRID_THREADS)(const char *call, fs_collective r)                     \
-    {                                                                                           \
-        work(call, NARROWED(name, type));                                                       \
-    }                                                                                           \
+#define VARIANT(name, type)                                                                          \
+    KERNEL(whole_##name, FS_BLOCK_THREADS)(const char *call, fs_collective r)                        \
+    {                                                                                                \
+        fs_run({call, FS_BLOCK}, NARROWED(name, type));                                              \
+    }                                                                                                \
+    KERNEL(work_##name, FS_GRID_THREADS)(const char *call, fs_collective r)                          \
+    {                                                                                                \
+        work(call, NARROWED(name, type));                                                            \
+    }                                                                                                \
     KERNEL(staged_##name, FS_CHANNEL_THREADS, 2)(const char *call, fs_collective r, bool by_packets) \
-    {                                                                                           \
-        staged(call, NARROWED(name, type), by_packets);                                         \
+    {                                                                                                \
+        staged(call, NARROWED(name, type), by_packets);                                              \
     }
 FS_KERNEL_VARIANTS(VARIANT)

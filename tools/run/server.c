@@ -207,6 +207,8 @@ static void prepare_open_mpi(fs_env *env, int pes, const char *folder)
     fs_env_default(env, "OMPI_MCA_schizo", "^orte");
     /* A rank that is killed would leave its segment in /dev/shm. */
     fs_env_default(env, "OMPI_MCA_btl_vader_backing_directory", folder);
+    /* PMIx's client loads a topology, and on a GPU machine these two probes take it 0.3 s. */
+    fs_env_default(env, "HWLOC_COMPONENTS", "-opencl,-gl");
     cpu_set_t cpus;
     if (!sched_getaffinity(0, sizeof cpus, &cpus) && pes > CPU_COUNT(&cpus))
         fs_env_default(env, "OMPI_MCA_mpi_oversubscribe", "1"); /* yield while waiting */
