@@ -66,6 +66,9 @@ int fs_bootstrap_open_mpi(fs_bootstrap **out, const void *comm, fs_error *error)
     fs_mpi_library mpi;
     if (fs_mpi_find(&mpi, error))
         return -1;
+    if ((uintptr_t)comm == (uintptr_t)mpi.comm_world)
+        return fs_error_set(error,
+                            "This is MPI_COMM_WORLD itself. Pass the address of a variable that holds it.");
     fs_mpi_handle handle = comm ? read_handle(&mpi, comm) : mpi.comm_world;
     if (!handle || handle == mpi.comm_null)
         return fs_error_set(error, "The communicator is MPI_COMM_NULL, or was never set. Initialise only on "

@@ -11,7 +11,7 @@ FS_INLINE char *fs_on_pe(const void *address, int pe)
 
 FS_INLINE bool fs_in_heap(const void *address, size_t bytes)
 {
-    const uint64_t offset = (uintptr_t)address - (uintptr_t)fs_here()->heap;
+    const uint64_t offset = fs_heap_offset(fs_here(), address);
     return offset < fs_here()->heap_size && bytes <= fs_here()->heap_size - offset;
 }
 
@@ -28,7 +28,7 @@ FS_INLINE char *fs_translate_element(const char *call, const void *address, unsi
 {
     const uint64_t size = (unsigned)pe < (unsigned)fs_here()->n_pes ? fs_here()->heap_size : 0;
     char *target = fs_on_pe(address, pe);
-    if (FS_UNLIKELY((uintptr_t)address - (uintptr_t)fs_here()->heap >= size))
+    if (FS_UNLIKELY(fs_heap_offset(fs_here(), address) >= size))
         target = fs_locate(call, address, bytes, pe);
     return target;
 }

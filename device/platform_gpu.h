@@ -198,6 +198,7 @@ FS_OUTLINE __attribute__((noreturn)) void fs_report(const char *call, fs_fault_k
         if ((uintptr_t)call & FS_HOST_NAME) {
             fs_store(&fault->host_call, (uintptr_t)call & ~FS_HOST_NAME, 8);
         } else {
+            call = fs_opaque(call); /* or the whole name is loaded at once, into as many registers */
             FS_NO_UNROLL
             for (unsigned i = 0; i < sizeof fault->call - 1 && call[i]; i++)
                 fs_store(&fault->call[i], (uint8_t)call[i], 1);
@@ -220,7 +221,7 @@ FS_INLINE void fs_fail(const char *call, fs_fault_kind kind, uint64_t first, uin
 FS_OUTLINE bool fs_has_grown_to(const void *address, size_t bytes, int pe)
 {
     const fs_view *view = fs_here();
-    const uint64_t offset = (uintptr_t)address - (uintptr_t)view->heap;
+    const uint64_t offset = fs_heap_offset(view, address);
     return (unsigned)pe < (unsigned)view->n_pes && (offset | bytes) >> 48 == 0 &&
            offset + bytes <= fs_load(&view->status->heap_size, 8);
 }

@@ -126,10 +126,25 @@ FS_INLINE void fs_signal(fs_caller by, uint64_t *signal, uint64_t value, int op,
 FS_INLINE void fs_put_signal(fs_caller by, void *dest, const void *source, size_t bytes, uint64_t *signal,
                              uint64_t value, int op, int pe, bool blocking)
 {
-    char *target = fs_translate_signal(by.call, signal, op, pe);
-    fs_put(by, dest, source, bytes, pe, blocking);
-    if (fs_group_rank(by.scope) == 0) {
-        fs_publish(); /* the whole group's stores, which fs_put's sync gathered, to the waiter's acquire load
+    const unsigned at = fs_group_rank(by.scope) * 8;
+    char *target = NULL;
+    if (((uintptr_t)dest | (uintptr_t)source | bytes) % 8 == 0 &&
+        bytes - 1 < (size_t)fs_group_size(by.scope) * 8) {
+        /* A word a thread is all latency, so the checks run while the word is on its way. */
+        fs_group_sync(by.scope);
+        if (at < bytes) {
+            fs_check_local(by.call, source);
+            const uint64_t word = fs_load_plain((const char *)source + at, 8);
+            target = fs_translate_signal(by.call, signal, op, pe);
+            fs_store(fs_translate(by.call, dest, bytes, pe) + at, word, 8);
+        }
+        fs_group_sync(by.scope);
+    } else {
+        target = fs_translate_signal(by.call, signal, op, pe);
+        fs_put(by, dest, source, bytes, pe, blocking);
+    }
+    if (at == 0) {
+        fs_publish(); /* the whole group's stores, which the sync gathered, to the waiter's acquire load
                        */
         fs_raise(target, value, op);
     }

@@ -125,18 +125,43 @@ typedef struct fs_view {
     bool lacks_atomics; /* some GPUs are joined by a link that has none */
 } fs_view;
 
-#define FS_GPU_STRIDE_UNIT ((uint64_t)1 << 32)
+/* GPU slots and their heaps start at multiples of this, so that a kernel works on an address's high word
+ * alone. */
+#define FS_GPU_SLOT_UNIT ((uint64_t)1 << 32)
+
+#ifdef __CUDACC__
+
+/* By way of a double, which is CUDA's only way to join two words that the compiler does not turn into a
+ * carry. */
+FS_INLINE uint64_t fs_add_to_high_word(const void *address, uint32_t units)
+{
+    const uint32_t high = (uint32_t)((uintptr_t)address >> 32) + units;
+    return (uint64_t)__double_as_longlong(__hiloint2double((int)high, (int)(uintptr_t)address));
+}
+
+FS_INLINE uint64_t fs_heap_offset(const fs_view *view, const void *address)
+{
+    return fs_add_to_high_word(address, 0 - (uint32_t)((uintptr_t)view->heap / FS_GPU_SLOT_UNIT));
+}
+
+FS_INLINE char *fs_view_on_pe(const fs_view *view, const void *address, int pe)
+{
+    const uint32_t stride = (uint32_t)(view->stride / FS_GPU_SLOT_UNIT);
+    return (char *)fs_add_to_high_word(address, ((uint32_t)pe - (uint32_t)view->pe) * stride);
+}
+
+#else
+
+FS_INLINE uint64_t fs_heap_offset(const fs_view *view, const void *address)
+{
+    return (uintptr_t)address - (uintptr_t)view->heap;
+}
 
 /* Unchecked: for an address within this PE's slot. */
 FS_INLINE char *fs_view_on_pe(const fs_view *view, const void *address, int pe)
 {
-#ifdef __CUDACC__ /* the stride is a multiple of FS_GPU_STRIDE_UNIT, so this is one instruction */
-    const uint32_t distance =
-        ((uint32_t)pe - (uint32_t)view->pe) * (uint32_t)(view->stride / FS_GPU_STRIDE_UNIT);
-    return (char *)((uintptr_t)address + distance * FS_GPU_STRIDE_UNIT);
-#else
     return (char *)((uintptr_t)address + (uint64_t)((int64_t)pe - view->pe) * view->stride);
-#endif
 }
 
+#endif
 #endif

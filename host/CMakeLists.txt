@@ -4,7 +4,7 @@
 add_library(farside_core SHARED
   active_sets.c allocator.c api_farside.c api_nvshmem.c collectives.c contexts.c driver.c failure.c fault.c
   fetch.c globals.c gpu.c heap.c init.c launch.c locks.c log.c modules.c old_start.c platform.c rma.c
-  settings.c split.c stream_collectives.c stream_rma.c survey.c teams.c wait.c)
+  settings.c split.c stall.c stream_collectives.c stream_rma.c survey.c teams.c wait.c)
 add_library(farside_shmem SHARED api_shmem.c api_shmem_contexts.c api_shmem_rows.c api_shmemx.c)
 target_link_libraries(farside_core PRIVATE fs_bootstrap fs_transports)
 target_link_libraries(farside_shmem PUBLIC farside_core PRIVATE fs_options)

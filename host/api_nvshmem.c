@@ -31,6 +31,13 @@ int nvshmem_init_thread(int requested, int *provided)
 int nvshmemx_init_attr(unsigned int flags, nvshmemx_init_attr_t *attr)
 {
     fs_start start = by_launcher;
+    if (flags >= 2 * NVSHMEMX_INIT_WITH_UNIQUEID) {
+        fs_log(FS_LOG_WARN, __func__,
+               "The flags are %#x. Pass 0, NVSHMEMX_INIT_WITH_MPI_COMM or "
+               "NVSHMEMX_INIT_WITH_UNIQUEID.",
+               flags);
+        return NVSHMEMX_ERROR_INVALID_VALUE;
+    }
     if (flags & (NVSHMEMX_INIT_WITH_MPI_COMM | NVSHMEMX_INIT_WITH_UNIQUEID) &&
         (!attr || (!(flags & NVSHMEMX_INIT_WITH_MPI_COMM) && !attr->args.uid_args.id))) {
         fs_log(FS_LOG_WARN, __func__,

@@ -23,14 +23,29 @@ void fs_trace_collective(const char *call, fs_collective r, fs_algorithm algorit
                r.count, fs_algorithm_name(algorithm));
 }
 
+/* Says what this thread is about to wait in, or with NULL that it is through. */
+static void engage(const char *call, int team)
+{
+    fs_engaged = (fs_engagement){call, team};
+}
+
 static void run_local(const char *call, fs_collective r)
 {
+    engage(call, r.team);
     fs_collective_local(fs_caller_of(call), r);
+    engage(NULL, 0);
+}
+
+static void barrier(const char *call, int team, bool complete)
+{
+    engage(call, team);
+    fs_barrier(fs_caller_of(call), team, complete);
+    engage(NULL, 0);
 }
 
 void fs_sync(const char *call, int team)
 {
-    fs_barrier(fs_caller_of(call), team, false);
+    barrier(call, team, false);
 }
 
 void fs_gather(const char *call, int team, const void *mine, void *all, size_t bytes)
@@ -62,7 +77,7 @@ void fs_host_barrier(fs_call by, int team, bool complete)
         fs_gpu_set_up_if_chosen(by.name);
     if (fs_gpu_in_flight() && complete)
         fs_stream_quiet(by);
-    fs_barrier(fs_caller_of(by.name), team, complete);
+    barrier(by.name, team, complete);
 }
 
 #define RUN_SUM(name, element)                                                         \
@@ -113,7 +128,9 @@ int fs_host_run(fs_call by, fs_collective r)
                         fs_collective_algorithm(r, members, FS_PACKET_LIMIT, fs_host_view.algorithm));
     /* Packets order nothing, but programs written on x86 use any collective as a sync. */
     fs_publish();
+    engage(by.name, r.team);
     run_on_host(by.name, r);
+    engage(NULL, 0);
     fs_order();
     return 0;
 }

@@ -149,6 +149,8 @@ void fs_idle(unsigned polls)
     enum { POLLS_BEFORE_SLEEP = 30000 };
     if (watcher.process) /* even in an exit handler: the PE that it waits for is gone */
         end_if_over(true);
+    if (polls >= POLLS_BEFORE_SLEEP && polls % 1024 == 0)
+        fs_stall_inspect();
     if (polls < POLLS_BEFORE_SLEEP)
         sched_yield();
     else
@@ -175,6 +177,13 @@ static void at_exit(void)
 {
     if (in_job() && !is_ending_thread)
         end_if_over(false);
+}
+
+/* A destructor, because it runs after the program's exit handlers, any of which may still finalize. */
+__attribute__((destructor)) static void leave(void)
+{
+    if (in_job())
+        fs_rt.notices->has_left = true;
 }
 
 int fs_watcher_start(fs_error *error)

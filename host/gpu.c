@@ -76,8 +76,8 @@ static void map_slots(const char *call, int device, uint64_t limit)
 {
     fs_gpu *gpu = &fs_rt.gpu;
     fs_error error;
-    const size_t stride = fs_round_up(FS_SLOT_ALIGNMENT + limit, FS_GPU_STRIDE_UNIT);
-    if (fs_p2p_gpu_open(&gpu->memory, &gpu->cuda, &fs_rt.peers, device, stride, &error))
+    const size_t stride = FS_GPU_SLOT_UNIT + fs_round_up(limit, FS_GPU_SLOT_UNIT);
+    if (fs_p2p_gpu_open(&gpu->memory, &gpu->cuda, &fs_rt.peers, device, stride, FS_GPU_SLOT_UNIT, &error))
         fs_fatal(call, "%s", error.text);
     const size_t own =
         fs_round_up(sizeof(fs_commons) + fs_rt.settings.max_teams * sizeof(fs_team), gpu->memory.granularity);
@@ -87,7 +87,7 @@ static void map_slots(const char *call, int device, uint64_t limit)
     fs_gpu_clear(call, slot, own);
 
     fs_view view = fs_host_view;
-    view.heap = slot + FS_SLOT_ALIGNMENT, view.stride = stride;
+    view.heap = slot + FS_GPU_SLOT_UNIT, view.stride = stride;
     view.heap_size = 0;
     view.lacks_atomics = gpu->lacks_atomics;
     view.commons = (fs_commons *)slot, view.teams = (fs_team *)(slot + sizeof(fs_commons));
@@ -161,7 +161,7 @@ bool fs_gpu_grow(const char *call, uint64_t size)
     /* A piece costs a mapping of every PE's, so many small blocks should not each make one. */
     const size_t ample = fs_min(fs_round_up(fs_min(mapped / 4, 16 << 20), grain),
                                 fs_round_up(gpu->heap.limit, grain) - mapped);
-    fs_gpu_piece piece = {FS_SLOT_ALIGNMENT + mapped, ample};
+    fs_gpu_piece piece = {FS_GPU_SLOT_UNIT + mapped, ample};
     void *previous = fs_gpu_enter(call);
     bool grown = ample > needed && add_piece(call, piece);
     if (!grown) {

@@ -198,7 +198,7 @@ static void finish(const char *call, int globals_fd, uint64_t heap_limit)
 /* Spreads a failure to all PEs, which would otherwise wait for the one that has left. */
 static int confer(fs_bootstrap *bootstrap, int result, fs_error *error)
 {
-    const char failed = result != 0;
+    const bool failed = result != 0;
     char *all = calloc((size_t)bootstrap->size, 1);
     fs_error trouble = {"Out of host memory."};
     const int exchanged = all ? bootstrap->exchange(bootstrap, &failed, all, 1, &trouble) : -1;
@@ -227,7 +227,7 @@ static int start_up(const char *call, fs_start start, fs_error *error)
     result = confer(bootstrap, result, error) || meet(bootstrap, start.expects_gpu, &heap_limit, error) ||
              confer(bootstrap, map_memory(heap_limit, error) || fs_watcher_start(error), error);
     if (result == 0)
-        fs_log(FS_LOG_INFO, call, "%d PEs, started by %s. The host heap can grow to %" PRIu64 " MiB.",
+        fs_log(FS_LOG_INFO, call, "PEs: %d. Bootstrap: %s. The host heap can grow to %" PRIu64 " MiB.",
                bootstrap->size, bootstrap->name, heap_limit >> 20);
     bootstrap->close(bootstrap);
     if (result == 0)

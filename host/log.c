@@ -15,8 +15,12 @@ void fs_log_as(int pe)
 /* Before init, the launcher may know. */
 static long own_pe(void)
 {
-    const char *rank = known_pe < 0 ? getenv("PMIX_RANK") : NULL;
-    return rank ? strtol(rank, NULL, 10) : known_pe < 0 ? 0 : known_pe;
+    if (known_pe >= 0)
+        return known_pe;
+    const char *rank = getenv("PMIX_RANK");
+    if (!rank)
+        rank = getenv("PMI_RANK");
+    return rank ? strtol(rank, NULL, 10) : 0;
 }
 
 void fs_log(fs_log_level level, const char *call, const char *format, ...)

@@ -8,7 +8,7 @@
 #include <stdatomic.h>
 
 #define FS_NATIVE_COPY 1
-enum { FS_PACKET_LIMIT = 384 };
+enum { FS_PACKET_LIMIT = 256 };
 
 /* Outside the runtime's struct only so that this header need not know that. */
 extern __attribute__((visibility("hidden"))) fs_view fs_host_view;

@@ -21,8 +21,9 @@ typedef struct fs_notices {
     _Atomic uint32_t bell;    /* the futex that watchers sleep on */
     _Atomic uint32_t speaker; /* 1 + the PE that ends the job */
     _Atomic uint32_t verdict; /* 0 until that PE has said why */
+    _Atomic bool has_left;    /* this PE has exited without finalize */
     /* This PE's bid to join a team of arbitrary PEs. */
-    _Alignas(128) _Atomic uint64_t team_id;
+    _Atomic uint64_t team_id;
     _Atomic uint32_t readers;
     int team_size, team_index;
     uint64_t free_teams[FS_TEAM_WORDS];
@@ -123,6 +124,14 @@ bool fs_is_ending(void);
 int fs_watcher_start(fs_error *error);
 void fs_watcher_watch_kernels(fs_status *status);
 void fs_watcher_stop(void);
+
+/* stall.c */
+typedef struct fs_engagement {
+    const char *call; /* the host collective that this thread is in, or NULL */
+    int team;
+} fs_engagement;
+extern _Thread_local __attribute__((tls_model("initial-exec"))) fs_engagement fs_engaged;
+void fs_stall_inspect(void);
 
 /* fault.c */
 void fs_fault_explain(const fs_fault *fault, bool on_gpu, fs_error *error);

@@ -40,19 +40,19 @@ static const choice algorithms[] = {
 /* clang-format off */
 static const setting table[] = {
     {{"FARSIDE_MAX_HEAP_SIZE", "NVSHMEM_MAX_MEMORY_PER_GPU"}, SIZE, FIELD(max_heap_size), "0",
-     "The most that each of a PE's two heaps may grow to. 0 means the GPU's memory for one, and an equal share of "
-     "the node's for the other.", NULL, 0, LARGEST_HEAP},
+     "The most that each of a PE's two heaps may grow to. 0 means the GPU's memory for the GPU heap, and an equal "
+     "share of the node's for the host heap.", NULL, 0, LARGEST_HEAP},
     {{"FARSIDE_SYMMETRIC_SIZE", "NVSHMEM_SYMMETRIC_SIZE", "SHMEM_SYMMETRIC_SIZE", "SMA_SYMMETRIC_SIZE"}, SIZE, FIELD(symmetric_size), "0",
      "Raises that limit to at least this size. It never lowers it, and allocates nothing.", NULL, 0, LARGEST_HEAP},
     {{"FARSIDE_MAX_TEAMS", "NVSHMEM_MAX_TEAMS"}, COUNT, FIELD(max_teams), "128",
-     "The teams that a PE can be in at once, the 4 built-in ones included.", NULL, 4, FS_MOST_TEAMS},
+     "The teams that a PE can be in at once, the 4 built-in ones included: 4 to 1024.", NULL, 4, FS_MOST_TEAMS},
     {{"FARSIDE_COLLECTIVE_ALGORITHM"}, CHOICE, FIELD(algorithm), "auto",
      "`packets` or `direct` forces that algorithm wherever it applies.", algorithms, 0, 0},
     {{"FARSIDE_BOOTSTRAP_UID_SOCK_IFNAME", "NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME"}, TEXT, FIELD(uid_interface), "",
      "The network interface for start-up by unique id: a list of prefixes, `=exact` or `^excluded`. Unset, the "
      "first that is up, and loopback only if there is no other.", NULL, 0, 0},
     {{"FARSIDE_DEBUG", "NVSHMEM_DEBUG", "SHMEM_DEBUG", "SMA_DEBUG"}, CHOICE, FIELD(log_level), "warn",
-     "`info` logs the set-up, the heaps' growth and the algorithms that each team ran; `trace` also each host "
+     "`info` logs the set-up, the GPU heap's growth, why an allocation failed and the algorithms that each team ran; `trace` also each host "
      "or stream collective.", levels, 0, 0},
     {{"FARSIDE_VERSION", "NVSHMEM_VERSION", "SHMEM_VERSION", "SMA_VERSION"}, CHOICE, FIELD(print_version), "off",
      "PE 0 prints the version at init.", switches, 0, 0},
@@ -141,7 +141,7 @@ static int parse(const setting *s, const char *name, const char *text, fs_settin
 
 static int read_one(const setting *s, fs_settings *settings, fs_error *error)
 {
-    for (size_t i = 0; i < NAMES && s->names[i]; i++) {
+    for (size_t i = 0; i < NAMES && (i == 0 || s->names[i]); i++) {
         char text[sizeof settings->uid_interface];
         const char *raw = getenv(s->names[i]);
         if (!raw)

@@ -16,7 +16,7 @@ static size_t wait_on_gpu(fs_call by, fs_wait_request r, uint64_t *first_seen)
         fs_stream_wait(by, r);
         return 0;
     }
-    void *copy = malloc(bytes);
+    void *copy = malloc(bytes ? bytes : 1);
     if (!copy)
         fs_fatal(by.name, "Out of host memory.");
     r.ivars = copy;

@@ -123,6 +123,8 @@ typedef struct {
 #define FS_NVSHMEM_CALLS                                                                                      \
     FS_STANDARD_CALLS(nvshmem)                                                                                \
     FS_EXTENDED_CALLS(nvshmem, nvshmemx)                                                                      \
+    FS_DEFINE_BOTH(void, nvshmemx_uint64_signal, (uint64_t *sig_addr, uint64_t signal, int pe),               \
+                   FS_DO(signal)(by, sig_addr, signal, FS_SIGNAL_SET, pe))                                    \
     FS_DEFINE_BOTH(void, nvshmem_info_get_version, (int *major, int *minor),                                  \
                    (void)by; *major = NVSHMEM_MAJOR_VERSION; *minor = NVSHMEM_MINOR_VERSION)                  \
     FS_DEFINE_BOTH(void, nvshmem_info_get_name, (char *name),                                                 \

@@ -7,8 +7,8 @@
 #include "transports/descriptors.h"
 #include "util/cuda.h"
 
-/* Slots and the heaps within them start at multiples of this, which makes it the largest alignment that a
- * block can have on all PEs at once. */
+/* Host slots and the heaps within them start at multiples of this, which makes it the largest alignment that
+ * a block can have on all PEs at once. */
 #define FS_SLOT_ALIGNMENT ((size_t)1 << 30)
 
 static inline size_t fs_round_up(size_t value, size_t multiple)
@@ -55,7 +55,7 @@ typedef unsigned long long fs_gpu_memory;
 
 /* Local. Reserves the address space. */
 int fs_p2p_gpu_open(fs_p2p_gpu *self, const fs_cuda *cuda, const fs_descriptors *peers, int device,
-                    size_t stride, fs_error *error);
+                    size_t stride, size_t alignment, fs_error *error);
 /* Local. Returns 1 if the GPU has no room. The memory goes to fs_p2p_gpu_map or fs_p2p_gpu_release. */
 int fs_p2p_gpu_create(const fs_p2p_gpu *self, size_t bytes, fs_gpu_memory *memory, fs_error *error);
 void fs_p2p_gpu_release(const fs_p2p_gpu *self, fs_gpu_memory memory);

@@ -15,11 +15,11 @@ static fs_cu_allocation properties(const fs_p2p_gpu *self)
 }
 
 int fs_p2p_gpu_open(fs_p2p_gpu *self, const fs_cuda *cuda, const fs_descriptors *peers, int device,
-                    size_t stride, fs_error *error)
+                    size_t stride, size_t alignment, fs_error *error)
 {
     *self = (fs_p2p_gpu){.cuda = cuda, .peers = peers, .device = device};
     const fs_cu_allocation wanted = properties(self);
-    const size_t reserved = stride * (size_t)peers->n_pes + FS_SLOT_ALIGNMENT;
+    const size_t reserved = stride * (size_t)peers->n_pes + alignment;
     void *reservation = NULL;
     if (fs_cuda_check(
             cuda,
@@ -28,8 +28,8 @@ int fs_p2p_gpu_open(fs_p2p_gpu *self, const fs_cuda *cuda, const fs_descriptors 
         fs_cuda_check(cuda, cuda->MemAddressReserve(&reservation, reserved, 0, NULL, 0),
                       "reserve address space for the GPU heaps (lower FARSIDE_MAX_HEAP_SIZE)", error))
         return -1;
-    self->slots = (fs_slots){reservation, reserved,
-                             (char *)fs_round_up((uintptr_t)reservation, FS_SLOT_ALIGNMENT), stride};
+    self->slots =
+        (fs_slots){reservation, reserved, (char *)fs_round_up((uintptr_t)reservation, alignment), stride};
     return 0;
 }
 

@@ -165,3 +165,48 @@ BARE(the_device_hint_needs_a_gpu, 2)
 {
     allocate_without_a_gpu(allocate_by_hint, "shmem_malloc_with_hints");
 }
+
+BARE(a_pe_that_exits_early_is_named, 2, 4)
+{
+    shmem_init();
+    expect_failure();
+    expect_text("shmem_barrier_all: PE 1 has exited");
+    if (shmem_my_pe() == 1)
+        exit(0);
+    shmem_barrier_all();
+    FAIL("passed a barrier that PE 1 never reached");
+}
+
+BARE(a_pe_may_exit_while_a_team_without_it_waits, 3)
+{
+    shmem_team_t pair;
+    shmem_init();
+    CHECK(shmem_team_split_strided(SHMEM_TEAM_WORLD, 0, 1, 2, NULL, 0, &pair) == 0);
+    if (shmem_my_pe() == 0)
+        usleep(600000);
+    if (shmem_my_pe() < 2)
+        CHECK(shmem_team_sync(pair) == 0);
+}
+
+static void finalize_slowly(void)
+{
+    if (shmem_my_pe() == 0)
+        usleep(600000);
+    shmem_finalize();
+}
+
+BARE(finalize_may_come_in_an_earlier_exit_handler, 2)
+{
+    CHECK(atexit(finalize_slowly) == 0);
+    shmem_init();
+}
+
+BARE(an_allocation_on_one_pe_is_named, 2)
+{
+    shmem_init();
+    expect_failure();
+    expect_text("is in a different collective of team 0");
+    shmem_malloc((size_t)shmem_my_pe() * 100); /* a size of 0 is not collective */
+    shmem_finalize();
+    FAIL("finalized while the other PE allocates");
+}

@@ -3,6 +3,7 @@
 #include "test/bootstrap/checks.h"
 
 #include <mpi.h>
+#include <stdint.h>
 #include <string.h>
 
 static fs_error error;
@@ -34,6 +35,8 @@ static void check_communicators(void)
     check_communicator(&self, self);
     check_communicator(&half, half);
     CHECK_ERROR(fs_bootstrap_open_mpi(&job, &none, &error), error, "MPI_COMM_NULL");
+    CHECK_ERROR(fs_bootstrap_open_mpi(&job, (void *)(uintptr_t)MPI_COMM_WORLD, &error), error,
+                "Pass the address");
     CHECK_ERROR(fs_bootstrap_open_mpi(&job, &inter, &error), error, "inter-communicator");
     MPI_Comm_free(&inter);
     MPI_Comm_free(&half);

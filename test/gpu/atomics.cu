@@ -185,3 +185,27 @@ CHECK(atomics, of_host_stream_and_kernel_add_up)
     nvshmem_barrier_all();
     EXPECT_EQ(nvshmem_signal_fetch(total), job.me ? 0 : job.n_pes * times * (3200 + 3), 0);
 }
+
+static __global__ void fetch_without_blocking(uint64_t *words)
+{
+    uint64_t first = 9, second = 9;
+    shmem_uint64_atomic_fetch_add_nbi(&first, words, 5, pe_after(1));
+    shmem_quiet();
+    shmem_uint64_atomic_swap_nbi(&second, words, 7, pe_after(1));
+    shmem_quiet();
+    EXPECT_EQ(first, 0, 0);
+    EXPECT_EQ(second, 5, 0);
+    nvshmemx_uint64_signal(words + 1, 3, pe_after(1));
+    nvshmem_uint64_wait_until(words + 1, NVSHMEM_CMP_EQ, 3);
+}
+
+CHECK(atomics, have_non_blocking_forms)
+{
+    const Symmetric<uint64_t> words(2);
+    const Ordinary<uint64_t> fetched(1);
+    fetch_without_blocking<<<1, 1>>>(words);
+    finish();
+    shmem_uint64_atomic_fetch_nbi(fetched, words, job.next);
+    shmem_quiet();
+    EXPECT_EQ(read_one<uint64_t>(fetched), 7, 0);
+}

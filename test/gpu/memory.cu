@@ -194,3 +194,15 @@ CHECK(limit, exhaustion_gives_null_and_passes)
     const Symmetric<char> whole(250 * MIB);
     expect_symmetric(whole + 250 * MIB - 8);
 }
+
+CHECK(memory, realloc_keeps_the_contents)
+{
+    const Bytes pattern(1000, (unsigned char)(job.me + 1));
+    void *block = nvshmem_malloc(pattern.size());
+    const Symmetric<char> neighbour(1); /* so that the block has to move */
+    copy(block, pattern.data(), pattern.size());
+    block = shmem_realloc(block, 8 << 20);
+    REQUIRE(block);
+    expect_memory(block, pattern);
+    nvshmem_free(block);
+}

@@ -25,10 +25,13 @@ HOST_AND_STREAM(put_nbi, putmem_nbi, a->dest, a->source, a->bytes, fs_bench_next
 HOST_AND_STREAM(get, getmem, a->dest, a->source, a->bytes, fs_bench_next(a))
 HOST_AND_STREAM(get_nbi, getmem_nbi, a->dest, a->source, a->bytes, fs_bench_next(a))
 HOST_AND_STREAM(send, putmem_signal, a->dest, a->source, a->bytes, a->signal, 1, SHMEM_SIGNAL_ADD, fs_bench_next(a))
+HOST_AND_STREAM(send_nbi, putmem_signal_nbi, a->dest, a->source, a->bytes, a->signal, 1, SHMEM_SIGNAL_ADD, fs_bench_next(a))
 HOST_AND_STREAM(receive, signal_wait_until, a->signal, SHMEM_CMP_GE, ++a->signals)
 
 SHIM(put_signal, send(a); receive(a))
 SHIM(put_signal_on_stream, send_on_stream(a); receive_on_stream(a))
+SHIM(put_signal_nbi, send_nbi(a); receive(a))
+SHIM(put_signal_nbi_on_stream, send_nbi_on_stream(a); receive_on_stream(a))
 SHIM(barrier, shmem_barrier_all())
 SHIM(barrier_on_stream, shmemx_barrier_all_on_stream(a->stream))
 
@@ -43,6 +46,24 @@ ANYWHERE(reduce_scatter_anywhere, farside_reduce_scatter, a->type, a->op)
 ANYWHERE(fcollect_anywhere, farside_allgather, a->type)
 ANYWHERE(broadcast_anywhere, farside_broadcast, a->type, a->root)
 ANYWHERE(alltoall_anywhere, farside_alltoall, a->type)
+
+/* A call for each 4-byte word, and p or g for the bytes that are left. */
+#define WORD_BY_WORD(name, word, byte)                                                                        \
+    static void name(fs_bench_arguments *a)                                                                   \
+    {                                                                                                         \
+        const int pe = fs_bench_next(a);                                                                      \
+        uint32_t *dest = a->dest, *source = a->source;                                                        \
+        for (size_t i = 0; i < a->bytes / 4; i++)                                                             \
+            word;                                                                                             \
+        for (size_t i = a->bytes / 4 * 4; i < a->bytes; i++)                                                  \
+            byte;                                                                                             \
+    }
+#define P_BYTE shmem_uint8_p((uint8_t *)dest + i, ((uint8_t *)source)[i], pe)
+#define G_BYTE ((uint8_t *)dest)[i] = shmem_uint8_g((uint8_t *)source + i, pe)
+WORD_BY_WORD(each_p, shmem_uint32_p(dest + i, source[i], pe), P_BYTE)
+WORD_BY_WORD(each_g, dest[i] = shmem_uint32_g(source + i, pe), G_BYTE)
+WORD_BY_WORD(each_swap, shmem_uint32_atomic_swap(dest + i, source[i], pe), P_BYTE)
+WORD_BY_WORD(each_fetch_add, dest[i] = shmem_uint32_atomic_fetch_add(source + i, 0, pe), G_BYTE)
 
 const fs_bench_call fs_bench_calls[] = {
     {"all_reduce",     FS_BENCH_COMBINED, false, 1, {fs_bench_reduce, fs_bench_reduce, reduce_anywhere}},
@@ -63,6 +84,11 @@ const fs_bench_call fs_bench_calls[] = {
     {"get",            FS_BENCH_NEXT,     false, 1, {get, get_on_stream}},
     {"get_nbi",        FS_BENCH_NEXT,     false, 1, {get_nbi, get_nbi_on_stream}},
     {"iget",           FS_BENCH_NEXT,     false, FS_BENCH_STRIDE, {fs_bench_iget, fs_bench_iget}},
+    {"put_signal_nbi", FS_BENCH_PREVIOUS, false, 1, {put_signal_nbi, put_signal_nbi_on_stream}},
+    {"p",              FS_BENCH_PREVIOUS, false, 1, {each_p}},
+    {"g",              FS_BENCH_NEXT,     false, 1, {each_g}},
+    {"atomic_swap",    FS_BENCH_PREVIOUS, false, 1, {each_swap}},
+    {"atomic_fetch_add", FS_BENCH_NEXT,   false, 1, {each_fetch_add}},
     {0},
 };
 /* clang-format on */

@@ -18,7 +18,8 @@ static const char help[] =
     "\n"
     "CALL is one of\n"
     "  all_reduce reduce_scatter all_gather broadcast alltoall alltoallv alltoalls collect\n"
-    "  barrier sync put put_nbi put_signal iput get get_nbi iget\n"
+    "  barrier sync put put_nbi put_signal put_signal_nbi iput get get_nbi iget\n"
+    "  p g atomic_swap atomic_fetch_add (with --memory host)\n"
     "\n"
     "  -b, --minbytes SIZE     the first size; K, M and G are powers of 1024 (8)\n"
     "  -e, --maxbytes SIZE     the last size (32M)\n"
@@ -194,7 +195,8 @@ static int check_choice(const fs_bench_options *o, int pes, fs_error *error)
     size_t last = o->smallest + (o->step ? (o->largest - o->smallest) / o->step * o->step : 0);
     while (o->factor > 1 && last * o->factor <= o->largest)
         last *= o->factor;
-    int first_type = 0, first_op = 0; /* the narrowest and most general of those chosen */
+    farside_type_t first_type = 0; /* the narrowest and most general of those chosen */
+    farside_op_t first_op = 0;
     while (!(o->types >> first_type & 1))
         first_type++;
     while (!(o->ops >> first_op & 1))

@@ -7,7 +7,8 @@ trap 'rm -rf "$folder"' EXIT
 out=$folder/out
 
 nccl_calls=(all_reduce reduce_scatter all_gather broadcast alltoall)
-other_calls=(alltoallv alltoalls collect barrier sync put put_nbi put_signal iput get get_nbi iget)
+other_calls=(alltoallv alltoalls collect barrier sync put put_nbi put_signal put_signal_nbi iput get get_nbi iget)
+host_calls=(p g atomic_swap atomic_fetch_add)
 
 fail() {
     echo "FAILED: $*"
@@ -33,7 +34,7 @@ refused() {
 }
 
 test_every_call_moves_the_right_data() {
-    for call in "${nccl_calls[@]}" "${other_calls[@]}"; do
+    for call in "${nccl_calls[@]}" "${other_calls[@]}" "${host_calls[@]}"; do
         expect 0 on_host 3 "$call" -b 24 -e 1M -f 33 -n 2 -w 1 -r 2
     done
 }
