@@ -9,11 +9,13 @@
 
 KERNEL(p, 1)(const char *call, void *dest, uint64_t value, unsigned bytes, int pe)
 {
+    fs_take_turn();
     fs_p({call, FS_THREAD}, dest, value, bytes, pe);
 }
 
 KERNEL(atomic, 1)(const char *call, void *dest, fs_atomic_request r, int pe, uint64_t *fetched)
 {
+    fs_take_turn();
     fs_order(); /* the host's fence is the order of its stream: release what came before on it */
     const uint64_t old = fs_atomic({call, FS_THREAD}, dest, r, pe);
     if (r.fetch)
@@ -24,27 +26,32 @@ KERNEL(put_signal, FS_BLOCK_THREADS)
 (const char *call, void *dest, const void *source, size_t bytes, uint64_t *signal, uint64_t value, int op,
  int pe)
 {
+    fs_take_turn();
     fs_put_signal({call, FS_BLOCK}, dest, source, bytes, signal, value, op, pe, true);
 }
 
 KERNEL(strided, FS_GRID_THREADS)(const char *call, fs_strided_request r, bool put, int pe)
 {
+    fs_take_turn();
     fs_strided({call, FS_GRID}, r, put, pe);
 }
 
 KERNEL(wait, 1)(const char *call, fs_wait_request r)
 {
+    fs_take_turn();
     r.quantifier = FS_ALL, r.block = true;
     fs_wait({call, FS_THREAD}, r);
 }
 
 KERNEL(quiet, 1)(const char *call)
 {
+    fs_take_turn();
     fs_quiet({call, FS_THREAD});
 }
 
 KERNEL(barrier, 32)(const char *call, int team, bool complete)
 {
+    fs_take_turn();
     fs_barrier({call, FS_BLOCK}, team, complete);
 }
 
@@ -52,6 +59,7 @@ KERNEL(barrier, 32)(const char *call, int team, bool complete)
  * keeps no GPU busy, and nothing depends on a grid being resident. */
 KERNEL(open, 32)(const char *call, fs_collective r)
 {
+    fs_take_turn();
     const fs_caller by = {call, FS_BLOCK};
     fs_party party = fs_party_open(by, r.team);
     fs_collective_check(by, &party, r);
@@ -66,6 +74,7 @@ FS_INLINE bool has_failed()
 
 KERNEL(finish, FS_GRID_THREADS)(const char *call, fs_collective r)
 {
+    fs_take_turn();
     const fs_party party = fs_party_open({call, FS_GRID}, r.team);
     if (!has_failed())
         fs_direct_finish(FS_GRID, &party, fs_plan_of(r));
@@ -104,14 +113,17 @@ FS_INLINE void staged(const char *call, fs_collective r, bool by_packets)
 #define VARIANT(name, type)                                                                          \
     KERNEL(whole_##name, FS_BLOCK_THREADS)(const char *call, fs_collective r)                        \
     {                                                                                                \
+        fs_take_turn();                                                                              \
         fs_run({call, FS_BLOCK}, NARROWED(name, type));                                              \
     }                                                                                                \
     KERNEL(work_##name, FS_GRID_THREADS)(const char *call, fs_collective r)                          \
     {                                                                                                \
+        fs_take_turn();                                                                              \
         work(call, NARROWED(name, type));                                                            \
     }                                                                                                \
     KERNEL(staged_##name, FS_CHANNEL_THREADS, 2)(const char *call, fs_collective r, bool by_packets) \
     {                                                                                                \
+        fs_take_turn();                                                                              \
         staged(call, NARROWED(name, type), by_packets);                                              \
     }
 FS_KERNEL_VARIANTS(VARIANT)

@@ -238,6 +238,16 @@ FS_INLINE char *fs_look_up(const void *address, int pe)
     return fs_has_grown_to(address, 1, pe) ? fs_view_on_pe(fs_here(), address, pe) : NULL;
 }
 
+/* The first thing in each of the library's kernels. From sm_90 on they may start while the kernel before them
+ * still runs, which hides the launch. This waits until that one's writes are done, and lets the next start
+ * early too. */
+FS_INLINE void fs_take_turn(void)
+{
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
 FS_INLINE unsigned fs_dice(void)
 {
     unsigned cycles;

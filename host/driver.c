@@ -68,10 +68,12 @@ void fs_gpu_launch(const char *call, fs_kernel kernel, unsigned blocks, unsigned
 {
     const uintptr_t name = (uintptr_t)call | FS_HOST_NAME;
     void *previous = fs_gpu_enter(call);
+    /* A grid that started early would hold multiprocessors while it waited for its turn. */
+    fs_cu_launch_attribute early = {.id = FS_CU_LAUNCH_EARLY, .value = {1}};
+    const fs_cu_launch launch = {{blocks, 1, 1}, {threads, 1, 1}, 0,
+                                 stream,         &early,          fs_rt.gpu.starts_early && blocks == 1};
     arguments[0] = (void *)&name;
-    fs_gpu_check(call,
-                 fs_rt.gpu.cuda.LaunchKernel(fs_rt.gpu.kernels[kernel], blocks, 1, 1, threads, 1, 1, 0,
-                                             stream, arguments, NULL),
+    fs_gpu_check(call, fs_rt.gpu.cuda.LaunchKernelEx(&launch, fs_rt.gpu.kernels[kernel], arguments, NULL),
                  "launch a kernel on this stream, which must belong to this PE's GPU");
     arguments[0] = NULL;
     fs_gpu_leave(previous);

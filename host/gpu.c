@@ -70,6 +70,12 @@ static void load_kernels(const char *call)
     for (size_t i = 0; i < FS_KERNELS; i++)
         fs_gpu_check(call, gpu->cuda.ModuleGetFunction(&gpu->kernels[i], gpu->module, names[i]),
                      "load Farside's kernels");
+    /* PTX for an older GPU runs on newer ones, but does not wait for its turn. Graphs need CUDA 12.3 for
+     * this. */
+    int compiled_for = 0, driver = 0;
+    gpu->cuda.FuncGetAttribute(&compiled_for, FS_CU_FUNCTION_PTX_VERSION, gpu->kernels[0]);
+    gpu->cuda.DriverGetVersion(&driver);
+    gpu->starts_early = compiled_for >= 90 && driver >= 12030;
 }
 
 static void map_slots(const char *call, int device, uint64_t limit)

@@ -68,6 +68,7 @@ typedef struct fs_gpu {
     _Atomic uint64_t issued, completed; /* the non-blocking ones among them */
     void *module, *module_view;
     void *kernels[FS_KERNELS];
+    bool starts_early; /* see fs_take_turn */
     fs_pinned *pinned, *pinned_on_device;
 } fs_gpu;
 

@@ -16,6 +16,8 @@ enum {
     FS_CU_MPS_ENABLED = 133,
     FS_CU_P2P_NATIVE_ATOMICS = 3,
     FS_CU_CAPTURE_RELAXED = 2,
+    FS_CU_FUNCTION_PTX_VERSION = 5,
+    FS_CU_LAUNCH_EARLY = 6,
     FS_CU_STREAM_NON_BLOCKING = 1,
     FS_CU_HOST_PORTABLE_AND_MAPPED = 3,
     FS_CU_POINTER_MEMORY_TYPE = 2,
@@ -38,10 +40,23 @@ typedef struct fs_cu_access {
     int location_type, device, flags;
 } fs_cu_access;
 
+typedef struct fs_cu_launch_attribute {
+    int id, padding;
+    uint64_t value[8];
+} fs_cu_launch_attribute;
+
+typedef struct fs_cu_launch {
+    unsigned grid[3], block[3], shared_bytes;
+    void *stream;
+    fs_cu_launch_attribute *attributes;
+    unsigned attribute_count;
+} fs_cu_launch;
+
 /* X(name, version suffix, parameters). Device addresses are plain pointers, as unified addressing allows. */
 /* clang-format off */
 #define FS_CUDA_FUNCTIONS(X)                                                                                  \
     X(Init, , (unsigned))                                                                                     \
+    X(DriverGetVersion, , (int *))                                                                            \
     X(GetErrorString, , (int, const char **))                                                                 \
     X(DeviceGetCount, , (int *))                                                                              \
     X(DeviceGetAttribute, , (int *, int, int))                                                                \
@@ -79,8 +94,8 @@ typedef struct fs_cu_access {
     X(ModuleGetFunction, , (void **, void *, const char *))                                                   \
     X(ModuleGetGlobal, _v2, (void **, size_t *, void *, const char *))                                        \
     X(OccupancyMaxActiveBlocksPerMultiprocessor, , (int *, void *, int, size_t))                              \
-    X(LaunchKernel, , (void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void *,  \
-                       void **, void **))                                                                     \
+    X(FuncGetAttribute, , (int *, int, void *))                                                               \
+    X(LaunchKernelEx, , (const fs_cu_launch *, void *, void **, void **))                                     \
     X(LaunchCooperativeKernel, , (void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,         \
                                   unsigned, void *, void **))
 /* clang-format on */

@@ -26,6 +26,8 @@ static const struct {
 #endif
     SAME(FS_CU_P2P_NATIVE_ATOMICS, CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED),
     SAME(FS_CU_CAPTURE_RELAXED, CU_STREAM_CAPTURE_MODE_RELAXED),
+    SAME(FS_CU_FUNCTION_PTX_VERSION, CU_FUNC_ATTRIBUTE_PTX_VERSION),
+    SAME(FS_CU_LAUNCH_EARLY, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION),
     SAME(FS_CU_STREAM_NON_BLOCKING, CU_STREAM_NON_BLOCKING),
     SAME(FS_CU_HOST_PORTABLE_AND_MAPPED, CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP),
     SAME(FS_CU_POINTER_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_MEMORY_TYPE),
@@ -74,6 +76,15 @@ TEST(structs_have_the_same_layout)
     SAME_FIELD(fs_cu_access, location_type, CUmemAccessDesc, location.type);
     SAME_FIELD(fs_cu_access, device, CUmemAccessDesc, location.id);
     SAME_FIELD(fs_cu_access, flags, CUmemAccessDesc, flags);
+    assert_int_equal(sizeof(fs_cu_launch_attribute), sizeof(CUlaunchAttribute));
+    SAME_FIELD(fs_cu_launch_attribute, id, CUlaunchAttribute, id);
+    SAME_FIELD(fs_cu_launch_attribute, value, CUlaunchAttribute, value);
+    assert_int_equal(sizeof(fs_cu_launch), sizeof(CUlaunchConfig));
+    SAME_FIELD(fs_cu_launch, block[0], CUlaunchConfig, blockDimX);
+    SAME_FIELD(fs_cu_launch, shared_bytes, CUlaunchConfig, sharedMemBytes);
+    SAME_FIELD(fs_cu_launch, stream, CUlaunchConfig, hStream);
+    assert_int_equal(offsetof(fs_cu_launch, attributes), offsetof(CUlaunchConfig, attrs));
+    SAME_FIELD(fs_cu_launch, attribute_count, CUlaunchConfig, numAttrs);
 }
 
 /* Whether a value of our type can stand for one of theirs: the same size, and so for what it points to. */
