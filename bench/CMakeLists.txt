@@ -1,7 +1,4 @@
 # Keeps the benchmarks compiling. `compare` makes its own builds, for Farside and for the peer alike.
-if(NOT BUILD_TESTING OR NOT TARGET Farside::farside)
-  return()
-endif()
 
 add_executable(fs_bench_cpu cpu.c)
 target_link_libraries(fs_bench_cpu PRIVATE fs_options Farside::farside)

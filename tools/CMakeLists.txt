@@ -1,9 +1,7 @@
 if(PMIX_FOUND)
   add_subdirectory(run)
 endif()
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/bench/CMakeLists.txt)
-  add_subdirectory(bench)
-endif()
+add_subdirectory(bench)
 
 function(fs_compiler_wrapper name variable compiler)
   set(choice "\${${variable}:-${compiler}}")

@@ -1,7 +1,4 @@
 # Tests of the real library through its public headers, on host memory. check.h says how to add one.
-if(NOT TARGET farside-run)
-  return()
-endif()
 
 add_library(fs_api_check OBJECT check.c)
 target_link_libraries(fs_api_check PUBLIC Farside::farside fs_options m)

@@ -1,5 +1,5 @@
 # Tests of what users build against: the headers, the installation, the libraries and the device code.
-if(FARSIDE_SANITIZE OR NOT TARGET Farside::farside)
+if(FARSIDE_SANITIZE)
   return() # a plain compiler cannot link a sanitized library
 endif()
 

@@ -9,9 +9,6 @@ if(NOT FS_CUDA)
   gpu_test(needs_a_build_with_cuda sh -c "echo 'This build has no GPU support: it needs nvcc.' && exit 77")
   return()
 endif()
-if(NOT TARGET Farside::farside)
-  return()
-endif()
 
 set(CMAKE_CXX_STANDARD 17)
 # The host's share is mostly tables of calls, which are slow to optimise and gain nothing from it.

@@ -1,7 +1,3 @@
-if(NOT TARGET farside-run)
-  return()
-endif()
-
 add_executable(fs_launcher_client client.c)
 target_link_libraries(fs_launcher_client PRIVATE fs_options PkgConfig::PMIX)
 
