@@ -3,6 +3,7 @@ project(Farside VERSION 0.1.0 DESCRIPTION "A PGAS runtime for GPUs and CPUs" LAN
 
 include(CTest)
 include(cmake/Setup.cmake)
+include(cmake/Promises.cmake)
 
 add_subdirectory(util)
 add_subdirectory(bootstrap)

@@ -27,13 +27,10 @@ if(OPEN_MPI_FOUND)
   list(APPEND programs MPI_CLIENT=$<TARGET_FILE:fs_launcher_mpi_client>)
 endif()
 
-# Each function test_PROMISE in these scripts is a test.
 foreach(topic start ending output mps)
   set(script ${CMAKE_CURRENT_SOURCE_DIR}/${topic}.sh)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${script})
-  file(STRINGS ${script} headings REGEX "^test_[a-z0-9_]+\\(\\)")
-  foreach(heading IN LISTS headings)
-    string(REGEX REPLACE "^test_([a-z0-9_]+).*" "\\1" promise "${heading}")
+  fs_promises_in(${script} promises)
+  foreach(promise IN LISTS promises)
     add_test(NAME launcher.${promise} COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/harness.sh ${script} ${promise})
     set_tests_properties(launcher.${promise} PROPERTIES
       TIMEOUT 60 LABELS launcher SKIP_RETURN_CODE 77 ENVIRONMENT "${programs}")

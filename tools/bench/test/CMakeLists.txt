@@ -8,12 +8,9 @@ set(programs ${job_environment}
   BENCH=$<TARGET_FILE:farside-bench>
   LOSSY_PUT=$<TARGET_FILE:fs_bench_lossy_put>)
 
-# Each function test_PROMISE in the script is a test.
 set(script ${CMAKE_CURRENT_SOURCE_DIR}/promises.sh)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${script})
-file(STRINGS ${script} headings REGEX "^test_[a-z0-9_]+\\(\\)")
-foreach(heading IN LISTS headings)
-  string(REGEX REPLACE "^test_([a-z0-9_]+).*" "\\1" promise "${heading}")
+fs_promises_in(${script} promises)
+foreach(promise IN LISTS promises)
   add_test(NAME bench.${promise} COMMAND bash ${script} ${promise})
   set_tests_properties(bench.${promise} PROPERTIES TIMEOUT 120 LABELS bench ENVIRONMENT "${programs}")
   if(promise MATCHES "_on_the_gpu$")
