@@ -4,7 +4,7 @@
  *
  *   each block, in round n          the last block to start             the neighbour
  *   writes the outboxes, which  ->  puts those of far faces, and   ->   waits until each face's flag and its
- *   are a near PE's own inboxes     sets the flags to n                 own `started` are n, then reads
+ *   are a near PE's own inboxes     sets the flags to n                 own flag are n, then reads
  *
  * Odd and even rounds have boxes of their own, and nothing is acknowledged. A PE writes round n + 2 only
  * after its neighbour's flag for n + 1, which that set when all its blocks had finished with n. */
@@ -25,8 +25,9 @@ typedef struct {
 
 /* Its members are private. The boxes follow it in the same symmetric block. */
 typedef struct {
-    uint64_t fs_arrived[FARSIDE_HALO_MOST_FACES];
-    uint64_t fs_started; /* the last round that all blocks have started */
+    /* The last round that all blocks have started, and then the last that each face has received. A face
+     * with no neighbour has received them all. */
+    uint64_t fs_flags[1 + FARSIDE_HALO_MOST_FACES];
     unsigned fs_tickets;
     char fs_apart[116]; /* keeps what follows, which never changes, off the lines that are polled */
     size_t fs_pitch;    /* from an even round's box to an odd round's */
@@ -65,7 +66,9 @@ static inline void farside_halo_destroy(farside_halo_t *halo)
 #define FS_HALO_SIZE (int)(blockDim.x * blockDim.y * blockDim.z)
 #define FS_HALO_SYNC() __syncthreads()
 #define FS_HALO_REJOIN() __syncwarp()
-#define FS_HALO_TICKET(counter) atomicAdd_system(counter, 1U)
+/* A ticket passes only between a kernel's blocks, like a grid sync, so it has the GPU's scope. The one system
+ * fence after the last ticket is cumulative: it covers what the others released. */
+#define FS_HALO_TICKET(counter) (__threadfence(), atomicAdd(counter, 1U))
 #else
 #define FS_HALO_CALL static inline
 #define FS_HALO_RANK 0
@@ -78,7 +81,7 @@ static inline void farside_halo_destroy(farside_halo_t *halo)
 /* The round that this block starts next. It is kept in memory, so that a CUDA graph can be replayed. */
 FS_HALO_CALL uint64_t farside_halo_round(const farside_halo_t *halo)
 {
-    return halo->fs_started + 1;
+    return halo->fs_flags[0] + 1;
 }
 
 /* Where to write a face, before the round is started. */
@@ -101,24 +104,21 @@ FS_HALO_CALL void fs_halo_send(farside_halo_t *halo, uint64_t round)
         if (halo->fs_routes[face].is_far)
             nvshmem_putmem_signal_nbi(halo->fs_inboxes[theirs] + round % 2 * halo->fs_pitch,
                                       farside_halo_outbox(halo, round, face), halo->fs_bytes[face],
-                                      &halo->fs_arrived[theirs], round, NVSHMEM_SIGNAL_SET, pe);
+                                      &halo->fs_flags[1 + theirs], round, NVSHMEM_SIGNAL_SET, pe);
         else if (pe != FARSIDE_HALO_NOBODY)
-            nvshmemx_signal_op(&halo->fs_arrived[theirs], round, NVSHMEM_SIGNAL_SET, pe);
+            nvshmemx_signal_op(&halo->fs_flags[1 + theirs], round, NVSHMEM_SIGNAL_SET, pe);
     }
-    nvshmemx_signal_op(&halo->fs_started, round, NVSHMEM_SIGNAL_SET, halo->fs_pe);
+    nvshmemx_signal_op(&halo->fs_flags[0], round, NVSHMEM_SIGNAL_SET, halo->fs_pe);
 }
 
-/* All threads of `blocks` blocks call this once a round, and the last block to come sends the faces. */
+/* All threads of `blocks` blocks of one kernel call this once a round. The last to come sends the faces. */
 FS_HALO_CALL void farside_halo_start(farside_halo_t *halo, uint64_t round, unsigned blocks)
 {
     FS_HALO_SYNC();
-    if (FS_HALO_RANK == 0) {
-        if (blocks > 1)
-            nvshmem_fence(); /* this block's writes and reads, to the fence after the last ticket */
-        if (blocks == 1 || FS_HALO_TICKET(&halo->fs_tickets) == blocks - 1) {
-            halo->fs_tickets = 0;
-            fs_halo_send(halo, round);
-        }
+    /* The ticket releases this block's writes and reads to the fence after the last ticket. */
+    if (FS_HALO_RANK == 0 && (blocks == 1 || FS_HALO_TICKET(&halo->fs_tickets) == blocks - 1)) {
+        halo->fs_tickets = 0;
+        fs_halo_send(halo, round);
     }
     FS_HALO_REJOIN();
 }
@@ -127,11 +127,10 @@ FS_HALO_CALL void farside_halo_start(farside_halo_t *halo, uint64_t round, unsig
  * taking a ticket of the next round. */
 FS_HALO_CALL void farside_halo_wait(farside_halo_t *halo, uint64_t round)
 {
-    const int count = halo->fs_count;
-    for (int face = FS_HALO_RANK; face <= count; face += FS_HALO_SIZE)
-        if (face == count || halo->fs_routes[face].pe != FARSIDE_HALO_NOBODY)
-            nvshmem_signal_wait_until(face == count ? &halo->fs_started : &halo->fs_arrived[face],
-                                      NVSHMEM_CMP_GE, round);
+    /* To ask whether a thread's first flag is in use would take as long as the flag's flight. */
+    for (int i = FS_HALO_RANK; i <= FARSIDE_HALO_MOST_FACES && (i == FS_HALO_RANK || i <= halo->fs_count);
+         i += FS_HALO_SIZE)
+        nvshmem_signal_wait_until(&halo->fs_flags[i], NVSHMEM_CMP_GE, round);
     FS_HALO_SYNC();
 }
 #endif

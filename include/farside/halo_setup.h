@@ -117,6 +117,7 @@ static inline void fs_halo_lay_out(farside_halo_t *plan, farside_halo_t *halo,
         plan->fs_inboxes[i] = box;
         plan->fs_outboxes[i] = box + fs_halo_round_up(needs[i]);
         box += 2 * fs_halo_round_up(needs[i]);
+        plan->fs_flags[1 + i] = i < plan->fs_count && faces[i].pe != FARSIDE_HALO_NOBODY ? 0 : UINT64_MAX;
     }
     for (int i = 0; i < plan->fs_count; i++) {
         plan->fs_routes[i].pe = faces[i].pe;
