@@ -123,17 +123,20 @@ static double run(strip s, double *even, double *odd, mailbox *mail)
     CUDA(cudaEventCreate(&end));
 
     /* The blocks wait for each other, so all must be resident at once. Collective launch sees to that. */
-    void *arguments[] = {&s, &even, &odd, &mail, &progress};
+    strip task = s;
+    void *arguments[] = {&task, &even, &odd, &mail, &progress};
     int most_blocks = 0;
     int failed =
         nvshmemx_collective_launch_query_gridsize((const void *)solve, THREADS, arguments, 0, &most_blocks);
     const int blocks = std::max(2, std::min(most_blocks, 2 + s.rows * s.size / (THREADS * CELLS_PER_THREAD)));
-    CUDA(cudaDeviceSynchronize());
-    nvshmem_barrier_all(); /* every PE's grids are filled */
-
-    CUDA(cudaEventRecord(start, stream));
-    if (!failed)
-        failed = nvshmemx_collective_launch((const void *)solve, blocks, THREADS, arguments, 0, stream);
+    for (const int iterations : {0, s.iterations}) { /* the first launch is slow, and is not timed */
+        task.iterations = iterations;
+        CUDA(cudaDeviceSynchronize());
+        nvshmem_barrier_all(); /* every PE's grids are filled */
+        CUDA(cudaEventRecord(start, stream));
+        if (!failed)
+            failed = nvshmemx_collective_launch((const void *)solve, blocks, THREADS, arguments, 0, stream);
+    }
     if (failed) {
         fprintf(stderr, "jacobi: PE %d: cannot launch %d blocks: error %d\n", nvshmem_my_pe(), blocks,
                 failed);

@@ -11,6 +11,8 @@ from .rows import SOURCES, Figure, Figures, Target
 from .suites import Gpu, run_by
 
 EXAMPLES = SOURCES / ".." / "examples"
+# Small enough that both libraries get the same grid. Under MPS the grids that NVSHMEM allows for more deadlock.
+JACOBI_SIZE = "192"
 RIGHT_AND_TIMED = re.compile(r"\(right\)\s+time per iteration: (\S+) us")
 
 
@@ -39,7 +41,7 @@ class Lattice(Gpu):
         """The example times and checks itself, once a job. The first job warms up."""
         job = self.job(side, pes, limit)
         job = replace(job, command=[*job.command[:-1], str(self.jacobi(side).path)])
-        found = [RIGHT_AND_TIMED.search(outcome.output) for outcome in job.repeat([], 1 + REPEATS)]
+        found = [RIGHT_AND_TIMED.search(outcome.output) for outcome in job.repeat([JACOBI_SIZE], 1 + REPEATS)]
         samples = [float(match[1]) for match in found if match]
         if len(samples) < 1 + REPEATS:
             return {}
