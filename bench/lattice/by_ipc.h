@@ -1,6 +1,7 @@
 /* Faces into the neighbour's GPU memory over CUDA IPC, driven by the CPU while the GPU works on the interior.
- * The pack kernel writes there itself, or a copy engine does. An empty MPI message then tells the neighbour
- * that the faces have landed, or only that an event has been recorded for its stream to wait on. */
+ * A pack kernel writes there itself, or a copy engine does, or spare blocks of the interior's kernel. An
+ * empty MPI message then tells the neighbour that the faces have landed, or only that an event has been
+ * recorded for its stream to wait on. */
 #ifndef FS_BENCH_BY_IPC_H
 #define FS_BENCH_BY_IPC_H
 
@@ -11,10 +12,10 @@
 namespace bench
 {
 
-class ByIpc : CpuDriven
+class ByIpc : public CpuDriven
 {
   public:
-    enum { COPIES = 1, SHARES_EVENTS = 2, VARIANTS = 4 };
+    enum { SHARES_EVENTS = 1, COPIES = 2, PACKS_WITHIN = 4, VARIANTS = 6 };
 
     ByIpc(const Gauge<Real> &g, cudaStream_t s) : CpuDriven(g, s), outboxes(2 * bytes), inboxes(2 * bytes)
     {
@@ -41,7 +42,7 @@ class ByIpc : CpuDriven
                 theirs[t].of_face[face] =
                     (char *)peers[gauge.lattice.neighbour[face]].inboxes + t * bytes + offsets[face ^ 1];
     }
-    ~ByIpc()
+    ~ByIpc() override
     {
         for (const auto &[rank, peer] : peers) {
             CUDA(cudaIpcCloseMemHandle(peer.inboxes));
@@ -53,10 +54,13 @@ class ByIpc : CpuDriven
             CUDA(cudaEventDestroy(event));
     }
 
-    void apply(const Hop<Real> &hop, int variant)
+    void apply(const Hop<Real> &hop, int variant) override
     {
         const Boxes ours = boxes_in(outboxes);
-        launch<PACK>(hop, variant & COPIES ? ours : theirs[turn]);
+        if (variant & PACKS_WITHIN)
+            launch<PACK | WITHIN>(hop, theirs[turn]);
+        else
+            launch<PACK>(hop, variant & COPIES ? ours : theirs[turn]);
         if (variant & COPIES) {
             aside_after_pack();
             for (const int face : faces)
@@ -65,7 +69,8 @@ class ByIpc : CpuDriven
         }
         CUDA(
             cudaEventRecord(variant & SHARES_EVENTS ? sent[turn] : moved, variant & COPIES ? aside : stream));
-        launch<WITHIN>(hop);
+        if (!(variant & PACKS_WITHIN))
+            launch<WITHIN>(hop);
         messages.expect();
         if (!(variant & SHARES_EVENTS))
             poll(moved);

@@ -8,7 +8,7 @@
 namespace bench
 {
 
-class ByMpi : CpuDriven
+class ByMpi : public CpuDriven
 {
   public:
     enum { COPIES_OUT = 1, COPIES_IN = 2, VARIANTS = 4 };
@@ -24,14 +24,14 @@ class ByMpi : CpuDriven
                                 size_of(face));
             }
     }
-    ~ByMpi()
+    ~ByMpi() override
     {
         CUDA(cudaFreeHost(host_in));
         CUDA(cudaFreeHost(host_out));
     }
 
     /* This turn's buffers are free: the last application saw its pack end, and so all kernels before that. */
-    void apply(const Hop<Real> &hop, int variant)
+    void apply(const Hop<Real> &hop, int variant) override
     {
         const size_t at = turn * bytes;
         launch<PACK>(hop, boxes_in(variant & COPIES_OUT ? (char *)gpu_out : host_out));

@@ -3,6 +3,7 @@
 #include "../../examples/dslash/noise.h"
 #include "../rows.h"
 #include "by_ipc.h"
+#include "by_kernel.h"
 #include "by_mpi.h"
 
 #include <cmath>
@@ -11,7 +12,7 @@
 namespace bench
 {
 
-constexpr int EXTENTS[] = {4, 6, 8, 12, 16, 24}, SAMPLED_SITES = 256, MOST_PAIRS = 100;
+constexpr int EXTENTS[] = {4, 6, 8, 12, 16, 24}, SAMPLED_SITES = 256, SHORTEST = 8, LONGEST = 400;
 constexpr unsigned LIMIT_SECONDS = 20;
 constexpr double REPEAT_US = 5000, ROUNDING = 1e-3;
 constexpr Real STEP = 0.1F;
@@ -57,14 +58,15 @@ class Problem
         Way way(links.gauge(), stream);
         Figure best;
         for (int variant = 0; variant < Way::VARIANTS; variant++) {
-            const auto apply = [&](const Hop<Real> &hop) { way.apply(hop, variant); };
             alarm(LIMIT_SECONDS);
             wrong = 0;
-            check_against_serial(apply);
-            const int pairs = std::clamp((int)(REPEAT_US / 4 / time_chain(apply, 2)), 2, MOST_PAIRS);
+            check_against_serial(way.prepare(both_parities(), variant));
+            const double guess = time(way.prepare(leapfrog(SHORTEST), variant)) / SHORTEST;
+            const int length = std::clamp((int)(REPEAT_US / guess) / 4 * 4, SHORTEST, LONGEST);
+            const Job job = way.prepare(leapfrog(length), variant);
             double samples[BENCH_REPEATS];
             for (double &sample : samples)
-                sample = time_chain(apply, pairs);
+                sample = time(job) / length;
             best.us = std::min(best.us, bench_median(samples));
             best.wrong += over_job(wrong, MPI_SUM);
             alarm(0);
@@ -91,40 +93,53 @@ class Problem
             lattice.sites / SAMPLED_SITES | 1);
     }
 
-    template <class Apply> void check_against_serial(Apply apply)
+    Chain both_parities() const
     {
-        for (const int parity : {EVEN, ODD})
-            apply({parity, psi[parity], first[1 - parity], nullptr, 1, false});
+        const auto onto = [&](int parity) {
+            return Hop<Real>{parity, psi[parity], first[1 - parity], nullptr, 1, false};
+        };
+        return {{{onto(EVEN), onto(ODD)}, {onto(EVEN), onto(ODD)}}, 4};
+    }
+
+    void check_against_serial(const Job &job)
+    {
+        CUDA(cudaMemsetAsync(psi[EVEN], 0xff, psi.bytes(), stream));
+        job();
         CUDA(cudaGetLastError());
         CUDA(cudaStreamSynchronize(stream));
         count_wrong([&](Point x) { return wilson.dslash_at(start, x, false); });
     }
 
-    /* Each application feeds the next, as in a solver. They make a leapfrog, forwards and then backwards,
-     * which ends where it began unless a face was stale. Returns the microseconds for one. */
-    template <class Apply> double time_chain(Apply apply, int pairs)
+    /* Each application feeds the next, as in a solver. They go forwards and then backwards, and so end where
+     * they began unless a face was stale. */
+    Chain leapfrog(int length) const
+    {
+        const auto step = [&](int parity, Real factor) {
+            return Hop<Real>{parity, psi[parity], psi[1 - parity], psi[parity], factor, parity == ODD};
+        };
+        return {{{step(EVEN, STEP), step(ODD, -STEP)}, {step(ODD, STEP), step(EVEN, -STEP)}}, length};
+    }
+
+    /* The microseconds that a leapfrog takes. */
+    double time(const Job &job)
     {
         copy(psi[EVEN], first[EVEN], psi.bytes());
         MPI_Barrier(MPI_COMM_WORLD);
         const double before = bench_now_us();
-        for (int i = 0; i < 4 * pairs; i++) {
-            const bool back = i >= 2 * pairs;
-            const int parity = (i + back) % 2;
-            apply({parity, psi[parity], psi[1 - parity], psi[parity], parity == back ? STEP : -STEP,
-                   parity == ODD});
-        }
+        job();
+        CUDA(cudaGetLastError());
         CUDA(cudaStreamSynchronize(stream));
         const double us = bench_now_us() - before;
         count_wrong(start);
-        return over_job(us, MPI_MAX) / (4 * pairs);
+        return over_job(us, MPI_MAX);
     }
 };
 
 /* `dslash` and `fused` are one figure, which is set against the baselines and against the peer. */
 bool measure_rows(bench_filter *filter, int n)
 {
-    enum { MPI, IPC, CPU_DRIVEN, DSLASH, FUSED, ROWS };
-    const char *stems[ROWS] = {"mpi", "ipc", "cpu_driven", "dslash", "fused"};
+    enum { MPI, IPC, CPU_DRIVEN, LAUNCHED, DSLASH, FUSED, ROWS };
+    const char *stems[ROWS] = {"mpi", "ipc", "cpu_driven", "launched", "dslash", "fused"};
     const int pe = nvshmem_my_pe(), pes = nvshmem_n_pes();
     std::string rows[ROWS];
     bool wanted[ROWS], all_right = true;
@@ -147,9 +162,10 @@ bool measure_rows(bench_filter *filter, int n)
         else if (i == FUSED && wanted[DSLASH])
             figures[i] = figures[DSLASH];
         else
-            figures[i] = i == MPI   ? problem.measure<ByMpi>()
-                         : i == IPC ? problem.measure<ByIpc>()
-                                    : problem.measure<Fused>();
+            figures[i] = i == MPI        ? problem.measure<ByMpi>()
+                         : i == IPC      ? problem.measure<ByIpc>()
+                         : i == LAUNCHED ? problem.measure<Launched>()
+                                         : problem.measure<Persistent>();
         bench_result(pe, rows[i].c_str(), pes, figures[i].us, "us", figures[i].wrong);
         all_right &= figures[i].wrong == 0;
     }

@@ -1,10 +1,11 @@
-/* What the CPU-driven ways of exchanging faces share, and the fused way. All do the same arithmetic. */
+/* What the CPU-driven ways of exchanging faces share. They and the fused ways do the same arithmetic. */
 #ifndef FS_BENCH_WAYS_H
 #define FS_BENCH_WAYS_H
 
 #include "../../examples/dslash/fields.h"
 #include "../../examples/dslash/fused.h"
 
+#include <functional>
 #include <mpi.h>
 
 namespace bench
@@ -13,29 +14,35 @@ namespace bench
 using namespace dslash;
 using Real = float;
 
-struct Boxes {
-    char *of_face[FACES];
+/* Applications that feed each other: two hops take turns for half of it, and two more for the rest. */
+struct Chain {
+    Hop<Real> hops[2][2];
+    int length;
 
-    HERE char *operator()(int face) const
+    EVERYWHERE const Hop<Real> &operator[](int i) const
     {
-        return of_face[face];
+        return hops[i >= length / 2][i % 2];
     }
 };
 
-enum Part { PACK, WITHIN, ACROSS };
+/* A way has VARIANTS, of which the benchmark keeps the fastest, and prepare(chain, variant). That gives a
+ * job, which may return before the result is there. */
+using Job = std::function<void()>;
 
-template <Part PART> struct Step {
+enum Part { PACK = 1, WITHIN = 2, ACROSS = 4 };
+
+template <int PARTS> struct Step {
     Gauge<Real> gauge;
     Hop<Real> hop;
     Boxes boxes;
 
     HERE void operator()() const
     {
-        if constexpr (PART == PACK)
+        if constexpr (PARTS & PACK)
             pack(gauge, hop, boxes);
-        else if constexpr (PART == WITHIN)
+        if constexpr (PARTS & WITHIN)
             hop_within(gauge, hop);
-        else
+        if constexpr (PARTS & ACROSS)
             hop_across(gauge, hop, boxes);
     }
 };
@@ -54,11 +61,19 @@ inline void poll(cudaEvent_t event)
     CUDA(state);
 }
 
-/* A way has VARIANTS, of which the benchmark keeps the fastest, and apply(hop, variant), which may return
- * before the result is there. A CPU-driven way has the faces of one turn in one buffer, and alternates
- * between two turns: a neighbour can be one application ahead, and no more. */
+/* A CPU-driven way has the faces of one turn in one buffer, and alternates between two turns: a neighbour can
+ * be one application ahead, and no more. */
 class CpuDriven
 {
+  public:
+    Job prepare(const Chain &chain, int variant)
+    {
+        return [=] {
+            for (int i = 0; i < chain.length; i++)
+                apply(chain[i], variant);
+        };
+    }
+
   protected:
     const Gauge<Real> gauge;
     const cudaStream_t stream;
@@ -82,12 +97,14 @@ class CpuDriven
         }
     }
     CpuDriven(const CpuDriven &) = delete;
-    ~CpuDriven()
+    virtual ~CpuDriven()
     {
         CUDA(cudaEventDestroy(moved));
         CUDA(cudaEventDestroy(packed));
         CUDA(cudaStreamDestroy(aside));
     }
+
+    virtual void apply(const Hop<Real> &hop, int variant) = 0;
 
     size_t size_of(int face) const
     {
@@ -103,10 +120,11 @@ class CpuDriven
     }
 
     /* Each kernel has a thread for each site, since none of them waits. */
-    template <Part PART> void launch(const Hop<Real> &hop, const Boxes &boxes = {}) const
+    template <int PARTS> void launch(const Hop<Real> &hop, const Boxes &boxes = {}) const
     {
-        const int threads = PART == PACK ? (int)(bytes / sizeof(Half<Real>)) : gauge.lattice.sites;
-        enqueue(Step<PART>{gauge, hop, boxes}, threads, stream);
+        const int sites = gauge.lattice.sites, packers = tasks_of(gauge.lattice) - sites;
+        enqueue(Step<PARTS>{gauge, hop, boxes}, (PARTS & PACK ? packers : 0) + (PARTS == PACK ? 0 : sites),
+                stream);
     }
 
     void aside_after_pack() const
@@ -149,34 +167,6 @@ class Messages
 
   private:
     std::vector<MPI_Request> sends, receives;
-};
-
-/* One ordinary launch for each application, of a grid that is resident. */
-class Fused
-{
-  public:
-    static constexpr int VARIANTS = 1;
-
-    Fused(const Gauge<Real> &g, cudaStream_t s)
-        : gauge(g), stream(s), halo(create_halo<Real>(g.lattice)),
-          blocks(blocks_for<Dslash<Real>>(g.lattice.sites, 0))
-    {
-    }
-    Fused(const Fused &) = delete;
-    ~Fused()
-    {
-        farside_halo_destroy(halo);
-    }
-    void apply(const Hop<Real> &hop, int)
-    {
-        enqueue(Dslash<Real>{gauge, halo, hop}, blocks * THREADS, stream);
-    }
-
-  private:
-    const Gauge<Real> gauge;
-    const cudaStream_t stream;
-    farside_halo_t *const halo;
-    const int blocks;
 };
 
 } // namespace bench

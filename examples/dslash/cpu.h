@@ -16,7 +16,7 @@
 namespace dslash
 {
 
-constexpr int THREADS = 1, SITES_A_BLOCK = 4096;
+constexpr int THREADS = 1, TASKS_A_BLOCK = 4096;
 constexpr const char *MACHINE = "the CPU";
 
 struct Block {

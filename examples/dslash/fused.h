@@ -25,11 +25,16 @@ template <class Real> farside_halo_t *create_halo(const Lattice &l)
 template <class Real> HERE void apply(const Gauge<Real> &g, farside_halo_t *halo, const Hop<Real> &hop)
 {
     const uint64_t round = farside_halo_round(halo);
-    pack(g, hop, [=](int face) { return farside_halo_outbox(halo, round, face); });
+    Boxes boxes;
+    for (int face = 0; face < FACES; face++)
+        boxes.of_face[face] = farside_halo_outbox(halo, round, face);
+    pack(g, hop, boxes);
     farside_halo_start(halo, round, block_count());
     hop_within(g, hop); /* while the faces travel */
+    for (int face = 0; face < FACES; face++)
+        boxes.of_face[face] = (void *)farside_halo_inbox(halo, round, face);
     farside_halo_wait(halo, round);
-    hop_across(g, hop, [=](int face) { return farside_halo_inbox(halo, round, face); });
+    hop_across(g, hop, boxes);
 }
 
 /* For a kernel that applies it many times. One copy of the code serves all the places. */

@@ -17,7 +17,7 @@
 namespace dslash
 {
 
-constexpr int THREADS = 128, SITES_A_BLOCK = THREADS;
+constexpr int THREADS = 128, TASKS_A_BLOCK = THREADS;
 constexpr const char *MACHINE = "the GPU";
 
 HERE int index_in_block()
@@ -106,12 +106,18 @@ template <class Work> int most_blocks()
     return most;
 }
 
+/* Collective. */
+template <class Work> void start(Work work, int blocks, cudaStream_t stream)
+{
+    void *arguments[] = {&work};
+    if (nvshmemx_collective_launch((const void *)kernel<Work>, blocks, THREADS, arguments, 0, stream))
+        fail("Cannot launch " + std::to_string(blocks) + " blocks.");
+}
+
 /* Collective. Returns when the work is done. */
 template <class Work> void run(Work work, int blocks)
 {
-    void *arguments[] = {&work};
-    if (nvshmemx_collective_launch((const void *)kernel<Work>, blocks, THREADS, arguments, 0, nullptr))
-        fail("Cannot launch " + std::to_string(blocks) + " blocks.");
+    start(work, blocks, nullptr);
     CUDA(cudaDeviceSynchronize());
 }
 

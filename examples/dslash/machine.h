@@ -41,13 +41,13 @@ HERE int thread_count()
 }
 
 /* The blocks wait for each other, so there must be no more than are resident at once. `wanted` may be 0. */
-template <class Work> int blocks_for(int sites, int wanted)
+template <class Work> int blocks_for(int tasks, int wanted)
 {
     const int most = most_blocks<Work>();
     if (wanted > most)
         fail("A grid of " + std::to_string(wanted) + " blocks cannot be resident. This PE has room for " +
              std::to_string(most) + ".");
-    return wanted > 0 ? wanted : std::min(most, (sites + SITES_A_BLOCK - 1) / SITES_A_BLOCK);
+    return wanted > 0 ? wanted : std::min(most, (tasks + TASKS_A_BLOCK - 1) / TASKS_A_BLOCK);
 }
 
 } // namespace dslash

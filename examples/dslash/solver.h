@@ -128,7 +128,7 @@ Outcome solve(const Gauge<Real> &gauge, farside_halo_t *halo, Fermion<Real> &psi
     Board *board = (Board *)allocate_symmetric(1, sizeof(Board));
     if (!board)
         fail("The symmetric heap is full.");
-    blocks = blocks_for<Solver<Real>>(gauge.lattice.sites, blocks);
+    blocks = blocks_for<Solver<Real>>(tasks_of(gauge.lattice), blocks);
     const Array<Pair> of_block(blocks);
     const Array<Complex<Real>> r(size), p(size), q(size), odd(size);
     run(Solver<Real>{gauge,

@@ -1,8 +1,8 @@
 /* The Wilson Dslash, in the three parts between which any way of exchanging faces fits. There is no
  * communication here.
  *
- *   D psi(x) = sum over mu of  (1 - gamma_mu) U_mu(x) psi(x + mu)  +  (1 + gamma_mu) U_mu(x - mu)^+ psi(x -
- * mu)
+ *   D psi(x) = sum over mu of    (1 - gamma_mu) U_mu(x)         psi(x + mu)
+ *                              + (1 + gamma_mu) U_mu(x - mu)^+  psi(x - mu)
  *
  * A link is applied by the PE that holds it, so links need no halo. A thread has the same sites in
  * hop_within and hop_across, so the second needs no barrier after the first. */
@@ -35,6 +35,11 @@ template <class Real> struct Hop {
     }
 };
 
+/* Where each face's half spinors go, or have come. */
+struct Boxes {
+    void *of_face[FACES];
+};
+
 EVERYWHERE int links_at(const Lattice &l, int parity, int mu)
 {
     return (parity * DIMENSIONS + mu) * 9 * l.sites;
@@ -48,6 +53,15 @@ template <class Real> HERE Link<Real> link_at(const Gauge<Real> &g, int parity, 
 template <class Real> size_t face_bytes(const Lattice &l, int face)
 {
     return l.face_sites[face / 2] * sizeof(Half<Real>);
+}
+
+/* The threads that can work at once: one for each site, and one to pack each site of a face. */
+inline int tasks_of(const Lattice &l)
+{
+    int tasks = l.sites;
+    for (const int sites : l.face_sites)
+        tasks += 2 * sites;
+    return tasks;
 }
 
 /* What site `from` of `in` gives to the site that has it on that side. */
@@ -67,18 +81,18 @@ HERE void arrive(const Gauge<Real> &g, const Hop<Real> &hop, int to, int mu, int
               hop.sign(side));
 }
 
-/* Writes each face's half spinors to outbox(face). Each face starts at the thread where the last one ended,
- * so that small faces are packed side by side. */
-template <class Real, class Boxes> HERE void pack(const Gauge<Real> &g, const Hop<Real> &hop, Boxes outbox)
+/* Each face starts at the thread where the last one ended, so that small faces are packed side by side. They
+ * start from the grid's end, where a small lattice leaves threads without sites. */
+template <class Real> HERE void pack(const Gauge<Real> &g, const Hop<Real> &hop, const Boxes &outboxes)
 {
     const Lattice &l = g.lattice;
-    int i = thread_index();
+    int i = thread_count() - 1 - thread_index();
     UNROLL
     for (int face = 0; face < FACES; face++) {
         const int mu = face / 2, side = face % 2, sites = l.face_sites[mu];
         for (; i < sites; i += thread_count()) {
             const int from = index_of(l, site_at(l, 1 - hop.parity, i, mu, level_of(l, mu, side)));
-            store((Complex<Real> *)outbox(face), sites, i, depart(g, hop, from, mu, 1 - side));
+            store((Complex<Real> *)outboxes.of_face[face], sites, i, depart(g, hop, from, mu, 1 - side));
         }
         i -= sites;
     }
@@ -102,9 +116,8 @@ template <class Real> HERE void hop_within(const Gauge<Real> &g, const Hop<Real>
     }
 }
 
-/* Adds the hops that the neighbours packed, from inbox(face). */
-template <class Real, class Boxes>
-HERE void hop_across(const Gauge<Real> &g, const Hop<Real> &hop, Boxes inbox)
+/* Adds the hops that the neighbours packed. */
+template <class Real> HERE void hop_across(const Gauge<Real> &g, const Hop<Real> &hop, const Boxes &inboxes)
 {
     const Lattice &l = g.lattice;
     for (int to = thread_index(); to < l.sites; to += thread_count()) {
@@ -116,7 +129,7 @@ HERE void hop_across(const Gauge<Real> &g, const Hop<Real> &hop, Boxes inbox)
             const int mu = face / 2, side = face % 2;
             if (!is_on_face(l, site, mu, side))
                 continue;
-            const Complex<Real> *ghosts = (const Complex<Real> *)inbox(face);
+            const Complex<Real> *ghosts = (const Complex<Real> *)inboxes.of_face[face];
             arrive(g, hop, to, mu, side, load<2>(ghosts, l.face_sites[mu], index_of(l, site, mu)), sum);
             is_outer = true;
         }
