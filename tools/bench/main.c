@@ -94,7 +94,7 @@ static int choose_memory(sweep *s, fs_error *error)
 {
     const int wanted = s->options.memory;
     s->arguments.memory = FS_BENCH_HOST;
-    if (wanted == FS_BENCH_HOST)
+    if (wanted == FS_BENCH_HOST || !s->options.call->run[FS_BENCH_GPU])
         return 0;
     const char *why_not = fs_bench_gpu_choose();
     if (tally_of(s, why_not != NULL).sum == 0)

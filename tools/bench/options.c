@@ -191,7 +191,9 @@ static int check_choice(const fs_bench_options *o, int pes, fs_error *error)
 {
     const fs_bench_call *call = o->call;
     if (o->memory != FS_BENCH_UNSET && !call->run[o->memory])
-        return fs_error_set(error, "%s needs symmetric memory. Give --memory gpu or host.", call->name);
+        return fs_error_set(error, "%s %s", call->name,
+                            call->run[FS_BENCH_GPU] ? "needs symmetric memory. Give --memory gpu or host."
+                                                    : "runs only on host memory. Give --memory host.");
     size_t last = o->smallest + (o->step ? (o->largest - o->smallest) / o->step * o->step : 0);
     while (o->factor > 1 && last * o->factor <= o->largest)
         last *= o->factor;

@@ -59,6 +59,7 @@ test_mistakes_are_explained_once() {
     refused "needs an integer type" all_reduce -o xor
     refused "needs at least 8 bytes" alltoall -e 7
     refused "needs symmetric memory" put --memory cudamalloc
+    refused "runs only on host memory" p --memory gpu
 }
 
 test_every_call_moves_the_right_data_on_the_gpu() {
@@ -72,6 +73,7 @@ test_every_call_moves_the_right_data_on_the_gpu() {
     for call in "${nccl_calls[@]}"; do
         expect 0 "$RUN" -n 2 "$BENCH" "$call" --memory cudamalloc -b 24 -e 32M -f 33 -n 2 -w 1 -r 1
     done
+    expect 0 "$RUN" -n 2 --no-mps "$BENCH" p -e 64 # which falls back to the host
 }
 
 "test_$1"
