@@ -125,7 +125,7 @@ int nvshmemx_cumodule_init(struct CUmod_st *module)
 
 int nvshmemx_cumodule_finalize(struct CUmod_st *module)
 {
-    return fs_modules_disown(__func__, module);
+    return FS_DO(module_disown)(__func__, module);
 }
 
 int nvshmemx_culibrary_init(struct CUlib_st *library)
@@ -135,7 +135,7 @@ int nvshmemx_culibrary_init(struct CUlib_st *library)
 
 int nvshmemx_culibrary_finalize(struct CUlib_st *library)
 {
-    return fs_modules_disown(__func__, library);
+    return FS_DO(module_disown)(__func__, library);
 }
 
 void *nvshmem_malloc(size_t size)

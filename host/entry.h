@@ -99,6 +99,8 @@ struct fs_launch;
       (call, id, size, index, contexts, team), fs_now(call), FS_ARRANGES, .team = -1)                         \
     R(int, 1, module_adopt, fs_modules_adopt, (const char *call, void *handle, bool is_library),              \
       (call, handle, is_library), fs_now(call), FS_ACTS)                                                      \
+    R(int, 1, module_disown, fs_modules_disown, (const char *call, const void *handle), (call, handle),       \
+      fs_now(call), FS_ACTS)                                                                                  \
     R(int, 1, buffer_add, fs_buffers_add, (const char *call, void *at, size_t bytes), (call, at, bytes),      \
       fs_now(call), FS_ACTS)                                                                                  \
     R(int, 1, buffer_remove, fs_buffers_remove, (const char *call, const void *at), (call, at),               \

@@ -40,6 +40,16 @@ static nvshmemx_uniqueid_t share_id()
     return *shared;
 }
 
+static CUmodule adopt_module()
+{
+    const char ptx[] = ".version 7.0\n.target sm_75\n.address_size 64\n.visible .const .align 16 .b8 "
+                       "farside_module_view_1[128];";
+    CUmodule module;
+    REQUIRE(DRIVER(cuModuleLoadData)(&module, ptx) == CUDA_SUCCESS);
+    REQUIRE(nvshmemx_cumodule_init(module) == 0);
+    return module;
+}
+
 static void cause_failure(Cause cause, int *word)
 {
     if (cause == ABORT)
@@ -61,6 +71,7 @@ static void fail_and_start_again(const char *name, Cause cause, farside_error_co
     REQUIRE(nvshmem_team_split_strided(NVSHMEM_TEAM_WORLD, 0, 1, job.n_pes, nullptr, 0, &all) == 0);
     const Ordinary<int> pinned(1, true);
     volatile int *progress = static_cast<int *>(pinned);
+    const CUmodule module = adopt_module();
 
     note("failing");
     if (job.me == CULPRIT) {
@@ -82,6 +93,8 @@ static void fail_and_start_again(const char *name, Cause cause, farside_error_co
     EXPECT_EQ(error.pe, CULPRIT, 0);
     EXPECT_EQ(*progress, job.me != CULPRIT, 0);
     EXPECT(nvshmemx_barrier_on_stream(NVSHMEM_TEAM_WORLD, job.streams[0]) != 0 && !nvshmem_malloc(1));
+    EXPECT(nvshmemx_cumodule_finalize(module) != 0);
+    DRIVER(cuModuleUnload)(module);
     note("finalizing");
     nvshmem_finalize();
 
