@@ -10,6 +10,7 @@
 #ifndef FS_INFO_ARCHITECTURES
 #define FS_INFO_ARCHITECTURES ""
 #define FS_INFO_CUDA_MAJOR 0
+#define FS_INFO_CUDA_MINOR 0
 #endif
 #define MPS_CONTROL "nvidia-cuda-mps-control"
 
@@ -72,7 +73,24 @@ static bool has_kernels_for(long capability)
     return false;
 }
 
-static void check_gpu(fs_info_report *report, const fs_info_gpus *gpus, int gpu)
+/* For the others the library has PTX, which only a driver as new as the toolkit can compile. */
+static void check_kernels(fs_info_report *report, int capability, int driver)
+{
+    enum { PTX_CAPABILITY = 75 };
+    if (has_kernels_for(capability))
+        return;
+    if (capability >= PTX_CAPABILITY && driver >= 1000 * FS_INFO_CUDA_MAJOR + 10 * FS_INFO_CUDA_MINOR)
+        fs_info_add(report, FS_INFO_WARNING,
+                    "The driver must compile Farside's kernels for sm_%d, which slows the first job's start. "
+                    "Build it again with %d in CMAKE_CUDA_ARCHITECTURES.",
+                    capability, capability);
+    else
+        fs_info_add(report, FS_INFO_ERROR,
+                    "Farside has no kernels for sm_%d. Build it again with %d in CMAKE_CUDA_ARCHITECTURES.",
+                    capability, capability);
+}
+
+static void check_gpu(fs_info_report *report, const fs_info_gpus *gpus, int gpu, int driver)
 {
     char label[16], name[128] = "", address[32] = "";
     size_t memory = 0;
@@ -86,10 +104,7 @@ static void check_gpu(fs_info_report *report, const fs_info_gpus *gpus, int gpu)
     fs_info_row(report, label, "%s, sm_%d, %d multiprocessors, %.1f GiB, at %s", name, capability,
                 fs_info_gpu_attribute(gpus, gpu, FS_CU_MULTIPROCESSOR_COUNT), (double)memory / (1 << 30),
                 address);
-    if (!has_kernels_for(capability))
-        fs_info_add(report, FS_INFO_ERROR,
-                    "Farside has no kernels for sm_%d. Build it again with %d in CMAKE_CUDA_ARCHITECTURES.",
-                    capability, capability);
+    check_kernels(report, capability, driver);
     if (!fs_info_gpu_attribute(gpus, gpu, FS_CU_DESCRIPTORS_SUPPORTED))
         fs_info_add(report, FS_INFO_ERROR,
                     "GPU %d cannot share memory by descriptor, which its heap needs. On a virtual GPU, turn "
@@ -157,7 +172,7 @@ void fs_info_gpus_check(fs_info_report *report, const fs_info_gpus *gpus, const 
                     "Farside with an older toolkit.",
                     driver / 1000, FS_INFO_CUDA_MAJOR);
     for (int gpu = 0; gpu < gpus->count; gpu++)
-        check_gpu(report, gpus, gpu);
+        check_gpu(report, gpus, gpu, driver);
     if (gpus->count > 1)
         check_peers(report, gpus, settings);
     else

@@ -73,12 +73,14 @@ static void check_gpus(int driver, int capability, int mode, bool has_access, co
     expect(problem);
 }
 
-/* This build stands for CUDA 13, with machine code for sm_80 and PTX for sm_100. */
+/* This build stands for CUDA 13.1, with machine code for sm_80 and PTX for sm_100. */
 TEST(gpus_that_cannot_run_a_job_are_named)
 {
     check_gpus(13000, 86, 0, true, NULL);
     check_gpus(13010, 121, 0, true, NULL);
-    check_gpus(13000, 75, 0, true, "no kernels for sm_75");
+    check_gpus(13010, 70, 0, true, "no kernels for sm_70");
+    check_gpus(13010, 75, 0, true, "must compile Farside's kernels for sm_75");
+    assert_int_equal(report.problems[0].gravity, FS_INFO_WARNING);
     check_gpus(13000, 90, 0, true, "no kernels for sm_90");
     check_gpus(12090, 80, 0, true, "Update the driver");
     check_gpus(13000, 80, FS_CU_COMPUTE_EXCLUSIVE, true, "exclusive mode");
