@@ -41,6 +41,8 @@ struct fs_link {
     char why[160];
 };
 
+enum { FS_UCX_PIECE_BYTES = 256 << 10 }; /* with its headers, one TCP segment */
+
 struct fs_region {
     fs_region *next;
     ucp_mem_h handle;

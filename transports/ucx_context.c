@@ -53,8 +53,9 @@ static void configure(ucp_config_t *config, const fs_transport_options *options,
     /* A message goes in one segment or by rendezvous. One that is sent in several would keep its receive
      * buffer for ever if the sender died between them. */
     if (!user_has_set("TCP_", "TX_SEG_SIZE") && !user_has_set("TCP_", "RX_SEG_SIZE")) {
-        suggest(config, "TCP_", "TX_SEG_SIZE", "257k");
-        suggest(config, "TCP_", "RX_SEG_SIZE", "257k");
+        snprintf(text, sizeof text, "%d", FS_UCX_PIECE_BYTES + 1024);
+        suggest(config, "TCP_", "TX_SEG_SIZE", text);
+        suggest(config, "TCP_", "RX_SEG_SIZE", text);
     }
     suggest(config, "", "RNDV_THRESH", rdma ? "8000" : "65k");
     /* A second rail would be any other interface, such as a container bridge that leads nowhere. */

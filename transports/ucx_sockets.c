@@ -11,7 +11,6 @@
 #include <string.h>
 
 enum { WRITE, READ, ANSWER };
-enum { PIECE_BYTES = FS_MESSAGE_BYTES }; /* fits in one TCP segment of UCX */
 
 /* UCX may read a head as late as the data, so each piece has a notice to keep it in. */
 static ucs_status_t send_pieces(fs_ucx *ucx, fs_ucx_notice *whole, ucp_ep_h endpoint, unsigned kind,
@@ -19,7 +18,7 @@ static ucs_status_t send_pieces(fs_ucx *ucx, fs_ucx_notice *whole, ucp_ep_h endp
 {
     size_t sent = 0;
     do {
-        const size_t length = bytes - sent < PIECE_BYTES ? bytes - sent : PIECE_BYTES;
+        const size_t length = bytes - sent < FS_UCX_PIECE_BYTES ? bytes - sent : FS_UCX_PIECE_BYTES;
         fs_ucx_notice *piece = fs_ucx_notice_make(ucx, NULL, NULL);
         if (!piece)
             return UCS_ERR_NO_MEMORY;
