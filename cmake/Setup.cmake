@@ -105,7 +105,7 @@ if(PKG_CONFIG_FOUND)
   pkg_check_modules(PMIX IMPORTED_TARGET pmix)
 endif()
 if(NOT PMIX_FOUND)
-  message(STATUS "Farside: no PMIx headers (libpmix-dev): leaving out farside-run and start-up by a launcher")
+  message(STATUS "Farside: no PMIx headers (libpmix-dev): leaving out farside-run and start-up by PMIx")
 endif()
 
 # What all of Farside's own C code is compiled with.

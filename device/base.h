@@ -1,5 +1,5 @@
 /* The vocabulary that the public calls, the algorithms and the runtime share: element types, operations and
- * the two requests that are too large for an argument list. Nothing named fs_ or FS_ is public. */
+ * the requests that are too large for an argument list. Nothing named fs_ or FS_ is public. */
 #ifndef FS_DEVICE_BASE_H
 #define FS_DEVICE_BASE_H
 

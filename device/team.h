@@ -176,7 +176,7 @@ FS_INLINE void fs_barrier(fs_caller by, int handle, bool complete)
     if (FS_UNLIKELY(fs_here()->networked && complete)) {
         fs_settle(by);
         fs_group_sync(by.scope);
-        fs_release(by.scope, true);
+        fs_release(by.scope, true); /* what the proxy has just completed, too */
     }
     fs_party_meet(by.scope, &party);
 }

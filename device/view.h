@@ -37,7 +37,7 @@ typedef enum fs_algorithm {
     FS_PACKETS,
     FS_DIRECT,
     FS_STAGED,
-    FS_TREE, /* these four are for teams that span nodes */
+    FS_TREE, /* these three are for teams that span nodes */
     FS_RING,
     FS_PAIRWISE,
     FS_ALGORITHMS
@@ -98,7 +98,7 @@ typedef struct FS_ALIGNED(4096) fs_commons {
     uint32_t pool_lock[FS_CHANNELS];
     fs_neighbours neighbours;
     char staging_spare[8];
-    FS_ALIGNED(128) uint64_t tickets; /* these three are the request ring's */
+    FS_ALIGNED(128) uint64_t tickets; /* these four are the request ring's */
     FS_ALIGNED(128) uint32_t ticket_limit;
     uint32_t answer_waiters;
     uint64_t settled_tickets;

@@ -1,8 +1,8 @@
 /* Calls the roll: finds out what each of some PEs is doing. A near PE's watcher keeps that in its notices.
  * Far PEs are asked, down a tree so that nobody speaks to more than FAN of them, and their proxies answer.
  *
- *   caller:    cut the PEs into FAN slices;  ask the first of each about it;  take what has come by the
- * deadline the asked: do the same within its slice, with an earlier deadline;  answer */
+ *   caller:     cut the PEs into FAN slices;  ask the first of each;  take what has come by the deadline
+ *   the asked:  do the same within its slice, with an earlier deadline;  answer */
 #include "host/watch.h"
 #include "util/clock.h"
 

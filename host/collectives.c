@@ -196,7 +196,7 @@ int fs_host_run(fs_call by, fs_collective r)
     engage(by.name, r.team);
     run_on_host(by.name, r);
     engage(NULL, 0);
-    fs_order();
+    fs_order(); /* pairs with the other members' fs_publish */
     end_audit(r.team);
     if (FS_UNLIKELY(spare))
         fs_free_held(spare);

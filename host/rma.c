@@ -143,7 +143,7 @@ uint64_t fs_host_atomic(fs_call by, const void *dest, fs_atomic_request r, int p
     /* Free on x86, where programs have come to release their locks with a plain atomic set. */
     fs_publish();
     const uint64_t old = fs_atomic(fs_caller_of(by.name), dest, r, pe);
-    fs_order();
+    fs_order(); /* pairs with that, on the PE whose value this has read */
     return old;
 }
 

@@ -1,7 +1,7 @@
 /* Judges the PE's long waits, once a round. There are two matters for which it calls the roll:
  *
- *   late      a wait has outlasted FARSIDE_TIMEOUT or FARSIDE_WARN_AFTER, or the user has asked: who is
- * missing? hopeless  some PE has exited: are all that remain waiting, so that none can end another's wait?
+ *   late      a wait has outlasted FARSIDE_TIMEOUT or _WARN_AFTER, or the user has asked: who is missing?
+ *   hopeless  some PE has exited: are all that remain waiting, so that none can end another's wait?
  *
  * Many PEs come to the same question at once. Each hushes the others as it asks them, and of two callers the
  * higher gives way. */

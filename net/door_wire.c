@@ -26,11 +26,11 @@ bool fs_door_raise_limit(void)
 
 int fs_door_system_error(fs_error *error, const char *what, int cause)
 {
-    const char *remedy = cause == EMFILE
-                             ? "A PE needs two descriptors for each peer that it speaks to: raise ulimit -n."
-                         : cause == ENFILE ? "Raise the host's fs.file-max."
-                         : cause == ENOSPC ? "Raise the host's fs.epoll.max_user_watches."
-                                           : "Check that the host has free memory and allows TCP.";
+    const char *remedy =
+        cause == EMFILE   ? "A PE needs three descriptors for each peer that it speaks to: raise ulimit -n."
+        : cause == ENFILE ? "Raise the host's fs.file-max."
+        : cause == ENOSPC ? "Raise the host's fs.epoll.max_user_watches."
+                          : "Check that the host has free memory and allows TCP.";
     return fs_error_set(error, "Cannot %s: %s. %s", what, strerror(cause), remedy);
 }
 

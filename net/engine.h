@@ -1,8 +1,8 @@
 /* What the files of net/ share. An operation's way:
  *
- *   issue.c    waits in its peer's queue until order allows; then is an RDMA transfer, or a record in a
- * parcel parcels.c  sends the parcel as a message, or as RDMA writes if it holds only puts serve.c    at the
- * peer: checks and applies each record, answers, and acknowledges
+ *   issue.c    waits in its peer's queue for its turn; then is an RDMA transfer, or a record in a parcel
+ *   parcels.c  sends the parcel as a message, or as RDMA writes if it holds only puts
+ *   serve.c    at the peer: checks and applies each record, answers, and acknowledges
  *
  * Nothing can deadlock. A receive buffer is held only while the GPU copies from it. A parcel is held only
  * until the GPU has filled it and the transport has sent it. Answers and acknowledgements pass queued

@@ -114,11 +114,6 @@ static void follow_gpu(fs_net *net)
         drain(net, FS_INBOUND);
 }
 
-static bool is_word(const void *at, size_t bytes)
-{
-    return bytes <= 8 && (bytes & (bytes - 1)) == 0 && (uintptr_t)at % bytes == 0;
-}
-
 void fs_memory_write(fs_net *net, bool on_gpu, char *at, const void *host, size_t bytes)
 {
     if (on_gpu) {
@@ -128,13 +123,7 @@ void fs_memory_write(fs_net *net, bool on_gpu, char *at, const void *host, size_
         return;
     }
     follow_gpu(net);
-    /* Each write releases the earlier ones to the acquire load of whoever waits for it. */
-    if (is_word(at, bytes)) {
-        fs_word_store_release(at, fs_to_bits(host, bytes), (unsigned)bytes);
-    } else {
-        atomic_thread_fence(memory_order_release);
-        memcpy(at, host, bytes);
-    }
+    fs_word_land(at, host, bytes);
 }
 
 static void read_gpu(fs_net *net, fs_lane lane, void *host, const char *at, size_t bytes)
@@ -152,7 +141,7 @@ void fs_memory_read(fs_net *net, bool on_gpu, fs_lane lane, void *host, const ch
             drain(net, lane);
             refuse_if_gone(net);
         }
-    } else if (is_word(at, bytes)) {
+    } else if (fs_is_word(at, bytes)) { /* pairs with the release before its owner's store */
         fs_from_bits(host, fs_word_load_acquire(at, (unsigned)bytes), bytes);
     } else {
         memcpy(host, at, bytes);
@@ -173,6 +162,7 @@ uint64_t fs_memory_modify(fs_net *net, fs_segment segment, uint64_t offset, fs_a
     char *at = net->bases[segment] + offset;
     if (segment != FS_GPU_HEAP) {
         follow_gpu(net);
+        /* Either pairs with the release before the store that it reads. */
         return r.op == FS_ATOMIC_FETCH ? fs_word_load_acquire(at, r.bytes)
                                        : fs_word_modify(at, r.op, r.operand, r.expected, r.bytes);
     }

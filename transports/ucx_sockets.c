@@ -7,6 +7,7 @@
  *
  * All are eager, so they take effect in order, and before the target acknowledges an endpoint's flush. */
 #include "transports/ucx.h"
+#include "util/words.h"
 
 #include <string.h>
 
@@ -87,38 +88,12 @@ static const fs_region *find_region(fs_ucx *ucx, uint64_t address, size_t bytes)
     return NULL;
 }
 
-/* memcpy may store a word twice, and so undo what a waiter stored on seeing the first. */
-static void land(uintptr_t address, const void *data, size_t bytes)
-{
-    union {
-        uint8_t b1;
-        uint16_t b2;
-        uint32_t b4;
-        uint64_t b8;
-    } word;
-    if (bytes > sizeof word || (bytes & (bytes - 1)) || (address & (bytes - 1))) {
-        __atomic_thread_fence(__ATOMIC_RELEASE); /* as below: a waiter may watch a word of this write */
-        memcpy((void *)address, data, bytes);
-        return;
-    }
-    memcpy(&word, data, bytes);
-    /* Pairs with the acquiring load of whoever waits on the word. */
-    if (bytes == 8)
-        __atomic_store_n((uint64_t *)address, word.b8, __ATOMIC_RELEASE);
-    else if (bytes == 4)
-        __atomic_store_n((uint32_t *)address, word.b4, __ATOMIC_RELEASE);
-    else if (bytes == 2)
-        __atomic_store_n((uint16_t *)address, word.b2, __ATOMIC_RELEASE);
-    else if (bytes == 1)
-        __atomic_store_n((uint8_t *)address, word.b1, __ATOMIC_RELEASE);
-}
-
 static ucs_status_t on_write(void *ucx, const void *header, size_t header_bytes, void *data, size_t bytes,
                              const ucp_am_recv_param_t *how)
 {
     fs_ucx_head head;
     if (take_head(ucx, &head, header, header_bytes, how) && find_region(ucx, head.address, bytes))
-        land(head.address, data, bytes);
+        fs_word_land((void *)(uintptr_t)head.address, data, bytes);
     return UCS_OK;
 }
 

@@ -6,6 +6,7 @@
 #include "util/half.h"
 
 #include <stdatomic.h>
+#include <string.h>
 
 #define FS_C11_ACCESSORS(load, store, load_order, store_order)                               \
     FS_INLINE uint64_t load(const void *at, unsigned bytes)                                  \
@@ -28,6 +29,23 @@
     }
 FS_C11_ACCESSORS(fs_word_load, fs_word_store, memory_order_relaxed, memory_order_relaxed)
 FS_C11_ACCESSORS(fs_word_load_acquire, fs_word_store_release, memory_order_acquire, memory_order_release)
+
+FS_INLINE bool fs_is_word(const void *at, size_t bytes)
+{
+    return bytes - 1 < 8 && (bytes & (bytes - 1)) == 0 && (uintptr_t)at % bytes == 0;
+}
+
+/* Stores a far PE's write, and releases the earlier ones to the acquire load of whoever waits for it. memcpy
+ * may store a word twice, and so undo what a waiter stored on seeing the first. */
+FS_INLINE void fs_word_land(void *at, const void *data, size_t bytes)
+{
+    if (fs_is_word(at, bytes)) {
+        fs_word_store_release(at, fs_to_bits(data, bytes), (unsigned)bytes);
+    } else {
+        atomic_thread_fence(memory_order_release);
+        memcpy(at, data, bytes);
+    }
+}
 
 /* Sequentially consistent: programs written on x86 build their locks from atomics with no fence. */
 #define FS_C11_MODIFY(name, T)                                              \
