@@ -19,25 +19,25 @@ struct fs_launch;
     R(bool, false, accessible, fs_host_accessible, (fs_call by, const void *at, int pe), (by, at, pe),        \
       by, FS_ASKS)                                                                                            \
     V(p, fs_host_p, (fs_call by, void *dest, uint64_t value, unsigned bytes, int pe),                         \
-      (by, dest, value, bytes, pe), by, FS_MOVES, bytes, pe, .ranges = {{dest, bytes}})                       \
+      (by, dest, value, bytes, pe), by, FS_MOVES, bytes, .ranges = {{dest, bytes}})                           \
     R(uint64_t, 0, g, fs_host_g, (fs_call by, const void *source, unsigned bytes, int pe),                    \
-      (by, source, bytes, pe), by, FS_MOVES, bytes, pe, .ranges = {{source, bytes}})                          \
+      (by, source, bytes, pe), by, FS_MOVES, bytes, .ranges = {{source, bytes}})                              \
     V(put, fs_host_put, (fs_call by, void *dest, const void *source, size_t bytes, int pe, bool blocking),    \
-      (by, dest, source, bytes, pe, blocking), by, FS_MOVES, bytes, pe,                                       \
+      (by, dest, source, bytes, pe, blocking), by, FS_MOVES, bytes,                                           \
       .ranges = {{dest, bytes}, {source, bytes}})                                                             \
     V(get, fs_host_get, (fs_call by, void *dest, const void *source, size_t bytes, int pe, bool blocking),    \
-      (by, dest, source, bytes, pe, blocking), by, FS_MOVES, bytes, pe,                                       \
+      (by, dest, source, bytes, pe, blocking), by, FS_MOVES, bytes,                                           \
       .ranges = {{source, bytes}, {dest, bytes}})                                                             \
     V(strided, fs_host_strided, (fs_call by, fs_strided_request r, bool put, int pe), (by, r, put, pe),       \
-      by, FS_MOVES, fs_bytes(r.count, r.element_bytes), pe, .strided = &r)                                    \
+      by, FS_MOVES, fs_bytes(r.count, r.element_bytes), .strided = &r)                                        \
     V(put_signal, fs_host_put_signal,                                                                         \
       (fs_call by, void *dest, const void *source, size_t bytes, uint64_t *signal, uint64_t value, int op,    \
        int pe, bool blocking), (by, dest, source, bytes, signal, value, op, pe, blocking),                    \
-      by, FS_MOVES, bytes, pe, .ranges = {{dest, bytes}, {source, bytes}, {signal, 8}})                       \
+      by, FS_MOVES, bytes, .ranges = {{dest, bytes}, {source, bytes}, {signal, 8}})                           \
     V(signal, fs_host_signal, (fs_call by, uint64_t *signal, uint64_t value, int op, int pe),                 \
-      (by, signal, value, op, pe), by, FS_MOVES, 8, pe, .ranges = {{signal, 8}})                              \
+      (by, signal, value, op, pe), by, FS_MOVES, 8, .ranges = {{signal, 8}})                                  \
     R(uint64_t, 0, atomic, fs_host_atomic, (fs_call by, const void *dest, fs_atomic_request r, int pe),       \
-      (by, dest, r, pe), by, FS_MOVES, r.bytes, pe, .ranges = {{dest, r.bytes}})                              \
+      (by, dest, r, pe), by, FS_MOVES, r.bytes, .ranges = {{dest, r.bytes}})                                  \
     V(deliver, fs_host_deliver, (fs_call by, void *fetch, uint64_t value, unsigned bytes),                    \
       (by, fetch, value, bytes), by, FS_ASKS, .ranges = {{fetch, bytes}})                                     \
     V(fence, fs_host_fence, (fs_call by), (by), by, FS_ACTS)                                                  \
@@ -64,21 +64,21 @@ struct fs_launch;
     R(size_t, r.quantifier == FS_ANY ? SIZE_MAX : 0, wait, fs_host_wait, (fs_call by, fs_wait_request r),     \
       (by, r), by, r.block ? FS_WAITS : FS_ACTS, .wait = &r)                                                  \
     V(barrier, fs_host_barrier, (fs_call by, int team, bool complete), (by, team, complete),                  \
-      by, FS_MEETS, .team = team)                                                                             \
+      by, FS_MEETS)                                                                                           \
     R(int, 1, run, fs_host_run, (fs_call by, fs_collective r), (by, r),                                       \
-      by, FS_MEETS, share_of(r), .team = r.team)                                                              \
+      by, FS_MEETS, share_of(r))                                                                              \
     R(int, 1, run_anywhere, run_anywhere, (fs_call by, fs_collective r), (by, r),                             \
-      by, FS_MEETS, share_of(r), .team = r.team)                                                              \
+      by, FS_MEETS, share_of(r))                                                                              \
     V(set_barrier, fs_host_set_barrier, (fs_call by, fs_active_set set, bool complete), (by, set, complete),  \
-      by, FS_MEETS, .team = -1)                                                                               \
+      by, FS_MEETS)                                                                                           \
     V(set_run, fs_host_set_run, (fs_call by, fs_active_set set, fs_collective r), (by, set, r),               \
-      by, FS_MEETS, share_of(r), .team = -1)                                                                  \
+      by, FS_MEETS, share_of(r))                                                                              \
     R(void *, NULL, allocate, fs_host_allocate, (const char *call, fs_heap_request r), (call, r),             \
-      fs_now(call), FS_ARRANGES, .team = FS_TEAM_WORLD)                                                       \
+      fs_now(call), FS_ARRANGES)                                                                              \
     R(void *, NULL, reallocate, fs_host_reallocate, (const char *call, void *at, size_t size),                \
-      (call, at, size), fs_now(call), FS_ARRANGES, .team = FS_TEAM_WORLD)                                     \
+      (call, at, size), fs_now(call), FS_ARRANGES)                                                            \
     V(release, fs_host_free, (const char *call, void *at), (call, at),                                        \
-      fs_now(call), FS_ARRANGES, .team = FS_TEAM_WORLD)                                                       \
+      fs_now(call), FS_ARRANGES)                                                                              \
     R(int, -1, team_my_pe, fs_host_team_my_pe, (fs_call by, int team), (by, team), by, FS_ASKS)               \
     R(int, -1, team_n_pes, fs_host_team_n_pes, (fs_call by, int team), (by, team), by, FS_ASKS)               \
     R(int, -1, team_translate_pe, fs_host_team_translate_pe, (fs_call by, int from, int rank, int to),        \
@@ -87,16 +87,16 @@ struct fs_launch;
       fs_now(call), FS_ASKS)                                                                                  \
     R(uint64_t, 0, team_make_id, fs_host_team_make_id, (const char *call), (call), fs_now(call), FS_ASKS)     \
     V(team_destroy, fs_host_team_destroy, (const char *call, int team), (call, team),                         \
-      fs_now(call), FS_ARRANGES, .team = team)                                                                \
+      fs_now(call), FS_ARRANGES)                                                                              \
     R(int, no_team(team), team_split, fs_host_team_split,                                                     \
       (const char *call, int parent, int start, int stride, int size, int contexts, int *team),               \
-      (call, parent, start, stride, size, contexts, team), fs_now(call), FS_ARRANGES, .team = parent)         \
+      (call, parent, start, stride, size, contexts, team), fs_now(call), FS_ARRANGES)                         \
     R(int, (no_team(xteam), no_team(yteam)), team_split_2d, fs_host_team_split_2d,                            \
       (const char *call, int parent, int xrange, const int contexts[2], int *xteam, int *yteam),              \
-      (call, parent, xrange, contexts, xteam, yteam), fs_now(call), FS_ARRANGES, .team = parent)              \
+      (call, parent, xrange, contexts, xteam, yteam), fs_now(call), FS_ARRANGES)                              \
     R(int, no_team(team), team_join, fs_host_team_join,                                                       \
       (const char *call, uint64_t id, int size, int index, int contexts, int *team),                          \
-      (call, id, size, index, contexts, team), fs_now(call), FS_ARRANGES, .team = -1)                         \
+      (call, id, size, index, contexts, team), fs_now(call), FS_ARRANGES)                                     \
     R(int, 1, module_adopt, fs_modules_adopt, (const char *call, void *handle, bool is_library),              \
       (call, handle, is_library), fs_now(call), FS_ACTS)                                                      \
     R(int, 1, module_disown, fs_modules_disown, (const char *call, const void *handle), (call, handle),       \
@@ -107,9 +107,9 @@ struct fs_launch;
       fs_now(call), FS_ACTS)                                                                                  \
     V(buffers_clear, fs_buffers_clear, (const char *call), (call), fs_now(call), FS_ACTS)                     \
     R(void *, NULL, graft_add, fs_graft_add, (const char *call, void *buffer, size_t bytes),                  \
-      (call, buffer, bytes), fs_now(call), FS_ARRANGES, .team = FS_TEAM_WORLD)                                \
+      (call, buffer, bytes), fs_now(call), FS_ARRANGES)                                                       \
     R(int, 1, graft_remove, fs_graft_remove, (const char *call, void *at, size_t bytes), (call, at, bytes),   \
-      fs_now(call), FS_ARRANGES, .team = FS_TEAM_WORLD)                                                       \
+      fs_now(call), FS_ARRANGES)                                                                              \
     R(int, 1, launch, fs_launch_run, (fs_call by, const struct fs_launch *launch, int *most_blocks),          \
       (by, launch, most_blocks), by, FS_ACTS)                                                                 \
     V(refuse, refuse, (fs_call by, const char *why), (by, why), by, FS_ACTS)

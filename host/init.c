@@ -16,21 +16,21 @@ fs_runtime fs_rt;
 
 enum { HOST_GRAIN = 64 };
 
+static const char *const must_match[] = {"Farside's ABI version",        "FARSIDE_MAX_TEAMS",
+                                         "FARSIDE_COLLECTIVE_ALGORITHM", "FARSIDE_MAX_HEAP_SIZE",
+                                         "FARSIDE_REMOTE_TRANSPORT",     "FARSIDE_DISABLE_P2P",
+                                         "FARSIDE_PES_PER_NODE",         "FARSIDE_CHECK"};
+
 typedef struct card {
     fs_host_id host;
     fs_host_name host_name;
     fs_descriptors_address address;
-    uint64_t same[8]; /* see `must_match` */
+    uint64_t same[sizeof must_match / sizeof *must_match];
     uint64_t memory, symmetric_size;
     uint64_t globals_bytes;
     uint64_t review; /* of its settings */
     uint32_t expects_gpu;
 } card;
-
-static const char *const must_match[] = {"Farside's ABI version",        "FARSIDE_MAX_TEAMS",
-                                         "FARSIDE_COLLECTIVE_ALGORITHM", "FARSIDE_MAX_HEAP_SIZE",
-                                         "FARSIDE_REMOTE_TRANSPORT",     "FARSIDE_DISABLE_P2P",
-                                         "FARSIDE_PES_PER_NODE",         "FARSIDE_CHECK"};
 
 /* The tightest limit on the way up from this process's control group, or `most`. */
 static uint64_t granted_memory(uint64_t most)
@@ -61,6 +61,7 @@ static void fill_card(card *mine, bool expects_gpu)
     const fs_settings *s = &fs_rt.settings;
     const uint64_t same[] = {FS_ABI_VERSION,      s->max_teams,   s->algorithm,    s->max_heap_size,
                              s->remote_transport, s->disable_p2p, s->pes_per_node, s->check};
+    _Static_assert(sizeof same == sizeof mine->same, "each name in must_match has a value");
     struct stat network;
     memset(mine, 0, sizeof *mine);
     fs_read_line("/proc/sys/kernel/random/boot_id", mine->host.boot, sizeof mine->host.boot);

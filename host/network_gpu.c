@@ -49,6 +49,8 @@ void fs_network_open_gpu(const char *call, fs_view *view)
     gpu->ring = fs_gpu_pin(call, sizeof(fs_ring), (void **)&view->ring);
     if (fs_staging_open(&staging, &gpu->cuda, gpu->device, &error))
         fs_fatal(call, "%s", error.text);
+    _Static_assert(sizeof view->commons->staging_spare >= FS_STAGING_SPARE_BYTES,
+                   "staging has its spare bytes");
     fs_staging_lend(staging, view->commons->staging_spare);
     const bool needs_flush =
         gpu->direct.possible &&

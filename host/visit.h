@@ -23,9 +23,7 @@ typedef struct fs_visit {
     fs_call by;
     fs_visit_kind kind;
     size_t bytes;         /* moved; of a collective, one member's share */
-    int pe;               /* FS_MOVES */
     fs_stretch ranges[3]; /* the memory that it names, apart from that of the requests below */
-    int team;             /* FS_MEETS and FS_ARRANGES; -1 if there is none yet */
     const fs_strided_request *strided;
     const fs_wait_request *wait;
 } fs_visit;
