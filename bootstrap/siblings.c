@@ -3,6 +3,8 @@
  * would end a healthy job, so anything unusual among those children means that there is none. */
 #include "bootstrap/siblings.h"
 #include "bootstrap/origin.h"
+#include "util/file.h"
+#include "util/hash.h"
 
 #include <errno.h>
 #include <glob.h>
@@ -141,18 +143,10 @@ bool fs_siblings_include(const fs_siblings *siblings, int rank)
 
 uint64_t fs_siblings_process_space(void)
 {
-    char boot[40] = "";
+    char boot[40];
     struct stat space;
-    FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
-    const bool is_known = file && fgets(boot, sizeof boot, file) && stat("/proc/self/ns/pid", &space) == 0;
-    if (file)
-        fclose(file);
-    if (!is_known)
-        return 0;
-    uint64_t hash = space.st_ino;
-    for (const char *next = boot; *next; next++)
-        hash = (hash ^ (unsigned char)*next) * UINT64_C(1099511628211);
-    return hash;
+    fs_read_line("/proc/sys/kernel/random/boot_id", boot, sizeof boot);
+    return boot[0] && stat("/proc/self/ns/pid", &space) == 0 ? fs_hash(boot, strlen(boot)) ^ space.st_ino : 0;
 }
 
 bool fs_siblings_has_ended(int process_id)

@@ -1,6 +1,7 @@
 /* The bootstrap by unique id, as a rank sees it. uid_wire.h draws the protocol. */
 #include "bootstrap/uid_listener.h"
 #include "util/clock.h"
+#include "util/socket.h"
 
 #include <errno.h>
 #include <netdb.h>
@@ -81,7 +82,7 @@ static int connect_to(uid_bootstrap *self, const fs_address *address, uint64_t d
     socklen_t bytes = sizeof cause;
     if (wait_for(self->fd, POLLOUT, deadline) || getsockopt(self->fd, SOL_SOCKET, SO_ERROR, &cause, &bytes))
         return -1;
-    fs_uid_tune_socket(self->fd);
+    fs_socket_tune(self->fd);
     errno = cause;
     return cause ? -1 : 0;
 }

@@ -3,6 +3,8 @@
 #include "bootstrap/uid_listener.h"
 #include "bootstrap/uid_job.h"
 #include "util/clock.h"
+#include "util/socket.h"
+#include "util/thread.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -130,15 +132,6 @@ static int start_job(listener *self, int size)
     return 0;
 }
 
-/* Takes the same time wherever the first difference lies. */
-static bool knows_secret(const listener *self, const fs_uid_hello *hello)
-{
-    unsigned difference = 0;
-    for (size_t i = 0; i < sizeof self->secret; i++)
-        difference |= (unsigned)(self->secret[i] ^ hello->secret[i]);
-    return !difference;
-}
-
 static int make_room_to_watch(listener *self, size_t ranks)
 {
     struct pollfd *watched = realloc(self->watched, (1 + MAX_STRANGERS + ranks) * sizeof *watched);
@@ -153,7 +146,8 @@ static void judge_hello(listener *self, const stranger *peer)
     uint32_t rank = ntohl(peer->hello.rank), size = ntohl(peer->hello.size);
     char host[FS_HOST_BYTES] = "";
     memcpy(host, peer->hello.host, sizeof peer->hello.host);
-    if (!knows_secret(self, &peer->hello) || rank >= size || size > FS_UID_MAX_RANKS ||
+    if (!fs_socket_secrets_match(self->secret, peer->hello.secret, sizeof self->secret) || rank >= size ||
+        size > FS_UID_MAX_RANKS ||
         (!self->job && (make_room_to_watch(self, size) || start_job(self, (int)size))))
         fs_uid_hang_up(peer->fd);
     else
@@ -200,7 +194,7 @@ static void accept_strangers(listener *self)
                 pause_accepting(self, errno);
             return;
         }
-        fs_uid_tune_socket(fd);
+        fs_socket_tune(fd);
         if (self->stranger_count == MAX_STRANGERS) {
             fs_uid_hang_up(self->strangers[0].fd);
             memmove(self->strangers, self->strangers + 1, --self->stranger_count * sizeof(stranger));
@@ -258,20 +252,6 @@ static void *serve(void *self)
     return NULL;
 }
 
-/* Returns an errno. The thread inherits a full mask, so the program's handlers never run on it. */
-static int start_thread(listener *self)
-{
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    pthread_t thread;
-    int cause = pthread_create(&thread, NULL, serve, self);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (!cause)
-        pthread_detach(thread);
-    return cause;
-}
-
 static int start(listener *self, fs_uid *uid, fs_error *error)
 {
     uint64_t token;
@@ -292,10 +272,10 @@ static int start(listener *self, fs_uid *uid, fs_error *error)
             "interface with " FS_INTERFACE_SETTING ".",
             strerror(errno));
     uid->maker = mark_unused(self, token);
-    int cause = start_thread(self);
-    if (cause)
-        return fs_error_set(error, "Cannot start the thread that serves a unique id (%s). Check ulimit -u.",
-                            strerror(cause));
+    pthread_t thread;
+    if (fs_thread_start(&thread, serve, self, error))
+        return -1;
+    pthread_detach(thread);
     return 0;
 }
 

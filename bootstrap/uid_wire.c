@@ -1,9 +1,9 @@
 /* The bytes of a unique id, and the socket calls that ranks and listener share. */
 #include "bootstrap/uid_wire.h"
 #include "util/clock.h"
+#include "util/hash.h"
 
 #include <errno.h>
-#include <netinet/tcp.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -23,13 +23,9 @@ typedef struct id_layout {
 
 _Static_assert(sizeof(id_layout) <= FS_UID_BYTES, "the id must fit the public type");
 
-/* FNV-1a. */
 static uint32_t checksum_of(const id_layout *layout)
 {
-    uint32_t hash = 2166136261U;
-    for (size_t i = 0; i < offsetof(id_layout, checksum); i++)
-        hash = (hash ^ ((const unsigned char *)layout)[i]) * 16777619U;
-    return htonl(hash);
+    return htonl((uint32_t)fs_hash(layout, offsetof(id_layout, checksum)));
 }
 
 void fs_uid_encode(const fs_uid *uid, unsigned char id[FS_UID_BYTES])
@@ -79,18 +75,6 @@ int fs_uid_decode(const unsigned char id[FS_UID_BYTES], fs_uid *uid, fs_error *e
     memcpy(uid->secret, layout.secret, sizeof layout.secret);
     memcpy(&uid->maker, layout.maker, sizeof layout.maker);
     return 0;
-}
-
-void fs_uid_tune_socket(int fd)
-{
-    /* A host that loses power closes nothing. Keep-alive notices in 8 s rather than in two hours. */
-    static const struct {
-        int level, name, value;
-    } options[] = {{IPPROTO_TCP, TCP_NODELAY, 1},  {SOL_SOCKET, SO_KEEPALIVE, 1},
-                   {IPPROTO_TCP, TCP_KEEPIDLE, 2}, {IPPROTO_TCP, TCP_KEEPINTVL, 1},
-                   {IPPROTO_TCP, TCP_KEEPCNT, 6},  {IPPROTO_TCP, TCP_USER_TIMEOUT, 8000}};
-    for (size_t i = 0; i < sizeof options / sizeof *options; i++)
-        setsockopt(fd, options[i].level, options[i].name, &options[i].value, sizeof options[i].value);
 }
 
 static int account(ssize_t moved, size_t *done)

@@ -64,9 +64,6 @@ static inline fs_uid_header fs_uid_make_header(fs_uid_kind kind, size_t bytes)
 void fs_uid_encode(const fs_uid *uid, unsigned char id[FS_UID_BYTES]);
 int fs_uid_decode(const unsigned char id[FS_UID_BYTES], fs_uid *uid, fs_error *error);
 
-/* Sets the options that both ends of a connection want, once it is made. */
-void fs_uid_tune_socket(int fd);
-
 /* These move what they can of `bytes` bytes without waiting, starting at `*done` and advancing it.
  * They return -1 with errno set once the connection has ended. */
 int fs_uid_send_some(int fd, const void *data, size_t bytes, size_t *done);

@@ -11,8 +11,6 @@
 #include <inttypes.h>
 #include <stdarg.h>
 
-enum { SPEAKER_PATIENCE_MS = 2000 };
-
 typedef struct claim {
     fs_stamp stamp;
     char call[64]; /* "" in a kernel */
@@ -149,10 +147,7 @@ static void compare(const char *call, const fs_conductor *conductor, int team, f
     explain(team, pe_of(team, 0), &all[0], pe_of(team, odd), &all[odd], &error);
     fs_free_held(all);
     /* All have found it out, and the one that differs says it. */
-    const uint64_t deadline = fs_clock_ns() + SPEAKER_PATIENCE_MS * UINT64_C(1000000);
-    for (unsigned polls = 0; roster.rank != odd && fs_clock_ns() < deadline;)
-        fs_wait_turn(call, &polls);
-    fs_fatal(call, "%s", error.text);
+    fs_fatal_deferring(call, roster.rank == odd, &error);
 }
 
 void fs_audit_take(const char *call, int team, bool on_gpu)

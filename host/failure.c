@@ -232,15 +232,20 @@ void fs_failure_abort(const char *call, const char *reason)
     conclude(failure_of(fs_host_view.pe) | FS_VERDICT_STUCK | FS_VERDICT_ABORTED, call, error.text, false);
 }
 
+void fs_fatal_deferring(const char *call, bool speaks, const fs_error *error)
+{
+    const uint64_t deadline = fs_clock_ns() + SPEAKER_PATIENCE_MS * UINT64_C(1000000);
+    for (unsigned polls = 0; !speaks && fs_clock_ns() < deadline;)
+        fs_wait_turn(call, &polls);
+    fs_fatal(call, "%s", error->text);
+}
+
 void fs_fatal_together(const char *call, const char *format, ...)
 {
     fs_error error;
     FORMAT(error, format);
     /* Near PEs elect a speaker among themselves, so this leaves it to those of PE 0. */
-    const uint64_t deadline = fs_clock_ns() + SPEAKER_PATIENCE_MS * UINT64_C(1000000);
-    for (unsigned polls = 0; fs_group_of(fs_host_view.pe) != 0 && fs_clock_ns() < deadline;)
-        fs_wait_turn(call, &polls);
-    fs_fatal(call, "%s", error.text);
+    fs_fatal_deferring(call, fs_group_of(fs_host_view.pe) == 0, &error);
 }
 
 void *fs_allocate(const char *call, size_t count, size_t size)

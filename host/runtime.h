@@ -228,6 +228,8 @@ _Noreturn void fs_failure_abort(const char *call, const char *reason);
 /* For what all PEs have found out at once: one of them says it. */
 __attribute__((format(printf, 2, 3))) _Noreturn void fs_fatal_together(const char *call, const char *format,
                                                                        ...);
+/* Likewise, where the caller knows which. The others say it too if that one has not within 2 s. */
+_Noreturn void fs_fatal_deferring(const char *call, bool speaks, const fs_error *error);
 void *fs_allocate(const char *call, size_t count, size_t size); /* zeroed; running out ends the job */
 void fs_failure_adopt(uint32_t verdict);                        /* a far PE's */
 void fs_end_if_over(void);

@@ -1,6 +1,7 @@
 /* Finds what in the environment deserves a warning: names that were meant for Farside but are no settings,
  * and values that were taken as others. */
 #include "host/settings.h"
+#include "util/hash.h"
 
 #include <fnmatch.h>
 #include <string.h>
@@ -96,13 +97,10 @@ void fs_settings_review(void (*warn)(void *context, const char *text), void *con
     }
 }
 
-/* A sum of FNV-1a hashes, since the order of the environment may differ between hosts. */
+/* A sum of hashes, since the order of the environment may differ between hosts. */
 static void add_hash(void *sum, const char *text)
 {
-    uint64_t hash = 0xcbf29ce484222325U;
-    for (; *text; text++)
-        hash = (hash ^ (unsigned char)*text) * 0x100000001b3U;
-    *(uint64_t *)sum += hash;
+    *(uint64_t *)sum += fs_hash(text, strlen(text));
 }
 
 uint64_t fs_settings_review_digest(void)

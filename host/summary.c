@@ -3,6 +3,7 @@
 
 #include "host/runtime.h"
 #include "util/clock.h"
+#include "util/hash.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -22,10 +23,7 @@ static struct {
 
 static row *row_of(const char *name)
 {
-    uint64_t key = 14695981039346656037U;
-    for (const char *letter = name; *letter; letter++)
-        key = (key ^ (unsigned char)*letter) * 1099511628211U;
-    key |= 1;
+    const uint64_t key = fs_hash(name, strlen(name)) | 1;
     for (unsigned probe = 0; probe < PROBES; probe++) {
         row *r = &summary.rows[((key >> 32) + probe) % ROWS];
         uint64_t found = r->key;

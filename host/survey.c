@@ -31,9 +31,7 @@ void fs_gpu_choose(const char *call)
 
 static int attribute(int which, int device)
 {
-    int value = 0; /* an older driver may not know it */
-    fs_rt.gpu.cuda.DeviceGetAttribute(&value, which, device);
-    return value;
+    return fs_cuda_attribute(&fs_rt.gpu.cuda, device, which);
 }
 
 int fs_gpu_share(int device, int sharers)

@@ -5,6 +5,7 @@
  *
  * Many PEs come to the same question at once. Each hushes the others as it asks them, and of two callers the
  * higher gives way. */
+#include "device/team.h"
 #include "host/watch.h"
 
 enum {
@@ -82,7 +83,7 @@ static int name_members(const fs_roll *roll, int team, fs_state state, const cha
     const fs_team *slot = &fs_host_view.teams[team];
     int count = 0, first = -1;
     for (int rank = 0; rank < slot->roster.size; rank++) {
-        const int pe = slot->roster.step ? slot->roster.start + rank * slot->roster.step : slot->pes[rank];
+        const int pe = fs_roster_pe(slot->roster, team, rank);
         if (pe == fs_host_view.pe || fs_roll_standing(roll, pe).state != state)
             continue;
         if (count++ == 0)

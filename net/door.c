@@ -5,6 +5,7 @@
 #include "net/door_card.h"
 #include "net/door_wire.h"
 #include "util/clock.h"
+#include "util/socket.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -136,7 +137,7 @@ static void flush(fs_line *line)
         return;
     }
     if (line->stage == CONNECTING && wire->sent > 0) {
-        fs_door_tune(wire->fd);
+        fs_socket_tune(wire->fd);
         move(line, OPEN);
     }
     const uint32_t wanted = wire->sent < wire->queued && !wire->cause ? EPOLLIN | EPOLLOUT : EPOLLIN;
@@ -206,7 +207,7 @@ static int serve_stranger(fs_door *self, fs_line *line, fs_door_event *event)
         discard(self, line);
         return 0;
     }
-    fs_door_tune(line->wire.fd);
+    fs_socket_tune(line->wire.fd);
     move(line, OPEN);
     fs_door_say(line, FS_DOOR_WELCOME, NULL, 0);
     return tell(line, FS_LINE_ACCEPTED, event);

@@ -1,10 +1,10 @@
 /* Moves a line's bytes through its socket, and never waits. */
 #include "net/door_wire.h"
+#include "util/socket.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
 #include <linux/sockios.h>
-#include <netinet/tcp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
@@ -38,18 +38,6 @@ int fs_door_socket(int family)
 {
     const int type = SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, fd = socket(family, type, 0);
     return fd < 0 && errno == EMFILE && fs_door_raise_limit() ? socket(family, type, 0) : fd;
-}
-
-void fs_door_tune(int fd)
-{
-    /* A cut link ends the connection after 8 s of silence: by keep-alive if idle, else by the time-out. */
-    static const struct {
-        int level, name, value;
-    } options[] = {{IPPROTO_TCP, TCP_NODELAY, 1},   {IPPROTO_TCP, TCP_KEEPIDLE, 4},
-                   {IPPROTO_TCP, TCP_KEEPINTVL, 1}, {IPPROTO_TCP, TCP_KEEPCNT, 4},
-                   {SOL_SOCKET, SO_KEEPALIVE, 1},   {IPPROTO_TCP, TCP_USER_TIMEOUT, 8000}};
-    for (size_t i = 0; i < sizeof options / sizeof *options; i++)
-        setsockopt(fd, options[i].level, options[i].name, &options[i].value, sizeof options[i].value);
 }
 
 static int ended(fs_door_wire *wire, int cause)
@@ -98,12 +86,9 @@ int fs_door_read_hello(fs_door_wire *wire, fs_door_hello *hello)
 
 int fs_door_sender(const fs_door_hello *hello, const unsigned char *secret, int pe, int n_pes)
 {
-    /* Takes the same time wherever the first difference lies. */
-    unsigned difference = 0;
-    for (size_t i = 0; i < sizeof hello->secret; i++)
-        difference |= (unsigned)(secret[i] ^ hello->secret[i]);
+    const bool is_ours = fs_socket_secrets_match(secret, hello->secret, sizeof hello->secret);
     const uint32_t from = ntohl(hello->from);
-    return !difference && ntohl(hello->to) == (uint32_t)pe && from < (uint32_t)n_pes ? (int)from : -1;
+    return is_ours && ntohl(hello->to) == (uint32_t)pe && from < (uint32_t)n_pes ? (int)from : -1;
 }
 
 int fs_door_read_word(fs_door_wire *wire, uint32_t *kind, fs_blob *word)

@@ -46,8 +46,6 @@ int fs_door_system_error(fs_error *error, const char *what, int cause);
 
 /* Returns -1 and sets errno on failure. */
 int fs_door_socket(int family);
-/* Sets the options of an established connection. */
-void fs_door_tune(int fd);
 
 /* These return 1 once the whole has come, 0 until then, and -1 if the connection has ended. */
 int fs_door_read_hello(fs_door_wire *wire, fs_door_hello *hello);

@@ -118,10 +118,13 @@ bool fs_writes_landed(fs_net *net, fs_peer *peer)
     return peer->flushing.parts == 0;
 }
 
-#define EACH_RECORD(record, parcel)                                                         \
-    for (const fs_record *record = (const fs_record *)((parcel)->data + sizeof(fs_header)); \
-         (const char *)record < (parcel)->data + (parcel)->used;                            \
-         record = (const fs_record *)((const char *)record + fs_record_size(record->bytes)))
+/* The record after `last`, or the first if that is NULL; NULL at the end. */
+static const fs_record *next_record(const fs_parcel *parcel, const fs_record *last)
+{
+    const char *next =
+        last ? (const char *)last + fs_record_size(last->bytes) : parcel->data + sizeof(fs_header);
+    return next < parcel->data + parcel->used ? (const fs_record *)next : NULL;
+}
 
 /* Puts need not trouble the peer's CPU where RDMA keeps their order, once no message could be overtaken.
  * `keyless` gets a record whose key is worth asking for. */
@@ -130,8 +133,7 @@ static bool can_write(const fs_net *net, const fs_parcel *parcel, const fs_recor
     const fs_peer *peer = parcel->peer;
     if (!net->transport->ordered || !parcel->only_puts)
         return false;
-    EACH_RECORD(record, parcel)
-    {
+    for (const fs_record *record = NULL; (record = next_record(parcel, record));) {
         const fs_piece *piece = fs_piece_holding(peer->keys[record->segment], record->offset);
         if (!piece && net->pieces[record->segment])
             *keyless = record;
@@ -144,8 +146,7 @@ static bool can_write(const fs_net *net, const fs_parcel *parcel, const fs_recor
 static void write_records(fs_net *net, fs_parcel *parcel)
 {
     fs_peer *peer = parcel->peer;
-    EACH_RECORD(record, parcel)
-    {
+    for (const fs_record *record = NULL; (record = next_record(parcel, record));) {
         const fs_piece *piece = fs_piece_holding(peer->keys[record->segment], record->offset);
         const fs_transfer transfer = {(void *)fs_payload(record), net->region,
                                       piece->address + (record->offset - piece->first), piece->key,

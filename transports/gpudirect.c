@@ -7,13 +7,6 @@
 
 #include <unistd.h>
 
-/* 0 if the driver does not know the attribute. */
-static int attribute(const fs_cuda *cuda, int device, int which)
-{
-    int value = 0;
-    return cuda->DeviceGetAttribute(&value, which, device) == FS_CU_SUCCESS ? value : 0;
-}
-
 /* The driver's own module, or either build of its predecessor nv_peer_mem. */
 static bool has_peermem(void)
 {
@@ -24,12 +17,13 @@ static bool has_peermem(void)
 
 fs_gpudirect fs_gpudirect_survey(const fs_cuda *cuda, int device, fs_error *why_not)
 {
-    const bool has_dma_buf = attribute(cuda, device, FS_CU_DMA_BUF_SUPPORTED);
-    const bool can_flush = attribute(cuda, device, FS_CU_RDMA_FLUSH_OPTIONS) & FS_CU_RDMA_FLUSH_BY_HOST;
-    const int ordering = attribute(cuda, device, FS_CU_RDMA_ORDERING);
+    const bool has_dma_buf = fs_cuda_attribute(cuda, device, FS_CU_DMA_BUF_SUPPORTED);
+    const bool can_flush =
+        fs_cuda_attribute(cuda, device, FS_CU_RDMA_FLUSH_OPTIONS) & FS_CU_RDMA_FLUSH_BY_HOST;
+    const int ordering = fs_cuda_attribute(cuda, device, FS_CU_RDMA_ORDERING);
     const bool needs_flush = ordering < FS_CU_RDMA_ORDERED_FOR_OWNER;
-    if (!attribute(cuda, device, FS_CU_RDMA_SUPPORTED) ||
-        !attribute(cuda, device, FS_CU_RDMA_WITH_VMM_SUPPORTED))
+    if (!fs_cuda_attribute(cuda, device, FS_CU_RDMA_SUPPORTED) ||
+        !fs_cuda_attribute(cuda, device, FS_CU_RDMA_WITH_VMM_SUPPORTED))
         fs_error_format(why_not, "This GPU does not support it.");
     else if (!has_dma_buf && !has_peermem())
         fs_error_format(why_not, "The driver has no dma-buf, and nvidia-peermem is not loaded. Use NVIDIA's "

@@ -7,6 +7,7 @@
  * UCX joins the endpoint to one of its own making on the other side, so two PEs that dial each other share
  * one connection. */
 #include "transports/ucx.h"
+#include "util/hash.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -24,10 +25,7 @@ typedef struct seal {
 
 static uint32_t sum_of(const fs_blob *blob)
 {
-    uint32_t sum = 2166136261U; /* FNV-1a */
-    for (size_t i = sizeof sum; i < blob->bytes; i++)
-        sum = (sum ^ blob->data[i]) * 16777619U;
-    return sum;
+    return (uint32_t)fs_hash(blob->data + sizeof(uint32_t), blob->bytes - sizeof(uint32_t));
 }
 
 static int seal_blob(fs_blob *blob, blob_kind kind, uint32_t number, const void *body, size_t bytes,

@@ -1,5 +1,6 @@
 /* Finds the RDMA ports that the settings admit and that work, and a GID for each. */
 #include "transports/verbs.h"
+#include "util/file.h"
 
 #include <errno.h>
 #include <ifaddrs.h>
@@ -14,7 +15,7 @@ typedef struct survey {
     char seen[512]; /* each port that was passed over, and why */
 } survey;
 
-#define NOTE(s, ...) fs_verbs_append((s)->seen, sizeof(s)->seen, __VA_ARGS__)
+#define NOTE(s, ...) fs_text_append((s)->seen, sizeof(s)->seen, __VA_ARGS__)
 
 static int smaller(int a, int b)
 {
@@ -23,10 +24,7 @@ static int smaller(int a, int b)
 
 int fs_verbs_gid_merit(const uint8_t gid[16], bool is_version_2)
 {
-    const bool is_ipv4 = fs_verbs_is_ipv4(gid);
-    const bool is_link_local =
-        is_ipv4 ? gid[12] == 169 && gid[13] == 254 : gid[0] == 0xfe && (gid[1] & 0xc0) == 0x80;
-    return 4 * is_version_2 + 2 * !is_link_local + is_ipv4;
+    return 4 * is_version_2 + 2 * !fs_subnet_is_link_local(gid) + fs_subnet_is_ipv4(gid);
 }
 
 /* From sysfs, because ibv_query_gid_ex came only with rdma-core 32. */
@@ -34,12 +32,8 @@ static bool is_roce_2(const struct ibv_device *device, int port, int index)
 {
     char path[IBV_SYSFS_PATH_MAX + 64], type[16] = "";
     snprintf(path, sizeof path, "%s/ports/%d/gid_attrs/types/%d", device->ibdev_path, port, index);
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return false;
-    const bool found = fgets(type, sizeof type, file) && strncmp(type, "RoCE v2", 7) == 0;
-    fclose(file);
-    return found;
+    fs_read_line(path, type, sizeof type);
+    return strncmp(type, "RoCE v2", 7) == 0;
 }
 
 static int count_bits(const void *mask, size_t bytes)
@@ -61,7 +55,7 @@ static uint8_t prefix_of(const uint8_t gid[16])
         const void *address = one->ifa_addr, *mask = one->ifa_netmask;
         if (!address || !mask)
             continue;
-        if (one->ifa_addr->sa_family == AF_INET && fs_verbs_is_ipv4(gid) &&
+        if (one->ifa_addr->sa_family == AF_INET && fs_subnet_is_ipv4(gid) &&
             memcmp(&((const struct sockaddr_in *)address)->sin_addr, gid + 12, 4) == 0)
             bits = 96 + count_bits(&((const struct sockaddr_in *)mask)->sin_addr, 4);
         if (one->ifa_addr->sa_family == AF_INET6 &&
@@ -86,7 +80,7 @@ static bool choose_gid(survey *s, struct ibv_context *context, int table_length,
             continue;
         const bool version_2 = !place->is_infiniband && is_roce_2(context->device, port->number, i);
         const int merit = place->is_infiniband ? 0 : fs_verbs_gid_merit(gid.raw, version_2);
-        fs_verbs_append(others, sizeof others, ", GID %d is %s", i, version_2 ? "RoCE v2 " : "");
+        fs_text_append(others, sizeof others, ", GID %d is %s", i, version_2 ? "RoCE v2 " : "");
         fs_verbs_append_gid(others, sizeof others, gid.raw);
         if (wanted < 0 ? merit > best : i == wanted) {
             best = merit;

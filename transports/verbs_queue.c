@@ -67,8 +67,8 @@ static void break_link(fs_link *link, const char *cause)
     link->is_broken = true;
     link->requests.tail = link->posted;
     link->verbs->ibv.modify_qp(link->qp, &(struct ibv_qp_attr){.qp_state = IBV_QPS_ERR}, IBV_QP_STATE);
-    fs_verbs_append(link->why, sizeof link->why, "%s, between %s:%d and ", cause,
-                    link->port->device->handle->name, link->port->number);
+    fs_text_append(link->why, sizeof link->why, "%s, between %s:%d and ", cause,
+                   link->port->device->handle->name, link->port->number);
     fs_verbs_append_gid(link->why, sizeof link->why, link->peer.place.subnet.address);
     report(link->verbs, (fs_event){.kind = FS_EVENT_BROKEN, .token = link->owner, .why = link->why});
 }

@@ -2,7 +2,6 @@
 #include "transports/verbs_wire.h"
 
 #include <arpa/inet.h>
-#include <stdarg.h>
 #include <stdio.h>
 
 enum { MAGIC = 0x46535601, HEAD_BYTES = offsetof(fs_verbs_word, ports), LARGEST_MTU = 5 };
@@ -10,23 +9,14 @@ enum { MAGIC = 0x46535601, HEAD_BYTES = offsetof(fs_verbs_word, ports), LARGEST_
 _Static_assert(HEAD_BYTES == 20 && sizeof(fs_verbs_address) == 24, "a word has no padding");
 _Static_assert(sizeof(fs_verbs_word) <= FS_BLOB_BYTES, "a word fits a blob");
 
-void fs_verbs_append(char *text, size_t size, const char *format, ...)
-{
-    const size_t used = strlen(text);
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text + used, size - used, format, arguments);
-    va_end(arguments);
-}
-
 void fs_verbs_append_gid(char *text, size_t size, const uint8_t gid[16])
 {
     char name[INET6_ADDRSTRLEN] = "";
-    if (fs_verbs_is_ipv4(gid))
+    if (fs_subnet_is_ipv4(gid))
         inet_ntop(AF_INET, gid + 12, name, sizeof name);
     else
         inet_ntop(AF_INET6, gid, name, sizeof name);
-    fs_verbs_append(text, size, "%s", name);
+    fs_text_append(text, size, "%s", name);
 }
 
 static size_t bytes_of(const fs_verbs_word *word)
@@ -77,7 +67,7 @@ static void list_ports(const fs_verbs_word *offer, char *text, size_t size)
 {
     for (int i = 0; i < offer->count; i++) {
         const fs_port_place *place = &offer->ports[i].place;
-        fs_verbs_append(text, size, "%s%s ", i ? ", " : "", place->is_infiniband ? "InfiniBand" : "RoCE");
+        fs_text_append(text, size, "%s%s ", i ? ", " : "", place->is_infiniband ? "InfiniBand" : "RoCE");
         fs_verbs_append_gid(text, size, place->subnet.address);
     }
 }

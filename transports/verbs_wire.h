@@ -10,6 +10,7 @@
 #define FS_TRANSPORTS_VERBS_WIRE_H
 
 #include "transports/topology.h"
+#include "util/subnet.h"
 
 enum { FS_VERBS_MOST_READS = 16, FS_VERBS_24_BITS = 0xffffff };
 
@@ -52,13 +53,6 @@ int fs_verbs_choose(const fs_verbs_word *mine, const fs_verbs_word *offer, int *
 /* Whether a choice names a port of `mine` that can be joined to the accepter's. */
 int fs_verbs_check_choice(const fs_verbs_word *mine, const fs_verbs_word *choice, fs_error *error);
 
-/* Adds to a string, for as long as there is room. */
-__attribute__((format(printf, 3, 4))) void fs_verbs_append(char *text, size_t size, const char *format, ...);
 void fs_verbs_append_gid(char *text, size_t size, const uint8_t gid[16]);
-
-static inline bool fs_verbs_is_ipv4(const uint8_t gid[16])
-{
-    return memcmp(gid, "\0\0\0\0\0\0\0\0\0\0\xff\xff", 12) == 0;
-}
 
 #endif

@@ -175,6 +175,13 @@ bool fs_cuda_has_context(void);
 /* The PCI address of that context's GPU, or "". */
 void fs_cuda_current_address(char *address, int size);
 
+/* 0 if the driver does not know it. */
+static inline int fs_cuda_attribute(const fs_cuda *cuda, int device, int which)
+{
+    int value = 0;
+    return cuda->DeviceGetAttribute(&value, which, device) == FS_CU_SUCCESS ? value : 0;
+}
+
 /* Turns the result of a driver call into 0 or an error that says "Cannot <action>: <why>." */
 int fs_cuda_check(const fs_cuda *cuda, int result, const char *action, fs_error *error);
 

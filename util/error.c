@@ -13,11 +13,11 @@ void fs_error_format(fs_error *error, const char *format, ...)
     va_end(arguments);
 }
 
-void fs_error_append(fs_error *error, const char *format, ...)
+void fs_text_append(char *text, size_t size, const char *format, ...)
 {
-    const size_t used = strlen(error->text);
+    const size_t used = strlen(text);
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(error->text + used, sizeof error->text - used, format, arguments);
+    vsnprintf(text + used, size - used, format, arguments);
     va_end(arguments);
 }

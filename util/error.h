@@ -2,12 +2,16 @@
 #ifndef FS_UTIL_ERROR_H
 #define FS_UTIL_ERROR_H
 
+#include <stddef.h>
+
 typedef struct fs_error {
     char text[768]; /* the cause, then the remedy */
 } fs_error;
 
 __attribute__((format(printf, 2, 3))) void fs_error_format(fs_error *error, const char *format, ...);
-__attribute__((format(printf, 2, 3))) void fs_error_append(fs_error *error, const char *format, ...);
+/* Adds to any string, for as long as there is room. */
+__attribute__((format(printf, 3, 4))) void fs_text_append(char *text, size_t size, const char *format, ...);
+#define fs_error_append(error, ...) fs_text_append((error)->text, sizeof(error)->text, __VA_ARGS__)
 
 /* Fills in the error and yields -1, for `return fs_error_set(...)`. A macro, so that static analysis
  * sees the value. */

@@ -2,6 +2,7 @@
 #include "test/door/job.h"
 #include "bootstrap/interface.h"
 #include "util/clock.h"
+#include "util/socket.h"
 
 #include <dirent.h>
 #include <poll.h>
@@ -132,7 +133,7 @@ int connect_raw(int pe)
     const fs_address address = fs_address_make(contact.address, contact.port);
     const int fd = socket(address.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
     assert_int_equal(connect(fd, &address.any, fs_address_bytes(&address)), 0);
-    fs_door_tune(fd);
+    fs_socket_tune(fd);
     return fd;
 }
 

@@ -2,6 +2,7 @@
  * of the whole stream. */
 #include "net/door_wire.h"
 #include "test/fuzz/fuzz.h"
+#include "util/socket.h"
 
 #include <poll.h>
 #include <unistd.h>
@@ -67,7 +68,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     fs_door_join(door, PE, N_PES, secret);
     const fs_address address = fs_address_make(card.addresses[0].address, card.port);
     const int fd = connect_to(&address);
-    fs_door_tune(fd);
+    fs_socket_tune(fd);
 
     const uint8_t mode = take_byte(&in);
     const size_t piece = 1 + (size_t)(mode >> 2);

@@ -24,12 +24,6 @@ void fs_info_gpus_open(fs_info_gpus *gpus)
         fs_error_format(&gpus->why_none, "NVIDIA's driver lists no GPU.");
 }
 
-int fs_info_gpu_attribute(const fs_info_gpus *gpus, int gpu, int which)
-{
-    int value = 0;
-    return gpus->cuda.DeviceGetAttribute(&value, which, gpu) == FS_CU_SUCCESS ? value : 0;
-}
-
 fs_info_access fs_info_gpu_access(const fs_info_gpus *gpus, int from, int to)
 {
     int access = 0, atomics = 0;
@@ -94,18 +88,18 @@ static void check_gpu(fs_info_report *report, const fs_info_gpus *gpus, int gpu,
 {
     char label[16], name[128] = "", address[32] = "";
     size_t memory = 0;
-    const int capability = 10 * fs_info_gpu_attribute(gpus, gpu, FS_CU_CAPABILITY_MAJOR) +
-                           fs_info_gpu_attribute(gpus, gpu, FS_CU_CAPABILITY_MINOR);
-    const int mode = fs_info_gpu_attribute(gpus, gpu, FS_CU_COMPUTE_MODE);
+    const int capability = 10 * fs_cuda_attribute(&gpus->cuda, gpu, FS_CU_CAPABILITY_MAJOR) +
+                           fs_cuda_attribute(&gpus->cuda, gpu, FS_CU_CAPABILITY_MINOR);
+    const int mode = fs_cuda_attribute(&gpus->cuda, gpu, FS_CU_COMPUTE_MODE);
     gpus->cuda.DeviceGetName(name, sizeof name, gpu);
     gpus->cuda.DeviceGetPCIBusId(address, sizeof address, gpu);
     gpus->cuda.DeviceTotalMem(&memory, gpu);
     snprintf(label, sizeof label, "GPU %d", gpu);
     fs_info_row(report, label, "%s, sm_%d, %d multiprocessors, %.1f GiB, at %s", name, capability,
-                fs_info_gpu_attribute(gpus, gpu, FS_CU_MULTIPROCESSOR_COUNT), (double)memory / (1 << 30),
+                fs_cuda_attribute(&gpus->cuda, gpu, FS_CU_MULTIPROCESSOR_COUNT), (double)memory / (1 << 30),
                 address);
     check_kernels(report, capability, driver);
-    if (!fs_info_gpu_attribute(gpus, gpu, FS_CU_DESCRIPTORS_SUPPORTED))
+    if (!fs_cuda_attribute(&gpus->cuda, gpu, FS_CU_DESCRIPTORS_SUPPORTED))
         fs_info_add(report, FS_INFO_ERROR,
                     "GPU %d cannot share memory by descriptor, which its heap needs. On a virtual GPU, turn "
                     "unified memory on; otherwise update the driver.",
@@ -113,7 +107,7 @@ static void check_gpu(fs_info_report *report, const fs_info_gpus *gpus, int gpu,
     if (mode == FS_CU_COMPUTE_PROHIBITED)
         fs_info_add(report, FS_INFO_ERROR, "GPU %d's compute mode forbids work. Run nvidia-smi -c DEFAULT.",
                     gpu);
-    if (mode == FS_CU_COMPUTE_EXCLUSIVE && !fs_info_gpu_attribute(gpus, gpu, FS_CU_MPS_ENABLED))
+    if (mode == FS_CU_COMPUTE_EXCLUSIVE && !fs_cuda_attribute(&gpus->cuda, gpu, FS_CU_MPS_ENABLED))
         fs_info_add(report, FS_INFO_WARNING,
                     "GPUs in exclusive mode take one process each. For PEs to share one, start MPS or run "
                     "nvidia-smi -c DEFAULT.");
@@ -124,13 +118,13 @@ static void check_peers(fs_info_report *report, const fs_info_gpus *gpus, const 
     static const char *const cells[] = {"no", "map", "all"};
     char line[512] = "", label[24], parted[48] = "";
     for (int to = 0; to < gpus->count; to++)
-        fs_info_append(line, sizeof line, "%4d", to);
+        fs_text_append(line, sizeof line, "%4d", to);
     fs_info_row(report, "Peer access", "%s   (all: with atomics; map: without)", line);
     for (int from = 0; from < gpus->count; from++) {
         line[0] = '\0';
         for (int to = 0; to < gpus->count; to++) {
             const fs_info_access access = fs_info_gpu_access(gpus, from, to);
-            fs_info_append(line, sizeof line, "%4s", from == to ? "-" : cells[access]);
+            fs_text_append(line, sizeof line, "%4s", from == to ? "-" : cells[access]);
             if (from != to && access == FS_INFO_NO_ACCESS && !parted[0])
                 snprintf(parted, sizeof parted, "GPU %d cannot map GPU %d", from, to);
         }
@@ -178,7 +172,7 @@ void fs_info_gpus_check(fs_info_report *report, const fs_info_gpus *gpus, const 
     else
         fs_info_row(report, "Peer access", "there is only one GPU");
     fs_info_row(report, "MPS", "%s",
-                fs_info_gpu_attribute(gpus, 0, FS_CU_MPS_ENABLED) ? "on"
+                fs_cuda_attribute(&gpus->cuda, 0, FS_CU_MPS_ENABLED) ? "on"
                 : is_on_path(MPS_CONTROL) ? "off. farside-run starts it for PEs that share a GPU."
                                           : "off. For PEs to share a GPU well, put " MPS_CONTROL " in PATH.");
 }

@@ -78,9 +78,9 @@ static void check_interfaces(fs_info_report *report, const char *label, const ch
             if (memcmp(address, best[i].address, sizeof address) == 0)
                 name = one->ifa_name;
         }
-        fs_info_append(text, sizeof text, "%s%s ", i ? ", " : "", name);
+        fs_text_append(text, sizeof text, "%s%s ", i ? ", " : "", name);
         fs_verbs_append_gid(text, sizeof text, best[i].address);
-        fs_info_append(text, sizeof text, "/%d", best[i].prefix - 96 * fs_subnet_is_ipv4(best[i].address));
+        fs_text_append(text, sizeof text, "/%d", best[i].prefix - 96 * fs_subnet_is_ipv4(best[i].address));
     }
     freeifaddrs(list);
     fs_info_row(report, label, "%s", count > 0 ? text : "none");

@@ -2,6 +2,7 @@
 #include "tools/info/ports.h"
 
 #include "transports/verbs_wire.h"
+#include "util/file.h"
 
 #include <arpa/inet.h>
 #include <glob.h>
@@ -20,13 +21,7 @@ fs_info_line fs_info_read(const char *format, ...)
     va_start(arguments, format);
     vsnprintf(path, sizeof path, format, arguments);
     va_end(arguments);
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return line;
-    if (!fgets(line.text, sizeof line.text, file))
-        line.text[0] = '\0';
-    line.text[strcspn(line.text, "\n")] = '\0';
-    fclose(file);
+    fs_read_line(path, line.text, sizeof line.text);
     return line;
 }
 
@@ -48,7 +43,7 @@ static void list_gids(const fs_info_report *report, const char *port, bool is_ro
             continue;
         fs_verbs_append_gid(text, sizeof text, gid);
         if (is_roce)
-            fs_info_append(text, sizeof text, ", %s, on %s",
+            fs_text_append(text, sizeof text, ", %s, on %s",
                            fs_info_read("%s/gid_attrs/types/%d", port, index).text,
                            fs_info_read("%s/gid_attrs/ndevs/%d", port, index).text);
         snprintf(label, sizeof label, "  GID %d", index);
@@ -68,7 +63,7 @@ static void check_port(fs_info_report *report, const char *port, const char *dev
     int chosen = -1;
     snprintf(name, sizeof name, "%.*s", (int)strcspn(device, "/"), device);
     const bool admitted = fs_topology_admits(hcas, name, number);
-    fs_info_append(name, sizeof name, ":%d", number);
+    fs_text_append(name, sizeof name, ":%d", number);
     for (int i = 0; i < usable->count; i++)
         if (strcmp(usable->ports[i].name, name) == 0)
             chosen = usable->ports[i].gid;

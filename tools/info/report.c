@@ -54,15 +54,6 @@ void fs_info_print_problems(const fs_info_report *report)
         puts("  There may be more. Mend these, and run this again.");
 }
 
-void fs_info_append(char *text, size_t size, const char *format, ...)
-{
-    const size_t used = strlen(text);
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text + used, size - used, format, arguments);
-    va_end(arguments);
-}
-
 void *fs_info_allocate(size_t count, size_t size)
 {
     void *block = calloc(count ? count : 1, size);

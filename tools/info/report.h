@@ -35,7 +35,7 @@ FS_INFO_FORMAT(3) void fs_info_add(fs_info_report *report, fs_info_gravity gravi
 void fs_info_print_problems(const fs_info_report *report);
 
 /* Adds to a string, for as long as there is room. */
-FS_INFO_FORMAT(3) void fs_info_append(char *text, size_t size, const char *format, ...);
+FS_INFO_FORMAT(3) void fs_text_append(char *text, size_t size, const char *format, ...);
 
 /* Zeroed. Exits if there is no memory. */
 __attribute__((returns_nonnull)) void *fs_info_allocate(size_t count, size_t size);

@@ -61,7 +61,7 @@ static void take_gpu(const fs_info_gpus *gpus, fs_info_card *mine)
     shmem_free(fs_info_allocate_symmetric(1, true));
     gpus->cuda.CtxGetDevice(&mine->gpu);
     gpus->cuda.DeviceGetUuid(mine->uuid, mine->gpu);
-    mine->has_mps = fs_info_gpu_attribute(gpus, mine->gpu, FS_CU_MPS_ENABLED);
+    mine->has_mps = fs_cuda_attribute(&gpus->cuda, mine->gpu, FS_CU_MPS_ENABLED);
 }
 
 static void find_nic(const fs_info_roster *r, const fs_info_gpus *gpus, const fs_settings *settings)

@@ -24,7 +24,6 @@ typedef struct fs_info_gpus {
 typedef enum fs_info_access { FS_INFO_NO_ACCESS, FS_INFO_ACCESS, FS_INFO_ACCESS_WITH_ATOMICS } fs_info_access;
 
 void fs_info_gpus_open(fs_info_gpus *gpus); /* makes no context */
-int fs_info_gpu_attribute(const fs_info_gpus *gpus, int gpu, int which);
 fs_info_access fs_info_gpu_access(const fs_info_gpus *gpus, int from, int to);
 void fs_info_gpus_check(fs_info_report *report, const fs_info_gpus *gpus, const fs_settings *settings);
 
