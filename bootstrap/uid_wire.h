@@ -17,7 +17,7 @@
 #define FS_BOOTSTRAP_UID_WIRE_H
 
 #include "bootstrap/bootstrap.h"
-#include "bootstrap/interface.h"
+#include "util/interface.h"
 
 #include <stdint.h>
 

@@ -85,10 +85,10 @@ static void broadcast(fs_call by, fs_collective r)
         fs_audit_begin(by.name, r.team, fs_stamp_of(r.kind, FS_ON_ACTIVE_SET, r));
         fs_audit_release(r.team, false);
     }
-    fs_sync(by.name, r.team); /* the source is ready */
+    fs_collective_sync(by.name, r.team); /* the source is ready */
     if (r.root != team.rank)
         fs_host_get(by, r.dest, r.source, bytes, fs_roster_pe(team, r.team, r.root), true);
-    fs_sync(by.name, r.team); /* the source is free */
+    fs_collective_sync(by.name, r.team); /* the source is free */
 }
 
 void fs_host_set_run(fs_call by, fs_active_set set, fs_collective r)

@@ -20,8 +20,8 @@ typedef struct question {
     uint32_t matter;
 } question;
 
-struct fs_roll {
-    struct fs_roll *next;
+struct fs_census {
+    struct fs_census *next;
     int id, asker; /* which is -1 for the caller's own */
     int unanswered;
     uint32_t deadline;
@@ -36,7 +36,7 @@ static const char calling[] = "calling the roll";
 
 static struct {
     pthread_mutex_t lock;
-    fs_roll *open;
+    fs_census *open;
     int made;
 } census = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
@@ -97,14 +97,14 @@ static void hush(int alias, const question *q, fs_standing standing)
         continue;
 }
 
-static fs_roll *make_roll(question q, int asker)
+static fs_census *make_roll(question q, int asker)
 {
-    fs_roll *roll = fs_allocate(calling, 1, sizeof *roll + (size_t)q.count * sizeof *roll->standings);
-    *roll = (fs_roll){.asker = asker,
-                      .unanswered = 1,
-                      .deadline = fs_round + ROUNDS_A_LEVEL,
-                      .question = q,
-                      .answer = {q.id, q.first}};
+    fs_census *roll = fs_allocate(calling, 1, sizeof *roll + (size_t)q.count * sizeof *roll->standings);
+    *roll = (fs_census){.asker = asker,
+                        .unanswered = 1,
+                        .deadline = fs_round + ROUNDS_A_LEVEL,
+                        .question = q,
+                        .answer = {q.id, q.first}};
     for (int rest = q.count; rest > FAN; rest = (rest + FAN - 1) / FAN)
         roll->deadline += ROUNDS_A_LEVEL;
     for (int i = 0; i < q.count; i++) {
@@ -116,7 +116,7 @@ static fs_roll *make_roll(question q, int asker)
 }
 
 /* A slice, from its first far PE on. Its count is 0 if there is none. */
-static question slice_of(const fs_roll *roll, int first, int size)
+static question slice_of(const fs_census *roll, int first, int size)
 {
     question q = roll->question;
     const int end = first + size < q.count ? first + size : q.count;
@@ -126,7 +126,7 @@ static question slice_of(const fs_roll *roll, int first, int size)
     return q;
 }
 
-static bool is_over(const fs_roll *roll)
+static bool is_over(const fs_census *roll)
 {
     return roll->unanswered == 0 || (int32_t)(fs_round - roll->deadline) > 0;
 }
@@ -135,10 +135,10 @@ void fs_census_answer(void)
 {
     for (;;) {
         pthread_mutex_lock(&census.lock);
-        fs_roll **link = &census.open;
+        fs_census **link = &census.open;
         while (*link && ((*link)->asker < 0 || !is_over(*link)))
             link = &(*link)->next;
-        fs_roll *roll = *link;
+        fs_census *roll = *link;
         if (roll)
             *link = roll->next;
         pthread_mutex_unlock(&census.lock);
@@ -151,9 +151,9 @@ void fs_census_answer(void)
     }
 }
 
-static fs_roll *call_roll(question q, int asker)
+static fs_census *call_roll(question q, int asker)
 {
-    fs_roll *roll = make_roll(q, asker);
+    fs_census *roll = make_roll(q, asker);
     question slices[FAN];
     int count = 0;
     for (int size = (q.count + FAN - 1) / FAN, first = 0; first < q.count; first += size)
@@ -171,7 +171,7 @@ static fs_roll *call_roll(question q, int asker)
     return roll;
 }
 
-fs_roll *fs_roll_call(int team, fs_matter matter)
+fs_census *fs_census_call(int team, fs_matter matter)
 {
     fs_roster roster = team < 0 ? (fs_roster){0} : fs_host_view.teams[team].roster;
     if (roster.step == 0) /* also for a team with a list, which the others may not have */
@@ -180,7 +180,7 @@ fs_roll *fs_roll_call(int team, fs_matter matter)
                      -1);
 }
 
-bool fs_roll_is_over(const fs_roll *roll)
+bool fs_census_is_over(const fs_census *roll)
 {
     pthread_mutex_lock(&census.lock);
     const bool over = is_over(roll);
@@ -188,7 +188,7 @@ bool fs_roll_is_over(const fs_roll *roll)
     return over;
 }
 
-fs_standing fs_roll_standing(const fs_roll *roll, int pe)
+fs_standing fs_census_standing(const fs_census *roll, int pe)
 {
     const int index = (pe - roll->question.start) / roll->question.step;
     pthread_mutex_lock(&census.lock);
@@ -198,10 +198,10 @@ fs_standing fs_roll_standing(const fs_roll *roll, int pe)
     return standing;
 }
 
-void fs_roll_free(fs_roll *roll)
+void fs_census_free(fs_census *roll)
 {
     pthread_mutex_lock(&census.lock);
-    for (fs_roll **link = &census.open; *link; link = &(*link)->next)
+    for (fs_census **link = &census.open; *link; link = &(*link)->next)
         if (*link == roll) {
             *link = roll->next;
             break;
@@ -224,7 +224,7 @@ static void take_answer(const fs_note *note)
     memcpy(head, note->data, sizeof head);
     const size_t count = (note->bytes - sizeof head) / sizeof(fs_standing);
     pthread_mutex_lock(&census.lock);
-    for (fs_roll *roll = census.open; roll; roll = roll->next)
+    for (fs_census *roll = census.open; roll; roll = roll->next)
         if (roll->id == head[0] && head[1] >= 0 && (size_t)head[1] + count <= (size_t)roll->question.count) {
             memcpy(roll->standings + head[1], note->data + sizeof head, count * sizeof(fs_standing));
             roll->unanswered--;
@@ -247,5 +247,5 @@ void fs_census_serve(const fs_note *note)
 void fs_census_close(void)
 {
     while (census.open)
-        fs_roll_free(census.open);
+        fs_census_free(census.open);
 }

@@ -63,12 +63,12 @@ static void barrier(const char *call, int team, fs_family family, bool complete)
     end_audit(team);
 }
 
-void fs_sync(const char *call, int team)
+void fs_collective_sync(const char *call, int team)
 {
     barrier(call, team, FS_FOR_RUNTIME, false);
 }
 
-void *fs_gather(const char *call, int team, const void *mine, size_t bytes)
+void *fs_collective_gather(const char *call, int team, const void *mine, size_t bytes)
 {
     void *all = fs_hold(fs_allocate(call, (size_t)fs_host_view.teams[team].roster.size, bytes));
     run_local(call, FS_FOR_RUNTIME, fs_collective_of(FS_FCOLLECT, team, all, mine, bytes, 1));
@@ -76,14 +76,14 @@ void *fs_gather(const char *call, int team, const void *mine, size_t bytes)
     return all;
 }
 
-void fs_and(const char *call, int team, uint64_t *words, size_t count)
+void fs_collective_and(const char *call, int team, uint64_t *words, size_t count)
 {
     fs_collective r = fs_collective_of(FS_REDUCE, team, words, words, count, FS_TYPE(FS_UNSIGNED, 8));
     r.op = FS_AND;
     run_local(call, FS_FOR_RUNTIME, r);
 }
 
-int fs_least(const char *call, int team, int mine)
+int fs_collective_least(const char *call, int team, int mine)
 {
     fs_collective r = fs_collective_of(FS_REDUCE, team, &mine, &mine, 1, FS_TYPE(FS_SIGNED, sizeof mine));
     r.op = FS_MIN;
@@ -91,9 +91,9 @@ int fs_least(const char *call, int team, int mine)
     return mine;
 }
 
-bool fs_agree(const char *call, int team, bool mine)
+bool fs_collective_agree(const char *call, int team, bool mine)
 {
-    return fs_least(call, team, mine);
+    return fs_collective_least(call, team, mine);
 }
 
 void fs_host_barrier(fs_call by, int team, bool complete)

@@ -32,13 +32,13 @@ static bool add_piece(const char *call, fs_gpu_piece piece)
         fs_fatal(call, "%s", error.text);
     if (outcome == 0)
         fs_undo_push(fs_gpu_release, &mine);
-    const bool all_have_room = fs_agree(call, FS_TEAM_WORLD, outcome == 0);
+    const bool all_have_room = fs_collective_agree(call, FS_TEAM_WORLD, outcome == 0);
     fs_undo_drop(&mine);
     if (!all_have_room) {
         if (outcome == 0)
             fs_p2p_gpu_release(memory, mine);
-        fs_sync(call,
-                FS_TEAM_WORLD); /* PEs that share a GPU need that memory back before they try for less */
+        fs_collective_sync(
+            call, FS_TEAM_WORLD); /* PEs that share a GPU need that memory back before they try for less */
         return false;
     }
     if (fs_p2p_gpu_map(memory, mine, piece, &error))
@@ -187,7 +187,7 @@ static void set_up(const char *call)
            gpu->device, gpu->sharers, gpu->has_mps ? " under MPS" : "", limit >> 20);
     if (fs_host_view.networked)
         fs_network_log_gpu(call);
-    fs_sync(call, FS_TEAM_WORLD); /* every slot is clear before any kernel writes to one */
+    fs_collective_sync(call, FS_TEAM_WORLD); /* every slot is clear before any kernel writes to one */
     gpu->ready = true;
 }
 
@@ -200,7 +200,7 @@ static void vote_on_set_up(const char *call, bool needed)
     fs_lock(&lock);
     if (!fs_rt.gpu.ready) {
         uint64_t vote = (fs_cuda_has_context() ? ALL_HAVE_CHOSEN : 0) | (needed ? 0 : NONE_NEEDS_IT);
-        fs_and(call, FS_TEAM_WORLD, &vote, 1);
+        fs_collective_and(call, FS_TEAM_WORLD, &vote, 1);
         if (vote != NONE_NEEDS_IT)
             set_up(call);
     }

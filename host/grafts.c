@@ -62,7 +62,7 @@ static bool all_succeed(const char *call, int result, const fs_error *error)
 {
     if (result)
         fs_log(FS_LOG_WARN, call, "%s", error->text);
-    return fs_agree(call, FS_TEAM_WORLD, result == 0);
+    return fs_collective_agree(call, FS_TEAM_WORLD, result == 0);
 }
 
 static char *graft_on(const char *call, void *buffer, size_t bytes)

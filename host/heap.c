@@ -49,12 +49,12 @@ void fs_heap_check_agreement(const char *call, fs_heap_claim mine)
     memcpy(ones, &mine, sizeof mine);
     for (size_t i = 0; i < WORDS; i++)
         ones[WORDS + i] = ~ones[i];
-    fs_and(call, FS_TEAM_WORLD, ones, (size_t)2 * WORDS);
+    fs_collective_and(call, FS_TEAM_WORLD, ones, (size_t)2 * WORDS);
     for (size_t i = 0; i < WORDS; i++)
         differing |= ~(ones[i] | ones[WORDS + i]);
     if (!differing)
         return;
-    const fs_heap_claim *all = fs_hold(fs_gather(call, FS_TEAM_WORLD, &mine, sizeof mine));
+    const fs_heap_claim *all = fs_hold(fs_collective_gather(call, FS_TEAM_WORLD, &mine, sizeof mine));
     int pe = 1;
     while (pe < fs_host_view.n_pes - 1 && memcmp(&all[pe], &all[0], sizeof mine) == 0)
         pe++;

@@ -222,7 +222,7 @@ static void finish(const char *call, int globals_fd)
         fs_fatal(call, "%s", error.text);
     if (fs_host_view.networked && fs_rt.globals.data.size)
         fs_network_grow(call, FS_GLOBALS, fs_rt.globals.alias, fs_rt.globals.data.size);
-    fs_sync(call, FS_TEAM_WORLD);
+    fs_collective_sync(call, FS_TEAM_WORLD);
     fs_gpu_set_up_if_chosen(call);
     if (fs_host_view.pe == 0 && (fs_rt.settings.print_version || fs_rt.settings.print_settings))
         printf("Farside %s\n", FS_VERSION);

@@ -118,7 +118,7 @@ static void take_leave(void *call)
     fs_gpu_drain(call);
     if (fs_host_view.networked)
         fs_far_quiet(call);
-    fs_sync(call, FS_TEAM_WORLD);
+    fs_collective_sync(call, FS_TEAM_WORLD);
     if (fs_host_view.networked)
         fs_network_depart(call);
 }

@@ -9,7 +9,7 @@
  * used. */
 static bool all_go_direct(const char *call, bool mine, const char *why_not)
 {
-    const int first = fs_least(call, FS_TEAM_WORLD, mine ? INT32_MAX : fs_host_view.pe);
+    const int first = fs_collective_least(call, FS_TEAM_WORLD, mine ? INT32_MAX : fs_host_view.pe);
     if (first == fs_host_view.pe && why_not)
         fs_log(FS_LOG_WARN, call,
                "Warning: all PEs stage GPU memory through the host, which is slower than GPUDirect RDMA. %s "

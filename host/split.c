@@ -79,12 +79,12 @@ static int agree_on_slot(const char *call, int parent, bool is_member)
         memset(mask, 0xff, sizeof mask);
         if (is_member)
             fs_teams_free_slots(mask);
-        fs_and(call, parent, mask, FS_TEAM_WORDS);
+        fs_collective_and(call, parent, mask, FS_TEAM_WORDS);
         const int slot = first_slot(mask);
         if (slot == INVALID)
             return slot;
         const bool claimed = is_member && fs_teams_claim(slot);
-        if (fs_agree(call, parent, claimed || !is_member))
+        if (fs_collective_agree(call, parent, claimed || !is_member))
             return slot;
         if (claimed)
             fs_teams_unclaim(slot);
@@ -105,7 +105,7 @@ int fs_host_team_split(const char *call, int parent, int start, int stride, int 
     if (parent == INVALID) /* the standard makes this a quiet failure */
         return 1;
     const fs_roster roster = roster_of(call, parent);
-    triplet *all = fs_gather(call, parent, &mine, sizeof mine);
+    triplet *all = fs_collective_gather(call, parent, &mine, sizeof mine);
     const int refused = check_triplets(all, roster.size, &error);
     free(all);
     if (refused) {
@@ -128,7 +128,7 @@ int fs_host_team_split(const char *call, int parent, int start, int stride, int 
     fs_free_held(members);
     if (slot == INVALID)
         return out_of_teams(call, roster.rank == 0);
-    fs_sync(call, parent);
+    fs_collective_sync(call, parent);
     return 0;
 }
 
@@ -139,7 +139,7 @@ int fs_host_team_split_2d(const char *call, int parent, int xrange, const int co
     if (parent == INVALID)
         return 1;
     const fs_roster head = roster_of(call, parent);
-    if (!fs_agree(call, parent, xrange > 0)) {
+    if (!fs_collective_agree(call, parent, xrange > 0)) {
         if (xrange <= 0)
             fs_log(FS_LOG_WARN, call, "The xrange is %d. Pass 1 or more.", xrange);
         return 1;
@@ -234,7 +234,7 @@ int fs_teams_join(const char *call, int host, uint64_t id, int size, int index, 
                  FS_LISTED_PES);
     if (slot != INVALID) {
         fs_teams_activate(call, slot, members, size, index, contexts);
-        fs_sync(call, slot);
+        fs_collective_sync(call, slot);
     }
     fs_free_held(members);
     return slot;

@@ -77,7 +77,7 @@ uint64_t fs_gpu_survey(const char *call)
     int first_sharer = -1;
     fs_gpu_check(call, gpu->cuda.DeviceGetUuid(mine.uuid, device), "identify the GPU");
     fs_gpu_check(call, gpu->cuda.DeviceTotalMem(&mine.memory, device), "identify the GPU");
-    all = fs_gather(call, FS_TEAM_WORLD, &mine, sizeof mine);
+    all = fs_collective_gather(call, FS_TEAM_WORLD, &mine, sizeof mine);
     for (int pe = 0; pe < fs_host_view.n_pes; pe++) {
         smallest = fs_min(smallest, all[pe].memory);
         atomics = atomics && (fs_host_view.networked || has_atomics_with(all[pe].uuid));
@@ -85,14 +85,14 @@ uint64_t fs_gpu_survey(const char *call)
             first_sharer = pe;
     }
     free(all);
-    gpu->lacks_atomics = !fs_agree(call, FS_TEAM_WORLD, atomics);
+    gpu->lacks_atomics = !fs_collective_agree(call, FS_TEAM_WORLD, atomics);
     gpu->has_mps = attribute(FS_CU_MPS_ENABLED, device);
     gpu->reads_pageable = attribute(FS_CU_PAGEABLE_MEMORY_ACCESS, device);
     gpu->multiprocessors = fs_gpu_share(device, gpu->sharers);
     /* Two staged blocks fit a multiprocessor, so this leaves room for four staged collectives at once. */
     const int channels =
         gpu->multiprocessors < 2 ? 1 : (int)fs_min((size_t)gpu->multiprocessors / 2, FS_CHANNELS);
-    gpu->channels = (unsigned)fs_least(call, FS_TEAM_WORLD, channels);
+    gpu->channels = (unsigned)fs_collective_least(call, FS_TEAM_WORLD, channels);
     if (gpu->sharers > 1 && !gpu->has_mps && first_sharer == fs_host_view.pe)
         fs_log(FS_LOG_WARN, call,
                "Warning: %d PEs share GPU %d without MPS, so each exchange between their kernels "

@@ -228,7 +228,7 @@ void fs_host_team_destroy(const char *call, int team)
     fs_rt.teams.on_streams[team] = false;
     /* Each member hears from every other in every collective, so once it is through, nothing more will land.
      */
-    fs_sync(call, team);
+    fs_collective_sync(call, team);
     retire(call, team);
     forget_far_members(team);
     if (fs_host_view.teams[team].head.spans)

@@ -21,7 +21,7 @@ enum {
 static const char watching[] = "watching the job";
 
 typedef struct inquiry {
-    fs_roll *roll;
+    fs_census *roll;
     uint32_t called, hushed; /* rounds, or 0 */
 } inquiry;
 
@@ -57,7 +57,7 @@ static uint32_t stagger(void)
 
 static void end_inquiry(inquiry *q)
 {
-    fs_roll_free(q->roll);
+    fs_census_free(q->roll);
     q->roll = NULL;
 }
 
@@ -78,13 +78,13 @@ static bool has_outlasted(const fs_long_wait *wait, uint64_t ms, uint32_t more_r
 }
 
 /* Adds a sentence for the members in this state. Returns the first of them, or -1. */
-static int name_members(const fs_roll *roll, int team, fs_state state, const char *heading, fs_error *text)
+static int name_members(const fs_census *roll, int team, fs_state state, const char *heading, fs_error *text)
 {
     const fs_team *slot = &fs_host_view.teams[team];
     int count = 0, first = -1;
     for (int rank = 0; rank < slot->roster.size; rank++) {
         const int pe = fs_roster_pe(slot->roster, team, rank);
-        if (pe == fs_host_view.pe || fs_roll_standing(roll, pe).state != state)
+        if (pe == fs_host_view.pe || fs_census_standing(roll, pe).state != state)
             continue;
         if (count++ == 0)
             first = pe;
@@ -98,7 +98,7 @@ static int name_members(const fs_roll *roll, int team, fs_state state, const cha
     return first;
 }
 
-static void report_late(const fs_roll *roll)
+static void report_late(const fs_census *roll)
 {
     static const struct {
         fs_state state;
@@ -158,7 +158,7 @@ static void inquire(const fs_long_wait *wait, bool is_fatal)
     if (q->roll)
         return;
     vigil.late = *wait, vigil.is_fatal = is_fatal;
-    q->roll = fs_roll_call(wait->team, FS_LATE), q->called = fs_round;
+    q->roll = fs_census_call(wait->team, FS_LATE), q->called = fs_round;
 }
 
 static void judge_lateness(const fs_long_wait *waits, int count)
@@ -167,7 +167,7 @@ static void judge_lateness(const fs_long_wait *waits, int count)
     const fs_settings *s = &fs_rt.settings;
     const uint32_t told = is_after(q->hushed, q->called) ? q->hushed : q->called, delay = stagger();
     bool collective_is_due = false;
-    if (q->roll && fs_roll_is_over(q->roll)) {
+    if (q->roll && fs_census_is_over(q->roll)) {
         if (vigil.is_fatal || still_waits(waits, count))
             report_late(q->roll);
         end_inquiry(q);
@@ -217,7 +217,7 @@ static void doubt(uint32_t rounds, int culprit, const char *text)
     }
 }
 
-static void judge_silence(const fs_roll *roll)
+static void judge_silence(const fs_census *roll)
 {
     fs_error text = {"Some PEs have exited."};
     const int culprit =
@@ -228,13 +228,13 @@ static void judge_silence(const fs_roll *roll)
 }
 
 /* `spread` is the rounds that the answers took beyond the usual. */
-static void judge_world(const fs_roll *roll, uint32_t spread)
+static void judge_world(const fs_census *roll, uint32_t spread)
 {
     fs_error text;
     uint32_t youngest = UINT32_MAX;
     bool some_wait = false, is_sure = true;
     for (int pe = 0; pe < fs_host_view.n_pes; pe++) {
-        const fs_standing standing = fs_roll_standing(roll, pe);
+        const fs_standing standing = fs_census_standing(roll, pe);
         youngest = standing.age < youngest ? standing.age : youngest;
         some_wait |= standing.state != FS_LEFT, is_sure &= standing.state != FS_PERHAPS_WAITING;
     }
@@ -261,7 +261,7 @@ static void judge_hope(const fs_long_wait *waits, int count)
     for (int i = 0; i < count; i++)
         if (waits[i].team >= 0 && waits[i].is_on_gpu)
             judge_kernels_collective(&waits[i]);
-    if (q->roll && fs_roll_is_over(q->roll)) {
+    if (q->roll && fs_census_is_over(q->roll)) {
         judge_silence(q->roll);
         judge_world(q->roll, fs_round - q->called > QUICK_ROUNDS ? fs_round - q->called - QUICK_ROUNDS : 0);
         end_inquiry(q);
@@ -269,7 +269,7 @@ static void judge_hope(const fs_long_wait *waits, int count)
     if (!q->roll && fs_census_of_near(fs_host_view.pe, FS_TEAM_WORLD).age >= HOPELESS_ROUNDS + stagger() &&
         !fs_rt.notices->has_lingered && !is_recent(q->called, REPEAT_ROUNDS) &&
         !is_recent(q->hushed, 2 * REPEAT_ROUNDS))
-        q->roll = fs_roll_call(-1, FS_HOPELESS), q->called = fs_round;
+        q->roll = fs_census_call(-1, FS_HOPELESS), q->called = fs_round;
 }
 
 void fs_vigil_keep(bool is_asked)

@@ -1,10 +1,10 @@
 /* What the modules that watch over a job offer each other.
  *
- *   waits.c    every long wait, of a thread or a kernel, keeps a record up to date
- *   watcher.c  a thread in each PE counts the rounds, and in each has vigil.c read those records
- *   vigil.c    decides that a wait is late or hopeless, asks census.c who is missing, and reports
- *   sentry.c   another thread sleeps until a near PE's process ends
- *   failure.c  ends the job
+ *   long_waits.c  every long wait, of a thread or a kernel, keeps a record up to date
+ *   watcher.c     a thread in each PE counts the rounds, and in each has vigil.c read those records
+ *   vigil.c       decides that a wait is late or hopeless, asks census.c who is missing, and reports
+ *   sentry.c      another thread sleeps until a near PE's process ends
+ *   failure.c     ends the job
  *
  * Time is counted in the watcher's rounds, so it stands still while the job is suspended. */
 #ifndef FS_HOST_WATCH_H
@@ -48,7 +48,7 @@ void fs_sentry_show_life(bool alive); /* on the watcher's thread */
 void fs_sentry_stop(void);
 void fs_sentry_look(void); /* once a round */
 
-/* waits.c */
+/* long_waits.c */
 typedef struct fs_long_wait {
     char call[FS_CALL_BYTES];
     const void *owner;     /* the thread's, or NULL */
@@ -106,12 +106,12 @@ typedef struct fs_standing {
     uint32_t age; /* of its oldest wait, or of its exit */
 } fs_standing;
 
-typedef struct fs_roll fs_roll;
+typedef struct fs_census fs_census;
 /* Asks a team's members, and hushes those in its collective; or for -1, asks and hushes all PEs. */
-fs_roll *fs_roll_call(int team, fs_matter matter);
-bool fs_roll_is_over(const fs_roll *roll);
-fs_standing fs_roll_standing(const fs_roll *roll, int pe); /* for a member */
-void fs_roll_free(fs_roll *roll);
+fs_census *fs_census_call(int team, fs_matter matter);
+bool fs_census_is_over(const fs_census *roll);
+fs_standing fs_census_standing(const fs_census *roll, int pe); /* for a member */
+void fs_census_free(fs_census *roll);
 fs_standing fs_census_of_near(int alias, int team);
 void fs_census_mark_left(fs_notices *theirs);
 void fs_census_serve(const fs_note *note);

@@ -1,10 +1,10 @@
 /* The life of a line, from its dialling or its hello to its end. door_wire.h draws the protocol.
  * One epoll descriptor holds the listeners, the lines, and a timer that is set only while a limit runs. */
 #include "net/door.h"
-#include "bootstrap/interface.h"
 #include "net/door_card.h"
 #include "net/door_wire.h"
 #include "util/clock.h"
+#include "util/interface.h"
 #include "util/socket.h"
 
 #include <errno.h>

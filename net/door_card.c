@@ -1,7 +1,7 @@
 /* A door's addresses: listening on a PE's own, and choosing among a peer's. */
 #include "net/door_card.h"
-#include "bootstrap/interface.h"
 #include "net/door_wire.h"
+#include "util/interface.h"
 
 #include <errno.h>
 #include <unistd.h>

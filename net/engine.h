@@ -100,21 +100,21 @@ typedef struct fs_peer {
 } fs_peer;
 
 /* Tasks that wait for a staging lane, oldest first. A mark of 0 is yet to be made. */
-typedef struct fs_errand {
-    struct fs_errand *next;
+typedef struct fs_net_errand {
+    struct fs_net_errand *next;
     uint64_t mark;
     fs_task *task;
-} fs_errand;
+} fs_net_errand;
 
-typedef struct fs_errands {
-    fs_errand *first, *last, *unmarked;
-} fs_errands;
+typedef struct fs_net_errands {
+    fs_net_errand *first, *last, *unmarked;
+} fs_net_errands;
 
 typedef struct fs_net_gpu {
     fs_staging *staging;
     bool needs_flush, is_excused, is_gone;
     bool is_writing; /* the inbound lane may hold unfinished writes */
-    fs_errands errands[FS_LANES];
+    fs_net_errands errands[FS_LANES];
     uint64_t *words; /* pinned: one to read into, and one to write from */
     char *held;      /* the word of the latest atomics, which is not written back yet */
     unsigned held_bytes;

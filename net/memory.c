@@ -187,10 +187,10 @@ void fs_memory_flush_rdma(fs_net *net)
 
 void fs_memory_await(fs_net *net, fs_lane lane, fs_task *task)
 {
-    fs_errands *errands = &net->gpu.errands[lane];
+    fs_net_errands *errands = &net->gpu.errands[lane];
     if (errands->unmarked && errands->last->task == task)
         return;
-    fs_errand *errand = fs_net_allocate(net, sizeof *errand);
+    fs_net_errand *errand = fs_net_allocate(net, sizeof *errand);
     task->parts++;
     if (!errand)
         return;
@@ -204,14 +204,14 @@ void fs_memory_await(fs_net *net, fs_lane lane, fs_task *task)
 void fs_memory_progress(fs_net *net)
 {
     for (fs_lane lane = 0; lane < FS_LANES; lane++) {
-        fs_errands *errands = &net->gpu.errands[lane];
+        fs_net_errands *errands = &net->gpu.errands[lane];
         if (errands->unmarked)
             for (const uint64_t made = mark(net, lane); errands->unmarked;
                  errands->unmarked = errands->unmarked->next)
                 errands->unmarked->mark = made;
         while (errands->first && errands->first->mark && has_passed(net, lane, errands->first->mark) &&
                !net->failed) {
-            fs_errand *errand = errands->first;
+            fs_net_errand *errand = errands->first;
             errands->first = errand->next;
             /* Whoever writes also waits, so with no errand left nothing is unfinished. */
             net->gpu.is_writing &= lane != FS_INBOUND || errands->first;
@@ -225,8 +225,8 @@ void fs_memory_close(fs_net *net)
 {
     for (fs_segment segment = 0; segment < FS_SEGMENTS; segment++)
         fs_pieces_free(&net->pieces[segment]);
-    for (fs_errands *errands = net->gpu.errands; errands < net->gpu.errands + FS_LANES; errands++)
-        for (fs_errand *next; errands->first; errands->first = next) {
+    for (fs_net_errands *errands = net->gpu.errands; errands < net->gpu.errands + FS_LANES; errands++)
+        for (fs_net_errand *next; errands->first; errands->first = next) {
             next = errands->first->next;
             free(errands->first);
         }

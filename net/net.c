@@ -166,7 +166,7 @@ int fs_net_progress(fs_net *net)
 
 int fs_net_rest(fs_net *net, int fds[2])
 {
-    const fs_errands *errands = net->gpu.errands;
+    const fs_net_errands *errands = net->gpu.errands;
     fds[0] = net->transport->fd, fds[1] = fs_door_fd(net->job.door);
     net->turns = 0; /* the door may be why the caller wakes */
     if (net->failed || errands[FS_INBOUND].first || errands[FS_OUTBOUND].first ||

@@ -1,6 +1,6 @@
 add_library(fs_transports STATIC
   descriptors.c gpudirect.c p2p_gpu.c p2p_host.c staging.c topology.c topology_tree.c verbs_wire.c)
-target_link_libraries(fs_transports PUBLIC fs_util PRIVATE fs_bootstrap)
+target_link_libraries(fs_transports PUBLIC fs_util)
 
 # hwloc, UCX and libibverbs are loaded at run time, so the build needs only their headers.
 if(PKG_CONFIG_FOUND)
@@ -23,11 +23,11 @@ else()
   target_sources(fs_transports PRIVATE ucx_absent.c)
 endif()
 
-find_path(FS_VERBS_INCLUDE_DIR infiniband/verbs.h)
-if(FS_VERBS_INCLUDE_DIR)
+find_path(FARSIDE_VERBS_INCLUDE_DIR infiniband/verbs.h DOC "The folder that holds infiniband/verbs.h")
+if(FARSIDE_VERBS_INCLUDE_DIR)
   target_sources(fs_transports PRIVATE
     verbs.c verbs_device.c verbs_library.c verbs_link.c verbs_memory.c verbs_ports.c verbs_queue.c)
-  target_include_directories(fs_transports SYSTEM PRIVATE ${FS_VERBS_INCLUDE_DIR})
+  target_include_directories(fs_transports SYSTEM PRIVATE ${FARSIDE_VERBS_INCLUDE_DIR})
 else()
   message(STATUS "Farside: no libibverbs headers (libibverbs-dev): leaving out the verbs transport")
   target_sources(fs_transports PRIVATE verbs_absent.c)

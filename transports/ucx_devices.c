@@ -1,8 +1,8 @@
 /* Turns the options into lists of RDMA ports and interfaces. UCX takes these before it can be asked what
  * exists, so they come from the kernel. */
 #include "transports/ucx_devices.h"
-#include "bootstrap/interface.h"
 #include "util/file.h"
+#include "util/interface.h"
 
 #include "transports/topology.h"
 

@@ -1,5 +1,5 @@
 /* The choice of interface, on made-up hosts. Opens no socket. */
-#include "bootstrap/interface.h"
+#include "util/interface.h"
 #include "test/bootstrap/unit.h"
 
 #include <arpa/inet.h>

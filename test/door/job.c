@@ -1,7 +1,7 @@
 /* What the door's tests share. */
 #include "test/door/job.h"
-#include "bootstrap/interface.h"
 #include "util/clock.h"
+#include "util/interface.h"
 #include "util/socket.h"
 
 #include <dirent.h>

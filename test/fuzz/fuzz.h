@@ -3,7 +3,7 @@
 #ifndef FS_TEST_FUZZ_FUZZ_H
 #define FS_TEST_FUZZ_FUZZ_H
 
-#include "bootstrap/interface.h"
+#include "util/interface.h"
 
 #include <errno.h>
 #include <stdint.h>

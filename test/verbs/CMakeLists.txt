@@ -1,6 +1,6 @@
 # Tests particular to verbs. verbs_devices needs Soft-RoCE, so it is built here and run under scripts/softroce-run.
 
-if(NOT FS_VERBS_INCLUDE_DIR)
+if(NOT FARSIDE_VERBS_INCLUDE_DIR)
   fs_skipped_test(unit.verbs_need_headers "no libibverbs headers (libibverbs-dev): leaving out the verbs tests")
   set_tests_properties(unit.verbs_need_headers PROPERTIES LABELS unit)
   return()
@@ -10,7 +10,7 @@ add_executable(verbs_words words.c)
 add_executable(verbs_devices devices.c rig.c)
 foreach(program verbs_words verbs_devices)
   target_link_libraries(${program} PRIVATE fs_transports PkgConfig::CMOCKA)
-  target_include_directories(${program} SYSTEM PRIVATE ${FS_VERBS_INCLUDE_DIR})
+  target_include_directories(${program} SYSTEM PRIVATE ${FARSIDE_VERBS_INCLUDE_DIR})
 endforeach()
 
 add_test(NAME unit.verbs_takes_only_sound_words COMMAND verbs_words)

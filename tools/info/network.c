@@ -2,10 +2,10 @@
  * memory. */
 #include "tools/info/sections.h"
 
-#include "bootstrap/interface.h"
 #include "net/door.h"
 #include "transports/gpudirect.h"
 #include "transports/verbs_wire.h"
+#include "util/interface.h"
 
 #ifdef FS_INFO_VERBS
 #include "transports/verbs.h"

@@ -1,5 +1,5 @@
 /* Ranks a host's addresses against the user's filter. Makes no system call. */
-#include "bootstrap/interface.h"
+#include "util/interface.h"
 
 #include <net/if.h>
 #include <stdbool.h>

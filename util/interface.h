@@ -1,6 +1,6 @@
 /* Chooses the network interfaces that a unique id or a PE's door listens on. */
-#ifndef FS_BOOTSTRAP_INTERFACE_H
-#define FS_BOOTSTRAP_INTERFACE_H
+#ifndef FS_UTIL_INTERFACE_H
+#define FS_UTIL_INTERFACE_H
 
 #include "util/error.h"
 #include "util/subnet.h"
