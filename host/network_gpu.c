@@ -12,7 +12,7 @@ static bool all_go_direct(const char *call, bool mine, const char *why_not)
     const int first = fs_collective_least(call, FS_TEAM_WORLD, mine ? INT32_MAX : fs_host_view.pe);
     if (first == fs_host_view.pe && why_not)
         fs_log(FS_LOG_WARN, call,
-               "Warning: all PEs stage GPU memory through the host, which is slower than GPUDirect RDMA. %s "
+               "Warning: all PEs stage GPU memory through the host, which is slower than GPUDirect RDMA: %s. "
                "FARSIDE_DISABLE_GPUDIRECT=1 hides this warning.",
                why_not);
     return first == INT32_MAX;
@@ -22,7 +22,7 @@ bool fs_network_survey_gpu(const char *call)
 {
     fs_gpu *gpu = &fs_rt.gpu;
     fs_seat seat = fs_rt.layout.seat;
-    fs_error why_not = {"The transport cannot register GPU memory."};
+    fs_error why_not = {"the transport cannot register GPU memory"};
     gpu->cuda.DeviceGetPCIBusId(seat.gpu, sizeof seat.gpu, gpu->device);
     fs_net *net = fs_proxy_enter();
     fs_net_reseat(net, &seat);

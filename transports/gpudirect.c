@@ -24,12 +24,12 @@ fs_gpudirect fs_gpudirect_survey(const fs_cuda *cuda, int device, fs_error *why_
     const bool needs_flush = ordering < FS_CU_RDMA_ORDERED_FOR_OWNER;
     if (!fs_cuda_attribute(cuda, device, FS_CU_RDMA_SUPPORTED) ||
         !fs_cuda_attribute(cuda, device, FS_CU_RDMA_WITH_VMM_SUPPORTED))
-        fs_error_format(why_not, "This GPU does not support it.");
+        fs_error_format(why_not, "this GPU does not support it");
     else if (!has_dma_buf && !has_peermem())
-        fs_error_format(why_not, "The driver has no dma-buf, and nvidia-peermem is not loaded. Use NVIDIA's "
-                                 "open kernel modules, or run modprobe nvidia-peermem.");
+        fs_error_format(why_not, "the driver has no dma-buf (use NVIDIA's open kernel modules) and "
+                                 "nvidia-peermem is not loaded (modprobe nvidia-peermem)");
     else if (needs_flush && !can_flush)
-        fs_error_format(why_not, "This GPU neither orders a NIC's writes nor can flush them.");
+        fs_error_format(why_not, "this GPU neither orders a NIC's writes nor can flush them");
     else
         return (fs_gpudirect){.possible = true,
                               .has_dma_buf = has_dma_buf,
