@@ -19,7 +19,8 @@ enum { ROUNDS = 4 };
 static board *shared;
 static int me, pes;
 static size_t words;
-static long *source, *dest, turn;
+static uint64_t *flag;
+static long *source, *dest, *on_host, turn;
 
 static void require(bool is_right, int line)
 {
@@ -55,8 +56,16 @@ static long value_of(int pe, size_t index)
     return turn * 1000003 + (long)pe * 101 + (long)index;
 }
 
-static void require_values(const long *got, size_t count, int pe, size_t first)
+/* The buffers may be a GPU's. */
+static const long *fetched(const long *buffer, size_t count)
 {
+    shmem_long_get(on_host, buffer, count, me);
+    return on_host;
+}
+
+static void require_values(const long *buffer, size_t count, int pe, size_t first)
+{
+    const long *got = fetched(buffer, count);
     for (size_t i = 0; i < count; i++)
         REQUIRE(got[i] == value_of(pe, first + i));
 }
@@ -86,8 +95,9 @@ static void broadcast(void)
 static void reduce(void)
 {
     REQUIRE(shmem_long_sum_reduce(SHMEM_TEAM_WORLD, dest, source, words) == 0);
+    const long *got = fetched(dest, words);
     for (size_t i = 0; i < words; i++)
-        REQUIRE(dest[i] == (value_of(0, i) + value_of(pes - 1, i)) * pes / 2);
+        REQUIRE(got[i] == (value_of(0, i) + value_of(pes - 1, i)) * pes / 2);
 }
 
 static void gather(step kind)
@@ -110,11 +120,10 @@ static void split(void)
 
 static void pass_round_the_ring(void)
 {
-    static uint64_t signal;
     if (me != 0)
-        shmem_signal_wait_until(&signal, SHMEM_CMP_EQ, (uint64_t)turn);
-    shmem_long_put_signal(dest, source, words, &signal, (uint64_t)turn, SHMEM_SIGNAL_SET, (me + 1) % pes);
-    shmem_signal_wait_until(&signal, SHMEM_CMP_EQ, (uint64_t)turn);
+        shmem_signal_wait_until(flag, SHMEM_CMP_EQ, (uint64_t)turn);
+    shmem_long_put_signal(dest, source, words, flag, (uint64_t)turn, SHMEM_SIGNAL_SET, (me + 1) % pes);
+    shmem_signal_wait_until(flag, SHMEM_CMP_EQ, (uint64_t)turn);
     require_values(dest, words, (me + pes - 1) % pes, 0);
 }
 
@@ -146,7 +155,9 @@ static void take(step next, bool exits)
     meet(shmem_barrier_all);
     turn++;
     for (size_t i = 0; i < words * (size_t)pes; i++)
-        source[i] = value_of(me, i);
+        on_host[i] = value_of(me, i);
+    shmem_long_put(source, on_host, words * (size_t)pes, me);
+    shmem_quiet();
     meet(shmem_sync_all);
     if (exits && next != LOCK)
         strike();
@@ -225,9 +236,12 @@ int main(int argc, char **argv)
     assemble();
 
     go_through(INIT, is_victim && p->step == INIT, 300000);
-    source = shmem_malloc(words * MOST_PES * sizeof *source);
-    dest = shmem_malloc(words * MOST_PES * sizeof *dest);
-    REQUIRE(shmem_my_pe() == me && source && dest);
+    const size_t bytes = words * MOST_PES * sizeof *source;
+    const long hints = p->on_gpu ? SHMEMX_MALLOC_DEVICE : 0;
+    source = shmem_malloc_with_hints(bytes, hints), dest = shmem_malloc_with_hints(bytes, hints);
+    flag = shmem_malloc_with_hints(sizeof *flag, hints), on_host = malloc(bytes);
+    REQUIRE(shmem_my_pe() == me && source && dest && flag && on_host);
+    shmem_uint64_p(flag, 0, me);
     /* In a third of the runs the PEs have hardly spoken before the fault. */
     for (unsigned i = 0; i < LOCK; i++) {
         const step next = (step)(ALLOCATION + (p->seed + i) % LOCK);

@@ -39,7 +39,7 @@ static int explain(const char *program)
     printf("usage: %s [NAME=VALUE]...\n", program);
     for (const struct option *option = options; option < options + OPTIONS; option++)
         printf("  %s=N: %s\n", option->name, option->meaning);
-    puts("The seed chooses these, unless they are given. It never chooses srun or verbs.");
+    puts("The seed chooses these, unless they are given. It never chooses srun, verbs or gpu.");
     plan_print_choices();
     return 2;
 }

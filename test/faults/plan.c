@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { LAUNCHERS, PATHS, FAULTS, STEPS, TOPICS };
+enum { LAUNCHERS, PATHS, FAULTS, STEPS, MEMORIES, TOPICS };
 
 static struct topic {
     const char *name;
@@ -19,7 +19,8 @@ static struct topic {
                      {"init", "allocation", "barrier", "sync", "broadcast", "reduce", "fcollect", "collect",
                       "alltoall", "split", "wait", "transfer", "lock", "finalize"},
                      "42111111111112",
-                     0}};
+                     0},
+                    {"memory", {"host", "gpu"}, "10", 0}};
 
 /* SplitMix64. */
 static int draw(uint64_t *state, int bound)
@@ -77,14 +78,16 @@ plan plan_make(uint64_t seed, int timeout_ms)
     p.victim = draw(&state, p.pes);
     p.words = 1 << 3 * draw(&state, p.path >= VERBS ? 4 : 6);
     p.moment = draw(&state, 1000) / 1000.0;
+    p.on_gpu = choose(&state, &topics[MEMORIES]);
     return p;
 }
 
 void plan_describe(const plan *p, char *text, size_t size)
 {
     snprintf(text, size,
-             "seed=%" PRIu64 " launcher=%s path=%s fault=%s step=%s (PE %d of %d, %d words, at %.3f)",
+             "seed=%" PRIu64
+             " launcher=%s path=%s fault=%s step=%s memory=%s (PE %d of %d, %d words, at %.3f)",
              p->seed, topics[LAUNCHERS].values[p->launcher], topics[PATHS].values[p->path],
-             topics[FAULTS].values[p->fault], topics[STEPS].values[p->step], p->victim, p->pes, p->words,
-             p->moment);
+             topics[FAULTS].values[p->fault], topics[STEPS].values[p->step],
+             topics[MEMORIES].values[p->on_gpu], p->victim, p->pes, p->words, p->moment);
 }

@@ -35,6 +35,7 @@ typedef struct plan {
     path path;
     fault fault;
     step step;
+    bool on_gpu; /* the buffers, so that kernels wait in the collectives */
     int pes, victim;
     int timeout_ms; /* for a run that needs one */
     int words;      /* in a message */

@@ -44,7 +44,7 @@ static void set_environment(const plan *p)
 static pid_t start(const plan *p, const char *folder, int number)
 {
     static const char *const launchers[] = {
-        [FARSIDE_RUN] = "exec \"$0\" --no-mps -n $3 \"$1\" \"$2\"",
+        [FARSIDE_RUN] = "exec \"$0\" $4 -n $3 \"$1\" \"$2\"",
         [NO_LAUNCHER] = "exec \"$1\" \"$2\" $3",
         [MPIRUN] =
             "exec mpirun.openmpi --allow-run-as-root --oversubscribe --bind-to none -n $3 \"$1\" \"$2\"",
@@ -65,7 +65,8 @@ static pid_t start(const plan *p, const char *folder, int number)
     setenv("TMPDIR", file, 1);
     snprintf(file, sizeof file, "%s/board", folder);
     snprintf(text, sizeof text, "%d", number);
-    execl("/bin/sh", "sh", "-c", launchers[p->launcher], FARSIDE_RUN_PATH, JOB_PATH, file, text, NULL);
+    execl("/bin/sh", "sh", "-c", launchers[p->launcher], FARSIDE_RUN_PATH, JOB_PATH, file, text,
+          p->on_gpu ? "" : "--no-mps", NULL);
     _exit(127);
 }
 
