@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { VERSION = 2 }; /* of this layout and of the protocol */
+enum { VERSION = 3 }; /* of this layout and of the protocol */
 static const char magic[4] = {'F', 'S', 'I', 'D'};
 
 typedef struct id_layout {

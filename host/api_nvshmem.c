@@ -118,6 +118,12 @@ void nvshmemx_hostlib_finalize(void)
     fs_host_finalize(__func__);
 }
 
+/* Finalize has forgotten them all, and programs tidy up in either order. */
+static int disown(const char *call, const void *handle)
+{
+    return fs_host_is_initialized() ? FS_DO(module_disown)(call, handle) : 0;
+}
+
 int nvshmemx_cumodule_init(struct CUmod_st *module)
 {
     return FS_DO(module_adopt)(__func__, module, false);
@@ -125,7 +131,7 @@ int nvshmemx_cumodule_init(struct CUmod_st *module)
 
 int nvshmemx_cumodule_finalize(struct CUmod_st *module)
 {
-    return FS_DO(module_disown)(__func__, module);
+    return disown(__func__, module);
 }
 
 int nvshmemx_culibrary_init(struct CUlib_st *library)
@@ -135,7 +141,7 @@ int nvshmemx_culibrary_init(struct CUlib_st *library)
 
 int nvshmemx_culibrary_finalize(struct CUlib_st *library)
 {
-    return FS_DO(module_disown)(__func__, library);
+    return disown(__func__, library);
 }
 
 void *nvshmem_malloc(size_t size)

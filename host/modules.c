@@ -294,10 +294,9 @@ static bool clear_view(const char *call, const void *handle)
     return m != NULL;
 }
 
-/* Finalize has forgotten them all, and programs tidy up in either order. */
 int fs_modules_disown(const char *call, const void *handle)
 {
-    if ((handle && clear_view(call, handle) && remove_one(NULL, handle)) || !fs_host_is_initialized())
+    if (handle && clear_view(call, handle) && remove_one(NULL, handle))
         return 0;
     fs_log(FS_LOG_WARN, call, "The module %p has not been initialised. Finalize each once, after its init.",
            handle);

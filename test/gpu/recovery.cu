@@ -94,9 +94,10 @@ static void fail_and_start_again(const char *name, Cause cause, farside_error_co
     EXPECT_EQ(*progress, job.me != CULPRIT, 0);
     EXPECT(nvshmemx_barrier_on_stream(NVSHMEM_TEAM_WORLD, job.streams[0]) != 0 && !nvshmem_malloc(1));
     EXPECT(nvshmemx_cumodule_finalize(module) != 0);
-    DRIVER(cuModuleUnload)(module);
     note("finalizing");
     nvshmem_finalize();
+    EXPECT(nvshmemx_cumodule_finalize(module) == 0);
+    DRIVER(cuModuleUnload)(module);
 
     note("starting again");
     const bool shrinks = cause == EXIT;
