@@ -69,6 +69,7 @@ static inline void farside_halo_destroy(farside_halo_t *halo)
 /* A ticket passes only between a kernel's blocks, like a grid sync, so it has the GPU's scope. The one system
  * fence after the last ticket is cumulative: it covers what the others released. */
 #define FS_HALO_TICKET(counter) (__threadfence(), atomicAdd(counter, 1U))
+#define FS_HALO_ACQUIRE() __threadfence()
 #else
 #define FS_HALO_CALL static inline
 #define FS_HALO_RANK 0
@@ -76,6 +77,7 @@ static inline void farside_halo_destroy(farside_halo_t *halo)
 #define FS_HALO_SYNC() (void)0
 #define FS_HALO_REJOIN() (void)0
 #define FS_HALO_TICKET(counter) __atomic_fetch_add(counter, 1U, __ATOMIC_ACQ_REL)
+#define FS_HALO_ACQUIRE() (void)0
 #endif
 
 /* The round that this block starts next. It is kept in memory, so that a CUDA graph can be replayed. */
@@ -115,8 +117,9 @@ FS_HALO_CALL void fs_halo_send(farside_halo_t *halo, uint64_t round)
 FS_HALO_CALL void farside_halo_start(farside_halo_t *halo, uint64_t round, unsigned blocks)
 {
     FS_HALO_SYNC();
-    /* The ticket releases this block's writes and reads to the fence after the last ticket. */
     if (FS_HALO_RANK == 0 && (blocks == 1 || FS_HALO_TICKET(&halo->fs_tickets) == blocks - 1)) {
+        if (blocks > 1)
+            FS_HALO_ACQUIRE(); /* the writes and reads that the other blocks' tickets released */
         halo->fs_tickets = 0;
         fs_halo_send(halo, round);
     }

@@ -60,6 +60,27 @@ caught() {
     [[ $(complaints edited.ptx) == *"$2"* ]] || fail "after $1 the check does not say: $2"
 }
 
+# Its blocks count themselves among each other. What the neighbour sees must still be ordered for the system.
+test_a_halo_has_system_scope_but_for_its_tickets() {
+    need_cuda
+    cat >halo.cu <<'END'
+#include <farside_halo.h>
+extern "C" __global__ void probe(farside_halo_t *halo, uint64_t round)
+{
+    farside_halo_start(halo, round, gridDim.x);
+    farside_halo_wait(halo, round);
+}
+END
+    "$NVCC" -ptx -I"$BUILD/include" halo.cu
+    narrow_scopes halo.ptx | grep -vE ' probe (membar.gl|fence.sc.gpu|atom.global.add.u32)$' >found || true
+    [[ ! -s found ]] || fail "$(cat found)"
+    local order
+    order=$(sed -n '/[.]entry probe/,$p' halo.ptx |
+        grep -oE 'membar.gl|fence.sc.gpu|atom.global.add|fence.acq_rel.sys|st.relaxed.sys|ld.acquire.sys' | xargs)
+    [[ $order =~ ^(membar.gl|fence.sc.gpu)\ atom.global.add\ .*fence.acq_rel.sys\ st.relaxed.sys.*ld.acquire.sys ]] ||
+        fail "the order is: $order"
+}
+
 test_ptx_has_system_scope() {
     need_cuda
     "$NVCC" -ptx -I"$BUILD/include" "$SOURCE/test/build/probes.cu" -o probes.ptx

@@ -34,9 +34,6 @@ FS_INFO_FORMAT(3) void fs_info_row(const fs_info_report *report, const char *lab
 FS_INFO_FORMAT(3) void fs_info_add(fs_info_report *report, fs_info_gravity gravity, const char *format, ...);
 void fs_info_print_problems(const fs_info_report *report);
 
-/* Adds to a string, for as long as there is room. */
-FS_INFO_FORMAT(3) void fs_text_append(char *text, size_t size, const char *format, ...);
-
 /* Zeroed. Exits if there is no memory. */
 __attribute__((returns_nonnull)) void *fs_info_allocate(size_t count, size_t size);
 
