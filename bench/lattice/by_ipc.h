@@ -15,7 +15,7 @@ namespace bench
 class ByIpc : public CpuDriven
 {
   public:
-    enum { SHARES_EVENTS = 1, COPIES = 2, PACKS_WITHIN = 4, VARIANTS = 6 };
+    enum { SHARES_EVENTS = 1, COPIES = 2, PACKS_ASIDE = 4, PACKS_WITHIN = 8, VARIANTS = 10 };
 
     ByIpc(const Gauge<Real> &g, cudaStream_t s) : CpuDriven(g, s), outboxes(2 * bytes), inboxes(2 * bytes)
     {
@@ -57,20 +57,22 @@ class ByIpc : public CpuDriven
     void apply(const Hop<Real> &hop, int variant) override
     {
         const Boxes ours = boxes_in(outboxes);
+        const bool copies = variant & COPIES;
+        cudaStream_t sending = stream;
         if (variant & PACKS_WITHIN)
-            launch<PACK | WITHIN>(hop, theirs[turn]);
+            launch<PACK | WITHIN>(stream, hop, theirs[turn]);
         else
-            launch<PACK>(hop, variant & COPIES ? ours : theirs[turn]);
-        if (variant & COPIES) {
-            aside_after_pack();
+            sending = launch_pack(hop, copies ? ours : theirs[turn], variant & PACKS_ASIDE, copies);
+        if (copies)
             for (const int face : faces)
                 CUDA(cudaMemcpyAsync(theirs[turn].of_face[face], ours.of_face[face], size_of(face),
-                                     cudaMemcpyDeviceToDevice, aside));
-        }
-        CUDA(
-            cudaEventRecord(variant & SHARES_EVENTS ? sent[turn] : moved, variant & COPIES ? aside : stream));
+                                     cudaMemcpyDeviceToDevice, sending));
+        CUDA(cudaEventRecord(variant & SHARES_EVENTS ? sent[turn] : moved, sending));
         if (!(variant & PACKS_WITHIN))
-            launch<WITHIN>(hop);
+            launch<WITHIN>(stream, hop);
+        if (variant & SHARES_EVENTS &&
+            variant & PACKS_ASIDE) /* the next application overwrites what is packed */
+            CUDA(cudaStreamWaitEvent(stream, sent[turn], 0));
         messages.expect();
         if (!(variant & SHARES_EVENTS))
             poll(moved);
@@ -78,7 +80,7 @@ class ByIpc : public CpuDriven
         if (variant & SHARES_EVENTS)
             for (const auto &[rank, peer] : peers)
                 CUDA(cudaStreamWaitEvent(stream, peer.sent[turn], 0));
-        launch<ACROSS>(hop, boxes_in(inboxes));
+        launch<ACROSS>(stream, hop, boxes_in(inboxes));
         messages.finish();
         turn = 1 - turn;
     }

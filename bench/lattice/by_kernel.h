@@ -4,14 +4,14 @@
 
 #include "ways.h"
 
-#include <memory>
-
 namespace bench
 {
 
 template <class Work> class Fused
 {
   public:
+    enum { VARIANTS = 1 };
+
     Fused(const Gauge<Real> &g, cudaStream_t s)
         : gauge(g), stream(s), halo(create_halo<Real>(g.lattice)),
           blocks(blocks_for<Work>(tasks_of(g.lattice), 0))
@@ -30,32 +30,16 @@ template <class Work> class Fused
     const int blocks;
 };
 
-/* A kernel for each application, launched by the CPU or replayed from a graph. */
+/* An ordinary launch for each application. */
 struct Launched : Fused<Dslash<Real>> {
-    enum { REPLAYS = 1, VARIANTS = 2 };
     using Fused::Fused;
 
-    Job prepare(const Chain &chain, int variant)
+    Job prepare(const Chain &chain, int)
     {
-        const Job launch_each = [=] {
+        return [=] {
             for (int i = 0; i < chain.length; i++)
                 enqueue(Dslash<Real>{gauge, halo, chain[i]}, blocks * THREADS, stream);
         };
-        return variant & REPLAYS ? captured(launch_each) : launch_each;
-    }
-
-    Job captured(const Job &job)
-    {
-        cudaGraph_t graph;
-        cudaGraphExec_t made;
-        CUDA(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal));
-        job();
-        CUDA(cudaStreamEndCapture(stream, &graph));
-        CUDA(cudaGraphInstantiate(&made, graph, 0));
-        CUDA(cudaGraphDestroy(graph));
-        CUDA(cudaGraphUpload(made, stream));
-        const std::shared_ptr<CUgraphExec_st> ready(made, cudaGraphExecDestroy);
-        return [=] { CUDA(cudaGraphLaunch(ready.get(), stream)); };
     }
 };
 
@@ -66,16 +50,13 @@ struct WholeChain {
 
     HERE void operator()() const
     {
-        for (int i = 0; i < chain.length; i++) {
-            sync_grid();
-            dslash::apply(gauge, halo, chain[i]);
-        }
+        for (int i = 0; i < chain.length; i++)
+            sync_and_apply(gauge, halo, chain[i]);
     }
 };
 
 /* One kernel for all applications, with a grid sync between them, as in the example's solver. */
 struct Persistent : Fused<WholeChain> {
-    enum { VARIANTS = 1 };
     using Fused::Fused;
 
     Job prepare(const Chain &chain, int)

@@ -11,7 +11,7 @@ namespace bench
 class ByMpi : public CpuDriven
 {
   public:
-    enum { COPIES_OUT = 1, COPIES_IN = 2, VARIANTS = 4 };
+    enum { COPIES_OUT = 1, COPIES_IN = 2, PACKS_ASIDE = 4, VARIANTS = 8 };
 
     ByMpi(const Gauge<Real> &g, cudaStream_t s) : CpuDriven(g, s), gpu_out(2 * bytes), gpu_in(2 * bytes)
     {
@@ -34,13 +34,13 @@ class ByMpi : public CpuDriven
     void apply(const Hop<Real> &hop, int variant) override
     {
         const size_t at = turn * bytes;
-        launch<PACK>(hop, boxes_in(variant & COPIES_OUT ? (char *)gpu_out : host_out));
-        if (variant & COPIES_OUT) {
-            aside_after_pack();
-            CUDA(cudaMemcpyAsync(host_out + at, gpu_out + at, bytes, cudaMemcpyDeviceToHost, aside));
-        }
-        CUDA(cudaEventRecord(moved, variant & COPIES_OUT ? aside : stream));
-        launch<WITHIN>(hop);
+        const bool copies = variant & COPIES_OUT;
+        const cudaStream_t sending =
+            launch_pack(hop, boxes_in(copies ? (char *)gpu_out : host_out), variant & PACKS_ASIDE, copies);
+        if (copies)
+            CUDA(cudaMemcpyAsync(host_out + at, gpu_out + at, bytes, cudaMemcpyDeviceToHost, sending));
+        CUDA(cudaEventRecord(moved, sending));
+        launch<WITHIN>(stream, hop);
         messages[turn].expect();
         poll(moved);
         messages[turn].send_and_receive();
@@ -49,7 +49,7 @@ class ByMpi : public CpuDriven
             CUDA(cudaEventRecord(moved, aside));
             CUDA(cudaStreamWaitEvent(stream, moved, 0));
         }
-        launch<ACROSS>(hop, boxes_in(variant & COPIES_IN ? (char *)gpu_in : host_in));
+        launch<ACROSS>(stream, hop, boxes_in(variant & COPIES_IN ? (char *)gpu_in : host_in));
         messages[turn].finish();
         turn = 1 - turn;
     }

@@ -98,7 +98,7 @@ class Problem
         const auto onto = [&](int parity) {
             return Hop<Real>{parity, psi[parity], first[1 - parity], nullptr, 1, false};
         };
-        return {{{onto(EVEN), onto(ODD)}, {onto(EVEN), onto(ODD)}}, 4};
+        return {{{onto(EVEN), onto(ODD)}, {onto(EVEN), onto(ODD)}}, 2};
     }
 
     void check_against_serial(const Job &job)

@@ -77,8 +77,8 @@ class CpuDriven
   protected:
     const Gauge<Real> gauge;
     const cudaStream_t stream;
-    cudaStream_t aside;        /* for copies, beside the interior */
-    cudaEvent_t packed, moved; /* the pack kernel has ended; the faces are where they were sent */
+    cudaStream_t aside;        /* for the faces, beside the interior */
+    cudaEvent_t forked, moved; /* `aside` may start; the faces are where they were sent */
     std::vector<int> faces;    /* those that are split */
     size_t offsets[FACES], bytes = 0;
     int turn = 0;
@@ -88,7 +88,7 @@ class CpuDriven
         int least, greatest;
         CUDA(cudaDeviceGetStreamPriorityRange(&least, &greatest));
         CUDA(cudaStreamCreateWithPriority(&aside, cudaStreamNonBlocking, greatest));
-        CUDA(cudaEventCreateWithFlags(&packed, cudaEventDisableTiming));
+        CUDA(cudaEventCreateWithFlags(&forked, cudaEventDisableTiming));
         CUDA(cudaEventCreateWithFlags(&moved, cudaEventDisableTiming));
         for (int face = 0; face < FACES; face++) {
             offsets[face] = bytes, bytes += size_of(face);
@@ -100,7 +100,7 @@ class CpuDriven
     virtual ~CpuDriven()
     {
         CUDA(cudaEventDestroy(moved));
-        CUDA(cudaEventDestroy(packed));
+        CUDA(cudaEventDestroy(forked));
         CUDA(cudaStreamDestroy(aside));
     }
 
@@ -120,17 +120,26 @@ class CpuDriven
     }
 
     /* Each kernel has a thread for each site, since none of them waits. */
-    template <int PARTS> void launch(const Hop<Real> &hop, const Boxes &boxes = {}) const
+    template <int PARTS> void launch(cudaStream_t on, const Hop<Real> &hop, const Boxes &boxes = {}) const
     {
         const int sites = gauge.lattice.sites, packers = tasks_of(gauge.lattice) - sites;
         enqueue(Step<PARTS>{gauge, hop, boxes}, (PARTS & PACK ? packers : 0) + (PARTS == PACK ? 0 : sites),
-                stream);
+                on);
     }
 
-    void aside_after_pack() const
+    /* Packs before the interior or beside it. Returns the stream that goes on with the faces, which is
+     * `aside` if they are to be copied. */
+    cudaStream_t launch_pack(const Hop<Real> &hop, const Boxes &boxes, bool is_aside, bool copies) const
     {
-        CUDA(cudaEventRecord(packed, stream));
-        CUDA(cudaStreamWaitEvent(aside, packed, 0));
+        if (!is_aside)
+            launch<PACK>(stream, hop, boxes);
+        if (!is_aside && !copies)
+            return stream;
+        CUDA(cudaEventRecord(forked, stream));
+        CUDA(cudaStreamWaitEvent(aside, forked, 0));
+        if (is_aside)
+            launch<PACK>(aside, hop, boxes);
+        return aside;
     }
 };
 

@@ -37,9 +37,9 @@ template <class Real> HERE void apply(const Gauge<Real> &g, farside_halo_t *halo
     hop_across(g, hop, boxes);
 }
 
-/* For a kernel that applies it many times. One copy of the code serves all the places. */
-template <class Real>
-OUT_OF_LINE void sync_and_apply(const Gauge<Real> &g, farside_halo_t *halo, Hop<Real> hop)
+/* For a kernel that applies it many times. One copy of the code serves all the places. It takes values, since
+ * each wait empties the cache that a reference would be read through. */
+template <class Real> OUT_OF_LINE void sync_and_apply(Gauge<Real> g, farside_halo_t *halo, Hop<Real> hop)
 {
     sync_grid();
     apply(g, halo, hop);
