@@ -4,6 +4,8 @@
 
 #include "ways.h"
 
+#include <memory>
+
 namespace bench
 {
 
@@ -30,7 +32,7 @@ template <class Work> class Fused
     const int blocks;
 };
 
-/* An ordinary launch for each application. */
+/* A collective launch for each application. */
 struct Launched : Fused<Dslash<Real>> {
     using Fused::Fused;
 
@@ -38,8 +40,27 @@ struct Launched : Fused<Dslash<Real>> {
     {
         return [=] {
             for (int i = 0; i < chain.length; i++)
-                enqueue(Dslash<Real>{gauge, halo, chain[i]}, blocks * THREADS, stream);
+                start(Dslash<Real>{gauge, halo, chain[i]}, blocks, stream);
         };
+    }
+};
+
+/* The same, from a CUDA graph. */
+struct Replayed : Launched {
+    using Launched::Launched;
+
+    Job prepare(const Chain &chain, int variant)
+    {
+        cudaGraph_t graph;
+        cudaGraphExec_t made;
+        CUDA(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal));
+        Launched::prepare(chain, variant)();
+        CUDA(cudaStreamEndCapture(stream, &graph));
+        CUDA(cudaGraphInstantiate(&made, graph, 0));
+        CUDA(cudaGraphDestroy(graph));
+        CUDA(cudaGraphUpload(made, stream));
+        const std::shared_ptr<CUgraphExec_st> ready(made, cudaGraphExecDestroy);
+        return [=] { CUDA(cudaGraphLaunch(ready.get(), stream)); };
     }
 };
 

@@ -138,8 +138,8 @@ class Problem
 /* `dslash` and `fused` are one figure, which is set against the baselines and against the peer. */
 bool measure_rows(bench_filter *filter, int n)
 {
-    enum { MPI, IPC, CPU_DRIVEN, LAUNCHED, DSLASH, FUSED, ROWS };
-    const char *stems[ROWS] = {"mpi", "ipc", "cpu_driven", "launched", "dslash", "fused"};
+    enum { MPI, IPC, CPU_DRIVEN, LAUNCHED, REPLAYED, DSLASH, FUSED, ROWS };
+    const char *stems[ROWS] = {"mpi", "ipc", "cpu_driven", "launched", "replayed", "dslash", "fused"};
     const int pe = nvshmem_my_pe(), pes = nvshmem_n_pes();
     std::string rows[ROWS];
     bool wanted[ROWS], all_right = true;
@@ -165,6 +165,7 @@ bool measure_rows(bench_filter *filter, int n)
             figures[i] = i == MPI        ? problem.measure<ByMpi>()
                          : i == IPC      ? problem.measure<ByIpc>()
                          : i == LAUNCHED ? problem.measure<Launched>()
+                         : i == REPLAYED ? problem.measure<Replayed>()
                                          : problem.measure<Persistent>();
         bench_result(pe, rows[i].c_str(), pes, figures[i].us, "us", figures[i].wrong);
         all_right &= figures[i].wrong == 0;

@@ -47,11 +47,6 @@ template <int PARTS> struct Step {
     }
 };
 
-template <class Work> void enqueue(const Work &work, int threads, cudaStream_t stream)
-{
-    kernel<<<(threads + THREADS - 1) / THREADS, THREADS, 0, stream>>>(work);
-}
-
 /* Spins, since a blocking wait would add the wake-up. */
 inline void poll(cudaEvent_t event)
 {
@@ -123,8 +118,8 @@ class CpuDriven
     template <int PARTS> void launch(cudaStream_t on, const Hop<Real> &hop, const Boxes &boxes = {}) const
     {
         const int sites = gauge.lattice.sites, packers = tasks_of(gauge.lattice) - sites;
-        enqueue(Step<PARTS>{gauge, hop, boxes}, (PARTS & PACK ? packers : 0) + (PARTS == PACK ? 0 : sites),
-                on);
+        const int threads = (PARTS & PACK ? packers : 0) + (PARTS == PACK ? 0 : sites);
+        kernel<<<(threads + THREADS - 1) / THREADS, THREADS, 0, on>>>(Step<PARTS>{gauge, hop, boxes});
     }
 
     /* Packs before the interior or beside it. Returns the stream that goes on with the faces, which is
