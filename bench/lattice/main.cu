@@ -1,4 +1,4 @@
-/* The time of one Wilson Dslash with its faces exchanged in three ways, for N^4 sites a PE. It builds
+/* The time of one Wilson Dslash with its faces exchanged in several ways, for N^4 sites a PE. It builds
  * unchanged against Farside and against NVSHMEM. */
 #include "../../examples/dslash/noise.h"
 #include "../rows.h"

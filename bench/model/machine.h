@@ -13,15 +13,15 @@
     X(nic_GBps, 47, "a GPU's own NIC, each way")                                              \
     X(nvlink_us, 0.6, "what NVLink adds to a flight")                                         \
     X(nvlink_GBps, 376, "out of one GPU")                                                     \
-    X(memory_GBps, 2926, "a GPU's reads and writes of its own memory")                        \
-    X(block_GBps, 46.8, "a copy by one block")                                                \
+    X(memory_GBps, 2928, "a GPU's reads and writes of its own memory")                        \
+    X(block_GBps, 47.1, "a copy by one block")                                                \
     X(host_GBps, 30, "a copy by a CPU")                                                       \
-    X(meeting_us, 0.34, "a round among a node's proxies")                                     \
-    X(turn_us, 5.4, "from a kernel to its proxy and back")                                    \
-    X(chore_us, 1.65, "what a small copy adds to that")                                       \
-    X(near_put_us, 1.36, "a put with signal on one GPU")                                      \
-    X(far_put_us, 7.2, "what two kernels add to a put with signal between CPUs")              \
-    X(kernel_us, 3.24, "a small kernel on a stream")
+    X(meeting_us, 0.23, "a round among a node's proxies")                                     \
+    X(turn_us, 6.7, "from a kernel to its proxy and back")                                    \
+    X(chore_us, 0.95, "what a small copy adds to that")                                       \
+    X(near_put_us, 1.32, "a put with signal on one GPU")                                      \
+    X(far_put_us, 8.6, "what two kernels add to a put with signal between CPUs")              \
+    X(kernel_us, 2.74, "a small kernel on a stream")
 
 typedef struct model_machine {
     int gpus, node_gpus;

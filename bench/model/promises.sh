@@ -31,9 +31,9 @@ test_the_model_follows_the_closed_forms_on_16384_gpus() {
     same "messages" "24,49152 24,4100" "$(column 5,6 --gpus 16384 barrier reduce_8B)"
 }
 
-# docs/performance.md has these from two PEs over TCP, with a flight of 3.9 us.
+# docs/performance.md has these from two PEs over TCP, with a flight of 6.8 us.
 test_the_model_gives_back_the_times_that_it_was_fitted_to() {
-    same "times" "9.30 18.00" "$(column 4 --gpus 2 --node 1 --set flight_us=3.9 barrier reduce_8B)"
+    same "times" "13.50 22.10" "$(column 4 --gpus 2 --node 1 --set flight_us=6.8 barrier reduce_8B)"
 }
 
 # With free links, 16^4 / 2 sites of 1440 B take 47.19 us at 1000 GB/s. With nothing else, a NIC carries five

@@ -45,7 +45,7 @@ template <class Real> OUT_OF_LINE void sync_and_apply(Gauge<Real> g, farside_hal
     apply(g, halo, hop);
 }
 
-/* One application, as work for `run`. */
+/* One application, as work for `run` or `start`. */
 template <class Real> struct Dslash {
     Gauge<Real> gauge;
     farside_halo_t *halo;
