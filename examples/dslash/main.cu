@@ -54,8 +54,8 @@ template <class Real> static bool solve_and_check(const Options &o, int rank)
 
     bool right = outcome.residual <= o.tolerance;
     if (rank == 0)
-        printf("fused: %d iterations in %.2f ms with set-up, to a residual of %.3e%s\n", outcome.iterations,
-               seconds * 1e3, outcome.residual, right ? "" : ", which is NOT CONVERGED");
+        printf("fused: %d iterations in %.2f ms with set-up, to an iterated residual of %.3e%s\n",
+               outcome.iterations, seconds * 1e3, outcome.residual, right ? "" : ", which is NOT CONVERGED");
     if (right && o.checks) {
         const serial::Field solution = gather(o.whole, psi);
         right = rank > 0 || matches_serial(o, u, source, solution);

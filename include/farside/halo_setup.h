@@ -144,6 +144,10 @@ static inline farside_halo_t *fs_halo_create(const farside_halo_face_t *faces, i
                                              void *(*allocate)(size_t, size_t))
 {
     uint64_t needs[FS_HALO_NEEDS];
+    if (!allocate) {
+        (void)FS_HALO_REFUSE("The allocator is NULL. Pass %s.", "nvshmem_calloc or shmem_calloc");
+        return NULL;
+    }
     fs_halo_survey *survey = (fs_halo_survey *)fs_halo_allocate(allocate, sizeof *survey);
     if (!survey)
         return NULL;

@@ -136,6 +136,8 @@ JOB(faces_that_do_not_fit_are_named_and_the_job_goes_on, 3)
     expect_refusal((farside_halo_face_t){0, 1, SIZE_MAX}, 2, "Face 0 has 18446744073709551615 bytes");
     expect_text("The list of 1 faces is NULL.");
     CHECK(!farside_halo_create(NULL, 1, shmem_calloc));
+    expect_text("The allocator is NULL.");
+    CHECK(!farside_halo_create(&right, 1, NULL));
     expect_text("There is no room for");
     CHECK(!farside_halo_create(&huge, 1, shmem_calloc));
     prove_job_works(pes);
