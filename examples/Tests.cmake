@@ -93,6 +93,7 @@ dslash_refuses(a_grid_for_other_pes 2 "The grid 1x1x2x2 does not match the job's
 dslash_refuses(a_lattice_too_large 1 "gives a PE over 33554432 sites" --lattice 9998x9998x9998x9998)
 dslash_refuses(a_bad_value 1 "--lattice is '8x8x8'. Give four numbers" --lattice 8x8x8)
 dslash_refuses(a_tolerance_that_rounding_forbids 1 "Rounding forbids that tolerance" --lattice 2x2x2x2 --precision single --tolerance 1e-12)
+dslash_refuses(a_true_residual_that_stalls 1 "WRONG" --lattice 2x2x2x2 --precision single --tolerance 1e-6 --kappa 0.5)
 example_test(dslash_reaches_the_least_tolerance mpi 2 dslash-cpu --lattice 4x4x4x4 --precision single --tolerance 1e-6)
 if(FS_CUDA)
   dslash_tests(gpu gpu)
