@@ -11,7 +11,7 @@ from .rows import SOURCES, Figure, Figures, Target
 from .suites import Gpu, run_by
 
 EXAMPLES = SOURCES / ".." / "examples"
-# Small enough that both libraries get the same grid. Under MPS the grids that NVSHMEM allows for more deadlock.
+# At the default size the example hangs on NVSHMEM under MPS. This one needs only a few blocks.
 JACOBI_SIZE = "192"
 RIGHT_AND_TIMED = re.compile(r"\(right\)\s+time per iteration: (\S+) us")
 
