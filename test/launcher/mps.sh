@@ -25,6 +25,22 @@ test_starts_and_stops_mps() {
     TMPDIR=$PWD/$(printf %0100d 0) sees 2 "50 8 - mps"
 }
 
+test_shares_the_work_queues_among_all_clients() {
+    sees 12 "8 8 - mps"
+    sees 16 "6 4 - mps"
+    sees 48 "2 2 - mps"
+    FAKE_GPUS=2 sees 24 "8 8 - mps"
+    FARSIDE_PES_PER_NODE=2 sees 8 "12 4 - mps"
+    sees 8 "12 4 - mps" -x FARSIDE_DISABLE_P2P=1
+}
+
+test_has_kernels_loaded_at_the_start() {
+    expect 0 "$RUN_WITH_FAKES" -n 1 printenv CUDA_MODULE_LOADING
+    same "$(cat out)" EAGER
+    CUDA_MODULE_LOADING=LAZY expect 0 "$RUN_WITH_FAKES" -n 1 printenv CUDA_MODULE_LOADING
+    same "$(cat out)" LAZY
+}
+
 test_starts_mps_only_for_shared_gpus() {
     sees 1 "- - - -"
     FAKE_GPUS=2 sees 2 "- - - -"

@@ -247,6 +247,8 @@ static void launch(fs_job *job, const fs_folder *folder)
     int pes = job->options->pes, status = 0;
     fs_server_forget_outer_job();
     fs_env env = fs_env_copy(environ);
+    /* To load a kernel at its first launch, CUDA waits for those that run, which may be waiting for it. */
+    fs_env_default(&env, "CUDA_MODULE_LOADING", "EAGER");
     if (fs_server_start(&job->server, pes, job->host, folder->path, job->wake, &env, &error))
         status = FS_EXIT_FAILURE;
     else if (fs_mps_join(&job->mps, &env, &mps_error))

@@ -33,6 +33,7 @@
 
 enum {
     MAX_CLIENTS = 48, /* of one GPU; MPS turns away any more */
+    MAX_QUEUES = 96,  /* of all those clients together */
     START_MS = 10000,
     QUIT_MS = 3000,
     REPORT_MS = 30000, /* NVML takes seconds where it has to wake many GPUs */
@@ -157,6 +158,16 @@ static void renumber_gpus(fs_env *env, int gpus)
     fs_env_set(env, "CUDA_VISIBLE_DEVICES", list);
 }
 
+/* MPS gives a client 2 work queues in place of CUDA's usual 8, and streams that share one block each other.
+ * So each gets as many as there is room for. A PE that uses the network is two clients. */
+static const char *queues_for(int sharers)
+{
+    const bool may_use_network =
+        getenv("FARSIDE_DISABLE_P2P") || getenv("NVSHMEM_DISABLE_P2P") || getenv("FARSIDE_PES_PER_NODE");
+    const int each = MAX_QUEUES / (may_use_network ? 2 * sharers : sharers);
+    return each >= 8 ? "8" : each >= 4 ? "4" : "2";
+}
+
 int fs_mps_join(fs_mps *mps, fs_env *env, fs_error *error)
 {
     if (!mps->pes)
@@ -175,9 +186,7 @@ int fs_mps_join(fs_mps *mps, fs_env *env, fs_error *error)
     fs_env_set(env, "CUDA_MPS_PIPE_DIRECTORY", mps->folder);
     /* With a share each, one PE's waiting kernel cannot fill the GPU and shut out the PE it waits for. */
     fs_env_default(env, "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE", share);
-    /* MPS gives a client fewer work queues than CUDA's usual 8, and streams that share one block each other.
-     */
-    fs_env_default(env, "CUDA_DEVICE_MAX_CONNECTIONS", "8");
+    fs_env_default(env, "CUDA_DEVICE_MAX_CONNECTIONS", queues_for(pes_per_gpu(mps->pes, result.gpus)));
     renumber_gpus(env, result.gpus);
     return 0;
 }
