@@ -20,53 +20,50 @@ FS_INLINE bool fs_in_heap(const void *address, size_t bytes)
     return fs_view_holds(fs_here(), address, bytes);
 }
 
-/* For cold paths: under FARSIDE_CHECK a local buffer that is in the heap must lie within a block too. */
-FS_INLINE void fs_audit_local(const char *call, const void *local, size_t bytes)
-{
-    const fs_view *view = fs_here();
-    if (view->ledger && bytes > 0 && (uintptr_t)local - (uintptr_t)view->commons < view->stride)
-        fs_locate(call, local, bytes, view->pe);
-}
+/* Calls a slow function, whose first argument is the public name. */
+#define FS_SLOWLY(function, call, ...) (fs_check_set_up(call), function(call, __VA_ARGS__))
 
 FS_INLINE bool fs_is_mapped(const void *address, size_t bytes, int pe)
 {
-    return fs_in_heap(address, bytes) && fs_in_row(fs_here(), pe);
+    return (int)fs_in_heap(address, bytes) & fs_in_row(fs_here(), pe);
 }
 
-/* NULL if the PE is far. `local` is the transfer's other buffer, or NULL. */
-FS_INLINE char *fs_translate_for(const char *call, const void *local, const void *address, size_t bytes,
-                                 int pe)
+/* For slow paths: where the target of a point-to-point call is, or NULL if the PE is far. */
+FS_INLINE char *fs_resolve(const char *call, const void *address, size_t bytes, int pe)
 {
-    if (FS_UNLIKELY(!fs_is_mapped(address, bytes, pe))) {
-        if (local)
-            fs_audit_local(call, local, bytes);
-        return fs_locate(call, address, bytes, pe);
-    }
-    char *theirs = fs_on_pe(address, pe);
-    FS_ASSUME(theirs != NULL); /* so that the fast path skips the caller's test */
-    return theirs;
+    return fs_is_private(address, bytes, pe) ? (char *)address : fs_locate(call, address, bytes, pe);
 }
 
-FS_INLINE char *fs_translate(const char *call, const void *address, size_t bytes, int pe)
-{
-    return fs_translate_for(call, NULL, address, bytes, pe);
-}
-
-/* Whether fs_on_pe will do for one element. The heap's size is a multiple of every element's, so an aligned
- * one that starts inside also ends inside. */
+/* Whether fs_on_pe will do for one aligned element. A GPU compares whole pages, of which its heap is made,
+ * since that takes one word and not two. */
 FS_INLINE bool fs_is_at_hand(const void *element, int pe)
 {
-    const uint64_t size = fs_in_row(fs_here(), pe) ? fs_here()->heap_size : 0;
-    return fs_heap_offset(fs_here(), element) < size;
+    const uint64_t offset = fs_heap_offset(fs_here(), element);
+#ifdef __CUDACC__
+    const uint32_t pages = (uint32_t)(fs_here()->heap_size / FS_GPU_PAGE);
+    return (uint32_t)(offset / FS_GPU_PAGE) < (fs_in_row(fs_here(), pe) ? pages : 0);
+#else
+    return fs_in_row(fs_here(), pe) && offset < fs_here()->heap_size;
+#endif
+}
+
+FS_OUTLINE char *fs_symmetric_slow(const char *call, const void *address, size_t bytes)
+{
+    return fs_locate(call, address, bytes, fs_here()->pe);
 }
 
 /* Checks a symmetric range, and returns its address within this PE's slot, which fs_on_pe takes. The two
  * differ for the program's globals, which are mapped a second time there. */
 FS_INLINE char *fs_symmetric(const char *call, const void *address, size_t bytes)
 {
-    if (FS_LIKELY(fs_in_heap(address, bytes)))
-        return (char *)address;
-    return fs_locate(call, address, bytes, fs_here()->pe);
+    return FS_LIKELY(fs_in_heap(address, bytes)) ? (char *)address : fs_symmetric_slow(call, address, bytes);
+}
+
+/* For slow paths: under FARSIDE_CHECK a local buffer that is in the heap must lie within a block too. */
+FS_INLINE void fs_audit_local(const char *call, const void *local, size_t bytes)
+{
+    if (fs_here()->ledger && bytes > 0 && fs_in_own_slot(fs_here(), local))
+        fs_symmetric_slow(call, local, bytes);
 }
 
 FS_INLINE void fs_check_aligned(const char *call, const void *address, unsigned bytes)
@@ -75,13 +72,16 @@ FS_INLINE void fs_check_aligned(const char *call, const void *address, unsigned 
         fs_fail(call, FS_FAULT_MISALIGNED, (uintptr_t)address, bytes);
 }
 
-/* The local side of a transfer can be anywhere, but a kernel must not be handed the host's segments. */
+/* The local side of a transfer can be in any memory that the caller reaches. */
+FS_INLINE bool fs_is_local(const void *address)
+{
+    return fs_view_allows(fs_here(), address);
+}
+
 FS_INLINE void fs_check_local(const char *call, const void *address)
 {
-    const fs_range *range = fs_here()->off_limits;
-    const uintptr_t at = (uintptr_t)address;
-    if (FS_UNLIKELY((at == 0) | (at - range[0].base < range[0].size) | (at - range[1].base < range[1].size)))
-        fs_fail(call, FS_FAULT_LOCAL, at, 0);
+    if (FS_UNLIKELY(!fs_is_local(address)))
+        fs_fail(call, FS_FAULT_LOCAL, (uintptr_t)address, 0);
 }
 
 FS_INLINE fs_awaited fs_for_team(const char *call, const fs_team *team)
@@ -92,6 +92,7 @@ FS_INLINE fs_awaited fs_for_team(const char *call, const fs_team *team)
 
 FS_INLINE int fs_n_pes(fs_caller by)
 {
+    fs_check_set_up(by.call);
     if (FS_UNLIKELY(fs_here()->n_pes == 0))
         fs_fail(by.call, FS_FAULT_EARLY, 0, 0);
     return fs_here()->n_pes;

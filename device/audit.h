@@ -16,8 +16,7 @@
 #define FS_TEAM_TAKEN (~(uint64_t)0)
 
 /* `syncs` is as the caller has read it, so a collective that has ended since then counts as a clash too. */
-FS_OUTLINE void fs_audit_take_team(const char *call, int handle, uint32_t syncs, uint64_t what,
-                                   uint64_t count)
+FS_INLINE void fs_audit_take_team(const char *call, int handle, uint32_t syncs, uint64_t what, uint64_t count)
 {
     fs_team *team = fs_here()->teams + handle;
     const uint64_t due = fs_modify(&team->due, FS_ATOMIC_SWAP, FS_TEAM_TAKEN, 0, 8);
@@ -27,7 +26,7 @@ FS_OUTLINE void fs_audit_take_team(const char *call, int handle, uint32_t syncs,
 }
 
 /* `steps` counts the syncs and rounds of packets that the collective is sure to take. */
-FS_OUTLINE void fs_audit_compare(const char *call, int handle, unsigned steps)
+FS_INLINE void fs_audit_compare(const char *call, int handle, unsigned steps)
 {
     fs_team *team = fs_here()->teams + handle;
     const fs_party party = {team, team->head, call};
@@ -43,18 +42,20 @@ FS_OUTLINE void fs_audit_compare(const char *call, int handle, unsigned steps)
     fs_store(&team->due, (uint32_t)party.head.sync_epoch + party.head.packet_epoch + steps, 8);
 }
 
-FS_INLINE void fs_audit_meet(fs_caller by, fs_party *party, int handle, fs_stamp stamp, unsigned steps)
+FS_OUTLINE void fs_audit_meet(const char *call, fs_scope scope, int handle, uint32_t syncs, uint64_t what,
+                              uint64_t count, unsigned steps)
 {
-    fs_group_sync(by.scope); /* no thread is still reading the head */
-    if (fs_group_rank(by.scope) == 0) {
-        fs_audit_take_team(by.call, handle, (uint32_t)party->head.sync_epoch, stamp.what, stamp.count);
-        if (!(party->head.spans & FS_SPANS)) {
-            fs_party_sync(FS_THREAD, party);
-            fs_audit_compare(by.call, handle, steps);
+    const fs_caller alone = {call, FS_THREAD};
+    fs_group_sync(scope); /* no thread is still reading the head */
+    if (fs_group_rank(scope) == 0) {
+        fs_audit_take_team(call, handle, syncs, what, count);
+        fs_party party = fs_party_of(alone, (int)fs_anew((unsigned)handle));
+        if (!(party.head.spans & FS_SPANS)) {
+            fs_party_sync(FS_THREAD, &party);
+            fs_audit_compare(call, handle, steps);
         }
     }
-    fs_group_sync(by.scope);
-    party->head = party->team->head;
+    fs_group_sync(scope);
 }
 
 #ifdef FS_AUDITS_APART
@@ -63,8 +64,11 @@ FS_INLINE void fs_audit_meet(fs_caller by, fs_party *party, int handle, fs_stamp
 /* For a team whose `spans` is not 0. Returns whether it has far members. */
 FS_INLINE bool fs_audit_open(fs_caller by, fs_party *party, int handle, fs_stamp stamp, unsigned steps)
 {
-    if (party->head.spans & FS_CHECKED)
-        fs_audit_meet(by, party, handle, stamp, steps);
+    if (party->head.spans & FS_CHECKED) {
+        fs_audit_meet(by.call, by.scope, handle, (uint32_t)party->head.sync_epoch, stamp.what, stamp.count,
+                      steps);
+        fs_party_reload(party);
+    }
     return party->head.spans & FS_SPANS;
 }
 #endif

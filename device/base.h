@@ -5,9 +5,28 @@
 
 #include "standard.h"
 
+#ifndef __CUDACC__ /* which has these already */
+#include <limits.h>
+#include <stdbool.h>
+#include <string.h>
+#endif
+
 #ifdef __CUDACC__
-#define FS_INLINE static __device__ __forceinline__
+/* With -rdc a kernel takes the registers of every function that it can reach, and ptxas is lavish with a
+ * function that has no limit. At 32, two blocks of 1,024 threads still fit a multiprocessor. */
+#if defined(__CUDACC_RDC__) && defined(__local_maxnreg__)
+#define FS_REGISTER_LIMIT __local_maxnreg__(32)
+/* Not static, or nvcc may rewrite its parameters, and forget the limit. */
+#define FS_OUTLINE inline __device__ __noinline__ FS_REGISTER_LIMIT
+#else
+#define FS_REGISTER_LIMIT
 #define FS_OUTLINE static __device__ __noinline__ __attribute__((unused))
+#endif
+#ifdef __CUDACC_DEBUG__ /* -G folds no branch away, so each inlined call would hold every path */
+#define FS_INLINE static __device__ __noinline__ FS_REGISTER_LIMIT __attribute__((unused))
+#else
+#define FS_INLINE static __device__ __forceinline__
+#endif
 #define FS_UNROLL _Pragma("unroll")
 #define FS_NO_UNROLL _Pragma("unroll 1")
 #define FS_ASSUME(condition) __builtin_assume(condition)
@@ -139,9 +158,12 @@ FS_INLINE fs_collective fs_collective_of(fs_collective_kind kind, int team, void
 /* count * size. An overflow gives SIZE_MAX, which no range check lets through. */
 FS_INLINE size_t fs_bytes(size_t count, size_t size)
 {
-    if (FS_LIKELY(((count | size) >> 32) == 0))
-        return count * size;
-    return size != 0 && count > SIZE_MAX / size ? SIZE_MAX : count * size;
+#ifdef __CUDACC__
+    return __umul64hi(count, size) ? SIZE_MAX : count * size;
+#else
+    size_t bytes;
+    return __builtin_mul_overflow(count, size, &bytes) ? SIZE_MAX : bytes;
+#endif
 }
 
 /* Hides where an address came from. Otherwise nvcc gives each of `address + constant` a register pair of its
@@ -152,6 +174,23 @@ FS_INLINE char *fs_opaque(const void *address)
     asm volatile("" : "+l"(address));
 #endif
     return (char *)address;
+}
+
+/* Likewise for a number. What is worked out from it cannot move to an earlier place, such as out of the
+ * program's loop, where it would hold a register all the while. */
+FS_INLINE unsigned fs_anew(unsigned value)
+{
+#ifdef __CUDACC__
+    asm volatile("" : "+r"(value));
+#endif
+    return value;
+}
+
+FS_INLINE fs_collective fs_collective_anew(fs_collective r)
+{
+    r.dest = fs_opaque(r.dest), r.source = fs_opaque(r.source);
+    r.count = (uintptr_t)fs_opaque((void *)r.count);
+    return r;
 }
 
 FS_INLINE size_t fs_min(size_t a, size_t b)

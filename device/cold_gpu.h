@@ -16,7 +16,8 @@ FS_INLINE void fs_leave_if_aborted(void)
 /* Says which thread of which call this is. */
 FS_INLINE void fs_sign(fs_fault *fault, const char *call)
 {
-    fs_store(&fault->block, blockIdx.x + gridDim.x * (blockIdx.y + gridDim.y * blockIdx.z), 4);
+    fs_store(&fault->block,
+             fs_anew(blockIdx.x) + gridDim.x * (fs_anew(blockIdx.y) + gridDim.y * fs_anew(blockIdx.z)), 4);
     fs_store(&fault->thread, fs_block_rank(), 4);
     fs_store(&fault->host_call, (uintptr_t)call, 8);
     if ((uintptr_t)call & FS_HOST_NAME)
@@ -35,9 +36,8 @@ enum { FS_POLL_BITS = 12, FS_HAS_CHECKED_IN = FS_ROUND_MASK + 1 };
 /* Tells the host of a wait that is more than a round old, and leaves if the job has failed. Of the threads
  * that share a witness, one a round crosses the bus with more than this first load. Returns the spin's new
  * count. */
-template <int site>
-FS_OUTLINE unsigned fs_check_in(unsigned polls, const char *call, const void *address, uint32_t test,
-                                uint64_t wanted)
+FS_INLINE unsigned fs_check_in(unsigned polls, const char *call, const void *address, uint32_t test,
+                               uint64_t wanted)
 {
     const uint64_t word = fs_load(&fs_here()->status->abort, 8);
     const unsigned round = (unsigned)(word >> 32), before = (polls >> FS_POLL_BITS) - 1;
@@ -63,11 +63,21 @@ FS_OUTLINE unsigned fs_check_in(unsigned polls, const char *call, const void *ad
     return (first | FS_HAS_CHECKED_IN) << FS_POLL_BITS;
 }
 
+template <int site>
+FS_OUTLINE unsigned fs_check_in_at(unsigned polls, const char *call, const void *address, uint32_t test,
+                                   uint64_t wanted)
+{
+    return fs_check_in(polls, call, address, test, wanted);
+}
+
+/* A collective's spin makes no call. It has many values alive, and with -rdc only every other register lasts
+ * through one. */
 template <int site> FS_INLINE void fs_pause_at(unsigned *polls, fs_awaited what)
 {
     /* A poll takes some 200 ns, so this looks across the bus about once a millisecond. */
     if (FS_UNLIKELY(++*polls % (1 << FS_POLL_BITS) == 0))
-        *polls = fs_check_in<site>(*polls, what.call, what.address, what.test, what.wanted);
+        *polls = what.test ? fs_check_in_at<site>(*polls, what.call, what.address, what.test, what.wanted)
+                           : fs_check_in(*polls, what.call, fs_opaque(what.address), 0, 0);
 }
 
 /* Each spin gets its own copy, since ptxas needs more registers to suit one to all its callers. */
@@ -78,26 +88,46 @@ extern "C" __device__ void __assertfail(const void *message, const void *file, u
                                         const void *function, size_t char_size);
 #endif
 
-/* The one cold path: hands a fault to the host and ends the thread. It never returns, so a call to it costs
- * the caller no registers. */
-FS_OUTLINE __attribute__((noreturn)) void fs_report(const char *call, fs_fault_kind kind, uint64_t first,
-                                                    uint64_t second, int pe)
+/* Before set-up there is no way to the host but CUDA's own. A call does this before its slow function and not
+ * within it, where the assertion would cost the kernel registers. */
+FS_INLINE void fs_check_set_up(const char *call)
 {
-    const fs_view *view = fs_here();
-    if (!view->status) { /* no way to the host but CUDA's own */
+    if (FS_UNLIKELY(fs_here()->n_pes == 0)) {
         __assertfail("Farside is not set up on this GPU. Call cudaSetDevice and then shmem_init, or allocate "
                      "symmetric GPU memory, before launching this kernel.",
                      "farside", 0, call, 1);
-    } else if (fs_modify32(&view->commons->reporter, FS_ATOMIC_SWAP, 1, 0) == 0) {
-        fs_fault *fault = &view->status->fault;
-        fs_store(&fault->pe, (uint32_t)pe, 4);
-        fs_store_pair(fault->value, first, second);
-        fs_sign(fault, call);
-        fs_store_release(&fault->kind, kind, 4); /* pairs with the watcher's acquire load */
-        /* Hold the kernel until the host has spoken, or the program would go on as if all were well. */
-        for (;;)
-            fs_leave_if_aborted();
+        fs_leave();
+        __builtin_unreachable();
     }
+}
+
+/* A fault is reported in steps, each of which needs few registers. Only the first thread gets past this one.
+ */
+FS_OUTLINE void fs_fault_begin(uint64_t first, uint64_t second, int pe)
+{
+    if (fs_modify32(&fs_here()->commons->reporter, FS_ATOMIC_SWAP, 1, 0))
+        fs_leave();
+    fs_store(&fs_here()->status->fault.pe, (uint32_t)pe, 4);
+    fs_store(&fs_here()->status->fault.value[0], first, 8);
+    fs_store(&fs_here()->status->fault.value[1], second, 8);
+}
+
+/* It is not marked noreturn, since ptxas refuses that beside a register limit. */
+FS_OUTLINE void fs_fault_end(const char *call, fs_fault_kind kind)
+{
+    fs_fault *fault = &fs_here()->status->fault;
+    fs_sign(fault, call);
+    fs_store_release(&fault->kind, kind, 4); /* pairs with the watcher's acquire load */
+    /* Hold the kernel until the host has spoken, or the program would go on as if all were well. */
+    while (!fs_load(&fs_here()->status->abort, 2))
+        continue;
+}
+
+/* Hands a fault to the host and ends the thread. */
+FS_INLINE void fs_report(const char *call, fs_fault_kind kind, uint64_t first, uint64_t second, int pe)
+{
+    fs_fault_begin(first, second, pe);
+    fs_fault_end(call, kind);
     fs_leave();
     __builtin_unreachable();
 }
@@ -123,12 +153,25 @@ FS_INLINE int fs_search(const void *address, size_t bytes, int pe, bool is_acces
     return fs_alias(view, pe);
 }
 
-FS_OUTLINE char *fs_locate(const char *call, const void *address, size_t bytes, int pe)
+FS_INLINE char *fs_locate(const char *call, const void *address, size_t bytes, int pe)
 {
     const int alias = fs_search(address, bytes, pe, true);
     if (alias == -2)
         fs_report(call, FS_FAULT_ACCESS, (uintptr_t)address, bytes, pe);
     return alias < 0 ? NULL : fs_view_on_pe(fs_here(), address, alias);
+}
+
+/* Whether a call names this PE's own memory outside the heap, which makes it a local access. */
+FS_INLINE bool fs_is_private(const void *address, size_t bytes, int pe)
+{
+    const fs_view *view = fs_here();
+    return pe == view->pe && !fs_in_own_slot(view, address) && fs_view_allows(view, address) &&
+           bytes < FS_MOST_BYTES;
+}
+
+FS_INLINE bool fs_takes_atomics(const void *address)
+{
+    return __isGlobal(address);
 }
 
 FS_OUTLINE char *fs_look_up(const void *address, int pe)

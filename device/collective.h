@@ -39,13 +39,17 @@ FS_INLINE void fs_note_algorithm(fs_scope scope, const fs_party *party, fs_colle
         party->team->ran[kind][used] = 1;
 }
 
-FS_INLINE void fs_direct_work(fs_caller by, const fs_party *party, fs_collective_kind kind, fs_collective r)
+FS_INLINE void fs_direct_work(fs_caller by, fs_party *party, fs_collective_kind kind, fs_collective r)
 {
+#ifdef __CUDACC__ /* which has no globals to find in the slot */
+    const fs_plan plan = fs_plan_of(r);
+#else
+    const fs_plan plan = kind >= FS_COLLECT ? fs_plan_of(r) : fs_plan_share(by.call, party, fs_plan_of(r));
+#endif
     if (kind >= FS_COLLECT)
         fs_ragged_move(by, party, r);
     else
-        fs_direct_move(by.scope, party, kind, fs_plan_share(by.call, party, fs_plan_of(r)),
-                       fs_direct_defers(party, r));
+        fs_direct_move(by.scope, party, kind, plan, fs_direct_defers(party, r));
 }
 
 #ifndef FS_NATIVE_NETWORK
@@ -55,13 +59,25 @@ FS_INLINE void fs_far_run(fs_caller by, fs_collective_kind kind, fs_collective r
     fs_desk *desk = &fs_here()->ring->desks[r.team];
     if (fs_group_rank(by.scope) == 0)
         desk->request = r, desk->anywhere = anywhere;
-    for (bool first = true; fs_desk_attend(by.call, by.scope, r.team, first) && fs_reduces(kind);
-         first = false) {
-        const fs_party party = fs_party_find(by, r.team); /* again, since holding it would cost registers */
+    FS_NO_UNROLL
+    for (unsigned code = FS_FAR_COLLECTIVE, last = false; !last; code = 0) {
+        fs_group_sync(by.scope);
+        if (fs_group_rank(by.scope) == 0)
+            fs_desk_take_turn(by.call, r.team, code);
+        fs_group_sync(by.scope);
         const fs_chore chore = fs_desk_chore(r.team);
-        const fs_fold f = {r.type, r.op, chore.dest, chore.source, 0, party.head.size, true, false};
-        fs_fold_range(by.scope, &party, f, chore.count);
+        last = chore.last;
+        if (chore.kind == FS_CHORE_FAIL)
+            fs_fail(by.call, (fs_fault_kind)chore.unit, chore.count, chore.dest_step);
+        if (chore.kind == FS_CHORE_GIVE || chore.kind == FS_CHORE_TAKE)
+            fs_desk_copy(by.scope, r.team);
+        else if (chore.kind == FS_CHORE_FOLD && fs_reduces(kind)) {
+            const fs_party party = fs_party_of(by, r.team); /* again, since holding it would cost registers */
+            const fs_fold f = {r.type, r.op, chore.dest, chore.source, 0, party.head.size, true, false};
+            fs_fold_range(by.scope, &party, f, chore.count);
+        }
     }
+    fs_group_sync(by.scope);
 }
 #endif
 
@@ -103,10 +119,13 @@ FS_INLINE bool fs_audit_run(fs_caller by, fs_party *party, fs_collective_kind ki
 
 FS_INLINE void fs_collective_check(fs_caller by, fs_party *party, fs_collective_kind kind, fs_collective r)
 {
-    if (kind >= FS_COLLECT)
+    if (kind >= FS_COLLECT) {
         fs_ragged_open(by, party, r);
-    else if (fs_plan_check(by.call, party, r).bytes > 0)
+    } else if (fs_plan_check(by.call, party, r).bytes > 0 &&
+               FS_UNLIKELY(!fs_plan_is_in_heap(party, fs_plan_of(r)))) {
         fs_plan_share(by.call, party, fs_plan_of(r));
+        fs_party_reload(party);
+    }
 }
 
 FS_INLINE void fs_direct_begin(fs_scope scope, fs_party *party, fs_collective_kind kind)
@@ -115,13 +134,29 @@ FS_INLINE void fs_direct_begin(fs_scope scope, fs_party *party, fs_collective_ki
     fs_note_algorithm(scope, party, kind, FS_DIRECT);
 }
 
-FS_INLINE int fs_run(fs_caller by, fs_collective_kind kind, fs_collective r)
+FS_INLINE void fs_run_direct(fs_caller by, fs_party *party, fs_collective_kind kind, fs_collective r)
 {
+    fs_direct_begin(by.scope, party, kind);
+    fs_direct_work(by, party, kind, fs_collective_anew(r));
+    fs_party_reload(party);
+    fs_party_sync(by.scope, party); /* every dest is whole, and every source free */
+    if (kind == FS_REDUCE_SCATTER && fs_direct_defers(party, r)) {
+        fs_direct_finish(by.scope, party, fs_plan_of(r));
+        fs_group_sync(by.scope);
+    }
+}
+
+FS_INLINE int fs_run(fs_caller by, fs_collective_kind kind, fs_collective request)
+{
+    const fs_collective r = fs_collective_anew(request);
     fs_party party = fs_party_open(by, r.team);
-    if (FS_UNLIKELY(party.head.spans) && fs_audit_run(by, &party, kind, r)) {
-        fs_far_run(by, kind, r, false);
-        fs_audit_close_far(by.scope, r.team);
-        return 0;
+    if (FS_UNLIKELY(party.head.spans)) {
+        if (fs_audit_run(by, &party, kind, r)) {
+            fs_far_run(by, kind, r, false);
+            fs_audit_close_far(by.scope, r.team);
+            return 0;
+        }
+        fs_party_reload(&party);
     }
     fs_collective_check(by, &party, kind, r);
     if (kind < FS_COLLECT && r.count == 0)
@@ -129,14 +164,8 @@ FS_INLINE int fs_run(fs_caller by, fs_collective_kind kind, fs_collective r)
     if (fs_collective_algorithm(r, party.head.size, FS_PACKET_LIMIT, fs_here()->algorithm) == FS_PACKETS) {
         fs_note_algorithm(by.scope, &party, kind, FS_PACKETS);
         fs_packets(by.scope, &party, fs_plan_of(r));
-        return 0;
-    }
-    fs_direct_begin(by.scope, &party, kind);
-    fs_direct_work(by, &party, kind, r);
-    fs_party_sync(by.scope, &party); /* every dest is whole, and every source free */
-    if (kind == FS_REDUCE_SCATTER && fs_direct_defers(&party, r)) {
-        fs_direct_finish(by.scope, &party, fs_plan_of(r));
-        fs_group_sync(by.scope);
+    } else {
+        fs_run_direct(by, &party, kind, r);
     }
     return 0;
 }

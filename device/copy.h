@@ -5,11 +5,8 @@
 
 #include "platform.h"
 
-/* Which sides of a copy another PE can observe. The other side may be a stack or shared memory, which only
- * plain accesses reach. */
-typedef enum fs_sides { FS_TO_PEER = 1, FS_FROM_PEER = 2, FS_BETWEEN_PEERS = 3 } fs_sides;
-
-enum { FS_COPY_DEPTH = 8 };
+/* Which side of a copy another PE can observe. The other side gets plain accesses. */
+typedef enum fs_sides { FS_TO_PEER = 1, FS_FROM_PEER = 2 } fs_sides;
 
 /* Plain accesses of 1, 2, 4, 8 or 16 bytes to memory of any type. */
 #if defined(__CUDACC__)
@@ -43,10 +40,14 @@ FS_INLINE void fs_store_plain(void *at, uint64_t value, unsigned bytes)
         FS_PLAIN(uint8_t, at) = (uint8_t)value;
 }
 
+#ifndef __CUDACC__
+#define fs_load_plain_vector(at) FS_PLAIN(fs_vector, at)
+#endif
+
 FS_INLINE fs_vector fs_read(fs_sides sides, const char *at, unsigned bytes)
 {
     if (bytes == 16)
-        return sides & FS_FROM_PEER ? fs_load_vector(at) : FS_PLAIN(fs_vector, at);
+        return sides & FS_FROM_PEER ? fs_load_vector(at) : fs_load_plain_vector(at);
     const uint64_t bits = sides & FS_FROM_PEER ? fs_load(at, bytes) : fs_load_plain(at, bytes);
     const fs_vector v = {{(uint32_t)bits, (uint32_t)(bits >> 32), 0, 0}};
     return v;
@@ -72,12 +73,15 @@ FS_INLINE unsigned fs_unit(uintptr_t bits, unsigned most)
     return low & (0 - low);
 }
 
-FS_INLINE void fs_copy_once(fs_sides sides, char *dest, const char *source, size_t bytes, unsigned rank,
-                            unsigned unit)
+/* One access, in a branch for each width, so that a narrow one waits for no other's registers. */
+FS_INLINE void fs_copy_unit(fs_sides sides, char *dest, const char *source, unsigned unit)
 {
-    const size_t at = (size_t)rank * unit;
-    if (at < bytes)
-        fs_write(sides, dest + at, fs_read(sides, source + at, unit), unit);
+    if (unit == 16)
+        fs_write(sides, dest, fs_read(sides, source, 16), 16);
+    else if (unit == 8)
+        fs_write(sides, dest, fs_read(sides, source, 8), 8);
+    else
+        fs_write(sides, dest, fs_read(sides, source, 4), 4);
 }
 
 /* An access at a time for each thread, as wide as the alignment allows, up to `widest`. */
@@ -97,46 +101,115 @@ FS_INLINE void fs_copy_short(fs_sides sides, char *dest, const char *source, uns
     fs_copy_plainly(sides, dest, source, bytes, 8, rank, threads);
 }
 
-/* Long copies are cut into turns of `depth` vectors. 32 consecutive turns interleave, so that a warp's
- * accesses coalesce, and a turn's vectors lie a constant FS_TURN_STEP apart, which needs no address
- * registers. A group's threads take the turns in rotation, so any number of them works. */
-#ifdef FS_NATIVE_COPY
-enum { FS_TURN_LANES = 1 };
-#else
-enum { FS_TURN_LANES = 32 };
+/* How many vectors a thread has in registers at once. Four keep a copy within 32 registers. */
+#ifndef FS_COPY_HELD
+#define FS_COPY_HELD 4
 #endif
-enum { FS_TURN_STEP = FS_TURN_LANES * 16 };
 
-/* Where a turn begins. */
-FS_INLINE size_t fs_turn_start(size_t turn, unsigned depth)
+/* The threads whose accesses coalesce. */
+#ifdef FS_NATIVE_COPY
+enum { FS_WARP_LANES = 1 };
+#else
+enum { FS_WARP_LANES = 32 };
+#endif
+
+/* What is left, in one word: enough to tell which of a thread's next few accesses exist. */
+FS_INLINE unsigned fs_room(int64_t left)
 {
-    return turn / FS_TURN_LANES * depth * FS_TURN_STEP + turn % FS_TURN_LANES * 16;
+    return fs_anew(left > INT32_MAX ? (unsigned)INT32_MAX : (unsigned)left);
 }
 
-/* Enough of `bytes - at` to tell which of a turn's vectors exist. */
-FS_INLINE unsigned fs_turn_room(size_t at, size_t bytes)
-{
-    return (unsigned)fs_min(bytes - at, (size_t)FS_COPY_DEPTH * FS_TURN_STEP);
-}
-
+/* Whole vectors, which the threads take in rotation, up to four at a time. */
 FS_INLINE void fs_copy_vectors(fs_sides sides, char *dest, const char *source, size_t bytes, unsigned depth,
                                unsigned rank, unsigned threads)
 {
+    enum { FS_DEPTH = 4 };
+    const unsigned step = threads * 16;
+    uintptr_t to = (uintptr_t)dest + rank * 16, from = (uintptr_t)source + rank * 16;
     FS_NO_UNROLL
-    for (size_t turn = rank, at; (at = fs_turn_start(turn, depth)) < bytes; turn += threads) {
-        const unsigned room = fs_turn_room(at, bytes);
-        const char *from = fs_opaque(source + at);
-        char *to = fs_opaque(dest + at);
-        fs_vector v[FS_COPY_DEPTH] = {{{0}}};
+    for (int64_t left = (int64_t)bytes - rank * 16; left > 0; left -= depth * step) {
+        const unsigned room = fs_room(left);
+        fs_vector v[FS_DEPTH] = {{{0}}};
         FS_UNROLL
-        for (size_t i = 0; i < FS_COPY_DEPTH; i++)
-            if (i < depth && i * FS_TURN_STEP < room)
-                v[i] = fs_read(sides, from + i * FS_TURN_STEP, 16);
+        for (unsigned i = 0; i < FS_DEPTH && i < depth; i++, from += step)
+            if (i * step < room)
+                v[i] = fs_read(sides, (const char *)from, 16);
         FS_UNROLL
-        for (size_t i = 0; i < FS_COPY_DEPTH; i++)
-            if (i < depth && i * FS_TURN_STEP < room)
-                fs_write(sides, to + i * FS_TURN_STEP, v[i], 16);
+        for (unsigned i = 0; i < FS_DEPTH && i < depth; i++, to += step)
+            if (i * step < room)
+                fs_write(sides, (char *)to, v[i], 16);
     }
+}
+
+/* Most of a long copy goes in chunks. One is FS_CHUNK_DEPTH vectors for each lane of a warp, or for a lone
+ * thread. They lie a constant step apart, which needs no address registers.
+ *
+ * A word of each vector that finds no registers is loaded with the first ones. That brings it into the L1
+ * cache, which a GPU's prefetch does not, so a chunk waits for memory once. The word is put to use, or ptxas
+ * would drop its load. Loads from a peer pass the cache by. */
+enum { FS_CHUNK_DEPTH = 8 };
+
+FS_INLINE void fs_copy_chunk(fs_sides sides, char *to, const char *from, unsigned lanes)
+{
+    const size_t step = (size_t)lanes * 16;
+    uint32_t early[FS_CHUNK_DEPTH] = {0};
+    FS_UNROLL
+    for (size_t first = 0; first < FS_CHUNK_DEPTH; first += FS_COPY_HELD) {
+        fs_vector v[FS_COPY_HELD];
+        FS_UNROLL
+        for (size_t i = 0; i < FS_COPY_HELD; i++)
+            v[i] = fs_read(sides, from + (first + i) * step, 16);
+        FS_UNROLL
+        for (size_t i = first + FS_COPY_HELD; i < FS_CHUNK_DEPTH; i++)
+            early[i] = sides == FS_TO_PEER ? (uint32_t)fs_load_plain(from + i * step, 4) : 0;
+        FS_UNROLL
+        for (size_t i = 0; i < FS_COPY_HELD; i++) {
+            v[i].word[0] |= early[first + i];
+            fs_write(sides, to + (first + i) * step, v[i], 16);
+        }
+    }
+}
+
+/* Out-of-line functions come in a pair, one for each direction. */
+#define FS_FOR_BOTH_SIDES(X, ...) X(to_peer, FS_TO_PEER, __VA_ARGS__) X(from_peer, FS_FROM_PEER, __VA_ARGS__)
+#define FS_BY_SIDES(sides, stem, ...) \
+    ((sides) == FS_TO_PEER ? stem##_to_peer(__VA_ARGS__) : stem##_from_peer(__VA_ARGS__))
+
+/* Every `warps`th of `chunks` chunks. It is a function of its own, so that nothing else competes for
+ * registers. */
+#define FS_CHUNKS(suffix, sides, stem, lanes)                                            \
+    FS_OUTLINE void stem##_##suffix(uintptr_t to, uintptr_t from, int chunks, int warps) \
+    {                                                                                    \
+        const unsigned step = (unsigned)warps * lanes * 16 * FS_CHUNK_DEPTH;             \
+        FS_NO_UNROLL                                                                     \
+        for (; chunks > 0; chunks -= warps, to += step, from += step)                    \
+            fs_copy_chunk(sides, (char *)to, (const char *)from, lanes);                 \
+    }
+FS_FOR_BOTH_SIDES(FS_CHUNKS, fs_thread_chunks, 1)
+FS_FOR_BOTH_SIDES(FS_CHUNKS, fs_warp_chunks, FS_WARP_LANES)
+
+/* Whole vectors. What fills no chunk goes to the last threads, which have the fewest chunks. */
+FS_INLINE void fs_copy_aligned(fs_sides sides, char *dest, const char *source, size_t bytes, unsigned lanes,
+                               unsigned rank, unsigned threads)
+{
+    const unsigned chunk = lanes * 16 * FS_CHUNK_DEPTH;
+    const unsigned chunks = threads < lanes ? 0 : (unsigned)fs_min(bytes / chunk, INT32_MAX);
+    const size_t whole = (size_t)chunks * chunk;
+    if (chunks == 0) {
+        fs_copy_vectors(sides, dest, source, bytes, 4, rank, threads);
+        return;
+    }
+    if (whole < bytes) /* two at a time, since what the chunks need is in registers too */
+        fs_copy_vectors(sides, dest + whole, source + whole, bytes - whole, 2, threads - 1 - rank, threads);
+    const unsigned warp = fs_anew(rank) / lanes, warps = fs_anew(threads) / lanes;
+    const size_t start = (size_t)warp * chunk + rank % lanes * 16;
+    if (warp >= warps || warp >= chunks)
+        return;
+    const uintptr_t to = (uintptr_t)dest + start, from = (uintptr_t)source + start;
+    if (lanes == 1)
+        FS_BY_SIDES(sides, fs_thread_chunks, to, from, (int)(chunks - warp), (int)warps);
+    else
+        FS_BY_SIDES(sides, fs_warp_chunks, to, from, (int)(chunks - warp), (int)warps);
 }
 
 /* The 16 bytes that begin `skew` bytes into `low`. Selects rather than indexes, to stay in registers. */
@@ -161,36 +234,37 @@ FS_INLINE fs_vector fs_realign(fs_vector low, fs_vector high, unsigned skew)
 FS_INLINE void fs_copy_skewed(fs_sides sides, char *dest, const char *source, size_t bytes, unsigned skew,
                               unsigned rank, unsigned threads)
 {
-    enum { DEPTH = 3 };
-    source -= skew;
+    enum { FS_DEPTH = FS_COPY_HELD / 4 + 1 };
+    const unsigned step = threads * 16;
+    uintptr_t to = (uintptr_t)dest + rank * 16, from = (uintptr_t)source - skew + rank * 16;
     FS_NO_UNROLL
-    for (size_t turn = rank, at; (at = fs_turn_start(turn, DEPTH)) < bytes; turn += threads) {
-        const unsigned room = fs_turn_room(at, bytes);
-        const char *from = fs_opaque(source + at);
-        char *to = fs_opaque(dest + at);
-        fs_vector low[DEPTH] = {{{0}}}, high[DEPTH] = {{{0}}};
+    for (int64_t left = (int64_t)bytes - rank * 16; left > 0; left -= FS_DEPTH * step) {
+        const unsigned room = fs_room(left);
+        fs_vector low[FS_DEPTH] = {{{0}}}, high[FS_DEPTH] = {{{0}}};
         FS_UNROLL
-        for (size_t i = 0; i < DEPTH; i++)
-            if (i * FS_TURN_STEP < room) {
-                low[i] = fs_read(sides, from + i * FS_TURN_STEP, 16);
-                high[i] = fs_read(sides, from + i * FS_TURN_STEP + 16, 16);
+        for (unsigned i = 0; i < FS_DEPTH; i++, from += step)
+            if (i * step < room) {
+                low[i] = fs_read(sides, (const char *)from, 16);
+                high[i] = fs_read(sides, (const char *)from + 16, 16);
             }
         FS_UNROLL
-        for (size_t i = 0; i < DEPTH; i++)
-            if (i * FS_TURN_STEP < room)
-                fs_write(sides, to + i * FS_TURN_STEP, fs_realign(low[i], high[i], skew), 16);
+        for (unsigned i = 0; i < FS_DEPTH; i++, to += step)
+            if (i * step < room)
+                fs_write(sides, (char *)to, fs_realign(low[i], high[i], skew), 16);
     }
 }
 
-FS_INLINE void fs_copy_long(fs_sides sides, char *dest, const char *source, size_t bytes, unsigned rank,
-                            unsigned threads)
+FS_INLINE void fs_copy_any(fs_sides sides, char *dest, const char *source, size_t bytes, unsigned lanes,
+                           unsigned rank, unsigned threads)
 {
     const unsigned skew = (unsigned)((uintptr_t)source - (uintptr_t)dest) % 16;
     unsigned head = (unsigned)(0 - (uintptr_t)dest) % 16;
     /* A skewed body reads beyond both its ends, which must stay within the source. */
     if (head < skew)
         head += 16;
-    const size_t body = (bytes - head - (16 - skew) % 16) & ~(size_t)15;
+    if (bytes < (skew ? 48 : 16))
+        head = (unsigned)bytes;
+    const size_t body = head == bytes ? 0 : (bytes - head - (16 - skew) % 16) & ~(size_t)15;
     /* The body starts with a block's first warps, so other warps take the ends meanwhile. */
     if (body < bytes) {
         const unsigned middle = threads / 2;
@@ -199,20 +273,61 @@ FS_INLINE void fs_copy_long(fs_sides sides, char *dest, const char *source, size
                       rank < middle ? rank + threads - middle : rank - middle, threads);
     }
     if (skew == 0)
-        fs_copy_vectors(sides, dest + head, source + head, body, FS_COPY_DEPTH, rank, threads);
+        fs_copy_aligned(sides, dest + head, source + head, body, lanes, rank, threads);
     else
         fs_copy_skewed(sides, dest + head, source + head, body, skew, rank, threads);
 }
 
-/* Out of line, so that a kernel holds each once however many calls it makes. */
-#define FS_COPY_LONG(name, sides)                                                                       \
-    FS_OUTLINE void name(char *dest, const char *source, size_t bytes, unsigned rank, unsigned threads) \
-    {                                                                                                   \
-        fs_copy_long(sides, dest, source, bytes, rank, threads);                                        \
+/* `count` elements of `element_bytes` bytes. The steps are in bytes. */
+FS_INLINE void fs_copy_elements(fs_sides sides, char *dest, const char *source, ptrdiff_t dest_step,
+                                ptrdiff_t source_step, size_t count, unsigned element_bytes, unsigned rank,
+                                unsigned threads)
+{
+    enum { FS_DEPTH = 4 };
+    /* The sized calls take void pointers, which need not be aligned to their elements. */
+    const unsigned unit = fs_unit((uintptr_t)dest | (uintptr_t)source | element_bytes, 8);
+    uintptr_t to = (uintptr_t)dest + rank * (size_t)dest_step,
+              from = (uintptr_t)source + rank * (size_t)source_step;
+    const size_t to_step = threads * (size_t)dest_step, from_step = threads * (size_t)source_step;
+    FS_NO_UNROLL
+    for (int64_t left = (int64_t)(count - rank); left > 0; left -= (int64_t)threads * FS_DEPTH) {
+        const unsigned room = fs_room(left);
+        FS_NO_UNROLL
+        for (unsigned part = 0; part < element_bytes; part += unit) {
+            fs_vector v[FS_DEPTH] = {{{0}}};
+            uintptr_t at = from + part;
+            FS_UNROLL
+            for (unsigned i = 0; i < FS_DEPTH; i++, at = (uintptr_t)fs_opaque((char *)(at + from_step)))
+                if (i * threads < room)
+                    v[i] = fs_read(sides, (const char *)at, unit);
+            at = to + part;
+            FS_UNROLL
+            for (unsigned i = 0; i < FS_DEPTH; i++, at = (uintptr_t)fs_opaque((char *)(at + to_step)))
+                if (i * threads < room)
+                    fs_write(sides, (char *)at, v[i], unit);
+        }
+        to += FS_DEPTH * to_step, from += FS_DEPTH * from_step;
     }
-FS_COPY_LONG(fs_copy_to_peer, FS_TO_PEER)
-FS_COPY_LONG(fs_copy_from_peer, FS_FROM_PEER)
-FS_COPY_LONG(fs_copy_between_peers, FS_BETWEEN_PEERS)
+}
+
+/* Out of line, so that a kernel holds each once however many calls it makes. */
+#define FS_COPIES(name, sides, ...)                                                                         \
+    FS_OUTLINE void fs_thread_copy_##name(char *dest, const char *source, size_t bytes)                     \
+    {                                                                                                       \
+        fs_copy_any(sides, dest, source, bytes, 1, 0, 1);                                                   \
+    }                                                                                                       \
+    FS_OUTLINE void fs_group_copy_##name(char *dest, const char *source, size_t bytes, unsigned rank,       \
+                                         unsigned threads)                                                  \
+    {                                                                                                       \
+        fs_copy_any(sides, dest, source, bytes, FS_WARP_LANES, rank, threads);                              \
+    }                                                                                                       \
+    FS_OUTLINE void fs_strided_copy_##name(char *dest, const char *source, ptrdiff_t dest_step,             \
+                                           ptrdiff_t source_step, size_t count, unsigned element_bytes,     \
+                                           unsigned rank, unsigned threads)                                 \
+    {                                                                                                       \
+        fs_copy_elements(sides, dest, source, dest_step, source_step, count, element_bytes, rank, threads); \
+    }
+FS_FOR_BOTH_SIDES(FS_COPIES, )
 
 /* Does not synchronise the group. */
 FS_INLINE void fs_copy(fs_scope scope, fs_sides sides, void *dest, const void *source, size_t bytes)
@@ -227,45 +342,24 @@ FS_INLINE void fs_copy(fs_scope scope, fs_sides sides, void *dest, const void *s
     }
 #endif
     /* One access a thread is the quickest way through, for the messages that are all latency. */
-    const uintptr_t alignment = (uintptr_t)to | (uintptr_t)from | bytes;
-    if (alignment % 16 == 0 && bytes <= (size_t)threads * 16)
-        fs_copy_once(sides, to, from, bytes, rank, 16);
-    else if (alignment % 8 == 0 && bytes <= (size_t)threads * 8)
-        fs_copy_once(sides, to, from, bytes, rank, 8);
-    else if (bytes < 48 || bytes <= (size_t)threads * fs_unit(alignment, 4))
-        fs_copy_short(sides, to, from, (unsigned)bytes, rank, threads);
-    else if (sides == FS_TO_PEER)
-        fs_copy_to_peer(to, from, bytes, rank, threads);
-    else if (sides == FS_FROM_PEER)
-        fs_copy_from_peer(to, from, bytes, rank, threads);
-    else
-        fs_copy_between_peers(to, from, bytes, rank, threads);
+    const unsigned unit = fs_unit((uintptr_t)to | (uintptr_t)from | bytes, 16), at = rank * unit;
+    if (unit >= 4 && bytes <= threads * unit) {
+        if (at < bytes)
+            fs_copy_unit(sides, to + at, from + at, unit);
+    } else if (scope == FS_THREAD) {
+        FS_BY_SIDES(sides, fs_thread_copy, to, from, bytes);
+    } else {
+        FS_BY_SIDES(sides, fs_group_copy, to, from, bytes, rank, threads);
+    }
 }
 
 /* Does not synchronise the group. */
 FS_INLINE void fs_copy_strided(fs_scope scope, fs_sides sides, fs_strided_request r)
 {
-    enum { DEPTH = 4 };
-    const size_t threads = fs_group_size(scope);
-    const ptrdiff_t dest_step = r.dest_stride * (ptrdiff_t)r.element_bytes;
-    const ptrdiff_t source_step = r.source_stride * (ptrdiff_t)r.element_bytes;
-    /* The sized calls take void pointers, which need not be aligned to their elements. */
-    const unsigned unit = fs_unit((uintptr_t)r.dest | (uintptr_t)r.source | r.element_bytes, 8);
-    FS_NO_UNROLL
-    for (unsigned part = 0; part < r.element_bytes; part += unit) {
-        FS_NO_UNROLL
-        for (size_t first = fs_group_rank(scope); first < r.count; first += threads * DEPTH) {
-            fs_vector v[DEPTH] = {{{0}}};
-            FS_UNROLL
-            for (size_t i = 0, at = first; i < DEPTH; i++, at += threads)
-                if (at < r.count)
-                    v[i] = fs_read(sides, (const char *)r.source + (ptrdiff_t)at * source_step + part, unit);
-            FS_UNROLL
-            for (size_t i = 0, at = first; i < DEPTH; i++, at += threads)
-                if (at < r.count)
-                    fs_write(sides, (char *)r.dest + (ptrdiff_t)at * dest_step + part, v[i], unit);
-        }
-    }
+    const ptrdiff_t dest_step = (ptrdiff_t)((size_t)r.dest_stride * r.element_bytes);
+    const ptrdiff_t source_step = (ptrdiff_t)((size_t)r.source_stride * r.element_bytes);
+    FS_BY_SIDES(sides, fs_strided_copy, (char *)r.dest, (const char *)r.source, dest_step, source_step,
+                r.count, r.element_bytes, fs_group_rank(scope), fs_group_size(scope));
 }
 
 #endif

@@ -23,7 +23,7 @@ FS_INLINE fs_chore fs_desk_chore(int team)
 }
 
 /* For one thread. `code` is the request that begins the collective, or 0 once it has begun. */
-FS_OUTLINE void fs_desk_yield(const char *call, int team, unsigned code)
+FS_INLINE void fs_desk_yield(const char *call, int team, unsigned code)
 {
     uint64_t *turn = &fs_here()->ring->desks[team].turn;
     /* All that the group has done, to the proxy's acquire of the turn, and from there to the other members.
@@ -55,17 +55,28 @@ FS_INLINE void fs_desk_set_last_chore(int team)
     chore->kind = FS_CHORE_NONE, chore->last = 1;
 }
 
+/* For one thread: yields, and then fetches the next chore if a collective has any. */
+FS_OUTLINE void fs_desk_take_turn(const char *call, int team, unsigned code)
+{
+    const bool has_chores = code == 0 || code == FS_FAR_COLLECTIVE;
+    if (has_chores)
+        fs_desk_set_last_chore(team);
+    fs_desk_yield(call, team, code);
+    if (has_chores)
+        fs_desk_fetch_chore((int)fs_anew((unsigned)team));
+}
+
 FS_INLINE void fs_far_barrier(fs_caller by, int team, bool complete)
 {
     if (fs_group_rank(by.scope) == 0)
-        fs_desk_yield(by.call, team, complete ? FS_FAR_BARRIER : FS_FAR_SYNC);
+        fs_desk_take_turn(by.call, team, complete ? FS_FAR_BARRIER : FS_FAR_SYNC);
     fs_group_sync(by.scope);
 }
 
 FS_INLINE void fs_chore_copy(fs_sides sides, fs_chore c, unsigned rank, unsigned threads)
 {
     if (c.unit == 16) {
-        fs_copy_vectors(sides, c.dest, c.source, c.count * 16, FS_COPY_DEPTH / 2, rank, threads);
+        fs_copy_vectors(sides, c.dest, c.source, c.count * 16, 4, rank, threads);
         return;
     }
     FS_NO_UNROLL
@@ -74,32 +85,13 @@ FS_INLINE void fs_chore_copy(fs_sides sides, fs_chore c, unsigned rank, unsigned
                  c.unit);
 }
 
-/* Does chores until the collective ends. Returns true early for a fold, which needs the caller's types. */
-FS_OUTLINE bool fs_desk_attend(const char *call, fs_scope scope, int team, bool first)
+FS_OUTLINE void fs_desk_copy(fs_scope scope, int team)
 {
-    const unsigned rank = fs_group_rank(scope), threads = fs_group_size(scope);
-    for (;; first = false) {
-        fs_group_sync(scope);
-        if (rank == 0) {
-            fs_desk_set_last_chore(team);
-            fs_desk_yield(call, team, first ? FS_FAR_COLLECTIVE : 0);
-            fs_desk_fetch_chore(team);
-        }
-        fs_group_sync(scope);
-        const fs_chore chore = fs_desk_chore(team);
-        if (chore.kind == FS_CHORE_FOLD)
-            return true;
-        if (chore.kind == FS_CHORE_FAIL)
-            fs_fail(call, (fs_fault_kind)chore.unit, chore.count, chore.dest_step);
-        if (chore.kind == FS_CHORE_GIVE)
-            fs_chore_copy(FS_TO_PEER, chore, rank, threads);
-        if (chore.kind == FS_CHORE_TAKE)
-            fs_chore_copy(FS_FROM_PEER, chore, rank, threads);
-        if (chore.last) {
-            fs_group_sync(scope);
-            return false;
-        }
-    }
+    const fs_chore chore = fs_desk_chore(team);
+    if (chore.kind == FS_CHORE_GIVE)
+        fs_chore_copy(FS_TO_PEER, chore, fs_group_rank(scope), fs_group_size(scope));
+    else
+        fs_chore_copy(FS_FROM_PEER, chore, fs_group_rank(scope), fs_group_size(scope));
 }
 
 #endif

@@ -2,7 +2,8 @@
  *
  *   reduce          member r reads slice r of every source, and writes the result to every dest:
  *                   a reduce-scatter and an all-gather in one pass
- *   broadcast       the same, reading the root's source alone
+ *   broadcast       the same, reading the root's source alone; or, if the two buffers are aligned
+ *                   differently, each member reads it whole
  *   reduce-scatter  member r reads share r of every source, and writes its own dest
  *   the others      member r writes its share of every dest
  *
@@ -24,22 +25,25 @@ typedef struct fs_fold {
     bool to_members;
 } fs_fold;
 
-enum { FS_FOLD_DEPTH = 4 };
+/* A turn has up to FS_FOLD_DEPTH vectors, and reads up to FS_FOLD_WIDTH members at once after the first. The
+ * running results take registers too, so a short turn with two members keeps as many loads in flight in
+ * fewer. */
+enum { FS_FOLD_DEPTH = 4, FS_FOLD_WIDTH = FS_COPY_HELD < 8 ? 2 : 1 };
 
-/* One turn (see copy.h): up to `depth` units, the first of them at `at`. */
+/* One turn of a thread: up to `depth` units, `step` bytes apart. */
 typedef struct fs_turn {
-    size_t at;
-    unsigned room, depth, unit;
+    char *to;
+    const char *from;
+    unsigned room, depth, step, unit;
 } fs_turn;
 
 FS_INLINE void fs_fold_read(const fs_party *party, fs_fold f, fs_turn turn, int member, fs_vector *v)
 {
-    const char *from =
-        fs_opaque((f.from_members ? fs_on_member(party, f.source, member) : f.source) + turn.at);
+    const char *from = fs_opaque(f.from_members ? fs_on_member(party, turn.from, member) : turn.from);
     FS_UNROLL
-    for (size_t i = 0; i < FS_FOLD_DEPTH; i++)
-        if (i < turn.depth && i * FS_TURN_STEP < turn.room)
-            v[i] = fs_read(f.from_members ? FS_FROM_PEER : FS_TO_PEER, from + i * FS_TURN_STEP, turn.unit);
+    for (unsigned i = 0; i < FS_FOLD_DEPTH; i++)
+        if (i < turn.depth && i * turn.step < turn.room)
+            v[i] = fs_read(f.from_members ? FS_FROM_PEER : FS_TO_PEER, from + i * turn.step, turn.unit);
 }
 
 FS_INLINE void fs_fold_turn(const fs_party *party, fs_fold f, fs_turn turn)
@@ -51,14 +55,21 @@ FS_INLINE void fs_fold_turn(const fs_party *party, fs_fold f, fs_turn turn)
         FS_UNROLL
         for (size_t i = 0; i < FS_FOLD_DEPTH; i++)
             result[i] = fs_widen(f.type, v[i]);
+        const int width = turn.unit < 16 || fs_is_narrow(f.type) ? 1 : FS_FOLD_WIDTH;
         FS_NO_UNROLL
-        for (int m = f.first + 1; m < f.end; m++) {
-            fs_vector next[FS_FOLD_DEPTH] = {{{0}}};
-            fs_fold_read(party, f, turn, m, next);
+        for (int m = f.first + 1; m < f.end; m += width) {
+            fs_vector next[FS_FOLD_WIDTH][FS_FOLD_DEPTH] = {{{{0}}}};
             FS_UNROLL
-            for (size_t i = 0; i < FS_FOLD_DEPTH; i++)
-                if (i < turn.depth)
-                    fs_combine(f.type, f.op, &result[i], next[i]); /* in rank order, like the packets */
+            for (int k = 0; k < FS_FOLD_WIDTH; k++)
+                if (k < width && m + k < f.end)
+                    fs_fold_read(party, f, turn, m + k, next[k]);
+            FS_UNROLL
+            for (int k = 0; k < FS_FOLD_WIDTH; k++) { /* in rank order, like the packets */
+                FS_UNROLL
+                for (size_t i = 0; i < FS_FOLD_DEPTH; i++)
+                    if (k < width && m + k < f.end && i < turn.depth)
+                        fs_combine(f.type, f.op, &result[i], next[k][i]);
+            }
         }
         FS_UNROLL
         for (size_t i = 0; i < FS_FOLD_DEPTH; i++)
@@ -67,11 +78,11 @@ FS_INLINE void fs_fold_turn(const fs_party *party, fs_fold f, fs_turn turn)
     /* Each member starts with a different target, so that they do not all queue on one link. */
     FS_NO_UNROLL
     for (int n = f.to_members ? party->head.size : 1, m = party->head.rank; n > 0; n--) {
-        char *to = fs_opaque((f.to_members ? fs_on_member(party, f.dest, m) : f.dest) + turn.at);
+        char *to = fs_opaque(f.to_members ? fs_on_member(party, turn.to, m) : turn.to);
         FS_UNROLL
-        for (size_t i = 0; i < FS_FOLD_DEPTH; i++)
-            if (i < turn.depth && i * FS_TURN_STEP < turn.room)
-                fs_write(f.to_members ? FS_TO_PEER : FS_FROM_PEER, to + i * FS_TURN_STEP, v[i], turn.unit);
+        for (unsigned i = 0; i < FS_FOLD_DEPTH; i++)
+            if (i < turn.depth && i * turn.step < turn.room)
+                fs_write(f.to_members ? FS_TO_PEER : FS_FROM_PEER, to + i * turn.step, v[i], turn.unit);
         m = m + 1 == party->head.size ? 0 : m + 1;
     }
 }
@@ -79,48 +90,59 @@ FS_INLINE void fs_fold_turn(const fs_party *party, fs_fold f, fs_turn turn)
 FS_INLINE void fs_fold_range(fs_scope scope, const fs_party *party, fs_fold f, size_t bytes)
 {
     const unsigned element = f.type ? FS_TYPE_BYTES(f.type) : 1, threads = fs_group_size(scope);
-    const unsigned depth =
-        fs_is_narrow(f.type) ? FS_FOLD_DEPTH / 2 : FS_FOLD_DEPTH; /* for the registers' sake */
+    const unsigned rank = fs_group_rank(scope);
+    const unsigned depth = FS_FOLD_DEPTH / (fs_is_narrow(f.type) ? 2U
+                                            : f.type             ? (unsigned)FS_FOLD_WIDTH
+                                                                 : 1U);
     size_t head = (0 - (uintptr_t)f.dest) % 16;
     if (((uintptr_t)f.dest ^ (uintptr_t)f.source) % 16 || head % element || head > bytes)
         head = bytes;
     const size_t body = (bytes - head) & ~(size_t)15;
     FS_NO_UNROLL
-    for (size_t at = (size_t)fs_group_rank(scope) * element; at < bytes - body;
-         at += (size_t)threads * element) {
-        const fs_turn edge = {at < head ? at : at + body, 1, 1, element};
+    for (size_t at = (size_t)rank * element; at < bytes - body; at += (size_t)threads * element) {
+        const size_t offset = at < head ? at : at + body;
+        const fs_turn edge = {f.dest + offset, f.source + offset, 1, 1, 0, element};
         fs_fold_turn(party, f, edge);
     }
+    uintptr_t to = (uintptr_t)f.dest + head + rank * 16, from = (uintptr_t)f.source + head + rank * 16;
     FS_NO_UNROLL
-    for (size_t index = fs_group_rank(scope), at; (at = fs_turn_start(index, depth)) < body;
-         index += threads) {
-        const fs_turn turn = {head + at, fs_turn_room(at, body), depth, 16};
+    for (int64_t left = (int64_t)body - rank * 16; left > 0; left -= depth * threads * 16) {
+        const fs_turn turn = {(char *)to, (const char *)from, fs_room(left), depth, threads * 16, 16};
         fs_fold_turn(party, f, turn);
+        to += depth * threads * 16, from += depth * threads * 16;
     }
 }
 
-/* Copies to the same place on every member, reading each byte once where the alignment allows. */
-FS_INLINE void fs_multicast(fs_scope scope, const fs_party *party, char *dest, const char *source,
-                            size_t bytes, fs_sides sides, int from)
+/* Whether one read of a source can serve many stores. A host's memcpy is quicker all the same. */
+FS_INLINE bool fs_reads_once(const char *dest, const char *source)
 {
-#ifndef FS_NATIVE_COPY
-    if (((uintptr_t)dest ^ (uintptr_t)source) % 16 == 0) {
-        const fs_fold f = {0, FS_SUM, dest, source, from, from + 1, sides == FS_BETWEEN_PEERS, true};
+#ifdef FS_NATIVE_COPY
+    (void)dest, (void)source;
+    return false;
+#else
+    return ((uintptr_t)dest ^ (uintptr_t)source) % 16 == 0;
+#endif
+}
+
+/* Copies a local buffer to the same place on every member. */
+FS_INLINE void fs_multicast(fs_scope scope, fs_party *party, char *dest, const char *source, size_t bytes)
+{
+    if (fs_reads_once(dest, source)) {
+        const fs_fold f = {0, FS_SUM, dest, source, 0, 1, false, true};
         fs_fold_range(scope, party, f, bytes);
         return;
     }
-#endif
-    const char *origin = sides == FS_BETWEEN_PEERS ? fs_on_member(party, source, from) : source;
     FS_NO_UNROLL
-    for (int n = 0; n < party->head.size; n++)
-        fs_copy(scope, sides, fs_on_member(party, dest, (party->head.rank + n) % party->head.size), origin,
-                bytes);
+    for (int n = 0; n < party->head.size; n++, fs_party_reload(party))
+        fs_copy(scope, FS_TO_PEER, fs_on_member(party, dest, fs_member_after(party, n)), source, bytes);
 }
 
 /* Member `rank` of `count` works on this part of `bytes`. Parts are whole cache lines. */
 FS_INLINE fs_span fs_slice(size_t bytes, int rank, int count)
 {
-    const size_t each = ((bytes + 127) / 128 + (size_t)count - 1) / (size_t)count * 128;
+    const size_t last = (bytes - (bytes > 0)) / 128;
+    const unsigned coarse = last >> 31 ? 16 : 0; /* a GPU divides 64 bits by a call */
+    const size_t each = ((size_t)((uint32_t)(last >> coarse) / (uint32_t)count + 1) << coarse) * 128;
     const size_t first = fs_min(bytes, (size_t)rank * each);
     const fs_span span = {first, fs_min(each, bytes - first)};
     return span;
@@ -138,7 +160,7 @@ FS_INLINE void fs_direct_finish(fs_scope scope, const fs_party *party, fs_plan p
     fs_copy(scope, FS_FROM_PEER, p.dest, p.source + (size_t)party->head.rank * p.source_pitch, p.bytes);
 }
 
-FS_INLINE void fs_direct_move(fs_scope scope, const fs_party *party, fs_collective_kind kind, fs_plan p,
+FS_INLINE void fs_direct_move(fs_scope scope, fs_party *party, fs_collective_kind kind, fs_plan p,
                               bool deferred)
 {
     const int rank = party->head.rank, size = party->head.size;
@@ -150,18 +172,23 @@ FS_INLINE void fs_direct_move(fs_scope scope, const fs_party *party, fs_collecti
         const fs_span mine = fs_slice(p.bytes, rank, size);
         const fs_fold f = {p.type, p.op, p.dest + mine.first, p.source + mine.first, 0, size, true, true};
         fs_fold_range(scope, party, f, mine.count);
-    } else if (kind == FS_BROADCAST) {
+    } else if (kind == FS_BROADCAST && fs_reads_once(p.dest, p.source)) {
         const fs_span mine = fs_slice(p.bytes, rank, size);
-        fs_multicast(scope, party, p.dest + mine.first, p.source + mine.first, mine.count, FS_BETWEEN_PEERS,
-                     p.root);
+        const fs_fold f = {0,    FS_SUM, p.dest + mine.first, p.source + mine.first, p.root, p.root + 1,
+                           true, true};
+        fs_fold_range(scope, party, f, mine.count);
+    } else if (kind == FS_BROADCAST) {
+        if (rank != p.root || p.dest != p.source)
+            fs_copy(scope, FS_FROM_PEER, p.dest, fs_on_member(party, p.source, p.root), p.bytes);
     } else if (kind == FS_FCOLLECT) {
-        fs_multicast(scope, party, p.dest + (size_t)rank * p.dest_pitch, p.source, p.bytes, FS_TO_PEER, rank);
+        fs_multicast(scope, party, p.dest + (size_t)rank * p.dest_pitch, p.source, p.bytes);
     } else {
+        char *mine = p.dest + (size_t)rank * p.dest_pitch;
         FS_NO_UNROLL
-        for (int n = 0; n < size; n++) {
-            const int m = (rank + n) % size;
-            fs_copy(scope, FS_TO_PEER, fs_on_member(party, p.dest + (size_t)rank * p.dest_pitch, m),
-                    p.source + (size_t)m * p.source_pitch, p.bytes);
+        for (int n = 0; n < party->head.size; n++, fs_party_reload(party)) {
+            const int m = fs_member_after(party, n);
+            fs_copy(scope, FS_TO_PEER, fs_on_member(party, mine, m), p.source + (size_t)m * p.source_pitch,
+                    p.bytes);
         }
     }
 }

@@ -2,6 +2,7 @@
  * loads through the driver, so it needs no CUDA runtime. `call` carries the FS_HOST_NAME mark. */
 #define FS_DRIVER_MODULE
 #define FS_AUDITS_APART
+#define FS_COPY_HELD 8 /* these kernels have the registers for a whole chunk */
 #include "collective.h"
 #include "kernels.h"
 #include "staged.h"
@@ -82,8 +83,8 @@ KERNEL(audit, 1)(const char *call, int team, fs_stamp stamp, unsigned steps)
 {
     fs_take_turn();
     const fs_caller by = {call, FS_THREAD};
-    fs_party party = fs_party_open(by, team);
-    fs_audit_meet(by, &party, team, stamp, steps);
+    const uint32_t syncs = (uint32_t)fs_party_open(by, team).head.sync_epoch;
+    fs_audit_meet(call, by.scope, team, syncs, stamp.what, stamp.count, steps);
 }
 
 /* A large collective is open, work, barrier and perhaps finish. Only single blocks ever wait, so a late PE
@@ -127,7 +128,7 @@ FS_INLINE void work(const char *call, fs_collective r)
 {
     const fs_caller by = {call, FS_GRID};
     const bool failed = has_failed();
-    const fs_party party = fs_party_open(by, r.team);
+    fs_party party = fs_party_open(by, r.team);
     if (!failed)
         fs_direct_work(by, &party, r.kind, r);
 }

@@ -134,38 +134,47 @@ FS_INLINE void fs_packets_receive(fs_scope scope, const fs_party *party, fs_plan
     }
 }
 
+/* From here on the next call begins again at 0. No call takes as many rounds as are left. */
+#define FS_LAST_PACKET_EPOCH 0xc0000000U
+
 /* Before the epoch wraps: a pair that was last written 2^32 rounds ago must not pass for new. The first sync
  * ends all reading; the second keeps the next round from landing before the buffers are clear. */
-FS_INLINE void fs_packets_rewind(fs_scope scope, fs_party *party)
+FS_OUTLINE void fs_packets_rewind(const char *call, fs_scope scope, fs_team *team)
 {
+    fs_group_sync(scope); /* every thread has read the old epoch */
     FS_NO_UNROLL
-    for (unsigned pass = 0; pass < 2; pass++) {
+    for (unsigned pass = 0; fs_group_rank(scope) == 0 && pass < 2; pass++) {
         FS_NO_UNROLL
-        for (unsigned i = fs_group_rank(scope); pass == 1 && i < 2 * FS_PACKET_PAIRS;
-             i += fs_group_size(scope))
-            fs_store_pair(&party->team->packets[i / FS_PACKET_PAIRS][i % FS_PACKET_PAIRS], 0, 0);
-        fs_party_sync(scope, party);
+        for (unsigned i = 0; pass == 1 && i < 2 * FS_PACKET_PAIRS; i++)
+            fs_store_pair(&team->packets[i / FS_PACKET_PAIRS][i % FS_PACKET_PAIRS], 0, 0);
+        fs_party party = {team, team->head, call};
+        fs_party_sync(FS_THREAD, &party);
+        team->head.packet_epoch = 0;
     }
-    party->head.packet_epoch = 0;
+    fs_group_sync(scope);
 }
 
 /* Takes any length, in as many rounds as it needs, and buffers that may be anywhere. */
 FS_INLINE void fs_packets(fs_scope scope, fs_party *party, fs_plan p)
 {
-    const unsigned most = party->head.lane_pairs / FS_PACKET_TILE * FS_PACKET_TILE * 8;
+    if (FS_UNLIKELY(party->head.packet_epoch >= FS_LAST_PACKET_EPOCH && p.bytes > 0)) {
+        fs_packets_rewind(party->call, scope, party->team);
+        fs_party_reload(party);
+    }
     FS_NO_UNROLL
-    for (size_t done = 0; done < p.bytes; done += most) {
+    for (size_t done = 0; done < p.bytes;) {
+        const unsigned most = party->head.lane_pairs / FS_PACKET_TILE * FS_PACKET_TILE * 8;
         const unsigned bytes = (unsigned)fs_min(p.bytes - done, most);
         const fs_plan part = fs_plan_part(p, done, bytes);
-        if (FS_UNLIKELY(party->head.packet_epoch == UINT32_MAX))
-            fs_packets_rewind(scope, party);
-        const uint32_t epoch = ++party->head.packet_epoch;
+        const uint32_t epoch = party->head.packet_epoch + 1;
         fs_packets_send(scope, party, part, bytes, epoch);
         fs_group_sync(scope); /* the source may be the destination, and every thread has read the old epoch */
         if (fs_group_rank(scope) == 0)
             party->team->head.packet_epoch = epoch;
         fs_packets_receive(scope, party, part, bytes, epoch);
         fs_group_sync(scope); /* my next pair tells its reader that all my threads are done with this round */
+        done += bytes;
+        fs_party_reload(party);
     }
 }
 

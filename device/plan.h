@@ -85,9 +85,6 @@ FS_INLINE fs_party fs_party_of_all(fs_roster roster)
     return party;
 }
 
-/* No memory is this large, and below it no share times a team's size can overflow. */
-#define FS_MOST_BYTES ((size_t)1 << 48)
-
 FS_INLINE void fs_check_count(const char *call, size_t count, size_t element_bytes)
 {
     if (FS_UNLIKELY(fs_bytes(count, element_bytes) >= FS_MOST_BYTES))
@@ -111,6 +108,13 @@ FS_INLINE fs_plan fs_plan_check(const char *call, const fs_party *party, fs_coll
             fs_fail(call, FS_FAULT_OVERLAP, (uintptr_t)p.dest, (uintptr_t)p.source);
     }
     return p;
+}
+
+/* Whether fs_plan_share would find nothing to refuse or to change. */
+FS_INLINE bool fs_plan_is_in_heap(const fs_party *party, fs_plan p)
+{
+    return (p.kind == FS_REDUCE_SCATTER || fs_in_heap(p.dest, fs_extent(party, p.bytes, p.dest_pitch))) &
+           (fs_gathers(p.kind) || fs_in_heap(p.source, fs_extent(party, p.bytes, p.source_pitch)));
 }
 
 /* Requires the sides that the direct algorithm reaches into to be symmetric. It does so at every size, so

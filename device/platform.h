@@ -14,6 +14,8 @@
  *                                        if the job has failed
  *   fs_locate, fs_look_up                translation's cold path, which gives NULL for a far PE. For a bad
  *                                        address the first ends the job, and the second gives NULL
+ *   fs_check_set_up, fs_is_private,      on a GPU; elsewhere this file makes them
+ *   fs_takes_atomics
  *   fs_fail                              ends the job
  *   fs_dice                              a number that varies
  *   fs_half_to_float, fs_float_to_half
@@ -30,6 +32,9 @@
 #else
 #include FS_PLATFORM
 #define fs_store_if(wanted, at, value, bytes) ((wanted) ? fs_store(at, value, bytes) : (void)0)
+#define fs_check_set_up(call) ((void)0)
+#define fs_is_private(address, bytes, pe) false
+#define fs_takes_atomics(address) true
 #endif
 
 #include "ledger.h"

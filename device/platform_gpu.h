@@ -14,12 +14,12 @@ FS_INLINE const fs_view *fs_here(void)
 
 FS_INLINE unsigned fs_block_rank(void)
 {
-    return threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
+    return fs_anew(threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z));
 }
 
 FS_INLINE unsigned fs_block_size(void)
 {
-    return blockDim.x * blockDim.y * blockDim.z;
+    return fs_anew(blockDim.x * blockDim.y * blockDim.z);
 }
 
 FS_INLINE unsigned fs_group_rank(fs_scope scope)
@@ -54,44 +54,43 @@ FS_INLINE void fs_warpgroup_sync(void)
 }
 
 /* The accesses are volatile asm, which also keeps nvcc from merging remote reads across a wait when the
- * user's pointer is const __restrict__. */
-#define FS_PTX_ACCESSORS(load, store, load_order, store_order)                                              \
-    FS_INLINE uint64_t load(const void *at, unsigned bytes)                                                 \
-    {                                                                                                       \
-        uint64_t wide;                                                                                      \
-        uint32_t narrow;                                                                                    \
-        if (bytes == 8) {                                                                                   \
-            asm volatile("ld." load_order ".sys.global.u64 %0, [%1];" : "=l"(wide) : "l"(at) : "memory");   \
-            return wide;                                                                                    \
-        }                                                                                                   \
-        if (bytes == 4)                                                                                     \
-            asm volatile("ld." load_order ".sys.global.u32 %0, [%1];" : "=r"(narrow) : "l"(at) : "memory"); \
-        else if (bytes == 2)                                                                                \
-            asm volatile("ld." load_order ".sys.global.u16 %0, [%1];" : "=r"(narrow) : "l"(at) : "memory"); \
-        else                                                                                                \
-            asm volatile("ld." load_order ".sys.global.u8 %0, [%1];" : "=r"(narrow) : "l"(at) : "memory");  \
-        return narrow;                                                                                      \
-    }                                                                                                       \
-    FS_INLINE void store(void *at, uint64_t value, unsigned bytes)                                          \
-    {                                                                                                       \
-        const uint32_t narrow = (uint32_t)value;                                                            \
-        if (bytes == 8)                                                                                     \
-            asm volatile("st." store_order ".sys.global.u64 [%0], %1;" ::"l"(at), "l"(value) : "memory");   \
-        else if (bytes == 4)                                                                                \
-            asm volatile("st." store_order ".sys.global.u32 [%0], %1;" ::"l"(at), "r"(narrow) : "memory");  \
-        else if (bytes == 2)                                                                                \
-            asm volatile("st." store_order ".sys.global.u16 [%0], %1;" ::"l"(at), "r"(narrow) : "memory");  \
-        else                                                                                                \
-            asm volatile("st." store_order ".sys.global.u8 [%0], %1;" ::"l"(at), "r"(narrow) : "memory");   \
+ * user's pointer is const __restrict__. They name no state space, since a PE may pass itself any address. */
+#define FS_PTX_ACCESSORS(load, store, load_order, store_order)                                       \
+    FS_INLINE uint64_t load(const void *at, unsigned bytes)                                          \
+    {                                                                                                \
+        uint64_t wide;                                                                               \
+        uint32_t narrow;                                                                             \
+        if (bytes == 8) {                                                                            \
+            asm volatile("ld." load_order ".sys.u64 %0, [%1];" : "=l"(wide) : "l"(at) : "memory");   \
+            return wide;                                                                             \
+        }                                                                                            \
+        if (bytes == 4)                                                                              \
+            asm volatile("ld." load_order ".sys.u32 %0, [%1];" : "=r"(narrow) : "l"(at) : "memory"); \
+        else if (bytes == 2)                                                                         \
+            asm volatile("ld." load_order ".sys.u16 %0, [%1];" : "=r"(narrow) : "l"(at) : "memory"); \
+        else                                                                                         \
+            asm volatile("ld." load_order ".sys.u8 %0, [%1];" : "=r"(narrow) : "l"(at) : "memory");  \
+        return narrow;                                                                               \
+    }                                                                                                \
+    FS_INLINE void store(void *at, uint64_t value, unsigned bytes)                                   \
+    {                                                                                                \
+        const uint32_t narrow = (uint32_t)value;                                                     \
+        if (bytes == 8)                                                                              \
+            asm volatile("st." store_order ".sys.u64 [%0], %1;" ::"l"(at), "l"(value) : "memory");   \
+        else if (bytes == 4)                                                                         \
+            asm volatile("st." store_order ".sys.u32 [%0], %1;" ::"l"(at), "r"(narrow) : "memory");  \
+        else if (bytes == 2)                                                                         \
+            asm volatile("st." store_order ".sys.u16 [%0], %1;" ::"l"(at), "r"(narrow) : "memory");  \
+        else                                                                                         \
+            asm volatile("st." store_order ".sys.u8 [%0], %1;" ::"l"(at), "r"(narrow) : "memory");   \
     }
 FS_PTX_ACCESSORS(fs_load, fs_store, "relaxed", "relaxed")
 FS_PTX_ACCESSORS(fs_load_acquire, fs_store_release, "acquire", "release")
 
 /* With no branch, so that the compiler cannot put one before it. */
-#define FS_PTX_STORE_IF(type, constraint, value)                                       \
-    asm volatile("{.reg .pred p; setp.ne.u32 p, %2, 0; @p st.relaxed.sys.global." type \
-                 " [%0], %1;}" ::"l"(at),                                              \
-                 constraint(value), "r"((uint32_t)wanted)                              \
+#define FS_PTX_STORE_IF(type, constraint, value)                                                         \
+    asm volatile("{.reg .pred p; setp.ne.u32 p, %2, 0; @p st.relaxed.sys." type " [%0], %1;}" ::"l"(at), \
+                 constraint(value), "r"((uint32_t)wanted)                                                \
                  : "memory")
 FS_INLINE void fs_store_if(bool wanted, void *at, uint64_t value, unsigned bytes)
 {
@@ -106,15 +105,12 @@ FS_INLINE void fs_store_if(bool wanted, void *at, uint64_t value, unsigned bytes
 /* PTX makes each element of a vector access atomic, so these need 64-bit elements. */
 FS_INLINE void fs_load_pair(const void *at, uint64_t *low, uint64_t *high)
 {
-    asm volatile("ld.relaxed.sys.global.v2.u64 {%0, %1}, [%2];"
-                 : "=l"(*low), "=l"(*high)
-                 : "l"(at)
-                 : "memory");
+    asm volatile("ld.relaxed.sys.v2.u64 {%0, %1}, [%2];" : "=l"(*low), "=l"(*high) : "l"(at) : "memory");
 }
 
 FS_INLINE void fs_store_pair(void *at, uint64_t low, uint64_t high)
 {
-    asm volatile("st.relaxed.sys.global.v2.u64 [%0], {%1, %2};" ::"l"(at), "l"(low), "l"(high) : "memory");
+    asm volatile("st.relaxed.sys.v2.u64 [%0], {%1, %2};" ::"l"(at), "l"(low), "l"(high) : "memory");
 }
 
 FS_INLINE fs_vector fs_load_vector(const void *at)
@@ -122,6 +118,17 @@ FS_INLINE fs_vector fs_load_vector(const void *at)
     uint64_t low, high;
     fs_load_pair(at, &low, &high);
     return {{(uint32_t)low, (uint32_t)(low >> 32), (uint32_t)high, (uint32_t)(high >> 32)}};
+}
+
+/* From the caller's own buffer. Left to itself, nvcc may split the load in two. */
+FS_INLINE fs_vector fs_load_plain_vector(const void *at)
+{
+    fs_vector v;
+    asm volatile("ld.v4.u32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(v.word[0]), "=r"(v.word[1]), "=r"(v.word[2]), "=r"(v.word[3])
+                 : "l"(at)
+                 : "memory");
+    return v;
 }
 
 FS_INLINE void fs_store_vector(void *at, fs_vector v)

@@ -16,6 +16,7 @@ FS_INLINE size_t fs_row_bytes(fs_collective r)
 FS_INLINE size_t fs_rows_before(const fs_party *party, int end)
 {
     size_t rows = 0;
+    FS_NO_UNROLL
     for (int m = 0; m < end; m++)
         rows += party->team->received[m].count;
     return rows;
@@ -29,6 +30,7 @@ FS_INLINE void fs_ragged_tell(fs_caller by, fs_party *party, fs_collective r)
     for (int m = (int)fs_group_rank(by.scope); m < size; m += (int)fs_group_size(by.scope)) {
         fs_span span = {0, r.count};
         if (r.kind == FS_ALLTOALLV) {
+            FS_NO_UNROLL
             for (int earlier = 0; earlier < m; earlier++)
                 span.first += r.source_counts[earlier];
             span.count = r.source_counts[m];
@@ -55,6 +57,28 @@ FS_INLINE void fs_check_strided(const char *call, fs_collective r)
         fs_fail(call, FS_FAULT_OVERLAP, (uintptr_t)r.dest, (uintptr_t)r.source);
 }
 
+/* Once the sizes are known. `row` is the bytes of one. */
+FS_OUTLINE void fs_ragged_check(const char *call, fs_collective_kind kind, int team, void *dest,
+                                const void *source, size_t count, size_t row)
+{
+    const fs_caller by = {call, FS_THREAD};
+    const fs_party party = fs_party_of(by, team);
+    if (party.head.size == 0) /* the job has failed */
+        return;
+    const fs_span last = party.team->sent[party.head.size - 1];
+    const size_t sent = (last.first + last.count) * row, rows = fs_rows_before(&party, party.head.size);
+    const bool pulls = kind == FS_ALLTOALLV;
+    if (FS_UNLIKELY(pulls && rows > count))
+        fs_fail(call, FS_FAULT_CAPACITY, rows, count);
+    if (pulls || rows > 0)
+        fs_symmetric(call, pulls ? source : dest, pulls ? sent : rows * row);
+    if (pulls ? rows > 0 : sent > 0)
+        fs_check_local(call, pulls ? dest : source);
+    if (FS_UNLIKELY(fs_overlap(dest, rows * row, source, sent) &&
+                    (pulls || source != (char *)dest + fs_rows_before(&party, party.head.rank) * row)))
+        fs_fail(call, FS_FAULT_OVERLAP, (uintptr_t)dest, (uintptr_t)source);
+}
+
 /* Learns the sizes and checks everything. It writes nothing of the user's. */
 FS_INLINE void fs_ragged_open(fs_caller by, fs_party *party, fs_collective r)
 {
@@ -72,46 +96,34 @@ FS_INLINE void fs_ragged_open(fs_caller by, fs_party *party, fs_collective r)
         fs_check_local(by.call, r.dest_counts);
     }
     fs_ragged_tell(by, party, r);
-    const fs_span last = party->team->sent[size - 1];
-    const size_t sent = (last.first + last.count) * row, rows = fs_rows_before(party, (int)size);
-    if (FS_UNLIKELY(r.kind == FS_ALLTOALLV && rows > r.count))
-        fs_fail(by.call, FS_FAULT_CAPACITY, rows, r.count);
-    if (r.kind == FS_ALLTOALLV)
-        fs_symmetric(by.call, r.source, sent);
-    else if (rows > 0)
-        fs_symmetric(by.call, r.dest, rows * row);
-    if (r.kind == FS_ALLTOALLV ? rows > 0 : sent > 0)
-        fs_check_local(by.call, r.kind == FS_ALLTOALLV ? r.dest : r.source);
-    if (FS_UNLIKELY(fs_overlap(r.dest, rows * row, r.source, sent) &&
-                    !(r.kind == FS_COLLECT &&
-                      r.source == (char *)r.dest + fs_rows_before(party, party->head.rank) * row)))
-        fs_fail(by.call, FS_FAULT_OVERLAP, (uintptr_t)r.dest, (uintptr_t)r.source);
+    fs_ragged_check(by.call, r.kind, r.team, r.dest, r.source, r.count, row);
+    fs_party_reload(party);
 }
 
 /* Pulls, so that each member decides where its rows land and none can overrun another's buffer. */
-FS_INLINE void fs_alltoallv_move(fs_caller by, const fs_party *party, fs_collective r)
+FS_INLINE void fs_alltoallv_move(fs_caller by, fs_party *party, fs_collective r)
 {
     size_t at = fs_rows_before(party, party->head.rank);
     FS_NO_UNROLL
-    for (int n = 0; n < party->head.size; n++) {
-        const int m = (party->head.rank + n) % party->head.size;
+    for (int n = 0; n < party->head.size; n++, fs_party_reload(party)) {
+        const int m = fs_member_after(party, n);
         const fs_span span = party->team->received[m];
         const size_t bytes = span.count * r.row_bytes;
-        if (m == 0)
-            at = 0;
-        if (bytes > 0)
-            fs_copy(by.scope, FS_FROM_PEER, (char *)r.dest + at * r.row_bytes,
-                    fs_on_member(
-                        party,
-                        fs_symmetric(by.call, (const char *)r.source + span.first * r.row_bytes, bytes), m),
-                    bytes);
+        at = m == 0 ? 0 : at;
+        char *to = (char *)r.dest + at * r.row_bytes;
+        at += span.count;
         if (fs_group_rank(by.scope) == 0)
             r.dest_counts[m] = span.count;
-        at += span.count;
+        if (bytes > 0) {
+            const int alias = fs_member(party, m);
+            const char *from =
+                fs_symmetric(by.call, (const char *)r.source + span.first * r.row_bytes, bytes);
+            fs_copy(by.scope, FS_FROM_PEER, to, fs_on_pe(from, alias), bytes);
+        }
     }
 }
 
-FS_INLINE void fs_ragged_move(fs_caller by, const fs_party *party, fs_collective r)
+FS_INLINE void fs_ragged_move(fs_caller by, fs_party *party, fs_collective r)
 {
     const size_t row = fs_row_bytes(r), bytes = r.count * row;
     const int rank = party->head.rank;
@@ -119,13 +131,13 @@ FS_INLINE void fs_ragged_move(fs_caller by, const fs_party *party, fs_collective
         fs_alltoallv_move(by, party, r);
     } else if (r.kind == FS_COLLECT && bytes > 0) {
         char *mine = fs_symmetric(by.call, (char *)r.dest + fs_rows_before(party, rank) * row, bytes);
-        fs_multicast(by.scope, party, mine, (const char *)r.source, bytes, FS_TO_PEER, rank);
+        fs_multicast(by.scope, party, mine, (const char *)r.source, bytes);
     } else if (bytes > 0) {
         char *mine =
             fs_symmetric(by.call, (char *)r.dest + (size_t)rank * bytes * (size_t)r.dest_stride, row);
         FS_NO_UNROLL
-        for (int n = 0; n < party->head.size; n++) {
-            const int m = (rank + n) % party->head.size;
+        for (int n = 0; n < party->head.size; n++, fs_party_reload(party)) {
+            const int m = fs_member_after(party, n);
             const fs_strided_request share = {fs_on_member(party, mine, m),
                                               (const char *)r.source +
                                                   (size_t)m * bytes * (size_t)r.source_stride,

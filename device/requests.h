@@ -34,6 +34,12 @@ enum {
     FS_FAR_OP_SHIFT = 12   /* the rest is the fs_atomic_op */
 };
 
+FS_INLINE unsigned fs_atomic_code(fs_atomic_request r)
+{
+    return FS_FAR_ATOMIC | (r.fetch ? FS_FAR_WAIT : 0) | r.bytes << FS_FAR_SIZE_SHIFT |
+           (unsigned)r.op << FS_FAR_OP_SHIFT;
+}
+
 /* Each word has FS_SLOT_FULL set, so the words can arrive in any order, with no fence:
  *
  *   | FULL, a's top bit, b's top bit, code, PE | FULL, heap offset | FULL, a | FULL, b |

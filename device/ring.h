@@ -42,39 +42,47 @@ FS_INLINE uint32_t fs_ring_reserve(unsigned slots)
     }
 }
 
+/* A grid's p calls would be slow at one word a store. Other requests go that way, which takes fewer
+ * registers. */
 FS_INLINE void fs_ring_fill(uint64_t *words, unsigned code, const void *symmetric, uint64_t a, uint64_t b,
                             int pe)
 {
     const uint32_t head = code | (uint32_t)(a >> 63) << 30 | (uint32_t)(b >> 63) << 29;
-    fs_store_pair(words, FS_SLOT_FULL | (uint64_t)head << 32 | (uint32_t)pe,
-                  FS_SLOT_FULL | fs_heap_offset(fs_here(), symmetric));
-    fs_store_pair(words + 2, FS_SLOT_FULL | a, FS_SLOT_FULL | b);
+    const uint64_t first = FS_SLOT_FULL | (uint64_t)head << 32 | (uint32_t)pe;
+    const uint64_t offset = FS_SLOT_FULL | fs_heap_offset(fs_here(), symmetric);
+    if ((code & FS_FAR_KIND) == FS_FAR_WORD) {
+        fs_store_pair(words, first, offset);
+        fs_store_pair(words + 2, FS_SLOT_FULL | a, FS_SLOT_FULL | b);
+    } else {
+        fs_store(words, first, 8), fs_store(words + 1, offset, 8);
+        fs_store(words + 2, FS_SLOT_FULL | a, 8), fs_store(words + 3, FS_SLOT_FULL | b, 8);
+    }
 }
 
 /* Each poll crosses the bus, where a grid's worth would starve the proxy's own copies. So the more threads
  * wait, the longer each sleeps. */
 FS_INLINE void fs_ring_await_answer(const uint64_t *words)
 {
-    enum { CYCLES_A_WAITER = 384 };
+    enum { FS_CYCLES_A_WAITER = 384 };
     uint32_t *waiters = &fs_here()->commons->answer_waiters;
     fs_modify(waiters, FS_ATOMIC_ADD, 1, 0, 4);
     /* Pairs with the proxy's release, which follows whatever it wrote for this request. */
     for (unsigned dozed = 0; fs_load_acquire(words, 8) != FS_SLOT_ANSWERED;)
-        fs_doze(&dozed, (unsigned)fs_load(waiters, 4) * CYCLES_A_WAITER);
+        fs_doze(&dozed, (unsigned)fs_load(waiters, 4) * FS_CYCLES_A_WAITER);
     fs_modify(waiters, FS_ATOMIC_ADD, UINT32_MAX, 0, 4);
 }
 
 /* For a request of one slot. Returns its ticket. */
 FS_INLINE uint32_t fs_ring_post(unsigned code, const void *symmetric, uint64_t a, uint64_t b, int pe)
 {
-    const unsigned follows = fs_lane_follows() ? FS_FAR_FOLLOWS : 0;
+    const unsigned follows = (code & FS_FAR_KIND) == FS_FAR_WORD && fs_lane_follows() ? FS_FAR_FOLLOWS : 0;
     const uint32_t ticket = fs_ring_reserve(1);
     fs_ring_fill(fs_ring_words(ticket), code | follows, symmetric, a, b, pe);
     return ticket;
 }
 
 /* Returns the answer, if the code asks for one. */
-FS_OUTLINE uint64_t fs_ring_ask(unsigned code, const void *symmetric, uint64_t a, uint64_t b, int pe)
+FS_INLINE uint64_t fs_ring_ask(unsigned code, const void *symmetric, uint64_t a, uint64_t b, int pe)
 {
     uint64_t *words = fs_ring_words(fs_ring_post(code, symmetric, a, b, pe));
     if (!(code & FS_FAR_WAIT))
@@ -95,14 +103,13 @@ FS_INLINE void fs_ring_lend(unsigned code, const void *symmetric, const void *lo
 FS_INLINE void fs_far_p(const char *call, void *dest, uint64_t value, unsigned bytes, int pe)
 {
     (void)call;
-    fs_ring_post(FS_FAR_WORD, dest, value, bytes,
-                 pe); /* fs_ring_ask would cost a kernel of p calls registers */
+    fs_ring_post(FS_FAR_WORD, dest, value, bytes, pe);
 }
 
 FS_INLINE void fs_far_signal(const char *call, uint64_t *signal, uint64_t value, int pe)
 {
     (void)call;
-    fs_ring_ask(FS_FAR_WORD, signal, value, 8, pe);
+    fs_ring_post(FS_FAR_WORD, signal, value, 8, pe);
 }
 
 FS_INLINE uint64_t fs_far_g(const char *call, const void *source, unsigned bytes, int pe)
@@ -113,9 +120,8 @@ FS_INLINE uint64_t fs_far_g(const char *call, const void *source, unsigned bytes
 
 FS_INLINE uint64_t fs_far_atomic(const char *call, const void *dest, fs_atomic_request r, int pe)
 {
-    const unsigned code = FS_FAR_ATOMIC | (r.fetch ? FS_FAR_WAIT : 0) | r.bytes << FS_FAR_SIZE_SHIFT;
     (void)call;
-    return fs_ring_ask(code | (unsigned)r.op << FS_FAR_OP_SHIFT, dest, r.operand, r.expected, pe);
+    return fs_ring_ask(fs_atomic_code(r), dest, r.operand, r.expected, pe);
 }
 
 /* Completes the requests of all this PE's kernels. A fence must follow, for what another caller has settled.
@@ -129,8 +135,9 @@ FS_OUTLINE void fs_ring_quiet(void)
     const uint32_t ticket = fs_ring_post(FS_FAR_QUIET | FS_FAR_WAIT, NULL, 0, 0, 0);
     fs_ring_await_answer(fs_ring_words(ticket));
     fs_store(fs_ring_words(ticket), 0, 8);
+    const uint64_t now = fs_load(&commons->tickets, 8); /* for the ticket's high half */
     /* What the answer has acquired, to the fence of a caller who finds nothing left to settle. */
-    fs_store_release(&commons->settled_tickets, taken + (ticket + 1 - (uint32_t)taken), 8);
+    fs_store_release(&commons->settled_tickets, now - (uint32_t)((uint32_t)now - ticket - 1), 8);
 }
 
 FS_INLINE void fs_far_quiet(const char *call)

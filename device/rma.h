@@ -6,13 +6,14 @@
 #include "address.h"
 #include "copy.h"
 #include "ring.h"
+#include "strided.h"
 
-/* A call on one element is a test and an access. All else is aside, in one call that comes after the access,
- * so that the branch costs nothing but instructions. */
+/* Each call is a test and its fast path, inline. All else is in one slow function, which ends the call, so
+ * that none of the call's values outlives it in a register. */
 
-FS_OUTLINE void fs_p_aside(const char *call, void *dest, uint64_t value, unsigned bytes, int pe)
+FS_OUTLINE void fs_p_slow(const char *call, void *dest, uint64_t value, unsigned bytes, int pe)
 {
-    char *target = fs_locate(call, dest, bytes, pe);
+    char *target = fs_resolve(call, dest, bytes, pe);
     if (target)
         fs_store(target, value, bytes);
     else
@@ -24,12 +25,12 @@ FS_INLINE void fs_p(fs_caller by, void *dest, uint64_t value, unsigned bytes, in
     const bool at_hand = fs_is_at_hand(dest, pe);
     fs_store_if(at_hand, fs_on_pe(dest, pe), value, bytes);
     if (FS_UNLIKELY(!at_hand))
-        fs_p_aside(by.call, dest, value, bytes, pe);
+        FS_SLOWLY(fs_p_slow, by.call, dest, value, bytes, pe);
 }
 
-FS_OUTLINE uint64_t fs_g_aside(const char *call, const void *source, unsigned bytes, int pe)
+FS_OUTLINE uint64_t fs_g_slow(const char *call, const void *source, unsigned bytes, int pe)
 {
-    const char *origin = fs_locate(call, source, bytes, pe);
+    const char *origin = fs_resolve(call, source, bytes, pe);
     return origin ? fs_load(origin, bytes) : fs_far_g(call, source, bytes, pe);
 }
 
@@ -37,96 +38,60 @@ FS_INLINE uint64_t fs_g(fs_caller by, const void *source, unsigned bytes, int pe
 {
     if (FS_LIKELY(fs_is_at_hand(source, pe)))
         return fs_load(fs_on_pe(source, pe), bytes);
-    return fs_g_aside(by.call, source, bytes, pe);
+    return FS_SLOWLY(fs_g_slow, by.call, source, bytes, pe);
+}
+
+/* `how` and the result are fs_far_put's. */
+FS_OUTLINE bool fs_put_slow(const char *call, fs_scope scope, void *dest, const void *source, size_t bytes,
+                            int pe, unsigned how)
+{
+    const fs_caller by = {call, scope};
+    if (bytes == 0)
+        return false;
+    fs_audit_local(call, source, bytes);
+    char *target = fs_resolve(call, dest, bytes, pe);
+    fs_check_local(call, source);
+    if (!target)
+        return fs_far_put(by, dest, source, bytes, pe, how);
+    fs_copy(scope, FS_TO_PEER, target, source, bytes);
+    return false;
+}
+
+FS_OUTLINE void fs_get_slow(const char *call, fs_scope scope, void *dest, const void *source, size_t bytes,
+                            int pe, unsigned how)
+{
+    const fs_caller by = {call, scope};
+    if (bytes == 0)
+        return;
+    fs_audit_local(call, dest, bytes);
+    const char *origin = fs_resolve(call, source, bytes, pe);
+    fs_check_local(call, dest);
+    if (origin)
+        fs_copy(scope, FS_FROM_PEER, dest, origin, bytes);
+    else
+        fs_far_get(by, dest, source, bytes, pe, how);
 }
 
 /* A copy between near PEs is done when it returns, so there a non-blocking call is a blocking one. */
 FS_INLINE void fs_put(fs_caller by, void *dest, const void *source, size_t bytes, int pe, bool blocking)
 {
     fs_group_sync(by.scope);
-    if (bytes == 0)
-        return;
-    char *target = fs_translate_for(by.call, source, dest, bytes, pe);
-    fs_check_local(by.call, source);
-    if (FS_LIKELY(target))
-        fs_copy(by.scope, FS_TO_PEER, target, source, bytes);
+    dest = fs_opaque(dest), source = fs_opaque(source); /* see fs_anew */
+    if (FS_LIKELY((int)fs_is_mapped(dest, bytes, pe) & fs_is_local(source)))
+        fs_copy(by.scope, FS_TO_PEER, fs_on_pe(dest, pe), source, bytes);
     else
-        fs_far_put(by, dest, source, bytes, pe, blocking ? FS_FAR_WAIT : 0);
+        FS_SLOWLY(fs_put_slow, by.call, by.scope, dest, source, bytes, pe, blocking ? FS_FAR_WAIT : 0);
     fs_group_sync(by.scope);
 }
 
 FS_INLINE void fs_get(fs_caller by, void *dest, const void *source, size_t bytes, int pe, bool blocking)
 {
     fs_group_sync(by.scope);
-    if (bytes == 0)
-        return;
-    const char *origin = fs_translate_for(by.call, dest, source, bytes, pe);
-    fs_check_local(by.call, dest);
-    if (FS_LIKELY(origin))
-        fs_copy(by.scope, FS_FROM_PEER, dest, origin, bytes);
+    dest = fs_opaque(dest), source = fs_opaque(source);
+    if (FS_LIKELY((int)fs_is_mapped(source, bytes, pe) & fs_is_local(dest)))
+        fs_copy(by.scope, FS_FROM_PEER, dest, fs_on_pe(source, pe), bytes);
     else
-        fs_far_get(by, dest, source, bytes, pe, blocking ? FS_FAR_WAIT : 0);
-    fs_group_sync(by.scope);
-}
-
-/* The bytes that `count` strided elements span, and how far into them the first element lies. */
-FS_INLINE fs_span fs_strided_span(const char *call, ptrdiff_t stride, size_t count, unsigned element_bytes)
-{
-    const size_t distance = stride < 0 ? 0 - (size_t)stride : (size_t)stride;
-    const size_t reach = fs_bytes(fs_bytes(count - 1, distance), element_bytes);
-    if (FS_UNLIKELY(reach > (size_t)PTRDIFF_MAX))
-        fs_fail(call, FS_FAULT_COUNT, count, element_bytes);
-    const fs_span span = {stride < 0 ? reach : 0, reach + element_bytes};
-    return span;
-}
-
-FS_INLINE void fs_audit_elements(const char *call, const void *first, ptrdiff_t stride, size_t count,
-                                 unsigned element_bytes)
-{
-    /* No checks for overflow, which would cost every such call a division to compile. */
-    const size_t reach = (count - 1) * (size_t)stride * element_bytes;
-    fs_audit_local(call, (const void *)((uintptr_t)first + (stride < 0 ? reach : 0)),
-                   (stride < 0 ? 0 - reach : reach) + element_bytes);
-}
-
-/* An element at a time. The quiet is for the local buffer's sake. */
-FS_INLINE void fs_far_strided(fs_caller by, fs_strided_request r, bool put, int pe)
-{
-    const fs_caller alone = {by.call, FS_THREAD};
-    const ptrdiff_t bytes = r.element_bytes;
-    FS_NO_UNROLL
-    for (size_t i = fs_group_rank(by.scope); i < r.count; i += fs_group_size(by.scope)) {
-        char *dest = (char *)r.dest + (ptrdiff_t)i * r.dest_stride * bytes;
-        const char *source = (const char *)r.source + (ptrdiff_t)i * r.source_stride * bytes;
-        if (put)
-            fs_far_put(alone, dest, source, r.element_bytes, pe, FS_FAR_WAIT);
-        else
-            fs_far_get(alone, dest, source, r.element_bytes, pe, 0);
-    }
-    if (!put)
-        fs_far_quiet(by.call);
-}
-
-FS_INLINE void fs_strided(fs_caller by, fs_strided_request r, bool put, int pe)
-{
-    fs_group_sync(by.scope);
-    if (r.count == 0)
-        return;
-    const fs_span span =
-        fs_strided_span(by.call, put ? r.dest_stride : r.source_stride, r.count, r.element_bytes);
-    const char *lowest = (const char *)(put ? r.dest : r.source) - span.first;
-    if (FS_UNLIKELY(!fs_is_mapped(lowest, span.count, pe)))
-        fs_audit_elements(by.call, put ? r.source : r.dest, put ? r.source_stride : r.dest_stride, r.count,
-                          r.element_bytes);
-    char *remote = fs_translate(by.call, lowest, span.count, pe);
-    fs_check_local(by.call, put ? r.source : r.dest);
-    if (FS_LIKELY(remote)) {
-        remote += span.first;
-        r.dest = put ? remote : r.dest, r.source = put ? r.source : remote;
-        fs_copy_strided(by.scope, put ? FS_TO_PEER : FS_FROM_PEER, r);
-    } else {
-        fs_far_strided(by, r, put, pe);
-    }
+        FS_SLOWLY(fs_get_slow, by.call, by.scope, dest, source, bytes, pe, blocking ? FS_FAR_WAIT : 0);
     fs_group_sync(by.scope);
 }
 
@@ -162,23 +127,22 @@ FS_INLINE void fs_check_atomics(const char *call, int pe)
 }
 
 /* The atomics of a GPU and of a proxy are not atomic with each other, so in a job with far PEs the owner's
- * proxy does all those that write the GPU heap. */
-FS_INLINE uint64_t fs_atomic_on(const char *call, char *target, const void *dest, fs_atomic_request r, int pe)
+ * proxy does all those that write the GPU heap. The rest of the request is in `code`, for the registers'
+ * sake. */
+FS_OUTLINE uint64_t fs_atomic_slow(const char *call, const void *dest, uint64_t operand, uint64_t expected,
+                                   unsigned code, int pe)
 {
-    if (!target || (r.op != FS_ATOMIC_FETCH && fs_here()->lacks_atomics && fs_here()->networked))
+    const fs_atomic_op op = (fs_atomic_op)(code >> FS_FAR_OP_SHIFT);
+    const unsigned bytes = code >> FS_FAR_SIZE_SHIFT & 0xf;
+    const fs_atomic_request r = {op, bytes, (code & FS_FAR_WAIT) != 0, operand, expected};
+    const bool is_private = fs_is_private(dest, bytes, pe) && fs_takes_atomics(dest);
+    char *target = is_private ? (char *)dest : fs_locate(call, dest, bytes, pe);
+    fs_check_aligned(call, dest, bytes);
+    if (!target || (!is_private && op != FS_ATOMIC_FETCH && fs_here()->lacks_atomics && fs_here()->networked))
         return fs_atomic_by_proxy(call, dest, r, pe, target != NULL);
-    if (r.op != FS_ATOMIC_FETCH && !fs_only_stores(r))
+    if (op != FS_ATOMIC_FETCH && !fs_only_stores(r))
         fs_check_atomics(call, pe);
     return fs_apply(target, r);
-}
-
-FS_OUTLINE uint64_t fs_atomic_aside(const char *call, const void *dest, fs_atomic_op op, unsigned bytes,
-                                    bool fetch, uint64_t operand, uint64_t expected, int pe)
-{
-    const fs_atomic_request r = {op, bytes, fetch, operand, expected};
-    char *target = fs_locate(call, dest, bytes, pe);
-    fs_check_aligned(call, dest, bytes);
-    return fs_atomic_on(call, target, dest, r, pe);
 }
 
 FS_INLINE uint64_t fs_atomic(fs_caller by, const void *dest, fs_atomic_request r, int pe)
@@ -187,7 +151,7 @@ FS_INLINE uint64_t fs_atomic(fs_caller by, const void *dest, fs_atomic_request r
                          (r.op == FS_ATOMIC_FETCH || !fs_here()->lacks_atomics);
     if (FS_LIKELY(at_hand))
         return fs_apply(fs_on_pe(dest, pe), r);
-    return fs_atomic_aside(by.call, dest, r.op, r.bytes, r.fetch, r.operand, r.expected, pe);
+    return FS_SLOWLY(fs_atomic_slow, by.call, dest, r.operand, r.expected, fs_atomic_code(r), pe);
 }
 
 FS_INLINE void fs_check_signal(const char *call, const uint64_t *signal, int op)
@@ -197,27 +161,32 @@ FS_INLINE void fs_check_signal(const char *call, const uint64_t *signal, int op)
         fs_fail(call, FS_FAULT_SIGNAL_OP, (uint64_t)op, 0);
 }
 
-/* Checks all of a signal, and returns whether its PE is near. */
-FS_INLINE bool fs_locate_signal(const char *call, const uint64_t *signal, int op, int pe)
+/* Checks all of a signal, and returns where it is, or NULL if its PE is far. */
+FS_INLINE char *fs_locate_signal(const char *call, const uint64_t *signal, int op, int pe)
 {
-    const bool near = fs_locate(call, signal, 8, pe) != NULL;
+    char *target = fs_resolve(call, signal, 8, pe);
     fs_check_signal(call, signal, op);
     if (op == FS_SIGNAL_ADD)
         fs_check_atomics(call, pe);
-    return near;
+    return target;
 }
 
-FS_OUTLINE void fs_signal_aside(const char *call, uint64_t *signal, uint64_t value, int op, int pe)
+FS_OUTLINE void fs_signal_set_slow(const char *call, uint64_t *signal, uint64_t value, int op, int pe)
 {
-    const fs_atomic_request add = {FS_ATOMIC_ADD, 8, false, value, 0};
-    char *target = fs_locate(call, signal, 8, pe);
-    fs_check_signal(call, signal, op);
-    if (op == FS_SIGNAL_ADD)
-        fs_atomic_on(call, target, signal, add, pe);
-    else if (target)
+    char *target = fs_locate_signal(call, signal, op, pe);
+    if (target)
         fs_store(target, value, 8);
     else
         fs_far_signal(call, signal, value, pe);
+}
+
+FS_INLINE void fs_signal_slow(const char *call, uint64_t *signal, uint64_t value, int op, int pe)
+{
+    const fs_atomic_request add = {FS_ATOMIC_ADD, 8, false, value, 0};
+    if (op == FS_SIGNAL_ADD)
+        fs_atomic_slow(call, signal, value, 0, fs_atomic_code(add), pe);
+    else
+        fs_signal_set_slow(call, signal, value, op, pe);
 }
 
 FS_INLINE bool fs_signal_is_at_hand(const uint64_t *signal, int op, int pe)
@@ -240,32 +209,17 @@ FS_INLINE void fs_signal(fs_caller by, uint64_t *signal, uint64_t value, int op,
     const bool at_hand = fs_signal_is_at_hand(signal, op, pe);
     fs_raise_if(at_hand, signal, value, op, pe);
     if (FS_UNLIKELY(!at_hand))
-        fs_signal_aside(by.call, signal, value, op, pe);
+        FS_SLOWLY(fs_signal_slow, by.call, signal, value, op, pe);
 }
 
-FS_OUTLINE void fs_put_signal_aside(const char *call, fs_scope scope, void *dest, const void *source,
-                                    size_t bytes, uint64_t *signal, uint64_t value, int op, int pe,
-                                    bool blocking)
+/* The signal of a put that has gone the slow way. `settles` if the proxy must be done with the source. */
+FS_OUTLINE void fs_signal_after_put(const char *call, uint64_t *signal, uint64_t value, int op, int pe,
+                                    bool settles)
 {
-    const fs_caller by = {call, scope};
-    const bool near = fs_locate_signal(call, signal, op, pe);
-    bool lent = false; /* the proxy has yet to read the source */
-    if (bytes > 0) {
-        char *target = fs_locate(call, dest, bytes, pe);
-        fs_check_local(call, source);
-        fs_audit_local(call, source, bytes);
-        if (target)
-            fs_copy(scope, FS_TO_PEER, target, source, bytes);
-        else
-            lent = fs_far_put(by, dest, source, bytes, pe, FS_FAR_MORE);
-    }
-    fs_group_sync(scope);
-    if (fs_group_rank(scope) != 0)
-        return;
-    if (near)
+    if (fs_locate_signal(call, signal, op, pe))
         fs_publish(); /* as in fs_put_signal */
-    fs_signal_aside(call, signal, value, op, pe);
-    if (lent && blocking)
+    fs_signal_slow(call, signal, value, op, pe);
+    if (settles)
         fs_far_quiet(call);
 }
 
@@ -273,23 +227,21 @@ FS_INLINE void fs_put_signal(fs_caller by, void *dest, const void *source, size_
                              uint64_t value, int op, int pe, bool blocking)
 {
     const unsigned at = fs_group_rank(by.scope) * 8;
+    dest = fs_opaque(dest), source = fs_opaque(source);
     /* A word a thread is all latency, so the checks run while the word is on its way. */
     const bool by_words = ((uintptr_t)dest | (uintptr_t)source | bytes) % 8 == 0 &&
                           bytes - 1 < (size_t)fs_group_size(by.scope) * 8;
+    const bool is_local = fs_is_local(source);
     uint64_t word = 0;
     fs_group_sync(by.scope);
-    if (by_words && at < bytes) {
-        fs_check_local(by.call, source);
+    if (by_words && at < bytes && is_local)
         word = fs_load_plain((const char *)source + at, 8);
-    }
     if (FS_LIKELY((int)fs_signal_is_at_hand(signal, op, pe) &
-                  ((int)fs_in_heap(dest, bytes) | (bytes == 0)))) {
-        if (by_words) {
+                  (((int)fs_in_heap(dest, bytes) & is_local) | (bytes == 0)))) {
+        if (by_words)
             fs_store_if(at < bytes, fs_on_pe(dest, pe) + at, word, 8);
-        } else if (bytes > 0) {
-            fs_check_local(by.call, source);
+        else
             fs_copy(by.scope, FS_TO_PEER, fs_on_pe(dest, pe), source, bytes);
-        }
         fs_group_sync(by.scope);
         if (at == 0) {
             fs_publish(); /* the whole group's stores, which the sync gathered, to the waiter's acquire load
@@ -297,7 +249,10 @@ FS_INLINE void fs_put_signal(fs_caller by, void *dest, const void *source, size_
             fs_raise_if(true, signal, value, op, pe);
         }
     } else {
-        fs_put_signal_aside(by.call, by.scope, dest, source, bytes, signal, value, op, pe, blocking);
+        const bool lent = FS_SLOWLY(fs_put_slow, by.call, by.scope, dest, source, bytes, pe, FS_FAR_MORE);
+        fs_group_sync(by.scope);
+        if (at == 0)
+            fs_signal_after_put(by.call, signal, value, op, pe, lent && blocking);
     }
     fs_group_sync(by.scope);
 }
@@ -333,7 +288,7 @@ FS_INLINE void fs_flush(fs_caller by)
 
 FS_INLINE void fs_global_exit(fs_caller by, int status)
 {
-    fs_fail(by.call, FS_FAULT_EXIT, (uint64_t)status, 0);
+    FS_SLOWLY(fs_fail, by.call, FS_FAULT_EXIT, (uint64_t)status, 0);
 }
 
 #endif

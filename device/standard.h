@@ -1,14 +1,12 @@
-/* What the headers need of C's library. NVRTC has none, so there it is libcu++'s, or the same by hand. */
+/* The integer types, which are all that the public declarations need of C's library. NVRTC has none, so there
+ * they are libcu++'s, or the same by hand. */
 #ifndef FS_DEVICE_STANDARD_H
 #define FS_DEVICE_STANDARD_H
 
 #ifndef __CUDACC_RTC__
 
-#include <limits.h>
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
-#include <string.h>
 
 #elif __has_include(<cuda/std/cstdint>)
 

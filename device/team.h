@@ -19,17 +19,28 @@ typedef struct fs_party {
     const char *call;
 } fs_party;
 
+/* Reads the head again after a step, so that the step need not keep it in registers. The group must have
+ * synchronised since an epoch last changed. */
+FS_INLINE void fs_party_reload(fs_party *party)
+{
+    party->head = party->team->head;
+}
+
+/* For a handle that is in range. */
+FS_INLINE fs_party fs_party_of(fs_caller by, int handle)
+{
+    const fs_party party = {fs_here()->teams + handle, fs_here()->teams[handle].head, by.call};
+    return party;
+}
+
 /* The party's size is 0 if the handle names no team of this PE. */
 FS_INLINE fs_party fs_party_find(fs_caller by, int handle)
 {
-    fs_party party = {NULL, {0, 0, 0, 0, 0, 0, 0, 0}, by.call};
-    if (FS_LIKELY((unsigned)handle < (unsigned)fs_here()->max_teams)) {
-        party.team = fs_here()->teams + handle;
-        party.head = party.team->head;
-    } else {
-        fs_n_pes(by);
-    }
-    return party;
+    const fs_party none = {NULL, {0, 0, 0, 0, 0, 0, 0, 0}, by.call};
+    if (FS_LIKELY((unsigned)handle < (unsigned)fs_here()->max_teams))
+        return fs_party_of(by, handle);
+    fs_n_pes(by);
+    return none;
 }
 
 FS_INLINE void fs_check_team(const char *call, const fs_party *party, int handle)
@@ -50,6 +61,13 @@ FS_INLINE fs_party fs_party_open(fs_caller by, int handle)
 FS_INLINE int fs_member(const fs_party *party, int rank)
 {
     return party->head.step ? party->head.start + rank * party->head.step : party->team->members[rank];
+}
+
+/* The rank that is `steps` after this PE's, round the team. */
+FS_INLINE int fs_member_after(const fs_party *party, int steps)
+{
+    const int rank = party->head.rank + steps;
+    return rank < party->head.size ? rank : rank - party->head.size;
 }
 
 /* A member's copy of something in this PE's slot. */
@@ -177,6 +195,7 @@ FS_INLINE void fs_barrier(fs_caller by, int handle, bool complete)
         fs_settle(by);
         fs_group_sync(by.scope);
         fs_release(by.scope, true); /* what the proxy has just completed, too */
+        fs_party_reload(&party);
     }
     fs_party_meet(by.scope, &party);
 }

@@ -13,7 +13,7 @@
 
 #include "base.h"
 
-#define FS_ABI_VERSION 1
+#define FS_ABI_VERSION 2
 
 enum {
     FS_NODE_PES = 1024, /* the most PEs on one node */
@@ -28,6 +28,7 @@ enum {
     FS_WITNESSES = 16,  /* the waits of kernels that the host hears of in one round */
     FS_LEDGER_BLOCKS = 1 << 16,
     FS_GPU_GRAIN = 512, /* of the heap's blocks: programs count on NVSHMEM's alignment */
+    FS_GPU_PAGE = 2 << 20,
     FS_SPARE_BYTES = 2048,
     FS_POOL_BYTES = 768 << 10
 };
@@ -212,6 +213,22 @@ FS_INLINE bool fs_in_row(const fs_view *view, int pe)
     return (unsigned)pe - (unsigned)view->row_first < (unsigned)view->row_count;
 }
 
+/* Whether a kernel may touch this address: it must not be handed the host's segments. */
+FS_INLINE bool fs_view_allows(const fs_view *view, const void *address)
+{
+    const fs_range *range = view->off_limits;
+    const uintptr_t at = (uintptr_t)address;
+    return (at != 0) & (at - range[0].base >= range[0].size) & (at - range[1].base >= range[1].size);
+}
+
+FS_INLINE bool fs_in_own_slot(const fs_view *view, const void *address)
+{
+    return (uintptr_t)address - (uintptr_t)view->commons < view->stride;
+}
+
+/* No memory is this large, and below it no share times a team's size can overflow. */
+#define FS_MOST_BYTES ((size_t)1 << 48)
+
 /* -1 for a far PE. */
 FS_INLINE int fs_alias(const fs_view *view, int pe)
 {
@@ -235,7 +252,7 @@ FS_INLINE int fs_alias(const fs_view *view, int pe)
  * carry. */
 FS_INLINE uint64_t fs_add_to_high_word(const void *address, uint32_t units)
 {
-    const uint32_t high = (uint32_t)((uintptr_t)address >> 32) + units;
+    const uint32_t high = (uint32_t)((uintptr_t)address >> 32) + fs_anew(units);
     return (uint64_t)__double_as_longlong(__hiloint2double((int)high, (int)(uintptr_t)address));
 }
 

@@ -38,13 +38,22 @@ FS_INLINE uint64_t fs_await(fs_awaited what, const void *ivar, fs_type type, int
 FS_INLINE void fs_check_cmp(const char *call, int cmp)
 {
     if (FS_UNLIKELY((unsigned)cmp > FS_CMP_GE))
-        fs_fail(call, FS_FAULT_CMP, (uint64_t)cmp, 0);
+        FS_SLOWLY(fs_fail, call, FS_FAULT_CMP, (uint64_t)cmp, 0);
+}
+
+FS_OUTLINE void fs_check_ivars_slow(const char *call, const void *ivars, size_t count, unsigned bytes)
+{
+    fs_resolve(call, ivars, fs_bytes(count, bytes), fs_here()->pe);
+    fs_check_aligned(call, ivars, bytes);
 }
 
 FS_INLINE void fs_check_ivars(const char *call, const void *ivars, size_t count, fs_type type)
 {
-    fs_symmetric(call, ivars, fs_bytes(count, FS_TYPE_BYTES(type)));
-    fs_check_aligned(call, ivars, FS_TYPE_BYTES(type));
+    const unsigned bytes = FS_TYPE_BYTES(type);
+    const bool in_heap = count == 1 ? fs_heap_offset(fs_here(), ivars) < fs_here()->heap_size
+                                    : fs_in_heap(ivars, fs_bytes(count, bytes));
+    if (FS_UNLIKELY(!in_heap | (((uintptr_t)ivars & (bytes - 1)) != 0)))
+        FS_SLOWLY(fs_check_ivars_slow, call, ivars, count, bytes);
 }
 
 FS_INLINE uint64_t fs_wait_until(fs_caller by, const void *ivar, fs_type type, int cmp, uint64_t wanted)

@@ -4,7 +4,7 @@
 add_library(farside_core SHARED
   across.c active_sets.c allocator.c api_farside.c api_nvshmem.c buffers.c census.c chores.c circle.c collectives.c conduct.c
   contexts.c driver.c entry.c failure.c far.c fault.c fetch.c freeze.c gathering.c globals.c gpu.c grafts.c heap.c init.c launch.c
-  layout.c locks.c log.c long_waits.c modules.c network.c network_gpu.c old_start.c pairwise.c platform.c proxy.c rma.c sentry.c settings.c settings_review.c
+  layout.c locks.c log.c long_waits.c modules.c network.c network_gpu.c old_start.c pairwise.c platform.c pointers.c proxy.c rma.c sentry.c settings.c settings_review.c
   split.c stall.c stream_collectives.c stream_rma.c survey.c teams.c vigil.c wait.c
   watcher.c)
 target_sources(farside_core PRIVATE audit_blocks.c audit_collectives.c)

@@ -5,6 +5,44 @@
 #include "host/runtime.h"
 #include "host/shims.h"
 
+/* Outside a job the queries answer for the last one, which has no heap or teams but the world. Before the
+ * first, there are no PEs. */
+#undef FS_ASK
+#define FS_ASK(query) (fs_host_view.n_pes ? FS_DO(query) : outside_##query)
+
+static int outside_my_pe(fs_call by)
+{
+    (void)by;
+    return fs_last_job.pe;
+}
+
+static int outside_n_pes(fs_call by)
+{
+    (void)by;
+    return fs_last_job.n_pes;
+}
+
+static void *outside_ptr(fs_call by, const void *address, int pe)
+{
+    (void)by, (void)address, (void)pe;
+    return NULL;
+}
+
+static int outside_team_n_pes(fs_call by, int team)
+{
+    return team == FS_TEAM_WORLD && fs_last_job.n_pes ? outside_n_pes(by) : -1;
+}
+
+static int outside_team_my_pe(fs_call by, int team)
+{
+    return outside_team_n_pes(by, team) > 0 ? outside_my_pe(by) : -1;
+}
+
+static int outside_team_translate_pe(fs_call by, int from, int pe, int to)
+{
+    return from == to && pe >= 0 && pe < outside_team_n_pes(by, from) ? pe : -1;
+}
+
 FS_NVSHMEM_CALLS
 
 _Static_assert(sizeof(nvshmemx_uniqueid_t) == 128 && sizeof(nvshmemx_init_attr_t) == 144 &&
@@ -76,7 +114,8 @@ int nvshmemx_init_status(void)
 {
     const fs_gpu *gpu = &fs_rt.gpu;
     if (!gpu->ready)
-        return fs_rt.references ? NVSHMEM_STATUS_IS_BOOTSTRAPPED : NVSHMEM_STATUS_NOT_INITIALIZED;
+        return fs_rt.references || fs_last_job.n_pes ? NVSHMEM_STATUS_IS_BOOTSTRAPPED
+                                                     : NVSHMEM_STATUS_NOT_INITIALIZED;
     return gpu->sharers == 1 ? NVSHMEM_STATUS_IS_INITIALIZED
            : gpu->has_mps    ? NVSHMEM_STATUS_FULL_MPG
                              : NVSHMEM_STATUS_LIMITED_MPG;

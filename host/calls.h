@@ -25,6 +25,11 @@ int fs_host_make_id(const char *call, unsigned char *id);
 void fs_host_init_or_exit(const char *call, fs_start start);
 void fs_host_finalize(const char *call);
 bool fs_host_is_initialized(void);
+/* This PE in the job that began last. It outlasts finalize, and is 0 of 0 before the first init. */
+typedef struct fs_identity {
+    _Atomic int pe, n_pes;
+} fs_identity;
+extern fs_identity fs_last_job;
 
 /* old_start.c */
 void fs_host_init_until_exit(const char *call);

@@ -171,7 +171,7 @@ int fs_host_run(fs_call by, fs_collective r)
         return 0;
     }
     const void *other = by_source ? r.dest : r.source;
-    if (FS_UNLIKELY(fs_rt.gpu.ready) && r.count > 0 && fs_gpu_owns(other))
+    if (FS_UNLIKELY(fs_rt.gpu.ready) && r.count > 0 && fs_gpu_owns(by, other))
         fs_fatal(by.name,
                  "The buffer %p is in GPU memory, but %p is not in the GPU heap. Allocate both with "
                  "nvshmem_malloc, or both on the host.",

@@ -102,36 +102,3 @@ void fs_gpu_launch(const char *call, fs_kernel kernel, unsigned blocks, unsigned
     arguments[0] = NULL;
     fs_gpu_leave(previous);
 }
-
-/* 0 for memory that the driver does not know. */
-static unsigned memory_type(const void *address)
-{
-    int attribute = FS_CU_POINTER_MEMORY_TYPE;
-    unsigned type = 0;
-    void *result = &type;
-    fs_rt.gpu.cuda.PointerGetAttributes(1, &attribute, &result, address);
-    return type;
-}
-
-bool fs_gpu_knows(const void *address)
-{
-    return memory_type(address) != 0;
-}
-
-bool fs_gpu_owns(const void *address)
-{
-    return fs_on_gpu(address) ||
-           (!fs_in_host_segment(address) && memory_type(address) == FS_CU_MEMORY_DEVICE);
-}
-
-bool fs_gpu_reaches(const void *address)
-{
-    return fs_on_gpu(address) ||
-           (address && !fs_in_host_segment(address) && (fs_rt.gpu.reads_pageable || fs_gpu_knows(address)));
-}
-
-void fs_gpu_check_reach(const char *call, const void *address)
-{
-    if (!fs_gpu_reaches(address))
-        fs_fail(call, FS_FAULT_LOCAL, (uintptr_t)address, 0);
-}

@@ -2,6 +2,7 @@
 #ifndef FS_HOST_GPU_H
 #define FS_HOST_GPU_H
 
+#include "device/address.h"
 #include "host/state.h"
 
 #pragma GCC visibility push(hidden)
@@ -39,10 +40,14 @@ void *fs_gpu_make_stream(const char *call);
 /* Every kernel's first argument is the call's name, which this fills in. */
 void fs_gpu_launch(const char *call, fs_kernel kernel, unsigned blocks, unsigned threads, void *stream,
                    void **arguments);
-bool fs_gpu_knows(const void *address);   /* any memory that CUDA has allocated or pinned */
-bool fs_gpu_owns(const void *address);    /* any GPU memory */
-bool fs_gpu_reaches(const void *address); /* anything that a kernel can use */
-void fs_gpu_check_reach(const char *call, const void *address);
+
+/* pointers.c */
+bool fs_gpu_knows(const void *address);               /* any memory that CUDA has allocated or pinned */
+bool fs_gpu_owns(fs_call by, const void *address);    /* any GPU memory */
+bool fs_gpu_reaches(fs_call by, const void *address); /* anything that a kernel can use */
+void fs_gpu_check_reach(fs_call by, const void *address);
+/* Whether a call names this PE's own GPU memory outside the heap, which makes it a local access. */
+bool fs_gpu_is_private(fs_call by, const void *address, int pe);
 
 /* Whether a non-blocking host transfer may be unfinished. */
 static inline bool fs_gpu_in_flight(void)
@@ -54,6 +59,14 @@ static inline bool fs_gpu_in_flight(void)
 static inline bool fs_on_gpu(const void *address)
 {
     return (uintptr_t)address - (uintptr_t)fs_rt.gpu.view.commons < fs_rt.gpu.view.stride;
+}
+
+/* Whether the GPU carries out a point-to-point call on this address. */
+static inline bool fs_needs_gpu(fs_call by, const void *symmetric, int pe)
+{
+    return FS_UNLIKELY(
+        by.stream != FS_NO_STREAM || fs_on_gpu(symmetric) ||
+        (fs_rt.gpu.ready && !fs_in_heap(symmetric, 1) && fs_gpu_is_private(by, symmetric, pe)));
 }
 
 /* modules.c */

@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+fs_identity fs_last_job;
+
 static pthread_mutex_t lifecycle = PTHREAD_MUTEX_INITIALIZER;
 
 /* A nested init cannot change the job. Only its size is held against it, since all PEs must come to the same
@@ -73,6 +75,8 @@ int fs_host_init(const char *call, fs_start start)
     fs_recovery_try(begin, &a);
     if (a.has_worked) {
         fs_rt.references++;
+        fs_last_job.pe = fs_host_view.pe;
+        fs_last_job.n_pes = fs_host_view.n_pes;
         if (start.has_threads && !fs_rt.lone_threads)
             fs_rt.lone_threads = fs_count_threads();
     } else if (a.is_first) {

@@ -3,15 +3,10 @@
 #include "device/rma.h"
 #include "host/runtime.h"
 
-static inline bool needs_gpu(fs_call by, const void *symmetric)
-{
-    return FS_UNLIKELY(by.stream != FS_NO_STREAM || fs_on_gpu(symmetric));
-}
-
 /* The driver is asked about the local buffer only in a program that has set up a GPU. */
-static inline bool transfer_needs_gpu(fs_call by, const void *symmetric, const void *local)
+static inline bool transfer_needs_gpu(fs_call by, const void *symmetric, const void *local, int pe)
 {
-    return needs_gpu(by, symmetric) || FS_UNLIKELY(fs_rt.gpu.ready && fs_gpu_owns(local));
+    return fs_needs_gpu(by, symmetric, pe) || FS_UNLIKELY(fs_rt.gpu.ready && fs_gpu_owns(by, local));
 }
 
 static inline bool is_constant(const void *source, size_t bytes, int pe)
@@ -46,7 +41,7 @@ bool fs_host_accessible(fs_call by, const void *address, int pe)
 
 void fs_host_p(fs_call by, void *dest, uint64_t value, unsigned bytes, int pe)
 {
-    if (needs_gpu(by, dest))
+    if (fs_needs_gpu(by, dest, pe))
         fs_stream_p(by, dest, value, bytes, pe);
     else
         fs_p(fs_caller_of(by.name), dest, value, bytes, pe);
@@ -62,7 +57,7 @@ static void finish_get(void)
 uint64_t fs_host_g(fs_call by, const void *source, unsigned bytes, int pe)
 {
     uint64_t value = 0;
-    if (needs_gpu(by, source)) {
+    if (fs_needs_gpu(by, source, pe)) {
         fs_stream_transfer(by, false, source, &value, bytes, pe, true);
         if (by.stream != FS_NO_STREAM) /* the one stream call that has to block */
             fs_gpu_wait(by.name, by.stream);
@@ -76,7 +71,7 @@ uint64_t fs_host_g(fs_call by, const void *source, unsigned bytes, int pe)
 
 void fs_host_put(fs_call by, void *dest, const void *source, size_t bytes, int pe, bool blocking)
 {
-    if (bytes > 0 && transfer_needs_gpu(by, dest, source))
+    if (bytes > 0 && transfer_needs_gpu(by, dest, source, pe))
         fs_stream_transfer(by, true, dest, source, bytes, pe, blocking);
     else
         fs_put(fs_caller_of(by.name), dest, source, bytes, pe, blocking);
@@ -85,7 +80,7 @@ void fs_host_put(fs_call by, void *dest, const void *source, size_t bytes, int p
 void fs_host_get(fs_call by, void *dest, const void *source, size_t bytes, int pe, bool blocking)
 {
     const bool constant = by.stream == FS_NO_STREAM && is_constant(source, bytes, pe);
-    const bool by_gpu = bytes > 0 && transfer_needs_gpu(by, source, dest);
+    const bool by_gpu = bytes > 0 && transfer_needs_gpu(by, source, dest, pe);
     if (by_gpu && constant)
         fs_stream_copy(by, dest, source, bytes, blocking);
     else if (by_gpu)
@@ -100,7 +95,7 @@ void fs_host_get(fs_call by, void *dest, const void *source, size_t bytes, int p
 
 void fs_host_strided(fs_call by, fs_strided_request r, bool put, int pe)
 {
-    if (r.count > 0 && transfer_needs_gpu(by, put ? r.dest : r.source, put ? r.source : r.dest))
+    if (r.count > 0 && transfer_needs_gpu(by, put ? r.dest : r.source, put ? r.source : r.dest, pe))
         fs_stream_strided(by, r, put, pe);
     else if (!put && is_constant(r.source, r.element_bytes, pe))
         fs_copy_strided(FS_THREAD, FS_FROM_PEER, r);
@@ -112,7 +107,7 @@ void fs_host_strided(fs_call by, fs_strided_request r, bool put, int pe)
 
 void fs_host_signal(fs_call by, uint64_t *signal, uint64_t value, int op, int pe)
 {
-    if (needs_gpu(by, signal)) {
+    if (fs_needs_gpu(by, signal, pe)) {
         fs_stream_put_signal(by, NULL, NULL, 0, signal, value, op, pe, false);
     } else {
         fs_host_fence(by); /* nearly free here, unlike in a kernel, and programs lean on it */
@@ -123,9 +118,9 @@ void fs_host_signal(fs_call by, uint64_t *signal, uint64_t value, int op, int pe
 void fs_host_put_signal(fs_call by, void *dest, const void *source, size_t bytes, uint64_t *signal,
                         uint64_t value, int op, int pe, bool blocking)
 {
-    if (needs_gpu(by, signal)) {
+    if (fs_needs_gpu(by, signal, pe)) {
         fs_stream_put_signal(by, dest, source, bytes, signal, value, op, pe, blocking);
-    } else if (transfer_needs_gpu(by, dest, source)) {
+    } else if (transfer_needs_gpu(by, dest, source, pe)) {
         fs_locate_signal(by.name, signal, op, pe);
         fs_host_put(by, dest, source, bytes, pe, true);
         fs_host_signal(by, signal, value, op, pe);
@@ -136,7 +131,7 @@ void fs_host_put_signal(fs_call by, void *dest, const void *source, size_t bytes
 
 uint64_t fs_host_atomic(fs_call by, const void *dest, fs_atomic_request r, int pe)
 {
-    if (needs_gpu(by, dest))
+    if (fs_needs_gpu(by, dest, pe))
         return fs_stream_atomic(by, dest, r, pe);
     if (r.op == FS_ATOMIC_FETCH && is_constant(dest, r.bytes, pe))
         return fs_to_bits(dest, r.bytes);

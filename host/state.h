@@ -107,6 +107,7 @@ typedef struct fs_gpu {
     int device;
     int sharers; /* the PEs on this GPU */
     bool has_mps, reads_pageable, lacks_atomics;
+    bool loads_lazily;   /* CUDA loads each kernel at its first launch */
     int multiprocessors; /* that this PE can count on */
     unsigned channels;   /* the most that a staged collective uses */
     fs_p2p_gpu memory;

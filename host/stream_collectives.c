@@ -67,16 +67,16 @@ static unsigned packet_threads(fs_collective r, int members, size_t most)
 }
 
 /* A kernel cannot tell pageable memory from its own, and would crash on it without a word. */
-static void check_buffers(const char *call, fs_collective r, int rank)
+static void check_buffers(fs_call by, fs_collective r, int rank)
 {
     if (r.kind == FS_ALLTOALLV) {
-        fs_gpu_check_reach(call, r.source_counts);
-        fs_gpu_check_reach(call, r.dest_counts);
+        fs_gpu_check_reach(by, r.source_counts);
+        fs_gpu_check_reach(by, r.dest_counts);
     }
     if (r.count > 0)
-        fs_gpu_check_reach(call, r.dest);
+        fs_gpu_check_reach(by, r.dest);
     if (r.count > 0 && (r.kind != FS_BROADCAST || r.root == rank))
-        fs_gpu_check_reach(call, r.source);
+        fs_gpu_check_reach(by, r.source);
 }
 
 /* How the members' launches differ does not matter: the syncs are the same for one block and for a grid. */
@@ -104,7 +104,7 @@ void fs_stream_run(fs_call by, fs_collective r)
     const fs_kernel whole = variant_for(by.name, r);
     const fs_algorithm algorithm =
         fs_collective_algorithm(r, members, FS_GPU_PACKET_LIMIT, fs_host_view.algorithm);
-    check_buffers(by.name, r, party.team->roster.rank);
+    check_buffers(by, r, party.team->roster.rank);
     if (from_host) { /* a stream for each team, so that threads can run several teams' collectives at once */
         if (!fs_rt.teams.stream[r.team])
             fs_rt.teams.stream[r.team] = fs_gpu_make_stream(by.name);
@@ -140,7 +140,7 @@ void fs_stream_run_anywhere(fs_call by, fs_collective r)
     bool by_packets =
         party.head.spans || members > FS_CHANNEL_PES ||
         fs_collective_algorithm(r, members, FS_GPU_PACKET_LIMIT, fs_host_view.algorithm) == FS_PACKETS;
-    check_buffers(by.name, r, whole.head.rank);
+    check_buffers(by, r, whole.head.rank);
     if (fs_audit_is_on()) {
         fs_audit_buffers(by.name, r, true);
         launch_audit(by, r.team, fs_stamp_of(r.kind, FS_ON_ANY, r),

@@ -35,8 +35,10 @@ unsigned fs_stream_blocks(size_t items, size_t per_block)
 char *fs_stream_translate(fs_call by, const void *address, size_t bytes, int pe)
 {
     const fs_view *view = &fs_rt.gpu.view;
+    if (bytes < FS_MOST_BYTES && fs_gpu_is_private(by, address, pe))
+        return (char *)address;
     if (by.stream == FS_NO_STREAM && !fs_on_gpu(address))
-        return fs_translate(by.name, address, bytes, pe);
+        return fs_locate(by.name, address, bytes, pe);
     if (!fs_range_holds(fs_heap_range(view), address, bytes) || (unsigned)pe >= (unsigned)view->n_pes)
         fs_fault_raise(by.name,
                        &(fs_fault){.kind = FS_FAULT_ACCESS, .pe = pe, .value = {(uintptr_t)address, bytes}},
@@ -86,7 +88,7 @@ static void far_on_stream(fs_call by, bool put, const void *symmetric, const voi
     unsigned code = (put ? FS_FAR_PUT : FS_FAR_GET) | FS_FAR_ON_HOST | FS_FAR_WAIT;
     const size_t warps = in_heap ? 1 : fs_stream_blocks(bytes, FS_MOST_CARGO),
                  threads = fs_min(warps * 32, FS_GRID_THREADS);
-    if (!fs_gpu_owns(local))
+    if (!fs_gpu_owns(by, local))
         fs_gpu_launch(by.name, FS_KERNEL_lend, 1, 1, by.stream,
                       (void *[]){NULL, &code, &symmetric, &local, &bytes, &pe});
     else
@@ -114,7 +116,7 @@ void fs_stream_transfer(fs_call by, bool put, const void *symmetric, const void 
         return;
     }
     fs_far_follow_kernels(by.name);
-    if (fs_gpu_owns(local) && !fs_on_gpu(local))
+    if (fs_gpu_owns(by, local) && !fs_on_gpu(local))
         far_through_host(by, put, symmetric, (char *)local, bytes, pe);
     else
         far_transfer(by, put, symmetric, local, bytes, pe, how);
@@ -138,7 +140,7 @@ void fs_stream_strided(fs_call by, fs_strided_request r, bool put, int pe)
     const fs_span span =
         fs_strided_span(by.name, put ? r.dest_stride : r.source_stride, r.count, r.element_bytes);
     const bool near = fs_stream_translate(by, (const char *)symmetric - span.first, span.count, pe);
-    if (fs_on_gpu(symmetric) && fs_gpu_reaches(local)) {
+    if (fs_gpu_owns(by, symmetric) && fs_gpu_reaches(by, local)) {
         fs_gpu_launch(by.name, FS_KERNEL_strided, fs_stream_blocks(r.count, (size_t)4 * FS_GRID_THREADS),
                       FS_GRID_THREADS, stream_of(by), (void *[]){NULL, &r, &put, &pe});
     } else { /* one side is host memory that kernels cannot reach */
@@ -172,7 +174,7 @@ void fs_stream_put_signal(fs_call by, void *dest, const void *source, size_t byt
     if (bytes > 0) {
         fs_stream_translate(by, dest, bytes, pe);
         const bool is_lent = !near && fs_view_holds(&fs_rt.gpu.view, source, bytes);
-        if (!is_lent && (bytes > FUSED_SIGNAL_BYTES || !fs_gpu_owns(source))) {
+        if (!is_lent && (bytes > FUSED_SIGNAL_BYTES || !fs_gpu_owns(by, source))) {
             fs_stream_transfer(by, true, dest, source, bytes, pe, false);
             bytes = 0;
         }
@@ -189,7 +191,7 @@ uint64_t fs_stream_atomic(fs_call by, const void *dest, fs_atomic_request r, int
     uint64_t *result = &fs_rt.gpu.pinned_on_device->fetched;
     const bool near = fs_stream_translate(by, dest, r.bytes, pe);
     fs_check_aligned(by.name, dest, r.bytes);
-    if (fs_host_view.networked) {
+    if (fs_host_view.networked && fs_on_gpu(dest)) {
         fs_host_fence(by);
         fs_far_follow_kernels(by.name);
         return fs_atomic_by_proxy(by.name, dest, r, pe, near);
@@ -212,9 +214,9 @@ uint64_t fs_stream_atomic(fs_call by, const void *dest, fs_atomic_request r, int
 void fs_stream_wait(fs_call by, fs_wait_request r)
 {
     if (r.excluded)
-        fs_gpu_check_reach(by.name, r.excluded);
+        fs_gpu_check_reach(by, r.excluded);
     if (r.values)
-        fs_gpu_check_reach(by.name, r.values);
+        fs_gpu_check_reach(by, r.values);
     fs_gpu_launch(by.name, FS_KERNEL_wait, 1, 1, by.stream, (void *[]){NULL, &r});
 }
 

@@ -88,6 +88,9 @@ uint64_t fs_gpu_survey(const char *call)
     gpu->lacks_atomics = !fs_collective_agree(call, FS_TEAM_WORLD, atomics);
     gpu->has_mps = attribute(FS_CU_MPS_ENABLED, device);
     gpu->reads_pageable = attribute(FS_CU_PAGEABLE_MEMORY_ACCESS, device);
+    int loading = 0;
+    gpu->loads_lazily =
+        gpu->cuda.ModuleGetLoadingMode(&loading) == FS_CU_SUCCESS && loading == FS_CU_MODULES_LAZY;
     gpu->multiprocessors = fs_gpu_share(device, gpu->sharers);
     /* Two staged blocks fit a multiprocessor, so this leaves room for four staged collectives at once. */
     const int channels =

@@ -30,9 +30,10 @@ static struct {
     fs_long_wait late;
     bool is_fatal;
     bool has_warned_of_exit;
-    uint32_t idle_rounds;  /* since the program's data was last on its way */
-    uint32_t silent_since; /* a round, or 0: some PE has not answered those at exit */
-    uint32_t asked;        /* the round of the user's last signal */
+    bool has_heard_of_lateness; /* from this PE or another */
+    uint32_t idle_rounds;       /* since the program's data was last on its way */
+    uint32_t silent_since;      /* a round, or 0: some PE has not answered those at exit */
+    uint32_t asked;             /* the round of the user's last signal */
 } vigil;
 
 static bool is_after(uint32_t round, uint32_t other)
@@ -68,6 +69,7 @@ static void heed_hush(fs_matter matter)
     if (!by || (q->roll && (int)by - 1 > fs_host_view.pe))
         return;
     q->hushed = fs_round;
+    vigil.has_heard_of_lateness |= matter == FS_LATE;
     end_inquiry(q);
 }
 
@@ -98,6 +100,17 @@ static int name_members(const fs_census *roll, int team, fs_state state, const c
     return first;
 }
 
+static bool some_pe_may_work(const fs_census *roll)
+{
+    for (int pe = 0; pe < fs_host_view.n_pes; pe++) {
+        const fs_state state = fs_census_standing(roll, pe).state;
+        if (state == FS_RUNNING || state == FS_PERHAPS_WAITING)
+            return true;
+    }
+    return false;
+}
+
+/* A wait for a value may be long in a healthy job, so while some PE is at work only the first is reported. */
 static void report_late(const fs_census *roll)
 {
     static const struct {
@@ -113,6 +126,10 @@ static void report_late(const fs_census *roll)
     fs_error text;
     int culprit = -1;
     const bool is_collective = wait->team >= 0; /* whose members are known */
+    const bool is_stalled = !is_collective && !some_pe_may_work(roll);
+    if (!wait->is_collective && !is_stalled && !vigil.is_fatal && vigil.has_heard_of_lateness)
+        return;
+    vigil.has_heard_of_lateness = true;
     fs_waits_describe(wait, &text);
     /* Any other wait may be for anyone, so only the PEs that cannot end it are news. */
     for (size_t i = 0; i < (is_collective ? sizeof absences / sizeof *absences : 2); i++) {
@@ -123,6 +140,10 @@ static void report_late(const fs_census *roll)
     if (culprit < 0 && is_collective)
         fs_error_append(
             &text, " All members wait in this team, so their calls may differ. Run with FARSIDE_CHECK=1.");
+    if (culprit < 0 && is_stalled)
+        fs_error_append(&text, " Every PE is waiting.");
+    if (wait->is_on_gpu && fs_rt.gpu.loads_lazily)
+        fs_error_append(&text, " If it waits for a kernel's first launch, set CUDA_MODULE_LOADING=EAGER.");
     if (vigil.is_fatal)
         fs_fatal_late(wait->call, culprit < 0 ? wait->pe : culprit,
                       "FARSIDE_TIMEOUT has run out. Was waiting%s", text.text);
@@ -184,10 +205,16 @@ static void judge_lateness(const fs_long_wait *waits, int count)
             inquire(wait, is_fatal);
     }
     /* A collective's report says more, and the program's own wait more than the network's. */
-    for (const fs_long_wait *wait = waits; wait < waits + count && !collective_is_due; wait++)
-        if (!wait->is_collective && !wait->is_test && !is_recent(q->hushed, HUSH_ROUNDS) &&
-            has_outlasted(wait, s->timeout_ms, delay + (wait->owner || wait->is_on_gpu ? 0 : QUICK_ROUNDS)))
-            inquire(wait, true);
+    for (const fs_long_wait *wait = waits; wait < waits + count && !collective_is_due; wait++) {
+        const uint32_t its_delay = delay + (wait->owner || wait->is_on_gpu ? 0 : QUICK_ROUNDS);
+        const bool is_fatal = !wait->is_test && has_outlasted(wait, s->timeout_ms, its_delay) &&
+                              !is_recent(q->hushed, HUSH_ROUNDS);
+        /* A wait that began just before the last roll call was too young to show in it. */
+        const bool warns = has_outlasted(wait, s->warning_ms, its_delay + QUICK_ROUNDS) &&
+                           (!told || is_after(wait->first + QUICK_ROUNDS, told));
+        if (!wait->is_collective && (is_fatal || warns))
+            inquire(wait, is_fatal);
+    }
 }
 
 /* Within a node no member gets through a collective before all have come. stall.c has the host's case. */

@@ -41,14 +41,14 @@ static uint64_t wait_on_gpu_for_one(fs_call by, const void *ivar, fs_type type, 
 
 uint64_t fs_host_signal_fetch(fs_call by, const uint64_t *signal)
 {
-    if (fs_on_gpu(signal))
+    if (fs_needs_gpu(by, signal, fs_host_view.pe))
         return wait_on_gpu_for_one(by, signal, FS_TYPE(FS_UNSIGNED, 8), FS_CMP_GE, 0);
     return fs_signal_fetch(fs_caller_of(by.name), signal);
 }
 
 uint64_t fs_host_wait_until(fs_call by, const void *ivar, fs_type type, int cmp, uint64_t wanted)
 {
-    if (FS_UNLIKELY(by.stream != FS_NO_STREAM || fs_on_gpu(ivar)))
+    if (fs_needs_gpu(by, ivar, fs_host_view.pe))
         return wait_on_gpu_for_one(by, ivar, type, cmp, wanted);
     return fs_wait_until(fs_caller_of(by.name), ivar, type, cmp, wanted);
 }
@@ -60,7 +60,7 @@ size_t fs_host_wait(fs_call by, fs_wait_request r)
         bool is_in_run; /* none has succeeded since the last that was reported */
     } tests;
     uint64_t unused;
-    if (r.count > 0 && (by.stream != FS_NO_STREAM || fs_on_gpu(r.ivars)))
+    if (r.count > 0 && fs_needs_gpu(by, r.ivars, fs_host_view.pe))
         return wait_on_gpu(by, r, &unused);
     const size_t result = fs_wait(fs_caller_of(by.name), r);
     /* A loop of failing tests is a wait too, and must let the PE that it waits for run. */

@@ -6,9 +6,13 @@
 #include "farside/calls.h"
 #include "farside/launch.h"
 
+/* NVSHMEM's programs count on these. */
 #ifndef __CUDACC_RTC__
+#include <assert.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #endif
 #ifdef FS_WITH_CUDA
 #include <cuda.h>
@@ -144,6 +148,14 @@ typedef struct {
                    (void)by; *major = NVSHMEM_VENDOR_MAJOR_VERSION; *minor = NVSHMEM_VENDOR_MINOR_VERSION;    \
                    *patch = NVSHMEM_VENDOR_PATCH_VERSION)
 /* clang-format on */
+
+/* Private to NVSHMEM, but programs use it. It takes printf's arguments. */
+#define NVSHMEMI_ERROR_PRINT(...)                       \
+    do {                                                \
+        fprintf(stderr, "%s:%d: ", __FILE__, __LINE__); \
+        fprintf(stderr, __VA_ARGS__);                   \
+        fputc('\n', stderr);                            \
+    } while (0)
 
 #define nvshmem_sync nvshmem_team_sync
 

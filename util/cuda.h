@@ -24,6 +24,9 @@ enum {
     FS_CU_P2P_ACCESS = 2,
     FS_CU_P2P_NATIVE_ATOMICS = 3,
     FS_CU_CAPTURE_RELAXED = 2,
+    FS_CU_CAPTURE_ACTIVE = 1,
+    FS_CU_CONTEXT_SYNC_MEMOPS = 0x80,
+    FS_CU_MODULES_LAZY = 2,
     FS_CU_FUNCTION_PTX_VERSION = 5,
     FS_CU_LAUNCH_EARLY = 6,
     FS_CU_STREAM_NON_BLOCKING = 1,
@@ -123,11 +126,14 @@ typedef struct fs_cu_rows {
     X(CtxSetCurrent, , (void *))                                                                              \
     X(CtxGetDevice, , (int *))                                                                                \
     X(CtxGetId, , (void *, unsigned long long *))                                                             \
+    X(CtxGetFlags, , (unsigned *))                                                                            \
+    X(CtxSetFlags, , (unsigned))                                                                              \
     X(CtxSynchronize, , (void))                                                                               \
     X(StreamCreate, , (void **, unsigned))                                                                    \
     X(StreamDestroy, _v2, (void *))                                                                           \
     X(StreamSynchronize, , (void *))                                                                          \
     X(StreamQuery, , (void *))                                                                                \
+    X(StreamIsCapturing, , (void *, int *))                                                                   \
     X(StreamBatchMemOp, _v2, (void *, unsigned, fs_cu_value_write *, unsigned))                               \
     X(ThreadExchangeStreamCaptureMode, , (int *))                                                             \
     X(MemcpyAsync, , (void *, const void *, size_t, void *))                                                  \
@@ -151,6 +157,7 @@ typedef struct fs_cu_rows {
     X(MemSetAccess, , (void *, size_t, const fs_cu_access *, size_t))                                         \
     X(MemGetHandleForAddressRange, , (void *, void *, size_t, int, unsigned long long))                       \
     X(FlushGPUDirectRDMAWrites, , (int, int))                                                                 \
+    X(ModuleGetLoadingMode, , (int *))                                                                        \
     X(ModuleLoadData, , (void **, const void *))                                                              \
     X(ModuleGetFunction, , (void **, void *, const char *))                                                   \
     X(ModuleGetGlobal, _v2, (void **, size_t *, void *, const char *))                                        \

@@ -187,14 +187,14 @@
                    return FS_DO(signal_fetch)(by, sig_addr))                                                  \
     FS_DEFINE_BOTH(uint64_t, P##_signal_wait_until, (uint64_t *sig_addr, int cmp, uint64_t wanted),           \
                    return FS_DO(wait_until)(by, sig_addr, FS_TYPE(FS_UNSIGNED, 8), cmp, wanted))              \
-    FS_DEFINE_BOTH(int, P##_my_pe, (void), return FS_DO(my_pe)(by))                                           \
-    FS_DEFINE_BOTH(int, P##_n_pes, (void), return FS_DO(n_pes)(by))                                           \
-    FS_DEFINE_BOTH(void *, P##_ptr, (const void *dest, int pe), return FS_DO(ptr)(by, dest, pe))              \
+    FS_DEFINE_BOTH(int, P##_my_pe, (void), return FS_ASK(my_pe)(by))                                          \
+    FS_DEFINE_BOTH(int, P##_n_pes, (void), return FS_ASK(n_pes)(by))                                          \
+    FS_DEFINE_BOTH(void *, P##_ptr, (const void *dest, int pe), return FS_ASK(ptr)(by, dest, pe))             \
     FS_DEFINE_BOTH(FS_NEVER_RETURNS, P##_global_exit, (int status), FS_GLOBAL_EXIT(by, status))               \
-    FS_DEFINE_BOTH(int, P##_team_my_pe, (int32_t team), return FS_DO(team_my_pe)(by, team))                   \
-    FS_DEFINE_BOTH(int, P##_team_n_pes, (int32_t team), return FS_DO(team_n_pes)(by, team))                   \
+    FS_DEFINE_BOTH(int, P##_team_my_pe, (int32_t team), return FS_ASK(team_my_pe)(by, team))                  \
+    FS_DEFINE_BOTH(int, P##_team_n_pes, (int32_t team), return FS_ASK(team_n_pes)(by, team))                  \
     FS_DEFINE_BOTH(int, P##_team_translate_pe, (int32_t src_team, int src_pe, int32_t dest_team),             \
-                   return FS_DO(team_translate_pe)(by, src_team, src_pe, dest_team))
+                   return FS_ASK(team_translate_pe)(by, src_team, src_pe, dest_team))
 
 /* What goes beyond OpenSHMEM: warps, blocks, streams and the half types. NVSHMEM gives some of these its
  * standard prefix, so P is that for NVSHMEM and the same as X for OpenSHMEM. */

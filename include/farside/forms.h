@@ -23,8 +23,13 @@
 #include "device/collective.h"
 #include "device/rma.h"
 #include "device/wait.h"
+#ifdef __NVSHMEM_NUMBA_SUPPORT__
+#include "device/exports.h"
+#else
 #define FS_DO(operation) fs_##operation
-#define FS_RUN(kind) fs_run(by, kind, r)
+#define FS_DEVICE_CALL FS_INLINE
+#endif
+#define FS_RUN(kind) FS_DO(run)(by, kind, r)
 #define FS_GLOBAL_EXIT fs_global_exit
 #define FS_OUTCOME 0
 /* The end of a non-blocking atomic. */
@@ -34,7 +39,7 @@ FS_INLINE void fs_deliver(fs_caller by, void *fetch, uint64_t value, unsigned by
     fs_store_plain(fetch, value, bytes);
 }
 #define FS_DEFINE_DEVICE(scope, result, name, parameters, ...) \
-    static __device__ __forceinline__ result name parameters   \
+    FS_DEVICE_CALL result name parameters                      \
     {                                                          \
         const fs_caller by = {#name, scope};                   \
         __VA_ARGS__;                                           \
@@ -47,6 +52,9 @@ FS_INLINE void fs_deliver(fs_caller by, void *fetch, uint64_t value, unsigned by
 #define FS_DEFINE_DEVICE(...)
 #define FS_DEFINE_BOTH(...) FS_DEFINE_HOST(FS_NO_STREAM, __VA_ARGS__)
 #endif
+
+/* For queries, which NVSHMEM's host calls answer outside a job too. */
+#define FS_ASK FS_DO
 
 #ifdef FS_WITH_KERNELS
 #define FS_NEVER_RETURNS void

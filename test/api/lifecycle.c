@@ -20,7 +20,21 @@ BARE(both_name_sets_share_one_runtime, 4)
     CHECK(nvshmem_team_my_pe(NVSHMEMX_TEAM_NODE) == shmem_team_my_pe(SHMEMX_TEAM_NODE));
     CHECK(is_networked() || nvshmem_team_my_pe(NVSHMEMX_TEAM_NODE) == me);
     nvshmem_finalize();
-    CHECK(nvshmemx_init_status() == NVSHMEM_STATUS_NOT_INITIALIZED);
+}
+
+BARE(nvshmem_answers_queries_outside_a_job, 3)
+{
+    static int word;
+    CHECK(nvshmem_n_pes() == 0 && nvshmem_my_pe() == 0 && !nvshmem_ptr(&word, 0));
+    CHECK(nvshmem_team_n_pes(NVSHMEM_TEAM_WORLD) == -1 && nvshmem_team_my_pe(NVSHMEMX_TEAM_NODE) == -1);
+    nvshmem_init();
+    locate();
+    nvshmem_finalize();
+    CHECK(nvshmemx_init_status() == NVSHMEM_STATUS_IS_BOOTSTRAPPED);
+    CHECK(nvshmem_n_pes() == 3 && nvshmem_my_pe() == me && !nvshmem_ptr(&word, me));
+    CHECK(nvshmem_team_n_pes(NVSHMEM_TEAM_WORLD) == 3 && nvshmem_team_my_pe(NVSHMEM_TEAM_WORLD) == me);
+    CHECK(nvshmem_team_translate_pe(NVSHMEM_TEAM_WORLD, 2, NVSHMEM_TEAM_WORLD) == 2);
+    CHECK(nvshmem_team_n_pes(NVSHMEMX_TEAM_NODE) == -1);
 }
 
 BARE(versions_are_known_before_init, 0)

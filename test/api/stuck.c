@@ -108,6 +108,63 @@ BARE(a_stuck_collective_warns_once_and_goes_on, 4)
     shmem_finalize();
 }
 
+static void raise_flag(int number)
+{
+    (void)number;
+    __atomic_store_n(&flag, 3, __ATOMIC_RELAXED);
+}
+
+static void wait_for_pe_0(long round)
+{
+    for (int pe = 1; pe < pes && me == 0; pe++)
+        shmem_long_atomic_set(&flag, round, pe);
+    if (me != 0)
+        shmem_long_wait_until(&flag, SHMEM_CMP_GE, round);
+}
+
+BARE(waits_for_a_pe_at_work_warn_only_once, 4)
+{
+    start_with("FARSIDE_WARN_AFTER", "0.4");
+    expect_one_message();
+    expect_text("shmem_long_wait_until: Warning: has been waiting for ");
+    for (long round = 1; round <= 2; round++) {
+        if (me == 0)
+            usleep(1600000);
+        wait_for_pe_0(round);
+    }
+    shmem_finalize();
+}
+
+BARE(a_deadlock_of_waits_warns_after_a_long_wait_has, 3)
+{
+    start_with("FARSIDE_WARN_AFTER", "0.4");
+    expect_text("Every PE is waiting.");
+    if (me == 0)
+        usleep(1600000);
+    wait_for_pe_0(1);
+    if (me == 0) {
+        signal(SIGALRM, raise_flag);
+        alarm(2);
+        shmem_long_wait_until(&flag, SHMEM_CMP_GE, 3);
+    }
+    wait_for_pe_0(3);
+    shmem_finalize();
+}
+
+BARE(a_deadlock_of_locks_warns, 2)
+{
+    static long locks[2];
+    setenv("FARSIDE_TIMEOUT", "1.5", 1);
+    start_with("FARSIDE_WARN_AFTER", "0.4");
+    expect_failure();
+    expect_text("shmem_set_lock: Warning: has been waiting for ");
+    expect_text("Every PE is waiting. It goes on waiting.");
+    shmem_set_lock(&locks[me]);
+    shmem_barrier_all();
+    shmem_set_lock(&locks[1 - me]);
+    FAIL("took a lock that is held");
+}
+
 BARE(a_signal_prints_the_report_and_harms_nothing, 3)
 {
     static long processes[3];

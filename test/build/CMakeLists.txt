@@ -12,7 +12,7 @@ set(environment SOURCE=${PROJECT_SOURCE_DIR} BUILD=${PROJECT_BINARY_DIR} CMAKE=$
     CPACK=${CMAKE_CPACK_COMMAND} UCX_NET_DEVICES=lo)
 if(FS_CUDA)
   list(GET CUDAToolkit_INCLUDE_DIRS 0 cuda_include)
-  list(APPEND environment NVCC=${CMAKE_CUDA_COMPILER} CUDA_INCLUDE=${cuda_include})
+  list(APPEND environment NVCC=${FS_TEST_NVCC} CUDA_INCLUDE=${cuda_include})
 endif()
 
 function(build_tests label seconds)

@@ -109,22 +109,72 @@ test_stream_kernels_have_system_scope() {
     done
 }
 
-# fits MOST_REGISTERS STATEMENT
-fits() {
+# within_budgets REPORT: each kernel's name ends in the most registers that it may take. Spills count too, if the
+# report has the kernel's own.
+within_budgets() {
+    awk '/Compiling entry function|nvlink.*properties for/ { split($0, quoted, "\047"); kernel = quoted[2] }
+        kernel && /spill stores/ && $5 + $9 > 0 { print kernel, "spills" }
+        kernel && match($0, /[Uu]sed [0-9]+ registers/) {
+            used = substr($0, RSTART + 5) + 0
+            if (used > substr(kernel, length(kernel) - 1) + 0) print kernel, "takes", used, "registers"
+            kernel = ""; seen++
+        }
+        END { if (seen < 60) print "only", seen + 0, "kernels were reported" }' "$1" >over
+    [[ ! -s over ]] || fail "$(cat over)"
+}
+
+compile_registers() {
     need_cuda
-    printf '#include <nvshmem.h>\n__global__ void kernel(float *a, float *b, size_t n, int pe) { %s; }\n' "$2" >kernel.cu
-    "$NVCC" -arch=sm_90 -cubin -Xptxas -v -I"$BUILD/include" kernel.cu 2>&1 | tee report
-    local used
-    used=$(sed -nE 's/.*Used ([0-9]+) registers.*/\1/p' report)
-    [[ -n $used ]] || fail "ptxas reported no registers"
-    ((used <= $1)) || fail "$used registers, but the most is $1"
-    ! grep -qE '\b[1-9][0-9]* bytes spill' report || fail "registers spill"
+    "$NVCC" -arch=sm_90 -I"$BUILD/include" "$SOURCE/test/build/registers.cu" "$@"
 }
 
-test_p_fits_in_24_registers() {
-    fits 24 'nvshmem_float_p(a + threadIdx.x, b[threadIdx.x], pe)'
+test_calls_fit_their_registers() {
+    compile_registers -cubin -Xptxas -v >report 2>&1 || fail "$(cat report)"
+    within_budgets report
+    ! grep -E '\b[1-9][0-9]* bytes spill' report || fail "a slow function spills"
 }
 
-test_block_reduce_fits_in_64_registers() {
-    fits 64 'nvshmemx_float_sum_reduce_block(NVSHMEM_TEAM_WORLD, a, b, n)'
+# Only the device link knows what the functions that a kernel calls add to it.
+test_calls_fit_their_registers_with_rdc() {
+    compile_registers -dc -Xptxas -v >compiled 2>&1 || fail "$(cat compiled)"
+    within_budgets compiled
+    "$NVCC" -arch=sm_90 -dlink -Xnvlink -v registers.o -o linked.o >report 2>&1 || fail "$(cat report)"
+    within_budgets report
+}
+
+test_calls_fit_their_registers_with_lto() {
+    compile_registers -dc -dlto
+    "$NVCC" -arch=sm_90 -dlink -dlto -Xptxas -v registers.o -o linked.o >report 2>&1 || fail "$(cat report)"
+    within_budgets report
+}
+
+# Two blocks of a stencil that sends its edges must fit a multiprocessor, and a program may ask for that itself.
+test_a_stencil_that_puts_by_blocks_fits_32_registers_with_rdc() {
+    need_cuda
+    cat >stencil.cu <<'END'
+#include <nvshmem.h>
+__global__ void stencil(float *next, const float *now, float *change, int width, int rows, int above, int below)
+{
+    const int first = blockIdx.x * blockDim.x, at = (blockIdx.y + 1) * width + first + threadIdx.x;
+    const float value = (now[at - 1] + now[at + 1] + now[at - width] + now[at + width]) / 4;
+    next[at] = value;
+    if (blockIdx.y == 0)
+        nvshmemx_float_put_nbi_block(next + (rows + 1) * width + first, next + width + first, width - first, above);
+    if (blockIdx.y == rows - 1)
+        nvshmemx_float_get_nbi_block(next + first, next + rows * width + first, width - first, below);
+    atomicAdd(change, value - now[at]);
+}
+__global__ void __launch_bounds__(1024, 2) bounded(float *a) { nvshmemx_float_sum_reduce_block(0, a, a, 9); }
+END
+    "$NVCC" -arch=sm_90 -rdc=true -dlink -Xnvlink -v -I"$BUILD/include" stencil.cu 2>&1 | tee report
+    [[ $(grep -cE 'used (2[0-9]|3[0-2]) registers' report) == 2 ]] || fail "a kernel takes more"
+}
+
+# The time to compile follows the amount of code, which every inlined call would multiply.
+test_a_debug_build_holds_each_path_once() {
+    need_cuda
+    "$NVCC" -G -ptx -I"$BUILD/include" "$SOURCE/bench/gpu/four_calls.cu"
+    local instructions
+    instructions=$(grep -c ';$' four_calls.ptx)
+    ((instructions < 40000)) || fail "$instructions instructions"
 }

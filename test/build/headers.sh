@@ -107,6 +107,47 @@ END
     gcc -std=c11 -Wall -Werror -c program.c -I"$BUILD/include"
 }
 
+test_shmem_h_leaves_a_c_program_its_own_names() {
+    need gcc
+    cat >program.c <<'END'
+#include <mpp/pshmem.h>
+typedef enum { false, true } bool;
+static int index, strlen, INT_MAX;
+int main(void) { const bool is_first = shmem_my_pe() == 0 ? true : false; return is_first + index + strlen + INT_MAX; }
+END
+    gcc -std=gnu11 -w -c program.c -I"$BUILD/include"
+}
+
+# A program's macros are in capitals, and may be defined before it includes anything.
+test_headers_take_no_name_in_capitals_but_their_own() {
+    need_cuda
+    printf '#include <%s>\n' nvshmem.h shmemx.h pshmem.h farside.h farside_halo.h >all.cu
+    "$NVCC" -E -Xcompiler -dD -I"$BUILD/include" all.cu |
+        awk -v ours="\"$BUILD/include/" '/^# [0-9]+ "/ { is_ours = index($3, ours) == 1; next }
+            is_ours { gsub(/"([^"\\]|\\.)*"/, ""); print /^#define/ ? substr($2, 1, index($2 "(", "(") - 1) : $0 }' >code
+    grep -q FS_HALO_CALL code || fail "the headers' own code was not found"
+    ! grep -oE '\b[A-Z][A-Z0-9_]+\b' code | sort -u | grep -vE '^(FS|FARSIDE|NVSHMEM[XI]?|SHMEMX?|SHMEM_[A-Z]+)_' ||
+        fail "those names are not the headers' own"
+}
+
+test_nvshmem_h_brings_what_its_programs_count_on() {
+    need g++
+    cat >program.cpp <<'END'
+#include <nvshmem.h>
+int main(int argc, char **argv)
+{
+    assert(strlen(argv[0]) < UINT32_MAX);
+    if (argc)
+        NVSHMEMI_ERROR_PRINT("%d of %s", argc, "them");
+    else
+        NVSHMEMI_ERROR_PRINT("none");
+    exit(EXIT_SUCCESS);
+}
+END
+    g++ -std=c++11 -Wall -Wpedantic -Werror program.cpp -I"$BUILD/include" -o program
+    [[ $(./program 2>&1 >/dev/null) == "program.cpp:6: 1 of them" ]] || fail "it says: $(./program 2>&1)"
+}
+
 test_headers_compile_with_gcc() { with_host_compiler gcc; }
 test_headers_compile_with_gxx() { with_host_compiler g++; }
 test_headers_compile_with_clang() { with_host_compiler clang; }

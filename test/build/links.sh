@@ -144,15 +144,4 @@ with_nvcc() {
 test_nvcc_links_without_rdc() { with_nvcc; }
 test_nvcc_links_with_rdc() { with_nvcc -rdc=true; }
 
-# A toolkit that was put together from Python wheels has libnvvm where nvlink does not look.
-test_nvcc_links_with_device_lto() {
-    need_cuda
-    echo '__global__ void kernel() {}' >plain.cu
-    for NVCC in "$NVCC" ${FARSIDE_TEST_NVCC_12:+"$FARSIDE_TEST_NVCC_12"}; do
-        "$NVCC" -arch=sm_75 -rdc=true -dlto -dlink plain.cu || continue
-        echo "with $NVCC"
-        with_nvcc -rdc=true -dlto
-        return
-    done
-    skip "no toolkit here can do device LTO, even without Farside"
-}
+test_nvcc_links_with_device_lto() { with_nvcc -rdc=true -dlto; }

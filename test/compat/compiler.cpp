@@ -1,5 +1,6 @@
 #include "compiler.h"
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <nvrtc.h>
@@ -27,9 +28,10 @@ std::string compile(const std::string &source, std::vector<std::string> options,
                text.c_str());
         exit(1);
     }
-    nvrtcGetPTXSize(program, &size);
+    const bool is_ir = std::count(options.begin(), options.end(), "-dlto");
+    (is_ir ? nvrtcGetLTOIRSize : nvrtcGetPTXSize)(program, &size);
     text.resize(size);
-    nvrtcGetPTX(program, text.data());
+    (is_ir ? nvrtcGetLTOIR : nvrtcGetPTX)(program, text.data());
     nvrtcDestroyProgram(&program);
     return text;
 }

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-/* Returns PTX. If NVRTC has anything at all to say, prints that and exits. */
+/* Returns PTX, or with -dlto the IR. If NVRTC has anything at all to say, prints that and exits. */
 std::string compile(const std::string &source, std::vector<std::string> options, bool sees_cuda_headers);
 
 #endif

@@ -89,7 +89,8 @@ int main()
     nvshmem_finalize();
     nvshmem_finalize();
     EXPECT(nvshmemx_init_status() == NVSHMEM_STATUS_IS_BOOTSTRAPPED);
+    EXPECT(nvshmem_team_n_pes(NVSHMEMX_TEAM_NODE) == 1);
     nvshmemx_hostlib_finalize();
-    EXPECT(nvshmemx_init_status() == NVSHMEM_STATUS_NOT_INITIALIZED);
+    EXPECT(nvshmem_team_n_pes(NVSHMEMX_TEAM_NODE) == -1);
     return failures != 0;
 }

@@ -32,6 +32,12 @@ gpu_program(checks checks.cpp
   transfers.cpp transfer_kernels.cu
   batch.cpp by_block.cu by_host.cpp by_thread.cu by_warp.cu collectives.cpp delays.cu serial.cpp teams.cpp
   sequences.cu streams.cu)
+gpu_program(habits checks.cpp habits.cu)
+# With -rdc the slow paths are compiled apart, and held to 32 registers.
+gpu_program(checks_rdc checks.cpp habits.cu alignment.cu atomics.cu barriers.cu elements.cu ordering.cu waits.cu)
+gpu_program(habits_debug checks.cpp habits.cu)
+set_target_properties(gpu_checks_rdc gpu_habits_debug PROPERTIES CUDA_SEPARABLE_COMPILATION ON)
+target_compile_options(gpu_habits_debug PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-G>)
 gpu_program(faults faults.cu)
 gpu_program(stuck stuck.cu)
 gpu_program(disagreements disagreements.cu)

@@ -45,7 +45,7 @@ static void expect_no_view(CUmodule module)
 {
     CUdeviceptr view;
     size_t bytes;
-    REQUIRE(DRIVER(cuModuleGetGlobal)(&view, &bytes, module, "farside_module_view_1") == CUDA_SUCCESS);
+    REQUIRE(DRIVER(cuModuleGetGlobal)(&view, &bytes, module, "farside_module_view_2") == CUDA_SUCCESS);
     expect_memory(reinterpret_cast<void *>(view), Bytes(bytes, 0));
 }
 

@@ -203,6 +203,7 @@ CHECK(blockers, never_stop_the_proxy)
     CUDA(cudaMalloc(&unused, 64 << 20));
     preload(hog), preload(bump<1>);
     while_blocked("cudaMemcpy", true, [&] { CUDA(cudaMemcpy(&value, counter, 4, cudaMemcpyDefault)); });
+    while_blocked("cudaMemset", true, [&] { CUDA(cudaMemset(counter, 0, 4)); });
     while_blocked("cudaFree", true, [&] { CUDA(cudaFree(unused)); });
     while_blocked("a first launch", false, [&] { bump<2><<<1, 1>>>(counter); });
     while_blocked("a full launch queue", true, [&] {

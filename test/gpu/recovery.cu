@@ -43,7 +43,7 @@ static nvshmemx_uniqueid_t share_id()
 static CUmodule adopt_module()
 {
     const char ptx[] = ".version 7.0\n.target sm_75\n.address_size 64\n.visible .const .align 16 .b8 "
-                       "farside_module_view_1[128];";
+                       "farside_module_view_2[128];";
     CUmodule module;
     REQUIRE(DRIVER(cuModuleLoadData)(&module, ptx) == CUDA_SUCCESS);
     REQUIRE(nvshmemx_cumodule_init(module) == 0);

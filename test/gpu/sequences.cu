@@ -72,9 +72,10 @@ CHECK(sequences, let_no_root_overrun_its_members)
     play_alone(Team::world(), repeats(1000, 8), true);
 }
 
-static __global__ void set_epoch([[maybe_unused]] nvshmem_team_t team, [[maybe_unused]] uint32_t epoch)
+static __global__ void leave_rounds([[maybe_unused]] nvshmem_team_t team, [[maybe_unused]] uint32_t left)
 {
 #ifdef __CUDA_ARCH__
+    const uint32_t epoch = FS_LAST_PACKET_EPOCH - left;
     fs_here()->teams[team].head.packet_epoch = epoch;
     fs_here()->teams[team].due =
         (uint32_t)fs_here()->teams[team].head.sync_epoch + epoch; /* for FARSIDE_CHECK */
@@ -87,7 +88,7 @@ CHECK(sequences, survive_the_wrap_of_their_epochs)
     const Team team = Team::world().split(0, 1, job.n_pes);
     play_alone(team, 3);
     for (unsigned left = 0; left < scaled(7U, 2U); left++) {
-        set_epoch<<<1, 1>>>(team.handle, UINT32_MAX - left);
+        leave_rounds<<<1, 1>>>(team.handle, left);
         finish();
         play_alone(team, scaled(4 + left, 2U), left % 2);
     }

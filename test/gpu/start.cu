@@ -58,7 +58,7 @@ static void init_again()
     for (int round = 0; round < 2; round++) {
         note("round %d", round);
         nvshmem_finalize();
-        EXPECT_EQ(nvshmemx_init_status(), NVSHMEM_STATUS_NOT_INITIALIZED, round);
+        EXPECT_EQ(nvshmemx_init_status(), NVSHMEM_STATUS_IS_BOOTSTRAPPED, round);
         nvshmem_init();
         use_both_units(all_but_the_first());
     }

@@ -26,6 +26,11 @@ static __global__ void in_reduction(int *words)
     nvshmemx_int_sum_reduce_warp(NVSHMEM_TEAM_WORLD, words, words, 1);
 }
 
+static __global__ void release(uint64_t *flag)
+{
+    nvshmemx_signal_op(flag, 9, NVSHMEM_SIGNAL_SET, nvshmem_my_pe());
+}
+
 /* Starts the wait, and returns what its report must say. */
 static std::string begin(const std::string &wait, uint64_t *flag)
 {
@@ -61,6 +66,19 @@ static void expect(const std::string &lines)
     fflush(stdout);
 }
 
+/* Each PE's stream waits for a kernel that has never been launched. */
+static int wait_for_a_first_launch(uint64_t *flag)
+{
+    if (getenv("FARSIDE_TIMEOUT"))
+        expect("nvshmemx_signal_wait_until_on_stream: Warning: \nset CUDA_MODULE_LOADING=EAGER. It goes on "
+               "waiting");
+    nvshmemx_signal_wait_until_on_stream(flag, NVSHMEM_CMP_EQ, 9, job.streams[0]);
+    release<<<1, 1, 0, job.streams[1]>>>(flag);
+    finish();
+    nvshmem_finalize();
+    return exit_status();
+}
+
 int main(int argc, char **argv)
 {
     REQUIRE(argc == 3);
@@ -77,6 +95,8 @@ int main(int argc, char **argv)
     preload(for_signal), preload(all_for_value), preload(in_barrier), preload(in_reduction);
     nvshmem_barrier_all();
 
+    if (fault == "first_launch")
+        return wait_for_a_first_launch(flag);
     if (job.me == job.n_pes - 1) {
         if (fault == "crash" || fault == "exit" || is_collective)
             expect(text("%sPE %d (", fault == "sleep" || fault == "late" ? "Not arrived: " : "", job.me));

@@ -1,4 +1,5 @@
 /* Every collective equals the serial result, whatever the team, the algorithm and the timing. */
+#include "device/packets.h"
 #include "test/model/script.h"
 #include "test/model/suite.h"
 
@@ -143,7 +144,7 @@ TEST(the_check_lets_every_sound_collective_pass)
         trial t = begin(shape);
         for (int pe = 0; pe < pes; pe++) { /* the packets' epoch wraps on the way */
             fs_team *world = model_view(t.job, pe)->teams;
-            world->head.packet_epoch = UINT32_MAX - 5;
+            world->head.packet_epoch = FS_LAST_PACKET_EPOCH - 5;
             world->due = (uint32_t)world->head.sync_epoch + world->head.packet_epoch;
         }
         for (unsigned n = suite_rounds(400); n > 0; n--)
@@ -221,7 +222,7 @@ TEST(stale_packets_do_not_survive_the_wrap)
         const uint32_t rounds_left = n % 4;
         for (int pe = 0; pe < t.pes; pe++) {
             fs_team *world = model_view(t.job, pe)->teams;
-            world->head.packet_epoch = UINT32_MAX - rounds_left;
+            world->head.packet_epoch = FS_LAST_PACKET_EPOCH - rounds_left;
             plant_stale_packets(world, 1 + n % 3);
         }
         /* Growing, so that each round reaches pairs that no earlier one has overwritten. */

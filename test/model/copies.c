@@ -156,7 +156,7 @@ TEST(short_copies_are_exact_at_every_offset)
     static const unsigned groups[] = {1, 3, 32, 96};
     /* One thread has no races for TSan to find. */
     for (size_t i = 0; i < (MODEL_TSAN ? 1 : LENGTH(groups)); i++)
-        for (int sides = FS_TO_PEER; sides <= FS_BETWEEN_PEERS; sides++)
+        for (int sides = FS_TO_PEER; sides <= FS_FROM_PEER; sides++)
             passes(short_copies, &(transfer){.sides = (fs_sides)sides, .threads = groups[i]});
 }
 

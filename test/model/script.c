@@ -25,8 +25,9 @@ static void staged_and_checked(fs_caller by, fs_collective r, unsigned channels)
 {
     const bool leads = model_self()->block == 0;
     if (leads) {
-        fs_party party = fs_party_open(by, r.team);
-        fs_audit_meet(by, &party, r.team, fs_stamp_of(r.kind, FS_ON_ANY, r), 1);
+        const fs_stamp stamp = fs_stamp_of(r.kind, FS_ON_ANY, r);
+        const uint32_t syncs = (uint32_t)fs_party_open(by, r.team).head.sync_epoch;
+        fs_audit_meet(by.call, by.scope, r.team, syncs, stamp.what, stamp.count, 1);
     }
     model_stream_sync();
     fs_staged(by, r, (int)model_self()->block, (int)channels);

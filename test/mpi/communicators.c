@@ -134,7 +134,7 @@ BARE(a_refused_init_says_why_and_may_be_tried_again, 2)
     live_on(MPI_COMM_WORLD);
     MPI_Finalize();
     is_refused(MPI_COMM_WORLD, "MPI is already finalised");
-    CHECK(nvshmemx_init_status() == NVSHMEM_STATUS_NOT_INITIALIZED);
+    CHECK(nvshmem_team_n_pes(NVSHMEMX_TEAM_NODE) == -1); /* there is no job */
 }
 
 BARE(a_nested_init_cannot_change_the_job, 2)
@@ -148,6 +148,6 @@ BARE(a_nested_init_cannot_change_the_job, 2)
     live_on(split(0, rank));
     prove_job_is(MPI_COMM_WORLD);
     nvshmem_finalize();
-    CHECK(nvshmemx_init_status() == NVSHMEM_STATUS_NOT_INITIALIZED);
+    CHECK(nvshmem_team_n_pes(NVSHMEMX_TEAM_NODE) == -1); /* there is no job */
     MPI_Finalize();
 }
