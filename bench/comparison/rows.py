@@ -1,7 +1,7 @@
 """Rows: their targets, as targets.csv gives them, and their measured figures."""
 
 import csv
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -23,6 +23,17 @@ class Figure:
 
 
 Figures = dict[str, Figure]  # by ROW/PES
+
+
+def worse(plain: Figures, relocatable: Figures) -> Figures:
+    """The worse figure of two builds, with the other in its note. A row that either lacks has failed."""
+    figures: Figures = {}
+    for key in filter(relocatable.__contains__, plain):
+        a, b = plain[key], relocatable[key]
+        kept, other, build = (b, a, "without") if (b.value < a.value) == a.is_rate else (a, b, "with")
+        note = "; ".join(filter(None, [kept.note, f"{other.value:.4g} {build} -rdc"]))
+        figures[key] = replace(kept, wrong=a.wrong + b.wrong, note=note)
+    return figures
 
 
 @dataclass(frozen=True)

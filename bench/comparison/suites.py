@@ -11,13 +11,14 @@ from pathlib import Path
 from . import machine
 from .builds import Program, Unavailable, build_all
 from .jobs import REPEATS, Job, Mps
-from .rows import SOURCES, Figure, Figures, Target
+from .rows import SOURCES, Figure, Figures, Target, worse
 
 LOCAL = ["--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "--mca", "oob_tcp_if_include", "lo"]
 BY_MEMORY = ["--mca", "btl", "self,vader"]
 C_FLAGS = ["-std=c11", "-O2", "-D_GNU_SOURCE"]
 TCP = {"UCX_TLS": "tcp,self", "FARSIDE_REMOTE_TRANSPORT": "ucx"}
 ALL_FAR = {**TCP, "FARSIDE_DISABLE_P2P": "1"}
+RELOCATABLE = "farside-rdc"  # Farside's side again, built with -rdc=true as NVSHMEM's programs are
 
 
 def find_program(name: str, *folders: str) -> str:
@@ -28,7 +29,7 @@ def find_program(name: str, *folders: str) -> str:
 
 
 class Suite(ABC):
-    """A side is "farside" or "peer"."""
+    """A side is "farside" or "peer". The GPU suites add RELOCATABLE."""
 
     peer_name = ""  # if it has one
     once_a_job = ""  # the row of which a job gives one sample
@@ -80,7 +81,11 @@ class Suite(ABC):
 
 
 def run_by(side: str, targets: list[Target]) -> list[Target]:
-    return [t for t in targets if side == "farside" or not t.alone]
+    return [t for t in targets if side != "peer" or not t.alone]
+
+
+def with_relocatable(sides: list[str]) -> list[str]:
+    return [*sides, RELOCATABLE] if "farside" in sides else sides
 
 
 class Cpu(Suite):
@@ -138,11 +143,13 @@ class Gpu(Suite):
         nvcc = find_program("nvcc", os.environ.get("CUDA_HOME", "/usr/local/cuda") + "/bin")
         path = self.work / f"{name}-{side}"
         flags = ["-std=c++17", "-O3", f"-arch=sm_{self.architecture}", *flags]
-        if side == "farside":
+        if side != "farside":
+            flags.append("-rdc=true")
+        if side != "peer":
             return Program(path, nvcc, sources, [*flags, "-lnvshmem"], self.farside)
         if not self.nvshmem:
             raise Unavailable("NVSHMEM is not installed. Set NVSHMEM_HOME, or give --only farside.")
-        flags += ["-rdc=true", "-l:libnvshmem_host.so.3", "-lnvshmem_device", "-lcuda"]
+        flags += ["-l:libnvshmem_host.so.3", "-lnvshmem_device", "-lcuda"]
         return Program(path, nvcc, sources, flags, Path(self.nvshmem).resolve())
 
     def program(self, side: str) -> Program:
@@ -152,11 +159,19 @@ class Gpu(Suite):
     def twenty_kernels(self, side: str) -> Program:
         return self.compiled("twenty", side, [SOURCES / "gpu" / "twenty_kernels.cu"], [])
 
+    def four_calls(self, side: str) -> Program:
+        return self.compiled("debug", side, [SOURCES / "gpu" / "four_calls.cu"], ["-G", "-c"])
+
     def programs(self, side: str, targets: list[Target]) -> list[Program]:
-        of_twenty = [t.row.startswith("build_") for t in targets]
-        return ([] if all(of_twenty) else [self.program(side)]) + (
-            [self.twenty_kernels(side)] * any(of_twenty)
-        )
+        makers = {
+            "build_time": self.twenty_kernels,
+            "build_size": self.twenty_kernels,
+            "build_debug": self.four_calls,
+        }
+        return [make(side) for make in dict.fromkeys(makers.get(t.row, self.program) for t in targets)]
+
+    def build(self, sides: list[str], targets: list[Target]) -> bool:
+        return super().build(with_relocatable(sides), targets)
 
     def job(self, side: str, pes: int, limit: int) -> Job:
         program = self.program(side)
@@ -172,13 +187,13 @@ class Gpu(Suite):
     def build_figures(self, side: str) -> Figures:
         figures: Figures = {}
         twenty = self.twenty_kernels(side)
-        if record := twenty.record():
-            note = (
-                "" if record.machine == machine.cpu() else f"{twenty.path.name} was built on {record.machine}"
-            )
-            figures["build_time/0"] = Figure(record.seconds, "s", note=note)
+        for key, program in ("build_time/0", twenty), ("build_debug/0", self.four_calls(side)):
+            if record := program.record():
+                elsewhere = f"{program.path.name} was built on {record.machine}"
+                figures[key] = Figure(record.seconds, "s", note=elsewhere * (record.machine != machine.cpu()))
+        if twenty.record():
             figures["build_size/0"] = Figure(twenty.path.stat().st_size / 1e6, "MB")
-        if side == "farside" and (record := self.program(side).record()):
+        if side != "peer" and (record := self.program(side).record()):
             for kernel, size in record.spills.items():
                 figures[kernel.replace("bench_probe", "spills") + "/0"] = Figure(size, "B")
         return figures
@@ -192,10 +207,13 @@ class Gpu(Suite):
                     raise Unavailable(
                         "nvidia-cuda-mps-control did not start, and PEs that share a GPU need it."
                     )
-            figures = self.run_jobs(sides, targets, limit)
+            figures = self.run_jobs(with_relocatable(sides), targets, limit)
         finally:
             self.mps.stop()
-        return {side: figures[side] | self.build_figures(side) for side in sides}
+        figures = {side: figures[side] | self.build_figures(side) for side in figures}
+        if "farside" in figures:
+            figures["farside"] = worse(figures["farside"], figures.pop(RELOCATABLE))
+        return figures
 
 
 class Network(Gpu):

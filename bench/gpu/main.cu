@@ -1,5 +1,6 @@
 /* The GPU benchmark's table of rows. It builds unchanged against Farside and against NVSHMEM, as one
  * translation unit because NVSHMEM's headers are slow to compile. */
+#include "bare.cuh"
 #include "measure.cuh"
 #include "point_to_point.cuh"
 
@@ -17,8 +18,25 @@ extern "C" __global__ void bench_probe_reduce(float *dest, const float *source, 
 namespace bench
 {
 
+constexpr Row thread_put_signal(const char *name, size_t bytes)
+{
+    return {name, bytes, for_pair | one_way, time_in_kernel<ThreadPingPong, 1, 2>, check_exchanged};
+}
+
 const Row rows[] = {
-    {"signal", 8, for_pair | one_way, time_in_kernel<SignalPingPong, 1, 2>, check_flags_exchanged},
+    {"signal", 8, for_pair | one_way, time_in_kernel<SignalPingPong<true>, 1, 2>, check_flags_exchanged},
+    {"signal_24_flags", 8, for_pair | one_way, time_flag_by_flag, check_timed_flags},
+    thread_put_signal("thread_put_signal_4B", 4),
+    thread_put_signal("thread_put_signal_8B", 8),
+    thread_put_signal("thread_put_signal_16B", 16),
+    thread_put_signal("thread_put_signal_32B", 32),
+    thread_put_signal("thread_put_signal_64B", 64),
+    thread_put_signal("thread_put_signal_128B", 128),
+    thread_put_signal("thread_put_signal_256B", 256),
+    thread_put_signal("thread_put_signal_512B", 512),
+    thread_put_signal("thread_put_signal_1KiB", KiB),
+    thread_put_signal("thread_put_signal_2KiB", 2 * KiB),
+    thread_put_signal("thread_put_signal_4KiB", 4 * KiB),
     {"fetch_add", 8, for_pair, time_in_kernel<FetchAdd, 1, 1>, checked_in_kernel},
     {"p_quiet", 8, for_pair, time_in_kernel<PThenQuiet, 1, 1>, check_flags_sent},
     {"block_put_signal_8B", 8, for_pair | one_way, time_in_kernel<BlockPingPong, block_threads, 2>,
@@ -32,6 +50,12 @@ const Row rows[] = {
      check_sent<1, 3>},
     {"block_put_64MiB", 64 * MiB, for_pair | as_rate, time_in_kernel<BlockPut<0, 0>, block_threads, 1>,
      check_sent<0, 0>},
+    {"block_iput_64", 64 * column_stride * sizeof(float), for_pair,
+     time_in_kernel<BlockColumn, block_threads, 1>, check_column},
+    {"bare_put_signal_8B", 8, for_pair | one_way, time_in_kernel<BarePingPong, block_threads, 2>,
+     check_exchanged},
+    {"bare_stores", MiB, for_pair | as_rate, time_in_kernel<BareStores, block_threads, 1>, check_sent<0, 0>},
+    {"bare_barrier", 8, 0, by_every_block<BareBarrier>, check_arrivals},
     {"grid_put", 256 * MiB, for_pair | as_rate, time_on_stream<grid_put, 1>, check_sent<0, 0>},
     {"grid_p", 256 * MiB, for_pair | as_rate, time_on_stream<grid_p, 1>, check_sent<0, 0>},
     {"memcpy_rate", 256 * MiB, ordinary | as_rate, time_on_stream<plain_copy, 1>, check_plain_copy},
@@ -98,6 +122,7 @@ void start(Job &job)
     const double after = bench_now_us();
 
     prepare(t);
+    t.pe_pitch = (char *)nvshmem_ptr(t.flags, t.pes > 1) - (char *)nvshmem_ptr(t.flags, 0);
     if (bench_wanted(&job.filter, "init")) {
         const double arrival = largest(job, before);
         const double us = largest(job, after) - arrival;

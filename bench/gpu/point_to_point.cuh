@@ -7,10 +7,10 @@
 namespace bench
 {
 
-struct SignalPingPong {
+template <bool rotates> struct SignalPingPong {
     static __device__ void run(const Trial &t, unsigned round)
     {
-        uint64_t *flag = t.flag(round);
+        uint64_t *flag = rotates ? t.flag(round) : t.flags;
         if (t.pe == 0)
             nvshmemx_signal_op(flag, round, NVSHMEM_SIGNAL_SET, 1);
         nvshmem_signal_wait_until(flag, NVSHMEM_CMP_EQ, round);
@@ -18,6 +18,32 @@ struct SignalPingPong {
             nvshmemx_signal_op(flag, round, NVSHMEM_SIGNAL_SET, 0);
     }
 };
+
+/* The mean over many flags, each of which has a kernel to itself. */
+constexpr unsigned timed_flags = 24;
+
+inline double time_flag_by_flag(const Trial &t)
+{
+    double us = 0;
+    Trial one = t;
+    one.rounds = t.rounds / timed_flags + 1;
+    for (unsigned i = 0; i < timed_flags; i++) {
+        one.flags = t.flag(i);
+        us += time_in_kernel<SignalPingPong<false>, 1, 2>(one) / timed_flags;
+    }
+    return us;
+}
+
+static __global__ void compare_timed_flags(Trial t)
+{
+    t.expect(*t.flag(threadIdx.x) == t.rounds / timed_flags + 2);
+}
+
+inline void check_timed_flags(const Trial &t)
+{
+    if (t.pe < 2)
+        compare_timed_flags<<<1, timed_flags, 0, t.stream>>>(t);
+}
 
 struct FetchAdd {
     /* Testing the result also keeps one round from overlapping the next. */
@@ -32,6 +58,18 @@ struct PThenQuiet {
     {
         nvshmem_uint64_p(t.flag(round), round, 1);
         nvshmem_quiet();
+    }
+};
+
+struct ThreadPingPong {
+    static __device__ void run(const Trial &t, unsigned round)
+    {
+        uint64_t *flag = t.flag(round);
+        if (t.pe == 0)
+            nvshmem_putmem_signal(t.dest, t.source, t.bytes, flag, round, NVSHMEM_SIGNAL_SET, 1);
+        nvshmem_signal_wait_until(flag, NVSHMEM_CMP_EQ, round);
+        if (t.pe == 1)
+            nvshmem_putmem_signal(t.dest, t.source, t.bytes, flag, round, NVSHMEM_SIGNAL_SET, 0);
     }
 };
 
@@ -62,6 +100,29 @@ template <size_t dest_offset, size_t source_offset> struct BlockPut {
         nvshmemx_putmem_block(t.dest + dest_offset, t.source + source_offset, t.bytes, 1);
     }
 };
+
+/* A column: the source's first floats go to every `column_stride`th of dest. */
+constexpr unsigned column_stride = 8;
+
+struct BlockColumn {
+    static __device__ void run(const Trial &t, unsigned)
+    {
+        nvshmemx_float_iput_block((float *)t.dest, (const float *)t.source, column_stride, 1,
+                                  t.bytes / sizeof(float) / column_stride, 1);
+    }
+};
+
+static __global__ void compare_column(Trial t)
+{
+    const unsigned i = threadIdx.x;
+    t.expect(((const unsigned *)t.dest)[i] == (i % column_stride ? ~0U : t.word(0, i / column_stride)));
+}
+
+inline void check_column(const Trial &t)
+{
+    if (t.pe == 1)
+        compare_column<<<1, (unsigned)(t.bytes / sizeof(float)), 0, t.stream>>>(t);
+}
 
 /* A grid makes one pass for each launch: a block that looped over its own piece would measure the cache. */
 constexpr unsigned piece_bytes = 64 << 10;

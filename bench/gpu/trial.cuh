@@ -36,6 +36,7 @@ struct Trial {
     size_t bytes;
     char *dest, *source;
     uint64_t *flags;
+    ptrdiff_t pe_pitch; /* from one PE's mapped heap to the next one's */
     Tally *tally;
     cudaStream_t stream;
     cudaEvent_t start, stop;
