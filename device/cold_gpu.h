@@ -80,6 +80,8 @@ template <int site> FS_INLINE void fs_pause_at(unsigned *polls, fs_awaited what)
                            : fs_check_in(*polls, what.call, fs_opaque(what.address), 0, 0);
 }
 
+#define fs_has_spun_long(polls) (((polls) + 1) % (1 << FS_POLL_BITS) == 0)
+
 /* Each spin gets its own copy, since ptxas needs more registers to suit one to all its callers. */
 #define fs_pause(polls, what) fs_pause_at<__LINE__>(polls, what)
 
@@ -112,11 +114,26 @@ FS_OUTLINE void fs_fault_begin(uint64_t first, uint64_t second, int pe)
     fs_store(&fs_here()->status->fault.value[1], second, 8);
 }
 
+/* The host cannot fetch them itself, since its copy may wait for this kernel. */
+FS_INLINE void fs_fault_copy_stamps(void)
+{
+    fs_status *status = fs_here()->status;
+    FS_NO_UNROLL
+    for (unsigned at = 0; at < sizeof status->stamps; at += 8) {
+        const fs_team *team = (const fs_team *)fs_load(&status->fault.value[0], 8);
+        const int alias = at < sizeof(fs_stamp) ? fs_here()->pe : (int)fs_load(&status->fault.value[1], 4);
+        fs_store((char *)status->stamps + at,
+                 fs_load(fs_view_on_pe(fs_here(), &team->stamp, alias) + at % sizeof(fs_stamp), 8), 8);
+    }
+}
+
 /* It is not marked noreturn, since ptxas refuses that beside a register limit. */
 FS_OUTLINE void fs_fault_end(const char *call, fs_fault_kind kind)
 {
     fs_fault *fault = &fs_here()->status->fault;
     fs_sign(fault, call);
+    if (kind == FS_FAULT_DISAGREE)
+        fs_fault_copy_stamps();
     fs_store_release(&fault->kind, kind, 4); /* pairs with the watcher's acquire load */
     /* Hold the kernel until the host has spoken, or the program would go on as if all were well. */
     while (!fs_load(&fs_here()->status->abort, 2))
@@ -168,6 +185,8 @@ FS_INLINE bool fs_is_private(const void *address, size_t bytes, int pe)
     return pe == view->pe && !fs_in_own_slot(view, address) && fs_view_allows(view, address) &&
            bytes < FS_MOST_BYTES;
 }
+
+#define fs_offset_outside_heap(address) FS_NOT_SYMMETRIC
 
 FS_INLINE bool fs_takes_atomics(const void *address)
 {

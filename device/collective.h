@@ -12,24 +12,17 @@
 
 /* Packets cost one flight, and time in proportion to bytes * (members + 4). The direct algorithm costs two
  * syncs. `limit` is that product where the two were measured to take the same time. The choice must not
- * depend on the caller's scope, since members may call with different ones. */
+ * depend on the caller's scope, since members may call with different ones. A call with no data has no
+ * packets, and needs the syncs to compare its arguments. */
 FS_INLINE fs_algorithm fs_collective_algorithm(fs_collective r, int members, size_t limit,
                                                fs_algorithm forced)
 {
-    if (r.kind >= FS_COLLECT || (fs_reduces(r.kind) && FS_TYPE_BYTES(r.type) > 8))
+    if (r.kind >= FS_COLLECT || r.count == 0 || (fs_reduces(r.kind) && FS_TYPE_BYTES(r.type) > 8))
         return FS_DIRECT;
     if (forced != FS_AUTOMATIC)
         return forced;
     return r.count <= limit && r.count * FS_TYPE_BYTES(r.type) * ((size_t)members + 4) <= limit ? FS_PACKETS
                                                                                                 : FS_DIRECT;
-}
-
-/* The syncs and rounds of packets that it is sure to take within a node, for audit.h. */
-FS_INLINE unsigned fs_collective_steps(fs_collective_kind kind, size_t count, fs_algorithm algorithm)
-{
-    if (kind >= FS_COLLECT)
-        return kind == FS_ALLTOALLS ? 2 : 3;
-    return count == 0 ? 0 : algorithm == FS_DIRECT ? 2 : 1;
 }
 
 FS_INLINE void fs_note_algorithm(fs_scope scope, const fs_party *party, fs_collective_kind kind,
@@ -39,17 +32,28 @@ FS_INLINE void fs_note_algorithm(fs_scope scope, const fs_party *party, fs_colle
         party->team->ran[kind][used] = 1;
 }
 
+/* A broadcast's source is the root's, whatever this member has passed. */
+FS_INLINE const char *fs_roots_source(const fs_party *party, const char *heap, int root)
+{
+    return (const char *)((uintptr_t)heap + fs_load(fs_on_member(party, &party->team->root_source, root), 8));
+}
+
 FS_INLINE void fs_direct_work(fs_caller by, fs_party *party, fs_collective_kind kind, fs_collective r)
 {
-#ifdef __CUDACC__ /* which has no globals to find in the slot */
-    const fs_plan plan = fs_plan_of(r);
-#else
-    const fs_plan plan = kind >= FS_COLLECT ? fs_plan_of(r) : fs_plan_share(by.call, party, fs_plan_of(r));
-#endif
-    if (kind >= FS_COLLECT)
+    if (kind >= FS_COLLECT) {
         fs_ragged_move(by, party, r);
-    else
-        fs_direct_move(by.scope, party, kind, plan, fs_direct_defers(party, r));
+        return;
+    }
+    if (r.count == 0)
+        return;
+#ifdef __CUDACC__ /* which has no globals to find in the slot */
+    fs_plan plan = fs_plan_of(r);
+#else
+    fs_plan plan = fs_plan_share(by.call, party, fs_plan_of(r));
+#endif
+    if (kind == FS_BROADCAST)
+        plan.source = fs_roots_source(party, fs_here()->heap, r.root);
+    fs_direct_move(by.scope, party, kind, plan, fs_direct_defers(party, r));
 }
 
 #ifndef FS_NATIVE_NETWORK
@@ -81,56 +85,57 @@ FS_INLINE void fs_far_run(fs_caller by, fs_collective_kind kind, fs_collective r
 }
 #endif
 
-/* On buffers that need not be symmetric: by packets, within a node. */
-FS_INLINE void fs_collective_local(fs_caller by, fs_collective r)
+FS_INLINE uint64_t fs_root_source(fs_collective_kind kind, fs_collective r)
 {
-    fs_party party = fs_party_open(by, r.team);
-    if (FS_UNLIKELY(party.head.spans) && fs_audit_open(by, &party, r.team, fs_stamp_of(r.kind, FS_ON_ANY, r),
-                                                       fs_collective_steps(r.kind, r.count, FS_PACKETS))) {
-        fs_far_run(by, r.kind, r, true);
-        fs_audit_close_far(by.scope, r.team);
-        return;
-    }
-    fs_packets(by.scope, &party, fs_plan_check(by.call, &party, r));
+    return kind == FS_BROADCAST ? fs_symmetric_offset(r.source) : 0;
 }
 
-#ifdef FS_AUDITS_APART
-#define fs_audit_run fs_audit_open
-#else
-/* fs_audit_open for a collective on symmetric buffers. Those are checked later, as always, which leaves the
- * local one. Across nodes the proxy sees to both. */
-FS_INLINE bool fs_audit_run(fs_caller by, fs_party *party, fs_collective_kind kind, fs_collective r)
+FS_INLINE fs_party fs_collective_enter(fs_caller by, fs_collective_kind kind, fs_collective r)
 {
-    const size_t bytes = r.count * fs_row_bytes(r), members = (size_t)party->head.size;
-    const fs_algorithm algorithm =
-        fs_collective_algorithm(r, party->head.size, FS_PACKET_LIMIT, fs_here()->algorithm);
-    if (fs_audit_open(by, party, r.team, fs_stamp_of(kind, FS_ON_SYMMETRIC, r),
-                      fs_collective_steps(kind, r.count, algorithm)))
-        return true;
-    if (kind != FS_BROADCAST && kind != FS_REDUCE)
-        fs_audit_local(by.call, kind == FS_REDUCE_SCATTER || kind == FS_ALLTOALLV ? r.dest : r.source,
-                       kind == FS_ALLTOALL ? bytes * members
-                       : kind == FS_ALLTOALLS && bytes > 0
-                           ? (bytes * members - fs_row_bytes(r)) * (size_t)r.source_stride + fs_row_bytes(r)
-                           : bytes);
-    return false;
+    fs_party party = fs_party_open(by, r.team);
+    fs_party_enter(by.scope, &party, fs_stamp_of(kind, FS_ON_SYMMETRIC, r), fs_root_source(kind, r));
+    return party;
 }
-#endif
+
+/* On buffers that need not be symmetric: by packets, within a node. */
+FS_INLINE void fs_collective_local(fs_caller by, fs_stamp stamp, fs_collective r)
+{
+    fs_party party = fs_party_open(by, r.team);
+    fs_party_enter(by.scope, &party, stamp, 0);
+    if (FS_UNLIKELY(party.head.spans)) {
+        fs_party_check_alone(&party);
+        fs_far_run(by, r.kind, r, true);
+    } else if (fs_plan_check(by.call, &party, r).bytes == 0) {
+        fs_party_sync(by.scope, &party);
+    } else {
+        fs_packets(by.scope, &party, fs_plan_of(r));
+    }
+    fs_party_check_alone(&party);
+    fs_party_leave(by.scope, &party);
+}
 
 FS_INLINE void fs_collective_check(fs_caller by, fs_party *party, fs_collective_kind kind, fs_collective r)
 {
     if (kind >= FS_COLLECT) {
         fs_ragged_open(by, party, r);
-    } else if (fs_plan_check(by.call, party, r).bytes > 0 &&
-               FS_UNLIKELY(!fs_plan_is_in_heap(party, fs_plan_of(r)))) {
-        fs_plan_share(by.call, party, fs_plan_of(r));
-        fs_party_reload(party);
+        return;
     }
+    const fs_plan p = fs_plan_check(by.call, party, r);
+    if (p.bytes == 0 || FS_LIKELY(fs_plan_is_in_heap(party, p)))
+        return;
+    fs_plan_share(by.call, party, p);
+    if (kind == FS_REDUCE_SCATTER)
+        fs_audit_local(by.call, p.dest, p.bytes);
+    else if (fs_gathers(kind))
+        fs_audit_local(by.call, p.source, fs_extent(party, p.bytes, p.source_pitch));
+    fs_party_reload(party);
 }
 
 FS_INLINE void fs_direct_begin(fs_scope scope, fs_party *party, fs_collective_kind kind)
 {
     fs_party_sync(scope, party); /* every source is ready, and every dest free */
+    fs_party_check_alone(party);
+    party->signature = 0;
     fs_note_algorithm(scope, party, kind, FS_DIRECT);
 }
 
@@ -149,24 +154,22 @@ FS_INLINE void fs_run_direct(fs_caller by, fs_party *party, fs_collective_kind k
 FS_INLINE int fs_run(fs_caller by, fs_collective_kind kind, fs_collective request)
 {
     const fs_collective r = fs_collective_anew(request);
-    fs_party party = fs_party_open(by, r.team);
+    fs_party party = fs_collective_enter(by, kind, r);
     if (FS_UNLIKELY(party.head.spans)) {
-        if (fs_audit_run(by, &party, kind, r)) {
-            fs_far_run(by, kind, r, false);
-            fs_audit_close_far(by.scope, r.team);
-            return 0;
-        }
-        fs_party_reload(&party);
-    }
-    fs_collective_check(by, &party, kind, r);
-    if (kind < FS_COLLECT && r.count == 0)
-        return 0;
-    if (fs_collective_algorithm(r, party.head.size, FS_PACKET_LIMIT, fs_here()->algorithm) == FS_PACKETS) {
-        fs_note_algorithm(by.scope, &party, kind, FS_PACKETS);
-        fs_packets(by.scope, &party, fs_plan_of(r));
+        fs_party_check_alone(&party);
+        fs_far_run(by, kind, r, false);
     } else {
-        fs_run_direct(by, &party, kind, r);
+        fs_collective_check(by, &party, kind, r);
+        if (fs_collective_algorithm(r, party.head.size, FS_PACKET_LIMIT, fs_here()->algorithm) ==
+            FS_PACKETS) {
+            fs_note_algorithm(by.scope, &party, kind, FS_PACKETS);
+            fs_packets(by.scope, &party, fs_plan_of(r));
+            fs_party_check_alone(&party);
+        } else {
+            fs_run_direct(by, &party, kind, r);
+        }
     }
+    fs_party_leave(by.scope, &party);
     return 0;
 }
 

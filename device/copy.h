@@ -145,9 +145,16 @@ FS_INLINE void fs_copy_vectors(fs_sides sides, char *dest, const char *source, s
  * thread. They lie a constant step apart, which needs no address registers.
  *
  * A word of each vector that finds no registers is loaded with the first ones. That brings it into the L1
- * cache, which a GPU's prefetch does not, so a chunk waits for memory once. The word is put to use, or ptxas
- * would drop its load. Loads from a peer pass the cache by. */
+ * cache, which a GPU's prefetch does not, so a chunk waits for memory once. Loads from a peer pass the cache
+ * by. */
 enum { FS_CHUNK_DEPTH = 8 };
+
+/* Gives 0, in a way that ptxas cannot foresee, or it would drop the load. See FS_GPU_SLOT_UNIT. */
+#ifdef __CUDACC__
+#define fs_touch(at) ((uint32_t)fs_load_plain(at, 4) & (uint32_t)fs_here()->stride)
+#else
+#define fs_touch(at) 0
+#endif
 
 FS_INLINE void fs_copy_chunk(fs_sides sides, char *to, const char *from, unsigned lanes)
 {
@@ -161,7 +168,7 @@ FS_INLINE void fs_copy_chunk(fs_sides sides, char *to, const char *from, unsigne
             v[i] = fs_read(sides, from + (first + i) * step, 16);
         FS_UNROLL
         for (size_t i = first + FS_COPY_HELD; i < FS_CHUNK_DEPTH; i++)
-            early[i] = sides == FS_TO_PEER ? (uint32_t)fs_load_plain(from + i * step, 4) : 0;
+            early[i] = sides == FS_TO_PEER ? fs_touch(from + i * step) : 0;
         FS_UNROLL
         for (size_t i = 0; i < FS_COPY_HELD; i++) {
             v[i].word[0] |= early[first + i];

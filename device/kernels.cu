@@ -1,7 +1,6 @@
 /* The kernels behind the stream calls. They are compiled to a fat binary that the host library embeds and
  * loads through the driver, so it needs no CUDA runtime. `call` carries the FS_HOST_NAME mark. */
 #define FS_DRIVER_MODULE
-#define FS_AUDITS_APART
 #define FS_COPY_HELD 8 /* these kernels have the registers for a whole chunk */
 #include "collective.h"
 #include "kernels.h"
@@ -73,29 +72,48 @@ KERNEL(quiet, 1)(const char *call)
     fs_quiet({call, FS_THREAD});
 }
 
+/* The last thing in each block that can end a collective. See host/stream_order.c. */
+FS_INLINE void count_block(int team)
+{
+    __syncthreads();
+    if (threadIdx.x == 0) {
+        __threadfence(); /* all that the block has done, to the acquire in `follow` */
+        atomicAdd((unsigned long long *)&fs_here()->teams[team].finished_blocks, 1);
+    }
+}
+
+KERNEL(follow, 1)(const char *call, int handle, uint64_t blocks)
+{
+    fs_take_turn();
+    const fs_team *team = fs_here()->teams + handle;
+    fs_await(fs_for_team(call, team), &team->finished_blocks, FS_TYPE(FS_UNSIGNED, 8), FS_CMP_GE, blocks);
+}
+
 KERNEL(barrier, 32)(const char *call, int team, bool complete)
 {
     fs_take_turn();
     fs_barrier({call, FS_BLOCK}, team, complete);
+    count_block(team);
 }
 
-KERNEL(audit, 1)(const char *call, int team, fs_stamp stamp, unsigned steps)
-{
-    fs_take_turn();
-    const fs_caller by = {call, FS_THREAD};
-    const uint32_t syncs = (uint32_t)fs_party_open(by, team).head.sync_epoch;
-    fs_audit_meet(call, by.scope, team, syncs, stamp.what, stamp.count, steps);
-}
-
-/* A large collective is open, work, barrier and perhaps finish. Only single blocks ever wait, so a late PE
+/* A large collective is open, work, close and perhaps finish. Only single blocks ever wait, so a late PE
  * keeps no GPU busy, and nothing depends on a grid being resident. */
 KERNEL(open, 32)(const char *call, fs_collective r)
 {
     fs_take_turn();
     const fs_caller by = {call, FS_BLOCK};
-    fs_party party = fs_party_open(by, r.team);
+    fs_party party = fs_collective_enter(by, r.kind, r);
     fs_collective_check(by, &party, r.kind, r);
     fs_direct_begin(by.scope, &party, r.kind);
+}
+
+KERNEL(close, 32)(const char *call, fs_collective r)
+{
+    fs_take_turn();
+    fs_party party = fs_party_open({call, FS_BLOCK}, r.team);
+    fs_party_sync(FS_BLOCK, &party);
+    fs_party_leave(FS_BLOCK, &party);
+    count_block(r.team);
 }
 
 /* The kernels that were queued behind a failed one must not act on the arguments that it refused. */
@@ -110,6 +128,7 @@ KERNEL(finish, FS_GRID_THREADS)(const char *call, fs_collective r)
     const fs_party party = fs_party_open({call, FS_GRID}, r.team);
     if (!has_failed())
         fs_direct_finish(FS_GRID, &party, fs_plan_of(r));
+    count_block(r.team);
 }
 
 /* Tells the compiler what the host has made sure of. */
@@ -136,9 +155,10 @@ FS_INLINE void work(const char *call, fs_collective r)
 FS_INLINE void staged(const char *call, fs_collective r, bool by_packets)
 {
     if (by_packets)
-        fs_collective_local({call, FS_BLOCK}, r);
+        fs_collective_local({call, FS_BLOCK}, fs_stamp_of(r.kind, FS_ON_ANY, r), r);
     else
         fs_staged({call, FS_BLOCK}, r, blockIdx.x, gridDim.x);
+    count_block(r.team);
 }
 
 /* Unless it is told that one block is all, ptxas may squeeze a whole one into 64 registers, and spill. */
@@ -149,6 +169,7 @@ FS_INLINE void staged(const char *call, fs_collective r, bool by_packets)
         fs_take_turn();                                                                              \
         r = NARROWED(name, type);                                                                    \
         fs_run({call, FS_BLOCK}, r.kind, r);                                                         \
+        count_block(r.team);                                                                         \
     }                                                                                                \
     KERNEL(work_##name, FS_GRID_THREADS)(const char *call, fs_collective r)                          \
     {                                                                                                \

@@ -11,7 +11,8 @@
 #define FS_PLAIN_KERNELS(X) \
     X(p)                    \
     X(atomic)               \
-    X(put_signal) X(put) X(get) X(lend) X(strided) X(wait) X(quiet) X(barrier) X(open) X(finish) X(audit)
+    X(put_signal)           \
+    X(put) X(get) X(lend) X(strided) X(wait) X(quiet) X(barrier) X(open) X(close) X(finish) X(follow)
 
 /* A variant's three kernels are in this order. */
 typedef enum fs_kernel {

@@ -1,6 +1,7 @@
 /* Small collectives in one flight and with no fence: the flag travels in the same word as the data.
  *
- *   a packet:  | epoch, 4 bytes | data, 4 bytes |      two packets make a pair, which carries 8 bytes
+ *   a packet:  | half of the signature, 2 bytes | epoch, 2 bytes | data, 4 bytes |
+ *   a pair:    two packets, which carry 8 bytes
  *   member r:  write my pairs to packets[epoch % 2][lane r] of every member, myself included;
  *              poll all lanes of my own buffer until they show this epoch
  *
@@ -21,6 +22,12 @@ FS_INLINE fs_vector *fs_pair_at(const fs_party *party, uint32_t epoch, int lane,
 {
     const unsigned tile = pair / FS_PACKET_TILE * (unsigned)party->head.size + (unsigned)lane;
     return &party->team->packets[epoch % 2][tile * FS_PACKET_TILE + pair % FS_PACKET_TILE];
+}
+
+/* Of a pair's first or second packet. */
+FS_INLINE uint32_t fs_packet_flag(const fs_party *party, uint32_t epoch, int half)
+{
+    return (half ? party->signature & 0xffff0000 : party->signature << 16) | (epoch & 0xffff);
 }
 
 /* The next 8 bytes of a local buffer, or the `left` that remain. */
@@ -53,7 +60,6 @@ FS_INLINE void fs_packets_send(fs_scope scope, const fs_party *party, fs_plan p,
 {
     const bool silent = p.kind == FS_BROADCAST && party->head.rank != p.root;
     const unsigned pairs = silent ? 1 : (bytes + 7) / 8, threads = fs_group_size(scope);
-    const uint64_t flag = (uint64_t)epoch << 32;
     /* The threads form rows, as wide as the message, that take the members in turn. */
     unsigned shift = 0;
     while (1U << shift < pairs && 2U << shift <= threads)
@@ -70,7 +76,8 @@ FS_INLINE void fs_packets_send(fs_scope scope, const fs_party *party, fs_plan p,
             if (fs_scatters(p.kind))
                 bits = fs_pack(from + (size_t)m * p.source_pitch, bytes - i * 8);
             fs_store_pair(fs_on_member(party, fs_pair_at(party, epoch, party->head.rank, i), m),
-                          flag | (uint32_t)bits, flag | bits >> 32);
+                          (uint64_t)fs_packet_flag(party, epoch, 0) << 32 | (uint32_t)bits,
+                          (uint64_t)fs_packet_flag(party, epoch, 1) << 32 | bits >> 32);
         }
     }
 }
@@ -81,19 +88,20 @@ enum { FS_PACKET_BATCH = 4 };
 FS_INLINE void fs_packets_await(const fs_party *party, const fs_vector *pair, int lanes, uint32_t epoch,
                                 uint64_t *bits)
 {
-    for (unsigned polls = 0;; fs_pause(&polls, fs_for_team(party->call, party->team))) {
+    const uint32_t first = fs_packet_flag(party, epoch, 0), second = fs_packet_flag(party, epoch, 1);
+    for (unsigned polls = 0;; fs_party_pause(&polls, party)) {
         uint64_t low[FS_PACKET_BATCH], high[FS_PACKET_BATCH];
         const char *at = fs_opaque(pair);
         uint32_t stale = 0;
         FS_UNROLL
         for (int i = 0; i < FS_PACKET_BATCH; i++) {
-            low[i] = high[i] = (uint64_t)epoch << 32;
+            low[i] = (uint64_t)first << 32, high[i] = (uint64_t)second << 32;
             if (i < lanes)
                 fs_load_pair(at + (size_t)i * FS_PACKET_TILE * sizeof *pair, &low[i], &high[i]);
         }
         FS_UNROLL
         for (int i = 0; i < FS_PACKET_BATCH; i++) {
-            stale |= ((uint32_t)(low[i] >> 32) ^ epoch) | ((uint32_t)(high[i] >> 32) ^ epoch);
+            stale |= ((uint32_t)(low[i] >> 32) ^ first) | ((uint32_t)(high[i] >> 32) ^ second);
             bits[i] = high[i] << 32 | (uint32_t)low[i];
         }
         if (!stale)
@@ -134,12 +142,13 @@ FS_INLINE void fs_packets_receive(fs_scope scope, const fs_party *party, fs_plan
     }
 }
 
-/* From here on the next call begins again at 0. No call takes as many rounds as are left. */
-#define FS_LAST_PACKET_EPOCH 0xc0000000U
+/* From here on the next call begins again at 0. A long call may pass it, and wrap: from its third round on it
+ * reads only pairs that it has written two rounds before. */
+enum { FS_LAST_PACKET_EPOCH = 0xfff0 };
 
-/* Before the epoch wraps: a pair that was last written 2^32 rounds ago must not pass for new. The first sync
+/* Before the epoch wraps: a pair that was last written 2^16 rounds ago must not pass for new. The first sync
  * ends all reading; the second keeps the next round from landing before the buffers are clear. */
-FS_OUTLINE void fs_packets_rewind(const char *call, fs_scope scope, fs_team *team)
+FS_OUTLINE void fs_packets_rewind(const char *call, fs_scope scope, fs_team *team, uint32_t signature)
 {
     fs_group_sync(scope); /* every thread has read the old epoch */
     FS_NO_UNROLL
@@ -147,7 +156,7 @@ FS_OUTLINE void fs_packets_rewind(const char *call, fs_scope scope, fs_team *tea
         FS_NO_UNROLL
         for (unsigned i = 0; pass == 1 && i < 2 * FS_PACKET_PAIRS; i++)
             fs_store_pair(&team->packets[i / FS_PACKET_PAIRS][i % FS_PACKET_PAIRS], 0, 0);
-        fs_party party = {team, team->head, call};
+        fs_party party = {team, team->head, call, signature, 0};
         fs_party_sync(FS_THREAD, &party);
         team->head.packet_epoch = 0;
     }
@@ -158,7 +167,7 @@ FS_OUTLINE void fs_packets_rewind(const char *call, fs_scope scope, fs_team *tea
 FS_INLINE void fs_packets(fs_scope scope, fs_party *party, fs_plan p)
 {
     if (FS_UNLIKELY(party->head.packet_epoch >= FS_LAST_PACKET_EPOCH && p.bytes > 0)) {
-        fs_packets_rewind(party->call, scope, party->team);
+        fs_packets_rewind(party->call, scope, party->team, party->signature);
         fs_party_reload(party);
     }
     FS_NO_UNROLL

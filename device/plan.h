@@ -81,7 +81,7 @@ FS_INLINE bool fs_in_place(const fs_party *party, fs_plan p)
 /* What fs_plan_check takes for a team that may have far members. */
 FS_INLINE fs_party fs_party_of_all(fs_roster roster)
 {
-    const fs_party party = {NULL, {roster.size, roster.rank, 0, 0, 0, 0, 0, 0}, NULL};
+    const fs_party party = {NULL, {roster.size, roster.rank, 0, 0, 0, 0, 0, 0}, NULL, 0, 0};
     return party;
 }
 
@@ -110,11 +110,18 @@ FS_INLINE fs_plan fs_plan_check(const char *call, const fs_party *party, fs_coll
     return p;
 }
 
+/* Whether other members read this one's source. */
+FS_INLINE bool fs_plan_lends_source(const fs_party *party, fs_plan p)
+{
+    return p.kind == FS_BROADCAST ? p.root == party->head.rank : !fs_gathers(p.kind);
+}
+
 /* Whether fs_plan_share would find nothing to refuse or to change. */
 FS_INLINE bool fs_plan_is_in_heap(const fs_party *party, fs_plan p)
 {
     return (p.kind == FS_REDUCE_SCATTER || fs_in_heap(p.dest, fs_extent(party, p.bytes, p.dest_pitch))) &
-           (fs_gathers(p.kind) || fs_in_heap(p.source, fs_extent(party, p.bytes, p.source_pitch)));
+           (!fs_plan_lends_source(party, p) ||
+            fs_in_heap(p.source, fs_extent(party, p.bytes, p.source_pitch)));
 }
 
 /* Requires the sides that the direct algorithm reaches into to be symmetric. It does so at every size, so
@@ -124,7 +131,7 @@ FS_INLINE fs_plan fs_plan_share(const char *call, const fs_party *party, fs_plan
     char *dest = p.kind == FS_REDUCE_SCATTER
                      ? p.dest
                      : fs_symmetric(call, p.dest, fs_extent(party, p.bytes, p.dest_pitch));
-    const char *source = fs_gathers(p.kind)
+    const char *source = !fs_plan_lends_source(party, p)
                              ? p.source
                              : fs_symmetric(call, p.source, fs_extent(party, p.bytes, p.source_pitch));
     const fs_plan shared = {p.kind, p.type,  p.op,         p.root,        dest,

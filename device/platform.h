@@ -12,6 +12,8 @@
  *   fs_publish, fs_order, fs_complete    fences: release, acquire-release, sequentially consistent
  *   fs_pause                             the retry path of every spin: it tells of a long one, and leaves
  *                                        if the job has failed
+ *   fs_has_spun_long                     true once in many polls
+ *   fs_offset_outside_heap               see fs_symmetric_offset
  *   fs_locate, fs_look_up                translation's cold path, which gives NULL for a far PE. For a bad
  *                                        address the first ends the job, and the second gives NULL
  *   fs_check_set_up, fs_is_private,      on a GPU; elsewhere this file makes them
@@ -21,7 +23,6 @@
  *   fs_half_to_float, fs_float_to_half
  *   FS_PACKET_LIMIT                      see fs_collective_algorithm
  *   FS_NATIVE_COPY                       if memcpy is the best copy there
- *   FS_AUDITS_APART                      see audit.h
  *   FS_NATIVE_NETWORK                    if it has fs_far_* calls of its own. If not, ring.h and desk.h make
  *                                        them from fs_lane_follows, fs_warp_share and fs_doze */
 #ifndef FS_DEVICE_PLATFORM_H

@@ -74,6 +74,8 @@ FS_OUTLINE void fs_ragged_check(const char *call, fs_collective_kind kind, int t
         fs_symmetric(call, pulls ? source : dest, pulls ? sent : rows * row);
     if (pulls ? rows > 0 : sent > 0)
         fs_check_local(call, pulls ? dest : source);
+    fs_audit_local(call, dest, (pulls ? count : rows) * row);
+    fs_audit_local(call, source, sent);
     if (FS_UNLIKELY(fs_overlap(dest, rows * row, source, sent) &&
                     (pulls || source != (char *)dest + fs_rows_before(&party, party.head.rank) * row)))
         fs_fail(call, FS_FAULT_OVERLAP, (uintptr_t)dest, (uintptr_t)source);
@@ -85,9 +87,11 @@ FS_INLINE void fs_ragged_open(fs_caller by, fs_party *party, fs_collective r)
     const size_t row = fs_row_bytes(r), size = (size_t)party->head.size;
     if (r.kind == FS_ALLTOALLS) {
         fs_check_strided(by.call, r);
-        if (r.count > 0)
-            fs_symmetric(by.call, r.dest,
-                         fs_strided_span(by.call, r.dest_stride, r.count * size, (unsigned)row).count);
+        if (r.count == 0)
+            return;
+        fs_symmetric(by.call, r.dest,
+                     fs_strided_span(by.call, r.dest_stride, r.count * size, (unsigned)row).count);
+        fs_audit_local(by.call, r.source, ((r.count * size - 1) * (size_t)r.source_stride + 1) * row);
         return;
     }
     fs_check_count(by.call, r.count, row);
@@ -96,6 +100,8 @@ FS_INLINE void fs_ragged_open(fs_caller by, fs_party *party, fs_collective r)
         fs_check_local(by.call, r.dest_counts);
     }
     fs_ragged_tell(by, party, r);
+    fs_party_check_alone(party);
+    party->signature = 0;
     fs_ragged_check(by.call, r.kind, r.team, r.dest, r.source, r.count, row);
     fs_party_reload(party);
 }

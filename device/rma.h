@@ -212,6 +212,11 @@ FS_INLINE void fs_signal(fs_caller by, uint64_t *signal, uint64_t value, int op,
         FS_SLOWLY(fs_signal_slow, by.call, signal, value, op, pe);
 }
 
+FS_OUTLINE void fs_check_signal_slow(const char *call, uint64_t *signal, int op, int pe)
+{
+    fs_locate_signal(call, signal, op, pe);
+}
+
 /* The signal of a put that has gone the slow way. `settles` if the proxy must be done with the source. */
 FS_OUTLINE void fs_signal_after_put(const char *call, uint64_t *signal, uint64_t value, int op, int pe,
                                     bool settles)
@@ -249,7 +254,8 @@ FS_INLINE void fs_put_signal(fs_caller by, void *dest, const void *source, size_
             fs_raise_if(true, signal, value, op, pe);
         }
     } else {
-        const bool lent = FS_SLOWLY(fs_put_slow, by.call, by.scope, dest, source, bytes, pe, FS_FAR_MORE);
+        FS_SLOWLY(fs_check_signal_slow, by.call, signal, op, pe); /* before any data is written */
+        const bool lent = fs_put_slow(by.call, by.scope, dest, source, bytes, pe, FS_FAR_MORE);
         fs_group_sync(by.scope);
         if (at == 0)
             fs_signal_after_put(by.call, signal, value, op, pe, lent && blocking);

@@ -15,7 +15,7 @@ typedef struct fs_stage {
     fs_party party;
     fs_channel *channel;
     uint32_t *lock;
-    uint64_t epoch;
+    uint32_t epoch;
 } fs_stage;
 
 FS_INLINE void fs_stage_meet(fs_scope scope, fs_stage *stage)
@@ -74,14 +74,20 @@ FS_INLINE void fs_stage_chunk(fs_scope scope, fs_stage *stage, fs_plan p, char *
     fs_group_sync(scope);
 }
 
-/* Runs channel `index` of `channels`. The team has at most FS_CHANNEL_PES members. */
+/* Runs channel `index` of `channels`. The team has at most FS_CHANNEL_PES members. The first channel compares
+ * the arguments for all, since the kernel cannot end before it. */
 FS_INLINE void fs_staged(fs_caller by, fs_collective r, int index, int channels)
 {
     fs_stage stage;
     stage.party = fs_party_open(by, r.team);
     stage.channel = &stage.party.team->channels[index];
     stage.lock = &fs_here()->commons->pool_lock[index];
+    if (index == 0)
+        fs_party_enter(by.scope, &stage.party, fs_stamp_of(r.kind, FS_ON_ANY, r), 0);
+    else if (fs_group_rank(by.scope) == 0)
+        stage.party.other_callers = fs_claim(&stage.channel->claim);
     stage.epoch = stage.channel->epoch;
+    fs_party_check_alone(&stage.party);
     const fs_plan whole = fs_plan_check(by.call, &stage.party, r);
     const fs_span part = fs_slice(whole.bytes, index, channels);
     const unsigned shares =
@@ -101,6 +107,7 @@ FS_INLINE void fs_staged(fs_caller by, fs_collective r, int index, int channels)
         if (pooled)
             fs_store_release(stage.lock, 0, 4); /* pairs with the next bid */
     }
+    fs_unclaim(by.scope, index == 0 ? &stage.party.team->claim : &stage.channel->claim);
 }
 
 #endif

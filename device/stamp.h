@@ -1,23 +1,35 @@
-/* A stamp holds what all members of a collective must agree on, for FARSIDE_CHECK to compare. */
+/* A stamp holds what all members of a collective must agree on. agreement.h says how they compare it. */
 #ifndef FS_DEVICE_STAMP_H
 #define FS_DEVICE_STAMP_H
 
-#include "base.h"
+#include "address.h"
 
-/* The kinds that follow those of fs_collective_kind. */
-enum { FS_STAMP_SYNC = FS_COLLECTIVE_KINDS, FS_STAMP_BARRIER };
+/* The kinds that follow those of fs_collective_kind. The last two are the host's. */
+enum { FS_STAMP_SYNC = FS_COLLECTIVE_KINDS, FS_STAMP_BARRIER, FS_STAMP_HEAP, FS_STAMP_FINALIZE };
 
 /* Collectives of one kind that have different protocols. The forms of one call share a family. */
 typedef enum fs_family { FS_ON_SYMMETRIC, FS_ON_ANY, FS_ON_ACTIVE_SET, FS_FOR_RUNTIME } fs_family;
 
-/* Where the fields of `what` begin. The detail is a root, or an alltoalls' stride in dest. Above
- * FS_STAMP_BITS a fault has room to say whose the word is. */
-enum { FS_STAMP_FAMILY = 4, FS_STAMP_TYPE = 6, FS_STAMP_OP = 17, FS_STAMP_DETAIL = 20, FS_STAMP_BITS = 48 };
-#define FS_STAMP_MASK (((uint64_t)1 << FS_STAMP_BITS) - 1)
+/* Where the fields of `what` begin. The detail is a root, an alltoalls' stride in dest, or an fs_heap_action.
+ */
+enum { FS_STAMP_FAMILY = 4, FS_STAMP_TYPE = 6, FS_STAMP_OP = 17, FS_STAMP_DETAIL = 20 };
 
-typedef struct fs_stamp {
-    uint64_t what, count;
-} fs_stamp;
+/* From the heap's start, and so the same on all PEs if the address is symmetric. */
+FS_INLINE uint64_t fs_symmetric_offset(const void *address)
+{
+    const uint64_t offset = fs_heap_offset(fs_here(), address);
+    return offset < fs_here()->stride ? offset : fs_offset_outside_heap(address);
+}
+
+FS_INLINE bool fs_shares_dest(fs_collective_kind kind)
+{
+    return kind != FS_REDUCE_SCATTER && kind != FS_ALLTOALLV;
+}
+
+FS_INLINE bool fs_shares_source(fs_collective_kind kind)
+{
+    return kind == FS_REDUCE || !fs_shares_dest(kind);
+}
 
 FS_INLINE fs_stamp fs_stamp_of(fs_collective_kind kind, fs_family family, fs_collective r)
 {
@@ -25,15 +37,32 @@ FS_INLINE fs_stamp fs_stamp_of(fs_collective_kind kind, fs_family family, fs_col
     const uint64_t count = kind == FS_COLLECT ? 0 : kind == FS_ALLTOALLV ? r.row_bytes : r.count;
     const uint32_t fields = (uint32_t)kind | (uint32_t)family << FS_STAMP_FAMILY | r.type << FS_STAMP_TYPE |
                             (uint32_t)r.op << FS_STAMP_OP;
-    const fs_stamp stamp = {(fields | detail << FS_STAMP_DETAIL) & FS_STAMP_MASK, count & FS_STAMP_MASK};
+    const bool has_offsets = family == FS_ON_SYMMETRIC && (count > 0 || kind == FS_COLLECT);
+    const fs_stamp stamp = {fields | detail << FS_STAMP_DETAIL, count,
+                            has_offsets && fs_shares_dest(kind) ? fs_symmetric_offset(r.dest) : 0,
+                            has_offsets && fs_shares_source(kind) ? fs_symmetric_offset(r.source) : 0};
     return stamp;
 }
 
 FS_INLINE fs_stamp fs_stamp_of_barrier(fs_family family, bool complete)
 {
-    const fs_stamp stamp = {
-        (uint32_t)(complete ? FS_STAMP_BARRIER : FS_STAMP_SYNC) | (uint32_t)family << FS_STAMP_FAMILY, 0};
+    const fs_stamp stamp = {(uint32_t)(complete ? FS_STAMP_BARRIER : FS_STAMP_SYNC) | (uint32_t)family
+                                                                                          << FS_STAMP_FAMILY,
+                            0, 0, 0};
     return stamp;
+}
+
+FS_INLINE uint32_t fs_weigh(uint64_t word, uint32_t low, uint32_t high)
+{
+    return (uint32_t)word * low + (uint32_t)(word >> 32) * high;
+}
+
+/* The weights are odd, so stamps that differ in one half of a word never have the same signature. */
+FS_INLINE uint32_t fs_signature(fs_stamp s)
+{
+    return 0x2545f491U + fs_weigh(s.what, 0x9e3779b1U, 0x85ebca6bU) +
+           fs_weigh(s.count, 0xc2b2ae35U, 0x27d4eb2fU) + fs_weigh(s.dest, 0x165667b1U, 0xd3a2646dU) +
+           fs_weigh(s.source, 0xfd7046c5U, 0xb55a4f09U);
 }
 
 #endif

@@ -1,80 +1,17 @@
 /* Team queries, and the barrier: one round in which every member tells every other.
  *
- *   member r:  fence;  for each member m: m.arrived[r] = epoch;  for each member m: wait arrived[m] >= epoch
+ *   a flag:    | epoch, 4 bytes | signature, 4 bytes |
+ *   member r:  fence;  for each member m: m.arrived[r] = flag;
+ *              for each member m: wait until arrived[m] is this flag, or one of the next epoch
  *
- * Each word has one writer and only grows, so nothing is reset and no atomics are needed. Epochs have 64 bits
- * and live in the team's slot, where the replay of a CUDA graph finds the current one. */
+ * Each word has one writer, which is never more than a round ahead, so nothing is reset. Epochs live in the
+ * team's slot, where the replay of a CUDA graph finds the current one. */
 #ifndef FS_DEVICE_TEAM_H
 #define FS_DEVICE_TEAM_H
 
-#include "address.h"
+#include "agreement.h"
 #include "desk.h"
-#include "stamp.h"
 #include "wait.h"
-
-/* A team's near members during one call. */
-typedef struct fs_party {
-    fs_team *team;
-    fs_team_head head; /* a copy, whose epochs the call keeps in step */
-    const char *call;
-} fs_party;
-
-/* Reads the head again after a step, so that the step need not keep it in registers. The group must have
- * synchronised since an epoch last changed. */
-FS_INLINE void fs_party_reload(fs_party *party)
-{
-    party->head = party->team->head;
-}
-
-/* For a handle that is in range. */
-FS_INLINE fs_party fs_party_of(fs_caller by, int handle)
-{
-    const fs_party party = {fs_here()->teams + handle, fs_here()->teams[handle].head, by.call};
-    return party;
-}
-
-/* The party's size is 0 if the handle names no team of this PE. */
-FS_INLINE fs_party fs_party_find(fs_caller by, int handle)
-{
-    const fs_party none = {NULL, {0, 0, 0, 0, 0, 0, 0, 0}, by.call};
-    if (FS_LIKELY((unsigned)handle < (unsigned)fs_here()->max_teams))
-        return fs_party_of(by, handle);
-    fs_n_pes(by);
-    return none;
-}
-
-FS_INLINE void fs_check_team(const char *call, const fs_party *party, int handle)
-{
-    if (FS_UNLIKELY(party->head.size == 0))
-        fs_fail(call, FS_FAULT_TEAM, (uint64_t)handle, 0);
-}
-
-/* Begins a collective: synchronises the group, and reads the epochs. */
-FS_INLINE fs_party fs_party_open(fs_caller by, int handle)
-{
-    fs_group_sync(by.scope);
-    const fs_party party = fs_party_find(by, handle);
-    fs_check_team(by.call, &party, handle);
-    return party;
-}
-
-FS_INLINE int fs_member(const fs_party *party, int rank)
-{
-    return party->head.step ? party->head.start + rank * party->head.step : party->team->members[rank];
-}
-
-/* The rank that is `steps` after this PE's, round the team. */
-FS_INLINE int fs_member_after(const fs_party *party, int steps)
-{
-    const int rank = party->head.rank + steps;
-    return rank < party->head.size ? rank : rank - party->head.size;
-}
-
-/* A member's copy of something in this PE's slot. */
-FS_INLINE char *fs_on_member(const fs_party *party, const void *address, int rank)
-{
-    return fs_on_pe(address, fs_member(party, rank));
-}
 
 /* Its size is 0 if the handle names no team of this PE. */
 FS_INLINE fs_roster fs_roster_find(fs_caller by, int handle)
@@ -136,30 +73,37 @@ FS_INLINE void fs_release(fs_scope scope, bool complete)
         fs_publish();
 }
 
-FS_INLINE void fs_tell(fs_scope scope, const fs_party *party, uint64_t *arrived, uint64_t epoch)
+FS_INLINE void fs_tell(fs_scope scope, const fs_party *party, uint64_t *arrived, uint32_t epoch)
 {
     if (fs_group_rank(scope) >= FS_SPEAKERS)
         return;
     FS_NO_UNROLL
     for (int m = (int)fs_group_rank(scope); m < party->head.size; m += fs_speakers(scope))
         if (m != party->head.rank)
-            fs_store(fs_on_member(party, arrived + party->head.rank, m), epoch, 8);
+            fs_store(fs_on_member(party, arrived + party->head.rank, m),
+                     (uint64_t)epoch << 32 | party->signature, 8);
 }
 
-FS_INLINE void fs_hear(fs_scope scope, const fs_party *party, const uint64_t *arrived, uint64_t epoch)
+/* A member that is in the next round has found that all signatures of this one were the same. */
+FS_INLINE bool fs_has_arrived(uint64_t flag, uint32_t epoch, uint32_t signature)
+{
+    return flag == ((uint64_t)epoch << 32 | signature) || (uint32_t)(flag >> 32) == epoch + 1;
+}
+
+FS_INLINE void fs_hear(fs_scope scope, const fs_party *party, const uint64_t *arrived, uint32_t epoch)
 {
     FS_NO_UNROLL
     for (int m = (int)fs_group_rank(scope); m < party->head.size; m += (int)fs_group_size(scope))
-        if (m != party->head.rank)
-            fs_await(fs_for_team(party->call, party->team), arrived + m, FS_TYPE(FS_UNSIGNED, 8), FS_CMP_GE,
-                     epoch);
+        for (unsigned polls = 0; m != party->head.rank &&
+                                 !fs_has_arrived(fs_load_acquire(arrived + m, 8), epoch, party->signature);)
+            fs_party_pause(&polls, party);
     fs_group_sync(scope);
 }
 
 /* A round on the team's own words, after fs_release. The bookkeeping hides behind the flight. */
 FS_INLINE void fs_party_meet(fs_scope scope, fs_party *party)
 {
-    const uint64_t epoch = ++party->head.sync_epoch;
+    const uint32_t epoch = ++party->head.sync_epoch;
     fs_tell(scope, party, party->team->arrived, epoch);
     fs_group_sync(scope); /* every thread has read the old epoch */
     if (fs_group_rank(scope) == 0)
@@ -174,10 +118,8 @@ FS_INLINE void fs_party_sync(fs_scope scope, fs_party *party)
     fs_party_meet(scope, party);
 }
 
-#include "audit.h"
-
 /* A barrier if `complete`, else a sync. */
-FS_INLINE void fs_barrier(fs_caller by, int handle, bool complete)
+FS_INLINE void fs_meet(fs_caller by, int handle, fs_stamp stamp, bool complete)
 {
     fs_group_sync(by.scope);
     /* A round among all PEs orders everything before it against everything after it, so only a smaller team
@@ -185,19 +127,29 @@ FS_INLINE void fs_barrier(fs_caller by, int handle, bool complete)
     fs_release(by.scope, complete && handle != FS_TEAM_WORLD);
     fs_party party = fs_party_find(by, handle);
     fs_check_team(by.call, &party, handle);
-    if (FS_UNLIKELY(party.head.spans) &&
-        fs_audit_open(by, &party, handle, fs_stamp_of_barrier(FS_ON_SYMMETRIC, complete), 1)) {
-        fs_far_barrier(by, handle, complete);
-        fs_audit_close_far(by.scope, handle);
-        return;
-    }
-    if (FS_UNLIKELY(fs_here()->networked && complete)) {
-        fs_settle(by);
-        fs_group_sync(by.scope);
-        fs_release(by.scope, true); /* what the proxy has just completed, too */
-        fs_party_reload(&party);
+    fs_party_enter(by.scope, &party, stamp, 0);
+    if (FS_UNLIKELY(fs_here()->networked)) {
+        fs_party_check_alone(&party);
+        if (party.head.spans) {
+            fs_far_barrier(by, handle, complete);
+            fs_party_leave(by.scope, &party);
+            return;
+        }
+        if (complete) {
+            fs_settle(by);
+            fs_group_sync(by.scope);
+            fs_release(by.scope, true); /* what the proxy has just completed, too */
+            fs_party_reload(&party);
+        }
     }
     fs_party_meet(by.scope, &party);
+    fs_party_check_alone(&party);
+    fs_party_leave(by.scope, &party);
+}
+
+FS_INLINE void fs_barrier(fs_caller by, int handle, bool complete)
+{
+    fs_meet(by, handle, fs_stamp_of_barrier(FS_ON_SYMMETRIC, complete), complete);
 }
 
 #ifdef __CUDACC__

@@ -49,12 +49,10 @@ typedef struct FS_ALIGNED(16) fs_team_head {
     int32_t size; /* 0 while the slot is free */
     int32_t rank;
     int32_t start, step; /* member i has the alias start + i * step; if step is 0, see `members` */
-    uint64_t sync_epoch;
-    uint32_t packet_epoch;
+    uint32_t sync_epoch, packet_epoch;
     uint16_t lane_pairs; /* FS_PACKET_PAIRS / size */
-    uint16_t spans;      /* FS_SPANS if the team has far members too; on the GPU perhaps FS_CHECKED */
+    uint16_t spans;      /* whether the team has far members too */
 } fs_team_head;
-enum { FS_SPANS = 1, FS_CHECKED = 2 };
 
 /* All of a team's members, as the program numbers them. */
 typedef struct FS_ALIGNED(16) fs_roster {
@@ -66,9 +64,15 @@ typedef struct fs_span {
     uint64_t first, count;
 } fs_span;
 
+/* See stamp.h. The last two are offsets from the heap's start. */
+typedef struct FS_ALIGNED(16) fs_stamp {
+    uint64_t what, count, dest, source;
+} fs_stamp;
+#define FS_NOT_SYMMETRIC ((uint64_t)1 << 62)
+
 typedef struct FS_ALIGNED(128) fs_channel {
-    uint64_t epoch;
-    uint64_t has_pool;
+    uint32_t epoch;
+    uint64_t claim, has_pool;
     uint64_t arrived[FS_CHANNEL_PES];
     FS_ALIGNED(128) char spare[FS_SPARE_BYTES];
 } fs_channel;
@@ -80,8 +84,10 @@ typedef struct FS_ALIGNED(4096) fs_team {
     fs_vector chore[FS_CHORE_VECTORS];               /* see desk.h */
     uint8_t ran[FS_COLLECTIVE_KINDS][FS_ALGORITHMS]; /* for the debug log */
     int32_t members[FS_NODE_PES], pes[FS_LISTED_PES];
-    uint64_t due; /* these two are audit.h's */
-    fs_vector stamps[2];
+    FS_ALIGNED(128) fs_stamp stamp; /* these four are agreement.h's */
+    uint64_t waiting, root_source;
+    uint64_t claim;
+    uint64_t finished_blocks; /* see host/stream_order.c */
     FS_ALIGNED(128) uint64_t arrived[FS_NODE_PES];
     fs_span sent[FS_NODE_PES], received[FS_NODE_PES]; /* the shares of collectives whose shares vary */
     fs_vector packets[2][FS_PACKET_PAIRS];
@@ -128,11 +134,9 @@ typedef enum fs_fault_kind {
     FS_FAULT_OVERLAP,    /* dest, source */
     FS_FAULT_CAPACITY,   /* rows sent, rows that fit */
     FS_FAULT_NO_ATOMICS, /* the PE */
-    FS_FAULT_BUSY,       /* the team */
-    /* These two have a word of this member's stamp under the team, and that of another under its rank. */
-    FS_FAULT_CALLS_DIFFER,
-    FS_FAULT_SIZES_DIFFER,
-    FS_FAULT_EXIT /* the status: a global exit, which is no error */
+    FS_FAULT_BUSY,       /* the team's slot */
+    FS_FAULT_DISAGREE,   /* the team's slot, the other member's alias */
+    FS_FAULT_EXIT        /* the status: a global exit, which is no error */
 } fs_fault_kind;
 
 typedef struct fs_fault {
@@ -172,6 +176,7 @@ typedef struct FS_ALIGNED(16) fs_status {
     uint32_t round;          /* read in one word with those */
     uint64_t heap_size;      /* ahead of the view's in a kernel that was running when the heap grew */
     fs_fault fault;
+    fs_stamp stamps[2]; /* of FS_FAULT_DISAGREE: this member's, and the other's */
     fs_witness witnesses[2]
                         [FS_WITNESSES]; /* by the round's parity, so that the host reads none in the making */
 } fs_status;

@@ -7,7 +7,7 @@ add_library(farside_core SHARED
   layout.c locks.c log.c long_waits.c modules.c network.c network_gpu.c old_start.c pairwise.c platform.c pointers.c proxy.c rma.c sentry.c settings.c settings_review.c
   split.c stall.c stream_collectives.c stream_rma.c survey.c teams.c vigil.c wait.c
   watcher.c)
-target_sources(farside_core PRIVATE audit_blocks.c audit_collectives.c)
+target_sources(farside_core PRIVATE audit_blocks.c disagreement.c stream_order.c tree.c)
 add_library(farside_shmem SHARED api_shmem.c api_shmem_contexts.c api_shmem_rows.c api_shmemx.c)
 target_sources(farside_core PRIVATE lifecycle.c recovery.c summary.c tracing.c)
 target_link_libraries(farside_core PRIVATE fs_bootstrap fs_net fs_transports)

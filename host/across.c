@@ -1,82 +1,30 @@
 /* Reductions, broadcasts and gathers across nodes: within the node first, then a tree or a ring.
  *
- * Tree, for small ones. A node's members combine their windows, and its first member takes that up a tree of
- * radix 8, whose top level tells each other and so saves a flight. A gather or broadcast is an OR of zeroes
- * and shares.
+ * Tree, for small ones. A node's members combine their windows, and its first member takes that through
+ * tree.c. A gather or broadcast is an OR of zeroes and shares.
  *
  * Ring, for large ones. There is a ring for each place within a node, so all of a node's NICs carry a part.
  * Each node has a block on each ring, which goes round in chunks: once to be reduced, and once to be spread.
  * Buffers that near members cannot reach have a single ring, in which each member is a node.
  *
  * Either way each element's result is computed once, or in one order, so all members get the same bits. */
-#include "device/direct.h"
+#include "device/collective.h"
 #include "host/conduct.h"
 
 #include <stdlib.h>
 
 enum {
-    RADIX = 8,
     TREE_BYTES_A_NODE =
         4 << 10,      /* a ring takes a flight for each node, so the tree wins for longer among many */
     ROUND_CHUNKS = 4, /* of each block, so that one is on the wire while the next is folded */
     CHUNKS_AHEAD = 2 * ROUND_CHUNKS
 };
 
-static int leader(const fs_conductor *c, int64_t group)
-{
-    return fs_circle_rank(&c->circle, (int)group, 0);
-}
-
 static void absorb(const fs_conductor *c, int rank, fs_type type, fs_reduce_op op, size_t bytes)
 {
-    fs_note *note = fs_conduct_receive(c, rank, bytes);
+    fs_note *note = fs_conduct_receive(c, rank);
     fs_combine_into(type, op, c->window, note->data, bytes);
     free(note);
-}
-
-/* Every `step`th node takes part, and combines all their windows in their order. */
-static void confer_at_top(const fs_conductor *c, int64_t step, fs_type type, fs_reduce_op op, size_t bytes)
-{
-    const int64_t groups = c->circle.groups, mine = c->circle.mine;
-    fs_note *first = NULL;
-    for (int64_t group = 0; group < groups; group += step)
-        if (group != mine)
-            fs_conduct_send(c, leader(c, group), c->window, bytes);
-    for (int64_t group = 0; group < mine; group += step) {
-        fs_note *note = fs_conduct_receive(c, leader(c, group), bytes);
-        if (!first) {
-            first = fs_hold(note);
-            continue;
-        }
-        fs_combine_into(type, op, first->data, note->data, bytes);
-        free(note);
-    }
-    if (first) {
-        fs_combine_into(type, op, first->data, c->window, bytes);
-        memcpy(c->window, first->data, bytes);
-        fs_free_held(first);
-    }
-    for (int64_t group = mine + step; group < groups; group += step)
-        absorb(c, leader(c, group), type, op, bytes);
-}
-
-static void reduce_among_leaders(const fs_conductor *c, fs_type type, fs_reduce_op op, size_t bytes)
-{
-    const int64_t groups = c->circle.groups, mine = c->circle.mine;
-    int64_t step = 1;
-    for (; step * RADIX < groups && mine % (step * RADIX) == 0; step *= RADIX)
-        for (int64_t child = mine + step; child < mine + step * RADIX && child < groups; child += step)
-            absorb(c, leader(c, child), type, op, bytes);
-    if (step * RADIX < groups) {
-        const int parent = leader(c, mine - mine % (step * RADIX));
-        fs_conduct_send(c, parent, c->window, bytes);
-        fs_conduct_receive_into(c, parent, c->window, bytes);
-    } else {
-        confer_at_top(c, step, type, op, bytes);
-    }
-    while ((step /= RADIX) > 0)
-        for (int64_t child = mine + step; child < mine + step * RADIX && child < groups; child += step)
-            fs_conduct_send(c, leader(c, child), c->window, bytes);
 }
 
 /* A collective's buffers. For collect, member m's share starts at starts[m], and starts[members] is the
@@ -109,7 +57,7 @@ static void tree(fs_conductor *c, const shares *s)
         fs_chore_give(c, c->window, p.source, s->total);
     fs_conduct_among_near(c, near);
     if (c->near.head.rank == 0)
-        reduce_among_leaders(c, type, near.op, s->total);
+        fs_tree_reduce(c, type, near.op, s->total);
     near.kind = FS_BROADCAST;
     fs_conduct_among_near(c, near);
     if (p.kind == FS_REDUCE_SCATTER)
@@ -227,7 +175,10 @@ static void spread_step(ring *r, int behind, size_t at)
     } else if (p.kind == FS_FCOLLECT) {
         fs_chore_give(c, c->window, p.source + at, chunk.count);
     } else {
-        const char *roots = r->alone ? p.source : fs_conduct_on_near(c, p.source, r->root_place);
+        const char *heap = c->desk ? fs_rt.gpu.view.heap : fs_host_view.heap;
+        const char *roots =
+            r->alone ? p.source
+                     : fs_conduct_on_near(c, fs_roots_source(&c->near, heap, r->root_place), r->root_place);
         fs_chore_give(c, c->window, roots + chunk.first, chunk.count);
     }
     deliver(r, behind, chunk);
@@ -267,8 +218,7 @@ static void rings(fs_conductor *c, const shares *s, bool alone, bool defers)
         fs_circle_locate(&r.circle, p.root, &r.root_group, &r.root_place);
     if (defers)
         r.result = (char *)p.source + share_of(s, c->roster.rank).first;
-    if (!alone)
-        fs_conduct_sync_near(c); /* every source is ready, and every dest free */
+    fs_conduct_barrier(c); /* the members agree, every source is ready, and every dest free */
     const int count = fs_circle_count(&r.circle, r.circle.mine);
     for (r.lane = alone ? 0 : c->near.head.rank; r.lane < r.circle.widest; r.lane += count)
         run_lane(&r);
@@ -283,16 +233,17 @@ static fs_algorithm run(fs_conductor *c, shares s, bool anywhere, bool defers)
     const fs_plan p = s.p;
     const size_t tree_limit = fs_host_view.algorithm == FS_DIRECT ? 0
                               : fs_host_view.algorithm == FS_PACKETS
-                                  ? FS_WINDOW_BYTES
-                                  : fs_min((size_t)c->circle.groups * TREE_BYTES_A_NODE, FS_WINDOW_BYTES);
+                                  ? FS_TREE_BYTES
+                                  : fs_min((size_t)c->circle.groups * TREE_BYTES_A_NODE, FS_TREE_BYTES);
     if (s.total == 0) {
+        fs_conduct_barrier(c); /* the members agree */
         fs_chore_end(c, NULL, NULL, 0);
         return FS_AUTOMATIC;
     }
     /* As within a node, and at every size. */
     if (!anywhere && p.kind != FS_REDUCE_SCATTER)
         s.p.dest = fs_conduct_symmetric(c, p.dest, s.total);
-    if (!anywhere && p.kind != FS_FCOLLECT)
+    if (!anywhere && (p.kind == FS_BROADCAST ? p.root == c->roster.rank : p.kind != FS_FCOLLECT))
         s.p.source = fs_conduct_symmetric(c, p.source, s.total);
     if (s.total <= tree_limit && (!fs_reduces(p.kind) || FS_TYPE_BYTES(p.type) <= 8)) {
         tree(c, &s);

@@ -41,12 +41,12 @@ static int open_team(fs_call by, fs_active_set set)
     const int index = check(by, set);
     const uint64_t id =
         SET_ID | (uint64_t)set.log_stride << 56 | (uint64_t)set.start << 28 | (uint64_t)set.size;
-    if (set.size == fs_host_view.n_pes)
-        return FS_TEAM_WORLD;
     for (int team = FS_BUILT_IN_TEAMS; team < keepable_slots(); team++)
         if (fs_rt.teams.active_set[team] == id)
             return team;
     const int team = fs_teams_join(by.name, set.start, id, set.size, index, 0);
+    if (team < 0 && set.size == fs_host_view.n_pes)
+        return FS_TEAM_WORLD;
     if (team < 0)
         fs_fatal(
             by.name,
@@ -71,6 +71,25 @@ void fs_host_set_barrier(fs_call by, fs_active_set set, bool complete)
     close_team(by, team);
 }
 
+/* An address as all PEs know it: from the start of the host heap, the GPU heap or the globals. */
+typedef struct place {
+    uint64_t segment, offset;
+} place;
+
+static uintptr_t start_of(uint64_t segment)
+{
+    return (uintptr_t[]){(uintptr_t)fs_host_view.heap, (uintptr_t)fs_rt.gpu.view.heap,
+                         fs_rt.globals.data.base}[segment];
+}
+
+static place place_of(const char *call, const void *source, size_t bytes)
+{
+    const uint64_t segment = fs_in_heap(source, 1) ? 0 : fs_on_gpu(source) ? 1 : 2;
+    if (segment != 1 && !fs_globals_constant(source, bytes))
+        fs_symmetric(call, source, bytes);
+    return (place){segment, (uintptr_t)source - start_of(segment)};
+}
+
 /* A team's broadcast writes the root's dest, and this one must not. */
 static void broadcast(fs_call by, fs_collective r)
 {
@@ -79,15 +98,18 @@ static void broadcast(fs_call by, fs_collective r)
     if (r.root < 0 || r.root >= team.size)
         fs_fatal(by.name, "The root is %d. Pass an index within the active set, from 0 to %d.", r.root,
                  team.size - 1);
-    if (fs_audit_is_on()) {
-        fs_audit_bytes(by.name, r.source, bytes);
-        fs_audit_bytes(by.name, r.dest, r.root == team.rank ? 0 : bytes);
-        fs_audit_begin(by.name, r.team, fs_stamp_of(r.kind, FS_ON_ACTIVE_SET, r));
-        fs_audit_release(r.team, false);
-    }
-    fs_collective_sync(by.name, r.team); /* the source is ready */
-    if (r.root != team.rank)
-        fs_host_get(by, r.dest, r.source, bytes, fs_roster_pe(team, r.team, r.root), true);
+    const bool is_root = r.root == team.rank;
+    place source = is_root && bytes > 0 ? place_of(by.name, r.source, bytes) : (place){0};
+    fs_collective tell = fs_collective_of(FS_BROADCAST, r.team, &source, &source, sizeof source, 1);
+    tell.root = r.root;
+    if (fs_audit_is_on())
+        fs_audit_bytes(by.name, is_root ? r.source : r.dest, bytes);
+    fs_publish(); /* the source is ready */
+    fs_collective_step(by.name, fs_stamp_of(r.kind, FS_ON_ACTIVE_SET, r), tell);
+    fs_order(); /* pairs with the root's fs_publish */
+    if (!is_root)
+        fs_host_get(by, r.dest, (const void *)(start_of(source.segment) + source.offset), bytes,
+                    fs_roster_pe(team, r.team, r.root), true);
     fs_collective_sync(by.name, r.team); /* the source is free */
 }
 

@@ -1,5 +1,5 @@
 /* Keeps the live blocks of both heaps, at the sizes that were asked for, and holds accesses against them. */
-#include "device/rma.h"
+#include "device/ragged.h"
 #include "host/audit.h"
 #include "host/recovery.h"
 
@@ -167,4 +167,26 @@ void fs_audit_wait(const char *call, fs_wait_request r)
     fs_audit_bytes(call, r.ivars, bytes);
     fs_audit_bytes(call, r.values, bytes);
     fs_audit_bytes(call, r.excluded, fs_bytes(r.count, sizeof *r.excluded));
+}
+
+void fs_audit_buffers(const char *call, fs_collective r)
+{
+    const fs_roster roster = fs_host_view.teams[r.team].roster;
+    const fs_party all = fs_party_of_all(roster);
+    const size_t members = (size_t)roster.size;
+    const fs_plan p = fs_plan_of(r);
+    fs_check_count(call, r.count, fs_row_bytes(r));
+    if (r.kind == FS_ALLTOALLS) {
+        fs_check_strided(call, r);
+        fs_audit_strided(call, (fs_strided_request){r.dest, r.source, r.dest_stride, r.source_stride,
+                                                    r.count * members, FS_TYPE_BYTES(r.type)});
+    } else if (r.kind == FS_ALLTOALLV) {
+        fs_audit_bytes(call, r.dest, r.count * r.row_bytes);
+        fs_audit_bytes(call, r.source_counts, members * sizeof *r.source_counts);
+        fs_audit_bytes(call, r.dest_counts, members * sizeof *r.dest_counts);
+    } else {
+        fs_audit_bytes(call, r.dest, fs_extent(&all, p.bytes, p.dest_pitch));
+        if (r.kind != FS_BROADCAST || r.root == roster.rank)
+            fs_audit_bytes(call, r.source, fs_extent(&all, p.bytes, p.source_pitch));
+    }
 }

@@ -32,40 +32,33 @@ static void engage(const char *call, int team)
     fs_engaged = (fs_engagement){call, team};
 }
 
-void fs_run_unaudited(const char *call, fs_collective r)
+void fs_collective_step(const char *call, fs_stamp stamp, fs_collective r)
 {
     engage(call, r.team);
-    fs_collective_local(fs_caller_of(call), r);
+    fs_collective_local(fs_caller_of(call), stamp, r);
     engage(NULL, 0);
-}
-
-static void end_audit(int team)
-{
-    if (fs_audit_is_on())
-        fs_audit_release(team, false);
 }
 
 static void run_local(const char *call, fs_family family, fs_collective r)
 {
-    if (fs_audit_is_on())
-        fs_audit_begin(call, r.team, fs_stamp_of(r.kind, family, r));
-    fs_run_unaudited(call, r);
-    end_audit(r.team);
+    fs_collective_step(call, fs_stamp_of(r.kind, family, r), r);
 }
 
-static void barrier(const char *call, int team, fs_family family, bool complete)
+FS_INLINE void meet(const char *call, int team, fs_stamp stamp, bool complete)
 {
-    if (fs_audit_is_on())
-        fs_audit_begin(call, team, fs_stamp_of_barrier(family, complete));
     engage(call, team);
-    fs_barrier(fs_caller_of(call), team, complete);
+    fs_meet(fs_caller_of(call), team, stamp, complete);
     engage(NULL, 0);
-    end_audit(team);
+}
+
+void fs_collective_meet(const char *call, int team, fs_stamp stamp)
+{
+    meet(call, team, stamp, false);
 }
 
 void fs_collective_sync(const char *call, int team)
 {
-    barrier(call, team, FS_FOR_RUNTIME, false);
+    fs_collective_meet(call, team, fs_stamp_of_barrier(FS_FOR_RUNTIME, false));
 }
 
 void *fs_collective_gather(const char *call, int team, const void *mine, size_t bytes)
@@ -106,7 +99,7 @@ void fs_host_barrier(fs_call by, int team, bool complete)
         fs_gpu_set_up_if_chosen(by.name);
     if (fs_gpu_in_flight() && complete)
         fs_stream_quiet(by);
-    barrier(by.name, team, FS_ON_SYMMETRIC, complete);
+    meet(by.name, team, fs_stamp_of_barrier(FS_ON_SYMMETRIC, complete), complete);
 }
 
 #define RUN_SUM(name, element)                                                          \
@@ -126,12 +119,36 @@ static void run_on_host(const char *call, fs_collective r)
     FS_COMMON_SUMS(IF_SUM) fs_run(fs_caller_of(call), r.kind, r);
 }
 
-/* Whether peers would read the source, though it is in the program's constants, which they have not mapped.
- */
-static bool shares_constant(fs_collective r)
+/* Peers have not mapped the program's constants. */
+static bool is_constant(const void *source)
 {
-    return (fs_reduces(r.kind) || r.kind == FS_BROADCAST) && FS_TYPE_BYTES(r.type) <= 8 &&
-           !fs_in_heap(r.source, 1) && fs_globals_constant(r.source, 1);
+    return !fs_in_heap(source, 1) && fs_globals_constant(source, 1);
+}
+
+static const void *copy_to_dest(const char *call, fs_collective r)
+{
+    const size_t bytes = fs_bytes(r.count, FS_TYPE_BYTES(r.type));
+    fs_check_count(call, r.count, FS_TYPE_BYTES(r.type));
+    fs_symmetric(call, r.dest, bytes);
+    return memcpy(r.dest, r.source, bytes);
+}
+
+/* Under FARSIDE_CHECK: the extent that depends on the other members' counts, or on counts in memory. */
+static void audit_shares(const char *call, fs_collective r)
+{
+    size_t rows = r.kind == FS_COLLECT ? r.count : 0;
+    if (r.kind == FS_COLLECT) {
+        fs_collective_step(call, fs_stamp_of(r.kind, FS_ON_SYMMETRIC, r),
+                           fs_collective_of(FS_REDUCE, r.team, &rows, &rows, 1, FS_TYPE(FS_UNSIGNED, 8)));
+        fs_audit_bytes(call, r.dest, rows * FS_TYPE_BYTES(r.type));
+    } else if (r.kind == FS_ALLTOALLV) {
+        fs_check_local(call, r.source_counts);
+        for (int m = 0; m < fs_host_view.teams[r.team].roster.size; m++) {
+            fs_check_count(call, r.source_counts[m], r.row_bytes);
+            rows += r.source_counts[m];
+        }
+        fs_audit_bytes(call, r.source, rows * r.row_bytes);
+    }
 }
 
 /* Programs that get away with it elsewhere gather into a dest that runs into the source. Only this PE reads
@@ -170,16 +187,23 @@ int fs_host_run(fs_call by, fs_collective r)
         fs_stream_run(by, r);
         return 0;
     }
+    const fs_party party = fs_party_open(fs_caller_of(by.name), r.team);
+    const fs_team_head head = party.head;
+    const bool has_source = r.count > 0 && (r.kind != FS_BROADCAST || r.root == party.team->roster.rank);
     const void *other = by_source ? r.dest : r.source;
-    if (FS_UNLIKELY(fs_rt.gpu.ready) && r.count > 0 && fs_gpu_owns(by, other))
+    if (FS_UNLIKELY(fs_rt.gpu.ready) && has_source && fs_gpu_owns(by, other))
         fs_fatal(by.name,
                  "The buffer %p is in GPU memory, but %p is not in the GPU heap. Allocate both with "
                  "nvshmem_malloc, or both on the host.",
                  other, by_source ? r.source : r.dest);
-    const fs_team_head head = fs_party_open(fs_caller_of(by.name), r.team).head;
-    if (fs_audit_is_on())
-        fs_audit_buffers(by.name, r, false);
-    if (FS_UNLIKELY(shares_constant(r))) {
+    if (fs_audit_is_on()) {
+        fs_audit_buffers(by.name, r);
+        audit_shares(by.name, r);
+    }
+    if (r.kind == FS_BROADCAST && has_source && FS_UNLIKELY(is_constant(r.source)))
+        r.source = copy_to_dest(by.name, r);
+    if (fs_reduces(r.kind) && has_source && FS_TYPE_BYTES(r.type) <= 8 &&
+        FS_UNLIKELY(is_constant(r.source))) {
         fs_trace_collective(by.name, r, FS_PACKETS);
         run_local(by.name, FS_ON_SYMMETRIC, r);
         return 0;
@@ -189,15 +213,12 @@ int fs_host_run(fs_call by, fs_collective r)
                             fs_collective_algorithm(r, head.size, FS_PACKET_LIMIT, fs_host_view.algorithm));
     void *spare = spare_source(by.name, r, fs_host_view.teams[r.team].roster);
     r.source = spare ? spare : r.source;
-    if (fs_audit_is_on())
-        fs_audit_begin_run(by.name, r);
     /* Packets order nothing, but programs written on x86 use any collective as a sync. */
     fs_publish();
     engage(by.name, r.team);
     run_on_host(by.name, r);
     engage(NULL, 0);
     fs_order(); /* pairs with the other members' fs_publish */
-    end_audit(r.team);
     if (FS_UNLIKELY(spare))
         fs_free_held(spare);
     return 0;

@@ -2,12 +2,10 @@
  * nodes. */
 #include "host/conduct.h"
 
-#include "device/packets.h"
+#include "device/collective.h"
 #include "host/audit.h"
 
 #include <stdlib.h>
-
-enum { RADIX = 8, STAMP_MASK = (1 << 30) - 1 };
 
 static _Thread_local fs_desk *served_desk;
 
@@ -20,18 +18,20 @@ static fs_conductor conductor(const char *call, int team, bool for_kernel)
                           team,
                           fs_host_view.teams[team].roster,
                           fs_rt.teams.circles[team],
-                          {slot, slot->head, call},
+                          {slot, slot->head, call, 0, 0},
                           (uint64_t)team | (for_kernel ? FS_TAG_KERNELS : 0),
                           for_kernel ? fs_rt.teams.windows[team].pinned : fs_rt.teams.windows[team].plain,
-                          for_kernel ? &fs_rt.gpu.ring->desks[team] : NULL};
+                          for_kernel ? &fs_rt.gpu.ring->desks[team] : NULL,
+                          {0}};
 }
 
-/* What all members must agree on, as a few bits that go with each note. */
-static uint64_t stamp(fs_collective r)
+/* For a host call, which has entered its slot. */
+static fs_conductor take_over(const char *call, int team)
 {
-    const bool varies = r.kind == FS_COLLECT || r.kind == FS_ALLTOALLV;
-    const uint64_t bytes = varies ? 0 : r.count * FS_TYPE_BYTES(r.type);
-    return ((bytes * 1000003 + (uint64_t)r.root) * 16 + r.kind + 1) % STAMP_MASK << 32;
+    fs_conductor c = conductor(call, team, false);
+    c.stamp = c.near.team->stamp;
+    c.near.signature = fs_signature(c.stamp);
+    return c;
 }
 
 static int pe_of(const fs_conductor *c, int rank)
@@ -44,19 +44,14 @@ void fs_conduct_send(const fs_conductor *c, int rank, const void *data, size_t b
     fs_far_send(c->call, pe_of(c, rank), c->tag, data, bytes);
 }
 
-fs_note *fs_conduct_receive(const fs_conductor *c, int rank, size_t bytes)
+fs_note *fs_conduct_receive(const fs_conductor *c, int rank)
 {
-    fs_note *note = fs_far_await(c->call, pe_of(c, rank), (uint32_t)c->tag);
-    if (note->tag != c->tag || note->bytes != bytes) {
-        free(note);
-        fs_stall_blame_stray(c->call, pe_of(c, rank), c->team);
-    }
-    return note;
+    return fs_far_await(c->call, pe_of(c, rank), (uint32_t)c->tag);
 }
 
 void fs_conduct_receive_into(const fs_conductor *c, int rank, void *data, size_t bytes)
 {
-    fs_note *note = fs_conduct_receive(c, rank, bytes);
+    fs_note *note = fs_conduct_receive(c, rank);
     if (bytes > 0)
         memcpy(data, note->data, bytes);
     free(note);
@@ -76,26 +71,17 @@ void fs_conduct_among_near(fs_conductor *c, fs_collective r)
         fs_packets(FS_THREAD, &c->near, fs_plan_of(r));
 }
 
-/* Each node's first member speaks for it. In each round it tells up to 7 others, ever further away, and hears
- * from as many. */
 void fs_conduct_barrier(fs_conductor *c)
 {
-    const int64_t groups = c->circle.groups, mine = c->circle.mine;
     fs_conduct_sync_near(c);
-    for (int64_t step = 1; step < groups && c->near.head.rank == 0; step *= RADIX) {
-        for (int64_t far = step; far < step * RADIX && far < groups; far += step)
-            fs_conduct_send(c, fs_circle_rank(&c->circle, (int)((mine + far) % groups), 0), NULL, 0);
-        for (int64_t far = step; far < step * RADIX && far < groups; far += step)
-            fs_conduct_receive_into(c, fs_circle_rank(&c->circle, (int)((mine + groups - far) % groups), 0),
-                                    NULL, 0);
-    }
+    if (c->near.head.rank == 0)
+        fs_tree_reduce(c, FS_TYPE(FS_UNSIGNED, 1), FS_OR, 0);
     fs_conduct_sync_near(c);
 }
 
 static void run(fs_conductor *c, fs_collective r, bool anywhere)
 {
     const bool is_pairwise = r.kind == FS_ALLTOALL || r.kind == FS_ALLTOALLS || r.kind == FS_ALLTOALLV;
-    c->tag |= stamp(r);
     const fs_algorithm algorithm = (is_pairwise ? fs_pairwise : fs_across)(c, r, anywhere);
     if (algorithm == FS_AUTOMATIC || (anywhere && !c->desk)) /* nothing moved, or it was the runtime's own */
         return;
@@ -103,15 +89,9 @@ static void run(fs_conductor *c, fs_collective r, bool anywhere)
     fs_trace_collective(c->call, r, algorithm);
 }
 
-void fs_conduct_aside(const fs_conductor *c, fs_collective r)
-{
-    fs_conductor on_host = fs_conduct_on_host(c);
-    run(&on_host, r, true);
-}
-
 void fs_far_barrier(fs_caller by, int team, bool complete)
 {
-    fs_conductor c = conductor(by.call, team, false);
+    fs_conductor c = take_over(by.call, team);
     if (complete)
         fs_far_quiet(by.call);
     fs_conduct_barrier(&c);
@@ -120,7 +100,7 @@ void fs_far_barrier(fs_caller by, int team, bool complete)
 void fs_far_run(fs_caller by, fs_collective_kind kind, fs_collective r, bool anywhere)
 {
     (void)kind;
-    fs_conductor c = conductor(by.call, r.team, false);
+    fs_conductor c = take_over(by.call, r.team);
     run(&c, r, anywhere);
 }
 
@@ -129,11 +109,18 @@ void fs_conduct_for_kernel(int team, unsigned kind)
     fs_conductor c = conductor("a kernel's collective", team, true);
     fs_chore_await_turn(&c); /* the request in the ring can come before it */
     served_desk = c.desk;
-    if (fs_audit_is_on())
-        fs_audit_for_kernel(&c, kind);
+    fs_party_leave(FS_THREAD,
+                   &c.near); /* only now, since the next call can begin before the last has returned */
     if (kind == FS_FAR_COLLECTIVE) {
-        run(&c, c.desk->request, c.desk->anywhere);
+        const fs_collective r = c.desk->request;
+        if (fs_audit_is_on())
+            fs_audit_buffers(c.call, r);
+        c.stamp = fs_stamp_of(r.kind, c.desk->anywhere ? FS_ON_ANY : FS_ON_SYMMETRIC, r);
+        fs_party_enter(FS_THREAD, &c.near, c.stamp, fs_root_source(r.kind, r));
+        run(&c, r, c.desk->anywhere);
     } else {
+        c.stamp = fs_stamp_of_barrier(FS_ON_SYMMETRIC, kind == FS_FAR_BARRIER);
+        fs_party_enter(FS_THREAD, &c.near, c.stamp, 0);
         if (kind == FS_FAR_BARRIER)
             fs_far_complete(c.call);
         fs_conduct_barrier(&c);

@@ -19,16 +19,20 @@ typedef struct fs_conductor {
     uint64_t tag;  /* of its notes */
     char *window;  /* FS_WINDOW_BYTES */
     fs_desk *desk; /* NULL if the buffers are in host memory */
+    fs_stamp stamp;
 } fs_conductor;
 
 /* conduct.c: the steps. */
 void fs_conduct_send(const fs_conductor *c, int rank, const void *data, size_t bytes);
-fs_note *fs_conduct_receive(const fs_conductor *c, int rank, size_t bytes); /* the caller frees it */
+fs_note *fs_conduct_receive(const fs_conductor *c, int rank); /* the caller frees it */
 void fs_conduct_receive_into(const fs_conductor *c, int rank, void *data, size_t bytes);
 void fs_conduct_barrier(fs_conductor *c);
 void fs_conduct_sync_near(fs_conductor *c);
-void fs_conduct_among_near(fs_conductor *c, fs_collective r);  /* on host memory */
-void fs_conduct_aside(const fs_conductor *c, fs_collective r); /* the same, among all members */
+void fs_conduct_among_near(fs_conductor *c, fs_collective r); /* on host memory */
+
+/* tree.c: for each node's first member, on its window. */
+enum { FS_TREE_BYTES = FS_WINDOW_BYTES - sizeof(fs_stamp) };
+void fs_tree_reduce(const fs_conductor *c, fs_type type, fs_reduce_op op, size_t bytes);
 
 /* chores.c: the steps that touch the program's buffers. Those that `give` read one, and those that `take`
  * write one; the other side is the window, or a near member's symmetric memory. */

@@ -1,5 +1,6 @@
 /* Turns a fault, from the host or from a kernel, into a sentence with the value, the cause and the fix. */
 #include "host/audit.h"
+#include "host/disagreement.h"
 #include "host/network.h"
 
 #include <inttypes.h>
@@ -139,13 +140,8 @@ void fs_fault_explain(const fs_fault *fault, bool on_gpu, fs_error *error)
             (int)a);
         break;
     case FS_FAULT_BUSY:
-        fs_error_format(
-            error, "Another block, warp, thread or stream is in a collective of team %d. " FS_ONE_AT_A_TIME,
-            (int)a);
-        break;
-    case FS_FAULT_CALLS_DIFFER:
-    case FS_FAULT_SIZES_DIFFER:
-        fs_audit_explain_stamps(fault, error);
+    case FS_FAULT_DISAGREE:
+        fs_disagreement_explain_fault(fault, error);
         break;
     default:
         fs_error_format(error,
@@ -156,7 +152,8 @@ void fs_fault_explain(const fs_fault *fault, bool on_gpu, fs_error *error)
 void fs_fault_raise(const char *call, const fs_fault *fault, bool on_gpu)
 {
     fs_error error;
-    fs_conduct_pass_fault(fault);
+    if (fault->kind != FS_FAULT_DISAGREE) /* whose stamps no kernel can reach */
+        fs_conduct_pass_fault(fault);
     fs_fault_explain(fault, on_gpu, &error);
     fs_fatal(call, "%s", error.text);
 }

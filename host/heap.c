@@ -1,4 +1,5 @@
 /* Collective allocation from the host heap and the GPU heap. */
+#include "device/stamp.h"
 #include "host/audit.h"
 #include "host/network.h"
 
@@ -21,50 +22,12 @@ void fs_heap_open(const char *call, fs_heap *heap, uint64_t limit, uint64_t grai
         fs_fatal(call, "Out of host memory.");
 }
 
-static void describe(fs_heap_claim c, char *text, size_t size)
-{
-    const char *heap =
-        c.action == FS_ALLOCATE_GPU || c.action == FS_RESIZE_GPU || c.action == FS_FREE_GPU ? "GPU" : "host";
-    if (c.action == FS_GRAFT)
-        snprintf(text, size, "registered a buffer of %" PRIu64 " bytes", c.size);
-    else if (c.action >= FS_FREE_HOST)
-        snprintf(text, size, "freed the block at offset %" PRIu64 " of the %s heap", c.offset, heap);
-    else if (c.action >= FS_RESIZE_HOST)
-        snprintf(text, size, "resized the block at offset %" PRIu64 " of the %s heap to %" PRIu64 " bytes",
-                 c.offset, heap, c.size);
-    else if (c.alignment > 1)
-        snprintf(text, size, "asked for %" PRIu64 " bytes of %s memory aligned to %" PRIu64, c.size, heap,
-                 c.alignment);
-    else
-        snprintf(text, size, "asked for %" PRIu64 " bytes of %s memory", c.size, heap);
-}
-
-/* Heaps that differ would put data in the wrong place without a sign, so this is always checked. */
+/* Heaps that differ would put data in the wrong place without a sign. */
 void fs_heap_check_agreement(const char *call, fs_heap_claim mine)
 {
-    enum { WORDS = sizeof mine / 8 };
-    /* The claims are equal if each bit is 1 on all PEs or 0 on all. */
-    uint64_t ones[2 * WORDS], differing = 0;
-    char first[128], other[128];
-    memcpy(ones, &mine, sizeof mine);
-    for (size_t i = 0; i < WORDS; i++)
-        ones[WORDS + i] = ~ones[i];
-    fs_collective_and(call, FS_TEAM_WORLD, ones, (size_t)2 * WORDS);
-    for (size_t i = 0; i < WORDS; i++)
-        differing |= ~(ones[i] | ones[WORDS + i]);
-    if (!differing)
-        return;
-    const fs_heap_claim *all = fs_hold(fs_collective_gather(call, FS_TEAM_WORLD, &mine, sizeof mine));
-    int pe = 1;
-    while (pe < fs_host_view.n_pes - 1 && memcmp(&all[pe], &all[0], sizeof mine) == 0)
-        pe++;
-    describe(all[0], first, sizeof first);
-    describe(all[pe], other, sizeof other);
-    fs_fatal_together(
-        call,
-        "PE 0 %s, but PE %d %s. All PEs must allocate the same size and free the same block, in the "
-        "same order.",
-        first, pe, other);
+    const uint64_t what =
+        FS_STAMP_HEAP | FS_FOR_RUNTIME << FS_STAMP_FAMILY | (uint64_t)mine.action << FS_STAMP_DETAIL;
+    fs_collective_meet(call, FS_TEAM_WORLD, (fs_stamp){what, mine.size, mine.offset, mine.alignment});
 }
 
 static bool grow(const char *call, bool on_gpu, uint64_t size)

@@ -1,4 +1,5 @@
 /* Init and finalize as the program sees them: they nest, and in the error state they return. */
+#include "device/stamp.h"
 #include "farside.h"
 #include "host/network.h"
 #include "host/summary.h"
@@ -122,7 +123,7 @@ static void take_leave(void *call)
     fs_gpu_drain(call);
     if (fs_host_view.networked)
         fs_far_quiet(call);
-    fs_collective_sync(call, FS_TEAM_WORLD);
+    fs_collective_meet(call, FS_TEAM_WORLD, (fs_stamp){.what = FS_STAMP_FINALIZE});
     if (fs_host_view.networked)
         fs_network_depart(call);
 }

@@ -61,6 +61,7 @@ static void by_notes(fs_conductor *c, fs_collective r)
     if (most == 0)
         fs_fatal(c->call, "A team of %d PEs is too large for this alltoall. Use alltoallmem.",
                  c->roster.size);
+    fs_conduct_barrier(c); /* the members agree */
     for (size_t first = 0; first < r.count; first += most) {
         const size_t count = fs_min(most, r.count - first);
         move_parts(c, r, FS_CHORE_GIVE, first, count);

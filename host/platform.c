@@ -39,6 +39,16 @@ char *fs_look_up(const void *address, int pe)
     return !own ? NULL : pe == fs_host_view.pe ? (char *)address : on_pe(own, pe);
 }
 
+/* A kernel's buffers come here from the proxy. */
+uint64_t fs_offset_outside_heap(const void *address)
+{
+    const char *own = in_slot(address, 1, fs_host_view.pe);
+    return own ? fs_heap_offset(&fs_host_view, own)
+           : fs_range_holds(fs_heap_range(&fs_rt.gpu.view), address, 1)
+               ? fs_heap_offset(&fs_rt.gpu.view, address)
+               : FS_NOT_SYMMETRIC;
+}
+
 static void give_way(const char *call, unsigned polls)
 {
     /* By then some 10 ms have passed, beside which a sleep's delay is small. */

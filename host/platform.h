@@ -8,7 +8,6 @@
 
 #define FS_NATIVE_COPY 1
 #define FS_NATIVE_NETWORK 1
-#define FS_AUDITS_APART 1
 enum { FS_PACKET_LIMIT = 256, FS_BUSY_POLLS = 128 };
 
 /* Outside the runtime's struct only so that this header need not know that. */
@@ -16,6 +15,7 @@ extern __attribute__((visibility("hidden"))) fs_view fs_host_view;
 
 char *fs_locate(const char *call, const void *address, size_t bytes, int pe);
 char *fs_look_up(const void *address, int pe);
+uint64_t fs_offset_outside_heap(const void *address);
 _Noreturn void fs_fail(const char *call, fs_fault_kind kind, uint64_t first, uint64_t second);
 void fs_idle(unsigned polls, const fs_awaited *what);
 unsigned fs_dice(void);
@@ -99,6 +99,11 @@ FS_INLINE void fs_publish(void)
 FS_INLINE void fs_complete(void)
 {
     atomic_thread_fence(memory_order_seq_cst);
+}
+
+FS_INLINE bool fs_has_spun_long(unsigned polls)
+{
+    return polls % 256 == 255;
 }
 
 /* Spins for a few microseconds, and then lets the PE that it waits for have the core. In a job with far PEs,

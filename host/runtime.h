@@ -81,7 +81,6 @@ typedef struct fs_engagement {
 extern _Thread_local __attribute__((tls_model("initial-exec"))) fs_engagement fs_engaged;
 void fs_stall_inspect(void);
 _Noreturn void fs_stall_blame_exit(const char *call, int pe);
-_Noreturn void fs_stall_blame_stray(const char *call, int pe, int team);
 
 /* fault.c */
 static inline bool fs_fault_is_of_host(const fs_fault *fault) /* one of the library's kernels left it */
@@ -111,7 +110,8 @@ typedef enum fs_heap_action {
     FS_FREE_GPU
 } fs_heap_action;
 typedef struct fs_heap_claim {
-    uint64_t action, size, alignment, offset;
+    fs_heap_action action;
+    uint64_t size, alignment, offset;
 } fs_heap_claim;
 void fs_heap_check_agreement(const char *call, fs_heap_claim mine); /* collective */
 void fs_heap_open(const char *call, fs_heap *heap, uint64_t limit, uint64_t grain);
@@ -124,13 +124,15 @@ void fs_collective_and(const char *call, int team, uint64_t *words, size_t count
 int fs_collective_least(const char *call, int team, int mine);
 bool fs_collective_agree(const char *call, int team, bool mine);
 void fs_collective_sync(const char *call, int team);
-void fs_run_unaudited(const char *call, fs_collective r);
+void fs_collective_meet(const char *call, int team, fs_stamp stamp); /* a sync that stands for that call */
+void fs_collective_step(const char *call, fs_stamp stamp, fs_collective r); /* and a collective that does */
 const char *fs_collective_name(fs_collective_kind kind);
 const char *fs_algorithm_name(fs_algorithm algorithm);
 void fs_trace_collective(const char *call, fs_collective r, fs_algorithm algorithm);
 
 /* teams.c */
 void fs_teams_open(const char *call);
+void *fs_teams_stream(const char *call, int team); /* for its work that is on no stream of the program's */
 void fs_teams_copy_to_gpu(const char *call);
 void fs_teams_close(const char *call);
 void fs_teams_release(void);

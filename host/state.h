@@ -9,6 +9,7 @@
 #include "host/platform.h"
 #include "host/recovery.h"
 #include "host/settings.h"
+#include "host/stream_order.h"
 #include "transports/gpudirect.h"
 #include "transports/p2p.h"
 
@@ -88,8 +89,7 @@ typedef struct fs_teams {
     fs_circle circles[FS_MOST_TEAMS];
     fs_windows windows[FS_MOST_TEAMS];
     _Atomic uint64_t active_set[FS_MOST_TEAMS]; /* the id of the set that a team is kept for */
-    const char
-        *_Atomic busy_in[FS_MOST_TEAMS][2]; /* under FARSIDE_CHECK: a call on host, and on GPU memory */
+    fs_stream_order order[FS_MOST_TEAMS];
 } fs_teams;
 
 /* The host memory that kernels can reach. */

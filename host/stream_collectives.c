@@ -22,22 +22,13 @@ static fs_party prepare(fs_call by, int team)
     return party;
 }
 
-static void launch_audit(fs_call by, int team, fs_stamp stamp, unsigned steps)
-{
-    fs_gpu_launch(by.name, FS_KERNEL_audit, 1, 1, by.stream, (void *[]){NULL, &team, &stamp, &steps});
-}
-
-static void launch_barrier(fs_call by, int team, bool complete)
-{
-    fs_gpu_launch(by.name, FS_KERNEL_barrier, 1, 32, by.stream, (void *[]){NULL, &team, &complete});
-}
-
 void fs_stream_barrier(fs_call by, int team, bool complete)
 {
     prepare(by, team);
-    if (fs_audit_is_on())
-        launch_audit(by, team, fs_stamp_of_barrier(FS_ON_SYMMETRIC, complete), 1);
-    launch_barrier(by, team, complete);
+    fs_stream_order_begin(by, team);
+    fs_gpu_launch(by.name, FS_KERNEL_barrier, 1, 32, by.stream, (void *[]){NULL, &team, &complete});
+    fs_stream_order_end(by, team, 1);
+    fs_stream_order_release(team);
 }
 
 /* The first of the variant's three kernels. */
@@ -77,23 +68,28 @@ static void check_buffers(fs_call by, fs_collective r, int rank)
         fs_gpu_check_reach(by, r.dest);
     if (r.count > 0 && (r.kind != FS_BROADCAST || r.root == rank))
         fs_gpu_check_reach(by, r.source);
+    if (fs_audit_is_on())
+        fs_audit_buffers(by.name, r);
 }
 
-/* How the members' launches differ does not matter: the syncs are the same for one block and for a grid. */
-static void launch_direct(fs_call by, fs_collective r, fs_kernel whole, const fs_party *party)
+/* How the members' launches differ does not matter: the syncs are the same for one block and for a grid.
+ * Returns the blocks that count themselves. */
+static unsigned launch_direct(fs_call by, fs_collective r, fs_kernel whole, const fs_party *party)
 {
     const size_t members = (size_t)party->head.size, bytes = fs_bytes(r.count, fs_row_bytes(r));
     const bool sliced = r.kind == FS_REDUCE || r.kind == FS_BROADCAST || r.kind == FS_ALLTOALLV;
     if ((sliced ? bytes : fs_bytes(bytes, members)) <= ONE_BLOCK_BYTES) {
         launch(by, whole, 1, FS_BLOCK_THREADS, r);
-        return;
+        return 1;
     }
     const unsigned blocks = fs_stream_blocks(sliced ? bytes / members : bytes, GRID_BLOCK_BYTES);
     launch(by, FS_KERNEL_open, 1, 32, r);
     launch(by, whole + 1, blocks, FS_GRID_THREADS, r);
-    launch_barrier(by, r.team, false);
-    if (fs_direct_defers(party, r))
-        launch(by, FS_KERNEL_finish, blocks, FS_GRID_THREADS, r);
+    launch(by, FS_KERNEL_close, 1, 32, r);
+    if (!fs_direct_defers(party, r))
+        return 1;
+    launch(by, FS_KERNEL_finish, blocks, FS_GRID_THREADS, r);
+    return 1 + blocks;
 }
 
 void fs_stream_run(fs_call by, fs_collective r)
@@ -105,30 +101,22 @@ void fs_stream_run(fs_call by, fs_collective r)
     const fs_algorithm algorithm =
         fs_collective_algorithm(r, members, FS_GPU_PACKET_LIMIT, fs_host_view.algorithm);
     check_buffers(by, r, party.team->roster.rank);
-    if (from_host) { /* a stream for each team, so that threads can run several teams' collectives at once */
-        if (!fs_rt.teams.stream[r.team])
-            fs_rt.teams.stream[r.team] = fs_gpu_make_stream(by.name);
-        by.stream = fs_rt.teams.stream[r.team];
-    }
-    if (fs_audit_is_on()) {
-        fs_audit_buffers(by.name, r, false);
-        if (from_host) /* two threads share that stream, where their kernels would merely take turns */
-            fs_audit_take(by.name, r.team, true);
-        launch_audit(by, r.team, fs_stamp_of(r.kind, FS_ON_SYMMETRIC, r),
-                     fs_collective_steps(r.kind, r.count, algorithm));
-    }
+    if (from_host) /* so that threads can run several teams' collectives at once */
+        by.stream = fs_teams_stream(by.name, r.team);
     if (!party.head.spans)
         fs_trace_collective(by.name, r, algorithm);
+    unsigned blocks = 1;
+    fs_stream_order_begin(by, r.team);
     if (party.head.spans)
         launch(by, whole, 1, FS_BLOCK_THREADS, r);
     else if (algorithm == FS_PACKETS)
         launch(by, whole, 1, packet_threads(r, members, FS_BLOCK_THREADS), r);
     else
-        launch_direct(by, r, whole, &party);
+        blocks = launch_direct(by, r, whole, &party);
+    fs_stream_order_end(by, r.team, blocks);
     if (from_host)
         fs_gpu_wait(by.name, by.stream);
-    if (fs_audit_is_on() && from_host)
-        fs_audit_release(r.team, true);
+    fs_stream_order_release(r.team);
 }
 
 void fs_stream_run_anywhere(fs_call by, fs_collective r)
@@ -138,23 +126,20 @@ void fs_stream_run_anywhere(fs_call by, fs_collective r)
     const fs_party whole = fs_party_of_all(party.team->roster);
     const size_t bytes = fs_plan_check(by.name, &whole, r).bytes;
     bool by_packets =
-        party.head.spans || members > FS_CHANNEL_PES ||
+        party.head.spans || bytes == 0 || members > FS_CHANNEL_PES ||
         fs_collective_algorithm(r, members, FS_GPU_PACKET_LIMIT, fs_host_view.algorithm) == FS_PACKETS;
     check_buffers(by, r, whole.head.rank);
-    if (fs_audit_is_on()) {
-        fs_audit_buffers(by.name, r, true);
-        launch_audit(by, r.team, fs_stamp_of(r.kind, FS_ON_ANY, r),
-                     fs_collective_steps(r.kind, r.count, FS_PACKETS));
-    }
     if (!party.head.spans)
         fs_trace_collective(by.name, r, by_packets ? FS_PACKETS : FS_STAGED);
     /* All members must come to the same number of channels. */
     const size_t moved = fs_gathers(r.kind) || fs_scatters(r.kind) ? bytes * (size_t)members : bytes;
-    const unsigned channels = (unsigned)fs_min(fs_stream_blocks(moved, CHANNEL_BYTES), fs_rt.gpu.channels);
-    fs_gpu_launch(by.name, variant_for(by.name, r) + 2, by_packets ? 1 : channels,
+    const unsigned blocks =
+        by_packets ? 1 : (unsigned)fs_min(fs_stream_blocks(moved, CHANNEL_BYTES), fs_rt.gpu.channels);
+    const fs_kernel kernel = variant_for(by.name, r) + 2;
+    fs_stream_order_begin(by, r.team);
+    fs_gpu_launch(by.name, kernel, blocks,
                   by_packets ? packet_threads(r, members, FS_CHANNEL_THREADS) : FS_CHANNEL_THREADS, by.stream,
                   (void *[]){NULL, &r, &by_packets});
-    if (fs_audit_is_on() &&
-        !by_packets) /* the step that the audit expects, since channels have their own epochs */
-        launch_barrier(by, r.team, false);
+    fs_stream_order_end(by, r.team, blocks);
+    fs_stream_order_release(r.team);
 }

@@ -53,9 +53,7 @@ static void copy_to_gpu(const char *call, int team)
     } start = {host->head, host->roster};
     _Static_assert(offsetof(fs_team, roster) == sizeof(fs_team_head), "one copy takes both");
     start.head.sync_epoch = 0, start.head.packet_epoch = 0;
-    start.head.spans |= fs_rt.settings.check ? FS_CHECKED : 0;
-    if (start.head.step == 0)
-        fs_gpu_copy(call, gpu->members, host->members, (size_t)start.head.size * sizeof *host->members);
+    fs_gpu_copy(call, gpu->members, host->members, (size_t)start.head.size * sizeof *host->members);
     if (start.roster.step == 0)
         fs_gpu_copy(call, gpu->pes, host->pes, (size_t)start.roster.size * sizeof *host->pes);
     fs_gpu_copy(call, gpu, &start, sizeof start);
@@ -106,6 +104,16 @@ static void span(const char *call, int team, const int *members, int size, int r
     seat_near_members(proxys_slot(team), members, size);
 }
 
+/* A member that is slow to leave a team must not take the slot's next team for it. So teams of different
+ * members number their calls from different starts. */
+static uint64_t first_claim(const int *members, int size)
+{
+    uint64_t start = 0;
+    for (int i = 0; i < size; i++)
+        start = (start + (uint64_t)members[i] + 1) * 0x9e3779b1U;
+    return start * FS_CLAIM_CALL;
+}
+
 void fs_teams_activate(const char *call, int team, const int *members, int size, int rank, int contexts)
 {
     fs_team *slot = &fs_host_view.teams[team];
@@ -113,6 +121,7 @@ void fs_teams_activate(const char *call, int team, const int *members, int size,
     if (slot->roster.step == 0)
         memcpy(slot->pes, members, (size_t)size * sizeof *members);
     seat_near_members(slot, members, size);
+    slot->claim = first_claim(members, size);
     if (slot->head.spans)
         span(call, team, members, size, rank);
     fs_rt.teams.contexts[team] = contexts;
@@ -159,6 +168,13 @@ static bool is_live(int team)
     return !(fs_rt.teams.free[team / 64] >> team % 64 & 1) && fs_host_view.teams[team].head.size > 0;
 }
 
+void *fs_teams_stream(const char *call, int team)
+{
+    if (!fs_rt.teams.stream[team])
+        fs_rt.teams.stream[team] = fs_gpu_make_stream(call);
+    return fs_rt.teams.stream[team];
+}
+
 void fs_teams_copy_to_gpu(const char *call)
 {
     for (int team = 0; team < fs_host_view.max_teams; team++)
@@ -191,6 +207,7 @@ static void retire(const char *call, int team)
     if (has_gpu && fs_rt.teams.stream[team])
         fs_rt.gpu.cuda.StreamDestroy(fs_rt.teams.stream[team]);
     fs_rt.teams.stream[team] = NULL;
+    fs_stream_order_close(team, has_gpu);
 }
 
 static void forget_far_members(int team)

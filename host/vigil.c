@@ -139,7 +139,8 @@ static void report_late(const fs_census *roll)
     }
     if (culprit < 0 && is_collective)
         fs_error_append(
-            &text, " All members wait in this team, so their calls may differ. Run with FARSIDE_CHECK=1.");
+            &text,
+            " All members wait in this team: some may be in a call on host memory, and others on the GPU.");
     if (culprit < 0 && is_stalled)
         fs_error_append(&text, " Every PE is waiting.");
     if (wait->is_on_gpu && fs_rt.gpu.loads_lazily)

@@ -25,6 +25,8 @@ enum {
     FS_CU_P2P_NATIVE_ATOMICS = 3,
     FS_CU_CAPTURE_RELAXED = 2,
     FS_CU_CAPTURE_ACTIVE = 1,
+    FS_CU_DEPENDENCIES_ADD = 0,
+    FS_CU_EVENT_UNTIMED = 2,
     FS_CU_CONTEXT_SYNC_MEMOPS = 0x80,
     FS_CU_MODULES_LAZY = 2,
     FS_CU_FUNCTION_PTX_VERSION = 5,
@@ -135,6 +137,17 @@ typedef struct fs_cu_rows {
     X(StreamQuery, , (void *))                                                                                \
     X(StreamIsCapturing, , (void *, int *))                                                                   \
     X(StreamBatchMemOp, _v2, (void *, unsigned, fs_cu_value_write *, unsigned))                               \
+    X(StreamGetId, , (void *, unsigned long long *))                                                          \
+    X(StreamGetCaptureInfo, _v2, (void *, int *, unsigned long long *, void **, void *const **, size_t *))    \
+    X(StreamUpdateCaptureDependencies, , (void *, void **, size_t, unsigned))                                 \
+    X(StreamWaitEvent, , (void *, void *, unsigned))                                                          \
+    X(EventCreate, , (void **, unsigned))                                                                     \
+    X(EventDestroy, _v2, (void *))                                                                            \
+    X(EventRecord, , (void *, void *))                                                                        \
+    X(GraphAddEventWaitNode, , (void **, void *, void *const *, size_t, void *))                              \
+    X(GraphAddEventRecordNode, , (void **, void *, void *const *, size_t, void *))                            \
+    X(GraphAddDependencies, , (void *, void *const *, void *const *, size_t))                                 \
+    X(GraphRemoveDependencies, , (void *, void *const *, void *const *, size_t))                              \
     X(ThreadExchangeStreamCaptureMode, , (int *))                                                             \
     X(MemcpyAsync, , (void *, const void *, size_t, void *))                                                  \
     X(Memcpy2DAsync, _v2, (const fs_cu_rows *, void *))                                                       \

@@ -2,11 +2,11 @@
  * kernel at its desk. Each stand-in only moves the PE's clock.
  *
  * The schedules are host/conduct.c, which is included here, and the library's own objects for across.c,
- * chores.c and circle.c. All PEs share one runtime and one window, so the data means nothing. */
+ * chores.c, circle.c and tree.c. All PEs share one runtime and one window, so the data means nothing. */
 #include "collectives.h"
 #include "simulator.h"
 
-#include "device/packets.h"
+#include "device/collective.h"
 #include "host/conduct.h"
 
 static void meet_near(void);
@@ -72,6 +72,8 @@ fs_note *fs_far_await(const char *call, int pe, uint32_t tag)
     const model_message message = model_await(pe, tag);
     fs_note *note = model_allocate(1, sizeof *note + message.bytes);
     *note = (fs_note){.tag = message.tag, .bytes = message.bytes, .from = pe};
+    if (message.bytes >= sizeof(fs_stamp)) /* all PEs are in one call, and share this */
+        memcpy(note->data + message.bytes - sizeof(fs_stamp), &fs_host_view.teams[1].stamp, sizeof(fs_stamp));
     take_seat();
     spend(model_here()->overhead_us);
     copy_on_host(2 * message.bytes); /* into the note, and from there into the window */
@@ -141,7 +143,7 @@ void model_collectives_open(const model_machine *machine)
         model_fail("Out of memory.");
     free(nodes);
     teams[0].roster = (fs_roster){.size = machine->gpus, .step = 1};
-    teams[1].head = (fs_team_head){.size = machine->node_gpus, .step = 1, .spans = FS_SPANS};
+    teams[1].head = (fs_team_head){.size = machine->node_gpus, .step = 1, .spans = true};
     fs_host_view.teams = teams, fs_host_view.max_teams = 1;
     fs_rt.teams.windows[FS_TEAM_WORLD] = (fs_windows){window, window, window};
     fs_rt.gpu.ring = &ring;

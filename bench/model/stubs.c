@@ -3,6 +3,7 @@
 
 #include "host/audit.h"
 #include "host/conduct.h"
+#include "host/disagreement.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -60,9 +61,14 @@ void fs_audit_bytes(const char *call, const void *address, size_t bytes)
     (void)call, (void)address, (void)bytes, out_of_scope(__func__);
 }
 
-void fs_audit_for_kernel(const fs_conductor *c, unsigned kind)
+void fs_audit_buffers(const char *call, fs_collective r)
 {
-    (void)c, (void)kind, out_of_scope(__func__);
+    (void)call, (void)r, out_of_scope(__func__);
+}
+
+uint64_t fs_offset_outside_heap(const void *address)
+{
+    return fs_heap_offset(&fs_rt.gpu.view, address);
 }
 
 void fs_fail(const char *call, fs_fault_kind kind, uint64_t first, uint64_t second)
@@ -70,9 +76,14 @@ void fs_fail(const char *call, fs_fault_kind kind, uint64_t first, uint64_t seco
     (void)call, (void)kind, (void)first, (void)second, out_of_scope(__func__);
 }
 
-void fs_stall_blame_stray(const char *call, int pe, int team)
+void fs_disagreement_explain(int team, const fs_stamp *mine, int pe, const fs_stamp *theirs, fs_error *error)
 {
-    (void)call, (void)pe, (void)team, out_of_scope(__func__);
+    (void)team, (void)mine, (void)pe, (void)theirs, (void)error, out_of_scope(__func__);
+}
+
+void fs_fatal_deferring(const char *call, bool speaks, const fs_error *error)
+{
+    (void)call, (void)speaks, (void)error, out_of_scope(__func__);
 }
 
 void fs_end_if_over(void)

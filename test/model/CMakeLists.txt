@@ -2,7 +2,7 @@
 
 set(platform bell.c half.c held.c job.c memory.c)
 set(harness script.c serial.c step.c suite.c)
-set(suites audit.c collectives.c copies.c faults.c ordering.c queries.c waits.c)
+set(suites agreement.c audit.c collectives.c copies.c faults.c ordering.c queries.c waits.c)
 add_executable(model_test ${platform} ${harness} ${suites})
 target_link_libraries(model_test PRIVATE fs_options PkgConfig::CMOCKA m)
 

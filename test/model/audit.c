@@ -1,10 +1,7 @@
-/* Under FARSIDE_CHECK kernels refuse members that disagree, two collectives at once on a team, and accesses
- * that leave their block. */
+/* Under FARSIDE_CHECK kernels refuse accesses that leave their block. */
 #include "device/collective.h"
 #include "test/model/script.h"
 #include "test/model/suite.h"
-
-enum { PES = 3, ODD = 2, INT = FS_TYPE(FS_SIGNED, 4), FAR_APART = 1 << 16 };
 
 static const fs_caller by = {"test", FS_BLOCK};
 
@@ -20,112 +17,6 @@ static fs_fault fault_of(model_job *job, model_body *body, void *argument)
     model_close(job);
     assert_string_equal(outcome.broken, "");
     return outcome.fault;
-}
-
-/* A kind from FS_STAMP_SYNC on is a barrier's. */
-typedef struct call {
-    step_entry entry;
-    fs_collective r;
-} call;
-
-static call call_of(step_entry entry, int kind, size_t count)
-{
-    return (call){entry, fs_collective_of((fs_collective_kind)kind, 0, NULL, NULL, count, INT)};
-}
-
-static void make(call c)
-{
-    c.r.dest = model_data(), c.r.source = model_data() + FAR_APART;
-    if ((int)c.r.kind >= FS_STAMP_SYNC)
-        fs_barrier(by, c.r.team, (int)c.r.kind == FS_STAMP_BARRIER);
-    else
-        script_call(c.entry, c.r, 1);
-}
-
-static void disagree(void *argument)
-{
-    const call *calls = argument;
-    make(calls[0]);
-    make(calls[fs_here()->pe == ODD]);
-    model_break("a member got through");
-}
-
-static uint64_t word_of(call c, fs_fault_kind kind)
-{
-    const fs_stamp stamp =
-        (int)c.r.kind >= FS_STAMP_SYNC
-            ? fs_stamp_of_barrier(FS_ON_SYMMETRIC, (int)c.r.kind == FS_STAMP_BARRIER)
-            : fs_stamp_of(c.r.kind, c.entry == STEP_RUN ? FS_ON_SYMMETRIC : FS_ON_ANY, c.r);
-    return kind == FS_FAULT_CALLS_DIFFER ? stamp.what : stamp.count;
-}
-
-static void assert_refused(call most, call odd, fs_fault_kind kind)
-{
-    call calls[] = {most, odd};
-    const fs_fault fault =
-        fault_of(open_checked((model_shape){.pes = PES, .threads = {3, 1, 2}}), disagree, calls);
-    const bool by_odd = fault.pe == ODD;
-    assert_int_equal(fault.kind, kind);
-    assert_int_equal(fault.value[0], word_of(calls[by_odd], kind));
-    assert_int_equal(fault.value[1], word_of(calls[!by_odd], kind) | (uint64_t)(by_odd ? 0 : ODD)
-                                                                         << FS_STAMP_BITS);
-}
-
-TEST(members_that_disagree_are_refused)
-{
-    for (step_entry entry = STEP_RUN; entry <= STEP_STAGED; entry++) {
-        const call sum = call_of(entry, FS_REDUCE, 4), broadcast = call_of(entry, FS_BROADCAST, 4);
-        call other_type = sum, other_op = sum, other_root = broadcast;
-        other_type.r.type = FS_TYPE(FS_FLOAT, 4), other_op.r.op = FS_MAX, other_root.r.root = 1;
-        assert_refused(sum, broadcast, FS_FAULT_CALLS_DIFFER);
-        assert_refused(sum, other_type, FS_FAULT_CALLS_DIFFER);
-        assert_refused(sum, other_op, FS_FAULT_CALLS_DIFFER);
-        assert_refused(broadcast, other_root, FS_FAULT_CALLS_DIFFER);
-        assert_refused(sum, call_of(entry, FS_STAMP_BARRIER, 0), FS_FAULT_CALLS_DIFFER);
-        assert_refused(sum, call_of(entry, FS_REDUCE, 0), FS_FAULT_SIZES_DIFFER);
-        assert_refused(sum, call_of(entry, FS_REDUCE, 4000), FS_FAULT_SIZES_DIFFER);
-    }
-    assert_refused(call_of(STEP_RUN, FS_STAMP_BARRIER, 0), call_of(STEP_RUN, FS_STAMP_SYNC, 0),
-                   FS_FAULT_CALLS_DIFFER);
-    assert_refused(call_of(STEP_RUN, FS_REDUCE, 4), call_of(STEP_LOCAL, FS_REDUCE, 4), FS_FAULT_CALLS_DIFFER);
-}
-
-static void enter_with_every_block(void *unused __attribute__((unused)))
-{
-    if (fs_here()->pe == 0)
-        fs_barrier(by, FS_TEAM_WORLD, true);
-}
-
-/* Stops the first block at its first access to the data, until the second has had its turn. */
-static void hold_in_the_data(const char *at, unsigned bytes, void *unused __attribute__((unused)))
-{
-    (void)bytes;
-    if ((uintptr_t)at - (uintptr_t)model_data() >= FAR_APART)
-        return;
-    model_self()->watcher = NULL;
-    fs_store_release(model_flags(), 1, 8);
-    fs_wait_until(by, model_flags() + 1, FS_TYPE(FS_UNSIGNED, 8), FS_CMP_EQ, 1);
-}
-
-static void enter_in_the_midst(void *argument)
-{
-    if (model_self()->block == 0) {
-        model_self()->watcher = fs_here()->pe == 0 ? hold_in_the_data : NULL;
-        make(*(const call *)argument);
-    } else if (fs_here()->pe == 0) {
-        fs_wait_until(by, model_flags(), FS_TYPE(FS_UNSIGNED, 8), FS_CMP_EQ, 1);
-        fs_barrier(by, FS_TEAM_WORLD, true);
-    }
-}
-
-TEST(two_collectives_at_once_on_a_team_are_refused)
-{
-    const model_shape shape = {.pes = 2, .blocks = 2};
-    call large[] = {call_of(STEP_RUN, FS_REDUCE, 4000), call_of(STEP_RUN, FS_COLLECT, 4000)};
-    if (!MODEL_TSAN) /* this mistake is a race too */
-        assert_int_equal(fault_of(open_checked(shape), enter_with_every_block, NULL).kind, FS_FAULT_BUSY);
-    for (size_t i = 0; i < LENGTH(large); i++)
-        assert_int_equal(fault_of(open_checked(shape), enter_in_the_midst, &large[i]).kind, FS_FAULT_BUSY);
 }
 
 /* A block of 40 bytes, with a larger one on each side. */

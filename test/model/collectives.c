@@ -140,12 +140,11 @@ TEST(the_check_lets_every_sound_collective_pass)
 {
     for (int pes = 1; pes <= 5; pes += 2) {
         model_shape shape = mixed(pes);
-        shape.checked = true, shape.blocks = 2;
+        shape.checked = shape.compares = true, shape.blocks = 2;
         trial t = begin(shape);
         for (int pe = 0; pe < pes; pe++) { /* the packets' epoch wraps on the way */
             fs_team *world = model_view(t.job, pe)->teams;
             world->head.packet_epoch = FS_LAST_PACKET_EPOCH - 5;
-            world->due = (uint32_t)world->head.sync_epoch + world->head.packet_epoch;
         }
         for (unsigned n = suite_rounds(400); n > 0; n--)
             add_any(&t, 0,
@@ -207,12 +206,15 @@ TEST(a_root_cannot_run_far_ahead)
     }
 }
 
-/* Leaves in every lane what rounds `first` and `first + 1` of the last lap might have. */
-static void plant_stale_packets(fs_team *team, uint32_t first)
+/* Leaves in every lane what this step would have sent in the first round of the last lap. */
+static void plant_stale_packets(fs_team *team, const step_spec *s)
 {
-    for (uint32_t epoch = first; epoch < first + 2; epoch++)
-        for (size_t i = 0; i < FS_PACKET_PAIRS; i++)
-            team->packets[epoch % 2][i] = (fs_vector){{0xbad, epoch, 0xbad, epoch}};
+    fs_collective r = fs_collective_of(s->kind, s->team, NULL, NULL, s->count, s->type);
+    r.op = s->op, r.root = s->root;
+    const fs_party party = {.signature = fs_signature(fs_stamp_of(r.kind, FS_ON_ANY, r))};
+    for (size_t i = 0; i < FS_PACKET_PAIRS; i++)
+        team->packets[1][i] =
+            (fs_vector){{0xbad, fs_packet_flag(&party, 1, 0), 0xbad, fs_packet_flag(&party, 1, 1)}};
 }
 
 TEST(stale_packets_do_not_survive_the_wrap)
@@ -220,17 +222,32 @@ TEST(stale_packets_do_not_survive_the_wrap)
     for (uint32_t n = 0; n < suite_rounds(48); n++) {
         trial t = begin(mixed(2 + (int)(n % 5)));
         const uint32_t rounds_left = n % 4;
+        for (uint32_t round = 0; round < rounds_left; round++)
+            add(&t, 0, (step_spec){.entry = STEP_LOCAL, .kind = any_kind(&t, STEP_LOCAL), .count = 1});
+        const step_spec *large =
+            add(&t, 0, (step_spec){.entry = STEP_LOCAL, .kind = any_kind(&t, STEP_LOCAL), .count = 99});
         for (int pe = 0; pe < t.pes; pe++) {
             fs_team *world = model_view(t.job, pe)->teams;
             world->head.packet_epoch = FS_LAST_PACKET_EPOCH - rounds_left;
-            plant_stale_packets(world, 1 + n % 3);
+            plant_stale_packets(world, large);
         }
-        /* Growing, so that each round reaches pairs that no earlier one has overwritten. */
-        for (size_t count = 8; count < 100; count += 9)
-            add(&t, 0, (step_spec){.entry = STEP_LOCAL, .kind = any_kind(&t, STEP_LOCAL), .count = count});
         play(&t);
-        assert_in_range(model_view(t.job, 0)->teams->head.packet_epoch, 1, 100);
+        assert_int_equal(model_view(t.job, 0)->teams->head.packet_epoch, 1);
         model_close(t.job);
+    }
+}
+
+TEST(a_long_call_passes_the_wrap)
+{
+    enum { PES = 4, ROUNDS = 24, FLOATS = ROUNDS * FS_PACKET_PAIRS / PES * 2 };
+    for (fs_collective_kind kind = 0; kind < FS_COLLECT; kind += MODEL_TSAN ? 3 : 1) {
+        trial t = begin((model_shape){.pes = PES});
+        for (int pe = 0; pe < PES; pe++)
+            model_view(t.job, pe)->teams->head.packet_epoch = FS_LAST_PACKET_EPOCH - 1;
+        add(&t, 0,
+            (step_spec){.entry = STEP_LOCAL, .kind = kind, .type = FS_TYPE(FS_FLOAT, 4), .count = FLOATS});
+        add_any(&t, 0, STEP_LOCAL, 0, 9);
+        finish(&t);
     }
 }
 

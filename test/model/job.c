@@ -104,12 +104,10 @@ void model_team(model_job *job, int handle, const int *members, int size, int st
                                     .rank = rank,
                                     .start = members[0],
                                     .step = step,
-                                    .sync_epoch = UINT32_MAX - 3, /* shows any cut to 32 bits */
-                                    .lane_pairs = (uint16_t)(FS_PACKET_PAIRS / size),
-                                    .spans = job->shape.checked ? FS_CHECKED : 0};
-        team->due = team->head.sync_epoch;
+                                    .sync_epoch = UINT32_MAX - 3, /* so that it wraps */
+                                    .lane_pairs = (uint16_t)(FS_PACKET_PAIRS / size)};
         team->roster = (fs_roster){size, rank, members[0], step};
-        for (int m = 0; m < size && step == 0; m++)
+        for (int m = 0; m < size; m++)
             team->members[m] = team->pes[m] = members[m];
     }
 }

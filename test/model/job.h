@@ -27,6 +27,7 @@ typedef struct model_shape {
     unsigned threads[MODEL_PES]; /* in each block of a PE; 0 means as many as the PE before has */
     bool prompt;                 /* hold no store back, as is always so under TSan */
     bool checked;                /* as by FARSIDE_CHECK; the heap begins as one block */
+    bool compares;               /* waits compare the members' calls, whose fence would hide a missing one */
     model_fences fences;
     uint64_t seed;
 } model_shape;

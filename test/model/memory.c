@@ -239,6 +239,12 @@ void fs_complete(void)
     fs_order();
 }
 
+bool fs_has_spun_long(unsigned polls)
+{
+    (void)polls;
+    return model_me->job->shape.compares;
+}
+
 void model_pause(unsigned *polls)
 {
     model_worker *me = model_me;

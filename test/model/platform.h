@@ -37,6 +37,9 @@ void fs_complete(void);
 void model_pause(unsigned *polls);
 #define fs_pause(polls, what) ((void)(what), model_pause(polls))
 
+bool fs_has_spun_long(unsigned polls);
+#define fs_offset_outside_heap(address) FS_NOT_SYMMETRIC
+
 _Noreturn void fs_fail(const char *call, fs_fault_kind kind, uint64_t first, uint64_t second);
 char *fs_locate(const char *call, const void *address, size_t bytes, int pe);
 char *fs_look_up(const void *address, int pe);

@@ -20,33 +20,13 @@ typedef struct performance {
     workspace spaces[MODEL_PES][MODEL_STREAMS];
 } performance;
 
-/* The three kernels that host/stream_collectives.c launches. */
-static void staged_and_checked(fs_caller by, fs_collective r, unsigned channels)
-{
-    const bool leads = model_self()->block == 0;
-    if (leads) {
-        const fs_stamp stamp = fs_stamp_of(r.kind, FS_ON_ANY, r);
-        const uint32_t syncs = (uint32_t)fs_party_open(by, r.team).head.sync_epoch;
-        fs_audit_meet(by.call, by.scope, r.team, syncs, stamp.what, stamp.count, 1);
-    }
-    model_stream_sync();
-    fs_staged(by, r, (int)model_self()->block, (int)channels);
-    model_stream_sync();
-    if (leads) {
-        fs_party party = fs_party_open(by, r.team);
-        fs_party_sync(by.scope, &party);
-    }
-}
-
 void script_call(step_entry entry, fs_collective request, unsigned channels)
 {
     const fs_caller by = {"test", model_self()->size == 1 ? FS_THREAD : FS_BLOCK};
-    if (entry == STEP_STAGED && fs_here()->ledger)
-        staged_and_checked(by, request, channels);
-    else if (entry == STEP_STAGED)
+    if (entry == STEP_STAGED)
         fs_staged(by, request, (int)model_self()->block, (int)channels);
     else if (entry == STEP_LOCAL)
-        fs_collective_local(by, request);
+        fs_collective_local(by, fs_stamp_of(request.kind, FS_ON_ANY, request), request);
     else
         fs_run(by, request.kind, request);
 }
@@ -58,7 +38,7 @@ static fs_collective request_for(const step_spec *s, int rank, char *arena, work
                                        serial_rows(s, rank, rank), s->type);
     r.op = s->op, r.root = s->root;
     r.dest_stride = (ptrdiff_t)s->dest_stride, r.source_stride = (ptrdiff_t)s->source_stride;
-    if (s->kind == FS_BROADCAST && s->entry != STEP_RUN && rank != s->root && s->seed % 2)
+    if (s->kind == FS_BROADCAST && rank != s->root && s->seed % 2)
         r.source = NULL;
     if (s->kind == FS_ALLTOALLV) {
         r.row_bytes = s->row * FS_TYPE_BYTES(s->type);

@@ -63,6 +63,8 @@ static const struct {
     SAME(FS_CU_FLUSH_TO_ALL, CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_ALL_DEVICES),
     SAME(FS_CU_DMA_BUF_SUPPORTED, CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED),
     SAME(FS_CU_CAPTURE_ACTIVE, CU_STREAM_CAPTURE_STATUS_ACTIVE),
+    SAME(FS_CU_DEPENDENCIES_ADD, CU_STREAM_ADD_CAPTURE_DEPENDENCIES),
+    SAME(FS_CU_EVENT_UNTIMED, CU_EVENT_DISABLE_TIMING),
     SAME(FS_CU_CONTEXT_SYNC_MEMOPS, CU_CTX_SYNC_MEMOPS),
     SAME(FS_CU_MODULES_LAZY, CU_MODULE_LAZY_LOADING),
     SAME(FS_CU_RANGE_DMA_BUF, CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD),
@@ -151,8 +153,18 @@ constexpr bool same_parameters(int (*)(Ours...), CUresult (*)(Theirs...))
 }
 
 #if CUDA_VERSION >= 13000
-/* Every driver has it, but this toolkit shows only a version that CUDA 12.0 lacks. */
-extern "C" CUresult cuCtxCreate_v2(CUcontext *, unsigned, CUdevice);
+/* Every driver has these, but this toolkit shows only versions that CUDA 12.1 lacks. */
+#undef cuStreamUpdateCaptureDependencies
+#undef cuGraphAddDependencies
+#undef cuGraphRemoveDependencies
+extern "C" {
+CUresult cuCtxCreate_v2(CUcontext *, unsigned, CUdevice);
+CUresult cuStreamGetCaptureInfo_v2(CUstream, CUstreamCaptureStatus *, cuuint64_t *, CUgraph *,
+                                   const CUgraphNode **, size_t *);
+CUresult cuStreamUpdateCaptureDependencies(CUstream, CUgraphNode *, size_t, unsigned);
+CUresult cuGraphAddDependencies(CUgraph, const CUgraphNode *, const CUgraphNode *, size_t);
+CUresult cuGraphRemoveDependencies(CUgraph, const CUgraphNode *, const CUgraphNode *, size_t);
+}
 #endif
 
 #define QUOTE(text) #text

@@ -1,0 +1,72 @@
+/* A team as one call sees it. */
+#ifndef FS_DEVICE_PARTY_H
+#define FS_DEVICE_PARTY_H
+
+#include "address.h"
+
+/* A team's near members during one call. */
+typedef struct fs_party {
+    fs_team *team;
+    fs_team_head head; /* a copy, whose epochs the call keeps in step */
+    const char *call;
+    uint32_t signature, other_callers; /* see agreement.h */
+} fs_party;
+
+/* Reads the head again after a step, so that the step need not keep it in registers. The group must have
+ * synchronised since an epoch last changed. */
+FS_INLINE void fs_party_reload(fs_party *party)
+{
+    party->head = party->team->head;
+}
+
+/* For a handle that is in range. */
+FS_INLINE fs_party fs_party_of(fs_caller by, int handle)
+{
+    const fs_party party = {fs_here()->teams + handle, fs_here()->teams[handle].head, by.call, 0, 0};
+    return party;
+}
+
+/* The party's size is 0 if the handle names no team of this PE. */
+FS_INLINE fs_party fs_party_find(fs_caller by, int handle)
+{
+    const fs_party none = {NULL, {0, 0, 0, 0, 0, 0, 0, 0}, by.call, 0, 0};
+    if (FS_LIKELY((unsigned)handle < (unsigned)fs_here()->max_teams))
+        return fs_party_of(by, handle);
+    fs_n_pes(by);
+    return none;
+}
+
+FS_INLINE void fs_check_team(const char *call, const fs_party *party, int handle)
+{
+    if (FS_UNLIKELY(party->head.size == 0))
+        fs_fail(call, FS_FAULT_TEAM, (uint64_t)handle, 0);
+}
+
+/* Begins a collective: synchronises the group, and reads the epochs. */
+FS_INLINE fs_party fs_party_open(fs_caller by, int handle)
+{
+    fs_group_sync(by.scope);
+    const fs_party party = fs_party_find(by, handle);
+    fs_check_team(by.call, &party, handle);
+    return party;
+}
+
+FS_INLINE int fs_member(const fs_party *party, int rank)
+{
+    return party->head.step ? party->head.start + rank * party->head.step : party->team->members[rank];
+}
+
+/* The rank that is `steps` after this PE's, round the team. */
+FS_INLINE int fs_member_after(const fs_party *party, int steps)
+{
+    const int rank = party->head.rank + steps;
+    return rank < party->head.size ? rank : rank - party->head.size;
+}
+
+/* A member's copy of something in this PE's slot. */
+FS_INLINE char *fs_on_member(const fs_party *party, const void *address, int rank)
+{
+    return fs_on_pe(address, fs_member(party, rank));
+}
+
+#endif

@@ -1,0 +1,144 @@
+/* An event after each launch would slow every collective. So the kernels count their blocks as they finish,
+ * and a call on another stream than the last begins with a kernel that waits for the count.
+ *
+ * The host cannot count a graph's replays. So once a team has been captured it has an event, for which each
+ * of its graphs and later calls waits, and which each records. Within a graph the calls depend on each other.
+ */
+#include "host/stream_order.h"
+
+#include "host/disagreement.h"
+#include "host/runtime.h"
+
+#include <stdlib.h>
+
+enum { CAPTURES_AT_ONCE = 8 };
+
+typedef struct fs_capture {
+    unsigned long long id;
+    void *graph, *stream;
+    void *last, *record; /* nodes: the last call's, and the event's after it */
+} fs_capture;
+
+typedef struct fs_graph_order {
+    void *event;
+    unsigned captures_begun;
+    fs_capture captures[CAPTURES_AT_ONCE];
+} fs_graph_order;
+
+static void check(fs_call by, int result)
+{
+    fs_gpu_check(by.name, result, "order this collective after the team's earlier ones");
+}
+
+static void await_blocks(const char *call, int team, void *stream)
+{
+    fs_gpu_launch(call, FS_KERNEL_follow, 1, 1, stream,
+                  (void *[]){NULL, &team, &fs_rt.teams.order[team].blocks});
+}
+
+/* The event begins as that of the calls so far. */
+static void make_event(fs_call by, int team)
+{
+    const fs_cuda *cuda = &fs_rt.gpu.cuda;
+    fs_graph_order *graphs = fs_allocate(by.name, 1, sizeof *graphs);
+    fs_rt.teams.order[team].graphs = graphs;
+    check(by, cuda->EventCreate(&graphs->event, FS_CU_EVENT_UNTIMED));
+    void *stream = fs_teams_stream(by.name, team);
+    await_blocks(by.name, team, stream);
+    check(by, cuda->EventRecord(graphs->event, stream));
+}
+
+static void depend(fs_call by, void *node)
+{
+    check(by, fs_rt.gpu.cuda.StreamUpdateCaptureDependencies(by.stream, &node, 1, FS_CU_DEPENDENCIES_ADD));
+}
+
+static fs_capture *begin_captured(fs_call by, fs_graph_order *graphs, unsigned long long id, void *graph)
+{
+    for (unsigned i = 0; i < CAPTURES_AT_ONCE && i < graphs->captures_begun; i++) {
+        fs_capture *capture = &graphs->captures[i];
+        if (capture->id == id && capture->stream != by.stream)
+            depend(by, capture->last);
+        if (capture->id == id)
+            return capture;
+    }
+    fs_capture *capture = &graphs->captures[graphs->captures_begun++ % CAPTURES_AT_ONCE];
+    void *wait = NULL;
+    *capture = (fs_capture){id, graph, by.stream, NULL, NULL};
+    check(by, fs_rt.gpu.cuda.GraphAddEventWaitNode(&wait, graph, NULL, 0, graphs->event));
+    depend(by, wait);
+    return capture;
+}
+
+static void end_captured(fs_call by, fs_capture *capture, void *event)
+{
+    const fs_cuda *cuda = &fs_rt.gpu.cuda;
+    void *const *nodes = NULL;
+    size_t count = 0;
+    int status = 0;
+    check(by, cuda->StreamGetCaptureInfo(by.stream, &status, NULL, NULL, &nodes, &count));
+    void *last = nodes[0]; /* the kernel that has just been launched */
+    if (capture->record) {
+        check(by, cuda->GraphRemoveDependencies(capture->graph, &capture->last, &capture->record, 1));
+        check(by, cuda->GraphAddDependencies(capture->graph, &last, &capture->record, 1));
+    } else {
+        check(by, cuda->GraphAddEventRecordNode(&capture->record, capture->graph, &last, 1, event));
+    }
+    capture->last = last, capture->stream = by.stream;
+}
+
+void fs_stream_order_begin(fs_call by, int team)
+{
+    const fs_cuda *cuda = &fs_rt.gpu.cuda;
+    fs_stream_order *order = &fs_rt.teams.order[team];
+    const char *other = atomic_exchange(&order->caller, by.name);
+    if (other)
+        fs_fatal(by.name, "Another thread is in %s on team %d. " FS_ONE_AT_A_TIME, other, team);
+    void *previous = fs_gpu_enter(by.name), *graph = NULL;
+    unsigned long long id = 0;
+    int status = 0;
+    fs_gpu_check(by.name, cuda->StreamGetCaptureInfo(by.stream, &status, &id, &graph, NULL, NULL),
+                 "use this stream");
+    order->capture = NULL;
+    if (status == FS_CU_CAPTURE_ACTIVE) {
+        if (!order->graphs)
+            make_event(by, team);
+        order->capture = begin_captured(by, order->graphs, id, graph);
+    } else if (order->graphs) {
+        check(by, cuda->StreamWaitEvent(by.stream, order->graphs->event, 0));
+    } else {
+        check(by, cuda->StreamGetId(by.stream, &id)); /* a new stream can have an old one's handle */
+        if (order->blocks > 0 && id != order->stream)
+            await_blocks(by.name, team, by.stream);
+        order->stream = id;
+    }
+    fs_gpu_leave(previous);
+}
+
+void fs_stream_order_end(fs_call by, int team, unsigned counted_blocks)
+{
+    fs_stream_order *order = &fs_rt.teams.order[team];
+    order->blocks += counted_blocks;
+    if (!order->graphs)
+        return;
+    void *previous = fs_gpu_enter(by.name);
+    if (order->capture)
+        end_captured(by, order->capture, order->graphs->event);
+    else
+        check(by, fs_rt.gpu.cuda.EventRecord(order->graphs->event, by.stream));
+    fs_gpu_leave(previous);
+}
+
+void fs_stream_order_release(int team)
+{
+    atomic_store_explicit(&fs_rt.teams.order[team].caller, NULL, memory_order_release);
+}
+
+void fs_stream_order_close(int team, bool has_gpu)
+{
+    fs_stream_order *order = &fs_rt.teams.order[team];
+    if (has_gpu && order->graphs && order->graphs->event)
+        fs_rt.gpu.cuda.EventDestroy(order->graphs->event);
+    free(order->graphs);
+    *order = (fs_stream_order){0};
+}
