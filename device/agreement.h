@@ -49,9 +49,10 @@ FS_INLINE void fs_party_check_alone(fs_party *party)
     party->other_callers = 0;
 }
 
-FS_INLINE void fs_party_leave(fs_scope scope, const fs_party *party)
+/* By the handle, which takes fewer registers to keep than the slot's address. */
+FS_INLINE void fs_party_leave(fs_scope scope, int handle)
 {
-    fs_unclaim(scope, &party->team->claim);
+    fs_unclaim(scope, &fs_here()->teams[fs_anew((unsigned)handle)].claim);
 }
 
 FS_INLINE void fs_party_compare(const char *call, fs_team *team, uint32_t signature)

@@ -90,11 +90,9 @@ FS_INLINE uint64_t fs_root_source(fs_collective_kind kind, fs_collective r)
     return kind == FS_BROADCAST ? fs_symmetric_offset(r.source) : 0;
 }
 
-FS_INLINE fs_party fs_collective_enter(fs_caller by, fs_collective_kind kind, fs_collective r)
+FS_INLINE void fs_collective_enter(fs_scope scope, fs_party *party, fs_collective_kind kind, fs_collective r)
 {
-    fs_party party = fs_party_open(by, r.team);
-    fs_party_enter(by.scope, &party, fs_stamp_of(kind, FS_ON_SYMMETRIC, r), fs_root_source(kind, r));
-    return party;
+    fs_party_enter(scope, party, fs_stamp_of(kind, FS_ON_SYMMETRIC, r), fs_root_source(kind, r));
 }
 
 /* On buffers that need not be symmetric: by packets, within a node. */
@@ -111,37 +109,50 @@ FS_INLINE void fs_collective_local(fs_caller by, fs_stamp stamp, fs_collective r
         fs_packets(by.scope, &party, fs_plan_of(r));
     }
     fs_party_check_alone(&party);
-    fs_party_leave(by.scope, &party);
+    fs_party_leave(by.scope, r.team);
 }
 
+/* `other` must be symmetric too if `both`. */
+FS_OUTLINE void fs_check_buffers_slow(const char *call, const void *symmetric, size_t bytes,
+                                      const void *other, size_t other_bytes, bool both)
+{
+    fs_symmetric(call, symmetric, bytes);
+    if (both)
+        fs_symmetric(call, other, other_bytes);
+    else
+        fs_audit_local(call, other, other_bytes);
+}
+
+/* For the kinds before FS_COLLECT. It requires the sides that the direct algorithm reaches into to be
+ * symmetric at every size, so that a program which works on small inputs does not fail on large ones. */
 FS_INLINE void fs_collective_check(fs_caller by, fs_party *party, fs_collective_kind kind, fs_collective r)
 {
-    if (kind >= FS_COLLECT) {
-        fs_ragged_open(by, party, r);
-        return;
-    }
     const fs_plan p = fs_plan_check(by.call, party, r);
+    const size_t written = fs_extent(party, p.bytes, p.dest_pitch);
+    const size_t read =
+        kind == FS_BROADCAST && r.root != party->head.rank ? 0 : fs_extent(party, p.bytes, p.source_pitch);
     if (p.bytes == 0 || FS_LIKELY(fs_plan_is_in_heap(party, p)))
         return;
-    fs_plan_share(by.call, party, p);
     if (kind == FS_REDUCE_SCATTER)
-        fs_audit_local(by.call, p.dest, p.bytes);
-    else if (fs_gathers(kind))
-        fs_audit_local(by.call, p.source, fs_extent(party, p.bytes, p.source_pitch));
+        fs_check_buffers_slow(by.call, p.source, read, p.dest, written, false);
+    else
+        fs_check_buffers_slow(by.call, p.dest, written, p.source, read, fs_plan_lends_source(party, p));
     fs_party_reload(party);
 }
 
-FS_INLINE void fs_direct_begin(fs_scope scope, fs_party *party, fs_collective_kind kind)
+FS_INLINE void fs_direct_begin(fs_caller by, fs_party *party, fs_collective_kind kind, fs_collective r)
 {
-    fs_party_sync(scope, party); /* every source is ready, and every dest free */
+    if (kind >= FS_COLLECT)
+        fs_ragged_open(by, party, r);
+    fs_party_sync(by.scope, party); /* every source is ready, and every dest free */
     fs_party_check_alone(party);
     party->signature = 0;
-    fs_note_algorithm(scope, party, kind, FS_DIRECT);
+    fs_note_algorithm(by.scope, party, kind, FS_DIRECT);
 }
 
 FS_INLINE void fs_run_direct(fs_caller by, fs_party *party, fs_collective_kind kind, fs_collective r)
 {
-    fs_direct_begin(by.scope, party, kind);
+    fs_direct_begin(by, party, kind, r);
     fs_direct_work(by, party, kind, fs_collective_anew(r));
     fs_party_reload(party);
     fs_party_sync(by.scope, party); /* every dest is whole, and every source free */
@@ -153,23 +164,22 @@ FS_INLINE void fs_run_direct(fs_caller by, fs_party *party, fs_collective_kind k
 
 FS_INLINE int fs_run(fs_caller by, fs_collective_kind kind, fs_collective request)
 {
+    fs_party party = fs_party_open(by, request.team);
+    if (kind < FS_COLLECT && FS_LIKELY(!party.head.spans))
+        fs_collective_check(by, &party, kind, fs_collective_anew(request));
     const fs_collective r = fs_collective_anew(request);
-    fs_party party = fs_collective_enter(by, kind, r);
+    fs_collective_enter(by.scope, &party, kind, r);
     if (FS_UNLIKELY(party.head.spans)) {
         fs_party_check_alone(&party);
         fs_far_run(by, kind, r, false);
+    } else if (fs_collective_algorithm(r, party.head.size, FS_PACKET_LIMIT, fs_here()->algorithm) ==
+               FS_PACKETS) {
+        fs_note_algorithm(by.scope, &party, kind, FS_PACKETS);
+        fs_packets(by.scope, &party, fs_plan_of(r));
     } else {
-        fs_collective_check(by, &party, kind, r);
-        if (fs_collective_algorithm(r, party.head.size, FS_PACKET_LIMIT, fs_here()->algorithm) ==
-            FS_PACKETS) {
-            fs_note_algorithm(by.scope, &party, kind, FS_PACKETS);
-            fs_packets(by.scope, &party, fs_plan_of(r));
-            fs_party_check_alone(&party);
-        } else {
-            fs_run_direct(by, &party, kind, r);
-        }
+        fs_run_direct(by, &party, kind, r);
     }
-    fs_party_leave(by.scope, &party);
+    fs_party_leave(by.scope, r.team);
     return 0;
 }
 

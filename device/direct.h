@@ -55,7 +55,7 @@ FS_INLINE void fs_fold_turn(const fs_party *party, fs_fold f, fs_turn turn)
         FS_UNROLL
         for (size_t i = 0; i < FS_FOLD_DEPTH; i++)
             result[i] = fs_widen(f.type, v[i]);
-        const int width = turn.unit < 16 || fs_is_narrow(f.type) ? 1 : FS_FOLD_WIDTH;
+        const int width = turn.unit < 16 || FS_TYPE_BYTES(f.type) < 4 ? 1 : FS_FOLD_WIDTH;
         FS_NO_UNROLL
         for (int m = f.first + 1; m < f.end; m += width) {
             fs_vector next[FS_FOLD_WIDTH][FS_FOLD_DEPTH] = {{{{0}}}};

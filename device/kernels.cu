@@ -102,9 +102,11 @@ KERNEL(open, 32)(const char *call, fs_collective r)
 {
     fs_take_turn();
     const fs_caller by = {call, FS_BLOCK};
-    fs_party party = fs_collective_enter(by, r.kind, r);
-    fs_collective_check(by, &party, r.kind, r);
-    fs_direct_begin(by.scope, &party, r.kind);
+    fs_party party = fs_party_open(by, r.team);
+    if (r.kind < FS_COLLECT)
+        fs_collective_check(by, &party, r.kind, r);
+    fs_collective_enter(by.scope, &party, r.kind, r);
+    fs_direct_begin(by, &party, r.kind, r);
 }
 
 KERNEL(close, 32)(const char *call, fs_collective r)
@@ -112,7 +114,7 @@ KERNEL(close, 32)(const char *call, fs_collective r)
     fs_take_turn();
     fs_party party = fs_party_open({call, FS_BLOCK}, r.team);
     fs_party_sync(FS_BLOCK, &party);
-    fs_party_leave(FS_BLOCK, &party);
+    fs_party_leave(FS_BLOCK, r.team);
     count_block(r.team);
 }
 

@@ -88,8 +88,9 @@ enum { FS_PACKET_BATCH = 4 };
 FS_INLINE void fs_packets_await(const fs_party *party, const fs_vector *pair, int lanes, uint32_t epoch,
                                 uint64_t *bits)
 {
-    const uint32_t first = fs_packet_flag(party, epoch, 0), second = fs_packet_flag(party, epoch, 1);
     for (unsigned polls = 0;; fs_party_pause(&polls, party)) {
+        const uint32_t first = fs_packet_flag(party, fs_anew(epoch), 0),
+                       second = fs_packet_flag(party, fs_anew(epoch), 1);
         uint64_t low[FS_PACKET_BATCH], high[FS_PACKET_BATCH];
         const char *at = fs_opaque(pair);
         uint32_t stale = 0;
@@ -142,13 +143,13 @@ FS_INLINE void fs_packets_receive(fs_scope scope, const fs_party *party, fs_plan
     }
 }
 
-/* From here on the next call begins again at 0. A long call may pass it, and wrap: from its third round on it
- * reads only pairs that it has written two rounds before. */
+/* A call that ends here or later sets the epoch back to 0. A long call may pass it, and wrap: from its third
+ * round on it reads only pairs that it has written two rounds before. */
 enum { FS_LAST_PACKET_EPOCH = 0xfff0 };
 
 /* Before the epoch wraps: a pair that was last written 2^16 rounds ago must not pass for new. The first sync
  * ends all reading; the second keeps the next round from landing before the buffers are clear. */
-FS_OUTLINE void fs_packets_rewind(const char *call, fs_scope scope, fs_team *team, uint32_t signature)
+FS_OUTLINE void fs_packets_rewind(const char *call, fs_scope scope, fs_team *team)
 {
     fs_group_sync(scope); /* every thread has read the old epoch */
     FS_NO_UNROLL
@@ -156,7 +157,7 @@ FS_OUTLINE void fs_packets_rewind(const char *call, fs_scope scope, fs_team *tea
         FS_NO_UNROLL
         for (unsigned i = 0; pass == 1 && i < 2 * FS_PACKET_PAIRS; i++)
             fs_store_pair(&team->packets[i / FS_PACKET_PAIRS][i % FS_PACKET_PAIRS], 0, 0);
-        fs_party party = {team, team->head, call, signature, 0};
+        fs_party party = {team, team->head, call, 0, 0};
         fs_party_sync(FS_THREAD, &party);
         team->head.packet_epoch = 0;
     }
@@ -166,10 +167,6 @@ FS_OUTLINE void fs_packets_rewind(const char *call, fs_scope scope, fs_team *tea
 /* Takes any length, in as many rounds as it needs, and buffers that may be anywhere. */
 FS_INLINE void fs_packets(fs_scope scope, fs_party *party, fs_plan p)
 {
-    if (FS_UNLIKELY(party->head.packet_epoch >= FS_LAST_PACKET_EPOCH && p.bytes > 0)) {
-        fs_packets_rewind(party->call, scope, party->team, party->signature);
-        fs_party_reload(party);
-    }
     FS_NO_UNROLL
     for (size_t done = 0; done < p.bytes;) {
         const unsigned most = party->head.lane_pairs / FS_PACKET_TILE * FS_PACKET_TILE * 8;
@@ -183,6 +180,11 @@ FS_INLINE void fs_packets(fs_scope scope, fs_party *party, fs_plan p)
         fs_packets_receive(scope, party, part, bytes, epoch);
         fs_group_sync(scope); /* my next pair tells its reader that all my threads are done with this round */
         done += bytes;
+        fs_party_reload(party);
+    }
+    fs_party_check_alone(party);
+    if (FS_UNLIKELY(party->head.packet_epoch >= FS_LAST_PACKET_EPOCH)) {
+        fs_packets_rewind(party->call, scope, party->team);
         fs_party_reload(party);
     }
 }

@@ -26,29 +26,29 @@ FS_INLINE fs_party fs_party_of(fs_caller by, int handle)
     return party;
 }
 
-/* The party's size is 0 if the handle names no team of this PE. */
-FS_INLINE fs_party fs_party_find(fs_caller by, int handle)
+FS_INLINE bool fs_is_in_table(int handle)
 {
-    const fs_party none = {NULL, {0, 0, 0, 0, 0, 0, 0, 0}, by.call, 0, 0};
-    if (FS_LIKELY((unsigned)handle < (unsigned)fs_here()->max_teams))
-        return fs_party_of(by, handle);
-    fs_n_pes(by);
-    return none;
+    return (unsigned)handle < (unsigned)fs_here()->max_teams;
 }
 
-FS_INLINE void fs_check_team(const char *call, const fs_party *party, int handle)
+/* Ends the job if the handle names no team of this PE. */
+FS_INLINE fs_party fs_party_find(fs_caller by, int handle)
 {
-    if (FS_UNLIKELY(party->head.size == 0))
-        fs_fail(call, FS_FAULT_TEAM, (uint64_t)handle, 0);
+    if (FS_LIKELY(fs_is_in_table(handle))) {
+        const fs_party party = fs_party_of(by, handle);
+        if (FS_LIKELY(party.head.size != 0))
+            return party;
+    }
+    fs_n_pes(by);
+    fs_fail(by.call, FS_FAULT_TEAM, (uint64_t)handle, 0);
+    __builtin_unreachable();
 }
 
 /* Begins a collective: synchronises the group, and reads the epochs. */
 FS_INLINE fs_party fs_party_open(fs_caller by, int handle)
 {
     fs_group_sync(by.scope);
-    const fs_party party = fs_party_find(by, handle);
-    fs_check_team(by.call, &party, handle);
-    return party;
+    return fs_party_find(by, handle);
 }
 
 FS_INLINE int fs_member(const fs_party *party, int rank)

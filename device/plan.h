@@ -124,8 +124,7 @@ FS_INLINE bool fs_plan_is_in_heap(const fs_party *party, fs_plan p)
             fs_in_heap(p.source, fs_extent(party, p.bytes, p.source_pitch)));
 }
 
-/* Requires the sides that the direct algorithm reaches into to be symmetric. It does so at every size, so
- * that a program which works on small inputs does not fail on large ones. */
+/* With the addresses in this PE's slot, on the sides that the direct algorithm reaches into. */
 FS_INLINE fs_plan fs_plan_share(const char *call, const fs_party *party, fs_plan p)
 {
     char *dest = p.kind == FS_REDUCE_SCATTER

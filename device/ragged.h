@@ -100,7 +100,6 @@ FS_INLINE void fs_ragged_open(fs_caller by, fs_party *party, fs_collective r)
         fs_check_local(by.call, r.dest_counts);
     }
     fs_ragged_tell(by, party, r);
-    fs_party_check_alone(party);
     party->signature = 0;
     fs_ragged_check(by.call, r.kind, r.team, r.dest, r.source, r.count, row);
     fs_party_reload(party);

@@ -16,9 +16,11 @@
 /* Its size is 0 if the handle names no team of this PE. */
 FS_INLINE fs_roster fs_roster_find(fs_caller by, int handle)
 {
-    const fs_team *team = fs_party_find(by, handle).team;
     const fs_roster none = {0, 0, 0, 0};
-    return team ? team->roster : none;
+    if (FS_LIKELY(fs_is_in_table(handle)))
+        return fs_here()->teams[handle].roster;
+    fs_n_pes(by);
+    return none;
 }
 
 FS_INLINE int fs_roster_pe(fs_roster roster, int handle, int rank)
@@ -126,13 +128,12 @@ FS_INLINE void fs_meet(fs_caller by, int handle, fs_stamp stamp, bool complete)
      * needs the fence of a quiet. Meanwhile a block's other warps bring the team's head into the cache. */
     fs_release(by.scope, complete && handle != FS_TEAM_WORLD);
     fs_party party = fs_party_find(by, handle);
-    fs_check_team(by.call, &party, handle);
     fs_party_enter(by.scope, &party, stamp, 0);
     if (FS_UNLIKELY(fs_here()->networked)) {
         fs_party_check_alone(&party);
         if (party.head.spans) {
             fs_far_barrier(by, handle, complete);
-            fs_party_leave(by.scope, &party);
+            fs_party_leave(by.scope, handle);
             return;
         }
         if (complete) {
@@ -144,7 +145,7 @@ FS_INLINE void fs_meet(fs_caller by, int handle, fs_stamp stamp, bool complete)
     }
     fs_party_meet(by.scope, &party);
     fs_party_check_alone(&party);
-    fs_party_leave(by.scope, &party);
+    fs_party_leave(by.scope, handle);
 }
 
 FS_INLINE void fs_barrier(fs_caller by, int handle, bool complete)

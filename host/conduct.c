@@ -109,8 +109,8 @@ void fs_conduct_for_kernel(int team, unsigned kind)
     fs_conductor c = conductor("a kernel's collective", team, true);
     fs_chore_await_turn(&c); /* the request in the ring can come before it */
     served_desk = c.desk;
-    fs_party_leave(FS_THREAD,
-                   &c.near); /* only now, since the next call can begin before the last has returned */
+    /* Only now, since the next call can begin before the last has returned. */
+    fs_unclaim(FS_THREAD, &c.near.team->claim);
     if (kind == FS_FAR_COLLECTIVE) {
         const fs_collective r = c.desk->request;
         if (fs_audit_is_on())

@@ -1,5 +1,6 @@
 /* The ring of examples/ring.cu on host memory, for machines with no GPU. Given a number, it forks that many
  * PEs itself and joins them by a unique id, for machines with no launcher. */
+#include <limits.h>
 #include <shmemx.h>
 #include <stdio.h>
 #include <stdlib.h>

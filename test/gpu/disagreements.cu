@@ -1,8 +1,9 @@
-/* gpu_disagreements MISTAKE, on two PEs under FARSIDE_CHECK. It first prints what the message must contain,
+/* gpu_disagreements MISTAKE, on two PEs. It first prints what the message must contain,
  * as "expect:" lines for the script that runs it. */
 #include "kernel.h"
 
 #include <farside.h>
+#include <thread>
 
 enum { MANY = 1 << 18 }; /* ints, which take a grid on a stream */
 static const nvshmem_team_t world = NVSHMEM_TEAM_WORLD;
@@ -50,12 +51,19 @@ static void make(const std::string &mistake, int *words, cudaStream_t stream)
         expect("PE 0 passed 4-byte signed integers, but PE 1 passed 4-byte floats");
         farside_allreduce(words, words, MANY, job.me ? FARSIDE_FLOAT : FARSIDE_INT32, FARSIDE_SUM, world,
                           stream);
-    } else {
-        REQUIRE(mistake == "at_once");
-        expect("nvshmemx_int_sum_reduce_block: Another block, warp, thread or stream is in a collective of "
-               "team 0");
+    } else if (mistake == "buffer") {
+        expect("PE 0 passed a dest at offset 0 of the heap, but PE 1 passed a dest at offset 16 of the heap");
+        nvshmemx_int_broadcast_on_stream(world, words + 4 * job.me, words, MANY / 2, 0, stream);
+    } else if (mistake == "threads") {
+        expect("Another thread is in nvshmem_int_sum_reduce on team 0");
+        const auto reduce = [=] { nvshmem_int_sum_reduce(world, words, words, 4); };
         if (job.me == 1)
-            sum<<<2, 64, 0, stream>>>(words, words, 4);
+            std::thread(reduce).detach(), reduce();
+    } else {
+        REQUIRE(mistake == "at_once" || mistake == "all_blocks");
+        expect("nvshmemx_int_sum_reduce_block: Another block, warp or thread is in a collective of team 0");
+        if (job.me == 1 || mistake == "all_blocks")
+            sum<<<8, 64, 0, stream>>>(words, words, 4);
     }
 }
 

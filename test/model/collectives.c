@@ -221,7 +221,7 @@ TEST(stale_packets_do_not_survive_the_wrap)
 {
     for (uint32_t n = 0; n < suite_rounds(48); n++) {
         trial t = begin(mixed(2 + (int)(n % 5)));
-        const uint32_t rounds_left = n % 4;
+        const uint32_t rounds_left = 1 + n % 4;
         for (uint32_t round = 0; round < rounds_left; round++)
             add(&t, 0, (step_spec){.entry = STEP_LOCAL, .kind = any_kind(&t, STEP_LOCAL), .count = 1});
         const step_spec *large =
