@@ -9,10 +9,11 @@
 typedef struct fs_block fs_block;
 
 typedef struct fs_allocator {
-    uint64_t grain;      /* every offset and size is a multiple of this */
-    fs_block *first;     /* all blocks, in order */
-    fs_block *spare[64]; /* the free ones, by the logarithm of their size */
-    void *live;          /* the others, in a search tree */
+    uint64_t grain;         /* every offset and size is a multiple of this */
+    fs_block *first, *last; /* all blocks, in order */
+    void *holes[64];        /* the free ones but the last, in a search tree for each alignment's logarithm */
+    uint64_t orders;        /* a bit for each of those trees that is kept */
+    void *live;             /* the others, in a search tree */
 } fs_allocator;
 
 typedef enum fs_allocation { FS_ALLOCATED, FS_HEAP_FULL, FS_NO_METADATA } fs_allocation;

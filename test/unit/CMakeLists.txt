@@ -12,6 +12,8 @@ function(unit_test promise)
 endfunction()
 
 unit_program(allocator allocator.c host/allocator.c)
+# The test counts the basic blocks that run. The property holds only for this folder's targets.
+set_source_files_properties(${PROJECT_SOURCE_DIR}/host/allocator.c PROPERTIES COMPILE_OPTIONS -fsanitize-coverage=trace-pc)
 unit_test(allocator_follows_its_model unit_allocator)
 
 unit_program(settings settings.c host/settings.c util/error.c)

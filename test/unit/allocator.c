@@ -194,6 +194,72 @@ TEST(a_given_range_leaves_the_room_around_it)
     fs_allocator_close(&heap);
 }
 
+/* The compiler puts a call to this in each basic block of the allocator; see CMakeLists.txt. */
+static uint64_t work;
+void count_work(void) __asm__("__sanitizer_cov_trace_pc");
+void count_work(void)
+{
+    work++;
+}
+
+static uint64_t must_take(fs_allocator *heap, uint64_t size, uint64_t alignment)
+{
+    uint64_t offset = 0;
+    assert_int_equal(fs_allocator_take(heap, size, alignment, &offset), FS_ALLOCATED);
+    return offset;
+}
+
+/* Each call leaves a hole that is large enough for the next, but not aligned. */
+static void take_aligned(fs_allocator *heap, uint64_t calls)
+{
+    for (uint64_t i = 0; i < calls; i++)
+        assert_int_equal(must_take(heap, 64, 128), 128 * i);
+}
+
+static void take_with_several_alignments(fs_allocator *heap, uint64_t calls)
+{
+    for (uint64_t i = 0; i < calls; i++)
+        must_take(heap, 64 + i % 3 * 64, (uint64_t)256 << i % 5);
+}
+
+static void take_more_than_the_holes_hold(fs_allocator *heap, uint64_t calls)
+{
+    for (uint64_t i = 0; i < calls; i++)
+        must_take(heap, 128, 1);
+    for (uint64_t i = 0; i < calls; i += 2)
+        assert_true(fs_allocator_give(heap, 128 * i));
+    for (uint64_t i = 0; i < calls; i++)
+        assert_int_equal(must_take(heap, 192, 1), 128 * calls + 192 * i);
+}
+
+static void take_given_ranges(fs_allocator *heap, uint64_t calls)
+{
+    for (uint64_t i = 0; i < calls; i++)
+        assert_int_equal(fs_allocator_take_at(heap, 128 * i, 64), FS_ALLOCATED);
+}
+
+static uint64_t work_of(void (*pattern)(fs_allocator *, uint64_t), uint64_t calls)
+{
+    fs_allocator heap;
+    assert_true(fs_allocator_open(&heap, (uint64_t)1 << 40, 64));
+    work = 0;
+    pattern(&heap, calls);
+    const uint64_t done = work;
+    fs_allocator_close(&heap);
+    return done;
+}
+
+/* A search of all holes would make it 100 times, and the trees' depth makes it under 2. */
+TEST(a_call_costs_about_the_same_among_100_times_the_blocks)
+{
+    void (*const patterns[])(fs_allocator *, uint64_t) = {take_aligned, take_with_several_alignments,
+                                                          take_more_than_the_holes_hold, take_given_ranges};
+    for (size_t i = 0; i < sizeof patterns / sizeof *patterns; i++) {
+        const uint64_t among_few = work_of(patterns[i], 1000) / 1000;
+        assert_in_range(work_of(patterns[i], 100000) / 100000, 1, 2 * among_few);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -204,6 +270,7 @@ int main(void)
         cmocka_unit_test(a_heap_below_one_grain_is_full),
         cmocka_unit_test(a_hole_is_used_before_the_heap_grows),
         cmocka_unit_test(a_given_range_leaves_the_room_around_it),
+        cmocka_unit_test(a_call_costs_about_the_same_among_100_times_the_blocks),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
