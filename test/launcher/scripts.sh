@@ -41,6 +41,53 @@ test_counts_pes_as_other_launchers_do() {
     starts 5 --hostfile=hosts
 }
 
+# file_starts COUNT FORMAT
+file_starts() {
+    printf '%b' "$2" >hosts
+    starts "$1" --hostfile hosts
+}
+
+test_reads_host_files_as_people_type_them() {
+    file_starts 4 'localhost slots = 4\n'
+    file_starts 4 'localhost max_slots=4'
+    file_starts 3 'localhost\tmax-slots =4\tSLOTS= 3 // a comment\n'
+    file_starts 5 'localhost cpu=2\nlocalhost count=3 port=22\n'
+    file_starts 3 'someone@localhost slots=3\n'
+    file_starts 3 'localhost:3 binding=user:0,1 ifhn=127.0.0.1 user=someone\n'
+    file_starts 4 'localhost : 2, localhost slots=2,\n'
+    file_starts 3 '\xef\xbb\xbflocalhost:1\r\n\r\nlocalhost:2\r\n'
+    file_starts 3 '# old line ends\rlocalhost:1\rlocalhost:2\r'
+    file_starts 2 "#$(printf '%05000d' 0)\nlocalhost:2\n"
+    starts 5 -H ' localhost:2 , localhost:3,'
+}
+
+# line_is_refused LINE MESSAGE
+line_is_refused() {
+    printf 'localhost\r\n\n%s\n' "$1" >hosts
+    expect 2 run -n 1 -f hosts true && says "hosts, line 3 ('$1'): .*$2"
+    expect 2 run -n 1 -H "$1" true && says "$2"
+}
+
+test_names_the_line_of_a_host_file_that_it_cannot_follow() {
+    line_is_refused 'localhost, elsewhere.invalid' "'elsewhere.invalid' is not this node"
+    line_is_refused 'localhost elsewhere.invalid' "'elsewhere.invalid' cannot follow a host"
+    line_is_refused 'localhost 4' "'4' cannot follow a host"
+    line_is_refused 'localhost slot=4' "'slot' cannot follow a host"
+    line_is_refused 'localhost slots=' "whole number above 0, not ''"
+    line_is_refused 'localhost slots=2.5' "not '2.5'"
+    line_is_refused 'localhost:2;elsewhere.invalid' "not '2;elsewhere.invalid'"
+    line_is_refused 'localhost:2 slots=3' "both 2 and 3"
+    line_is_refused 'localhost slots=5 max_slots=4' "more than the max_slots of 4"
+    printf 'l\0o\0c\0' >hosts
+    expect 2 run -n 1 -f hosts true && says UTF-16
+    expect 2 run -n 1 -f tmp true && says "Is a directory"
+    echo '# localhost' >hosts
+    expect 2 run -f hosts true && says "names no host"
+    echo localhost:4 >hosts
+    expect 2 run -f hosts -H localhost:2 true && says "list has 2 slots, and the host file 4"
+    expect 2 run -H localhost:70000 true && says "70000 slots"
+}
+
 test_refuses_other_hosts() {
     printf 'localhost\nelsewhere.invalid slots=2\n' >hosts
     local options

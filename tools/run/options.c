@@ -88,9 +88,9 @@ typedef struct parser {
     fs_options *options;
     char **next;
     const char *option; /* as it was typed */
-    const char *folder;
-    int per_node;    /* 0 unless given */
-    long long slots; /* of the hosts that were named */
+    const char *folder, *host_file;
+    int per_node;                       /* 0 unless given */
+    long long listed_slots, file_slots; /* of the hosts that were named */
 } parser;
 
 __attribute__((format(printf, 2, 3))) static _Noreturn void refuse(int status, const char *format, ...)
@@ -181,8 +181,12 @@ static void obey(parser *self, const option *known, const char *value)
         read_mapping(self, value);
         break;
     case HOSTS:
+        if (fs_hosts_read_list(value, &self->listed_slots, &error))
+            refuse(FS_EXIT_USAGE, "%s: %s", self->option, error.text);
+        break;
     case HOST_FILE:
-        if ((known->meaning == HOSTS ? fs_hosts_read_list : fs_hosts_read_file)(value, &self->slots, &error))
+        self->host_file = value;
+        if (fs_hosts_read_file(value, &self->file_slots, &error))
             refuse(FS_EXIT_USAGE, "%s: %s", self->option, error.text);
         break;
     case MANY_NODES:
@@ -238,7 +242,18 @@ static void settle_count(const parser *self)
         refuse(FS_EXIT_USAGE, "%d PEs at %d a node need more than this node. " FS_USE_ANOTHER_LAUNCHER, *pes,
                self->per_node);
     if (!*pes)
-        *pes = self->per_node ? self->per_node : self->slots <= MAX_PES ? (int)self->slots : 0;
+        *pes = self->per_node;
+    if (!*pes && self->listed_slots && self->file_slots)
+        refuse(FS_EXIT_USAGE, "the host list has %lld slots, and the host file %lld. Drop one, or give -n N.",
+               self->listed_slots, self->file_slots);
+    const long long slots = self->listed_slots + self->file_slots;
+    if (!*pes && slots > MAX_PES)
+        refuse(FS_EXIT_USAGE, "the hosts have %lld slots, and at most %d PEs can run. Give -n N.", slots,
+               MAX_PES);
+    if (!*pes)
+        *pes = (int)slots;
+    if (!*pes && self->host_file)
+        refuse(FS_EXIT_USAGE, "the host file %s names no host. Add one, or give -n N.", self->host_file);
     if (!*pes)
         refuse(FS_EXIT_USAGE, "give the number of PEs with -n N, before the program.");
 }
@@ -255,7 +270,7 @@ static void check_namesakes(const parser *self)
                    "':' asks for a second program, but all PEs run the same one. Use mpirun, or "
                    "a script that chooses by PMIX_RANK.");
     const int pes = self->options->pes;
-    const bool would_spread = !self->slots && (self->per_node ? !pes : pes > 1);
+    const bool would_spread = !self->listed_slots && !self->file_slots && (self->per_node ? !pes : pes > 1);
     if (would_spread && nodes && strtol(nodes, NULL, 10) > 1)
         fprintf(stderr,
                 "farside-run: warning: the allocation has %s nodes, but all PEs run on this one. Use srun "
