@@ -6,7 +6,7 @@ target_link_libraries(fs_bootstrap PUBLIC fs_util)
 target_link_options(fs_bootstrap INTERFACE LINKER:-z,nodelete)
 
 if(PMIX_FOUND)
-  target_sources(fs_bootstrap PRIVATE pmix.c pmix_client.c)
+  target_sources(fs_bootstrap PRIVATE pmix.c pmix_client.c pmix_leaks.c)
   target_include_directories(fs_bootstrap SYSTEM PRIVATE ${PMIX_INCLUDE_DIRS})
   target_compile_definitions(fs_bootstrap PRIVATE FS_PMIX_LIBDIR="${PMIX_LIBDIR}")
 endif()

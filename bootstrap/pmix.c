@@ -4,6 +4,7 @@
 #include "bootstrap/launcher.h"
 #include "bootstrap/mpi_library.h"
 #include "bootstrap/pmix_client.h"
+#include "bootstrap/pmix_leaks.h"
 #include "bootstrap/roll.h"
 #include "util/clock.h"
 
@@ -89,6 +90,7 @@ static void ask_for_parts(void)
 {
     static const pmix_info_t briefly = {.key = PMIX_TIMEOUT, .value = {.type = PMIX_INT, .data.integer = 1}};
     bool has_asked_afar = false;
+    fs_pmix_ignore_leaks();
     for (int i = 0; i < roll.count; i++) {
         roll.owners[i] = fs_pmix.me;
         roll.owners[i].rank = (pmix_rank_t)roll.entries[i].pe;

@@ -7,6 +7,7 @@
 #include "bootstrap/launcher.h"
 #include "bootstrap/mpi_library.h"
 #include "bootstrap/origin.h"
+#include "bootstrap/pmix_leaks.h"
 #include "bootstrap/roll.h"
 #include "util/library.h"
 
@@ -28,6 +29,7 @@ static struct {
     bool has_connected;
     pmix_status_t refusal, size_status;
     fs_errand errand;
+    void (*body)(void); /* of the errand */
 } connection;
 
 static int load_library(fs_error *error)
@@ -64,9 +66,16 @@ void fs_pmix_disconnect(void)
     fs_pmix.call.Finalize(NULL, 0);
 }
 
+static void run_body(void)
+{
+    fs_pmix_ignore_leaks();
+    connection.body();
+}
+
 int fs_pmix_run(void (*body)(void), fs_patience *patience, fs_error *error)
 {
-    if (fs_errand_start(&connection.errand, body, error))
+    connection.body = body;
+    if (fs_errand_start(&connection.errand, run_body, error))
         return -1;
     fs_pmix.is_stranded = fs_roll_await_launcher(&connection.errand, patience, error) != 0;
     return fs_pmix.is_stranded ? -1 : 0;

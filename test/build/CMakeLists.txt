@@ -31,6 +31,6 @@ function(build_tests label seconds)
   endforeach()
 endfunction()
 
-build_tests(build 300 headers installation libraries device_code)
+build_tests(build 300 headers installation libraries device_code sanitizers)
 build_tests(package 600 links find_package packages)
 build_tests(portable 3600 portability) # for FARSIDE_TEST_FULL

@@ -1,0 +1,9 @@
+/* Keeps PMIx's own leaks from failing a program that was built with AddressSanitizer or LeakSanitizer. */
+#ifndef FS_BOOTSTRAP_PMIX_LEAKS_H
+#define FS_BOOTSTRAP_PMIX_LEAKS_H
+
+/* Exempts from the leak check all that this thread allocates, and all that the threads which it starts do.
+ * It does nothing in a program without that check. */
+void fs_pmix_ignore_leaks(void);
+
+#endif
