@@ -24,9 +24,11 @@ template <class Real> farside_halo_t *create_halo(const Lattice &l)
 /* The whole grid must have finished writing `in`, and reading `out`. */
 template <class Real> HERE void apply(const Gauge<Real> &g, farside_halo_t *halo, const Hop<Real> &hop)
 {
+    /* With the last face first, one branch checks them all. Between the loads, it would make them serial. */
+    (void)farside_halo_outbox(halo, 0, FACES - 1);
     const uint64_t round = farside_halo_round(halo);
     Boxes boxes;
-    for (int face = 0; face < FACES; face++)
+    for (int face = FACES - 1; face >= 0; face--)
         boxes.of_face[face] = farside_halo_outbox(halo, round, face);
     pack(g, hop, boxes);
     farside_halo_start(halo, round, block_count());

@@ -107,19 +107,19 @@ static inline size_t fs_halo_round_up(size_t bytes)
     return (bytes + FS_HALO_ALIGNMENT - 1) / FS_HALO_ALIGNMENT * FS_HALO_ALIGNMENT;
 }
 
-/* The block is | farside_halo_t | the even rounds' boxes | the odd rounds' |, each face's inbox before its
+/* The block is | fs_halo_state | the even rounds' boxes | the odd rounds' |, each face's inbox before its
  * outbox. */
-static inline void fs_halo_lay_out(farside_halo_t *plan, farside_halo_t *halo,
-                                   const farside_halo_face_t *faces, const uint64_t *needs)
+static inline void fs_halo_lay_out(fs_halo_state *plan, fs_halo_state *halo, const farside_halo_face_t *faces,
+                                   int count, const uint64_t *needs)
 {
     char *box = (char *)halo + fs_halo_round_up(sizeof *halo);
     for (int i = 0; i < FARSIDE_HALO_MOST_FACES; i++) {
         plan->fs_inboxes[i] = box;
         plan->fs_outboxes[i] = box + fs_halo_round_up(needs[i]);
         box += 2 * fs_halo_round_up(needs[i]);
-        plan->fs_flags[1 + i] = i < plan->fs_count && faces[i].pe != FARSIDE_HALO_NOBODY ? 0 : UINT64_MAX;
+        plan->fs_flags[1 + i] = i < count && faces[i].pe != FARSIDE_HALO_NOBODY ? 0 : UINT64_MAX;
     }
-    for (int i = 0; i < plan->fs_count; i++) {
+    for (int i = 0; i < count; i++) {
         plan->fs_routes[i].pe = faces[i].pe;
         if (faces[i].pe == FARSIDE_HALO_NOBODY)
             continue;
@@ -137,7 +137,12 @@ static inline void *fs_halo_allocate(void *(*allocate)(size_t, size_t), size_t b
     void *block = allocate(1, bytes);
     if (!block && nvshmem_my_pe() == 0)
         (void)FS_HALO_REFUSE("There is no room for %zu bytes in the symmetric heap.", bytes);
-    return block;
+    if ((size_t)block % FS_HALO_STATE_ALIGNMENT == 0)
+        return block;
+    (void)FS_HALO_REFUSE(
+        "The allocator gave %p, which is not aligned to %d bytes. Pass nvshmem_calloc or shmem_calloc.",
+        block, FS_HALO_STATE_ALIGNMENT);
+    return NULL;
 }
 
 static inline farside_halo_t *fs_halo_create(const farside_halo_face_t *faces, int count,
@@ -156,19 +161,35 @@ static inline farside_halo_t *fs_halo_create(const farside_halo_face_t *faces, i
     if (needs[FS_HALO_MISFIT])
         return NULL;
 
-    farside_halo_t plan;
+    fs_halo_state plan;
     memset(&plan, 0, sizeof plan);
-    plan.fs_count = count, plan.fs_pe = nvshmem_my_pe();
+    plan.fs_pe = nvshmem_my_pe();
     for (int i = 0; i < FARSIDE_HALO_MOST_FACES; i++)
         plan.fs_pitch += 2 * fs_halo_round_up(needs[i]);
-    farside_halo_t *halo =
-        (farside_halo_t *)fs_halo_allocate(allocate, fs_halo_round_up(sizeof plan) + 2 * plan.fs_pitch);
+    fs_halo_state *halo =
+        (fs_halo_state *)fs_halo_allocate(allocate, fs_halo_round_up(sizeof plan) + 2 * plan.fs_pitch);
     if (!halo)
         return NULL;
-    fs_halo_lay_out(&plan, halo, faces, needs);
+    fs_halo_lay_out(&plan, halo, faces, count, needs);
     fs_halo_store(halo, &plan, sizeof plan);
     nvshmem_barrier_all(); /* or those stores could undo a neighbour's first flag */
-    return halo;
+    return (farside_halo_t *)(void *)((char *)halo + count);
+}
+
+/* A round that lacks blocks at the end was never sent. */
+static inline void fs_halo_check_finished(const fs_halo_state *halo)
+{
+    const uint64_t sent = nvshmem_uint64_g(&halo->fs_flags[0], nvshmem_my_pe());
+    const unsigned started = nvshmem_uint_g(&halo->fs_tickets, nvshmem_my_pe()) - FS_HALO_TICKET_AFTER(sent);
+    /* In the error state every get gives 0, and that may have begun between those two. */
+    if (started == 0 || nvshmem_uint64_g(&halo->fs_flags[0], nvshmem_my_pe()) != sent)
+        return;
+    fprintf(
+        stderr,
+        "farside: PE %d: farside_halo_destroy: Only %u blocks have started round %llu, which was never sent. "
+        "Pass as `blocks` the number of blocks that start a round.\n",
+        nvshmem_my_pe(), started, (unsigned long long)sent + 1);
+    nvshmem_global_exit(1);
 }
 
 #endif

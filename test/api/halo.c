@@ -1,6 +1,8 @@
-/* A halo delivers each round's faces, whichever PE or thread is late, and refuses faces that do not fit. */
+/* A halo delivers each round's faces, whichever PE or thread is late, refuses faces that do not fit, and
+ * names a wrong face or number of blocks. */
 #include "check.h"
 
+#include <farside.h>
 #include <farside_halo.h>
 #include <pthread.h>
 
@@ -141,4 +143,135 @@ JOB(faces_that_do_not_fit_are_named_and_the_job_goes_on, 3)
     expect_text("There is no room for");
     CHECK(!farside_halo_create(&huge, 1, shmem_calloc));
     prove_job_works(pes);
+}
+
+/* A ring in which only PE 1 returns, to make a mistake that must end the job. The others wait for a round
+ * that it never reaches. */
+static farside_halo_t *ring_for_a_mistake(const char *text)
+{
+    shmem_init();
+    locate();
+    const farside_halo_face_t faces[] = {{previous, 1, 8}, {next, 0, 8}};
+    farside_halo_t *halo = farside_halo_create(faces, 2, shmem_calloc);
+    CHECK(halo);
+    if (me == 1) {
+        expect_status(1);
+        expect_text("farside: PE 1: %s", text);
+        return halo;
+    }
+    for (uint64_t round = 1; round < 10; round++) {
+        farside_halo_start(halo, round, 1);
+        farside_halo_wait(halo, round);
+    }
+    FAIL("the mistake went unnoticed");
+}
+
+static void start_blocks(farside_halo_t *halo, unsigned callers, unsigned blocks)
+{
+    for (unsigned block = 0; block < callers; block++)
+        farside_halo_start(halo, farside_halo_round(halo), blocks);
+}
+
+BARE(an_outbox_beyond_the_faces_is_named, 2)
+{
+    farside_halo_outbox(
+        ring_for_a_mistake("farside_halo_outbox: Face 2 is out of range. This PE has 2 faces"), 1, 2);
+    FAIL("got an outbox");
+}
+
+BARE(a_negative_inbox_is_named, 2)
+{
+    farside_halo_inbox(ring_for_a_mistake("farside_halo_inbox: Face -1 is out of range."), 1, -1);
+    FAIL("got an inbox");
+}
+
+BARE(a_halo_round_of_no_blocks_is_named, 2)
+{
+    farside_halo_start(ring_for_a_mistake("farside_halo_start: `blocks` is 0"), 1, 0);
+    FAIL("started");
+}
+
+static void *take_part_as_one_of_two(void *halo)
+{
+    farside_halo_start(halo, 1, 2);
+    farside_halo_wait(halo, 1);
+    return NULL;
+}
+
+BARE(a_thread_too_many_in_a_halo_round_is_named, 2)
+{
+    farside_halo_t *halo =
+        ring_for_a_mistake("farside_halo_start: `blocks` is 2, but more have started round 1");
+    pthread_t ids[MOST_THREADS];
+    for (int i = 0; i < MOST_THREADS; i++)
+        CHECK(pthread_create(&ids[i], NULL, take_part_as_one_of_two, halo) == 0);
+    for (int i = 0; i < MOST_THREADS; i++)
+        CHECK(pthread_join(ids[i], NULL) == 0);
+    FAIL("three threads passed as two");
+}
+
+BARE(a_second_block_of_a_halo_round_of_one_is_named, 2)
+{
+    farside_halo_t *halo =
+        ring_for_a_mistake("farside_halo_start: `blocks` is 1, but more have started round 1");
+    farside_halo_start(halo, 1, 1);
+    farside_halo_wait(halo, 1);
+    farside_halo_start(halo, 1, 1);
+    FAIL("started a round twice");
+}
+
+/* As in a grid that is not resident, whose later blocks see the next round. */
+BARE(blocks_that_spill_into_the_next_halo_round_are_named, 2)
+{
+    start_blocks(
+        ring_for_a_mistake("farside_halo_start: Round 2 starts, but the last that was waited for is 0"), 3,
+        2);
+    FAIL("three blocks passed as two");
+}
+
+BARE(a_halo_round_that_lacks_a_block_is_named_in_the_next, 2)
+{
+    farside_halo_t *halo = ring_for_a_mistake("farside_halo_start: Round 2 starts, but the last");
+    start_blocks(halo, 3, 4);
+    farside_halo_wait(halo, farside_halo_round(halo) - 1);
+    start_blocks(halo, 3, 4);
+    FAIL("three blocks passed as four");
+}
+
+BARE(a_last_halo_round_that_lacks_a_block_is_named, 2)
+{
+    farside_halo_t *halo = ring_for_a_mistake("farside_halo_destroy: Only 3 blocks have started round 1");
+    start_blocks(halo, 3, 4);
+    farside_halo_destroy(halo);
+    FAIL("three blocks passed as four");
+}
+
+BARE(halo_rounds_in_the_error_state_are_no_mistake, 0)
+{
+    CHECK(farside_set_error_mode(FARSIDE_ERRORS_RETURN) == 0);
+    shmem_init();
+    farside_halo_t *halo = farside_halo_create(NULL, 0, shmem_calloc);
+    expect_text("on purpose");
+    expect_one_message();
+    for (int i = 0; i < 5; i++) {
+        const uint64_t round = farside_halo_round(halo);
+        if (i == 2)
+            farside_abort("on purpose");
+        farside_halo_start(halo, round, 1);
+        farside_halo_wait(halo, round);
+    }
+    farside_halo_destroy(halo);
+    shmem_finalize();
+    CHECK(farside_get_async_error(NULL) == FARSIDE_ERROR_ABORTED);
+}
+
+/* Nothing tells a missing thread from a late one, so this is a wait like any other. */
+BARE(a_halo_wait_for_a_thread_that_never_comes_times_out, 1)
+{
+    setenv("FARSIDE_TIMEOUT", "0.5", 1);
+    shmem_init();
+    expect_failure();
+    expect_text("is >= 1; it saw 0");
+    take_part_as_one_of_two(farside_halo_create(NULL, 0, shmem_calloc));
+    FAIL("one thread passed as two");
 }
