@@ -56,6 +56,8 @@ function(dslash_tests where label)
   example_test(dslash_${where}_solves ${label} 4 ${program} --lattice 4x4x4x8)
   example_test(dslash_${where}_solves_in_single_precision ${label} 6 ${program}
     --lattice 4x6x2x4 --grid 2x3x1x1 --precision single --blocks 2)
+  example_test(dslash_${where}_converges_when_badly_conditioned ${label} 2 ${program}
+    --lattice 2x2x2x4 --precision single --tolerance 1e-6 --kappa 0.5)
   example_test(dslash_${where}_refuses_a_grid_that_is_not_resident ${label} 2 ${program} --blocks 99999)
   set_tests_properties(example.dslash_${where}_refuses_a_grid_that_is_not_resident PROPERTIES
     PASS_REGULAR_EXPRESSION "A grid of 99999 blocks cannot be resident.*status 1")
@@ -92,9 +94,9 @@ dslash_refuses(an_extent_that_does_not_divide 3 "The extent 8 in y does not divi
 dslash_refuses(a_grid_for_other_pes 2 "The grid 1x1x2x2 does not match the job's 2 PEs" --grid 1x1x2x2)
 dslash_refuses(a_lattice_too_large 1 "gives a PE over 33554432 sites" --lattice 9998x9998x9998x9998)
 dslash_refuses(a_bad_value 1 "--lattice is '8x8x8'. Give four numbers" --lattice 8x8x8)
-dslash_refuses(a_tolerance_that_rounding_forbids 1 "Rounding forbids that tolerance" --lattice 2x2x2x2 --precision single --tolerance 1e-12)
-dslash_refuses(a_true_residual_that_stalls 1 "WRONG" --lattice 2x2x2x2 --precision single --tolerance 1e-6 --kappa 0.5)
-example_test(dslash_reaches_the_least_tolerance mpi 2 dslash-cpu --lattice 4x4x4x4 --precision single --tolerance 1e-6)
+dslash_refuses(a_tolerance_that_rounding_forbids 1 "Rounding forbids that tolerance" --lattice 2x2x2x2 --precision single --tolerance 1e-15)
+dslash_refuses(a_true_residual_that_stalls 1 "NOT CONVERGED" --lattice 2x2x2x2 --tolerance 1e-14 --kappa 0.9 --check no)
+example_test(dslash_reaches_the_least_tolerance mpi 2 dslash-cpu --lattice 4x4x4x4 --precision single --tolerance 1e-14)
 if(FS_CUDA)
   dslash_tests(gpu gpu)
   example_test(dslash_gpu_fills_the_resident_grid gpu 2 dslash-gpu --lattice 24x24x24x24 --check no)

@@ -1,17 +1,19 @@
-/* An MPI program that solves the Wilson-Dirac equation on a random SU(3) field, in one kernel, and checks the
- * solution against a serial solver. fused.h has the communication; docs/dslash.md is the guide.
+/* An MPI program that solves the Wilson-Dirac equation on a random SU(3) field, with conjugate gradient in
+ * one kernel, and checks the solution against a serial solver. fused.h has the communication; docs/dslash.md
+ * is the guide.
  *
  *   mpirun -n 4 dslash-gpu --lattice 8x8x8x16        or, where ranks share a GPU, with farside-run */
 #include "noise.h"
 #include "options.h"
-#include "solver.h"
+#include "refinement.h"
 
 #include <mpi.h>
+#include <type_traits>
 
 using namespace dslash;
 
 /* Rank 0 gets every PE's sites. */
-template <class Real> static serial::Field gather(const Point &whole, const Fermion<Real> &psi)
+static serial::Field gather(const Point &whole, const Fermion<double> &psi)
 {
     serial::Field mine(whole, [](Point) { return serial::Spinor{}; }), all = mine;
     psi.download([&](Point x, const serial::Spinor &value) { mine.values[mine.index_of(x)] = value; });
@@ -37,25 +39,37 @@ static bool matches_serial(const Options &o, const serial::Links &u, const seria
     return right;
 }
 
+/* The same links in double precision, and a rounded copy in single. */
+template <class Real>
+static decltype(auto) in_precision(const Links<double> &exact, const Lattice &lattice, const serial::Links &u)
+{
+    if constexpr (std::is_same_v<Real, double>)
+        return exact;
+    else
+        return Links<Real>(lattice, u);
+}
+
 template <class Real> static bool solve_and_check(const Options &o, int rank)
 {
     const Lattice lattice = divide(o.whole, o.grid, rank);
     const serial::Links u = serial::random_links(1);
     const serial::Spinors source = serial::random_spinors(2);
-    const Links<Real> links(lattice, u);
-    const Fermion<Real> b(lattice, source);
-    Fermion<Real> psi(lattice);
-    farside_halo_t *halo = create_halo<Real>(lattice);
+    const Links<double> exact(lattice, u);
+    const Links<Real> &fast = in_precision<Real>(exact, lattice, u);
+    const Fermion<double> b(lattice, source);
+    Fermion<double> psi(lattice, [](Point) { return serial::Spinor{}; });
+    farside_halo_t *halo = create_halo<double>(lattice);
 
     const double start = MPI_Wtime();
-    const Outcome outcome = solve(links.gauge(), halo, psi, b, o.kappa, o.tolerance, o.blocks);
+    const Outcome outcome =
+        solve_and_refine(exact.gauge(), fast.gauge(), halo, psi, b, o.kappa, o.tolerance, o.blocks);
     const double seconds = MPI_Wtime() - start;
     farside_halo_destroy(halo);
 
     bool right = outcome.residual <= o.tolerance;
     if (rank == 0)
-        printf("fused: %d iterations in %.2f ms with set-up, to an iterated residual of %.3e%s\n",
-               outcome.iterations, seconds * 1e3, outcome.residual, right ? "" : ", which is NOT CONVERGED");
+        printf("fused: %d iterations in %.2f ms with set-up, to a residual of %.3e%s\n", outcome.iterations,
+               seconds * 1e3, outcome.residual, right ? "" : ", which is NOT CONVERGED");
     if (right && o.checks) {
         const serial::Field solution = gather(o.whole, psi);
         right = rank > 0 || matches_serial(o, u, source, solution);

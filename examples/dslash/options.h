@@ -12,7 +12,7 @@ namespace dslash
 constexpr const char *USAGE = R"(usage: mpirun -n PES dslash-gpu|dslash-cpu [OPTION...]
   --lattice XxYxZxT          the whole lattice (8x8x8x8)
   --grid XxYxZxT             the PEs in each direction (whichever gives the smallest faces)
-  --precision single|double  (double)
+  --precision single|double  of the iterations; the solution is kept in double (double)
   --kappa NUMBER             the hopping parameter (0.15)
   --tolerance NUMBER         the relative residual to reach (1e-5 in single precision, 1e-10 in double)
   --blocks NUMBER            on each PE; on the CPU, up to 8 threads (as many as help, and can be resident)
@@ -84,9 +84,8 @@ inline std::string read_options(int argc, char **argv, int pes, Options *o)
     }
     if (o->tolerance == 0)
         o->tolerance = o->is_single ? 1e-5 : 1e-10;
-    if (o->tolerance <
-        (o->is_single ? 1e-6 : 1e-14)) /* the true residual would stall above the iterated one */
-        return "Rounding forbids that tolerance. Give at least 1e-6 in single precision, or 1e-14 in double.";
+    if (o->tolerance < 1e-14)
+        return "Rounding forbids that tolerance. Give at least 1e-14.";
     return o->grid[0] ? check_division(o->whole, o->grid, pes) : choose_grid(o->whole, pes, &o->grid);
 }
 

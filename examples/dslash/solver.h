@@ -19,7 +19,7 @@ constexpr int MOST_ITERATIONS = 10000;
 
 struct Outcome {
     int iterations;
-    double residual; /* |b - (1 - kappa D) psi| / |b|, by the recurrence */
+    double residual; /* |b - (1 - kappa D) psi| / |b| */
 };
 
 /* Two sums that travel together. */
@@ -33,18 +33,41 @@ struct Board {
     Outcome outcome;
 };
 
-template <class Real> struct Solver {
-    using Vector = Complex<Real> *;
-    Gauge<Real> gauge;
-    farside_halo_t *halo;
+inline Board *create_board()
+{
+    Board *board = (Board *)allocate_symmetric(1, sizeof(Board));
+    if (!board)
+        fail("The symmetric heap is full.");
+    return board;
+}
+
+/* Collective. Frees the board. */
+inline Outcome take_outcome(Board *board)
+{
+    Outcome outcome;
+    copy(&outcome, &board->outcome, sizeof outcome);
+    nvshmem_free(board);
+    return outcome;
+}
+
+/* This thread's part of |x|^2. */
+template <class Real> HERE double squares(const Lattice &l, const Complex<Real> *x)
+{
+    double sum = 0;
+    for (int i = thread_index(); i < l.sites; i += thread_count())
+        for (int k = 0; k < 12; k++) {
+            const Complex<Real> z = x[k * l.sites + i];
+            sum += (double)z.re * z.re + (double)z.im * z.im;
+        }
+    return sum;
+}
+
+struct GlobalSum {
     Board *board;
     Pair *of_block;
-    Vector psi[2], b[2], r, p, q, odd;
-    Real kappa;
-    double tolerance;
 
     /* Every thread of every PE gets the same bits, so all stop at the same iteration. */
-    OUT_OF_LINE Pair sum_job(Pair part, int place) const
+    OUT_OF_LINE Pair operator()(Pair part, int place) const
     {
         part = {sum_block(part.first), sum_block(part.second)};
         if (index_in_block() == 0)
@@ -64,18 +87,17 @@ template <class Real> struct Solver {
         sync_grid();
         return board->total[place];
     }
+};
 
-    /* This thread's part of |x|^2. */
-    HERE double squares(Vector x) const
-    {
-        double sum = 0;
-        for (int i = thread_index(); i < gauge.lattice.sites; i += thread_count())
-            for (int k = 0; k < 12; k++) {
-                const Complex<Real> z = x[k * gauge.lattice.sites + i];
-                sum += (double)z.re * z.re + (double)z.im * z.im;
-            }
-        return sum;
-    }
+template <class Real> struct Solver {
+    using Vector = Complex<Real> *;
+    Gauge<Real> gauge;
+    farside_halo_t *halo;
+    GlobalSum sum_job;
+    Vector psi[2], b[2], r, p, q, odd;
+    Real kappa;
+    double tolerance;
+    int most_iterations;
 
     /* out = x + factor * y, where null is zero. */
     HERE void update(Vector out, Vector x, double factor, Vector y) const
@@ -96,45 +118,43 @@ template <class Real> struct Solver {
 
     HERE void operator()() const
     {
-        const double bb = sum_job({squares(b[EVEN]) + squares(b[ODD]), 0}, 0).first;
+        const Lattice &l = gauge.lattice;
+        const double bb = sum_job({squares(l, b[EVEN]) + squares(l, b[ODD]), 0}, 0).first;
         sync_and_apply(gauge, halo, Hop<Real>{EVEN, r, b[ODD], b[EVEN], kappa, false});
         update(psi[EVEN], nullptr, 0, nullptr);
         multiply(r, true);
         update(p, q, 0, nullptr);
-        Pair norms = sum_job({squares(r), squares(q)}, 1); /* |r|^2 and |M^+ r|^2 */
+        Pair norms = sum_job({squares(l, r), squares(l, q)}, 1); /* |r|^2 and |M^+ r|^2 */
 
         int iterations = 0;
-        for (; norms.first > tolerance * tolerance * bb && iterations < MOST_ITERATIONS; iterations++) {
+        for (; norms.first > tolerance * tolerance * bb && iterations < most_iterations; iterations++) {
             multiply(p, false);
-            const double before = norms.second, alpha = before / sum_job({squares(q), 0}, 0).first;
+            const double before = norms.second, alpha = before / sum_job({squares(l, q), 0}, 0).first;
             update(psi[EVEN], psi[EVEN], alpha, p);
             update(r, r, -alpha, q);
             multiply(r, true);
-            norms = sum_job({squares(r), squares(q)}, 1);
+            norms = sum_job({squares(l, r), squares(l, q)}, 1);
             update(p, q, norms.second / before, p);
         }
         sync_and_apply(gauge, halo, Hop<Real>{ODD, psi[ODD], psi[EVEN], b[ODD], kappa, false});
         if (thread_index() == 0)
-            board->outcome = {iterations, bb == 0 ? 0 : sqrt(norms.first / bb)};
+            sum_job.board->outcome = {iterations, bb == 0 ? 0 : sqrt(norms.first / bb)};
     }
 };
 
-/* Collective. `blocks` may be 0. */
+/* Collective. `blocks` may be 0. The residual is that of the recurrence, which refinement.h corrects. */
 template <class Real>
 Outcome solve(const Gauge<Real> &gauge, farside_halo_t *halo, Fermion<Real> &psi, const Fermion<Real> &b,
-              double kappa, double tolerance, int blocks)
+              double kappa, double tolerance, int blocks, int most_iterations = MOST_ITERATIONS)
 {
     const size_t size = 12 * (size_t)gauge.lattice.sites;
-    Board *board = (Board *)allocate_symmetric(1, sizeof(Board));
-    if (!board)
-        fail("The symmetric heap is full.");
+    Board *board = create_board();
     blocks = blocks_for<Solver<Real>>(tasks_of(gauge.lattice), blocks);
     const Array<Pair> of_block(blocks);
     const Array<Complex<Real>> r(size), p(size), q(size), odd(size);
     run(Solver<Real>{gauge,
                      halo,
-                     board,
-                     of_block,
+                     {board, of_block},
                      {psi[EVEN], psi[ODD]},
                      {b[EVEN], b[ODD]},
                      r,
@@ -142,12 +162,10 @@ Outcome solve(const Gauge<Real> &gauge, farside_halo_t *halo, Fermion<Real> &psi
                      q,
                      odd,
                      (Real)kappa,
-                     tolerance},
+                     tolerance,
+                     most_iterations},
         blocks);
-    Outcome outcome;
-    copy(&outcome, &board->outcome, sizeof outcome);
-    nvshmem_free(board);
-    return outcome;
+    return take_outcome(board);
 }
 
 } // namespace dslash
