@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <link.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -107,13 +108,20 @@ static bool has_file(void)
     return program.fd >= 0 && fstat(program.fd, &file) == 0 && file.st_ino == program.inode;
 }
 
+/* A larger file would bring SIGXFSZ. */
+static bool is_within_file_limit(void)
+{
+    struct rlimit limit;
+    return getrlimit(RLIMIT_FSIZE, &limit) != 0 || program.data.size <= limit.rlim_cur;
+}
+
 /* A new file with the globals' present contents, or -1. Untouched pages stay holes. */
 static int snapshot(void)
 {
     const size_t page = (size_t)sysconf(_SC_PAGESIZE);
     const bool knows_holes = has_file();
     const int fd = memfd_create("farside-globals", MFD_CLOEXEC);
-    bool ok = fd >= 0 && ftruncate(fd, (off_t)program.data.size) == 0;
+    bool ok = fd >= 0 && is_within_file_limit() && ftruncate(fd, (off_t)program.data.size) == 0;
     for (size_t at = 0; ok && at < program.data.size; at += page) {
         if (knows_holes) { /* reading a hole of a shared mapping would fill it */
             const off_t next = lseek(program.fd, (off_t)at, SEEK_DATA);
@@ -162,7 +170,7 @@ static void in_child(void)
     if (!adopt(program.fd_for_child)) {
         fs_log(FS_LOG_WARN, "fork",
                "Cannot copy the program's globals for the child, which ends here. Raise "
-               "ulimit -n, or free some memory.");
+               "ulimit -n or -f, or free some memory.");
         _exit(127);
     }
     pthread_mutex_unlock(&forking);
@@ -192,6 +200,8 @@ void fs_host_share_globals(const char *library)
         program.why_not = "the library was loaded while other threads ran (link the executable with it)";
     else if (program.data.size == 0 || !fill_gaps())
         program.why_not = "something else is mapped among them";
+    else if (!is_within_file_limit())
+        program.why_not = "they are larger than ulimit -f allows";
     else if (!adopt(snapshot()) || pthread_atfork(before_fork, in_parent, in_child))
         program.why_not = "there was no memory or descriptor to move them to";
     else

@@ -94,15 +94,19 @@ static char *take(const char *call, fs_heap_request r)
 {
     fs_heap *heap = r.on_gpu ? &fs_rt.gpu.heap : &fs_rt.heap;
     uint64_t offset = 0;
-    const fs_allocation outcome = r.alignment > FS_SLOT_ALIGNMENT
-                                      ? FS_HEAP_FULL
-                                      : fs_allocator_take(&heap->allocator, r.size, r.alignment, &offset);
+    const size_t most_aligned = r.on_gpu ? FS_SLOT_ALIGNMENT : fs_rt.slots.alignment;
+    if (r.alignment > most_aligned) {
+        fs_log(FS_LOG_INFO, call, "The alignment is %zu, and this heap's greatest is %zu.", r.alignment,
+               most_aligned);
+        return NULL;
+    }
+    const fs_allocation outcome = fs_allocator_take(&heap->allocator, r.size, r.alignment, &offset);
     if (outcome == FS_NO_METADATA)
         fs_fatal(call, "Out of host memory.");
     if (outcome == FS_HEAP_FULL) {
         fs_log(FS_LOG_INFO, call,
                "No room for %zu bytes within the heap's limit of %" PRIu64 ", which "
-               "FARSIDE_MAX_HEAP_SIZE sets.",
+               "FARSIDE_MAX_HEAP_SIZE sets, within any ulimit -v or -f.",
                r.size, heap->limit);
         return NULL;
     }

@@ -2,6 +2,7 @@
  * memory that they share and the network. */
 #include "host/audit.h"
 #include "host/network.h"
+#include "host/slot_plan.h"
 #include "host/tracing.h"
 #include "host/visit.h"
 #include "util/file.h"
@@ -27,6 +28,7 @@ typedef struct card {
     fs_descriptors_address address;
     uint64_t same[sizeof must_match / sizeof *must_match];
     uint64_t memory, symmetric_size;
+    fs_process_limits limits;
     uint64_t globals_bytes;
     uint64_t review; /* of its settings */
     uint32_t expects_gpu;
@@ -73,6 +75,7 @@ static void fill_card(card *mine, bool expects_gpu)
     mine->address = fs_rt.peers.own;
     memcpy(mine->same, same, sizeof same);
     mine->memory = usable_memory(), mine->symmetric_size = s->symmetric_size;
+    mine->limits = fs_process_limits_read();
     mine->globals_bytes = fs_rt.globals.data.size;
     mine->review = fs_settings_review_digest();
     mine->expects_gpu = expects_gpu || fs_modules_exist();
@@ -91,13 +94,36 @@ static int check_cards(const card *cards, int n_pes, fs_error *error)
     return 0;
 }
 
-/* Each PE's host gives it an equal share of its memory. */
-static uint64_t least_memory(const card *cards, int n_pes)
+/* A host slot is | commons | teams | teams of kernels' collectives across nodes | notices | globals | heap |.
+ */
+static size_t notices_offset(void)
 {
+    return sizeof(fs_commons) + 2 * fs_rt.settings.max_teams * sizeof(fs_team);
+}
+
+static size_t globals_offset(void)
+{
+    return fs_round_up(notices_offset() + sizeof(fs_notices), (size_t)sysconf(_SC_PAGESIZE));
+}
+
+/* Each PE's host gives it an equal share of its memory. */
+static int plan_slots(const card *cards, int n_pes, fs_slot_plan *plan, fs_error *error)
+{
+    const fs_settings *s = &fs_rt.settings;
+    const uint64_t on_a_host = (uint64_t)fs_rt.layout.most_on_a_host;
+    const uint64_t on_a_node = s->pes_per_node ? fs_min(s->pes_per_node, on_a_host) : on_a_host;
+    fs_slot_request request = {.limits = cards[0].limits,
+                               .slots = s->disable_p2p ? 1 : (int)on_a_node,
+                               .header = globals_offset() + fs_rt.globals.data.size,
+                               .needed = s->symmetric_size};
     uint64_t memory = UINT64_MAX;
-    for (int pe = 0; pe < n_pes; pe++)
+    for (int pe = 0; pe < n_pes; pe++) {
         memory = fs_min(memory, cards[pe].memory);
-    return memory / (uint64_t)fs_rt.layout.most_on_a_host;
+        request.limits.address_space = fs_min(request.limits.address_space, cards[pe].limits.address_space);
+        request.limits.file_size = fs_min(request.limits.file_size, cards[pe].limits.file_size);
+    }
+    request.wanted = fs_heap_limit(memory / on_a_host);
+    return fs_slot_plan_make(plan, request, error);
 }
 
 /* Takes what all PEs must come to the same answer on from all their cards. */
@@ -125,7 +151,6 @@ static int pool_cards(const card *cards, int me, int n_pes, fs_host_id *hosts, f
         return fs_error_set(error, "Out of host memory.");
     for (int place = 0; place < near->count; place++)
         peers->peers[place] = cards[near->pes[place]].address;
-    fs_rt.heap.limit = fs_heap_limit(least_memory(cards, n_pes));
     return 0;
 }
 
@@ -144,7 +169,7 @@ static void review_settings(const char *call, const card *cards, int me)
 }
 
 static int meet(const char *call, fs_bootstrap *bootstrap, bool expects_gpu, fs_host_id *hosts,
-                fs_error *error)
+                fs_slot_plan *plan, fs_error *error)
 {
     card mine;
     fill_card(&mine, expects_gpu);
@@ -152,28 +177,24 @@ static int meet(const char *call, fs_bootstrap *bootstrap, bool expects_gpu, fs_
     if (cards && mine.review)
         review_settings(call, cards, bootstrap->rank);
     const int result = !cards || check_cards(cards, bootstrap->size, error) ||
-                       pool_cards(cards, bootstrap->rank, bootstrap->size, hosts, error);
+                       pool_cards(cards, bootstrap->rank, bootstrap->size, hosts, error) ||
+                       plan_slots(cards, bootstrap->size, plan, error);
     free(cards);
     return result;
 }
 
-/* A host slot is | commons | teams | teams of kernels' collectives across nodes | notices | globals | heap |.
- */
-static int map_memory(int n_pes, fs_error *error)
+static int map_memory(int n_pes, const fs_slot_plan *plan, fs_error *error)
 {
-    const size_t notices = sizeof(fs_commons) + 2 * fs_rt.settings.max_teams * sizeof(fs_team);
-    const size_t globals = fs_round_up(notices + sizeof(fs_notices), (size_t)sysconf(_SC_PAGESIZE));
-    const size_t heap = fs_round_up(globals + fs_rt.globals.data.size, FS_SLOT_ALIGNMENT);
-    const size_t stride = heap + fs_round_up(fs_rt.heap.limit, FS_SLOT_ALIGNMENT);
-    if (fs_p2p_host_open(&fs_rt.slots, &fs_rt.peers, stride, error)) {
+    fs_rt.heap.limit = plan->heap_limit;
+    if (fs_p2p_host_open(&fs_rt.slots, &fs_rt.peers, plan->stride, plan->alignment, error)) {
         fs_descriptors_close(&fs_rt.peers); /* which tells those that wait for this PE's memory */
         return -1;
     }
     char *slot = fs_slot(&fs_rt.slots, fs_rt.peers.pe);
-    fs_rt.notices = (fs_notices *)(slot + notices);
-    fs_rt.globals.alias = slot + globals;
-    fs_host_view = (fs_view){.heap = slot + heap,
-                             .stride = stride,
+    fs_rt.notices = (fs_notices *)(slot + notices_offset());
+    fs_rt.globals.alias = slot + globals_offset();
+    fs_host_view = (fs_view){.heap = slot + plan->heap_offset,
+                             .stride = plan->stride,
                              .commons = (fs_commons *)slot,
                              .teams = (fs_team *)(slot + sizeof(fs_commons)),
                              .max_teams = (int32_t)fs_rt.settings.max_teams,
@@ -234,6 +255,7 @@ int fs_init_start(const char *call, fs_start start, fs_error *error)
 {
     fs_bootstrap *bootstrap;
     fs_error unreachable;
+    fs_slot_plan plan = {0};
     fs_rt.peers.listener = -1;
     int result = fs_settings_read(&fs_rt.settings, error) || fs_modules_check(error);
     if (fs_tracing_open() || fs_rt.settings.check || fs_rt.settings.print_summary)
@@ -255,9 +277,9 @@ int fs_init_start(const char *call, fs_start start, fs_error *error)
     result = fs_bootstrap_greet(bootstrap, FS_VERSION, FS_ABI_VERSION, &fs_rt.patience,
                                 result ? &unreachable : error) ||
              fs_bootstrap_confer(bootstrap, result, error) ||
-             meet(call, bootstrap, start.expects_gpu, hosts, error) ||
-             fs_bootstrap_confer(bootstrap, map_memory(bootstrap->size, error) || fs_watcher_start(error),
-                                 error) ||
+             meet(call, bootstrap, start.expects_gpu, hosts, &plan, error) ||
+             fs_bootstrap_confer(
+                 bootstrap, map_memory(bootstrap->size, &plan, error) || fs_watcher_start(error), error) ||
              (fs_host_view.networked && fs_network_open(call, bootstrap, hosts, error));
     free(hosts);
     if (result == 0)

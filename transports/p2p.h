@@ -8,7 +8,7 @@
 #include "util/cuda.h"
 
 /* Host slots and the heaps within them start at multiples of this, which makes it the largest alignment that
- * a block can have on all PEs at once. */
+ * a block can have on all PEs at once. Slots that a ulimit keeps small get a smaller one. */
 #define FS_SLOT_ALIGNMENT ((size_t)1 << 30)
 
 static inline size_t fs_round_up(size_t value, size_t multiple)
@@ -21,6 +21,7 @@ typedef struct fs_slots {
     size_t reserved;
     char *first; /* the first PE's slot */
     size_t stride;
+    size_t alignment; /* of each slot */
 } fs_slots;
 
 static inline char *fs_slot(const fs_slots *slots, int pe)
@@ -29,7 +30,8 @@ static inline char *fs_slot(const fs_slots *slots, int pe)
 }
 
 /* Host slots are sparse: a page costs memory once it is touched. */
-int fs_p2p_host_open(fs_slots *slots, const fs_descriptors *peers, size_t stride, fs_error *error);
+int fs_p2p_host_open(fs_slots *slots, const fs_descriptors *peers, size_t stride, size_t alignment,
+                     fs_error *error);
 /* Lays each PE's file `fd` over `bytes` of its slot. */
 int fs_p2p_host_overlay(const fs_slots *slots, const fs_descriptors *peers, int fd, size_t offset,
                         size_t bytes, fs_error *error);

@@ -31,8 +31,8 @@ int fs_p2p_gpu_open(fs_p2p_gpu *self, const fs_cuda *cuda, const fs_descriptors 
             "reserve address space for the GPU heaps (lower FARSIDE_MAX_HEAP_SIZE and any SYMMETRIC_SIZE)",
             error))
         return -1;
-    self->slots =
-        (fs_slots){reservation, reserved, (char *)fs_round_up((uintptr_t)reservation, alignment), stride};
+    self->slots = (fs_slots){reservation, reserved, (char *)fs_round_up((uintptr_t)reservation, alignment),
+                             stride, alignment};
     return 0;
 }
 

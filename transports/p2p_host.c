@@ -18,8 +18,7 @@ static int make_file(const fs_descriptors *peers, size_t bytes, int *fd, fs_erro
 {
     *fd = memfd_create("farside-heap", MFD_CLOEXEC);
     if (*fd < 0 || ftruncate(*fd, (off_t)bytes))
-        return fs_error_set(error,
-                            "Cannot make %zu bytes of sparse shared memory: %s. Check ulimit -f and -n.",
+        return fs_error_set(error, "Cannot make %zu bytes of sparse shared memory: %s. Check ulimit -n.",
                             bytes, strerror(errno));
     int result = 0;
     for (int pe = 1; pe < peers->n_pes; pe++) /* to all that live, or they would blame this PE */
@@ -27,19 +26,20 @@ static int make_file(const fs_descriptors *peers, size_t bytes, int *fd, fs_erro
     return result;
 }
 
-int fs_p2p_host_open(fs_slots *slots, const fs_descriptors *peers, size_t stride, fs_error *error)
+int fs_p2p_host_open(fs_slots *slots, const fs_descriptors *peers, size_t stride, size_t alignment,
+                     fs_error *error)
 {
     const size_t bytes = stride * (size_t)peers->n_pes;
     int fd = -1, from;
     char *reservation =
-        mmap(NULL, bytes + FS_SLOT_ALIGNMENT, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+        mmap(NULL, bytes + alignment, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (reservation == MAP_FAILED)
         return fs_error_set(error,
                             "Cannot reserve %zu GiB of address space for the host heaps of %d PEs: %s. Lower "
-                            "FARSIDE_MAX_HEAP_SIZE and any SYMMETRIC_SIZE, or raise ulimit -v.",
+                            "FARSIDE_MAX_HEAP_SIZE and any SYMMETRIC_SIZE.",
                             bytes >> 30, peers->n_pes, strerror(errno));
-    *slots = (fs_slots){reservation, bytes + FS_SLOT_ALIGNMENT,
-                        (char *)fs_round_up((uintptr_t)reservation, FS_SLOT_ALIGNMENT), stride};
+    *slots = (fs_slots){reservation, bytes + alignment,
+                        (char *)fs_round_up((uintptr_t)reservation, alignment), stride, alignment};
     int result = peers->pe == 0 ? make_file(peers, bytes, &fd, error)
                                 : fs_descriptors_receive(peers, 0, &from, &fd, error);
     if (result == 0)

@@ -1,6 +1,9 @@
 /* The host heap: symmetric, aligned, zeroed on request, growing past 4 GiB and exhausted on all PEs alike. */
 #include "check.h"
 
+#include <sys/resource.h>
+#include <unistd.h>
+
 #define MIB ((size_t)1 << 20)
 #define GIB ((size_t)1 << 30)
 
@@ -90,6 +93,78 @@ BARE(exhaustion_gives_null_on_every_pe, 3)
         shmem_free(blocks[i * 3 % 4]);
     prove_symmetric(shmem_malloc(64 * MIB), 64 * MIB);
     shmem_finalize();
+}
+
+/* Only PE 1 has the limit. A sanitizer has taken terabytes of address space already, so that is added. */
+static void limit_pe_1(int resource, size_t bytes)
+{
+    char pages[128] = "";
+    FILE *file = fopen("/proc/self/statm", "re");
+    CHECK(file && fgets(pages, sizeof pages, file) && fclose(file) == 0);
+    if (resource == RLIMIT_AS)
+        bytes += strtoull(pages, NULL, 10) * (size_t)sysconf(_SC_PAGESIZE);
+    CHECK(!is_pe_1() || setrlimit(resource, &(struct rlimit){bytes, bytes}) == 0);
+}
+
+/* The heap has the same end on every PE, between those two sizes. */
+static void expect_heap_between(size_t least, size_t most)
+{
+    shmem_init();
+    prove_job_works(4);
+    CHECK(!shmem_malloc(most));
+    char *block = shmem_align(2 * MIB, least);
+    CHECK((uintptr_t)block % (2 * MIB) == 0);
+    prove_symmetric(block, least);
+    shmem_free(block);
+    for (size_t alignment = 4 * MIB; alignment <= GIB; alignment *= 2) {
+        block = shmem_align(alignment, 1);
+        CHECK((uintptr_t)block % alignment == 0); /* or NULL */
+        shmem_free(block);
+    }
+}
+
+BARE(the_heap_fits_a_limit_on_file_size, 4)
+{
+    setenv("FARSIDE_MAX_HEAP_SIZE", "64g", 1);
+    limit_pe_1(RLIMIT_FSIZE, 10 * GIB);
+    expect_heap_between(2 * GIB, 10 * GIB);
+    shmem_finalize();
+}
+
+BARE(the_heap_fits_a_small_limit_on_file_size, 4)
+{
+    limit_pe_1(RLIMIT_FSIZE, GIB);
+    expect_heap_between(32 * MIB, GIB);
+    shmem_finalize();
+}
+
+BARE(the_heap_leaves_half_of_a_limited_address_space, 4)
+{
+    limit_pe_1(RLIMIT_AS, 8 * GIB);
+    expect_heap_between(700 * MIB, 4 * GIB);
+    void *volatile own = malloc(3 * GIB);
+    CHECK(own);
+    free(own);
+    shmem_finalize();
+}
+
+BARE(a_symmetric_size_may_take_more_of_a_limited_address_space, 4)
+{
+    setenv("SHMEM_SYMMETRIC_SIZE", "1.5g", 1);
+    limit_pe_1(RLIMIT_AS, 8 * GIB);
+    expect_heap_between(1536 * MIB, 4 * GIB);
+    shmem_finalize();
+}
+
+BARE(a_symmetric_size_beyond_a_ulimit_is_named, 4)
+{
+    setenv("SHMEM_SYMMETRIC_SIZE", "11g", 1);
+    limit_pe_1(RLIMIT_FSIZE, 10 * GIB);
+    expect_failure();
+    expect_text("ulimit -f leaves 10240 MiB");
+    expect_text("Each needs 11264 MiB for its heap");
+    shmem_init();
+    FAIL("init promised a heap that cannot be");
 }
 
 JOB(calloc_clears_a_used_block_before_any_put, 3)
