@@ -10,7 +10,7 @@ add_library(farside_core SHARED
 target_sources(farside_core PRIVATE audit_blocks.c audit_collectives.c)
 add_library(farside_shmem SHARED api_shmem.c api_shmem_contexts.c api_shmem_rows.c api_shmemx.c)
 target_sources(farside_core PRIVATE lifecycle.c recovery.c summary.c tracing.c)
-target_sources(farside_core PRIVATE slot_plan.c)
+target_sources(farside_core PRIVATE signals.c slot_plan.c)
 target_link_libraries(farside_core PRIVATE fs_bootstrap fs_net fs_transports)
 target_link_libraries(farside_shmem PUBLIC farside_core PRIVATE fs_options)
 target_include_directories(farside_core PUBLIC ${PROJECT_SOURCE_DIR}/include)

@@ -9,6 +9,8 @@
  * process with live kernels can upset the other clients of an MPS server. A program that has asked for
  * the error state gets the same but for the exit; see recovery.c. */
 #include "farside.h"
+#include "host/freeze.h"
+#include "host/signals.h"
 #include "host/watch.h"
 #include "util/clock.h"
 
@@ -17,7 +19,6 @@
 #include <unistd.h>
 
 enum {
-    KERNEL_GRACE_MS = 100,
     THREAD_GRACE_MS = 10,
     WITNESS_GRACE_MS = 30,
     BYSTANDER_MS = 20,
@@ -49,6 +50,15 @@ static void flush(FILE *stream)
     }
 }
 
+static void abort_kernels(void)
+{
+    fs_status *kernels = fs_watcher_kernels();
+    if (!kernels)
+        return;
+    fs_store_release(&kernels->abort, 1, 2); /* kernels poll this with no ordering of their own to keep */
+    fs_clock_sleep_us(FS_KERNEL_GRACE_MS * 1000L);
+}
+
 /* Tells the far PEs, lets the waits say what they were for, and sends the kernels home. */
 static void wind_down(uint32_t verdict, bool stops_program)
 {
@@ -70,8 +80,7 @@ static void wind_down(uint32_t verdict, bool stops_program)
         flush(stdout), flush(stderr);
         fs_freeze_program();
     }
-    fs_store_release(&kernels->abort, 1, 2); /* kernels poll this with no ordering of their own to keep */
-    fs_clock_sleep_us(KERNEL_GRACE_MS * 1000L);
+    abort_kernels();
 }
 
 static bool is_recoverable(uint32_t verdict)
@@ -354,13 +363,15 @@ __attribute__((destructor)) static void leave(void)
     fs_rt.notices->has_left = true; /* releases the status to the sentries */
     if (!fs_host_view.networked)
         fs_census_mark_left(fs_rt.notices);
-    if (!fs_host_view.networked || life.ending)
+    if (life.ending)
         return;
     life.is_exiting = true;
-    if (life.exit_status == 0)
+    if (fs_host_view.networked && life.exit_status == 0)
         fs_recovery_try(linger, NULL);
-    fs_proxy_abandon(
-        0); /* after a failure, the other PEs report the loss, unless the launcher ends them first */
+    abort_kernels(); /* some may still wait, as when the program's own signal handler calls exit */
+    /* After a failure, the other PEs report the loss, unless the launcher ends them first. */
+    if (fs_host_view.networked)
+        fs_proxy_abandon(0);
 }
 
 void fs_failure_open(void)

@@ -1,6 +1,6 @@
 /* Stops the program's threads for good, in a process that is about to end. Kernels that are sent home look to
  * the program as if they had finished, and it must not go on to print or save what they have left undone. */
-#include "host/watch.h"
+#include "host/freeze.h"
 
 #include <dirent.h>
 #include <fcntl.h>

@@ -5,6 +5,7 @@
  *   vigil.c       decides that a wait is late or hopeless, asks census.c who is missing, and reports
  *   sentry.c      another thread sleeps until a near PE's process ends
  *   failure.c     ends the job
+ *   signals.c     makes kernels leave before a signal ends the process
  *
  * Time is counted in the watcher's rounds, so it stands still while the job is suspended. */
 #ifndef FS_HOST_WATCH_H
@@ -32,9 +33,6 @@ enum {
 };
 void fs_failure_open(void);
 void fs_failure_close(void);
-
-/* freeze.c */
-void fs_freeze_program(void);
 
 /* watcher.c */
 extern _Atomic uint32_t fs_round;

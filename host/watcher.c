@@ -1,5 +1,6 @@
 /* The thread that watches over a PE. It ends the job when the node's bell rings, for when the program is in
  * no wait, and when a kernel has left a fault in pinned memory. It also counts the rounds. */
+#include "host/signals.h"
 #include "host/watch.h"
 #include "util/clock.h"
 #include "util/thread.h"
@@ -115,6 +116,7 @@ void fs_watcher_watch_kernels(fs_status *status)
 {
     status->round = fs_round;
     watcher.kernels = status;
+    fs_signals_open(&status->abort);
 }
 
 void fs_watcher_stop(void)
@@ -127,5 +129,6 @@ void fs_watcher_stop(void)
     fs_sentry_stop();
     fs_vigil_close();
     fs_failure_close();
+    fs_signals_close();
     watcher.kernels = NULL;
 }

@@ -55,6 +55,20 @@ test_kills_pes_that_ignore_a_signal() {
     ends_with 143 && says killed
 }
 
+# On that signal a PE makes its kernels leave, whatever the program does with SIGTERM.
+test_gives_notice_of_a_kill() {
+    local pe='trap "" TERM; trap "touch told.$PMIX_RANK" RTMAX-2; echo $$ >pid.$PMIX_RANK; while :; do sleep 0.02; done'
+    start 2 "$pe"
+    kill -TERM "$launcher"
+    ends_with 143
+    same "$(echo told.*)" "told.0 told.1"
+    rm told.* pid.*
+    start 1 "bash -c '$pe'; true" # the script dies of SIGTERM, and leaves the PE behind
+    kill -TERM "$launcher"
+    ends_with 143
+    same "$(echo told.*)" told.0
+}
+
 in_state() { [ "$(state_of "$(cat pid.1)")$(state_of "$launcher")" = "$1" ]; }
 
 test_suspends_and_resumes() {

@@ -26,6 +26,11 @@ unit_test(misspelt_settings_get_the_nearest_name unit_settings_review)
 unit_program(circle circle.c host/circle.c)
 unit_test(circles_follow_their_definition unit_circle)
 
+if(NOT FARSIDE_SANITIZE MATCHES thread) # TSan wraps handlers, and holds signals back
+  unit_program(signals signals.c host/freeze.c host/signals.c)
+  unit_test(kernels_are_told_before_a_signal_ends_a_pe unit_signals)
+endif()
+
 unit_program(half half.c)
 unit_test(halves_round_to_nearest_even unit_half)
 

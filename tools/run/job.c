@@ -3,9 +3,11 @@
  *   a PE fails or aborts  --GRACE_MS-->  SIGTERM  --TERM_MS-->  SIGKILL
  *   INT, TERM, HUP, QUIT: passed on      --SIGNAL_MS-->         SIGKILL
  *
+ * FS_SIGNAL_BEFORE_KILL comes just before SIGKILL, so that a PE's kernels leave whatever it does on SIGTERM.
  * Every wait ends as soon as the last PE has gone. */
 #include "tools/run/job.h"
 
+#include "host/signals.h"
 #include "tools/run/mps.h"
 #include "tools/run/output.h"
 #include "tools/run/pe.h"
@@ -198,6 +200,18 @@ static void await_events(fs_job *job, int64_t deadline)
         handle_signal(job, (int)info.ssi_signo, (pid_t)info.ssi_pid);
 }
 
+static void kill_pes(fs_job *job)
+{
+    const int64_t deadline = fs_process_now_ms() + FS_BEFORE_KILL_MS;
+    signal_pes(job, FS_SIGNAL_BEFORE_KILL);
+    signal_pes(job, SIGCONT);
+    while (job->running && fs_process_now_ms() < deadline)
+        await_events(job, deadline);
+    signal_pes(job, SIGKILL);
+    /* The sweep reaps them, and gives up on one that is stuck in a driver. */
+    memset(job->pids, 0, (size_t)job->options->pes * sizeof *job->pids);
+}
+
 static void watch(fs_job *job)
 {
     while (job->running) {
@@ -210,9 +224,7 @@ static void watch(fs_job *job)
             if (decide(job, 128 + job->stop_signal, 0))
                 fs_output_say(job->output, "killed the PEs that still ran %d s after signal %d (%s)",
                               SIGNAL_MS / 1000, job->stop_signal, strsignal(job->stop_signal));
-            signal_pes(job, SIGKILL);
-            /* The sweep reaps them, and gives up on one that is stuck in a driver. */
-            memset(job->pids, 0, (size_t)job->options->pes * sizeof *job->pids);
+            kill_pes(job);
             return;
         }
         if (now >= job->term_at) {

@@ -2,6 +2,8 @@
  * process before we reap it, and a subreaper inherits the next generation as each one dies. */
 #include "tools/run/process.h"
 
+#include "host/signals.h"
+
 #include <dirent.h>
 #include <stdlib.h>
 #include <sys/wait.h>
@@ -83,15 +85,14 @@ static bool visit_children(pid_t spared, int number)
 void fs_process_sweep(pid_t spared, int patience_ms)
 {
     int64_t term_at = fs_process_now_ms() + patience_ms;
-    for (bool asked = false;; await_change()) {
+    for (int sent = 0;; await_change()) {
         int64_t late = fs_process_now_ms() - term_at;
-        int number = 0;
-        if (late >= TERM_MS) {
-            number = SIGKILL;
-        } else if (late >= 0 && !asked) {
-            number = SIGTERM;
-            asked = true;
-        }
+        const int due = late >= TERM_MS + FS_BEFORE_KILL_MS ? SIGKILL
+                        : late >= TERM_MS                   ? FS_SIGNAL_BEFORE_KILL
+                        : late >= 0                         ? SIGTERM
+                                                            : 0;
+        const int number = due == sent && due != SIGKILL ? 0 : due;
+        sent = due;
         /* The second look spares the wait when the first one reaped the last child. */
         if (!visit_children(spared, number) || !visit_children(spared, 0) || late >= KILL_MS)
             return;
