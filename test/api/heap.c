@@ -96,7 +96,7 @@ BARE(exhaustion_gives_null_on_every_pe, 3)
 }
 
 /* Only PE 1 has the limit. A sanitizer has taken terabytes of address space already, so that is added. */
-static void limit_pe_1(int resource, size_t bytes)
+static void limit_pe_1(unsigned resource, size_t bytes)
 {
     char pages[128] = "";
     FILE *file = fopen("/proc/self/statm", "re");
