@@ -23,7 +23,7 @@ typedef struct fs_settings {
     uint64_t log_level; /* an fs_log_level */
     uint64_t print_version, print_settings, print_summary;
     uint64_t timeout_ms, warning_ms; /* 0 for never */
-    uint64_t check;
+    uint64_t check, order_graphs;
     uint64_t remote_transport;   /* an fs_remote */
     const char *remote_variable; /* the one that chose it, or NULL */
     uint64_t disable_p2p, disable_gpudirect, nics_by_rank;

@@ -17,6 +17,7 @@ typedef struct fs_capture {
     unsigned long long id;
     void *graph, *stream;
     void *last, *record; /* nodes: the last call's, and the event's after it */
+    bool takes_events;
 } fs_capture;
 
 typedef struct fs_graph_order {
@@ -64,7 +65,9 @@ static fs_capture *begin_captured(fs_call by, fs_graph_order *graphs, unsigned l
     }
     fs_capture *capture = &graphs->captures[graphs->captures_begun++ % CAPTURES_AT_ONCE];
     void *wait = NULL;
-    *capture = (fs_capture){id, graph, by.stream, NULL, NULL};
+    *capture = (fs_capture){id, graph, by.stream, .takes_events = fs_rt.settings.order_graphs};
+    if (!capture->takes_events)
+        return capture;
     check(by, fs_rt.gpu.cuda.GraphAddEventWaitNode(&wait, graph, NULL, 0, graphs->event));
     depend(by, wait);
     return capture;
@@ -81,7 +84,7 @@ static void end_captured(fs_call by, fs_capture *capture, void *event)
     if (capture->record) {
         check(by, cuda->GraphRemoveDependencies(capture->graph, &capture->last, &capture->record, 1));
         check(by, cuda->GraphAddDependencies(capture->graph, &last, &capture->record, 1));
-    } else {
+    } else if (capture->takes_events) {
         check(by, cuda->GraphAddEventRecordNode(&capture->record, capture->graph, &last, 1, event));
     }
     capture->last = last, capture->stream = by.stream;

@@ -40,6 +40,8 @@ set_target_properties(gpu_checks_rdc gpu_habits_debug PROPERTIES CUDA_SEPARABLE_
 target_compile_options(gpu_habits_debug PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-G>)
 gpu_program(faults faults.cu)
 gpu_program(stuck stuck.cu)
+gpu_program(halo_mistakes halo_mistakes.cu)
+gpu_program(signals signals.cu)
 gpu_program(disagreements disagreements.cu)
 
 # Device code that a program loads itself: one unit alone, and a device link of two.
