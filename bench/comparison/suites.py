@@ -116,7 +116,7 @@ class Tcp(Cpu):
     """The CPU benchmark with both libraries held to UCX's TCP on loopback."""
 
     # The peer's collectives are MPI's, which do not go through UCX.
-    peer_options = ["--mca", "pml", "ob1", "--mca", "btl", "self,tcp", "--mca", "btl_tcp_if_include", "lo"]
+    peer_options = ("--mca", "pml", "ob1", "--mca", "btl", "self,tcp", "--mca", "btl_tcp_if_include", "lo")
 
     def job(self, side: str, pes: int, limit: int) -> Job:
         job = super().job(side, pes, limit)

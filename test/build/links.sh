@@ -17,6 +17,7 @@ link() {
     local words
     read -ra words <<<"$2"
     quietly "${@:3}" "${words[@]}" -o "$1"
+    sed -i "/^ptxas warning : Construct '.local_maxnreg'/d; /^$/d" output # under -dlto, as docs/install.md says
     [[ ! -s output ]] || fail "${*:3} $2 says: $(cat output)"
 }
 
