@@ -77,13 +77,22 @@ FS_INLINE void fs_far_run(fs_caller by, fs_collective_kind kind, fs_collective r
             fs_desk_copy(by.scope, r.team);
         else if (chore.kind == FS_CHORE_FOLD && fs_reduces(kind)) {
             const fs_party party = fs_party_of(by, r.team); /* again, since holding it would cost registers */
-            const fs_fold f = {r.type, r.op, chore.dest, chore.source, 0, party.head.size, true, false};
+            const fs_fold f = {r.type, r.op, chore.dest, chore.source, 0, party.head.size, true, false, true};
             fs_fold_range(by.scope, &party, f, chore.count);
         }
     }
     fs_group_sync(by.scope);
 }
 #endif
+
+FS_INLINE void fs_run_across(fs_caller by, fs_party *party, fs_collective_kind kind, fs_collective r,
+                             bool anywhere)
+{
+    fs_party_check_alone(by.scope, party);
+    fs_group_sync(by.scope); /* a second caller must not reach the desk */
+    fs_far_run(by, kind, r, anywhere);
+    *party = fs_party_of(by, (int)fs_anew((unsigned)r.team));
+}
 
 FS_INLINE uint64_t fs_root_source(fs_collective_kind kind, fs_collective r)
 {
@@ -101,26 +110,23 @@ FS_INLINE void fs_collective_local(fs_caller by, fs_stamp stamp, fs_collective r
     fs_party party = fs_party_open(by, r.team);
     fs_party_enter(by.scope, &party, stamp, 0);
     if (FS_UNLIKELY(party.head.spans)) {
-        fs_party_check_alone(&party);
-        fs_far_run(by, r.kind, r, true);
+        fs_run_across(by, &party, r.kind, r, true);
     } else if (fs_plan_check(by.call, &party, r).bytes == 0) {
         fs_party_sync(by.scope, &party);
     } else {
         fs_packets(by.scope, &party, fs_plan_of(r));
     }
-    fs_party_check_alone(&party);
-    fs_party_leave(by.scope, r.team);
+    fs_party_leave(by.scope, &party);
 }
 
-/* `other` must be symmetric too if `both`. */
+/* `other` must be symmetric too if `both`. It shares no function with the transfers: without -rdc one keeps
+ * clear of the registers of all its callers, and so adds theirs together. */
 FS_OUTLINE void fs_check_buffers_slow(const char *call, const void *symmetric, size_t bytes,
                                       const void *other, size_t other_bytes, bool both)
 {
-    fs_symmetric(call, symmetric, bytes);
-    if (both)
-        fs_symmetric(call, other, other_bytes);
-    else
-        fs_audit_local(call, other, other_bytes);
+    fs_locate(call, symmetric, bytes, fs_here()->pe);
+    if (both || (fs_here()->ledger && other_bytes > 0 && fs_in_own_slot(fs_here(), other)))
+        fs_locate(call, other, other_bytes, fs_here()->pe);
 }
 
 /* For the kinds before FS_COLLECT. It requires the sides that the direct algorithm reaches into to be
@@ -145,7 +151,6 @@ FS_INLINE void fs_direct_begin(fs_caller by, fs_party *party, fs_collective_kind
     if (kind >= FS_COLLECT)
         fs_ragged_open(by, party, r);
     fs_party_sync(by.scope, party); /* every source is ready, and every dest free */
-    fs_party_check_alone(party);
     party->signature = 0;
     fs_note_algorithm(by.scope, party, kind, FS_DIRECT);
 }
@@ -170,8 +175,7 @@ FS_INLINE int fs_run(fs_caller by, fs_collective_kind kind, fs_collective reques
     const fs_collective r = fs_collective_anew(request);
     fs_collective_enter(by.scope, &party, kind, r);
     if (FS_UNLIKELY(party.head.spans)) {
-        fs_party_check_alone(&party);
-        fs_far_run(by, kind, r, false);
+        fs_run_across(by, &party, kind, r, false);
     } else if (fs_collective_algorithm(r, party.head.size, FS_PACKET_LIMIT, fs_here()->algorithm) ==
                FS_PACKETS) {
         fs_note_algorithm(by.scope, &party, kind, FS_PACKETS);
@@ -179,7 +183,7 @@ FS_INLINE int fs_run(fs_caller by, fs_collective_kind kind, fs_collective reques
     } else {
         fs_run_direct(by, &party, kind, r);
     }
-    fs_party_leave(by.scope, r.team);
+    fs_party_leave(by.scope, &party);
     return 0;
 }
 

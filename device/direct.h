@@ -23,12 +23,10 @@ typedef struct fs_fold {
     int first, end;
     bool from_members; /* or the source is a local buffer */
     bool to_members;
+    bool is_chore; /* of a collective across nodes */
 } fs_fold;
 
-/* A turn has up to FS_FOLD_DEPTH vectors, and reads up to FS_FOLD_WIDTH members at once after the first. The
- * running results take registers too, so a short turn with two members keeps as many loads in flight in
- * fewer. */
-enum { FS_FOLD_DEPTH = 4, FS_FOLD_WIDTH = FS_COPY_HELD < 8 ? 2 : 1 };
+enum { FS_FOLD_DEPTH = FS_COPY_HELD < 8 ? 3 : 4 }; /* the most vectors in a turn */
 
 /* One turn of a thread: up to `depth` units, `step` bytes apart. */
 typedef struct fs_turn {
@@ -55,21 +53,14 @@ FS_INLINE void fs_fold_turn(const fs_party *party, fs_fold f, fs_turn turn)
         FS_UNROLL
         for (size_t i = 0; i < FS_FOLD_DEPTH; i++)
             result[i] = fs_widen(f.type, v[i]);
-        const int width = turn.unit < 16 || FS_TYPE_BYTES(f.type) < 4 ? 1 : FS_FOLD_WIDTH;
         FS_NO_UNROLL
-        for (int m = f.first + 1; m < f.end; m += width) {
-            fs_vector next[FS_FOLD_WIDTH][FS_FOLD_DEPTH] = {{{{0}}}};
+        for (int m = f.first + 1; m < f.end; m++) { /* in rank order, like the packets */
+            fs_vector next[FS_FOLD_DEPTH] = {{{0}}};
+            fs_fold_read(party, f, turn, m, next);
             FS_UNROLL
-            for (int k = 0; k < FS_FOLD_WIDTH; k++)
-                if (k < width && m + k < f.end)
-                    fs_fold_read(party, f, turn, m + k, next[k]);
-            FS_UNROLL
-            for (int k = 0; k < FS_FOLD_WIDTH; k++) { /* in rank order, like the packets */
-                FS_UNROLL
-                for (size_t i = 0; i < FS_FOLD_DEPTH; i++)
-                    if (k < width && m + k < f.end && i < turn.depth)
-                        fs_combine(f.type, f.op, &result[i], next[k][i]);
-            }
+            for (size_t i = 0; i < FS_FOLD_DEPTH; i++)
+                if (i < turn.depth)
+                    fs_combine(f.type, f.op, &result[i], next[i]);
         }
         FS_UNROLL
         for (size_t i = 0; i < FS_FOLD_DEPTH; i++)
@@ -91,9 +82,8 @@ FS_INLINE void fs_fold_range(fs_scope scope, const fs_party *party, fs_fold f, s
 {
     const unsigned element = f.type ? FS_TYPE_BYTES(f.type) : 1, threads = fs_group_size(scope);
     const unsigned rank = fs_group_rank(scope);
-    const unsigned depth = FS_FOLD_DEPTH / (fs_is_narrow(f.type) ? 2U
-                                            : f.type             ? (unsigned)FS_FOLD_WIDTH
-                                                                 : 1U);
+    const bool is_tight = f.is_chore || (f.type && FS_TYPE_BYTES(f.type) < 4); /* for registers */
+    const unsigned depth = is_tight ? 2 : FS_FOLD_DEPTH;
     size_t head = (0 - (uintptr_t)f.dest) % 16;
     if (((uintptr_t)f.dest ^ (uintptr_t)f.source) % 16 || head % element || head > bytes)
         head = bytes;
@@ -128,7 +118,7 @@ FS_INLINE bool fs_reads_once(const char *dest, const char *source)
 FS_INLINE void fs_multicast(fs_scope scope, fs_party *party, char *dest, const char *source, size_t bytes)
 {
     if (fs_reads_once(dest, source)) {
-        const fs_fold f = {0, FS_SUM, dest, source, 0, 1, false, true};
+        const fs_fold f = {0, FS_SUM, dest, source, 0, 1, false, true, false};
         fs_fold_range(scope, party, f, bytes);
         return;
     }
@@ -166,16 +156,18 @@ FS_INLINE void fs_direct_move(fs_scope scope, fs_party *party, fs_collective_kin
     const int rank = party->head.rank, size = party->head.size;
     if (kind == FS_REDUCE_SCATTER) {
         const char *share = p.source + (size_t)rank * p.source_pitch;
-        const fs_fold f = {p.type, p.op, deferred ? (char *)share : p.dest, share, 0, size, true, false};
+        const fs_fold f = {p.type, p.op, deferred ? (char *)share : p.dest, share, 0, size, true,
+                           false,  false};
         fs_fold_range(scope, party, f, p.bytes);
     } else if (kind == FS_REDUCE) {
         const fs_span mine = fs_slice(p.bytes, rank, size);
-        const fs_fold f = {p.type, p.op, p.dest + mine.first, p.source + mine.first, 0, size, true, true};
+        const fs_fold f = {p.type, p.op, p.dest + mine.first, p.source + mine.first, 0, size, true,
+                           true,   false};
         fs_fold_range(scope, party, f, mine.count);
     } else if (kind == FS_BROADCAST && fs_reads_once(p.dest, p.source)) {
         const fs_span mine = fs_slice(p.bytes, rank, size);
-        const fs_fold f = {0,    FS_SUM, p.dest + mine.first, p.source + mine.first, p.root, p.root + 1,
-                           true, true};
+        const fs_fold f = {0,    FS_SUM, p.dest + mine.first, p.source + mine.first, p.root, p.root + 1, true,
+                           true, false};
         fs_fold_range(scope, party, f, mine.count);
     } else if (kind == FS_BROADCAST) {
         if (rank != p.root || p.dest != p.source)

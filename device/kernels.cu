@@ -77,19 +77,12 @@ FS_INLINE void count_block(int team)
 {
     __syncthreads();
     if (threadIdx.x == 0) {
-        __threadfence(); /* all that the block has done, to the acquire in `follow` */
+        __threadfence(); /* all that the block has done, to the stream that waits for the count */
         atomicAdd((unsigned long long *)&fs_here()->teams[team].finished_blocks, 1);
     }
 }
 
-KERNEL(follow, 1)(const char *call, int handle, uint64_t blocks)
-{
-    fs_take_turn();
-    const fs_team *team = fs_here()->teams + handle;
-    fs_await(fs_for_team(call, team), &team->finished_blocks, FS_TYPE(FS_UNSIGNED, 8), FS_CMP_GE, blocks);
-}
-
-KERNEL(barrier, 32)(const char *call, int team, bool complete)
+KERNEL(barrier, FS_SYNC_THREADS)(const char *call, int team, bool complete)
 {
     fs_take_turn();
     fs_barrier({call, FS_BLOCK}, team, complete);
@@ -98,7 +91,7 @@ KERNEL(barrier, 32)(const char *call, int team, bool complete)
 
 /* A large collective is open, work, close and perhaps finish. Only single blocks ever wait, so a late PE
  * keeps no GPU busy, and nothing depends on a grid being resident. */
-KERNEL(open, 32)(const char *call, fs_collective r)
+KERNEL(open, FS_SYNC_THREADS)(const char *call, fs_collective r)
 {
     fs_take_turn();
     const fs_caller by = {call, FS_BLOCK};
@@ -114,7 +107,7 @@ KERNEL(close, 32)(const char *call, fs_collective r)
     fs_take_turn();
     fs_party party = fs_party_open({call, FS_BLOCK}, r.team);
     fs_party_sync(FS_BLOCK, &party);
-    fs_party_leave(FS_BLOCK, r.team);
+    fs_party_leave(FS_BLOCK, &party);
     count_block(r.team);
 }
 

@@ -12,7 +12,7 @@
     X(p)                    \
     X(atomic)               \
     X(put_signal)           \
-    X(put) X(get) X(lend) X(strided) X(wait) X(quiet) X(barrier) X(open) X(close) X(finish) X(follow)
+    X(put) X(get) X(lend) X(strided) X(wait) X(quiet) X(barrier) X(open) X(close) X(finish)
 
 /* A variant's three kernels are in this order. */
 typedef enum fs_kernel {
@@ -22,5 +22,6 @@ typedef enum fs_kernel {
 } fs_kernel;
 
 enum { FS_BLOCK_THREADS = 512, FS_GRID_THREADS = 256, FS_CHANNEL_THREADS = 256 };
+enum { FS_SYNC_THREADS = 64 }; /* a second warp takes the ticket */
 
 #endif

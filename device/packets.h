@@ -177,12 +177,12 @@ FS_INLINE void fs_packets(fs_scope scope, fs_party *party, fs_plan p)
         fs_group_sync(scope); /* the source may be the destination, and every thread has read the old epoch */
         if (fs_group_rank(scope) == 0)
             party->team->head.packet_epoch = epoch;
+        fs_party_check_alone(scope, party);
         fs_packets_receive(scope, party, part, bytes, epoch);
         fs_group_sync(scope); /* my next pair tells its reader that all my threads are done with this round */
         done += bytes;
         fs_party_reload(party);
     }
-    fs_party_check_alone(party);
     if (FS_UNLIKELY(party->head.packet_epoch >= FS_LAST_PACKET_EPOCH)) {
         fs_packets_rewind(party->call, scope, party->team);
         fs_party_reload(party);

@@ -9,7 +9,8 @@ typedef struct fs_party {
     fs_team *team;
     fs_team_head head; /* a copy, whose epochs the call keeps in step */
     const char *call;
-    uint32_t signature, other_callers; /* see agreement.h */
+    uint32_t signature; /* these two are agreement.h's */
+    bool needs_ticket;
 } fs_party;
 
 /* Reads the head again after a step, so that the step need not keep it in registers. The group must have

@@ -225,6 +225,11 @@ FS_INLINE void fs_complete(void)
 /* `exit` rather than `trap`, which would fault every MPS client of this GPU. */
 FS_INLINE void fs_leave(void)
 {
+#ifdef FS_DRIVER_MODULE /* a stream may be waiting for this block to be counted */
+    FS_NO_UNROLL
+    for (int team = 0; team < fs_here()->max_teams; team++)
+        fs_store(&fs_here()->teams[team].finished_blocks, (uint64_t)1 << 62, 8);
+#endif
     asm volatile("exit;" ::: "memory");
 }
 

@@ -84,10 +84,10 @@ FS_INLINE void fs_staged(fs_caller by, fs_collective r, int index, int channels)
     stage.lock = &fs_here()->commons->pool_lock[index];
     if (index == 0)
         fs_party_enter(by.scope, &stage.party, fs_stamp_of(r.kind, FS_ON_ANY, r), 0);
-    else if (fs_group_rank(by.scope) == 0)
-        stage.party.other_callers = fs_claim(&stage.channel->claim);
+    else if (fs_is_last_thread(by.scope))
+        fs_take_ticket(&stage.party, &stage.channel->calls_begun, stage.channel->calls_ended);
+    fs_party_check_alone(by.scope, &stage.party);
     stage.epoch = stage.channel->epoch;
-    fs_party_check_alone(&stage.party);
     const fs_plan whole = fs_plan_check(by.call, &stage.party, r);
     const fs_span part = fs_slice(whole.bytes, index, channels);
     const unsigned shares =
@@ -107,7 +107,10 @@ FS_INLINE void fs_staged(fs_caller by, fs_collective r, int index, int channels)
         if (pooled)
             fs_store_release(stage.lock, 0, 4); /* pairs with the next bid */
     }
-    fs_unclaim(by.scope, index == 0 ? &stage.party.team->claim : &stage.channel->claim);
+    if (index == 0)
+        fs_party_leave(by.scope, &stage.party);
+    else if (fs_is_last_thread(by.scope))
+        stage.channel->calls_ended++;
 }
 
 #endif

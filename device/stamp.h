@@ -17,8 +17,8 @@ enum { FS_STAMP_FAMILY = 4, FS_STAMP_TYPE = 6, FS_STAMP_OP = 17, FS_STAMP_DETAIL
 /* From the heap's start, and so the same on all PEs if the address is symmetric. */
 FS_INLINE uint64_t fs_symmetric_offset(const void *address)
 {
-    const uint64_t offset = fs_heap_offset(fs_here(), address);
-    return offset < fs_here()->stride ? offset : fs_offset_outside_heap(address);
+    return fs_in_own_slot(fs_here(), address) ? fs_heap_offset(fs_here(), address)
+                                              : fs_offset_outside_heap(address);
 }
 
 FS_INLINE bool fs_shares_dest(fs_collective_kind kind)
@@ -52,17 +52,12 @@ FS_INLINE fs_stamp fs_stamp_of_barrier(fs_family family, bool complete)
     return stamp;
 }
 
-FS_INLINE uint32_t fs_weigh(uint64_t word, uint32_t low, uint32_t high)
-{
-    return (uint32_t)word * low + (uint32_t)(word >> 32) * high;
-}
-
-/* The weights are odd, so stamps that differ in one half of a word never have the same signature. */
+/* A multiply-shift hash. */
 FS_INLINE uint32_t fs_signature(fs_stamp s)
 {
-    return 0x2545f491U + fs_weigh(s.what, 0x9e3779b1U, 0x85ebca6bU) +
-           fs_weigh(s.count, 0xc2b2ae35U, 0x27d4eb2fU) + fs_weigh(s.dest, 0x165667b1U, 0xd3a2646dU) +
-           fs_weigh(s.source, 0xfd7046c5U, 0xb55a4f09U);
+    return (uint32_t)(((s.what + 1) * 0xd1b54a32d192ed03U + s.count * 0x9e3779b97f4a7c15U +
+                       s.dest * 0xc2b2ae3d27d4eb4fU + s.source * 0xbf58476d1ce4e5b9U) >>
+                      32);
 }
 
 #endif

@@ -110,6 +110,7 @@ FS_INLINE void fs_party_meet(fs_scope scope, fs_party *party)
     fs_group_sync(scope); /* every thread has read the old epoch */
     if (fs_group_rank(scope) == 0)
         party->team->head.sync_epoch = epoch;
+    fs_party_check_alone(scope, party);
     fs_hear(scope, party, party->team->arrived, epoch);
 }
 
@@ -129,23 +130,21 @@ FS_INLINE void fs_meet(fs_caller by, int handle, fs_stamp stamp, bool complete)
     fs_release(by.scope, complete && handle != FS_TEAM_WORLD);
     fs_party party = fs_party_find(by, handle);
     fs_party_enter(by.scope, &party, stamp, 0);
-    if (FS_UNLIKELY(fs_here()->networked)) {
-        fs_party_check_alone(&party);
-        if (party.head.spans) {
-            fs_far_barrier(by, handle, complete);
-            fs_party_leave(by.scope, handle);
-            return;
-        }
-        if (complete) {
+    if (FS_UNLIKELY(party.head.spans)) {
+        fs_party_check_alone(by.scope, &party);
+        fs_group_sync(by.scope);
+        fs_far_barrier(by, handle, complete);
+        party = fs_party_of(by, handle);
+    } else {
+        if (FS_UNLIKELY(fs_here()->networked && complete)) {
             fs_settle(by);
             fs_group_sync(by.scope);
             fs_release(by.scope, true); /* what the proxy has just completed, too */
             fs_party_reload(&party);
         }
+        fs_party_meet(by.scope, &party);
     }
-    fs_party_meet(by.scope, &party);
-    fs_party_check_alone(&party);
-    fs_party_leave(by.scope, handle);
+    fs_party_leave(by.scope, &party);
 }
 
 FS_INLINE void fs_barrier(fs_caller by, int handle, bool complete)

@@ -49,7 +49,7 @@ typedef struct FS_ALIGNED(16) fs_team_head {
     int32_t size; /* 0 while the slot is free */
     int32_t rank;
     int32_t start, step; /* member i has the alias start + i * step; if step is 0, see `members` */
-    uint32_t sync_epoch, packet_epoch;
+    uint32_t sync_epoch, packet_epoch, calls_ended;
     uint16_t lane_pairs; /* FS_PACKET_PAIRS / size */
     uint16_t spans;      /* whether the team has far members too */
 } fs_team_head;
@@ -71,8 +71,8 @@ typedef struct FS_ALIGNED(16) fs_stamp {
 #define FS_NOT_SYMMETRIC ((uint64_t)1 << 62)
 
 typedef struct FS_ALIGNED(128) fs_channel {
-    uint32_t epoch;
-    uint64_t claim, has_pool;
+    uint32_t epoch, calls_begun, calls_ended;
+    uint64_t has_pool;
     uint64_t arrived[FS_CHANNEL_PES];
     FS_ALIGNED(128) char spare[FS_SPARE_BYTES];
 } fs_channel;
@@ -86,7 +86,7 @@ typedef struct FS_ALIGNED(4096) fs_team {
     int32_t members[FS_NODE_PES], pes[FS_LISTED_PES];
     FS_ALIGNED(128) fs_stamp stamp; /* these four are agreement.h's */
     uint64_t waiting, root_source;
-    uint64_t claim;
+    uint32_t calls_begun;
     uint64_t finished_blocks; /* see host/stream_order.c */
     FS_ALIGNED(128) uint64_t arrived[FS_NODE_PES];
     fs_span sent[FS_NODE_PES], received[FS_NODE_PES]; /* the shares of collectives whose shares vary */

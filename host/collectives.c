@@ -180,10 +180,17 @@ static void *spare_source(const char *call, fs_collective r, fs_roster roster)
     return memcpy(fs_hold(fs_allocate(call, read, 1)), p.source, read);
 }
 
+/* nvshmem_malloc gives NULL for an empty buffer, and the other members may have passed GPU memory. */
+static bool is_on_gpu(fs_call by, fs_collective r, const void *symmetric)
+{
+    return fs_on_gpu(symmetric) ||
+           (!symmetric && r.count == 0 && fs_rt.gpu.ready && strncmp(by.name, "nvshmem", 7) == 0);
+}
+
 int fs_host_run(fs_call by, fs_collective r)
 {
     const bool by_source = r.kind == FS_REDUCE_SCATTER || r.kind == FS_ALLTOALLV;
-    if (by.stream != FS_NO_STREAM || fs_on_gpu(by_source ? r.source : r.dest)) {
+    if (by.stream != FS_NO_STREAM || is_on_gpu(by, r, by_source ? r.source : r.dest)) {
         fs_stream_run(by, r);
         return 0;
     }

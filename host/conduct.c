@@ -104,23 +104,29 @@ void fs_far_run(fs_caller by, fs_collective_kind kind, fs_collective r, bool any
     run(&c, r, anywhere);
 }
 
+/* The kernel has the ticket, and can begin its next call before the proxy has returned from this one. */
+static void enter_for_kernel(fs_conductor *c, uint64_t root_source)
+{
+    c->near.team->head.calls_ended++;
+    fs_party_enter(FS_THREAD, &c->near, c->stamp, root_source);
+    c->near.needs_ticket = false;
+}
+
 void fs_conduct_for_kernel(int team, unsigned kind)
 {
     fs_conductor c = conductor("a kernel's collective", team, true);
     fs_chore_await_turn(&c); /* the request in the ring can come before it */
     served_desk = c.desk;
-    /* Only now, since the next call can begin before the last has returned. */
-    fs_unclaim(FS_THREAD, &c.near.team->claim);
     if (kind == FS_FAR_COLLECTIVE) {
         const fs_collective r = c.desk->request;
         if (fs_audit_is_on())
             fs_audit_buffers(c.call, r);
         c.stamp = fs_stamp_of(r.kind, c.desk->anywhere ? FS_ON_ANY : FS_ON_SYMMETRIC, r);
-        fs_party_enter(FS_THREAD, &c.near, c.stamp, fs_root_source(r.kind, r));
+        enter_for_kernel(&c, fs_root_source(r.kind, r));
         run(&c, r, c.desk->anywhere);
     } else {
         c.stamp = fs_stamp_of_barrier(FS_ON_SYMMETRIC, kind == FS_FAR_BARRIER);
-        fs_party_enter(FS_THREAD, &c.near, c.stamp, 0);
+        enter_for_kernel(&c, 0);
         if (kind == FS_FAR_BARRIER)
             fs_far_complete(c.call);
         fs_conduct_barrier(&c);

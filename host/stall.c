@@ -11,8 +11,7 @@ static bool is_gone(const fs_team *mine, int alias)
         return false;
     /* Their slot may not be this team's any more. */
     return fs_load(&theirs->head.size, 4) == (uint64_t)mine->head.size &&
-           fs_load(&theirs->claim, 8) / FS_CLAIM_CALL ==
-               (fs_load(&mine->claim, 8) - FS_CLAIM_CALL) / FS_CLAIM_CALL;
+           fs_load(&theirs->calls_begun, 4) == mine->head.calls_ended;
 }
 
 void fs_stall_blame_exit(const char *call, int pe)

@@ -1,5 +1,5 @@
 /* An event after each launch would slow every collective. So the kernels count their blocks as they finish,
- * and a call on another stream than the last begins with a kernel that waits for the count.
+ * and a call on another stream than the last makes its stream wait for the count.
  *
  * The host cannot count a graph's replays. So once a team has been captured it has an event, for which each
  * of its graphs and later calls waits, and which each records. Within a graph the calls depend on each other.
@@ -31,10 +31,11 @@ static void check(fs_call by, int result)
     fs_gpu_check(by.name, result, "order this collective after the team's earlier ones");
 }
 
-static void await_blocks(const char *call, int team, void *stream)
+/* A waiting kernel would take room that an earlier cooperative launch may need. */
+static void await_blocks(fs_call by, int team)
 {
-    fs_gpu_launch(call, FS_KERNEL_follow, 1, 1, stream,
-                  (void *[]){NULL, &team, &fs_rt.teams.order[team].blocks});
+    check(by, fs_rt.gpu.cuda.StreamWaitValue64(by.stream, &fs_rt.gpu.view.teams[team].finished_blocks,
+                                               fs_rt.teams.order[team].blocks, FS_CU_WAIT_AT_LEAST));
 }
 
 /* The event begins as that of the calls so far. */
@@ -45,13 +46,36 @@ static void make_event(fs_call by, int team)
     fs_rt.teams.order[team].graphs = graphs;
     check(by, cuda->EventCreate(&graphs->event, FS_CU_EVENT_UNTIMED));
     void *stream = fs_teams_stream(by.name, team);
-    await_blocks(by.name, team, stream);
+    await_blocks((fs_call){by.name, stream}, team);
     check(by, cuda->EventRecord(graphs->event, stream));
 }
 
 static void depend(fs_call by, void *node)
 {
     check(by, fs_rt.gpu.cuda.StreamUpdateCaptureDependencies(by.stream, &node, 1, FS_CU_DEPENDENCIES_ADD));
+}
+
+/* CUDA would refuse an event there, but only when the graph is instantiated. It has no query for this. But it
+ * clones every other graph, unless that allocates or has conditional nodes of its own. */
+static bool is_conditional_body(fs_call by, void *graph)
+{
+    const fs_cuda *cuda = &fs_rt.gpu.cuda;
+    void *clone = NULL;
+    size_t count = 0;
+    if (cuda->GraphClone(&clone, graph) == FS_CU_SUCCESS) {
+        cuda->GraphDestroy(clone);
+        return false;
+    }
+    check(by, cuda->GraphGetNodes(graph, NULL, &count));
+    void **nodes = fs_allocate(by.name, count, sizeof *nodes);
+    bool is_plain = count == 0 || cuda->GraphGetNodes(graph, nodes, &count) == FS_CU_SUCCESS;
+    for (size_t i = 0; i < count && is_plain; i++) {
+        int type = 0;
+        cuda->GraphNodeGetType(nodes[i], &type);
+        is_plain = type != FS_CU_NODE_ALLOCATE && type != FS_CU_NODE_FREE && type != FS_CU_NODE_CONDITIONAL;
+    }
+    free(nodes);
+    return is_plain;
 }
 
 static fs_capture *begin_captured(fs_call by, fs_graph_order *graphs, unsigned long long id, void *graph)
@@ -64,12 +88,10 @@ static fs_capture *begin_captured(fs_call by, fs_graph_order *graphs, unsigned l
             return capture;
     }
     fs_capture *capture = &graphs->captures[graphs->captures_begun++ % CAPTURES_AT_ONCE];
-    void *wait = NULL;
-    *capture = (fs_capture){id, graph, by.stream, .takes_events = fs_rt.settings.order_graphs};
-    if (!capture->takes_events)
-        return capture;
-    check(by, fs_rt.gpu.cuda.GraphAddEventWaitNode(&wait, graph, NULL, 0, graphs->event));
-    depend(by, wait);
+    *capture = (fs_capture){id, graph, by.stream,
+                            .takes_events = fs_rt.settings.order_graphs && !is_conditional_body(by, graph)};
+    if (capture->takes_events)
+        check(by, fs_rt.gpu.cuda.StreamWaitEvent(by.stream, graphs->event, FS_CU_WAIT_EXTERNAL));
     return capture;
 }
 
@@ -82,7 +104,8 @@ static void end_captured(fs_call by, fs_capture *capture, void *event)
     check(by, cuda->StreamGetCaptureInfo(by.stream, &status, NULL, NULL, &nodes, &count));
     void *last = nodes[0]; /* the kernel that has just been launched */
     if (capture->record) {
-        check(by, cuda->GraphRemoveDependencies(capture->graph, &capture->last, &capture->record, 1));
+        /* This only tidies up, and fails in a graph that allocates. */
+        cuda->GraphRemoveDependencies(capture->graph, &capture->last, &capture->record, 1);
         check(by, cuda->GraphAddDependencies(capture->graph, &last, &capture->record, 1));
     } else if (capture->takes_events) {
         check(by, cuda->GraphAddEventRecordNode(&capture->record, capture->graph, &last, 1, event));
@@ -112,7 +135,7 @@ void fs_stream_order_begin(fs_call by, int team)
     } else {
         check(by, cuda->StreamGetId(by.stream, &id)); /* a new stream can have an old one's handle */
         if (order->blocks > 0 && id != order->stream)
-            await_blocks(by.name, team, by.stream);
+            await_blocks(by, team);
         order->stream = id;
     }
     fs_gpu_leave(previous);

@@ -52,7 +52,7 @@ static void copy_to_gpu(const char *call, int team)
         fs_roster roster;
     } start = {host->head, host->roster};
     _Static_assert(offsetof(fs_team, roster) == sizeof(fs_team_head), "one copy takes both");
-    start.head.sync_epoch = 0, start.head.packet_epoch = 0;
+    start.head.sync_epoch = start.head.packet_epoch = start.head.calls_ended = 0;
     fs_gpu_copy(call, gpu->members, host->members, (size_t)start.head.size * sizeof *host->members);
     if (start.roster.step == 0)
         fs_gpu_copy(call, gpu->pes, host->pes, (size_t)start.roster.size * sizeof *host->pes);
@@ -106,12 +106,12 @@ static void span(const char *call, int team, const int *members, int size, int r
 
 /* A member that is slow to leave a team must not take the slot's next team for it. So teams of different
  * members number their calls from different starts. */
-static uint64_t first_claim(const int *members, int size)
+static uint32_t first_number(const int *members, int size)
 {
-    uint64_t start = 0;
+    uint32_t start = 0;
     for (int i = 0; i < size; i++)
-        start = (start + (uint64_t)members[i] + 1) * 0x9e3779b1U;
-    return start * FS_CLAIM_CALL;
+        start = (start + (uint32_t)members[i] + 1) * 0x9e3779b1U;
+    return start;
 }
 
 void fs_teams_activate(const char *call, int team, const int *members, int size, int rank, int contexts)
@@ -121,7 +121,7 @@ void fs_teams_activate(const char *call, int team, const int *members, int size,
     if (slot->roster.step == 0)
         memcpy(slot->pes, members, (size_t)size * sizeof *members);
     seat_near_members(slot, members, size);
-    slot->claim = first_claim(members, size);
+    slot->calls_begun = slot->head.calls_ended = first_number(members, size);
     if (slot->head.spans)
         span(call, team, members, size, rank);
     fs_rt.teams.contexts[team] = contexts;

@@ -27,6 +27,11 @@ enum {
     FS_CU_CAPTURE_ACTIVE = 1,
     FS_CU_DEPENDENCIES_ADD = 0,
     FS_CU_EVENT_UNTIMED = 2,
+    FS_CU_WAIT_AT_LEAST = 0,
+    FS_CU_WAIT_EXTERNAL = 1,
+    FS_CU_NODE_ALLOCATE = 10,
+    FS_CU_NODE_FREE = 11,
+    FS_CU_NODE_CONDITIONAL = 13,
     FS_CU_CONTEXT_SYNC_MEMOPS = 0x80,
     FS_CU_MODULES_LAZY = 2,
     FS_CU_FUNCTION_PTX_VERSION = 5,
@@ -144,7 +149,11 @@ typedef struct fs_cu_rows {
     X(EventCreate, , (void **, unsigned))                                                                     \
     X(EventDestroy, _v2, (void *))                                                                            \
     X(EventRecord, , (void *, void *))                                                                        \
-    X(GraphAddEventWaitNode, , (void **, void *, void *const *, size_t, void *))                              \
+    X(StreamWaitValue64, _v2, (void *, void *, uint64_t, unsigned))                                           \
+    X(GraphClone, , (void **, void *))                                                                        \
+    X(GraphDestroy, , (void *))                                                                               \
+    X(GraphGetNodes, , (void *, void **, size_t *))                                                           \
+    X(GraphNodeGetType, , (void *, int *))                                                                    \
     X(GraphAddEventRecordNode, , (void **, void *, void *const *, size_t, void *))                            \
     X(GraphAddDependencies, , (void *, void *const *, void *const *, size_t))                                 \
     X(GraphRemoveDependencies, , (void *, void *const *, void *const *, size_t))                              \

@@ -91,7 +91,7 @@ def with_relocatable(sides: list[str]) -> list[str]:
 class Cpu(Suite):
     peer_name = "Open MPI"
     once_a_job = "launch_to_exit"
-    peer_options = BY_MEMORY
+    peer_options: tuple[str, ...] = tuple(BY_MEMORY)
 
     def program(self, side: str) -> Program:
         path, sources = self.work / f"cpu-{side}", [SOURCES / "cpu.c", SOURCES / "rows.h"]

@@ -73,4 +73,7 @@ BOTH(everything, 64, nvshmemx_float_put_signal_nbi_block(a, b, n, word, n, NVSHM
      nvshmem_float_p(a, 1, pe); nvshmemx_float_iput_block(a, b, 2, 1, n, pe); nvshmemx_barrier_all_block();
      nvshmemx_float_sum_reduce_block(NVSHMEM_TEAM_WORLD, a, b, n);
      nvshmemx_float_broadcast_block(NVSHMEM_TEAM_WORLD, a, b, n, 0))
+BOTH(exchange_and_reduce, 64, nvshmemx_float_put_signal_block(a, b, n, word, n, NVSHMEM_SIGNAL_SET, pe);
+     nvshmemx_float_get_block(a + n, a, n, pe); nvshmemx_barrier_all_block();
+     nvshmemx_float_max_reduce_block(NVSHMEM_TEAM_WORLD, a, a + n, n))
 /* clang-format on */

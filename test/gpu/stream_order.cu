@@ -127,15 +127,11 @@ CHECK(order, holds_between_two_streams)
     });
 }
 
-CHECK(order, holds_for_destroyed_streams_and_the_host)
+CHECK(order, holds_for_a_host_call)
 {
     on_each_path([](const Chain &chain) {
-        for (int index = 0; index + 1 < Chain::LINKS; index++) {
-            cudaStream_t stream;
-            CUDA(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
-            chain.link(index, stream);
-            CUDA(cudaStreamDestroy(stream));
-        }
+        for (int index = 0; index + 1 < Chain::LINKS; index++)
+            chain.link(index, job.streams[0]);
         chain.link_on_host(Chain::LINKS - 1);
         chain.check_and_begin_again();
     });
@@ -208,3 +204,20 @@ CHECK(order, lets_a_conditional_graph_hold_collectives)
     CUDA(cudaGraphDestroy(graph));
 }
 #endif
+
+CHECK(order, holds_for_streams_that_are_destroyed)
+{
+    on_each_path([](const Chain &chain) {
+        for (int index = 0; index < Chain::LINKS; index++) {
+            cudaStream_t stream;
+            note("making stream %d", index);
+            CUDA(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+            note("launching on stream %d", index);
+            chain.link(index, stream);
+            note("destroying stream %d", index);
+            CUDA(cudaStreamDestroy(stream));
+        }
+        note("checking");
+        chain.check_and_begin_again();
+    });
+}

@@ -91,16 +91,17 @@ TEST(different_symmetric_buffers_are_refused_at_every_size)
         }
 }
 
-TEST(a_stamp_that_differs_in_one_bit_has_another_signature)
+/* As the buffers of a reduction in place do. */
+TEST(stamps_that_differ_by_a_power_of_two_have_other_signatures)
 {
-    uint64_t random = suite_seed(), words[4];
-    for (unsigned bit = 0; bit < 256; bit++) {
-        for (size_t i = 0; i < LENGTH(words); i++)
-            words[i] = model_random(&random);
-        const uint32_t before = fs_signature((fs_stamp){words[0], words[1], words[2], words[3]});
-        words[bit / 64] ^= (uint64_t)1 << bit % 64;
-        assert_int_not_equal(before, fs_signature((fs_stamp){words[0], words[1], words[2], words[3]}));
-    }
+    for (unsigned fields = 1; fields < 16; fields++)
+        for (unsigned bit = 0; bit < 48; bit++) {
+            uint64_t words[] = {FS_REDUCE, 1000, 512, 512};
+            const uint32_t before = fs_signature((fs_stamp){words[0], words[1], words[2], words[3]});
+            for (size_t i = 0; i < LENGTH(words); i++)
+                words[i] += (uint64_t)(fields >> i & 1) << bit;
+            assert_int_not_equal(before, fs_signature((fs_stamp){words[0], words[1], words[2], words[3]}));
+        }
 }
 
 static void enter_with_every_block(void *unused __attribute__((unused)))
