@@ -1,7 +1,7 @@
 add_library(fs_bootstrap STATIC
   bootstrap.c hydra.c launcher.c mpi.c mpi_library.c origin.c roll.c siblings.c
   uid.c uid_job.c uid_listener.c uid_wire.c)
-target_link_libraries(fs_bootstrap PUBLIC fs_util)
+target_link_libraries(fs_bootstrap PUBLIC fs_socket)
 # The listener of an unused id runs until exit, so dlclose must not unmap its code.
 target_link_options(fs_bootstrap INTERFACE LINKER:-z,nodelete)
 

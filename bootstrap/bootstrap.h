@@ -4,6 +4,7 @@
 #define FS_BOOTSTRAP_H
 
 #include "bootstrap/greeting.h"
+#include "util/handshake.h"
 #include "util/patience.h"
 
 #include <stddef.h>
@@ -19,6 +20,7 @@ struct fs_bootstrap {
     void (*close)(fs_bootstrap *self); /* for fs_bootstrap_close */
     fs_patience *patience;
     fs_greeting *greetings; /* every PE's, once they have met */
+    fs_secret key;          /* that all ranks have, and no exchange has carried; zeroes if there is none */
     bool is_broken;         /* the PEs are out of step */
 };
 

@@ -1,10 +1,9 @@
 /* The bootstrap by unique id, as a rank sees it. uid_wire.h draws the protocol. */
 #include "bootstrap/uid_listener.h"
 #include "util/clock.h"
-#include "util/socket.h"
+#include "util/connector.h"
 
 #include <errno.h>
-#include <netdb.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -58,7 +57,7 @@ static int wait_for(int fd, short events, uint64_t deadline)
 static int send_all(int fd, const void *data, size_t bytes, uint64_t deadline)
 {
     for (size_t done = 0; done < bytes;)
-        if (wait_for(fd, POLLOUT, deadline) || fs_uid_send_some(fd, data, bytes, &done))
+        if (wait_for(fd, POLLOUT, deadline) || fs_socket_send(fd, data, bytes, &done) < 0)
             return -1;
     return 0;
 }
@@ -66,25 +65,38 @@ static int send_all(int fd, const void *data, size_t bytes, uint64_t deadline)
 static int receive_all(int fd, void *data, size_t bytes, uint64_t deadline)
 {
     for (size_t done = 0; done < bytes;)
-        if (wait_for(fd, POLLIN, deadline) || fs_uid_receive_some(fd, data, bytes, &done))
+        if (wait_for(fd, POLLIN, deadline) || fs_socket_receive(fd, data, bytes, &done) < 0)
             return -1;
     return 0;
 }
 
-static int connect_to(uid_bootstrap *self, const fs_address *address, uint64_t deadline)
+static void keep_result(void *kept, const fs_connection_result *result)
 {
-    self->fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (self->fd < 0)
-        return -1;
-    if (connect(self->fd, &address->any, fs_address_bytes(address)) && errno != EINPROGRESS)
-        return -1;
-    int cause = 0;
-    socklen_t bytes = sizeof cause;
-    if (wait_for(self->fd, POLLOUT, deadline) || getsockopt(self->fd, SOL_SOCKET, SO_ERROR, &cause, &bytes))
-        return -1;
-    fs_socket_tune(self->fd);
-    errno = cause;
-    return cause ? -1 : 0;
+    *(fs_connection_result *)kept = *result;
+}
+
+/* Sets `*is_local` if it fails for something that this host lacks. */
+static int connect_to_maker(uid_bootstrap *self, uint64_t deadline, bool *is_local)
+{
+    fs_uid_hello hello = {.size = (uint32_t)self->base.size, .in_maker = fs_uid_was_made_here(&self->uid)};
+    gethostname(hello.host, sizeof hello.host);
+    fs_connection_result result = {.fd = -1};
+    fs_connector *connector = NULL;
+    int cause = fs_connector_open(&connector, NULL, &(fs_connector_options){.secret = self->uid.secret});
+    if (!cause) {
+        fs_connector_serve(connector, FS_SERVICE_UID, keep_result, &result);
+        cause = fs_connector_connect(connector, fs_uid_make_identity((uint32_t)self->base.rank, hello),
+                                     fs_contact_of(&self->uid.address), self);
+    }
+    *is_local = cause != 0;
+    while (!cause && !result.owner)
+        cause =
+            wait_for(fs_connector_fd(connector), POLLIN, deadline) ? errno : fs_connector_progress(connector);
+    if (connector)
+        fs_connector_close(connector);
+    self->fd = result.fd;
+    errno = cause ? cause : result.cause;
+    return self->fd < 0 ? -1 : 0;
 }
 
 static uint64_t deadline_of(const fs_patience *patience, uint64_t grace_ms)
@@ -99,11 +111,11 @@ static int receive_message(uid_bootstrap *self, fs_uid_kind expected, void *data
                            uint64_t deadline)
 {
     const fs_patience *patience = self->base.patience;
-    fs_uid_header header;
+    fs_frame_header header;
     fs_error said = {""};
     if (receive_all(self->fd, &header, sizeof header, deadline))
         return -1;
-    const uint32_t kind = ntohl(header.kind), length = ntohl(header.bytes);
+    const uint32_t kind = header.kind, length = header.bytes;
     if (kind == expected && length == bytes)
         return receive_all(self->fd, data, bytes, deadline) ? -1 : 1;
     if ((kind != FS_UID_WARNING && kind != FS_UID_FAILED && kind != FS_UID_MAKER) ||
@@ -135,7 +147,7 @@ static int await_all(uid_bootstrap *self, void *all, size_t bytes, uint64_t dead
         const fs_patience_step step = fs_patience_check(patience, began);
         if (step == FS_PATIENCE_WAIT)
             continue;
-        const fs_uid_header ask =
+        const fs_frame_header ask =
             fs_uid_make_header(step == FS_PATIENCE_WARN ? FS_UID_ASK : FS_UID_GIVE_UP, 0);
         send_all(self->fd, &ask, sizeof ask, deadline);
         if (wait_for(self->fd, POLLIN, fs_uid_deadline(ANSWER_MS)) &&
@@ -150,25 +162,19 @@ static int await_all(uid_bootstrap *self, void *all, size_t bytes, uint64_t dead
 static int join(uid_bootstrap *self)
 {
     fs_error *error = &self->failure;
-    const fs_uid *uid = &self->uid;
-    char host[INET6_ADDRSTRLEN] = "?", port[8] = "?";
-    getnameinfo(&uid->address.any, fs_address_bytes(&uid->address), host, sizeof host, port, sizeof port,
-                NI_NUMERICHOST | NI_NUMERICSERV);
-    snprintf(self->address, sizeof self->address, "%s port %s", host, port);
+    const fs_contact maker = fs_contact_of(&self->uid.address);
+    snprintf(self->address, sizeof self->address, "%s port %u", fs_address_print(maker.address).text,
+             maker.port);
 
-    fs_uid_hello hello = {.rank = htonl((uint32_t)self->base.rank),
-                          .size = htonl((uint32_t)self->base.size),
-                          .in_maker = htonl(fs_uid_was_made_here(uid))};
-    memcpy(hello.secret, uid->secret, sizeof hello.secret);
-    gethostname(hello.host, sizeof hello.host);
+    bool is_local;
     const uint64_t timeout = deadline_of(self->base.patience, 0), reach = fs_uid_deadline(REACH_MS);
     const uint64_t deadline = timeout < reach ? timeout : reach;
-    if (!connect_to(self, &uid->address, deadline) && !send_all(self->fd, &hello, sizeof hello, deadline) &&
+    if (!connect_to_maker(self, deadline, &is_local) &&
         receive_message(self, FS_UID_WELCOME, NULL, 0, deadline) > 0)
         return 0;
     if (self->failed)
         return -1;
-    if (self->fd < 0)
+    if (is_local)
         return fs_error_set(error,
                             "Cannot open a socket to %s (%s). Check ulimit -n, and this host's network.",
                             self->address, strerror(errno));
@@ -201,7 +207,7 @@ static int uid_exchange(fs_bootstrap *base, const void *mine, void *all, size_t 
     if (!self->failed) {
         /* Read even if a send fails: the listener may have said why before it went. */
         const uint64_t deadline = deadline_of(base->patience, (uint64_t)2 * ANSWER_MS);
-        fs_uid_header header = fs_uid_make_header(FS_UID_PART, bytes);
+        fs_frame_header header = fs_uid_make_header(FS_UID_PART, bytes);
         if (!send_all(self->fd, &header, sizeof header, deadline))
             send_all(self->fd, mine, bytes, deadline);
         if (!await_all(self, all, (size_t)base->size * bytes, deadline))
@@ -221,7 +227,7 @@ static void uid_close(fs_bootstrap *base)
 {
     uid_bootstrap *self = (uid_bootstrap *)base;
     if (self->fd >= 0 && self->owner == getpid())
-        fs_uid_hang_up(self->fd);
+        fs_socket_close(self->fd);
     else if (self->fd >= 0)
         close(self->fd); /* a forked child must not end its parent's connection */
     free(self);
@@ -242,12 +248,16 @@ int fs_bootstrap_open_uid(fs_bootstrap **out, const unsigned char id[FS_UID_BYTE
     uid_bootstrap *self = malloc(sizeof *self);
     if (!self)
         return fs_error_set(error, "Out of memory.");
-    *self = (uid_bootstrap){
-        .base = {.name = "uid", .rank = rank, .size = size, .exchange = uid_exchange, .close = uid_close},
-        .fd = -1,
-        .owner = getpid(),
-        .uid = uid,
-        .maker = {"the process that made the unique id"}};
+    *self = (uid_bootstrap){.base = {.name = "uid",
+                                     .rank = rank,
+                                     .size = size,
+                                     .exchange = uid_exchange,
+                                     .close = uid_close,
+                                     .key = uid.secret},
+                            .fd = -1,
+                            .owner = getpid(),
+                            .uid = uid,
+                            .maker = {"the process that made the unique id"}};
     *out = &self->base;
     return 0;
 }

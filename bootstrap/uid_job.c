@@ -18,12 +18,12 @@ typedef struct member {
     int slot;        /* among the entries given to poll, or -1 */
     bool is_in_part; /* past its header */
     char host[FS_HOST_BYTES];
-    fs_uid_header header;
-    size_t header_received, part_received, sent;
+    fs_frame_reader reader;
+    size_t sent;
 } member;
 
 typedef struct text_message {
-    fs_uid_header header;
+    fs_frame_header header;
     fs_error body;
 } text_message;
 
@@ -63,7 +63,7 @@ void fs_uid_job_destroy(fs_uid_job *job)
 {
     for (int rank = 0; rank < job->size; rank++)
         if (job->members[rank].fd >= 0)
-            fs_uid_hang_up(job->members[rank].fd);
+            fs_socket_close(job->members[rank].fd);
     free(job->reply);
     free(job);
 }
@@ -91,12 +91,12 @@ static void tell(int fd, fs_uid_kind kind, const char *text)
     text_message message;
     fs_error_format(&message.body, "%s", text);
     size_t sent = 0;
-    fs_uid_send_some(fd, &message, seal(&message, kind), &sent);
+    fs_socket_send(fd, &message, seal(&message, kind), &sent);
 }
 
 static void drop(fs_uid_job *job, int rank)
 {
-    fs_uid_hang_up(job->members[rank].fd);
+    fs_socket_close(job->members[rank].fd);
     job->members[rank].fd = -1;
     job->connected--;
     fs_pe_list name = {0};
@@ -125,7 +125,7 @@ static bool send_to(fs_uid_job *job, bool in_maker)
         member *peer = &job->members[rank];
         if (peer->in_maker != in_maker || !is_owed(job, peer))
             continue;
-        if (fs_uid_send_some(peer->fd, job->outgoing, job->outgoing_bytes, &peer->sent))
+        if (fs_socket_send(peer->fd, job->outgoing, job->outgoing_bytes, &peer->sent) < 0)
             drop(job, rank);
         done = done && !is_owed(job, peer);
     }
@@ -145,11 +145,8 @@ static void end_exchange(fs_uid_job *job)
     job->reply = NULL;
     job->arrived = 0;
     job->phase = GATHERING;
-    for (int rank = 0; rank < job->size; rank++) {
-        member *peer = &job->members[rank];
-        peer->arrived = false;
-        peer->part_received = 0;
-    }
+    for (int rank = 0; rank < job->size; rank++)
+        job->members[rank].arrived = false;
 }
 
 /* Takes every step of the diagram above that is due. */
@@ -157,7 +154,7 @@ static void advance(fs_uid_job *job)
 {
     if (job->phase == GATHERING && !job->failed && job->arrived == job->size) {
         job->phase = REPLYING;
-        start_sending(job, job->reply, sizeof(fs_uid_header) + (size_t)job->size * job->part_bytes);
+        start_sending(job, job->reply, sizeof(fs_frame_header) + (size_t)job->size * job->part_bytes);
     }
     if (job->phase == REPLYING && send_to_all(job))
         end_exchange(job);
@@ -176,7 +173,7 @@ void fs_uid_job_admit(fs_uid_job *job, int fd, int rank, int size, bool in_maker
         tell(fd, FS_UID_FAILED,
              "The unique id already has all of its PEs. An id serves one job: get a new one for each, and "
              "give each PE a rank of its own.");
-        fs_uid_hang_up(fd);
+        fs_socket_close(fd);
         return;
     }
     job->answered++;
@@ -191,7 +188,7 @@ void fs_uid_job_admit(fs_uid_job *job, int fd, int rank, int size, bool in_maker
     if (job->failed) {
         advance(job); /* the others first: this one may be the maker */
         tell(fd, FS_UID_FAILED, job->failure.body.text);
-        fs_uid_hang_up(fd);
+        fs_socket_close(fd);
         return;
     }
     if (!job->joined++)
@@ -221,14 +218,14 @@ void fs_uid_job_cannot_admit(fs_uid_job *job, const fs_error *why)
 /* The first header of an exchange sets its length, and the others must agree. */
 static void check_header(fs_uid_job *job, int rank)
 {
-    const fs_uid_header *header = &job->members[rank].header;
-    size_t bytes = ntohl(header->bytes);
-    if (ntohl(header->kind) != FS_UID_PART || job->members[rank].arrived ||
+    const fs_frame_header *header = &job->members[rank].reader.header;
+    size_t bytes = header->bytes;
+    if (header->kind != FS_UID_PART || job->members[rank].arrived ||
         bytes > (size_t)(FS_UID_MAX_TOTAL / job->size)) {
         fail(job, "PE %d sent a malformed message. Run the same version of Farside everywhere.", rank);
     } else if (!job->reply) {
         size_t total = (size_t)job->size * bytes;
-        fs_uid_header reply = fs_uid_make_header(FS_UID_ALL, total);
+        fs_frame_header reply = fs_uid_make_header(FS_UID_ALL, total);
         job->reply = malloc(sizeof reply + total);
         if (!job->reply) {
             fail(job, "The process that made the unique id could not allocate %zu bytes. Free memory there.",
@@ -276,27 +273,26 @@ static int receive_from(fs_uid_job *job, int rank)
         /* Keep reading, so that a rank in the middle of a long part gets to read the failure. */
         char discarded[16384];
         size_t received = 0;
-        return fs_uid_receive_some(peer->fd, discarded, sizeof discarded, &received);
+        return fs_socket_receive(peer->fd, discarded, sizeof discarded, &received);
     }
     if (!peer->is_in_part) {
-        if (fs_uid_receive_some(peer->fd, &peer->header, sizeof peer->header, &peer->header_received))
-            return -1;
-        if (peer->header_received < sizeof peer->header)
-            return 0;
-        peer->header_received = 0;
-        const uint32_t kind = ntohl(peer->header.kind);
-        if (kind == FS_UID_ASK || kind == FS_UID_GIVE_UP) {
-            answer(job, rank, kind == FS_UID_ASK ? FS_PATIENCE_WARN : FS_PATIENCE_GIVE_UP);
-            return 0;
+        const fs_frame_header *header = &peer->reader.header;
+        const int result = fs_frame_read_header(&peer->reader, peer->fd);
+        if (result != 1)
+            return result;
+        if ((header->kind == FS_UID_ASK || header->kind == FS_UID_GIVE_UP) && header->bytes == 0) {
+            answer(job, rank, header->kind == FS_UID_ASK ? FS_PATIENCE_WARN : FS_PATIENCE_GIVE_UP);
+            return fs_frame_read_payload(&peer->reader, peer->fd, NULL);
         }
         check_header(job, rank);
         if (job->failed)
             return 0;
     }
-    unsigned char *part = job->reply + sizeof(fs_uid_header) + (size_t)rank * job->part_bytes;
-    if (fs_uid_receive_some(peer->fd, part, job->part_bytes, &peer->part_received))
+    unsigned char *part = job->reply + sizeof(fs_frame_header) + (size_t)rank * job->part_bytes;
+    const int result = fs_frame_read_payload(&peer->reader, peer->fd, part);
+    if (result < 0)
         return -1;
-    peer->arrived = peer->part_received == job->part_bytes;
+    peer->arrived = result == 1;
     peer->is_in_part = !peer->arrived;
     job->arrived += peer->arrived;
     return 0;
@@ -327,7 +323,7 @@ void fs_uid_job_serve(fs_uid_job *job, const struct pollfd *watched)
 {
     for (int rank = 0; rank < job->size && job->phase != REPLYING; rank++) {
         const member *peer = &job->members[rank];
-        if (peer->slot >= 0 && (watched[peer->slot].revents & ~POLLOUT) && receive_from(job, rank))
+        if (peer->slot >= 0 && (watched[peer->slot].revents & ~POLLOUT) && receive_from(job, rank) < 0)
             drop(job, rank);
     }
     advance(job);

@@ -13,7 +13,7 @@ typedef struct fs_uid_job fs_uid_job;
 fs_uid_job *fs_uid_job_create(int size, int patience_ms);
 void fs_uid_job_destroy(fs_uid_job *job);
 
-/* Takes over a connection that has shown the secret. Needs 0 <= rank < size. */
+/* Takes over a connection that has proved the secret. Needs 0 <= rank < size. */
 void fs_uid_job_admit(fs_uid_job *job, int fd, int rank, int size, bool in_maker, const char *host);
 
 /* Fails a job that still lacks ranks. */

@@ -1,13 +1,11 @@
-/* The bytes of a unique id, and the socket calls that ranks and listener share. */
+/* The bytes of a unique id, and the deadlines that ranks and listener share. */
 #include "bootstrap/uid_wire.h"
 #include "util/clock.h"
 #include "util/hash.h"
 
-#include <errno.h>
 #include <string.h>
-#include <unistd.h>
 
-enum { VERSION = 3 }; /* of this layout and of the protocol */
+enum { VERSION = 4 }; /* of this layout and of the protocol */
 static const char magic[4] = {'F', 'S', 'I', 'D'};
 
 typedef struct id_layout {
@@ -16,7 +14,7 @@ typedef struct id_layout {
     unsigned char is_ipv6;
     unsigned char port[2];
     unsigned char address[16];
-    unsigned char secret[FS_UID_SECRET_BYTES];
+    fs_secret secret;
     unsigned char maker[8];
     uint32_t checksum; /* so that a half-copied id never connects to a stranger */
 } id_layout;
@@ -40,7 +38,7 @@ void fs_uid_encode(const fs_uid *uid, unsigned char id[FS_UID_BYTES])
         memcpy(layout.port, &address->v4.sin_port, sizeof layout.port);
         memcpy(layout.address, &address->v4.sin_addr, sizeof address->v4.sin_addr);
     }
-    memcpy(layout.secret, uid->secret, sizeof layout.secret);
+    layout.secret = uid->secret;
     memcpy(layout.maker, &uid->maker, sizeof layout.maker);
     layout.checksum = checksum_of(&layout);
     memset(id, 0, FS_UID_BYTES);
@@ -72,41 +70,9 @@ int fs_uid_decode(const unsigned char id[FS_UID_BYTES], fs_uid *uid, fs_error *e
         memcpy(&address->v4.sin_port, layout.port, sizeof layout.port);
         memcpy(&address->v4.sin_addr, layout.address, sizeof address->v4.sin_addr);
     }
-    memcpy(uid->secret, layout.secret, sizeof layout.secret);
+    uid->secret = layout.secret;
     memcpy(&uid->maker, layout.maker, sizeof layout.maker);
     return 0;
-}
-
-static int account(ssize_t moved, size_t *done)
-{
-    if (moved < 0)
-        return errno == EAGAIN || errno == EINTR ? 0 : -1;
-    if (!moved) {
-        errno = ECONNRESET;
-        return -1;
-    }
-    *done += (size_t)moved;
-    return 0;
-}
-
-int fs_uid_send_some(int fd, const void *data, size_t bytes, size_t *done)
-{
-    if (*done == bytes)
-        return 0;
-    return account(send(fd, (const char *)data + *done, bytes - *done, MSG_DONTWAIT | MSG_NOSIGNAL), done);
-}
-
-int fs_uid_receive_some(int fd, void *data, size_t bytes, size_t *done)
-{
-    if (*done == bytes)
-        return 0;
-    return account(recv(fd, (char *)data + *done, bytes - *done, MSG_DONTWAIT), done);
-}
-
-void fs_uid_hang_up(int fd)
-{
-    shutdown(fd, SHUT_RDWR);
-    close(fd);
 }
 
 uint64_t fs_uid_deadline(int milliseconds)

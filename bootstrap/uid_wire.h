@@ -1,7 +1,7 @@
 /* What a unique id holds, and what its ranks and its listener say to each other over TCP.
  *
  *     rank                                   listener (a thread of the process that made the id)
- *      | -- hello: secret, rank, size, host > |   a wrong secret, or none in time: closed without a word
+ *      | <-- util/handshake.h's messages ---> |   the rank's identity has an fs_uid_hello as its detail
  *      | <------------------------ WELCOME -- |   at once, so that a rank can bound this wait
  *      | <----------------- (MAKER: a name) - |   once a rank has joined from the listener's process
  *      |                                      |
@@ -11,34 +11,34 @@
  *      | <------------ ALL: every rank's bytes|   /
  *      | -- closes -------------------------> |
  *
- * FAILED, with a sentence, may stand in for WELCOME or ALL, and is final. All but the hello start with a
- * header. Numbers are big-endian. Only while this stays as it is can two versions name each other. */
+ * FAILED, with a sentence, may stand in for WELCOME or ALL, and is final. All after the handshake
+ * are frames. Only while this stays as it is can two versions name each other. */
 #ifndef FS_BOOTSTRAP_UID_WIRE_H
 #define FS_BOOTSTRAP_UID_WIRE_H
 
 #include "bootstrap/bootstrap.h"
-#include "util/interface.h"
+#include "util/frame.h"
 
 #include <stdint.h>
 
 enum {
-    FS_UID_SECRET_BYTES = 16,
     FS_UID_MAX_RANKS = 1 << 20,
     FS_UID_MAX_TOTAL = 1 << 30, /* bytes in one exchange, over all ranks */
 };
 
 typedef struct fs_uid {
     fs_address address;
-    unsigned char secret[FS_UID_SECRET_BYTES];
+    fs_secret secret;
     uint64_t maker; /* tells the process that made the id from all others */
 } fs_uid;
 
 typedef struct fs_uid_hello {
-    unsigned char secret[FS_UID_SECRET_BYTES];
-    uint32_t rank, size;
+    uint32_t size;
     uint32_t in_maker; /* this rank shares the listener's process */
     char host[FS_HOST_BYTES - 1];
 } fs_uid_hello;
+
+_Static_assert(sizeof(fs_uid_hello) == sizeof((fs_identity *)0)->detail, "the hello is the detail");
 
 typedef enum fs_uid_kind {
     FS_UID_WELCOME = 1,
@@ -51,26 +51,20 @@ typedef enum fs_uid_kind {
     FS_UID_GIVE_UP
 } fs_uid_kind;
 
-typedef struct fs_uid_header {
-    uint32_t kind;
-    uint32_t bytes; /* that follow */
-} fs_uid_header;
-
-static inline fs_uid_header fs_uid_make_header(fs_uid_kind kind, size_t bytes)
+static inline fs_frame_header fs_uid_make_header(fs_uid_kind kind, size_t bytes)
 {
-    return (fs_uid_header){htonl(kind), htonl((uint32_t)bytes)};
+    return (fs_frame_header){.kind = kind, .bytes = (uint32_t)bytes};
+}
+
+static inline fs_identity fs_uid_make_identity(uint32_t rank, fs_uid_hello hello)
+{
+    fs_identity identity = {.service = FS_SERVICE_UID, .from = rank};
+    memcpy(identity.detail, &hello, sizeof hello);
+    return identity;
 }
 
 void fs_uid_encode(const fs_uid *uid, unsigned char id[FS_UID_BYTES]);
 int fs_uid_decode(const unsigned char id[FS_UID_BYTES], fs_uid *uid, fs_error *error);
-
-/* These move what they can of `bytes` bytes without waiting, starting at `*done` and advancing it.
- * They return -1 with errno set once the connection has ended. */
-int fs_uid_send_some(int fd, const void *data, size_t bytes, size_t *done);
-int fs_uid_receive_some(int fd, void *data, size_t bytes, size_t *done);
-
-/* Closes a socket even if a forked child holds a copy. */
-void fs_uid_hang_up(int fd);
 
 #define FS_UID_NEVER UINT64_MAX
 

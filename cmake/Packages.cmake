@@ -16,7 +16,7 @@ set(CPACK_PROJECT_CONFIG_FILE ${CMAKE_CURRENT_LIST_DIR}/PackagePrefix.cmake)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION devel)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-# These are loaded at run time, and only by jobs on several nodes.
+# These are loaded at run time, and only for RDMA.
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libucx0, libibverbs1, ibverbs-providers, libhwloc15")
 
 include(CPack)

@@ -100,6 +100,12 @@ if(PROJECT_IS_TOP_LEVEL AND CMAKE_CXX_COMPILER_LOADED)
 endif()
 
 find_package(Threads REQUIRED)
+# Nettle's HMAC authenticates every TCP connection.
+find_path(FARSIDE_NETTLE_INCLUDE_DIR nettle/hmac.h DOC "The folder that holds nettle/hmac.h")
+find_library(FARSIDE_NETTLE_LIBRARY nettle DOC "The Nettle library")
+if(NOT FARSIDE_NETTLE_INCLUDE_DIR OR NOT FARSIDE_NETTLE_LIBRARY)
+  message(FATAL_ERROR "Farside needs Nettle. Install nettle-dev (nettle-devel on Red Hat), or set CMAKE_PREFIX_PATH.")
+endif()
 find_package(PkgConfig)
 if(PKG_CONFIG_FOUND)
   pkg_check_modules(PMIX IMPORTED_TARGET pmix)

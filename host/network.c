@@ -5,7 +5,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <sys/random.h>
+#include <unistd.h>
 
 typedef struct ballot {
     bool works, has_devices;
@@ -17,18 +17,33 @@ typedef struct election {
     bool some_have_devices;
 } election;
 
-typedef struct card {
-    fs_door_card door;
-    unsigned char secret[FS_SECRET_BYTES]; /* PE 0's are the job's */
+typedef struct peer_info {
+    fs_listener_info listener;
+    fs_secret salt; /* PE 0's are the job's */
     uint64_t token;
-} card;
+} peer_info;
+
+/* In order of preference. */
+typedef enum candidate { VERBS, UCX, UCX_OVER_TCP, TCP, CANDIDATES } candidate;
+
+static const struct {
+    fs_transport_opener *open;
+    fs_remote setting;
+    const char *name;
+} candidates[CANDIDATES] = {{fs_verbs_open, FS_REMOTE_VERBS, "verbs"},
+                            {fs_ucx_open, FS_REMOTE_UCX, "ucx"},
+                            {fs_ucx_over_tcp_open, FS_REMOTE_UCX, "ucx"},
+                            {fs_tcp_open, FS_REMOTE_TCP, "tcp"}};
 
 /* The transports know the port that a mapping gives only as an HCA list. */
-static int open_transport(bool verbs, const fs_transport_options *options, fs_transport **transport,
+static int open_transport(candidate which, const fs_transport_options *options, fs_transport **transport,
                           fs_error *why)
 {
     fs_error cause;
-    if ((verbs ? fs_verbs_open : fs_ucx_open)(transport, options, &cause) == 0)
+    if (which == TCP && fs_rt.settings.remote_transport == FS_REMOTE_AUTO &&
+        fs_topology_names_ports(options->hcas))
+        fs_error_format(&cause, "FARSIDE_HCA_LIST asks for RDMA.");
+    else if (candidates[which].open(transport, options, &cause) == 0)
         return 0;
     if (options->hcas == fs_rt.settings.hcas)
         return fs_error_set(why, "%s", cause.text);
@@ -37,14 +52,14 @@ static int open_transport(bool verbs, const fs_transport_options *options, fs_tr
 }
 
 /* Tries a transport on all PEs. If any lacks it, none keeps it. `why` gets this PE's own reason. */
-static int elect(fs_bootstrap *bootstrap, bool verbs, const fs_transport_options *options,
+static int elect(fs_bootstrap *bootstrap, candidate which, const fs_transport_options *options,
                  fs_transport **transport, election *result, fs_error *why, fs_error *error)
 {
-    const ballot mine = {open_transport(verbs, options, transport, why) == 0, fs_topology_has_rdma()};
+    const ballot mine = {open_transport(which, options, transport, why) == 0, fs_topology_has_rdma()};
     ballot *all = fs_bootstrap_gather(bootstrap, &mine, sizeof mine, error);
     *result = (election){-1, -1, false};
     for (int pe = bootstrap->size - 1; all && pe >= 0; pe--) {
-        result->some_have_devices |= all[pe].has_devices || (verbs && all[pe].works);
+        result->some_have_devices |= all[pe].has_devices || (which == VERBS && all[pe].works);
         if (!all[pe].works)
             result->first_failure = pe;
         if (!all[pe].works &&
@@ -59,68 +74,115 @@ static int elect(fs_bootstrap *bootstrap, bool verbs, const fs_transport_options
     return all ? 0 : -1;
 }
 
+static void warn_of_fallback(const char *call, int pe, candidate chosen, const election *verbs,
+                             const fs_error *verbs_why)
+{
+    if (verbs->some_have_devices && verbs->speaker == pe)
+        fs_log(FS_LOG_WARN, call, "Warning: all PEs use %s, since verbs cannot start here. %s",
+               chosen == TCP ? "TCP" : "UCX", verbs_why->text);
+    else if (chosen == UCX_OVER_TCP && pe == 0 && fs_topology_has_rdma())
+        fs_log(
+            FS_LOG_WARN, call,
+            "Warning: UCX runs over TCP, though this host has RDMA devices: UCX_TLS or UCX_NET_DEVICES "
+            "leaves "
+            "them out, or UCX cannot open them on every PE. `ucx_info -d` lists what it finds. Whoever can "
+            "reach UCX's port can write to this job's memory.");
+}
+
 static int choose_transport(const char *call, fs_bootstrap *bootstrap, const fs_transport_options *options,
                             fs_transport **transport, fs_error *error)
 {
     const uint64_t wanted = fs_rt.settings.remote_transport;
-    election verbs = {-1, -1, false}, ucx = verbs;
-    fs_error verbs_why = {""}, ucx_why = {""};
-    *transport = NULL;
-    if (wanted != FS_REMOTE_UCX && elect(bootstrap, true, options, transport, &verbs, &verbs_why, error))
-        return -1;
-    if (!*transport && wanted != FS_REMOTE_VERBS &&
-        elect(bootstrap, false, options, transport, &ucx, &ucx_why, error))
-        return -1;
-    if (*transport) {
-        const bool on_tcp = !(*transport)->has_rdma;
-        if (verbs.some_have_devices && verbs.speaker == bootstrap->rank)
-            fs_log(FS_LOG_WARN, call, "Warning: all PEs use UCX%s, since verbs cannot start here. %s",
-                   on_tcp ? " over TCP" : "", verbs_why.text);
-        else if (wanted == FS_REMOTE_UCX && on_tcp && bootstrap->rank == 0 && fs_topology_has_rdma())
-            fs_log(
-                FS_LOG_WARN, call,
-                "Warning: UCX runs over TCP, though this host has RDMA devices: UCX_TLS or UCX_NET_DEVICES "
-                "leaves them out, or UCX cannot open them. `ucx_info -d` lists what it finds.");
-        return 0;
+    election results[CANDIDATES] = {{-1, -1, false}};
+    fs_error why[CANDIDATES] = {{""}};
+    candidate last = VERBS;
+    for (candidate which = VERBS; which < CANDIDATES; which++) {
+        const bool is_automatic = which != UCX_OVER_TCP && (which != UCX || results[VERBS].some_have_devices);
+        if (wanted == FS_REMOTE_AUTO ? !is_automatic : wanted != candidates[which].setting)
+            continue;
+        last = which;
+        if (elect(bootstrap, which, options, transport, &results[which], &why[which], error))
+            return -1;
+        if (*transport) {
+            warn_of_fallback(call, bootstrap->rank, which, &results[VERBS], &why[VERBS]);
+            return 0;
+        }
     }
-    const election last = wanted == FS_REMOTE_VERBS ? verbs : ucx;
-    if (last.speaker != bootstrap->rank)
-        return fs_error_set(error, "PE %d could not start the network. Its message says why.", last.speaker);
+    if (results[last].speaker != bootstrap->rank)
+        return fs_error_set(error, "PE %d could not start the network. Its message says why.",
+                            results[last].speaker);
     if (wanted == FS_REMOTE_AUTO)
         return fs_error_set(error,
-                            "The job needs a network, and no transport can start. Verbs: %.300s UCX: %.380s",
-                            *verbs_why.text ? verbs_why.text : "It fails on another PE.", ucx_why.text);
-    return fs_error_set(error,
-                        "%s asks for %s, which cannot start. %.600s Unset it to let "
-                        "Farside choose between verbs and ucx.",
-                        fs_rt.settings.remote_variable, wanted == FS_REMOTE_UCX ? "ucx" : "verbs",
-                        wanted == FS_REMOTE_UCX ? ucx_why.text : verbs_why.text);
+                            "The job needs a network, and no transport can start. Verbs: %.480s TCP: %.200s",
+                            *why[VERBS].text ? why[VERBS].text : "It fails on another PE.", why[TCP].text);
+    return fs_error_set(error, "%s asks for %s, which cannot start. %.600s Unset it to let Farside choose.",
+                        fs_rt.settings.remote_variable, candidates[last].name, why[last].text);
 }
 
-static int make_card(const fs_transport_options *options, fs_net_job *job, card *mine, fs_error *error)
+static int start_listening(const fs_transport_options *options, fs_listener *listener, peer_info *mine,
+                           fs_error *error)
 {
+    const fs_listener_options where = {
+        options->interface, options->one_host, {options->ports[0], options->ports[1]}, options->seat.index};
     memset(mine, 0, sizeof *mine);
-    if (getrandom(mine->secret, sizeof mine->secret, 0) != sizeof mine->secret ||
-        getrandom(&mine->token, sizeof mine->token, 0) != sizeof mine->token)
+    if (getentropy(&mine->salt, sizeof mine->salt) || getentropy(&mine->token, sizeof mine->token))
         return fs_error_set(error, "Cannot get random bytes: %s.", strerror(errno));
+    if (fs_listener_open(listener, &where, error))
+        return -1;
+    memcpy(&mine->listener, &listener->info, sizeof mine->listener);
+    return 0;
+}
+
+/* Every PE can tell which of its addresses each peer will choose, and so stops listening on the others. */
+static int choose_addresses(const fs_host_id *hosts, const peer_info *all, fs_listener *listener,
+                            fs_net_job *job, fs_error *error)
+{
+    const fs_listener_info *mine = &all[job->pe].listener;
+    unsigned used = 0;
     if (!(job->contacts = calloc((size_t)job->n_pes, sizeof *job->contacts)))
         return fs_error_set(error, "Out of host memory.");
-    return fs_door_open(&job->door, options, &mine->door, error);
+    for (int pe = 0; pe < job->n_pes; pe++) {
+        const fs_listener_info *theirs = &all[pe].listener;
+        const bool same_host = memcmp(&hosts[pe], &hosts[job->pe], sizeof *hosts) == 0;
+        job->contacts[pe] = fs_listener_contact(theirs, fs_listener_choose(mine, theirs, same_host));
+        if (pe != job->pe)
+            used |= 1U << fs_listener_choose(theirs, mine, same_host);
+    }
+    fs_listener_keep(listener, used);
+    return 0;
 }
 
-static int swap_cards(fs_bootstrap *bootstrap, const fs_host_id *hosts, const card *mine, fs_net_job *job,
-                      fs_error *error)
+/* Takes over the listener. The salt has passed through the bootstrap, whose key keeps it from being the
+ * secret where Farside's own sockets carried it. */
+static int open_connector(const fs_bootstrap *bootstrap, const peer_info *first, fs_listener *listener,
+                          fs_net_job *job, fs_error *error)
 {
-    card *cards = fs_bootstrap_gather(bootstrap, mine, sizeof *mine, error);
-    if (!cards)
+    const fs_connector_options options = {fs_secret_derive(&bootstrap->key, &first->salt), job->pe,
+                                          job->n_pes, 2 * job->n_pes};
+    const int cause = fs_connector_open(&job->connector, listener, &options);
+    *listener = (fs_listener){0};
+    job->token = first->token;
+    return cause ? fs_socket_error(error, "listen for other PEs", cause) : 0;
+}
+
+/* Collective. Fills in the job's token, contacts and connector. */
+static int exchange_addresses(fs_bootstrap *bootstrap, const fs_host_id *hosts,
+                              const fs_transport_options *options, fs_net_job *job, fs_error *error)
+{
+    fs_listener listener = {0};
+    peer_info mine, *all = NULL;
+    int result = start_listening(options, &listener, &mine, error);
+    if (fs_bootstrap_confer(bootstrap, result, error) || result ||
+        !(all = fs_bootstrap_gather(bootstrap, &mine, sizeof mine, error))) {
+        fs_listener_close(&listener);
         return -1;
-    memcpy(job->secret, cards[0].secret, sizeof job->secret);
-    job->token = cards[0].token;
-    for (int pe = 0; pe < job->n_pes; pe++)
-        job->contacts[pe] = fs_door_choose(&mine->door, &cards[pe].door,
-                                           memcmp(&hosts[pe], &hosts[job->pe], sizeof *hosts) == 0);
-    free(cards);
-    return 0;
+    }
+    if (choose_addresses(hosts, all, &listener, job, error) ||
+        open_connector(bootstrap, all, &listener, job, error))
+        result = -1;
+    fs_listener_close(&listener);
+    free(all);
+    return fs_bootstrap_confer(bootstrap, result, error) || result ? -1 : 0;
 }
 
 static int open_net(const char *call, fs_net_job job, fs_error *error)
@@ -146,9 +208,10 @@ int fs_network_open(const char *call, fs_bootstrap *bootstrap, const fs_host_id 
                                     {(unsigned)s->ports[0], (unsigned)s->ports[1]},
                                     fs_rt.layout.seat,
                                     (uint8_t)s->service_level,
-                                    (uint8_t)s->traffic_class};
+                                    (uint8_t)s->traffic_class,
+                                    NULL,
+                                    NULL};
     fs_net_job job = {.pe = bootstrap->rank, .n_pes = bootstrap->size, .host_of = fs_host_of};
-    card mine;
     if (s->remote_transport == FS_REMOTE_NONE)
         return fs_error_set(
             error,
@@ -156,12 +219,11 @@ int fs_network_open(const char *call, fs_bootstrap *bootstrap, const fs_host_id 
             "Unset it, or run on one node without FARSIDE_DISABLE_P2P and FARSIDE_PES_PER_NODE.",
             s->remote_variable, fs_rt.layout.near.count, job.n_pes);
     fs_cuda_current_address(options.seat.gpu, sizeof options.seat.gpu);
-    const int unready = make_card(&options, &job, &mine, error);
-    if (fs_bootstrap_confer(bootstrap, unready, error) || unready ||
-        swap_cards(bootstrap, hosts, &mine, &job, error) ||
-        choose_transport(call, bootstrap, &options, &job.transport, error)) {
-        if (job.door)
-            fs_door_close(job.door);
+    const int unready = exchange_addresses(bootstrap, hosts, &options, &job, error);
+    options.connector = job.connector, options.contacts = job.contacts;
+    if (unready || choose_transport(call, bootstrap, &options, &job.transport, error)) {
+        if (job.connector)
+            fs_connector_close(job.connector);
         free(job.contacts);
         return -1;
     }

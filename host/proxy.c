@@ -297,7 +297,7 @@ static void *serve(void *unused)
     return unused;
 }
 
-/* Lines that a child held open would hide its parent's death. */
+/* Connections that a child held open would hide its parent's death. */
 static void in_child(void)
 {
     if (proxy.net)

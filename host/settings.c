@@ -43,6 +43,7 @@ static const choice algorithms[] = {
 static const choice remotes[] = {{"auto libfabric", FS_REMOTE_AUTO},
                                  {"verbs ibrc ibdevx ibgda gpunetio", FS_REMOTE_VERBS},
                                  {"ucx", FS_REMOTE_UCX},
+                                 {"tcp", FS_REMOTE_TCP},
                                  {"none", FS_REMOTE_NONE},
                                  {NULL, 0}};
 
@@ -62,7 +63,7 @@ static const setting table[] = {
     {{"FARSIDE_COLLECTIVE_ALGORITHM"}, CHOICE, FIELD(algorithm), "auto",
      "`packets` or `direct` forces that algorithm wherever it applies. Between nodes they mean the tree and the ring.", algorithms, 0, 0},
     {{"FARSIDE_REMOTE_TRANSPORT", "NVSHMEM_REMOTE_TRANSPORT"}, CHOICE, FIELD(remote_transport), "auto",
-     "`verbs`, `ucx` or `none`. `auto` takes verbs if all PEs have it, and otherwise UCX.", remotes, 0, 0},
+     "`verbs`, `ucx`, `tcp` or `none`. `auto` takes the first that all PEs have of verbs, UCX over RDMA, and `tcp`.", remotes, 0, 0},
     {{"FARSIDE_DISABLE_P2P", "NVSHMEM_DISABLE_P2P"}, CHOICE, FIELD(disable_p2p), "off",
      "Reaches every other PE by the network, even on the same node.", switches, 0, 0},
     {{"FARSIDE_PES_PER_NODE"}, COUNT, FIELD(pes_per_node), "0",

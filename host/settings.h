@@ -10,7 +10,13 @@
 
 typedef enum fs_log_level { FS_LOG_WARN, FS_LOG_INFO, FS_LOG_TRACE } fs_log_level;
 
-typedef enum fs_remote { FS_REMOTE_AUTO, FS_REMOTE_VERBS, FS_REMOTE_UCX, FS_REMOTE_NONE } fs_remote;
+typedef enum fs_remote {
+    FS_REMOTE_AUTO,
+    FS_REMOTE_VERBS,
+    FS_REMOTE_UCX,
+    FS_REMOTE_TCP,
+    FS_REMOTE_NONE
+} fs_remote;
 
 enum { FS_SETTING_TEXT = 1024 };
 #define FS_UNSET UINT64_MAX

@@ -74,7 +74,7 @@ typedef struct fs_arrival {
 
 typedef struct fs_peer {
     int pe;
-    fs_line *dialled, *accepted;
+    fs_oob_connection *dialled, *accepted;
     fs_link *link, *accepted_link;
     bool shaking, linked, has_departed;
     bool is_busy, is_dirty; /* on the net's lists */
@@ -124,6 +124,7 @@ typedef struct fs_net_gpu {
 struct fs_net {
     fs_net_job job;
     fs_transport *transport;
+    fs_oob *oob;
     bool failed;
     fs_error error;
 

@@ -20,7 +20,7 @@ static bool is_large(const fs_net *net, const fs_op *op)
 static bool rdma_reaches(const fs_net *net, const fs_op *op)
 {
     const uint64_t local = (uintptr_t)op->local - (uintptr_t)net->bases[FS_GPU_HEAP];
-    return fs_piece_holding(net->pieces[op->segment], op->offset) &&
+    return net->transport->write && fs_piece_holding(net->pieces[op->segment], op->offset) &&
            (!op->on_gpu || fs_piece_holding(net->pieces[FS_GPU_HEAP], local));
 }
 

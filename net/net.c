@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-enum { EVENTS = 32, TURNS_A_DOOR_CHECK = 64, LOSS_CHECK_MS = 20 };
+enum { EVENTS = 32, TURNS_AN_OOB_CHECK = 64, LOSS_CHECK_MS = 20 };
 
 void fs_net_fail(fs_net *net, const char *format, ...)
 {
@@ -30,7 +30,8 @@ void *fs_net_allocate(fs_net *net, size_t bytes)
 
 static void prepare(fs_net *net)
 {
-    fs_door_join(net->job.door, net->job.pe, net->job.n_pes, net->job.secret);
+    if (!FS_TRY(net, fs_oob_open, &net->oob, net->job.connector))
+        return;
     net->peers = fs_net_allocate(net, (size_t)net->job.n_pes * sizeof(fs_peer *));
     /* Shared, so that a fork cannot part the pages from the NIC and the GPU. */
     void *buffers = mmap(NULL, FS_BUFFER_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -46,10 +47,12 @@ static void prepare(fs_net *net)
     }
 }
 
-static void free_job(fs_net_job job)
+static void free_job(fs_net_job job, fs_oob *oob)
 {
     job.transport->close(job.transport);
-    fs_door_close(job.door);
+    if (oob)
+        fs_oob_close(oob);
+    fs_connector_close(job.connector);
     free(job.contacts);
 }
 
@@ -57,7 +60,7 @@ int fs_net_open(fs_net **out, fs_net_job job, fs_error *error)
 {
     fs_net *net = calloc(1, sizeof *net);
     if (!net) {
-        free_job(job);
+        free_job(job, NULL);
         return fs_error_set(error, "Out of host memory.");
     }
     net->job = job, net->transport = job.transport;
@@ -74,7 +77,7 @@ int fs_net_open(fs_net **out, fs_net_job job, fs_error *error)
 void fs_net_halt(fs_net *net)
 {
     if (net->transport)
-        free_job(net->job);
+        free_job(net->job, net->oob);
     net->transport = NULL;
 }
 
@@ -91,8 +94,10 @@ void fs_net_close(fs_net *net)
 
 void fs_net_disown(fs_net *net)
 {
-    if (net->transport)
-        fs_door_disown(net->job.door);
+    if (!net->transport)
+        return;
+    fs_oob_disown(net->oob);
+    fs_connector_disown(net->job.connector);
 }
 
 fs_transport *fs_net_transport(const fs_net *net)
@@ -151,7 +156,7 @@ void fs_net_push(fs_net *net)
 int fs_net_progress(fs_net *net)
 {
     const uint64_t before = net->activity;
-    if (net->shakes || net->loss_deadline || net->departs || net->turns++ % TURNS_A_DOOR_CHECK == 0)
+    if (net->shakes || net->loss_deadline || net->departs || net->turns++ % TURNS_AN_OOB_CHECK == 0)
         fs_peers_attend(net);
     const bool expects_more = net->drain && fs_drain_progress(net);
     push(net, !expects_more);
@@ -167,8 +172,8 @@ int fs_net_progress(fs_net *net)
 int fs_net_rest(fs_net *net, int fds[2])
 {
     const fs_net_errands *errands = net->gpu.errands;
-    fds[0] = net->transport->fd, fds[1] = fs_door_fd(net->job.door);
-    net->turns = 0; /* the door may be why the caller wakes */
+    fds[0] = net->transport->fd, fds[1] = fs_oob_fd(net->oob);
+    net->turns = 0; /* an out-of-band message may be why the caller wakes */
     if (net->failed || errands[FS_INBOUND].first || errands[FS_OUTBOUND].first ||
         !net->transport->arm(net->transport))
         return 0;

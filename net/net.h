@@ -7,7 +7,7 @@
 #define FS_NET_NET_H
 
 #include "device/requests.h"
-#include "net/door.h"
+#include "net/oob.h"
 #include "transports/staging.h"
 
 typedef struct fs_net fs_net;
@@ -66,10 +66,9 @@ enum { FS_NOTE_BYTES = FS_MESSAGE_BYTES - 64 };
 
 typedef struct fs_net_job {
     int pe, n_pes;
-    unsigned char secret[FS_SECRET_BYTES];
-    uint64_t token;       /* as secret, and in every message */
+    uint64_t token;       /* random, and in every message, so that a transport's strays are dropped */
     fs_contact *contacts; /* of all PEs, from malloc */
-    fs_door *door;
+    fs_connector *connector;
     fs_transport *transport;
     const char *(*host_of)(int pe); /* for messages, or NULL */
 } fs_net_job;
@@ -80,7 +79,7 @@ void fs_net_close(fs_net *net);
 /* Hangs up, as the process's end would. No op or buffer is touched from here on, and only close may follow.
  */
 void fs_net_halt(fs_net *net);
-void fs_net_disown(fs_net *net); /* see fs_door_disown */
+void fs_net_disown(fs_net *net); /* see fs_oob_disown */
 fs_transport *fs_net_transport(const fs_net *net);
 uint64_t fs_net_count_messages(const fs_net *net); /* that it has sent */
 
@@ -112,12 +111,12 @@ fs_note *fs_net_take_note(fs_net *net, int from, uint32_t tag);
 fs_note *fs_net_take_service(fs_net *net);
 
 /* peers.c */
-int fs_net_count_peers(const fs_net *net); /* with a line in either direction */
+int fs_net_count_peers(const fs_net *net); /* with a connection in either direction */
 void fs_net_reseat(fs_net *net, const fs_seat *seat);
 /* Tells the peers that this PE has spoken to that the job is over. */
 void fs_net_announce(fs_net *net, uint32_t verdict);
 uint32_t fs_net_verdict(const fs_net *net); /* what a peer has announced, or 0 */
-int fs_net_lost(const fs_net *net);         /* the peer whose line has ended, or -1 */
+int fs_net_lost(const fs_net *net);         /* the peer whose connection has ended, or -1 */
 typedef struct fs_laggard {
     int pe;
     bool moves_data;

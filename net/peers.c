@@ -1,4 +1,4 @@
-/* Peers: links are made on first use, over a line to the peer's door, which then tells how the peer ends.
+/* Peers: links are made on first use, over an out-of-band connection, which then tells how the peer ends.
  *
  *   dialler:   BEGIN ->        SHAKE ->  ...      its link is ready when the transport has no more to say
  *   the other:        <- SHAKE        <- SHAKE
@@ -38,7 +38,7 @@ static void stop_shaking(fs_net *net, fs_peer *peer)
     peer->shaking = false;
 }
 
-static void shake(fs_net *net, fs_peer *peer, bool dials, const fs_blob *heard, uint32_t word)
+static void shake(fs_net *net, fs_peer *peer, bool dials, const fs_blob *heard, uint32_t kind)
 {
     fs_blob say = {0};
     if (!FS_TRY(net, net->transport->shake, net->transport, dials ? &peer->link : &peer->accepted_link, dials,
@@ -49,7 +49,7 @@ static void shake(fs_net *net, fs_peer *peer, bool dials, const fs_blob *heard, 
         peer->linked = true;
         stop_shaking(net, peer);
     } else {
-        fs_door_say(dials ? peer->dialled : peer->accepted, word, say.data, say.bytes);
+        fs_oob_send(dials ? peer->dialled : peer->accepted, kind, say.data, say.bytes);
     }
 }
 
@@ -59,7 +59,7 @@ bool fs_peer_is_linked(fs_net *net, fs_peer *peer)
     if (peer->linked || peer->shaking || peer->has_departed)
         return peer->linked;
     if (peer->dialled ||
-        FS_TRY(net, fs_door_dial, net->job.door, peer->pe, net->job.contacts[peer->pe], &peer->dialled)) {
+        FS_TRY(net, fs_oob_connect, net->oob, peer->pe, net->job.contacts[peer->pe], &peer->dialled)) {
         peer->shaking = true, net->shakes++;
         shake(net, peer, true, &nothing, BEGIN);
     }
@@ -106,18 +106,18 @@ void fs_peer_lose(fs_net *net, fs_peer *peer, const char *why)
             peer->pe, host, why);
 }
 
-static void hear(fs_net *net, fs_peer *peer, const fs_door_event *event)
+static void hear(fs_net *net, fs_peer *peer, const fs_oob_event *event)
 {
     if (event->kind == BYE) {
         peer->has_departed = true;
-    } else if (event->kind == VERDICT && event->word.bytes == sizeof net->verdict) {
+    } else if (event->kind == VERDICT && event->message.bytes == sizeof net->verdict) {
         if (!net->verdict)
-            memcpy(&net->verdict, event->word.data, sizeof net->verdict);
+            memcpy(&net->verdict, event->message.data, sizeof net->verdict);
     } else if (event->kind == BEGIN && !event->dialled) {
         peer->accepted_link = NULL;
-        shake(net, peer, false, &event->word, SHAKE);
+        shake(net, peer, false, &event->message, SHAKE);
     } else if (event->kind == SHAKE && (!event->dialled || peer->shaking)) {
-        shake(net, peer, event->dialled, &event->word, SHAKE);
+        shake(net, peer, event->dialled, &event->message, SHAKE);
     } else {
         fs_net_fail(net, "PE %d said something unknown. All PEs must run the same version of Farside.",
                     peer->pe);
@@ -126,21 +126,21 @@ static void hear(fs_net *net, fs_peer *peer, const fs_door_event *event)
 
 void fs_peers_attend(fs_net *net)
 {
-    fs_door_event event;
+    fs_oob_event event;
     int result = 0;
-    while (!net->failed && (result = fs_door_next(net->job.door, &event, &net->error)) > 0) {
+    while (!net->failed && (result = fs_oob_next(net->oob, &event, &net->error)) > 0) {
         fs_peer *peer = fs_peer_of(net, event.pe);
         net->activity++;
         if (!peer)
             return;
-        if (event.news == FS_LINE_WORD) {
+        if (event.type == FS_OOB_MESSAGE) {
             hear(net, peer, &event);
-        } else if (event.news == FS_LINE_CLOSED) {
+        } else if (event.type == FS_OOB_CLOSED) {
             fs_peer_lose(net, peer, event.why);
         } else {
-            peer->accepted = event.line;
+            peer->accepted = event.connection;
             if (net->departs)
-                fs_door_say(event.line, BYE, NULL, 0);
+                fs_oob_send(event.connection, BYE, NULL, 0);
         }
     }
     net->failed |= result < 0;
@@ -150,13 +150,13 @@ void fs_peers_attend(fs_net *net)
         fs_net_fail(net, "%s", net->loss.text);
 }
 
-static void tell_all(const fs_net *net, uint32_t word, const void *data, size_t bytes)
+static void tell_all(const fs_net *net, uint32_t kind, const void *data, size_t bytes)
 {
     for (const fs_peer *peer = net->known; peer; peer = peer->next) {
         if (peer->dialled)
-            fs_door_say(peer->dialled, word, data, bytes);
+            fs_oob_send(peer->dialled, kind, data, bytes);
         if (peer->accepted)
-            fs_door_say(peer->accepted, word, data, bytes);
+            fs_oob_send(peer->accepted, kind, data, bytes);
     }
 }
 

@@ -30,6 +30,7 @@ has_nvcc() {
 provided() {
     case $1 in
     libc6-dev) has_header stdio.h ;;
+    nettle-dev) has_header nettle/hmac.h ;;
     libucx-dev) has_header ucp/api/ucp.h ;;
     libibverbs-dev) has_header infiniband/verbs.h ;;
     libhwloc-dev) pkg-config --exists hwloc ;;
@@ -82,7 +83,7 @@ install_packages() {
 
 # Installs what is missing of the build's packages, the arguments, and if it can the network's headers.
 install_missing() {
-    install_packages gcc g++ libc6-dev make cmake pkg-config libpmix-dev "$@" || exit 1
+    install_packages gcc g++ libc6-dev make cmake pkg-config nettle-dev libpmix-dev "$@" || exit 1
     install_packages libucx-dev libibverbs-dev libhwloc-dev ||
         echo "Going on without them. CMake will say what that leaves out of the network."
 }

@@ -1,6 +1,7 @@
 add_library(fs_transports STATIC
-  descriptors.c gpudirect.c p2p_gpu.c p2p_host.c staging.c topology.c topology_tree.c verbs_wire.c)
-target_link_libraries(fs_transports PUBLIC fs_util)
+  descriptors.c gpudirect.c p2p_gpu.c p2p_host.c staging.c tcp.c tcp_traffic.c topology.c topology_tree.c
+  verbs_wire.c)
+target_link_libraries(fs_transports PUBLIC fs_socket)
 
 # hwloc, UCX and libibverbs are loaded at run time, so the build needs only their headers.
 if(PKG_CONFIG_FOUND)
@@ -15,8 +16,7 @@ endif()
 
 find_path(FARSIDE_UCX_INCLUDE_DIR ucp/api/ucp.h DOC "The folder that holds UCX's ucp/api/ucp.h")
 if(FARSIDE_UCX_INCLUDE_DIR)
-  target_sources(fs_transports PRIVATE ucx.c ucx_context.c ucx_devices.c ucx_library.c ucx_sockets.c
-                 ucx_traffic.c)
+  target_sources(fs_transports PRIVATE ucx.c ucx_context.c ucx_devices.c ucx_library.c ucx_traffic.c)
   target_include_directories(fs_transports SYSTEM PRIVATE ${FARSIDE_UCX_INCLUDE_DIR})
 else()
   message(STATUS "Farside: no UCX headers (libucx-dev): leaving out the UCX transport")

@@ -14,6 +14,12 @@ bool fs_topology_has_rdma(void);
  * ports; a leading "^" admits all others. */
 bool fs_topology_admits(const char *list, const char *device, int port);
 
+/* Whether such a list asks for some ports, and so rules out falling back to TCP. */
+static inline bool fs_topology_names_ports(const char *hcas)
+{
+    return hcas[0] && hcas[0] != '^';
+}
+
 /* Orders `count` ports, given by the names of their RDMA devices, from best to worst for this PE: the nearest
  * to its GPU first, with the host's PEs spread over equally near ones. `order` gets their indices. While the
  * GPU is not known, it assumes the seat's index modulo the host's GPUs. Without hwloc, all are equally near.

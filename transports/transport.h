@@ -7,7 +7,7 @@
 #ifndef FS_TRANSPORTS_TRANSPORT_H
 #define FS_TRANSPORTS_TRANSPORT_H
 
-#include "util/error.h"
+#include "util/connector.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -46,6 +46,8 @@ typedef struct fs_transport_options {
     unsigned ports[2];     /* FARSIDE_PORTS: the first and last TCP port to listen on, or 0 for any */
     fs_seat seat;
     uint8_t service_level, traffic_class; /* FARSIDE_IB_SL and FARSIDE_IB_TRAFFIC_CLASS, for verbs */
+    fs_connector *connector;              /* for tcp, as is the next; both outlive the transport */
+    const fs_contact *contacts;           /* of all PEs */
 } fs_transport_options;
 
 typedef struct fs_memory {
@@ -78,8 +80,8 @@ typedef struct fs_event {
 } fs_event;
 
 struct fs_transport {
-    const char *name; /* "verbs" or "ucx" */
-    char device[128]; /* for the log, such as "mlx5_0:1, GID 3" or "tcp on lo" */
+    const char *name; /* "verbs", "ucx" or "tcp" */
+    char device[128]; /* for the log, such as "mlx5_0:1, GID 3" or "10.0.0.7" */
     bool has_rdma;    /* or it runs over sockets, where each send costs microseconds */
     bool ordered;     /* a link's writes land before its later writes, reads and messages take effect */
     bool any_memory;  /* the local side of a transfer needs no region */
@@ -113,7 +115,8 @@ struct fs_transport {
     /* These four may be held back until the next `progress`, to be posted together. Each gives one event. */
     int (*send)(fs_link *link, const void *message, size_t bytes, fs_region *region, void *token,
                 fs_error *error);
-    /* An aligned write of up to 8 bytes lands whole. */
+    /* The next three are NULL in a transport that has only messages. An aligned write of up to 8 bytes lands
+     * whole. */
     int (*write)(fs_link *link, fs_transfer transfer, void *token, fs_error *error);
     int (*read)(fs_link *link, fs_transfer transfer, void *token, fs_error *error);
     /* Done once the link's earlier writes are in the peer's memory. */
@@ -127,8 +130,11 @@ struct fs_transport {
     void (*close)(fs_transport *self);
 };
 
-/* These load their library. An error says why the transport cannot run here, and lists what exists. */
-int fs_verbs_open(fs_transport **out, const fs_transport_options *options, fs_error *error);
-int fs_ucx_open(fs_transport **out, const fs_transport_options *options, fs_error *error);
+/* An error says why the transport cannot run here, and lists what exists. All but the last load a library. */
+typedef int fs_transport_opener(fs_transport **out, const fs_transport_options *options, fs_error *error);
+fs_transport_opener fs_verbs_open;
+fs_transport_opener fs_ucx_open;          /* over RDMA alone: it listens on no TCP port */
+fs_transport_opener fs_ucx_over_tcp_open; /* its port lets in anyone, so this is never a default */
+fs_transport_opener fs_tcp_open;
 
 #endif

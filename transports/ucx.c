@@ -67,11 +67,8 @@ static int add_link(fs_ucx *ucx, bool dials, void *owner, fs_link **out, fs_erro
     fs_link *link = links ? malloc(sizeof *link) : NULL;
     if (!link)
         return fs_error_set(error, "Out of memory for a link.");
-    *link = (fs_link){.ucx = ucx,
-                      .index = ucx->link_count,
-                      .reads_end = &link->reads,
-                      .dials = dials,
-                      .breakage = {.link = link, .token = owner}};
+    *link = (fs_link){
+        .ucx = ucx, .index = ucx->link_count, .dials = dials, .breakage = {.link = link, .token = owner}};
     *out = ucx->links[ucx->link_count++] = link;
     return 0;
 }
@@ -96,7 +93,6 @@ static void on_failed(void *link, ucp_ep_h endpoint, ucs_status_t status)
 
 static int join(fs_link *link, const fs_blob *heard, fs_error *error)
 {
-    fs_transport *base = &link->ucx->base;
     seal head;
     if (check_blob(heard, ADDRESS, &head, error))
         return -1;
@@ -116,11 +112,8 @@ static int join(fs_link *link, const fs_blob *heard, fs_error *error)
             error,
             "UCX, with %s, cannot reach a peer (%s). Name a network that all hosts share, with "
             "FARSIDE_INTERFACE or FARSIDE_HCA_LIST.",
-            base->device, fs_ucx_explain(status));
+            link->ucx->base.device, fs_ucx_explain(status));
     link->number = head.number;
-    link->has_rdma = link->ucx->rdma_domains && fs_ucx_endpoint_has_rdma(link->endpoint);
-    if (!link->has_rdma)
-        base->has_rdma = base->takes_gpu = false;
     return 0;
 }
 
@@ -297,7 +290,7 @@ static void ucx_close(fs_transport *self)
     free(ucx);
 }
 
-int fs_ucx_open(fs_transport **out, const fs_transport_options *options, fs_error *error)
+static int open_ucx(fs_transport **out, const fs_transport_options *options, bool over_tcp, fs_error *error)
 {
     fs_ucx *ucx = calloc(1, sizeof *ucx);
     if (!ucx)
@@ -312,22 +305,31 @@ int fs_ucx_open(fs_transport **out, const fs_transport_options *options, fs_erro
                                .unpack_key = ucx_unpack_key,
                                .close = ucx_close};
     fs_ucx_traffic_open(ucx);
+    /* UCX imitates these over TCP, but checks no bounds, and aborts the target if the other side dies. */
+    if (over_tcp)
+        ucx->base.write = ucx->base.read = NULL, ucx->base.flush = NULL;
     if (fs_ucx_library_acquire(error)) {
         free(ucx);
         return -1;
     }
     fs_ucx_hush();
-    const int result = fs_ucx_start(ucx, options, error);
+    const int result = fs_ucx_start(ucx, options, over_tcp, error);
     fs_ucx_unhush();
     if (result) {
         fs_ucx_library_release();
         free(ucx);
         return -1;
     }
-    if (fs_ucx_sockets_open(ucx, error)) {
-        ucx_close(&ucx->base);
-        return -1;
-    }
     *out = &ucx->base;
     return 0;
+}
+
+int fs_ucx_open(fs_transport **out, const fs_transport_options *options, fs_error *error)
+{
+    return open_ucx(out, options, false, error);
+}
+
+int fs_ucx_over_tcp_open(fs_transport **out, const fs_transport_options *options, fs_error *error)
+{
+    return open_ucx(out, options, true, error);
 }

@@ -7,26 +7,13 @@
 
 typedef struct fs_ucx fs_ucx;
 
-/* Heads the active messages of ucx_sockets.c. */
-typedef struct fs_ucx_head {
-    uint64_t address;
-    uint32_t bytes; /* of a read */
-    uint32_t link;  /* the reader's index for it */
-} fs_ucx_head;
-
-/* An operation or a piece of one, and then its event. */
+/* An operation, and then its event. */
 typedef struct fs_ucx_notice {
-    struct fs_ucx_notice *next;        /* among the ready, the spare, or a link's reads */
+    struct fs_ucx_notice *next;        /* among the ready or the spare */
     struct fs_ucx_notice *made_before; /* among all that were allocated */
-    fs_ucx *ucx;
-    fs_link *link; /* NULL for a piece, which gives no event */
+    fs_link *link;
     void *token;
-    int parts;                   /* it is finished when none is left */
-    struct fs_ucx_notice *whole; /* that this is a piece of, or NULL */
-    fs_region *region;           /* registered for this operation alone, or NULL */
-    fs_ucx_head head;
-    char *landing; /* a read over sockets: where its next bytes go, and how many are to come */
-    size_t awaited;
+    fs_region *region; /* registered for this operation alone, or NULL */
 } fs_ucx_notice;
 
 /* Only a dialled link has an endpoint. An accepted one puts its peer's messages in order. */
@@ -35,13 +22,10 @@ struct fs_link {
     ucp_ep_h endpoint;
     uint32_t index, number; /* among this side's links, and among the accepting side's */
     uint32_t sequence;      /* of the next message to send or to deliver */
-    bool dials, has_rdma, is_broken;
-    fs_ucx_notice *reads, **reads_end; /* over sockets, that await their data */
-    fs_ucx_notice breakage;            /* its token is the owner */
+    bool dials, is_broken;
+    fs_ucx_notice breakage; /* its token is the owner */
     char why[160];
 };
-
-enum { FS_UCX_PIECE_BYTES = 256 << 10 }; /* with its headers, one TCP segment */
 
 struct fs_region {
     fs_region *next;
@@ -80,31 +64,17 @@ struct fs_ucx {
     fs_ucx_slot slots[FS_RECEIVES];
     fs_ucx_slot *landed[FS_RECEIVES]; /* in order of completion */
     int landed_count;
-    const char *offence; /* what a peer did wrong, or NULL */
 };
 
 /* ucx_context.c. Starting makes the context and the worker, and fills in what `base` says of the device. */
-int fs_ucx_start(fs_ucx *ucx, const fs_transport_options *options, fs_error *error);
-bool fs_ucx_endpoint_has_rdma(ucp_ep_h endpoint);
+int fs_ucx_start(fs_ucx *ucx, const fs_transport_options *options, bool over_tcp, fs_error *error);
 
 /* ucx_traffic.c */
 void fs_ucx_traffic_open(fs_ucx *ucx);
 void fs_ucx_break(fs_link *link, ucs_status_t status);
-/* A new notice has one part, which its maker ends once all others have begun. Returns NULL if out of memory.
- */
-fs_ucx_notice *fs_ucx_notice_make(fs_ucx *ucx, fs_link *link, void *token);
-void fs_ucx_end_part(fs_ucx_notice *notice, ucs_status_t status);
-/* For a call of UCX that is a part of `notice`: its parameters, and then what it returned. */
-ucp_request_param_t fs_ucx_parameters(fs_ucx_notice *notice, const fs_region *region);
-void fs_ucx_track(fs_ucx_notice *notice, ucs_status_ptr_t request);
 /* Ends every endpoint, operation and receive. The notices stay, for UCX may call back until the worker ends.
  */
 void fs_ucx_traffic_stop(fs_ucx *ucx);
 void fs_ucx_traffic_free(fs_ucx *ucx);
-
-/* ucx_sockets.c. The transfers are parts of `notice`, and break its link if they fail. */
-int fs_ucx_sockets_open(fs_ucx *ucx, fs_error *error);
-void fs_ucx_sockets_write(fs_ucx_notice *notice, const fs_transfer *transfer);
-void fs_ucx_sockets_read(fs_ucx_notice *notice, const fs_transfer *transfer);
 
 #endif

@@ -8,3 +8,8 @@ int fs_ucx_open(fs_transport **out, const fs_transport_options *options, fs_erro
     return fs_error_set(error, "This Farside was built without UCX. Install UCX's headers (libucx-dev), and "
                                "build it again.");
 }
+
+int fs_ucx_over_tcp_open(fs_transport **out, const fs_transport_options *options, fs_error *error)
+{
+    return fs_ucx_open(out, options, error);
+}

@@ -113,7 +113,7 @@ static int choose_ports(const fs_transport_options *options, const struct ifaddr
     port ports[FS_MOST_PORTS];
     fs_ucx_names active = {""};
     const int count = find_ports(options->hcas, addresses, ports, &active);
-    if (count == 0 && options->hcas[0] && options->hcas[0] != '^')
+    if (count == 0 && fs_topology_names_ports(options->hcas))
         return fs_error_set(error,
                             "FARSIDE_HCA_LIST=%s names no active RDMA port. This host's are: %s. Name one of "
                             "them, or unset it.",

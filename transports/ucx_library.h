@@ -9,12 +9,11 @@
 
 /* clang-format off */
 #define FS_UCP_FUNCTIONS(X)                                                                                   \
-    X(am_send_nbx) X(cleanup) X(config_modify) X(config_read) X(config_release) X(context_print_info)         \
-    X(context_query) X(ep_close_nbx) X(ep_create) X(ep_flush_nbx) X(ep_print_info) X(ep_rkey_unpack)          \
-    X(get_nbx) X(init_version) X(mem_map) X(mem_unmap) X(put_nbx) X(request_cancel) X(request_free)           \
-    X(rkey_buffer_release) X(rkey_destroy) X(rkey_pack) X(tag_recv_nbx) X(tag_send_nbx) X(worker_arm)         \
-    X(worker_create) X(worker_destroy) X(worker_get_address) X(worker_get_efd) X(worker_progress)             \
-    X(worker_release_address) X(worker_set_am_recv_handler)
+    X(cleanup) X(config_modify) X(config_read) X(config_release) X(context_print_info) X(context_query)       \
+    X(ep_close_nbx) X(ep_create) X(ep_flush_nbx) X(ep_rkey_unpack) X(get_nbx) X(init_version) X(mem_map)      \
+    X(mem_unmap) X(put_nbx) X(request_cancel) X(request_free) X(rkey_buffer_release) X(rkey_destroy)          \
+    X(rkey_pack) X(tag_recv_nbx) X(tag_send_nbx) X(worker_arm) X(worker_create) X(worker_destroy)             \
+    X(worker_get_address) X(worker_get_efd) X(worker_progress) X(worker_release_address)
 /* clang-format on */
 
 typedef struct fs_ucp_functions {

@@ -37,8 +37,10 @@ void fs_ucx_break(fs_link *link, ucs_status_t status)
     announce(link->ucx, &link->breakage);
 }
 
-fs_ucx_notice *fs_ucx_notice_make(fs_ucx *ucx, fs_link *link, void *token)
+/* Returns NULL if out of memory. */
+static fs_ucx_notice *make_notice(fs_link *link, void *token)
 {
+    fs_ucx *ucx = link->ucx;
     fs_ucx_notice *notice = ucx->spare, *made_before = notice ? notice->made_before : ucx->last_made;
     if (notice) {
         ucx->spare = notice->next;
@@ -48,32 +50,25 @@ fs_ucx_notice *fs_ucx_notice_make(fs_ucx *ucx, fs_link *link, void *token)
             return NULL;
         ucx->last_made = notice;
     }
-    *notice =
-        (fs_ucx_notice){.made_before = made_before, .ucx = ucx, .link = link, .token = token, .parts = 1};
+    *notice = (fs_ucx_notice){.made_before = made_before, .link = link, .token = token};
     return notice;
 }
 
-void fs_ucx_end_part(fs_ucx_notice *notice, ucs_status_t status)
+static void finish(fs_ucx_notice *notice, ucs_status_t status)
 {
-    for (fs_ucx_notice *whole; notice; notice = whole) {
-        const fs_ucx_notice *operation = notice->whole ? notice->whole : notice;
-        if (status != UCS_OK && operation->link)
-            fs_ucx_break(operation->link, status);
-        if (--notice->parts > 0)
-            return;
-        whole = notice->whole;
-        if (notice->link && !notice->link->is_broken)
-            announce(notice->ucx, notice);
-        else
-            recycle(notice->ucx, notice);
-    }
+    fs_link *link = notice->link;
+    link->ucx->unfinished--;
+    if (status != UCS_OK)
+        fs_ucx_break(link, status);
+    if (link->is_broken)
+        recycle(link->ucx, notice);
+    else
+        announce(link->ucx, notice);
 }
 
-static void on_finished(void *request, ucs_status_t status, void *argument)
+static void on_finished(void *request, ucs_status_t status, void *notice)
 {
-    fs_ucx_notice *notice = argument;
-    notice->ucx->unfinished--;
-    fs_ucx_end_part(notice, status);
+    finish(notice, status);
     fs_ucp.request_free(request);
 }
 
@@ -88,31 +83,15 @@ static void name_memory(const fs_region *region, ucp_request_param_t *how)
     }
 }
 
-ucp_request_param_t fs_ucx_parameters(fs_ucx_notice *notice, const fs_region *region)
-{
-    ucp_request_param_t how = {.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
-                               .cb.send = on_finished,
-                               .user_data = notice};
-    name_memory(region, &how);
-    notice->parts++;
-    notice->ucx->unfinished++;
-    return how;
-}
-
-void fs_ucx_track(fs_ucx_notice *notice, ucs_status_ptr_t request)
-{
-    if (UCS_PTR_IS_PTR(request))
-        return;
-    notice->ucx->unfinished--;
-    fs_ucx_end_part(notice, UCS_PTR_STATUS(request));
-}
-
 typedef enum operation { SEND, WRITE, READ, FLUSH } operation;
 
 static ucs_status_ptr_t call_ucx(operation kind, fs_ucx_notice *notice, const fs_transfer *what)
 {
     fs_link *link = notice->link;
-    const ucp_request_param_t how = fs_ucx_parameters(notice, notice->region ? notice->region : what->region);
+    ucp_request_param_t how = {.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
+                               .cb.send = on_finished,
+                               .user_data = notice};
+    name_memory(notice->region ? notice->region : what->region, &how);
     if (kind == SEND)
         return fs_ucp.tag_send_nbx(link->endpoint, what->local, what->bytes,
                                    (ucp_tag_t)link->number << 32 | link->sequence++, &how);
@@ -131,13 +110,9 @@ static int post(fs_link *link, operation kind, const fs_transfer *what, void *to
     if (!link->endpoint)
         return fs_error_set(error,
                             "A link carries operations only from the side that dialled, once it is ready.");
-    if (!link->has_rdma && what->region && what->region->memory.on_gpu)
-        return fs_error_set(error,
-                            "UCX reaches a peer only by TCP, which cannot carry GPU memory. Set UCX_TLS=tcp, "
-                            "or name an RDMA network that all hosts share with FARSIDE_HCA_LIST.");
     if (link->is_broken)
         return 0;
-    fs_ucx_notice *notice = fs_ucx_notice_make(ucx, link, token);
+    fs_ucx_notice *notice = make_notice(link, token);
     if (!notice)
         return fs_error_set(error, "Out of memory for a network operation.");
     /* Without its cache, UCX 1.16 crashes on giving up a rendezvous from memory that it registered itself. */
@@ -148,14 +123,11 @@ static int post(fs_link *link, operation kind, const fs_transfer *what, void *to
         return -1;
     }
     fs_ucx_hush();
-    if (kind == WRITE && !link->has_rdma)
-        fs_ucx_sockets_write(notice, what);
-    else if (kind == READ && !link->has_rdma)
-        fs_ucx_sockets_read(notice, what);
-    else
-        fs_ucx_track(notice, call_ucx(kind, notice, what));
+    ucx->unfinished++;
+    ucs_status_ptr_t request = call_ucx(kind, notice, what);
     fs_ucx_unhush();
-    fs_ucx_end_part(notice, UCS_OK);
+    if (!UCS_PTR_IS_PTR(request))
+        finish(notice, UCS_PTR_STATUS(request));
     return 0;
 }
 
@@ -287,8 +259,6 @@ static int ucx_progress(fs_transport *self, fs_event *events, int most, fs_error
         fs_ucp.worker_progress(ucx->worker);
         fs_ucx_unhush();
     }
-    if (ucx->offence)
-        return fs_error_set(error, "A peer %s. All PEs must run the same Farside.", ucx->offence);
     /* A peer's last messages come before the news that it has gone, but they leave room for other events. */
     const bool shares = ucx->ready && ucx->ready != &ucx->ready->link->breakage;
     int count = take_messages(ucx, events, shares ? most / 2 : most, error);
@@ -316,8 +286,8 @@ static bool ucx_arm(fs_transport *self)
     fs_ucx *ucx = (fs_ucx *)self;
     fs_ucx_hush();
     /* UCX may be armed only after a turn in which it found nothing to do. */
-    const bool is_idle = fs_ucp.worker_progress(ucx->worker) == 0 && !ucx->ready && !ucx->offence &&
-                         next_landed(ucx) < 0 && fs_ucp.worker_arm(ucx->worker) == UCS_OK;
+    const bool is_idle = fs_ucp.worker_progress(ucx->worker) == 0 && !ucx->ready && next_landed(ucx) < 0 &&
+                         fs_ucp.worker_arm(ucx->worker) == UCS_OK;
     fs_ucx_unhush();
     return is_idle;
 }

@@ -56,7 +56,7 @@ static int start(fs_verbs *self, const fs_transport_options *options, fs_error *
     /* Asked first, since some versions of libibverbs print a warning where there is no device. */
     if (!fs_topology_has_rdma())
         return fs_error_set(error, "This host has no RDMA device: /sys/class/infiniband lists none. Load the "
-                                   "NIC's driver, or set FARSIDE_REMOTE_TRANSPORT=ucx to use TCP.");
+                                   "NIC's driver, or set FARSIDE_REMOTE_TRANSPORT=tcp.");
     if (fs_verbs_load(&self->ibv, error) || fs_verbs_find_ports(self, options, error))
         return -1;
     self->service_level = options->service_level, self->traffic_class = options->traffic_class;

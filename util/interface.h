@@ -1,4 +1,4 @@
-/* Chooses the network interfaces that a unique id or a PE's door listens on. */
+/* Chooses the network interfaces that a unique id or a PE listens on. */
 #ifndef FS_UTIL_INTERFACE_H
 #define FS_UTIL_INTERFACE_H
 

@@ -1,33 +1,54 @@
-/* What the bootstrap's TCP lines and the network's have in common. */
+/* TCP sockets that never block. This is the bottom of the socket layer, which all of Farside's TCP uses:
+ *
+ *   listener.h    binds the port and the addresses that peers connect to
+ *   handshake.h   proves the job's secret, in both directions
+ *   connector.h   accepts and connects, and hands over only sockets whose handshake has succeeded
+ *   frame.h       moves messages over such a socket */
 #ifndef FS_UTIL_SOCKET_H
 #define FS_UTIL_SOCKET_H
 
-#include <netinet/in.h>
-#include <netinet/tcp.h>
-#include <stdbool.h>
-#include <sys/socket.h>
+#include "util/error.h"
+#include "util/interface.h"
 
-/* A cut link, or a host that loses power, ends the connection after 8 s of silence: by keep-alive if it is
- * idle, else by the time-out. */
-static inline void fs_socket_tune(int fd)
-{
-    static const struct {
-        int level, name, value;
-    } options[] = {{IPPROTO_TCP, TCP_NODELAY, 1},   {IPPROTO_TCP, TCP_KEEPIDLE, 4},
-                   {IPPROTO_TCP, TCP_KEEPINTVL, 1}, {IPPROTO_TCP, TCP_KEEPCNT, 4},
-                   {SOL_SOCKET, SO_KEEPALIVE, 1},   {IPPROTO_TCP, TCP_USER_TIMEOUT, 8000}};
-    for (size_t i = 0; i < sizeof options / sizeof *options; i++)
-        setsockopt(fd, options[i].level, options[i].name, &options[i].value, sizeof options[i].value);
-}
+/* One address of a listener, in fs_subnet's form. */
+typedef struct fs_contact {
+    uint8_t address[16];
+    uint16_t port;
+} fs_contact;
 
-/* Takes the same time wherever the first difference lies. */
-static inline bool fs_socket_secrets_match(const unsigned char *ours, const unsigned char *theirs,
-                                           size_t bytes)
-{
-    unsigned difference = 0;
-    for (size_t i = 0; i < bytes; i++)
-        difference |= (unsigned)(ours[i] ^ theirs[i]);
-    return !difference;
-}
+fs_contact fs_contact_of(const fs_address *address);
+
+typedef struct fs_address_text {
+    char text[INET6_ADDRSTRLEN];
+} fs_address_text;
+
+fs_address_text fs_address_print(const uint8_t *address);
+
+/* Returns -1 and sets errno on failure. */
+int fs_socket_open(int family);
+
+/* A cut link, or a host that loses power, ends the connection after 8 s of silence. So does a peer that lets
+ * the socket stay full for that long, unless the second call follows. */
+void fs_socket_tune(int fd);
+void fs_socket_allow_stalls(int fd);
+
+/* These move what they can of `bytes` bytes, starting at `*done` and advancing it. They return 1 once all
+ * have moved, 0 until then, and -1 with errno set if the connection has ended: ECONNRESET if the peer ended
+ * it. */
+int fs_socket_send(int fd, const void *data, size_t bytes, size_t *done);
+int fs_socket_receive(int fd, void *data, size_t bytes, size_t *done);
+
+/* Ends the connection even if a forked child holds a copy. Does nothing for -1. */
+void fs_socket_close(int fd);
+
+/* Why an established connection ended, as a phrase. */
+void fs_socket_explain(const fs_contact *peer, int cause, char *text, size_t size);
+
+/* After a call has failed: whether it lacked a descriptor, and the soft limit could be lifted to the hard
+ * one. Keeps errno. */
+bool fs_socket_raise_limit(void);
+
+/* "Cannot `what`", with the cause and its remedy. Returns -1. */
+int fs_socket_error(fs_error *error, const char *what, int cause);
 
 #endif

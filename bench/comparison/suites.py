@@ -16,7 +16,7 @@ from .rows import SOURCES, Figure, Figures, Target
 LOCAL = ["--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "--mca", "oob_tcp_if_include", "lo"]
 BY_MEMORY = ["--mca", "btl", "self,vader"]
 C_FLAGS = ["-std=c11", "-O2", "-D_GNU_SOURCE"]
-TCP = {"UCX_TLS": "tcp,self", "FARSIDE_REMOTE_TRANSPORT": "ucx"}
+TCP = {"UCX_TLS": "tcp,self", "FARSIDE_REMOTE_TRANSPORT": "tcp"}
 ALL_FAR = {**TCP, "FARSIDE_DISABLE_P2P": "1"}
 
 
@@ -108,7 +108,7 @@ class Cpu(Suite):
 
 
 class Tcp(Cpu):
-    """The CPU benchmark with both libraries held to UCX's TCP on loopback."""
+    """The CPU benchmark with both libraries held to TCP on loopback."""
 
     # The peer's collectives are MPI's, which do not go through UCX.
     peer_options = ["--mca", "pml", "ob1", "--mca", "btl", "self,tcp", "--mca", "btl_tcp_if_include", "lo"]

@@ -13,7 +13,7 @@ column() {
 }
 
 real_messages() {
-    export UCX_TLS=tcp,self FARSIDE_REMOTE_TRANSPORT=ucx FARSIDE_BOOTSTRAP_UID_SOCK_IFNAME=lo
+    export FARSIDE_REMOTE_TRANSPORT=tcp FARSIDE_BOOTSTRAP_UID_SOCK_IFNAME=lo
     FARSIDE_PES_PER_NODE=2 timeout -k 5 100 "$SCALE" --fork "$1" 'messages_*' |
         awk '$1 == "result" { print $4 }' | paste -d, - - | paste -sd' '
 }

@@ -5,14 +5,24 @@ target_link_libraries(fs_api_check PUBLIC Farside::farside fs_options m)
 
 include(environment.cmake)
 
-# The paths between PEs, by their labels: one node, the network alone, and nodes of two PEs.
+# The paths between PEs, by their labels: one node; the network alone, and nodes of two PEs, both over the default
+# transport, which is tcp without RDMA; and for a few tests, the network alone over UCX.
 set(api_prefix api.)
-set(ucx_prefix api.ucx.)
-set(ucx_setting FARSIDE_DISABLE_P2P=1)
+set(tcp_prefix api.tcp.)
+set(tcp_setting FARSIDE_DISABLE_P2P=1)
 set(mixed_prefix api.mixed.)
 set(mixed_setting FARSIDE_PES_PER_NODE=2)
+set(ucx_prefix api.ucx.)
+set(ucx_setting FARSIDE_DISABLE_P2P=1 FARSIDE_REMOTE_TRANSPORT=ucx)
+set(on_ucx
+  every_transfer_moves_its_bytes.on_3 large_transfers_are_exact a_counting_signal_covers_every_earlier_chunk
+  every_atomic_gives_the_right_value.on_3 random_collectives_match_serial.on_5
+  init_follows_finalize_and_leaks_nothing.on_3 global_exit_ends_every_pe_with_its_status
+  an_idle_pe_uses_under_a_hundredth_of_a_core every_listener_keeps_to_the_ports_that_are_set
+  the_log_names_the_transport_and_counts_the_far_pes a_wrong_list_of_devices_is_refused)
 if(NOT FARSIDE_UCX_INCLUDE_DIR)
-  fs_skipped_test(api.ucx "no UCX: leaving out the API's tests over the network")
+  set(on_ucx "")
+  fs_skipped_test(api.ucx "no UCX: leaving out the API's tests over it")
 endif()
 
 function(api_test_on path name)
@@ -27,10 +37,13 @@ function(api_test name kind pes)
   if(NOT kind MATCHES "^FAR")
     api_test_on(api ${name} ${ARGN})
   endif()
-  if(FARSIDE_UCX_INCLUDE_DIR AND pes GREATER 1)
+  if(pes GREATER 1)
+    api_test_on(tcp ${name} ${ARGN})
+  endif()
+  if(name IN_LIST on_ucx)
     api_test_on(ucx ${name} ${ARGN})
   endif()
-  if(FARSIDE_UCX_INCLUDE_DIR AND pes GREATER 2)
+  if(pes GREATER 2)
     api_test_on(mixed ${name} ${ARGN})
   endif()
 endfunction()
@@ -76,10 +89,8 @@ set_source_files_properties(leaks.c PROPERTIES COMPILE_DEFINITIONS IS_SANITIZED=
 foreach(source IN LISTS sources)
   api_tests(api_checks ${source} "" $<TARGET_FILE:farside-run>)
 endforeach()
-if(FARSIDE_UCX_INCLUDE_DIR)
-  api_test_on(mixed large_collectives_are_exact_on_nodes_of_3_and_2 env FARSIDE_PES_PER_NODE=3
-    $<TARGET_FILE:farside-run> -n 5 $<TARGET_FILE:api_checks> large_collectives_are_exact_on_unequal_nodes)
-endif()
+api_test_on(mixed large_collectives_are_exact_on_nodes_of_3_and_2 env FARSIDE_PES_PER_NODE=3
+  $<TARGET_FILE:farside-run> -n 5 $<TARGET_FILE:api_checks> large_collectives_are_exact_on_unequal_nodes)
 
 foreach(promise every_collective_takes_tiny_counts teams_run_collectives_at_once_from_threads)
   api_test(checked.${promise} JOB 3 env FARSIDE_CHECK=1 $<TARGET_FILE:farside-run> -n 3 $<TARGET_FILE:api_checks> ${promise})

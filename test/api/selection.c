@@ -103,8 +103,12 @@ FAR(the_log_names_the_transport_and_counts_the_far_pes, 3)
     setenv("FARSIDE_DEBUG", "info", 1);
     shmem_init();
     need_network();
+    const char *setting = getenv("FARSIDE_REMOTE_TRANSPORT");
+    const bool asks_for_ucx = setting && strcmp(setting, "ucx") == 0;
     const int near = shmem_team_n_pes(SHMEM_TEAM_SHARED);
     expect_text("shmem_init: Near PEs: %d. The other %d are reached by %s", near, shmem_n_pes() - near,
-                has_rdma_device() ? "" : "ucx, on tcp on ");
+                has_rdma_device() ? ""
+                : asks_for_ucx    ? "ucx, on tcp on "
+                                  : "tcp, on 127.0.0.1.");
     shmem_finalize();
 }

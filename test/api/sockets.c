@@ -137,6 +137,17 @@ FAR(every_listener_keeps_to_the_ports_that_are_set, 3)
     shmem_finalize();
 }
 
+FAR(by_default_a_pe_has_one_port_and_on_one_host_only_loopback, 3)
+{
+    address listeners[MOST_LISTENERS];
+    setenv("UCX_TLS", "all", 0); /* as it may be for MPI */
+    start();
+    talk_to_all();
+    CHECK(find_listeners(listeners) == 1);
+    CHECK(listeners[0].any.sa_family == AF_INET && listeners[0].v4.sin_addr.s_addr == htonl(INADDR_LOOPBACK));
+    shmem_finalize();
+}
+
 /* Returns -1 for a listener that is not on loopback, which is left alone. */
 static int dial_on_loopback(address to)
 {

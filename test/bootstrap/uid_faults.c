@@ -1,5 +1,6 @@
 /* Unique-id jobs that should fail: at once, on every rank, and with the cause. */
 #include "test/bootstrap/uid_ranks.h"
+#include "test/socket/client.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,13 +13,13 @@ static int join_by_hand(test_id id, uint32_t rank, uint32_t size, bool welcome)
     fs_uid uid;
     fs_error error;
     CHECK_OK(fs_uid_decode(id.bytes, &uid, &error), error);
-    fs_uid_hello hello = {.rank = htonl(rank), .size = htonl(size)};
-    memcpy(hello.secret, uid.secret, sizeof hello.secret);
+    fs_handshake handshake = {.server = fs_contact_of(&uid.address),
+                              .hello.identity = fs_uid_make_identity(rank, (fs_uid_hello){.size = size})};
     int fd = connect_to_id(id);
-    CHECK(send(fd, &hello, sizeof hello, MSG_NOSIGNAL) == sizeof hello);
-    fs_uid_header answer = {0};
+    CHECK(client_handshake(fd, &handshake, &uid.secret, NULL));
+    fs_frame_header answer = {0};
     CHECK(recv(fd, &answer, sizeof answer, MSG_WAITALL) >= 0);
-    CHECK((ntohl(answer.kind) == FS_UID_WELCOME) == welcome);
+    CHECK((answer.kind == FS_UID_WELCOME) == welcome);
     return fd;
 }
 
@@ -147,7 +148,7 @@ TEST(lengths_are_bounded)
     close(join_by_hand(id, 0, UINT32_MAX, false));
     close(join_by_hand(id, 2, 2, false));
     int fd = join_by_hand(id, 1, 2, true);
-    fs_uid_header header = fs_uid_make_header(FS_UID_PART, UINT32_MAX);
+    fs_frame_header header = fs_uid_make_header(FS_UID_PART, UINT32_MAX);
     CHECK(send(fd, &header, sizeof header, MSG_NOSIGNAL) == sizeof header);
     finish_rank(start_rank(id, 0, 2, NULL), "PE 1 sent a malformed message");
     close(fd);
@@ -190,15 +191,39 @@ TEST(the_wait_for_a_silent_maker_is_bounded)
     close(fd);
 }
 
+/* Plays the maker of an id from listen_idly, whose secret is zeroes. Returns the rank's connection. */
+static int challenge_by_hand(int listener, const fs_secret *secret)
+{
+    fs_address address = {0};
+    const int peer = accept(listener, NULL, NULL);
+    CHECK(getsockname(listener, &address.any, &(socklen_t){sizeof address}) == 0);
+    fs_handshake handshake = {.server = fs_contact_of(&address)};
+    CHECK(recv(peer, &handshake.hello, sizeof handshake.hello, MSG_WAITALL) == sizeof handshake.hello);
+    CHECK(fs_handshake_send_challenge(&handshake, peer, secret) == 1);
+    return peer;
+}
+
 TEST(an_overlong_answer_is_refused)
 {
     test_id id;
     int fd = listen_idly(&id);
     test_rank *rank = start_rank(id, 0, 2, NULL);
-    int peer = accept(fd, NULL, NULL);
-    fs_uid_header header = fs_uid_make_header(FS_UID_FAILED, sizeof(fs_error));
+    int peer = challenge_by_hand(fd, &(fs_secret){0});
+    fs_frame_header header = fs_uid_make_header(FS_UID_FAILED, sizeof(fs_error));
     CHECK(send(peer, &header, sizeof header, MSG_NOSIGNAL) == sizeof header);
     finish_rank(rank, "Nothing serves the unique id");
+    close(peer);
+    close(fd);
+}
+
+TEST(a_rank_tells_nothing_more_to_a_listener_without_the_secret)
+{
+    test_id id;
+    int fd = listen_idly(&id);
+    test_rank *rank = start_rank(id, 0, 2, NULL);
+    int peer = challenge_by_hand(fd, &(fs_secret){"a wrong guess"});
+    finish_rank(rank, "Nothing serves the unique id");
+    CHECK(recv(peer, &(char){0}, 1, 0) <= 0);
     close(peer);
     close(fd);
 }
@@ -218,6 +243,7 @@ int main(void)
         TIDY_TEST(an_id_serves_one_job),
         TIDY_TEST(the_wait_for_a_silent_maker_is_bounded),
         TIDY_TEST(an_overlong_answer_is_refused),
+        TIDY_TEST(a_rank_tells_nothing_more_to_a_listener_without_the_secret),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -87,10 +87,13 @@ TEST(strangers_neither_join_nor_stall)
     close(connect_to_id(id));
 
     int guesser = connect_to_id(id);
-    fs_uid_hello hello = {.size = htonl(1)};
-    char answer;
-    CHECK(send(guesser, &hello, sizeof hello, MSG_NOSIGNAL) == sizeof hello);
-    CHECK(recv(guesser, &answer, 1, 0) == 0);
+    fs_uid uid;
+    fs_error error;
+    CHECK_OK(fs_uid_decode(id.bytes, &uid, &error), error);
+    fs_handshake guess = {.server = fs_contact_of(&uid.address),
+                          .hello.identity = fs_uid_make_identity(0, (fs_uid_hello){.size = 1})};
+    CHECK(fs_handshake_send_hello(&guess, guesser, &(fs_secret){"a wrong guess"}) == 1);
+    CHECK(recv(guesser, &(char){0}, 1, 0) == 0);
     close(guesser);
 
     run_job(id, 3, exchange_patterns);

@@ -52,7 +52,7 @@ test_ring_runs_from_the_deb() {
     pack DEB
     local depends prefix=$PWD/root/opt/farside
     depends=$(dpkg-deb --field packed/farside_*.deb Depends)
-    [[ $depends == *libc6* && $depends == *libpmix* ]] || fail "the package depends on: $depends"
+    [[ $depends == *libc6* && $depends == *libnettle* && $depends == *libpmix* ]] || fail "the package depends on: $depends"
     [[ $depends != *cuda* && $depends != *nvidia* && $depends != *mpi* ]] || fail "the package needs: $depends"
     dpkg-deb --extract packed/farside_*.deb root
     rm -r packed

@@ -65,13 +65,14 @@ test_the_library_has_kernels_for_the_oldest_gpu() {
 # The emulator keeps this machine's order of stores, so this shows nothing about fences.
 test_the_ring_runs_on_aarch64() {
     need aarch64-linux-gnu-gcc
-    local level=-O0 page
+    local level=-O0 page libraries=${FARSIDE_TEST_ARM64_ROOT:-}/usr/lib/aarch64-linux-gnu
+    [[ -e $libraries/libnettle.so ]] || skip "this needs nettle-dev:arm64, installed or unpacked in FARSIDE_TEST_ARM64_ROOT"
     ! is_full || level=-O3
     # UCX, verbs and PMIx are loaded at run time, so this machine's headers serve.
     quietly "$CMAKE" -S "$SOURCE" -B build -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
         -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DCMAKE_C_FLAGS_RELEASE=$level \
         -DCMAKE_C_FLAGS="-idirafter /usr/include/$(cc -print-multiarch)" \
-        -DFARSIDE_WERROR=ON -DFARSIDE_CUDA=OFF -DBUILD_TESTING=OFF
+        -DFARSIDE_NETTLE_LIBRARY="$libraries/libnettle.so" -DFARSIDE_WERROR=ON -DFARSIDE_CUDA=OFF -DBUILD_TESTING=OFF
     quietly "$CMAKE" --build build --parallel 2 --target farside_shmem farside_nvshmem
     # Linux maps all of the last page of a program's variables, but the emulator only as far as they go.
     echo '_Alignas(65536) char last_page[65536];' >last_page.c

@@ -13,7 +13,7 @@ static struct topic {
     const char *odds; /* a digit for each value; one with 0 is taken only if pinned */
     int pinned;       /* 1 + the value, or 0 */
 } topics[TOPICS] = {{"launcher", {"farside-run", "none", "mpirun", "mpiexec", "srun"}, "44110", 0},
-                    {"path", {"node", "ucx", "mixed", "verbs", "verbs-mixed"}, "11100", 0},
+                    {"path", {"node", "tcp", "mixed", "verbs", "verbs-mixed"}, "11100", 0},
                     {"fault", {"kill", "crash", "stop", "_exit0", "_exit3", "exit0", "exit3"}, "2121111", 0},
                     {"step",
                      {"init", "allocation", "barrier", "sync", "broadcast", "reduce", "fcollect", "collect",

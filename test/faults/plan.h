@@ -9,7 +9,7 @@
 enum { MOST_PES = 6 };
 
 typedef enum launcher { FARSIDE_RUN, NO_LAUNCHER, MPIRUN, MPIEXEC, SRUN } launcher;
-typedef enum path { NODE, UCX, MIXED, VERBS, VERBS_MIXED } path;
+typedef enum path { NODE, TCP, MIXED, VERBS, VERBS_MIXED } path;
 /* The last two call exit between two calls. The others strike at any instruction. */
 typedef enum fault { KILL, CRASH, STOP, QUIT_0, QUIT_3, EXIT_0, EXIT_3 } fault;
 typedef enum step {

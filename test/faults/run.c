@@ -32,8 +32,8 @@ static void set_environment(const plan *p)
     if (p->fault == STOP || (p->launcher == NO_LAUNCHER && p->step == INIT))
         setenv("FARSIDE_TIMEOUT", timeout, 1);
     if (p->path != NODE)
-        setenv("FARSIDE_REMOTE_TRANSPORT", p->path >= VERBS ? "verbs" : "ucx", 1);
-    setenv("FARSIDE_DISABLE_P2P", p->path == UCX || p->path == VERBS ? "1" : "0", 1);
+        setenv("FARSIDE_REMOTE_TRANSPORT", p->path >= VERBS ? "verbs" : "tcp", 1);
+    setenv("FARSIDE_DISABLE_P2P", p->path == TCP || p->path == VERBS ? "1" : "0", 1);
     if (p->path == MIXED || p->path == VERBS_MIXED)
         setenv("FARSIDE_PES_PER_NODE", "2", 1);
     setenv("FARSIDE_BOOTSTRAP_UID_SOCK_IFNAME", "lo", 1);

@@ -1,7 +1,7 @@
 # Each C file here is one libFuzzer program under FARSIDE_FUZZ. Other builds only compile them.
 
 file(GLOB sources CONFIGURE_DEPENDS *.c)
-set(libraries fs_door fs_bootstrap fs_transports)
+set(libraries fs_oob fs_bootstrap fs_transports)
 if(TARGET fs_net)
   list(PREPEND libraries fs_net)
 endif()

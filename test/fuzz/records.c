@@ -140,12 +140,10 @@ static fs_net *open_net(void)
                                      .send = post_send,
                                      .progress = progress,
                                      .close = close_transport};
-    fs_net_job job = {0, 3, "", TOKEN, .transport = &transport};
-    fs_door_card card;
+    fs_net_job job = {0, 3, TOKEN, .transport = &transport};
     fs_error error;
     fs_net *net;
-    REQUIRE(
-        !fs_door_open(&job.door, &(fs_transport_options){.interface = "", .one_host = true}, &card, &error));
+    REQUIRE(!fs_connector_open(&job.connector, NULL, &(fs_connector_options){.ranks = 3}));
     REQUIRE(!fs_net_open(&net, job, &error) && !fs_net_use_gpu(net, (fs_staging *)&anything, true, &error));
     REQUIRE(!fs_net_add_host_memory(net, FS_GLOBALS, areas[FS_GLOBALS].bytes, AREA_BYTES, &error));
     REQUIRE(!fs_net_add_host_memory(net, FS_HOST_HEAP, areas[FS_HOST_HEAP].bytes, AREA_BYTES, &error));

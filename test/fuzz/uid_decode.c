@@ -12,7 +12,7 @@ static bool decodes_to(const unsigned char *id, const fs_uid *wanted)
     }
     REQUIRE(got.address.any.sa_family == AF_INET || got.address.any.sa_family == AF_INET6);
     REQUIRE(!wanted ||
-            (got.maker == wanted->maker && memcmp(got.secret, wanted->secret, sizeof got.secret) == 0 &&
+            (got.maker == wanted->maker && memcmp(&got.secret, &wanted->secret, sizeof got.secret) == 0 &&
              memcmp(&got.address.any, &wanted->address.any, fs_address_bytes(&got.address)) == 0));
     return true;
 }
@@ -30,7 +30,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     take(&in, address, sizeof address);
     take(&in, &port, sizeof port);
     fs_uid uid = {.address = fs_address_make(address, port)};
-    take(&in, uid.secret, sizeof uid.secret);
+    take(&in, &uid.secret, sizeof uid.secret);
     take(&in, &uid.maker, sizeof uid.maker);
     fs_uid_encode(&uid, id);
     REQUIRE(decodes_to(id, &uid));

@@ -2,25 +2,26 @@
  */
 #include "bootstrap/uid_listener.h"
 #include "test/fuzz/fuzz.h"
+#include "test/socket/client.h"
 
 #include <unistd.h>
 
 enum { CALLERS = 6 };
 
-static int call(const fs_uid *uid, const fs_uid_hello *hello, size_t bytes)
+static int call(const fs_uid *uid, const fs_secret *secret, uint32_t rank, fs_uid_hello hello)
 {
     const int fd = connect_to(&uid->address);
-    REQUIRE(send(fd, hello, bytes, MSG_NOSIGNAL) == (ssize_t)bytes);
-    if (bytes < sizeof *hello)
-        return fd;
-    fs_uid_header answer;
+    fs_handshake handshake = {.server = fs_contact_of(&uid->address),
+                              .hello.identity = fs_uid_make_identity(rank, hello)};
+    const bool has_secret = memcmp(secret, &uid->secret, sizeof *secret) == 0;
+    REQUIRE(client_handshake(fd, &handshake, secret, NULL) == (has_secret && rank < FS_UID_MAX_RANKS));
+    fs_frame_header answer;
     const ssize_t got = TEMP_FAILURE_RETRY(recv(fd, &answer, sizeof answer, MSG_WAITALL));
-    if (memcmp(hello->secret, uid->secret, sizeof uid->secret) != 0 ||
-        ntohl(hello->rank) >= ntohl(hello->size) || ntohl(hello->size) > FS_UID_MAX_RANKS)
+    if (!has_secret || rank >= hello.size || hello.size > FS_UID_MAX_RANKS)
         REQUIRE(got <= 0);
     else
         REQUIRE(got == (ssize_t)sizeof answer &&
-                (ntohl(answer.kind) == FS_UID_WELCOME || ntohl(answer.kind) == FS_UID_FAILED));
+                (answer.kind == FS_UID_WELCOME || answer.kind == FS_UID_FAILED));
     return fd;
 }
 
@@ -34,17 +35,18 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     REQUIRE(fs_uid_listen(&uid, &loopback, 0, &error) == 0);
 
     /* The listener lives as long as this first caller stays. */
-    fs_uid_hello hello = {.size = htonl(1 + take_byte(&in) % 4U)};
-    memcpy(hello.secret, uid.secret, sizeof hello.secret);
-    callers[count++] = call(&uid, &hello, sizeof hello);
+    callers[count++] = call(&uid, &uid.secret, 0, (fs_uid_hello){.size = 1 + take_byte(&in) % 4U});
     while (count < CALLERS && in.left) {
         const uint8_t mode = take_byte(&in);
-        memcpy(hello.secret, uid.secret, sizeof hello.secret);
-        hello.secret[mode % sizeof hello.secret] ^= mode & 0x10;
-        take(&in, &hello.rank, sizeof hello.rank);
+        fs_secret secret = uid.secret;
+        fs_uid_hello hello = {.in_maker = mode & 0x20};
+        uint32_t rank;
+        secret.bytes[mode % FS_SECRET_BYTES] ^= mode & 0x10;
+        take(&in, &rank, sizeof rank);
         take(&in, &hello.size, sizeof hello.size);
-        hello.in_maker = mode & 0x20;
-        callers[count++] = call(&uid, &hello, mode & 0x40 ? mode % sizeof hello : sizeof hello);
+        if (mode & 0x40)
+            take(&in, hello.host, sizeof hello.host);
+        callers[count++] = call(&uid, &secret, rank, hello);
     }
     while (count)
         close(callers[--count]);

@@ -1,4 +1,4 @@
-/* Plays ranks that have shown the secret against a unique id's listener: they join, send anything and leave,
+/* Plays ranks that have proved the secret against a unique id's listener: they join, send anything and leave,
  * in any order. Once all have left, the job must be over. */
 #include "bootstrap/uid_job.h"
 #include "test/fuzz/fuzz.h"
@@ -40,7 +40,7 @@ static void play(fs_uid_job *job, int size, int *fds, input *in)
     const uint8_t choice = take_byte(in), amount = take_byte(in);
     const int rank = choice % RANKS;
     const move next = (move)(choice / RANKS % MOVES);
-    const fs_uid_header header = fs_uid_make_header(FS_UID_PART, amount);
+    const fs_frame_header header = fs_uid_make_header(FS_UID_PART, amount);
     unsigned char bytes[UINT8_MAX] = {0};
     if (next == JOIN || next == JOIN_WRONGLY)
         join(job, &fds[rank], next == JOIN ? rank : amount, next == JOIN ? size : 1 + amount / 32,
@@ -53,7 +53,7 @@ static void play(fs_uid_job *job, int size, int *fds, input *in)
         take(in, bytes, amount);
     if (next == SEND_PART || next == SEND_BYTES)
         send(fds[rank], bytes, amount, MSG_NOSIGNAL);
-    const fs_uid_header ask = fs_uid_make_header(amount & 1 ? FS_UID_ASK : FS_UID_GIVE_UP, 0);
+    const fs_frame_header ask = fs_uid_make_header(amount & 1 ? FS_UID_ASK : FS_UID_GIVE_UP, 0);
     if (next == ASK)
         send(fds[rank], &ask, sizeof ask, MSG_NOSIGNAL);
     if (next == READ)

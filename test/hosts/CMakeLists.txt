@@ -36,8 +36,8 @@ hosts_test(jobs_run_on_soft_roce verbs 660 "${why_not}" ${CMAKE_CURRENT_SOURCE_D
 set_tests_properties(verbs.jobs_run_on_soft_roce PROPERTIES PROCESSORS 2)
 
 set(why_not "")
-if(NOT FARSIDE_OPENMPI_RUN OR NOT FARSIDE_UCX_INCLUDE_DIR)
-  set(why_not "this needs openmpi-bin and libucx-dev")
+if(NOT FARSIDE_OPENMPI_RUN)
+  set(why_not "this needs openmpi-bin")
 elseif(FARSIDE_SANITIZE MATCHES thread)
   set(why_not "TSan cannot see the order that passes through the other PEs of a host")
 endif()

@@ -64,6 +64,21 @@ test_traffic_takes_the_interface_that_is_named() {
     (($(bytes_sent_on control) < 200000)) || fail "data went by mpirun's interface"
 }
 
+# Of each host's addresses, on loopback and on the two cables, its peer needs one.
+test_a_pe_listens_only_where_its_peers_connect() {
+    start_doomed 2 "$checks" traffic_goes_on_for_ever
+    await_traffic
+    ss -Hltnp | awk '/hosts_checks/ { print $4 }' >listeners
+    [[ $(<listeners) =~ ^198\.18\.0\.1:[0-9]+$ ]] || fail "it listens on: $(<listeners)"
+}
+
+test_ucx_joins_hosts_over_tcp_if_it_is_asked_for() {
+    "$BUILD/bin/farside-info" -b | grep -E '^  UCX +[0-9]' >out || skip "this needs UCX"
+    FARSIDE_REMOTE_TRANSPORT=ucx FARSIDE_INTERFACE=data FARSIDE_DEBUG=info \
+        passes 2 "$checks" data_keeps_its_order_in_both_directions
+    says_times 2 'reached by ucx, on tcp on data'
+}
+
 test_a_wrong_interface_is_refused_with_the_real_ones() {
     FARSIDE_INTERFACE=eth7 start_doomed 2 "$checks" a_ring_is_passed
     all_fail_within 30

@@ -112,12 +112,12 @@ step_a_memlock_limit_at_heap_growth_is_named() {
     says 'PE 1 .*shmem_malloc: Cannot register [0-9]{8} bytes .*memlock limit is 50331648 bytes'
 }
 
-step_all_use_ucx_if_verbs_fails_on_one_pe() {
+step_all_use_tcp_if_verbs_fails_on_one_pe() {
     unset FARSIDE_REMOTE_TRANSPORT
     FARSIDE_DEBUG=info passes 3 "${on_pe_1[@]}" "env FARSIDE_IB_GID_INDEX=200" "$checks" a_ring_is_passed
-    says_times 3 'reached by ucx'
+    says_times 3 'reached by tcp'
     says_times 1 Warning
-    says 'PE 1 .*Warning: all PEs use UCX over TCP.*GID'
+    says 'PE 1 .*Warning: all PEs use TCP.*GID'
 }
 
 step_ucx_uses_rdma_where_there_is_some() {
@@ -125,6 +125,11 @@ step_ucx_uses_rdma_where_there_is_some() {
     FARSIDE_REMOTE_TRANSPORT=ucx FARSIDE_DEBUG=info passes 2 "$checks" data_keeps_its_order_in_both_directions
     says_times 2 'reached by ucx, on .*rxe0'
     says_times 0 Warning
+}
+
+step_ucx_opens_no_tcp_port_beside_rdma() {
+    export UCX_NET_DEVICES=rxe0:1,lo UCX_TLS=rc_verbs,ud_verbs,tcp UCX_UD_VERBS_ETH_DGID_CHECK=n
+    FARSIDE_REMOTE_TRANSPORT=ucx api_passes 2 by_default_a_pe_has_one_port_and_on_one_host_only_loopback
 }
 
 # The guest is too slow to be held to 2 s, or to start within a short time-out.

@@ -24,7 +24,7 @@ test_mpich_and_farside_start_in_any_order_under_hydra() {
 test_mpich_may_follow_farside_onto_the_network() {
     need WITH_MPICH MPICH_RUN
     [[ $HAS_UCX ]] || skip "no UCX"
-    FARSIDE_DISABLE_P2P=1 follows hydra "$WITH_MPICH" SMsm SMm
+    FARSIDE_REMOTE_TRANSPORT=ucx FARSIDE_DISABLE_P2P=1 follows hydra "$WITH_MPICH" SMsm SMm
 }
 
 test_nvshmems_choice_of_bootstrap_is_harmless() {

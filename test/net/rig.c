@@ -1,16 +1,18 @@
 /* Opens a job, and turns its PEs as their proxies would. */
 #include "test/net/rig.h"
+#include "net/engine.h"
+#include "test/socket/client.h"
 
 #include <poll.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { TICKS_A_DOOR_CHECK = 32, DOOR_PATIENCE_MS = 5000, MOST_TICKS = 20000000 };
+enum { TICKS_A_SOCKET_CHECK = 32, SOCKET_PATIENCE_MS = 5000, MOST_TICKS = 20000000 };
 
 world_state world;
 rig_state rig;
 _Alignas(4096) char memory[PES][FS_SEGMENTS][SEGMENT_BYTES];
-static struct pollfd doors[PES];
+static struct pollfd sockets[PES];
 static int slow_pe;
 static bool is_done;
 
@@ -81,21 +83,18 @@ void rig_grow(fs_segment segment)
 
 void rig_open(world_shape shape)
 {
-    const fs_transport_options options = {.interface = "", .one_host = true};
     fs_net_job jobs[PES];
     fs_contact contacts[PES];
     world = (world_state){.shape = shape, .dice = shape.seed};
     rig = (rig_state){0};
     for (int pe = 0; pe < PES; pe++) {
-        fs_door_card card;
-        jobs[pe] = (fs_net_job){pe, PES, "a secret", TOKEN, .transport = fabric_open(pe)};
-        MUST(fs_door_open, &jobs[pe].door, &options, &card);
-        contacts[pe] = fs_door_choose(&card, &card, true);
-        doors[pe] = (struct pollfd){fs_door_fd(jobs[pe].door), POLLIN, 0};
+        jobs[pe] = (fs_net_job){pe, PES, TOKEN, .transport = fabric_open(pe)};
+        jobs[pe].connector = open_on_loopback((fs_secret){"a secret"}, pe, PES, &contacts[pe]);
     }
     for (int pe = 0; pe < PES; pe++) {
         jobs[pe].contacts = memcpy(zeroed(sizeof contacts), contacts, sizeof contacts);
         MUST(fs_net_open, &rig.nets[pe], jobs[pe]);
+        sockets[pe] = (struct pollfd){fs_oob_fd(rig.nets[pe]->oob), POLLIN, 0};
         MUST(fs_net_use_gpu, rig.nets[pe], gpu_open(pe), shape.gpu == DIRECT_WITH_FLUSH);
     }
     add_piece(FS_GLOBALS, FIRST_BYTES);
@@ -129,7 +128,8 @@ static void turn(int pe)
     if (result < 0 && !rig.may_fail)
         world_fail("PE %d: %s", pe, fs_net_error(net));
     rig.failed[pe] = result < 0;
-    if (result != 0 || (pe == 0 && rig.has_kernels) || fs_net_rest(net, fds) != -1 || poll(&doors[pe], 1, 0))
+    if (result != 0 || (pe == 0 && rig.has_kernels) || fs_net_rest(net, fds) != -1 ||
+        poll(&sockets[pe], 1, 0))
         return;
     /* Later news would hide a sleep that came too soon, so this looks at once for work that was left. */
     if (fs_net_progress(net) != 0 || fs_net_rest(net, fds) != -1)
@@ -137,11 +137,11 @@ static void turn(int pe)
     rig.asleep[pe] = true;
 }
 
-static bool wake_by_doors(int milliseconds)
+static bool wake_by_sockets(int milliseconds)
 {
-    const bool any = poll(doors, PES, milliseconds) > 0;
+    const bool any = poll(sockets, PES, milliseconds) > 0;
     for (int pe = 0; pe < PES; pe++)
-        rig.asleep[pe] &= !doors[pe].revents;
+        rig.asleep[pe] &= !sockets[pe].revents;
     return any;
 }
 
@@ -159,8 +159,8 @@ bool rig_step(void)
     watch();
     gpu_tick();
     watch();
-    if (world.now % TICKS_A_DOOR_CHECK == 0)
-        wake_by_doors(0);
+    if (world.now % TICKS_A_SOCKET_CHECK == 0)
+        wake_by_sockets(0);
     for (int pe = 0; pe < PES; pe++) {
         rig.asleep[pe] &= !fabric_has_news(pe);
         if (rig.asleep[pe] || rig.failed[pe])
@@ -174,7 +174,7 @@ bool rig_step(void)
 
 void rig_wait(void)
 {
-    if (!rig_step() && !wake_by_doors(DOOR_PATIENCE_MS))
+    if (!rig_step() && !wake_by_sockets(SOCKET_PATIENCE_MS))
         world_fail("Deadlock: all PEs sleep, and nothing is under way.");
     if (world.now > MOST_TICKS && !rig.may_fail)
         world_fail("The PEs are busy, and never finish.");

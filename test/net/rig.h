@@ -1,4 +1,5 @@
-/* A job whose PEs are nets in one thread, with real doors on loopback and the hardware of world.h. */
+/* A job whose PEs are nets in one thread, with real out-of-band connections on loopback and the hardware of
+ * world.h. */
 #ifndef FS_TEST_NET_RIG_H
 #define FS_TEST_NET_RIG_H
 

@@ -18,6 +18,12 @@ endfunction()
 
 transport_program(conformance conformance.c faults.c messages.c transfers.c)
 ucx_test(ucx_keeps_the_contract transport_conformance ucx)
+add_test(NAME transport.tcp_keeps_the_contract COMMAND transport_conformance tcp)
+
+transport_program(tcp_frames tcp_frames.c)
+add_test(NAME transport.tcp_serves_only_the_jobs_valid_frames COMMAND transport_tcp_frames)
+set_tests_properties(transport.tcp_keeps_the_contract transport.tcp_serves_only_the_jobs_valid_frames
+                     PROPERTIES TIMEOUT 120 LABELS transport)
 
 transport_program(ucx_manners ucx_manners.c)
 ucx_test(ucx_follows_its_options_and_leaves_the_process_alone transport_ucx_manners)

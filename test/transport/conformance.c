@@ -1,6 +1,6 @@
 /* Checks a transport against the promises of transports/transport.h.
  *
- * usage: transport_conformance ucx|verbs [PATTERN]     PATTERN picks tests by name, with * and ? */
+ * usage: transport_conformance tcp|ucx|verbs [PATTERN]    PATTERN picks tests by name, with * and ? */
 #include "test/transport/conformance.h"
 
 #include <stdio.h>
@@ -9,7 +9,7 @@
 int main(int count, char **arguments)
 {
     if (count < 2 || count > 3) {
-        fprintf(stderr, "usage: %s ucx|verbs [PATTERN]\n", arguments[0]);
+        fprintf(stderr, "usage: %s tcp|ucx|verbs [PATTERN]\n", arguments[0]);
         return 2;
     }
     const int status = rig_choose(arguments[1]);

@@ -61,8 +61,10 @@ static void accept_over(int socket, side *self)
 /* After one message each way, it begins more than it finishes, and stops. */
 int be_victim(void)
 {
-    side *self = open_side();
+    side *self = open_side_as(RIG_PES - 1);
     route way;
+    tell(STDIN_FILENO, &rig_contacts[self->pe], sizeof(fs_contact));
+    hear(STDIN_FILENO, rig_contacts, sizeof rig_contacts);
     lend_first(self, 1);
     accept_over(STDIN_FILENO, self);
     dial_over(STDIN_FILENO, &way, self);
@@ -90,6 +92,8 @@ static void start_victim(route *way, side *from)
     close(ends[1]);
     victim.socket = ends[0];
 
+    hear(victim.socket, &rig_contacts[RIG_PES - 1], sizeof(fs_contact));
+    tell(victim.socket, rig_contacts, sizeof rig_contacts);
     lend_first(from, VICTIM_SENDS + 1);
     dial_over(victim.socket, way, from);
     accept_over(victim.socket, from);
@@ -131,13 +135,29 @@ static int breakages_of(const side *self, const route *way)
 static void post_one_of_each(const route *way)
 {
     const side *from = way->from;
-    must(from->transport->write(way->link, transfer(way, 0, 0, HEAP_BYTES / 2), NULL, &error));
-    must(from->transport->read(way->link, transfer(way, HEAP_BYTES / 2, HEAP_BYTES / 2, 1 << 20), from->heap,
-                               &error));
+    if (from->transport->write) {
+        must(from->transport->write(way->link, transfer(way, 0, 0, HEAP_BYTES / 2), NULL, &error));
+        must(from->transport->read(way->link, transfer(way, HEAP_BYTES / 2, HEAP_BYTES / 2, 1 << 20),
+                                   from->heap, &error));
+    }
     must(from->transport->send(way->link, from->heap, FS_MESSAGE_BYTES, from->heap_region, NULL, &error));
     if (from->transport->any_memory)
         must(from->transport->send(way->link, from->heap, FS_MESSAGE_BYTES, NULL, NULL, &error));
-    must(from->transport->flush(way->link, from->heap, &error));
+    if (from->transport->flush)
+        must(from->transport->flush(way->link, from->heap, &error));
+}
+
+/* Posts an operation that cannot be done without the other side: a read, or else a long message. */
+static void post_round_trip(const route *way, side *to)
+{
+    const side *from = way->from;
+    if (from->transport->read) {
+        must(from->transport->read(way->link, transfer(way, 0, 0, 8), NULL, &error));
+        return;
+    }
+    if (to)
+        lend_first(to, 1);
+    must(from->transport->send(way->link, from->heap, FS_MESSAGE_BYTES, from->heap_region, NULL, &error));
 }
 
 TEST(a_dead_peer_breaks_its_link_once_and_no_other)
@@ -187,6 +207,7 @@ TEST(a_side_outlives_transfers_from_a_peer_that_has_gone)
     for (int reads = 0; reads < 2; reads++) {
         side *a = open_side(), *b = open_side();
         route there, back;
+        need_transfers(a);
         join(&there, a, b);
         join(&back, b, a);
         must(a->transport->read(there.link, transfer(&there, 0, 0, 8), NULL, &error));
@@ -214,6 +235,7 @@ TEST(a_transfer_beyond_a_region_touches_nothing_and_is_reported)
         fs_region *region;
         fs_blob packed;
         route way;
+        need_transfers(a);
         if (a->transport->has_rdma && strcmp(a->transport->name, "ucx") == 0)
             skip(); /* the bounds are then UCX's to check, and 1.16 reports nothing */
         join(&way, a, b);
@@ -247,11 +269,11 @@ TEST(a_peer_that_closes_first_breaks_the_link)
         route way;
         join(&way, a, b);
         if (is_used) {
-            must(a->transport->read(way.link, transfer(&way, 0, 0, 8), NULL, &error));
+            post_round_trip(&way, b);
             turn_until(&a->done, 1);
         }
         close_side(b);
-        must(a->transport->read(way.link, transfer(&way, 0, 0, 8), NULL, &error));
+        post_round_trip(&way, NULL);
         turn_until(&a->broken, 1);
         assert_int_equal(breakages_of(a, &way), 1);
         assert_int_equal(a->done.count, is_used);
@@ -289,7 +311,7 @@ TEST(blobs_that_are_cut_short_or_made_up_are_refused)
         assert_refused(dialler->shake(dialler, &dialled, true, NULL, &bad[1], &said, &error));
         assert_refused(dialler->unpack_key(dialler, way.link, &bad[2], &key, &error));
     }
-    must(dialler->read(way.link, transfer(&way, 0, 0, 8), NULL, &error));
+    post_round_trip(&way, b);
     turn_until(&a->done, 1);
 }
 
@@ -305,7 +327,7 @@ TEST(closing_with_work_unfinished_leaves_no_descriptor_or_thread)
          * UCX 1.13 fails assertions of its own (docs/recovery.md). */
         if (round % 2 == 0) {
             join(&back, b, a);
-            must(a->transport->read(there.link, transfer(&there, 0, 0, 8), NULL, &error));
+            post_round_trip(&there, b);
             turn_until(&a->done, 1);
             post_one_of_each(&back);
         }

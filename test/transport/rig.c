@@ -1,6 +1,7 @@
 /* Opens, joins and drives transports for tests. */
 #include "test/transport/rig.h"
 
+#include "test/socket/client.h"
 #include "transports/topology.h"
 #include "util/clock.h"
 
@@ -14,7 +15,9 @@
 enum { BUFFER_BYTES = FS_RECEIVES * FS_MESSAGE_BYTES, PATIENCE_S = 30, MOST_TURNS = 8 };
 
 fs_error error;
-static int (*open_transport)(fs_transport **, const fs_transport_options *, fs_error *);
+const fs_secret rig_secret = {"the rig's key"};
+fs_contact rig_contacts[RIG_PES];
+static fs_transport_opener *open_transport;
 static side *sides[MOST_SIDES];
 
 void rig_check(int result, const char *call)
@@ -23,14 +26,23 @@ void rig_check(int result, const char *call)
         fail_msg("%s: %s", call, error.text);
 }
 
+static int open_ucx(fs_transport **out, const fs_transport_options *options, fs_error *why)
+{
+    return fs_ucx_open(out, options, why) ? fs_ucx_over_tcp_open(out, options, why) : 0;
+}
+
 int rig_choose(const char *name)
 {
+    if (strcmp(name, "tcp") == 0) {
+        open_transport = fs_tcp_open;
+        return 0;
+    }
     if (strcmp(name, "ucx") == 0) {
-        open_transport = fs_ucx_open;
+        open_transport = open_ucx;
         return 0;
     }
     if (strcmp(name, "verbs") != 0) {
-        fprintf(stderr, "There is no transport '%s'. Give ucx or verbs.\n", name);
+        fprintf(stderr, "There is no transport '%s'. Give tcp, ucx or verbs.\n", name);
         return 2;
     }
     open_transport = fs_verbs_open;
@@ -58,10 +70,12 @@ static unsigned char *make_memory(fs_transport *transport, size_t bytes, fs_regi
     return memory;
 }
 
-side *open_side(void)
+side *open_side_as(int pe)
 {
-    const fs_transport_options options = rig_options();
+    fs_transport_options options = rig_options();
     fs_transport *transport;
+    options.connector = open_on_loopback(rig_secret, pe, RIG_PES, &rig_contacts[pe]);
+    options.contacts = rig_contacts;
     must(open_transport(&transport, &options, &error));
     int place = 0;
     while (place < MOST_SIDES - 1 && sides[place])
@@ -70,11 +84,23 @@ side *open_side(void)
     side *self = sides[place] = calloc(1, sizeof *self);
     if (!self)
         abort();
-    self->transport = transport;
+    self->transport = transport, self->pe = pe, self->connector = options.connector;
     self->most = 16;
     self->heap = make_memory(transport, HEAP_BYTES, &self->heap_region);
     self->buffers = make_memory(transport, BUFFER_BYTES, &self->buffer_region);
     return self;
+}
+
+side *open_side(void)
+{
+    static int opened;
+    return open_side_as(opened++ % (RIG_PES - 1));
+}
+
+void need_transfers(const side *self)
+{
+    if (!self->transport->write)
+        skip();
 }
 
 void close_side(side *self)
@@ -83,6 +109,7 @@ void close_side(side *self)
         if (sides[i] == self)
             sides[i] = NULL;
     self->transport->close(self->transport);
+    fs_connector_close(self->connector);
     munmap(self->heap, HEAP_BYTES);
     munmap(self->buffers, BUFFER_BYTES);
     free(self);

@@ -6,7 +6,7 @@
 #include "test/unit/unit.h"
 #include "transports/transport.h"
 
-enum { HEAP_BYTES = 16 * FS_MESSAGE_BYTES, MOST_SIDES = 3, MOST_EVENTS = 8192 };
+enum { HEAP_BYTES = 16 * FS_MESSAGE_BYTES, MOST_SIDES = 3, MOST_EVENTS = 8192, RIG_PES = 64 };
 
 typedef struct events {
     fs_event at[MOST_EVENTS];
@@ -16,6 +16,8 @@ typedef struct events {
 /* A transport, with registered memory. */
 typedef struct side {
     fs_transport *transport;
+    int pe;
+    fs_connector *connector;
     unsigned char *heap, *buffers;
     fs_region *heap_region, *buffer_region;
     bool is_paused; /* `turn` passes it over */
@@ -39,7 +41,14 @@ void rig_check(int result, const char *call);
 int rig_choose(const char *name);
 fs_transport_options rig_options(void);
 
+/* For the TCP transport. The sides of one process take the PEs in turn, but for the last. */
+extern const fs_secret rig_secret;
+extern fs_contact rig_contacts[RIG_PES];
+
 side *open_side(void);
+side *open_side_as(int pe);
+/* Skips the test if the transport has only messages. */
+void need_transfers(const side *self);
 void close_side(side *self);
 int close_sides(void **state); /* a cmocka teardown */
 

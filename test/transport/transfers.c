@@ -36,6 +36,7 @@ static void assert_only(const unsigned char *memory, size_t offset, size_t bytes
 TEST(a_flushed_write_is_in_place_and_touches_nothing_else)
 {
     side *a = open_side(), *b = open_side();
+    need_transfers(a);
     route way;
     join(&way, a, b);
     for (uint32_t i = 0; i < SIZES; i++) {
@@ -53,6 +54,7 @@ TEST(a_flushed_write_is_in_place_and_touches_nothing_else)
 TEST(a_done_write_has_let_go_of_its_source)
 {
     side *a = open_side(), *b = open_side();
+    need_transfers(a);
     route way;
     join(&way, a, b);
     for (uint32_t i = 0; i < SIZES; i++) {
@@ -69,6 +71,7 @@ TEST(a_done_write_has_let_go_of_its_source)
 TEST(a_done_read_is_in_place_and_touches_nothing_else)
 {
     side *a = open_side(), *b = open_side();
+    need_transfers(a);
     route way;
     join(&way, a, b);
     for (uint32_t i = 0; i < SIZES; i++) {
@@ -84,6 +87,7 @@ TEST(a_done_read_is_in_place_and_touches_nothing_else)
 TEST(a_flush_with_nothing_before_it_is_done)
 {
     side *a = open_side(), *b = open_side();
+    need_transfers(a);
     route way;
     join(&way, a, b);
     for (int i = 0; i < 3; i++) {
@@ -96,6 +100,7 @@ TEST(no_operation_is_refused_and_each_gives_one_event)
 {
     enum { OPERATIONS = 3000, HALF = HEAP_BYTES / 2, BYTES = 24 };
     side *a = open_side(), *b = open_side();
+    need_transfers(a);
     route way;
     join(&way, a, b);
     unsigned char events_of[OPERATIONS] = {0};
@@ -132,6 +137,7 @@ TEST(no_operation_is_refused_and_each_gives_one_event)
 TEST(a_message_after_a_write_finds_it_in_place)
 {
     side *a = open_side(), *b = open_side();
+    need_transfers(a);
     route way;
     join(&way, a, b);
     for (uint32_t i = 0; i < SIZES; i++) {
@@ -151,6 +157,7 @@ TEST(memory_that_is_registered_later_can_be_reached)
 {
     static unsigned char spare[5000], later[100000], unregistered[sizeof later];
     side *a = open_side(), *b = open_side();
+    need_transfers(a);
     route way;
     join(&way, a, b);
     flush_and_wait(&way, 0);
@@ -186,6 +193,7 @@ TEST(memory_that_is_registered_later_can_be_reached)
 TEST(links_work_before_and_after_a_change_of_seat)
 {
     side *a = open_side(), *b = open_side();
+    need_transfers(a);
     route ways[2];
     join(&ways[0], a, b);
     a->transport->reseat(a->transport, &(fs_seat){.index = 1, .count = 2, .gpu = "0000:3b:00.0"});

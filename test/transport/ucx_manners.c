@@ -41,7 +41,7 @@ TEST(loading_leaves_signals_and_the_environment_alone)
 
     const fs_transport_options options = rig_options();
     fs_transport *transport;
-    const int result = fs_ucx_open(&transport, &options, &error);
+    const int result = fs_ucx_over_tcp_open(&transport, &options, &error);
     for (size_t i = 0; i < COUNT(numbers); i++)
         sigaction(numbers[i], &saved[i], &after[i]);
     must(result);
@@ -60,7 +60,7 @@ TEST(one_host_without_rdma_stays_on_loopback_and_refuses_gpu_memory)
     fs_transport *transport;
     fs_region *region;
     setenv("UCX_TLS", "tcp", 1);
-    must(fs_ucx_open(&transport, &options, &error));
+    must(fs_ucx_over_tcp_open(&transport, &options, &error));
     assert_string_equal(transport->device, "tcp on lo");
     assert_false(transport->has_rdma || transport->takes_gpu);
     assert_int_equal(
@@ -74,13 +74,13 @@ TEST(a_wrong_interface_or_hca_is_an_error_that_lists_the_real_ones)
     fs_transport_options options = rig_options();
     fs_transport *transport;
     options.interface = "=l";
-    assert_int_equal(fs_ucx_open(&transport, &options, &error), -1);
+    assert_int_equal(fs_ucx_over_tcp_open(&transport, &options, &error), -1);
     assert_has(error.text, "FARSIDE_INTERFACE==l ");
     assert_has(error.text, "are: lo");
 
     options = rig_options();
     options.hcas = "absent0";
-    assert_int_equal(fs_ucx_open(&transport, &options, &error), -1);
+    assert_int_equal(fs_ucx_over_tcp_open(&transport, &options, &error), -1);
     assert_has(error.text, "FARSIDE_HCA_LIST=absent0");
     assert_has(error.text, "This host's are: ");
 }
@@ -91,7 +91,7 @@ TEST(the_users_ucx_variables_win)
     fs_transport *transport;
     setenv("UCX_TLS", "tcp", 1);
     setenv("UCX_NET_DEVICES", "absent0", 1);
-    assert_int_equal(fs_ucx_open(&transport, &options, &error), -1);
+    assert_int_equal(fs_ucx_over_tcp_open(&transport, &options, &error), -1);
     assert_has(error.text, "absent0");
 }
 
@@ -117,12 +117,23 @@ TEST(it_listens_within_the_port_range_or_says_that_it_cannot)
     setenv("UCX_TLS", "tcp", 1);
     const int taker = take_port(&options.ports[0]);
     options.ports[1] = options.ports[0];
-    assert_int_equal(fs_ucx_open(&transport, &options, &error), -1);
+    assert_int_equal(fs_ucx_over_tcp_open(&transport, &options, &error), -1);
     assert_has(error.text, "FARSIDE_PORTS");
     close(taker);
-    must(fs_ucx_open(&transport, &options, &error));
+    must(fs_ucx_over_tcp_open(&transport, &options, &error));
     assert_int_equal(take_port(&options.ports[0]), -1);
     transport->close(transport);
+}
+
+TEST(without_rdma_it_opens_no_port_unless_tcp_is_asked_for)
+{
+    const fs_transport_options options = rig_options();
+    fs_transport *transport;
+    setenv("UCX_TLS", "tcp", 1);
+    const int before = count_entries("/proc/self/fd");
+    assert_int_equal(fs_ucx_open(&transport, &options, &error), -1);
+    assert_has(error.text, "RDMA");
+    assert_int_equal(count_entries("/proc/self/fd"), before);
 }
 
 static int unset(void **state)
@@ -139,6 +150,7 @@ int main(void)
         cmocka_unit_test_setup(a_wrong_interface_or_hca_is_an_error_that_lists_the_real_ones, unset),
         cmocka_unit_test_setup(the_users_ucx_variables_win, unset),
         cmocka_unit_test_setup(it_listens_within_the_port_range_or_says_that_it_cannot, unset),
+        cmocka_unit_test_setup(without_rdma_it_opens_no_port_unless_tcp_is_asked_for, unset),
     };
     return cmocka_run_group_tests(manners, NULL, NULL);
 }

@@ -276,14 +276,14 @@ TEST(transports_answer_to_nvshmems_names_too)
     static const struct {
         const char *text;
         fs_remote remote;
-    } forms[] = {{"verbs", FS_REMOTE_VERBS},   {"IBRC", FS_REMOTE_VERBS}, {"ibdevx", FS_REMOTE_VERBS},
-                 {"ucx", FS_REMOTE_UCX},       {"None", FS_REMOTE_NONE},  {"libfabric", FS_REMOTE_AUTO},
-                 {"gpunetio", FS_REMOTE_VERBS}};
+    } forms[] = {{"verbs", FS_REMOTE_VERBS},    {"IBRC", FS_REMOTE_VERBS}, {"ibdevx", FS_REMOTE_VERBS},
+                 {"ucx", FS_REMOTE_UCX},        {"None", FS_REMOTE_NONE},  {"libfabric", FS_REMOTE_AUTO},
+                 {"gpunetio", FS_REMOTE_VERBS}, {"tcp", FS_REMOTE_TCP}};
     for (size_t i = 0; i < COUNT(forms); i++) {
         assert_int_equal(with("FARSIDE_REMOTE_TRANSPORT", forms[i].text).remote_transport, forms[i].remote);
         assert_int_equal(with("NVSHMEM_REMOTE_TRANSPORT", forms[i].text).remote_transport, forms[i].remote);
     }
-    expect_refusal("FARSIDE_REMOTE_TRANSPORT", "tcp", "auto, verbs, ucx, none");
+    expect_refusal("FARSIDE_REMOTE_TRANSPORT", "udp", "auto, verbs, ucx, tcp, none");
 }
 
 TEST(each_network_setting_has_its_own_field)

@@ -14,10 +14,10 @@ typedef enum fs_info_path {
     FS_INFO_PEER,
     FS_INFO_LOCAL_VERBS,
     FS_INFO_LOCAL_UCX_RDMA,
-    FS_INFO_LOCAL_UCX_TCP,
+    FS_INFO_LOCAL_TCP,
     FS_INFO_VERBS_PATH,
     FS_INFO_UCX_RDMA,
-    FS_INFO_UCX_TCP,
+    FS_INFO_TCP,
     FS_INFO_PATHS
 } fs_info_path;
 

@@ -17,10 +17,10 @@ static const struct {
                           [FS_INFO_PEER] = {'p', "GPU peers without atomics"},
                           [FS_INFO_LOCAL_VERBS] = {'v', "verbs within a host"},
                           [FS_INFO_LOCAL_UCX_RDMA] = {'u', "UCX RDMA within a host"},
-                          [FS_INFO_LOCAL_UCX_TCP] = {'t', "UCX TCP within a host"},
+                          [FS_INFO_LOCAL_TCP] = {'t', "TCP within a host"},
                           [FS_INFO_VERBS_PATH] = {'V', "verbs between hosts"},
                           [FS_INFO_UCX_RDMA] = {'U', "UCX RDMA between hosts"},
-                          [FS_INFO_UCX_TCP] = {'T', "UCX TCP between hosts"}};
+                          [FS_INFO_TCP] = {'T', "TCP between hosts"}};
 
 typedef struct figure {
     char text[16];

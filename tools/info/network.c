@@ -2,7 +2,6 @@
  * memory. */
 #include "tools/info/sections.h"
 
-#include "net/door.h"
 #include "transports/gpudirect.h"
 #include "transports/verbs_wire.h"
 #include "util/interface.h"
@@ -30,7 +29,28 @@ static void list_usable_ports(fs_transport *transport, fs_info_usable_ports *usa
 #endif
 }
 
-fs_info_transport fs_info_transport_try(bool verbs, const fs_settings *settings, fs_seat seat, bool one_host)
+const char *fs_info_transport_name(fs_remote kind)
+{
+    return kind == FS_REMOTE_VERBS ? "verbs" : kind == FS_REMOTE_UCX ? "UCX" : "TCP";
+}
+
+/* It needs only an address, so no port is opened. */
+static fs_info_transport try_tcp(const fs_transport_options *options, const fs_settings *settings)
+{
+    const fs_listener_options where = {.interface = options->interface, .one_host = options->one_host};
+    fs_info_transport found = {.kind = FS_REMOTE_TCP};
+    fs_subnet addresses[FS_LISTENER_ADDRESSES];
+    const int count = fs_listener_find_addresses(&where, addresses, &found.why_not);
+    fs_listener_describe(addresses, count, found.device, sizeof found.device);
+    if (settings->remote_transport == FS_REMOTE_AUTO && fs_topology_names_ports(options->hcas))
+        fs_error_format(&found.why_not, "FARSIDE_HCA_LIST asks for RDMA.");
+    else
+        found.works = count > 0;
+    return found;
+}
+
+fs_info_transport fs_info_transport_try(fs_remote kind, const fs_settings *settings, fs_seat seat,
+                                        bool one_host)
 {
     char port[FS_SETTING_TEXT];
     seat.ignores_gpu = settings->nics_by_rank;
@@ -41,9 +61,14 @@ fs_info_transport fs_info_transport_try(bool verbs, const fs_settings *settings,
         .interface = settings->interface,
         .one_host = one_host,
         .seat = seat};
-    fs_info_transport found = {.is_verbs = verbs};
+    if (kind == FS_REMOTE_TCP)
+        return try_tcp(&options, settings);
+    const bool verbs = kind == FS_REMOTE_VERBS;
+    fs_info_transport found = {.kind = kind};
     fs_transport *transport;
-    if ((verbs ? fs_verbs_open : fs_ucx_open)(&transport, &options, &found.why_not))
+    if ((verbs ? fs_verbs_open : fs_ucx_open)(&transport, &options, &found.why_not) &&
+        (verbs || settings->remote_transport != FS_REMOTE_UCX ||
+         fs_ucx_over_tcp_open(&transport, &options, &found.why_not)))
         return found;
     found.works = true;
     found.has_rdma = transport->has_rdma;
@@ -59,7 +84,7 @@ static void check_interfaces(fs_info_report *report, const char *label, const ch
                              const char *filter, int most)
 {
     struct ifaddrs *list;
-    fs_subnet best[FS_DOOR_ADDRESSES];
+    fs_subnet best[FS_LISTENER_ADDRESSES];
     fs_error error;
     char text[512] = "";
     if (getifaddrs(&list)) {
@@ -90,29 +115,37 @@ static void check_interfaces(fs_info_report *report, const char *label, const ch
 
 /* Returns the transport that a job of hosts like this one would take, or NULL. */
 static const fs_info_transport *check_choice(fs_info_report *report, const fs_info_transport *verbs,
-                                             const fs_info_transport *ucx, const fs_settings *settings)
+                                             const fs_info_transport *ucx, const fs_info_transport *tcp,
+                                             const fs_settings *settings)
 {
     const uint64_t wanted = settings->remote_transport;
-    const bool takes_verbs = wanted == FS_REMOTE_VERBS || (wanted == FS_REMOTE_AUTO && verbs->works);
-    const fs_info_transport *chosen = takes_verbs ? verbs : ucx;
+    const fs_info_transport *chosen = tcp;
+    if (wanted == FS_REMOTE_UCX || (wanted == FS_REMOTE_AUTO && ucx->works))
+        chosen = ucx;
+    if (wanted == FS_REMOTE_VERBS || (wanted == FS_REMOTE_AUTO && verbs->works))
+        chosen = verbs;
+    const char *name = fs_info_transport_name(chosen->kind);
     if (wanted == FS_REMOTE_NONE) {
         fs_info_row(report, "Transport", "none, as %s asks", settings->remote_variable);
         return NULL;
     }
-    fs_info_row(report, "Transport", "%s", !chosen->works ? "none starts" : takes_verbs ? "verbs" : "UCX");
+    fs_info_row(report, "Transport", "%s", chosen->works ? name : "none starts");
     if (wanted == FS_REMOTE_AUTO && !verbs->works && fs_topology_has_rdma())
         fs_info_add(report, FS_INFO_WARNING, "This host has RDMA devices, but verbs cannot start. %s",
                     verbs->why_not.text);
     if (!chosen->works && wanted == FS_REMOTE_AUTO)
         fs_info_add(report, FS_INFO_WARNING, "No transport starts, so a job must stay on one node. %s",
-                    ucx->why_not.text);
+                    chosen->why_not.text);
     else if (!chosen->works)
         fs_info_add(report, FS_INFO_ERROR, "%s asks for %s, which cannot start. %s",
-                    settings->remote_variable, takes_verbs ? "verbs" : "ucx", chosen->why_not.text);
-    else if (!chosen->has_rdma && fs_topology_has_rdma())
-        fs_info_add(report, FS_INFO_WARNING,
-                    "UCX runs over TCP, though this host has RDMA devices. Check UCX_TLS and "
-                    "UCX_NET_DEVICES; `ucx_info -d` lists what UCX finds.");
+                    settings->remote_variable, name, chosen->why_not.text);
+    else if (chosen == ucx && !ucx->has_rdma)
+        fs_info_add(
+            report, FS_INFO_WARNING,
+            "UCX runs over TCP, and whoever can reach its port can write to the job's memory. Unset %s%s.",
+            settings->remote_variable,
+            fs_topology_has_rdma() ? ", or see `ucx_info -d` and the UCX_ variables for why it has no RDMA"
+                                   : "");
     return chosen->works ? chosen : NULL;
 }
 
@@ -152,7 +185,7 @@ static void check_gpu_paths(fs_info_report *report, const fs_info_transport *cho
             gpus->cuda.DeviceGetPCIBusId(seat.gpu, sizeof seat.gpu, gpu);
             snprintf(label, sizeof label, "NIC of GPU %d", gpu);
             fs_info_row(report, label, "%s",
-                        fs_info_transport_try(chosen->is_verbs, settings, seat, false).device);
+                        fs_info_transport_try(chosen->kind, settings, seat, false).device);
         }
     }
 }
@@ -181,14 +214,16 @@ void fs_info_network_check(fs_info_report *report, const fs_info_gpus *gpus, con
 {
     const fs_seat seat = {.count = 1};
     fs_info_heading(report, "Network");
-    check_interfaces(report, "Interfaces", "FARSIDE_INTERFACE", settings->interface, FS_DOOR_ADDRESSES);
+    check_interfaces(report, "Interfaces", "FARSIDE_INTERFACE", settings->interface, FS_LISTENER_ADDRESSES);
     check_interfaces(report, "For unique ids", FS_INTERFACE_SETTING, settings->uid_interface, 1);
-    const fs_info_transport verbs = fs_info_transport_try(true, settings, seat, one_host);
+    const fs_info_transport verbs = fs_info_transport_try(FS_REMOTE_VERBS, settings, seat, one_host);
     fs_info_ports_check(report, "/sys/class/infiniband", settings->hcas, &verbs.usable);
     fs_info_row(report, "By verbs", "%s", verbs.works ? verbs.device : verbs.why_not.text);
-    const fs_info_transport ucx = fs_info_transport_try(false, settings, seat, one_host);
+    const fs_info_transport ucx = fs_info_transport_try(FS_REMOTE_UCX, settings, seat, one_host);
     fs_info_row(report, "By UCX", "%s", ucx.works ? ucx.device : ucx.why_not.text);
-    const fs_info_transport *chosen = check_choice(report, &verbs, &ucx, settings);
+    const fs_info_transport tcp = fs_info_transport_try(FS_REMOTE_TCP, settings, seat, one_host);
+    fs_info_row(report, "By TCP", "%s", tcp.works ? tcp.device : tcp.why_not.text);
+    const fs_info_transport *chosen = check_choice(report, &verbs, &ucx, &tcp, settings);
     check_gpu_paths(report, chosen, gpus, settings);
     /* A low limit may be just why a transport with RDMA did not start. */
     check_memlock(report, settings->remote_transport != FS_REMOTE_NONE && fs_topology_has_rdma());

@@ -73,18 +73,18 @@ static void find_nic(const fs_info_roster *r, const fs_info_gpus *gpus, const fs
     for (int pe = 0; pe < r->pes; pe++)
         if (r->hosts[pe] == r->hosts[r->me])
             seat.count++, seat.index += pe < r->me;
-    if (settings->remote_transport != FS_REMOTE_UCX) {
+    for (fs_remote kind = FS_REMOTE_VERBS; kind <= FS_REMOTE_TCP && !mine->has_transport; kind++) {
         fs_seat settled = seat; /* only verbs moves once the GPU is known */
-        if (r->uses_gpus)
+        if (settings->remote_transport != FS_REMOTE_AUTO && settings->remote_transport != kind)
+            continue;
+        if (r->uses_gpus && kind == FS_REMOTE_VERBS)
             gpus->cuda.DeviceGetPCIBusId(settled.gpu, sizeof settled.gpu, mine->gpu);
-        found = fs_info_transport_try(true, settings, settled, r->is_one_host);
+        found = fs_info_transport_try(kind, settings, settled, r->is_one_host);
+        mine->transport = kind, mine->has_transport = found.works;
+        swap_cards(r);
+        for (int pe = 0; pe < r->pes; pe++)
+            mine->has_transport &= r->cards[pe].has_transport;
     }
-    mine->is_verbs = found.works;
-    swap_cards(r);
-    for (int pe = 0; pe < r->pes; pe++)
-        mine->is_verbs &= r->cards[pe].is_verbs;
-    if (!mine->is_verbs)
-        found = fs_info_transport_try(false, settings, seat, r->is_one_host);
     mine->has_rdma = found.has_rdma;
     mine->goes_direct = r->uses_gpus && fs_info_goes_direct(&found, gpus, mine->gpu, settings, &ignored);
     snprintf(mine->nic, sizeof mine->nic, "%s", found.works ? found.device : "an unknown device");
@@ -136,11 +136,11 @@ fs_info_path fs_info_roster_path(const fs_info_roster *roster, const fs_info_gpu
     const bool is_local = roster->hosts[roster->me] == roster->hosts[peer];
     if (a->group == b->group)
         return gpus ? path_between_gpus(gpus, a, b) : FS_INFO_SHARED_MEMORY;
-    if (a->is_verbs)
+    if (a->transport == FS_REMOTE_VERBS)
         return is_local ? FS_INFO_LOCAL_VERBS : FS_INFO_VERBS_PATH;
     if (a->has_rdma && b->has_rdma)
         return is_local ? FS_INFO_LOCAL_UCX_RDMA : FS_INFO_UCX_RDMA;
-    return is_local ? FS_INFO_LOCAL_UCX_TCP : FS_INFO_UCX_TCP;
+    return is_local ? FS_INFO_LOCAL_TCP : FS_INFO_TCP;
 }
 
 /* Lists a host's PEs, returns their number, and counts the cores that they have between them. */
@@ -209,7 +209,7 @@ void fs_info_roster_print(const fs_info_roster *roster)
         if (roster->uses_gpus && !by_host)
             printf(", GPU %d%s", card->gpu, card->has_mps ? " under MPS" : "");
         if (roster->is_networked && !by_host)
-            printf(", %s: %s", card->is_verbs ? "verbs" : "UCX", card->nic);
+            printf(", %s: %s", fs_info_transport_name(card->transport), card->nic);
         putchar('\n');
     }
     if (first < roster->pes)

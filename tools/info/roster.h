@@ -16,7 +16,8 @@ typedef struct fs_info_card {
     int gpu;
     char uuid[16];
     bool has_mps, goes_direct;
-    bool is_verbs, has_rdma;
+    fs_remote transport;
+    bool has_transport, has_rdma;
     char nic[sizeof((fs_transport *)0)->device]; /* "" if the job has no network */
 } fs_info_card;
 

@@ -29,14 +29,17 @@ void fs_info_gpus_check(fs_info_report *report, const fs_info_gpus *gpus, const 
 
 /* network.c */
 typedef struct fs_info_transport {
-    bool works, is_verbs, has_rdma, takes_gpu;
+    fs_remote kind;
+    bool works, has_rdma, takes_gpu;
     char device[sizeof((fs_transport *)0)->device];
     fs_info_usable_ports usable; /* by verbs */
     fs_error why_not;
 } fs_info_transport;
 
 /* Opens a transport as init would for a PE in that seat, and closes it. */
-fs_info_transport fs_info_transport_try(bool verbs, const fs_settings *settings, fs_seat seat, bool one_host);
+fs_info_transport fs_info_transport_try(fs_remote kind, const fs_settings *settings, fs_seat seat,
+                                        bool one_host);
+const char *fs_info_transport_name(fs_remote kind);
 /* Returns whether GPU memory would go to the NIC directly. */
 bool fs_info_goes_direct(const fs_info_transport *transport, const fs_info_gpus *gpus, int gpu,
                          const fs_settings *settings, fs_error *how);

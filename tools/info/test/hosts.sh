@@ -3,9 +3,8 @@
 
 test_hosts_are_told_apart() {
     [[ -x $MPIRUN ]] || skip "this needs openmpi-bin"
-    "$INFO" -b | grep -E '^  UCX +[0-9]' >out || skip "this needs UCX"
     placement=node passes 4 env FARSIDE_DEBGU=1 FARSIDE_INTERFACE=data "$INFO" --memory host --time 0.1
-    for pattern in '^4 PEs on 2 hosts' '^  PE 3 +hostb, UCX: tcp on data$' '^ +1[* ] +T +- +T +m $' \
+    for pattern in '^4 PEs on 2 hosts' '^  PE 3 +hostb, TCP: 198\.18\.1\.2$' '^ +1[* ] +T +- +T +m $' \
         'Warning: On hosta and 1 more: FARSIDE_DEBGU'; do
         grep -qE "$pattern" out || fail "nothing matches '$pattern'"
     done

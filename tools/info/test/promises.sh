@@ -38,7 +38,7 @@ links() {
 test_alone_it_reports_every_section() {
     expect 0 "$INFO"
     says '^Farside [0-9.]+, ABI version [0-9]+$' '^  PMIx +.*[0-9]\.[0-9].*, from /.*libpmix' '^GPUs$' \
-        '^  '{'CUDA driver',verbs,UCX,hwloc,MPI,Interfaces,'By verbs','By UCX',Transport}' +[^ ]'
+        '^  '{'CUDA driver',verbs,UCX,hwloc,MPI,Interfaces,'By verbs','By UCX','By TCP',Transport}' +[^ ]'
     (
         ulimit -Sl 32
         expect 0 "$INFO"
@@ -85,7 +85,13 @@ test_a_library_that_does_not_load_is_named() {
     done
     expect 0 env LD_LIBRARY_PATH="$folder" "$INFO"
     says "^  UCX .*does not load \($folder/libucp" '^  hwloc .*Install libhwloc' '^  verbs .*Install libibverbs' \
-        'Warning: No transport starts'
+        '^  Transport +TCP$'
+}
+
+test_ucx_over_tcp_is_called_open() {
+    skip_without_ucx
+    expect 0 env FARSIDE_REMOTE_TRANSPORT=ucx UCX_TLS=tcp UCX_NET_DEVICES=lo "$INFO"
+    says '^  By UCX +tcp on lo$' 'Warning: UCX runs over TCP, and whoever can reach its port'
 }
 
 test_mistakes_are_explained() {
@@ -104,9 +110,8 @@ test_mistakes_are_explained() {
 }
 
 test_every_pair_is_tried_on_its_own_path() {
-    skip_without_ucx
-    job 0 5 env FARSIDE_PES_PER_NODE=2 FARSIDE_REMOTE_TRANSPORT=ucx "$INFO" -a --time 0.1
-    says '^ +2[* ] +t +t +- +m +t $' '^  PEs 0-4 .*UCX: tcp on lo$' '^  Latency, us' '^  Bandwidth, GB/s'
+    job 0 5 env FARSIDE_PES_PER_NODE=2 FARSIDE_REMOTE_TRANSPORT=tcp "$INFO" -a --time 0.1
+    says '^ +2[* ] +t +t +- +m +t $' '^  PEs 0-4 .*TCP: 127\.0\.0\.1$' '^  Latency, us' '^  Bandwidth, GB/s'
     [[ $(grep -c '^Settings' "$out") == 1 ]] || fail "PE 0 alone should print"
     [[ $(links 'timed && !wrong && path == (int(from / 2) == int(to / 2) ? "m" : "t")') == 20 ]] || fail "$(<"$csv")"
 }
@@ -144,7 +149,7 @@ test_every_pair_is_tried_on_the_gpu() {
     expect 0 "$INFO"
     grep -q '^  GPU 0 ' "$out" || exit 77
     says '^  GPU 0 .*sm_[0-9]+.* GiB' '^  MPS +o' '^  GPUDirect 0 +(yes|no): '
-    local one_gpu=(env "CUDA_VISIBLE_DEVICES=0" FARSIDE_REMOTE_TRANSPORT=ucx) gpu=(--memory gpu --time 2 --csv "$csv")
+    local one_gpu=(env "CUDA_VISIBLE_DEVICES=0" FARSIDE_REMOTE_TRANSPORT=tcp) gpu=(--memory gpu --time 2 --csv "$csv")
     expect 0 "${one_gpu[@]}" FARSIDE_PES_PER_NODE=2 "$RUN" -n 4 "$INFO" "${gpu[@]}"
     [[ $(links 'timed && !wrong && path == (int(from / 2) == int(to / 2) ? "g" : "t")') == 12 ]] || fail "$(<"$csv")"
     if grep -q 'under MPS' "$out"; then omits 'without MPS'; fi

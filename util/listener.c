@@ -1,7 +1,5 @@
-/* A door's addresses: listening on a PE's own, and choosing among a peer's. */
-#include "net/door_card.h"
-#include "net/door_wire.h"
-#include "util/interface.h"
+/* Listens on this host's addresses, and chooses among a peer's. */
+#include "util/listener.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -10,7 +8,8 @@ enum { ANY_PORT_TRIES = 64 };
 
 static const fs_subnet loopback = {{[10] = 0xff, 0xff, 127, 0, 0, 1}, 104};
 
-static int find_addresses(const fs_transport_options *options, fs_subnet *addresses, fs_error *error)
+int fs_listener_find_addresses(const fs_listener_options *options, fs_subnet addresses[FS_LISTENER_ADDRESSES],
+                               fs_error *error)
 {
     struct ifaddrs *list;
     if (options->one_host) {
@@ -18,14 +17,21 @@ static int find_addresses(const fs_transport_options *options, fs_subnet *addres
         return 1;
     }
     int failed = getifaddrs(&list);
-    if (failed && errno == EMFILE && fs_door_raise_limit())
+    if (failed && fs_socket_raise_limit())
         failed = getifaddrs(&list);
     if (failed)
-        return fs_door_system_error(error, "list this host's network interfaces", errno);
+        return fs_socket_error(error, "list this host's network interfaces", errno);
     const int count = fs_interface_list(list, options->interface ? options->interface : "",
-                                        "FARSIDE_INTERFACE", addresses, FS_DOOR_ADDRESSES, error);
+                                        "FARSIDE_INTERFACE", addresses, FS_LISTENER_ADDRESSES, error);
     freeifaddrs(list);
     return count;
+}
+
+void fs_listener_describe(const fs_subnet *addresses, int count, char *text, size_t size)
+{
+    text[0] = '\0';
+    for (int i = 0; i < count; i++)
+        fs_text_append(text, size, "%s%s", i ? ", " : "", fs_address_print(addresses[i].address).text);
 }
 
 /* Returns 0 or an errno. A `*port` of 0 becomes the one that the kernel chose. */
@@ -33,7 +39,7 @@ static int listen_at(const fs_subnet *subnet, uint16_t *port, int *listener)
 {
     fs_address address = fs_address_make(subnet->address, *port);
     socklen_t bytes = fs_address_bytes(&address);
-    const int fd = fs_door_socket(address.any.sa_family);
+    const int fd = fs_socket_open(address.any.sa_family);
     if (fd < 0)
         return errno;
     /* Or the last job's connections would keep a fixed port for a minute. */
@@ -43,32 +49,60 @@ static int listen_at(const fs_subnet *subnet, uint16_t *port, int *listener)
         close(fd);
         return cause;
     }
-    *port = ntohs(address.any.sa_family == AF_INET ? address.v4.sin_port : address.v6.sin6_port);
+    *port = fs_contact_of(&address).port;
     *listener = fd;
     return 0;
 }
 
 /* Returns 0 or an errno. Leaves out addresses that are listed but cannot be used, as a tentative one is. */
-static int listen_at_all(const fs_subnet *addresses, int count, fs_door_card *card, int *listeners)
+static int listen_at_all(fs_listener *self, const fs_subnet *addresses, int count, unsigned port)
 {
+    fs_listener_info *info = &self->info;
+    memset(self, 0, sizeof *self); /* the padding too, as the info is published */
+    info->port = (uint16_t)port;
     for (int i = 0; i < count; i++) {
-        const int cause = listen_at(&addresses[i], &card->port, &listeners[card->count]);
+        const int cause = listen_at(&addresses[i], &info->port, &self->fds[info->count]);
         if (!cause) {
-            card->addresses[card->count++] = addresses[i];
+            info->addresses[info->count++] = addresses[i];
         } else if (cause != EADDRNOTAVAIL && cause != EAFNOSUPPORT) {
-            while (card->count)
-                close(listeners[--card->count]);
+            fs_listener_close(self);
             return cause;
         }
     }
-    return card->count ? 0 : EADDRNOTAVAIL;
+    return info->count ? 0 : EADDRNOTAVAIL;
 }
 
-int fs_door_listen(const fs_transport_options *options, fs_door_card *card, int listeners[FS_DOOR_ADDRESSES],
-                   fs_error *error)
+int fs_listener_open_at(fs_listener *self, const uint8_t *address)
 {
-    fs_subnet addresses[FS_DOOR_ADDRESSES];
-    const int count = find_addresses(options, addresses, error);
+    fs_subnet only = {.prefix = 128};
+    memcpy(only.address, address, sizeof only.address);
+    return listen_at_all(self, &only, 1, 0);
+}
+
+void fs_listener_keep(fs_listener *self, unsigned used)
+{
+    fs_listener_info *info = &self->info;
+    uint8_t kept = 0;
+    for (int i = 0; i < info->count; i++) {
+        if (used >> i & 1) {
+            info->addresses[kept] = info->addresses[i];
+            self->fds[kept++] = self->fds[i];
+        } else {
+            fs_socket_close(self->fds[i]);
+        }
+    }
+    info->count = kept;
+}
+
+void fs_listener_close(fs_listener *self)
+{
+    fs_listener_keep(self, 0);
+}
+
+int fs_listener_open(fs_listener *self, const fs_listener_options *options, fs_error *error)
+{
+    fs_subnet addresses[FS_LISTENER_ADDRESSES];
+    const int count = fs_listener_find_addresses(options, addresses, error);
     if (count < 0)
         return -1;
     const unsigned first = options->ports[0], last = options->ports[1] > first ? options->ports[1] : first;
@@ -76,11 +110,9 @@ int fs_door_listen(const fs_transport_options *options, fs_door_card *card, int 
     /* Twice round, as two PEs that try a port at the same instant may both fail. */
     const unsigned tries = first ? 2 * span : ANY_PORT_TRIES;
     int cause = EADDRINUSE;
-    for (unsigned i = 0; i < tries && cause == EADDRINUSE; i++) {
-        memset(card, 0, sizeof *card);
-        card->port = (uint16_t)(first ? first + ((unsigned)options->seat.index + i) % span : 0);
-        cause = listen_at_all(addresses, count, card, listeners);
-    }
+    for (unsigned i = 0; i < tries && cause == EADDRINUSE; i++)
+        cause =
+            listen_at_all(self, addresses, count, first ? first + ((unsigned)options->index + i) % span : 0);
     if (first && (cause == EADDRINUSE || cause == EACCES))
         return fs_error_set(
             error,
@@ -91,7 +123,7 @@ int fs_door_listen(const fs_transport_options *options, fs_door_card *card, int 
         return fs_error_set(error, "Cannot listen for other PEs: %s. %s", strerror(cause),
                             options->one_host ? "Bring loopback up (ip link set lo up)."
                                               : "Choose another interface with FARSIDE_INTERFACE.");
-    return cause ? fs_door_system_error(error, "listen for other PEs", cause) : 0;
+    return cause ? fs_socket_error(error, "listen for other PEs", cause) : 0;
 }
 
 typedef enum reach { THIS_HOST, LINK_LOCAL, OTHER_FAMILY, ROUTED, ONE_SUBNET } reach;
@@ -102,12 +134,12 @@ static bool is_loopback(const uint8_t *address)
            memcmp(address, &in6addr_loopback, sizeof in6addr_loopback) == 0;
 }
 
-static reach reach_of(const fs_door_card *mine, const fs_subnet *theirs)
+static reach reach_of(const fs_listener_info *mine, const fs_subnet *theirs)
 {
     reach best = OTHER_FAMILY;
     if (is_loopback(theirs->address))
         return THIS_HOST;
-    for (int i = 0; i < mine->count && i < FS_DOOR_ADDRESSES; i++) {
+    for (int i = 0; i < mine->count && i < FS_LISTENER_ADDRESSES; i++) {
         const fs_subnet *own = &mine->addresses[i];
         if (memcmp(own->address, theirs->address, sizeof own->address) == 0) /* as with docker0 */
             return THIS_HOST;
@@ -122,13 +154,18 @@ static reach reach_of(const fs_door_card *mine, const fs_subnet *theirs)
     return fs_subnet_is_link_local(theirs->address) ? LINK_LOCAL : best;
 }
 
-fs_contact fs_door_choose(const fs_door_card *mine, const fs_door_card *theirs, bool same_host)
+int fs_listener_choose(const fs_listener_info *mine, const fs_listener_info *theirs, bool same_host)
 {
-    const fs_subnet *best = &theirs->addresses[0];
-    for (int i = 1; !same_host && i < theirs->count && i < FS_DOOR_ADDRESSES; i++)
-        if (reach_of(mine, &theirs->addresses[i]) > reach_of(mine, best))
-            best = &theirs->addresses[i];
-    fs_contact contact = {.port = theirs->port};
-    memcpy(contact.address, best->address, sizeof contact.address);
+    int best = 0;
+    for (int i = 1; !same_host && i < theirs->count && i < FS_LISTENER_ADDRESSES; i++)
+        if (reach_of(mine, &theirs->addresses[i]) > reach_of(mine, &theirs->addresses[best]))
+            best = i;
+    return best;
+}
+
+fs_contact fs_listener_contact(const fs_listener_info *info, int index)
+{
+    fs_contact contact = {.port = info->port};
+    memcpy(contact.address, info->addresses[index].address, sizeof contact.address);
     return contact;
 }

@@ -1,25 +1,25 @@
-/* What a door publishes, and the choice among the addresses of made-up hosts, which are never dialled. */
-#include "test/door/job.h"
+/* What a listener publishes, and the choice among the addresses of made-up hosts, which are never dialled. */
+#include "test/socket/job.h"
 
 #include <arpa/inet.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 /* From a list such as "10.0.0.1/24 fd00::1/64". */
-static fs_door_card card_of(const char *list)
+static fs_listener_info info_of(const char *list)
 {
-    fs_door_card card = {.port = 7};
+    fs_listener_info info = {.port = 7};
     char text[256], *rest;
     snprintf(text, sizeof text, "%s", list);
     for (char *item = strtok_r(text, "/", &rest); item; item = strtok_r(NULL, "/", &rest)) {
-        fs_subnet *subnet = &card.addresses[card.count++];
+        fs_subnet *subnet = &info.addresses[info.count++];
         const bool is_ipv4 = !strchr(item, ':');
         subnet->address[10] = subnet->address[11] = 0xff;
         assert_int_equal(inet_pton(is_ipv4 ? AF_INET : AF_INET6, item, subnet->address + (is_ipv4 ? 12 : 0)),
                          1);
         subnet->prefix = (uint8_t)(strtol(strtok_r(NULL, " ", &rest), NULL, 10) + (is_ipv4 ? 96 : 0));
     }
-    return card;
+    return info;
 }
 
 TEST(the_likeliest_address_is_chosen)
@@ -40,8 +40,8 @@ TEST(the_likeliest_address_is_chosen)
         {"127.0.0.1/8 ::1/128", "127.0.0.1/8 ::1/128", 0},
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
-        const fs_door_card mine = card_of(cases[i].mine), theirs = card_of(cases[i].theirs);
-        const fs_contact contact = fs_door_choose(&mine, &theirs, false);
+        const fs_listener_info mine = info_of(cases[i].mine), theirs = info_of(cases[i].theirs);
+        const fs_contact contact = fs_listener_contact(&theirs, fs_listener_choose(&mine, &theirs, false));
         assert_int_equal(contact.port, 7);
         if (memcmp(contact.address, theirs.addresses[cases[i].chosen].address, sizeof contact.address) != 0)
             fail_msg("from %s to %s", cases[i].mine, cases[i].theirs);
@@ -50,34 +50,34 @@ TEST(the_likeliest_address_is_chosen)
 
 TEST(one_host_listens_on_loopback_alone)
 {
-    const fs_door_card loopback = card_of("127.0.0.1/8");
-    open_job(DOORS);
-    assert_int_equal(cards[0].count, 1);
-    assert_memory_equal(cards[0].addresses, loopback.addresses, sizeof loopback.addresses);
+    const fs_listener_info loopback = info_of("127.0.0.1/8");
+    open_job(PES);
+    assert_int_equal(infos[0].count, 1);
+    assert_memory_equal(infos[0].addresses, loopback.addresses, sizeof loopback.addresses);
     close_job();
 }
 
 TEST(a_wrong_interface_names_the_setting_and_the_real_ones)
 {
+    fs_listener listener;
     fs_error error;
-    assert_int_equal(fs_door_open(doors, &(fs_transport_options){.interface = "=none0"}, cards, &error), -1);
+    assert_int_equal(fs_listener_open(&listener, &(fs_listener_options){.interface = "=none0"}, &error), -1);
     assert_non_null(strstr(error.text, "\"=none0\". Set FARSIDE_INTERFACE to one of: lo"));
 }
 
 TEST(a_fixed_port_is_exclusive_but_free_again_at_once)
 {
-    fs_line *dialled, *accepted;
-    fs_door *other;
-    fs_door_card card;
+    fs_oob_connection *dialled, *accepted;
+    fs_listener other;
     fs_error error;
-    open_job(DOORS);
-    const fs_transport_options options = {.one_host = true, .ports = {cards[0].port, cards[0].port}};
-    assert_int_equal(fs_door_open(&other, &options, &card, &error), -1);
+    open_job(PES);
+    const fs_listener_options options = {.one_host = true, .ports = {infos[0].port, infos[0].port}};
+    assert_int_equal(fs_listener_open(&other, &options, &error), -1);
     assert_non_null(strstr(error.text, "FARSIDE_PORTS"));
-    make_line(1, 0, &dialled, &accepted);
-    close_door(0);
-    assert_int_equal(fs_door_open(&doors[0], &options, &card, &error), 0);
-    assert_int_equal(card.port, cards[0].port);
+    make_connection(1, 0, &dialled, &accepted);
+    close_pe(0);
+    open_pe(0, &options, PES);
+    assert_int_equal(infos[0].port, options.ports[0]);
     close_job();
 }
 

@@ -1,0 +1,53 @@
+/* Messages over a socket: each is a header and a payload, which moves without a copy in between.
+ * Numbers are little-endian, as all supported hosts are. */
+#ifndef FS_UTIL_FRAME_H
+#define FS_UTIL_FRAME_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+typedef struct fs_frame_header {
+    uint32_t kind;  /* the protocol's own, as is the argument */
+    uint32_t bytes; /* of the payload */
+    uint64_t argument;
+} fs_frame_header;
+
+/* Lets one system call fetch several frames. */
+typedef struct fs_read_ahead {
+    unsigned calls; /* that may still be made: the caller grants some when the socket is readable */
+    size_t start, end;
+    unsigned char bytes[4096];
+} fs_read_ahead;
+
+/* Start from zeroes. Without `ahead`, it takes no byte from the socket before it is asked to. */
+typedef struct fs_frame_reader {
+    fs_frame_header header;
+    size_t header_received, payload_received;
+    fs_read_ahead *ahead;
+} fs_frame_reader;
+
+/* These return as fs_socket_receive does. The first keeps returning 1 until the second has. Between them the
+ * caller checks `header`, which comes from the wire, and finds room for the payload. */
+int fs_frame_read_header(fs_frame_reader *reader, int fd);
+int fs_frame_read_payload(fs_frame_reader *reader, int fd, void *payload);
+
+typedef struct fs_frame {
+    struct fs_frame *next;
+    fs_frame_header header;
+    const void *payload;
+} fs_frame;
+
+/* Start from zeroes. */
+typedef struct fs_frame_queue {
+    fs_frame *first, *last;
+    size_t sent; /* bytes of the first */
+} fs_frame_queue;
+
+void fs_frame_push(fs_frame_queue *queue, fs_frame *frame);
+fs_frame *fs_frame_pop(fs_frame_queue *queue); /* NULL if it is empty */
+
+/* Sends what the socket takes, and moves each frame that has gone whole to `sent`. Returns as fs_socket_send
+ * does. */
+int fs_frame_send(fs_frame_queue *queue, int fd, fs_frame_queue *sent);
+
+#endif

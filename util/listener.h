@@ -1,0 +1,47 @@
+/* Where a process listens: one port, on one or more of its host's addresses. */
+#ifndef FS_UTIL_LISTENER_H
+#define FS_UTIL_LISTENER_H
+
+#include "util/socket.h"
+
+enum { FS_LISTENER_ADDRESSES = 8 };
+
+/* What a PE publishes at init. */
+typedef struct fs_listener_info {
+    uint16_t port;
+    uint8_t count;
+    fs_subnet addresses[FS_LISTENER_ADDRESSES]; /* in order of preference */
+} fs_listener_info;
+
+typedef struct fs_listener {
+    fs_listener_info info;
+    int fds[FS_LISTENER_ADDRESSES]; /* one for each address */
+} fs_listener;
+
+typedef struct fs_listener_options {
+    const char *interface; /* FARSIDE_INTERFACE, or "" */
+    bool one_host;         /* listen on loopback alone */
+    unsigned ports[2];     /* FARSIDE_PORTS: the first and last port to try, or 0 for any */
+    int index;             /* among the host's PEs, which begin at different ports */
+} fs_listener_options;
+
+/* The addresses that these options allow. Returns their number, or -1. */
+int fs_listener_find_addresses(const fs_listener_options *options, fs_subnet addresses[FS_LISTENER_ADDRESSES],
+                               fs_error *error);
+
+/* Prints them with commas in between. */
+void fs_listener_describe(const fs_subnet *addresses, int count, char *text, size_t size);
+
+int fs_listener_open(fs_listener *self, const fs_listener_options *options, fs_error *error);
+/* On a free port of one address. Returns 0 or an errno. */
+int fs_listener_open_at(fs_listener *self, const uint8_t *address);
+void fs_listener_close(fs_listener *self);
+
+/* The index of the address of `theirs` that a process on the host of `mine` is most likely to reach. */
+int fs_listener_choose(const fs_listener_info *mine, const fs_listener_info *theirs, bool same_host);
+fs_contact fs_listener_contact(const fs_listener_info *info, int index);
+
+/* Stops listening on each address whose bit is not in `used`, and takes it out of the info. */
+void fs_listener_keep(fs_listener *self, unsigned used);
+
+#endif
