@@ -59,6 +59,17 @@ test_listens_on_loopback_only() {
     same $found 1
 }
 
+# Any user of the host can learn the server's port and the launcher's process id, but not the job's name.
+test_admits_no_client_that_guesses_the_jobs_name() {
+    expect 0 run -n 1 bash -c 'for guess in "farside.$PPID" "${PMIX_SERVER_URI4%.*;*}" "${PMIX_NAMESPACE%?}"; do
+        ! PMIX_NAMESPACE=$guess timeout 20 "$CLIENT" || exit 1
+    done; echo "$PMIX_NAMESPACE" >name; exec "$CLIENT"'
+    same "$(cat out)" "0 of 1"
+    grep -Eq '^farside\.[0-9a-f]{32}$' name || fail "the name is $(cat name)"
+    expect 0 run -n 1 printenv PMIX_NAMESPACE
+    ! cmp -s out name || fail "two jobs had one name"
+}
+
 test_runs_256_pes() {
     ulimit -Sn 256
     expect 0 run -n 256 "$CLIENT" && silent

@@ -5,6 +5,8 @@
  * none of the macros, which expand to different internals. */
 #include "tools/run/server.h"
 
+#include <errno.h>
+#include <inttypes.h>
 #include <pmix.h>
 #include <pmix_server.h>
 #include <sched.h>
@@ -244,7 +246,13 @@ void fs_server_forget_outer_job(void)
 int fs_server_start(fs_server *server, int pes, const char *host, const char *folder, int wake, fs_env *env,
                     fs_error *error)
 {
-    snprintf(server->job_name, sizeof server->job_name, "farside.%ld", (long)getpid());
+    /* Over TCP, PMIx takes a client's word for its user. So the name is all that keeps other users of the
+     * host from joining as any rank, and only the PEs' environment holds it. */
+    uint64_t random[2];
+    if (getentropy(random, sizeof random))
+        return fs_error_set(error, "cannot get random bytes for the job's name: %s", strerror(errno));
+    snprintf(server->job_name, sizeof server->job_name, "farside.%016" PRIx64 "%016" PRIx64, random[0],
+             random[1]);
     server->wake = wake;
     server->clients = calloc((size_t)pes, sizeof *server->clients);
     pmix_status_t status = server->clients ? start_library(folder) : PMIX_ERR_NOMEM;
