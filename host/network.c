@@ -42,7 +42,7 @@ static int open_transport(candidate which, const fs_transport_options *options, 
     fs_error cause;
     if (which == TCP && fs_rt.settings.remote_transport == FS_REMOTE_AUTO &&
         fs_topology_names_ports(options->hcas))
-        fs_error_format(&cause, "FARSIDE_HCA_LIST asks for RDMA.");
+        fs_error_format(&cause, "FARSIDE_HCA_LIST=%s asks for RDMA. Unset it to allow TCP.", options->hcas);
     else if (candidates[which].open(transport, options, &cause) == 0)
         return 0;
     if (options->hcas == fs_rt.settings.hcas)

@@ -43,7 +43,8 @@ static fs_info_transport try_tcp(const fs_transport_options *options, const fs_s
     const int count = fs_listener_find_addresses(&where, addresses, &found.why_not);
     fs_listener_describe(addresses, count, found.device, sizeof found.device);
     if (settings->remote_transport == FS_REMOTE_AUTO && fs_topology_names_ports(options->hcas))
-        fs_error_format(&found.why_not, "FARSIDE_HCA_LIST asks for RDMA.");
+        fs_error_format(&found.why_not, "FARSIDE_HCA_LIST=%s asks for RDMA. Unset it to allow TCP.",
+                        options->hcas);
     else
         found.works = count > 0;
     return found;
