@@ -1,5 +1,7 @@
 add_executable(fs_launcher_client client.c)
 target_link_libraries(fs_launcher_client PRIVATE fs_options PkgConfig::PMIX)
+add_executable(fs_launcher_tool tool.c)
+target_link_libraries(fs_launcher_tool PRIVATE fs_options PkgConfig::PMIX)
 
 # A launcher that looks for the user's daemon in the test's folder, and a GPU driver for it to find.
 add_executable(fs_launcher_with_fakes ${PROJECT_SOURCE_DIR}/tools/run/mps.c)
@@ -15,6 +17,7 @@ set_target_properties(fs_fake_mps PROPERTIES OUTPUT_NAME nvidia-cuda-mps-control
 set(programs
   RUN=$<TARGET_FILE:farside-run>
   CLIENT=$<TARGET_FILE:fs_launcher_client>
+  TOOL=$<TARGET_FILE:fs_launcher_tool>
   RUN_WITH_FAKES=$<TARGET_FILE:fs_launcher_with_fakes>
   FAKES=$<TARGET_FILE_DIR:fs_fake_mps>)
 

@@ -70,6 +70,23 @@ test_admits_no_client_that_guesses_the_jobs_name() {
     ! cmp -s out name || fail "two jobs had one name"
 }
 
+test_lets_no_tool_end_the_job() {
+    expect 0 run -n 1 bash -c 'env -i ASAN_OPTIONS="$ASAN_OPTIONS" timeout 20 "$TOOL" "$PMIX_SERVER_URI4"; exec "$CLIENT"'
+    same "$(tail -n 1 out)" "0 of 1"
+}
+
+test_hangs_up_on_other_users() {
+    setpriv --reuid 65534 true 2>/dev/null || skip "only root can act as another user"
+    cat >outsiders <<'END'
+env -i ASAN_OPTIONS="$ASAN_OPTIONS" timeout 20 "$TOOL" "$PMIX_SERVER_URI4" 65534
+# One that says nothing would hold up the server.
+timeout 20 setpriv --reuid 65534 bash -c 'cat </dev/tcp/127.0.0.1/$0' "${PMIX_SERVER_URI4##*:}" || exit
+exec "$CLIENT"
+END
+    expect 0 run -n 1 bash outsiders
+    same "$(cat out)" "0 of 1"
+}
+
 test_runs_256_pes() {
     ulimit -Sn 256
     expect 0 run -n 256 "$CLIENT" && silent

@@ -4,6 +4,7 @@
  * A binary built against PMIx 4.2 also runs with 5.0, so only functions that both export are used, and
  * none of the macros, which expand to different internals. */
 #include "tools/run/server.h"
+#include "util/socket_owner.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -14,7 +15,21 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/socket.h>
 #include <unistd.h>
+
+/* Takes the place of libc's, for PMIx, which has no hook of its own here. It admits any tool that names
+ * itself, and waits for each caller's first message with all else stopped. So other users must not get that
+ * far. */
+int accept(int listener, struct sockaddr *address, socklen_t *bytes)
+{
+    const int fd = accept4(listener, address, bytes, 0);
+    if (fd < 0 || !fs_socket_is_another_users(listener, fd))
+        return fd;
+    close(fd);
+    errno = EAGAIN; /* after which both PMIx 4 and 5 go on listening */
+    return -1;
+}
 
 static pmix_status_t note_connection(fs_server_client *client, bool connected)
 {
@@ -42,6 +57,8 @@ static pmix_status_t on_abort(const pmix_proc_t *proc, void *client, int status,
                               pmix_proc_t targets[], size_t count, pmix_op_cbfunc_t done, void *context)
 {
     (void)targets, (void)count; /* a job cannot go on without some of its PEs */
+    if (!client)                /* a tool, and no PE */
+        return PMIX_ERR_NO_PERMISSIONS;
     fs_server *server = ((fs_server_client *)client)->server;
     if (!atomic_load(&server->aborted)) {
         server->abort.pe = (int)proc->rank;
@@ -246,8 +263,8 @@ void fs_server_forget_outer_job(void)
 int fs_server_start(fs_server *server, int pes, const char *host, const char *folder, int wake, fs_env *env,
                     fs_error *error)
 {
-    /* Over TCP, PMIx takes a client's word for its user. So the name is all that keeps other users of the
-     * host from joining as any rank, and only the PEs' environment holds it. */
+    /* Over TCP, PMIx takes a client's word for its user. So it takes this name to join as a rank, and only
+     * the PEs' environment holds it. */
     uint64_t random[2];
     if (getentropy(random, sizeof random))
         return fs_error_set(error, "cannot get random bytes for the job's name: %s", strerror(errno));
