@@ -110,8 +110,10 @@ static int add_link(fs_tcp *tcp, bool dials, void *owner, fs_link **out, fs_erro
     fs_link *link = malloc(sizeof *link);
     if (!link)
         return fs_error_set(error, "Out of memory for a link.");
-    *link =
-        (fs_link){.next = tcp->links, .tcp = tcp, .dials = dials, .breakage.event = {FS_EVENT_BROKEN, owner}};
+    *link = (fs_link){.next = tcp->links,
+                      .tcp = tcp,
+                      .dials = dials,
+                      .breakage.event = {.kind = FS_EVENT_BROKEN, .token = owner}};
     *out = tcp->links = link;
     return 0;
 }

@@ -127,9 +127,11 @@ step_ucx_uses_rdma_where_there_is_some() {
     says_times 0 Warning
 }
 
-step_ucx_opens_no_tcp_port_beside_rdma() {
-    export UCX_NET_DEVICES=rxe0:1,lo UCX_TLS=rc_verbs,ud_verbs,tcp UCX_UD_VERBS_ETH_DGID_CHECK=n
-    FARSIDE_REMOTE_TRANSPORT=ucx api_passes 2 by_default_a_pe_has_one_port_and_on_one_host_only_loopback
+step_ucx_stands_in_for_verbs_and_opens_no_tcp_port() {
+    unset FARSIDE_REMOTE_TRANSPORT
+    export UCX_NET_DEVICES=rxe0:1,lo UCX_TLS=rc_verbs,ud_verbs,tcp UCX_UD_VERBS_ETH_DGID_CHECK=n UCX_IB_GID_INDEX=1
+    FARSIDE_IB_GID_INDEX=200 passes 2 "$BUILD/test/api/api_checks" by_default_a_pe_has_one_port_and_on_one_host_only_loopback
+    says 'Warning: all PEs use UCX, since verbs cannot start'
 }
 
 # The guest is too slow to be held to 2 s, or to start within a short time-out.
