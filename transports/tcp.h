@@ -79,8 +79,11 @@ struct fs_tcp {
     fs_region *regions;
     fs_tcp_connection *connections, *with_output;
     fs_tcp_connection *first_without_buffer, *last_without_buffer;
-    int stalled;       /* connections that wait for their handshake, or for room to send */
-    fs_frame *buffers; /* posted; the latest first, as it is the likeliest to be in the cache */
+    fs_tcp_connection *latest; /* that epoll found readable, */
+    unsigned streak;           /* and how often in a row */
+    uint64_t epoll_time;       /* until which only that one is read; or 0 */
+    int stalled;               /* connections that wait for their handshake, or for room to send */
+    fs_frame *buffers;         /* posted; the latest first, as it is the likeliest to be in the cache */
     fs_frame_queue events;
     int cause; /* an errno that fails the transport */
 };

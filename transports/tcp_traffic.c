@@ -1,5 +1,6 @@
 /* Sends and serves the frames of tcp.h, and keeps the events that they give. */
 #include "transports/tcp.h"
+#include "util/clock.h"
 #include "util/words.h"
 
 #include <errno.h>
@@ -7,7 +8,12 @@
 #include <stdlib.h>
 #include <sys/epoll.h>
 
-enum { READY_SOCKETS = 32, READS_A_TURN = 8 /* of one socket, so that it cannot starve the others */ };
+enum {
+    READY_SOCKETS = 32,
+    READS_A_TURN = 8, /* of one socket, so that it cannot starve the others */
+    LONG_STREAK = 8,
+    DIRECT_NS = 10000 /* how much later another peer is heard, after such a streak */
+};
 
 static fs_tcp_request *pop(fs_frame_queue *queue)
 {
@@ -261,15 +267,24 @@ static void poll_sockets(fs_tcp *tcp)
         tcp->first_without_buffer = connection->next_without_buffer, connection->lacks_buffer = false;
         read_frames(connection);
     }
+    /* While one peer does all the talking, reading its socket at once saves a system call a message. */
+    if (tcp->epoll_time && !tcp->stalled && fs_clock_ns() < tcp->epoll_time) {
+        read_frames(tcp->latest);
+        return;
+    }
     const int count = epoll_wait(tcp->base.fd, ready, READY_SOCKETS, 0);
     for (const struct epoll_event *one = ready; one < ready + count; one++) {
         const int cause = one->data.ptr ? 0 : fs_connector_progress(tcp->connector);
         tcp->cause = cause ? cause : tcp->cause;
         if (one->data.ptr && one->events & EPOLLOUT)
             send_output(one->data.ptr);
-        if (one->data.ptr && one->events & ~(uint32_t)EPOLLOUT)
-            read_frames(one->data.ptr);
+        if (one->data.ptr && one->events & ~(uint32_t)EPOLLOUT) {
+            tcp->streak = one->data.ptr == tcp->latest ? tcp->streak + (tcp->streak < LONG_STREAK) : 0;
+            tcp->latest = one->data.ptr;
+            read_frames(tcp->latest);
+        }
     }
+    tcp->epoll_time = tcp->streak == LONG_STREAK ? fs_clock_ns() + DIRECT_NS : 0;
 }
 
 static int tcp_progress(fs_transport *self, fs_event *events, int most, fs_error *error)
@@ -293,7 +308,8 @@ static int tcp_progress(fs_transport *self, fs_event *events, int most, fs_error
 
 static bool tcp_arm(fs_transport *self)
 {
-    const fs_tcp *tcp = (const fs_tcp *)self;
+    fs_tcp *tcp = (fs_tcp *)self;
+    tcp->epoll_time = 0; /* any socket may end the sleep */
     return !tcp->events.first && !tcp->with_output && !tcp->cause &&
            !(tcp->first_without_buffer && tcp->buffers);
 }

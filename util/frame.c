@@ -4,30 +4,40 @@
 
 #include <errno.h>
 
-enum { MOST_PIECES = 64 };
+enum {
+    MOST_PIECES = 64,
+    COPIED_BYTES = 1024 /* up to here, a copy costs less than giving the kernel a list of pieces */
+};
 
 static size_t least(size_t a, size_t b)
 {
     return a < b ? a : b;
 }
 
-static int receive_ahead(fs_read_ahead *ahead, int fd, char *data, size_t bytes, size_t *done)
+static void take_held(fs_read_ahead *ahead, char *data, size_t bytes, size_t *done)
 {
     const size_t held = least(ahead->end - ahead->start, bytes - *done);
     if (held > 0)
         memcpy(data + *done, ahead->bytes + ahead->start, held);
     ahead->start += held, *done += held;
-    while (*done < bytes && ahead->calls > 0) {
-        const size_t wanted = bytes - *done;
-        struct iovec pieces[] = {{data + *done, wanted}, {ahead->bytes, sizeof ahead->bytes}};
-        const ssize_t got = recvmsg(fd, &(struct msghdr){.msg_iov = pieces, .msg_iovlen = 2}, MSG_DONTWAIT);
+}
+
+static int receive_ahead(fs_read_ahead *ahead, int fd, char *data, size_t bytes, size_t *done)
+{
+    for (take_held(ahead, data, bytes, done); *done < bytes && ahead->calls > 0;
+         take_held(ahead, data, bytes, done)) {
+        const size_t direct = bytes - *done > COPIED_BYTES ? bytes - *done : 0;
+        struct iovec pieces[] = {{data + *done, direct}, {ahead->bytes, sizeof ahead->bytes}};
+        const ssize_t got =
+            direct ? recvmsg(fd, &(struct msghdr){.msg_iov = pieces, .msg_iovlen = 2}, MSG_DONTWAIT)
+                   : recv(fd, ahead->bytes, sizeof ahead->bytes, MSG_DONTWAIT);
         /* After a short read, one more would only find the socket empty. */
-        ahead->calls = got == (ssize_t)(wanted + sizeof ahead->bytes) ? ahead->calls - 1 : 0;
+        ahead->calls = got == (ssize_t)(direct + sizeof ahead->bytes) ? ahead->calls - 1 : 0;
         if (got == 0)
             errno = ECONNRESET;
         if (got <= 0)
             return errno == EAGAIN || errno == EINTR ? 0 : -1;
-        const size_t taken = least((size_t)got, wanted);
+        const size_t taken = least((size_t)got, direct);
         ahead->start = 0, ahead->end = (size_t)got - taken;
         *done += taken;
     }
@@ -91,13 +101,23 @@ static size_t gather(const fs_frame_queue *queue, struct msghdr *message)
     return total;
 }
 
+static ssize_t send_pieces(int fd, const struct msghdr *message, size_t bytes)
+{
+    char joined[COPIED_BYTES], *end = joined;
+    if (bytes > sizeof joined)
+        return sendmsg(fd, message, MSG_DONTWAIT | MSG_NOSIGNAL);
+    for (size_t i = 0; i < message->msg_iovlen; i++)
+        end = mempcpy(end, message->msg_iov[i].iov_base, message->msg_iov[i].iov_len);
+    return send(fd, joined, bytes, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
 int fs_frame_send(fs_frame_queue *queue, int fd, fs_frame_queue *sent)
 {
     while (queue->first) {
         struct iovec pieces[MOST_PIECES];
         struct msghdr message = {.msg_iov = pieces};
         const size_t offered = gather(queue, &message);
-        const ssize_t taken = sendmsg(fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
+        const ssize_t taken = send_pieces(fd, &message, offered);
         if (taken < 0)
             return errno == EAGAIN || errno == EINTR ? 0 : -1;
         queue->sent += (size_t)taken;

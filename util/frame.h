@@ -1,4 +1,4 @@
-/* Messages over a socket: each is a header and a payload, which moves without a copy in between.
+/* Messages over a socket: each is a header and a payload, which unless it is short moves without a copy.
  * Numbers are little-endian, as all supported hosts are. */
 #ifndef FS_UTIL_FRAME_H
 #define FS_UTIL_FRAME_H
