@@ -21,12 +21,12 @@
 /* Takes the place of libc's, for PMIx, which has no hook of its own here. It admits any tool that names
  * itself, and waits for each caller's first message with all else stopped. So other users must not get that
  * far. */
-int accept(int listener, struct sockaddr *address, socklen_t *bytes)
+int accept(int fd, struct sockaddr *addr, socklen_t *addr_len)
 {
-    const int fd = accept4(listener, address, bytes, 0);
-    if (fd < 0 || !fs_socket_is_another_users(listener, fd))
-        return fd;
-    close(fd);
+    const int connection = accept4(fd, addr, addr_len, 0);
+    if (connection < 0 || !fs_socket_is_another_users(fd, connection))
+        return connection;
+    close(connection);
     errno = EAGAIN; /* after which both PMIx 4 and 5 go on listening */
     return -1;
 }
