@@ -38,7 +38,7 @@ typedef struct fs_uid_hello {
     char host[FS_HOST_BYTES - 1];
 } fs_uid_hello;
 
-_Static_assert(sizeof(fs_uid_hello) == sizeof((fs_identity *)0)->detail, "the hello is the detail");
+_Static_assert(sizeof(fs_uid_hello) == sizeof((fs_connection_id *)0)->detail, "the hello is the detail");
 
 typedef enum fs_uid_kind {
     FS_UID_WELCOME = 1,
@@ -56,9 +56,9 @@ static inline fs_frame_header fs_uid_make_header(fs_uid_kind kind, size_t bytes)
     return (fs_frame_header){.kind = kind, .bytes = (uint32_t)bytes};
 }
 
-static inline fs_identity fs_uid_make_identity(uint32_t rank, fs_uid_hello hello)
+static inline fs_connection_id fs_uid_make_identity(uint32_t rank, fs_uid_hello hello)
 {
-    fs_identity identity = {.service = FS_SERVICE_UID, .from = rank};
+    fs_connection_id identity = {.service = FS_SERVICE_UID, .from = rank};
     memcpy(identity.detail, &hello, sizeof hello);
     return identity;
 }

@@ -12,24 +12,17 @@
 
 /* Packets cost one flight, and time in proportion to bytes * (members + 4). The direct algorithm costs two
  * syncs. `limit` is that product where the two were measured to take the same time. The choice must not
- * depend on the caller's scope, since members may call with different ones. */
+ * depend on the caller's scope, since members may call with different ones. A call with no data has no
+ * packets, and needs the syncs to compare its arguments. */
 FS_INLINE fs_algorithm fs_collective_algorithm(fs_collective r, int members, size_t limit,
                                                fs_algorithm forced)
 {
-    if (r.kind >= FS_COLLECT || (fs_reduces(r.kind) && FS_TYPE_BYTES(r.type) > 8))
+    if (r.kind >= FS_COLLECT || r.count == 0 || (fs_reduces(r.kind) && FS_TYPE_BYTES(r.type) > 8))
         return FS_DIRECT;
     if (forced != FS_AUTOMATIC)
         return forced;
     return r.count <= limit && r.count * FS_TYPE_BYTES(r.type) * ((size_t)members + 4) <= limit ? FS_PACKETS
                                                                                                 : FS_DIRECT;
-}
-
-/* The syncs and rounds of packets that it is sure to take within a node, for audit.h. */
-FS_INLINE unsigned fs_collective_steps(fs_collective_kind kind, size_t count, fs_algorithm algorithm)
-{
-    if (kind >= FS_COLLECT)
-        return kind == FS_ALLTOALLS ? 2 : 3;
-    return count == 0 ? 0 : algorithm == FS_DIRECT ? 2 : 1;
 }
 
 FS_INLINE void fs_note_algorithm(fs_scope scope, const fs_party *party, fs_collective_kind kind,
@@ -39,13 +32,28 @@ FS_INLINE void fs_note_algorithm(fs_scope scope, const fs_party *party, fs_colle
         party->team->ran[kind][used] = 1;
 }
 
-FS_INLINE void fs_direct_work(fs_caller by, const fs_party *party, fs_collective_kind kind, fs_collective r)
+/* A broadcast's source is the root's, whatever this member has passed. */
+FS_INLINE const char *fs_roots_source(const fs_party *party, const char *heap, int root)
 {
-    if (kind >= FS_COLLECT)
+    return (const char *)((uintptr_t)heap + fs_load(fs_on_member(party, &party->team->root_source, root), 8));
+}
+
+FS_INLINE void fs_direct_work(fs_caller by, fs_party *party, fs_collective_kind kind, fs_collective r)
+{
+    if (kind >= FS_COLLECT) {
         fs_ragged_move(by, party, r);
-    else
-        fs_direct_move(by.scope, party, kind, fs_plan_share(by.call, party, fs_plan_of(r)),
-                       fs_direct_defers(party, r));
+        return;
+    }
+    if (r.count == 0)
+        return;
+#ifdef __CUDACC__ /* which has no globals to find in the slot */
+    fs_plan plan = fs_plan_of(r);
+#else
+    fs_plan plan = fs_plan_share(by.call, party, fs_plan_of(r));
+#endif
+    if (kind == FS_BROADCAST)
+        plan.source = fs_roots_source(party, fs_here()->heap, r.root);
+    fs_direct_move(by.scope, party, kind, plan, fs_direct_defers(party, r));
 }
 
 #ifndef FS_NATIVE_NETWORK
@@ -55,89 +63,123 @@ FS_INLINE void fs_far_run(fs_caller by, fs_collective_kind kind, fs_collective r
     fs_desk *desk = &fs_here()->ring->desks[r.team];
     if (fs_group_rank(by.scope) == 0)
         desk->request = r, desk->anywhere = anywhere;
-    for (bool first = true; fs_desk_attend(by.call, by.scope, r.team, first) && fs_reduces(kind);
-         first = false) {
-        const fs_party party = fs_party_find(by, r.team); /* again, since holding it would cost registers */
+    FS_NO_UNROLL
+    for (unsigned code = FS_FAR_COLLECTIVE, last = false; !last; code = 0) {
+        fs_group_sync(by.scope);
+        if (fs_group_rank(by.scope) == 0)
+            fs_desk_take_turn(by.call, r.team, code);
+        fs_group_sync(by.scope);
         const fs_chore chore = fs_desk_chore(r.team);
-        const fs_fold f = {r.type, r.op, chore.dest, chore.source, 0, party.head.size, true, false};
-        fs_fold_range(by.scope, &party, f, chore.count);
+        last = chore.last;
+        if (chore.kind == FS_CHORE_FAIL)
+            fs_fail(by.call, (fs_fault_kind)chore.unit, chore.count, chore.dest_step);
+        if (chore.kind == FS_CHORE_GIVE || chore.kind == FS_CHORE_TAKE)
+            fs_desk_copy(by.scope, r.team);
+        else if (chore.kind == FS_CHORE_FOLD && fs_reduces(kind)) {
+            const fs_party party = fs_party_of(by, r.team); /* again, since holding it would cost registers */
+            const fs_fold f = {r.type, r.op, chore.dest, chore.source, 0, party.head.size, true, false};
+            fs_fold_range(by.scope, &party, f, chore.count);
+        }
     }
+    fs_group_sync(by.scope);
 }
 #endif
+
+FS_INLINE uint64_t fs_root_source(fs_collective_kind kind, fs_collective r)
+{
+    return kind == FS_BROADCAST ? fs_symmetric_offset(r.source) : 0;
+}
+
+FS_INLINE void fs_collective_enter(fs_scope scope, fs_party *party, fs_collective_kind kind, fs_collective r)
+{
+    fs_party_enter(scope, party, fs_stamp_of(kind, FS_ON_SYMMETRIC, r), fs_root_source(kind, r));
+}
 
 /* On buffers that need not be symmetric: by packets, within a node. */
-FS_INLINE void fs_collective_local(fs_caller by, fs_collective r)
+FS_INLINE void fs_collective_local(fs_caller by, fs_stamp stamp, fs_collective r)
 {
     fs_party party = fs_party_open(by, r.team);
-    if (FS_UNLIKELY(party.head.spans) && fs_audit_open(by, &party, r.team, fs_stamp_of(r.kind, FS_ON_ANY, r),
-                                                       fs_collective_steps(r.kind, r.count, FS_PACKETS))) {
+    fs_party_enter(by.scope, &party, stamp, 0);
+    if (FS_UNLIKELY(party.head.spans)) {
+        fs_party_check_alone(&party);
         fs_far_run(by, r.kind, r, true);
-        fs_audit_close_far(by.scope, r.team);
-        return;
+    } else if (fs_plan_check(by.call, &party, r).bytes == 0) {
+        fs_party_sync(by.scope, &party);
+    } else {
+        fs_packets(by.scope, &party, fs_plan_of(r));
     }
-    fs_packets(by.scope, &party, fs_plan_check(by.call, &party, r));
+    fs_party_check_alone(&party);
+    fs_party_leave(by.scope, r.team);
 }
 
-#ifdef FS_AUDITS_APART
-#define fs_audit_run fs_audit_open
-#else
-/* fs_audit_open for a collective on symmetric buffers. Those are checked later, as always, which leaves the
- * local one. Across nodes the proxy sees to both. */
-FS_INLINE bool fs_audit_run(fs_caller by, fs_party *party, fs_collective_kind kind, fs_collective r)
+/* `other` must be symmetric too if `both`. */
+FS_OUTLINE void fs_check_buffers_slow(const char *call, const void *symmetric, size_t bytes,
+                                      const void *other, size_t other_bytes, bool both)
 {
-    const size_t bytes = r.count * fs_row_bytes(r), members = (size_t)party->head.size;
-    const fs_algorithm algorithm =
-        fs_collective_algorithm(r, party->head.size, FS_PACKET_LIMIT, fs_here()->algorithm);
-    if (fs_audit_open(by, party, r.team, fs_stamp_of(kind, FS_ON_SYMMETRIC, r),
-                      fs_collective_steps(kind, r.count, algorithm)))
-        return true;
-    if (kind != FS_BROADCAST && kind != FS_REDUCE)
-        fs_audit_local(by.call, kind == FS_REDUCE_SCATTER || kind == FS_ALLTOALLV ? r.dest : r.source,
-                       kind == FS_ALLTOALL ? bytes * members
-                       : kind == FS_ALLTOALLS && bytes > 0
-                           ? (bytes * members - fs_row_bytes(r)) * (size_t)r.source_stride + fs_row_bytes(r)
-                           : bytes);
-    return false;
+    fs_symmetric(call, symmetric, bytes);
+    if (both)
+        fs_symmetric(call, other, other_bytes);
+    else
+        fs_audit_local(call, other, other_bytes);
 }
-#endif
 
+/* For the kinds before FS_COLLECT. It requires the sides that the direct algorithm reaches into to be
+ * symmetric at every size, so that a program which works on small inputs does not fail on large ones. */
 FS_INLINE void fs_collective_check(fs_caller by, fs_party *party, fs_collective_kind kind, fs_collective r)
+{
+    const fs_plan p = fs_plan_check(by.call, party, r);
+    const size_t written = fs_extent(party, p.bytes, p.dest_pitch);
+    const size_t read =
+        kind == FS_BROADCAST && r.root != party->head.rank ? 0 : fs_extent(party, p.bytes, p.source_pitch);
+    if (p.bytes == 0 || FS_LIKELY(fs_plan_is_in_heap(party, p)))
+        return;
+    if (kind == FS_REDUCE_SCATTER)
+        fs_check_buffers_slow(by.call, p.source, read, p.dest, written, false);
+    else
+        fs_check_buffers_slow(by.call, p.dest, written, p.source, read, fs_plan_lends_source(party, p));
+    fs_party_reload(party);
+}
+
+FS_INLINE void fs_direct_begin(fs_caller by, fs_party *party, fs_collective_kind kind, fs_collective r)
 {
     if (kind >= FS_COLLECT)
         fs_ragged_open(by, party, r);
-    else if (fs_plan_check(by.call, party, r).bytes > 0)
-        fs_plan_share(by.call, party, fs_plan_of(r));
+    fs_party_sync(by.scope, party); /* every source is ready, and every dest free */
+    fs_party_check_alone(party);
+    party->signature = 0;
+    fs_note_algorithm(by.scope, party, kind, FS_DIRECT);
 }
 
-FS_INLINE void fs_direct_begin(fs_scope scope, fs_party *party, fs_collective_kind kind)
+FS_INLINE void fs_run_direct(fs_caller by, fs_party *party, fs_collective_kind kind, fs_collective r)
 {
-    fs_party_sync(scope, party); /* every source is ready, and every dest free */
-    fs_note_algorithm(scope, party, kind, FS_DIRECT);
-}
-
-FS_INLINE int fs_run(fs_caller by, fs_collective_kind kind, fs_collective r)
-{
-    fs_party party = fs_party_open(by, r.team);
-    if (FS_UNLIKELY(party.head.spans) && fs_audit_run(by, &party, kind, r)) {
-        fs_far_run(by, kind, r, false);
-        fs_audit_close_far(by.scope, r.team);
-        return 0;
-    }
-    fs_collective_check(by, &party, kind, r);
-    if (kind < FS_COLLECT && r.count == 0)
-        return 0;
-    if (fs_collective_algorithm(r, party.head.size, FS_PACKET_LIMIT, fs_here()->algorithm) == FS_PACKETS) {
-        fs_note_algorithm(by.scope, &party, kind, FS_PACKETS);
-        fs_packets(by.scope, &party, fs_plan_of(r));
-        return 0;
-    }
-    fs_direct_begin(by.scope, &party, kind);
-    fs_direct_work(by, &party, kind, r);
-    fs_party_sync(by.scope, &party); /* every dest is whole, and every source free */
-    if (kind == FS_REDUCE_SCATTER && fs_direct_defers(&party, r)) {
-        fs_direct_finish(by.scope, &party, fs_plan_of(r));
+    fs_direct_begin(by, party, kind, r);
+    fs_direct_work(by, party, kind, fs_collective_anew(r));
+    fs_party_reload(party);
+    fs_party_sync(by.scope, party); /* every dest is whole, and every source free */
+    if (kind == FS_REDUCE_SCATTER && fs_direct_defers(party, r)) {
+        fs_direct_finish(by.scope, party, fs_plan_of(r));
         fs_group_sync(by.scope);
     }
+}
+
+FS_INLINE int fs_run(fs_caller by, fs_collective_kind kind, fs_collective request)
+{
+    fs_party party = fs_party_open(by, request.team);
+    if (kind < FS_COLLECT && FS_LIKELY(!party.head.spans))
+        fs_collective_check(by, &party, kind, fs_collective_anew(request));
+    const fs_collective r = fs_collective_anew(request);
+    fs_collective_enter(by.scope, &party, kind, r);
+    if (FS_UNLIKELY(party.head.spans)) {
+        fs_party_check_alone(&party);
+        fs_far_run(by, kind, r, false);
+    } else if (fs_collective_algorithm(r, party.head.size, FS_PACKET_LIMIT, fs_here()->algorithm) ==
+               FS_PACKETS) {
+        fs_note_algorithm(by.scope, &party, kind, FS_PACKETS);
+        fs_packets(by.scope, &party, fs_plan_of(r));
+    } else {
+        fs_run_direct(by, &party, kind, r);
+    }
+    fs_party_leave(by.scope, r.team);
     return 0;
 }
 

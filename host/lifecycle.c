@@ -1,4 +1,5 @@
 /* Init and finalize as the program sees them: they nest, and in the error state they return. */
+#include "device/stamp.h"
 #include "farside.h"
 #include "host/network.h"
 #include "host/summary.h"
@@ -6,6 +7,8 @@
 
 #include <stdlib.h>
 #include <unistd.h>
+
+fs_identity fs_last_job;
 
 static pthread_mutex_t lifecycle = PTHREAD_MUTEX_INITIALIZER;
 
@@ -73,6 +76,8 @@ int fs_host_init(const char *call, fs_start start)
     fs_recovery_try(begin, &a);
     if (a.has_worked) {
         fs_rt.references++;
+        fs_last_job.pe = fs_host_view.pe;
+        fs_last_job.n_pes = fs_host_view.n_pes;
         if (start.has_threads && !fs_rt.lone_threads)
             fs_rt.lone_threads = fs_count_threads();
     } else if (a.is_first) {
@@ -118,7 +123,7 @@ static void take_leave(void *call)
     fs_gpu_drain(call);
     if (fs_host_view.networked)
         fs_far_quiet(call);
-    fs_collective_sync(call, FS_TEAM_WORLD);
+    fs_collective_meet(call, FS_TEAM_WORLD, (fs_stamp){.what = FS_STAMP_FINALIZE});
     if (fs_host_view.networked)
         fs_network_depart(call);
 }

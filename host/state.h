@@ -9,6 +9,7 @@
 #include "host/platform.h"
 #include "host/recovery.h"
 #include "host/settings.h"
+#include "host/stream_order.h"
 #include "transports/gpudirect.h"
 #include "transports/p2p.h"
 
@@ -88,8 +89,7 @@ typedef struct fs_teams {
     fs_circle circles[FS_MOST_TEAMS];
     fs_windows windows[FS_MOST_TEAMS];
     _Atomic uint64_t active_set[FS_MOST_TEAMS]; /* the id of the set that a team is kept for */
-    const char
-        *_Atomic busy_in[FS_MOST_TEAMS][2]; /* under FARSIDE_CHECK: a call on host, and on GPU memory */
+    fs_stream_order order[FS_MOST_TEAMS];
 } fs_teams;
 
 /* The host memory that kernels can reach. */
@@ -107,6 +107,7 @@ typedef struct fs_gpu {
     int device;
     int sharers; /* the PEs on this GPU */
     bool has_mps, reads_pageable, lacks_atomics;
+    bool loads_lazily;   /* CUDA loads each kernel at its first launch */
     int multiprocessors; /* that this PE can count on */
     unsigned channels;   /* the most that a staged collective uses */
     fs_p2p_gpu memory;

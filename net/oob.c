@@ -191,7 +191,7 @@ int fs_oob_next(fs_oob *self, fs_oob_event *event, fs_error *error)
 
 int fs_oob_connect(fs_oob *self, int pe, fs_contact contact, fs_oob_connection **connection, fs_error *error)
 {
-    const fs_identity identity = {
+    const fs_connection_id identity = {
         FS_SERVICE_OOB, (uint32_t)fs_connector_rank(self->connector), (uint32_t)pe, {0}};
     fs_oob_connection *made = add_connection(self, pe, true);
     const int cause = made ? fs_connector_connect(self->connector, identity, contact, made) : ENOMEM;

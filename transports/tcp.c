@@ -92,7 +92,7 @@ static void on_handshake(void *tcp, const fs_connection_result *result)
 
 static int start_connecting(fs_tcp *tcp, fs_tcp_connection *connection, fs_error *error)
 {
-    const fs_identity identity = {
+    const fs_connection_id identity = {
         FS_SERVICE_TCP, (uint32_t)fs_connector_rank(tcp->connector), (uint32_t)connection->pe, {0}};
     if (connection->fd >= 0 || connection->is_connecting || connection->is_broken)
         return 0;

@@ -196,7 +196,7 @@ static void respond(fs_connector *self, pending *one)
     finish(self, one, cause);
 }
 
-static bool is_for_us(const fs_connector *self, const fs_identity *identity)
+static bool is_for_us(const fs_connector *self, const fs_connection_id *identity)
 {
     return identity->service < FS_SERVICES && self->services[identity->service].handler &&
            identity->to == (uint32_t)self->options.rank && identity->from < (uint32_t)self->options.ranks;
@@ -316,7 +316,7 @@ int fs_connector_progress(fs_connector *self)
     return cause;
 }
 
-int fs_connector_connect(fs_connector *self, fs_identity identity, fs_contact server, void *owner)
+int fs_connector_connect(fs_connector *self, fs_connection_id identity, fs_contact server, void *owner)
 {
     pending *one = malloc(sizeof *one);
     if (!one)

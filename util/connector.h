@@ -15,7 +15,7 @@ typedef struct fs_connector fs_connector;
 typedef struct fs_connection_result {
     int fd;      /* now the service's; or -1 if connecting failed */
     void *owner; /* as given to fs_connector_connect; NULL if the connection was accepted */
-    fs_identity identity;
+    fs_connection_id identity;
     fs_contact peer;
     int cause;       /* of a failure: an errno, and */
     const char *why; /* a phrase with the peer's address, valid during the call */
@@ -47,7 +47,7 @@ void fs_connector_serve(fs_connector *self, fs_service service, fs_connection_ha
                         void *context);
 
 /* Returns an errno if this host lacks something. Otherwise the handler is called once, perhaps at once. */
-int fs_connector_connect(fs_connector *self, fs_identity identity, fs_contact server, void *owner);
+int fs_connector_connect(fs_connector *self, fs_connection_id identity, fs_contact server, void *owner);
 
 /* Does what work there is. Returns 0, or the errno for which it cannot accept; it tries again later. */
 int fs_connector_progress(fs_connector *self);

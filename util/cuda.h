@@ -24,6 +24,11 @@ enum {
     FS_CU_P2P_ACCESS = 2,
     FS_CU_P2P_NATIVE_ATOMICS = 3,
     FS_CU_CAPTURE_RELAXED = 2,
+    FS_CU_CAPTURE_ACTIVE = 1,
+    FS_CU_DEPENDENCIES_ADD = 0,
+    FS_CU_EVENT_UNTIMED = 2,
+    FS_CU_CONTEXT_SYNC_MEMOPS = 0x80,
+    FS_CU_MODULES_LAZY = 2,
     FS_CU_FUNCTION_PTX_VERSION = 5,
     FS_CU_LAUNCH_EARLY = 6,
     FS_CU_STREAM_NON_BLOCKING = 1,
@@ -123,12 +128,26 @@ typedef struct fs_cu_rows {
     X(CtxSetCurrent, , (void *))                                                                              \
     X(CtxGetDevice, , (int *))                                                                                \
     X(CtxGetId, , (void *, unsigned long long *))                                                             \
+    X(CtxGetFlags, , (unsigned *))                                                                            \
+    X(CtxSetFlags, , (unsigned))                                                                              \
     X(CtxSynchronize, , (void))                                                                               \
     X(StreamCreate, , (void **, unsigned))                                                                    \
     X(StreamDestroy, _v2, (void *))                                                                           \
     X(StreamSynchronize, , (void *))                                                                          \
     X(StreamQuery, , (void *))                                                                                \
+    X(StreamIsCapturing, , (void *, int *))                                                                   \
     X(StreamBatchMemOp, _v2, (void *, unsigned, fs_cu_value_write *, unsigned))                               \
+    X(StreamGetId, , (void *, unsigned long long *))                                                          \
+    X(StreamGetCaptureInfo, _v2, (void *, int *, unsigned long long *, void **, void *const **, size_t *))    \
+    X(StreamUpdateCaptureDependencies, , (void *, void **, size_t, unsigned))                                 \
+    X(StreamWaitEvent, , (void *, void *, unsigned))                                                          \
+    X(EventCreate, , (void **, unsigned))                                                                     \
+    X(EventDestroy, _v2, (void *))                                                                            \
+    X(EventRecord, , (void *, void *))                                                                        \
+    X(GraphAddEventWaitNode, , (void **, void *, void *const *, size_t, void *))                              \
+    X(GraphAddEventRecordNode, , (void **, void *, void *const *, size_t, void *))                            \
+    X(GraphAddDependencies, , (void *, void *const *, void *const *, size_t))                                 \
+    X(GraphRemoveDependencies, , (void *, void *const *, void *const *, size_t))                              \
     X(ThreadExchangeStreamCaptureMode, , (int *))                                                             \
     X(MemcpyAsync, , (void *, const void *, size_t, void *))                                                  \
     X(Memcpy2DAsync, _v2, (const fs_cu_rows *, void *))                                                       \
@@ -151,6 +170,7 @@ typedef struct fs_cu_rows {
     X(MemSetAccess, , (void *, size_t, const fs_cu_access *, size_t))                                         \
     X(MemGetHandleForAddressRange, , (void *, void *, size_t, int, unsigned long long))                       \
     X(FlushGPUDirectRDMAWrites, , (int, int))                                                                 \
+    X(ModuleGetLoadingMode, , (int *))                                                                        \
     X(ModuleLoadData, , (void **, const void *))                                                              \
     X(ModuleGetFunction, , (void **, void *, const char *))                                                   \
     X(ModuleGetGlobal, _v2, (void **, size_t *, void *, const char *))                                        \

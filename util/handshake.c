@@ -32,7 +32,7 @@ fs_secret fs_secret_derive(const fs_secret *key, const fs_secret *salt)
 static void prove(const fs_handshake *self, const fs_secret *secret, purpose step, unsigned char *proof)
 {
     struct {
-        fs_identity identity;
+        fs_connection_id identity;
         unsigned char nonces[2][FS_NONCE_BYTES], address[16];
         uint32_t port;
     } covered = {.identity = self->hello.identity, .port = self->server.port};

@@ -27,16 +27,16 @@ fs_secret fs_secret_derive(const fs_secret *key, const fs_secret *salt);
 /* What a connection is for. */
 typedef enum fs_service { FS_SERVICE_UID, FS_SERVICE_OOB, FS_SERVICE_TCP, FS_SERVICES } fs_service;
 
-typedef struct fs_identity {
+typedef struct fs_connection_id {
     uint32_t service;
     uint32_t from, to;        /* ranks */
     unsigned char detail[72]; /* the service's own */
-} fs_identity;
+} fs_connection_id;
 
 /* The client's hello, and the server's challenge. */
 typedef struct fs_hello {
     char magic[4];
-    fs_identity identity;
+    fs_connection_id identity;
     unsigned char nonce[FS_NONCE_BYTES], proof[FS_PROOF_BYTES];
 } fs_hello;
 

@@ -12,7 +12,7 @@ set(environment SOURCE=${PROJECT_SOURCE_DIR} BUILD=${PROJECT_BINARY_DIR} CMAKE=$
     CPACK=${CMAKE_CPACK_COMMAND} UCX_NET_DEVICES=lo)
 if(FS_CUDA)
   list(GET CUDAToolkit_INCLUDE_DIRS 0 cuda_include)
-  list(APPEND environment NVCC=${CMAKE_CUDA_COMPILER} CUDA_INCLUDE=${cuda_include})
+  list(APPEND environment NVCC=${FS_TEST_NVCC} CUDA_INCLUDE=${cuda_include})
 endif()
 
 function(build_tests label seconds)
@@ -31,6 +31,6 @@ function(build_tests label seconds)
   endforeach()
 endfunction()
 
-build_tests(build 300 headers installation libraries device_code)
+build_tests(build 300 headers installation libraries device_code sanitizers)
 build_tests(package 600 links find_package packages)
 build_tests(portable 3600 portability) # for FARSIDE_TEST_FULL

@@ -51,7 +51,7 @@ static size_t await_answer(int fd, void *data, size_t bytes)
  * connection is to be accepted. */
 static bool feed_handshake(int fd, fs_handshake *client, size_t place, uint8_t change, size_t piece)
 {
-    const fs_identity *identity = &client->hello.identity;
+    const fs_connection_id *identity = &client->hello.identity;
     const bool is_valid = identity->service == FS_SERVICE_OOB && identity->from < N_PES && identity->to == PE;
     unsigned char sent[sizeof(fs_hello) + FS_PROOF_BYTES] = {0}, *response = sent + sizeof(fs_hello);
     fs_challenge challenge;
@@ -113,7 +113,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const uint8_t mode = take_byte(&in), place = take_byte(&in), change = mode & 1 ? take_byte(&in) : 0;
     const size_t piece = 1 + (size_t)(mode >> 2);
     if (mode & 2)
-        take(&in, &client.hello.identity, offsetof(fs_identity, detail));
+        take(&in, &client.hello.identity, offsetof(fs_connection_id, detail));
     if (feed_handshake(fd, &client, place, change, piece)) {
         REQUIRE(await(FS_OOB_ACCEPTED).pe == (int)client.hello.identity.from);
         if (feed_messages(fd, &in, piece))

@@ -12,6 +12,8 @@ function(unit_test promise)
 endfunction()
 
 unit_program(allocator allocator.c host/allocator.c)
+# The test counts the basic blocks that run. The property holds only for this folder's targets.
+set_source_files_properties(${PROJECT_SOURCE_DIR}/host/allocator.c PROPERTIES COMPILE_OPTIONS -fsanitize-coverage=trace-pc)
 unit_test(allocator_follows_its_model unit_allocator)
 
 unit_program(settings settings.c host/settings.c util/error.c)
@@ -23,6 +25,11 @@ unit_test(misspelt_settings_get_the_nearest_name unit_settings_review)
 
 unit_program(circle circle.c host/circle.c)
 unit_test(circles_follow_their_definition unit_circle)
+
+if(NOT FARSIDE_SANITIZE MATCHES thread) # TSan wraps handlers, and holds signals back
+  unit_program(signals signals.c host/freeze.c host/signals.c)
+  unit_test(kernels_are_told_before_a_signal_ends_a_pe unit_signals)
+endif()
 
 unit_program(half half.c)
 unit_test(halves_round_to_nearest_even unit_half)
