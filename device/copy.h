@@ -144,31 +144,32 @@ FS_INLINE void fs_copy_vectors(fs_sides sides, char *dest, const char *source, s
 /* Most of a long copy goes in chunks. One is FS_CHUNK_DEPTH vectors for each lane of a warp, or for a lone
  * thread. They lie a constant step apart, which needs no address registers.
  *
- * A word of each vector that finds no registers is loaded with the first ones. That brings it into the L1
- * cache, which a GPU's prefetch does not, so a chunk waits for memory once. Loads from a peer pass the cache
- * by. */
+ * A word of each 32-byte sector that finds no registers is loaded with the first ones. That brings it into
+ * the L1 cache, which a GPU's prefetch does not, so a chunk waits for memory once. Loads from a peer pass the
+ * cache by. */
 enum { FS_CHUNK_DEPTH = 8 };
 
 /* Gives 0, in a way that ptxas cannot foresee, or it would drop the load. See FS_GPU_SLOT_UNIT. */
 #ifdef __CUDACC__
 #define fs_touch(at) ((uint32_t)fs_load_plain(at, 4) & (uint32_t)fs_here()->stride)
 #else
-#define fs_touch(at) 0
+#define fs_touch(at) ((void)(at), 0U)
 #endif
 
 FS_INLINE void fs_copy_chunk(fs_sides sides, char *to, const char *from, unsigned lanes)
 {
     const size_t step = (size_t)lanes * 16;
+    const char *sector = from + ((uint32_t)(uintptr_t)from & 16) * lanes; /* odd lanes take the next step's */
     uint32_t early[FS_CHUNK_DEPTH] = {0};
+    FS_UNROLL
+    for (size_t i = FS_COPY_HELD; i < FS_CHUNK_DEPTH; i += 2)
+        early[i] = sides == FS_TO_PEER ? fs_touch(sector + i * step) : 0;
     FS_UNROLL
     for (size_t first = 0; first < FS_CHUNK_DEPTH; first += FS_COPY_HELD) {
         fs_vector v[FS_COPY_HELD];
         FS_UNROLL
         for (size_t i = 0; i < FS_COPY_HELD; i++)
             v[i] = fs_read(sides, from + (first + i) * step, 16);
-        FS_UNROLL
-        for (size_t i = first + FS_COPY_HELD; i < FS_CHUNK_DEPTH; i++)
-            early[i] = sides == FS_TO_PEER ? fs_touch(from + i * step) : 0;
         FS_UNROLL
         for (size_t i = 0; i < FS_COPY_HELD; i++) {
             v[i].word[0] |= early[first + i];
@@ -184,13 +185,15 @@ FS_INLINE void fs_copy_chunk(fs_sides sides, char *to, const char *from, unsigne
 
 /* Every `warps`th of `chunks` chunks. It is a function of its own, so that nothing else competes for
  * registers. */
-#define FS_CHUNKS(suffix, sides, stem, lanes)                                            \
-    FS_OUTLINE void stem##_##suffix(uintptr_t to, uintptr_t from, int chunks, int warps) \
-    {                                                                                    \
-        const unsigned step = (unsigned)warps * lanes * 16 * FS_CHUNK_DEPTH;             \
-        FS_NO_UNROLL                                                                     \
-        for (; chunks > 0; chunks -= warps, to += step, from += step)                    \
-            fs_copy_chunk(sides, (char *)to, (const char *)from, lanes);                 \
+#define FS_CHUNKS(suffix, sides, stem, lanes)                                                     \
+    FS_OUTLINE void stem##_##suffix(uintptr_t to, uintptr_t from, int chunks, int warps)          \
+    {                                                                                             \
+        FS_NO_UNROLL                                                                              \
+        for (; chunks > 0; chunks -= warps) {                                                     \
+            fs_copy_chunk(sides, (char *)to, (const char *)from, lanes);                          \
+            const size_t step = (size_t)fs_anew((unsigned)warps) * (lanes * 16 * FS_CHUNK_DEPTH); \
+            to += step, from += step;                                                             \
+        }                                                                                         \
     }
 FS_FOR_BOTH_SIDES(FS_CHUNKS, fs_thread_chunks, 1)
 FS_FOR_BOTH_SIDES(FS_CHUNKS, fs_warp_chunks, FS_WARP_LANES)

@@ -1,7 +1,7 @@
 /* The network path from a kernel, beside the parts that it is made of. For 2 PEs that are far from each
  * other:
  *
- *   FARSIDE_DISABLE_P2P=1 FARSIDE_REMOTE_TRANSPORT=ucx farside-run -n 2 fs_bench_network */
+ *   FARSIDE_DISABLE_P2P=1 farside-run -n 2 fs_bench_network */
 #include "measure.cuh"
 #include "point_to_point.cuh"
 

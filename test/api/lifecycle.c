@@ -179,7 +179,7 @@ BARE(an_allocation_on_one_pe_is_named, 2)
 {
     shmem_init();
     expect_failure();
-    expect_text("is in a different collective of team 0");
+    expect_text("PE 0 is in finalize, but PE 1 asked for 100 bytes of host memory");
     shmem_malloc((size_t)shmem_my_pe() * 100); /* a size of 0 is not collective */
     shmem_finalize();
     FAIL("finalized while the other PE allocates");
