@@ -7,7 +7,7 @@
  * if two members disagree then all wait there, whatever their algorithms, and the second of the two to post
  * finds it out. A caller whose ticket is not the number of calls that had ended has met another.
  *
- * The group's last thread does all this, so that in a block it holds up none that sends or polls. */
+ * The group's last thread does all this, since it is the least likely to send or poll. */
 #ifndef FS_DEVICE_AGREEMENT_H
 #define FS_DEVICE_AGREEMENT_H
 
@@ -30,18 +30,29 @@ FS_INLINE void fs_party_enter(fs_scope scope, fs_party *party, fs_stamp stamp, u
     fs_store_pair(&party->team->waiting, 0, root_source);
 }
 
-FS_INLINE void fs_take_ticket(const fs_party *party, uint32_t *calls_begun, uint32_t calls_ended)
+FS_INLINE uint32_t fs_take_ticket(uint32_t *calls_begun)
 {
-    if (FS_UNLIKELY((uint32_t)fs_modify(calls_begun, FS_ATOMIC_ADD, 1, 0, 4) != calls_ended))
+    return (uint32_t)fs_modify(calls_begun, FS_ATOMIC_ADD, 1, 0, 4);
+}
+
+/* A call's first step takes the ticket once it has sent, and checks it once it has heard. So the atomic hides
+ * behind the flight. Any other step, or thread, gets a ticket that passes. */
+FS_INLINE uint32_t fs_party_take_ticket(fs_scope scope, fs_party *party)
+{
+    const bool takes = party->needs_ticket && fs_is_last_thread(scope);
+    party->needs_ticket = false;
+    return takes ? fs_take_ticket(&party->team->calls_begun) : party->head.calls_ended;
+}
+
+FS_INLINE void fs_party_check_ticket(const fs_party *party, uint32_t ticket)
+{
+    if (FS_UNLIKELY(ticket != party->head.calls_ended))
         fs_fail(party->call, FS_FAULT_BUSY, (uintptr_t)party->team, 0);
 }
 
-/* A call's first step does this once it has sent, so that the atomic hides behind the flight. */
 FS_INLINE void fs_party_check_alone(fs_scope scope, fs_party *party)
 {
-    if (party->needs_ticket && fs_is_last_thread(scope))
-        fs_take_ticket(party, &party->team->calls_begun, party->head.calls_ended);
-    party->needs_ticket = false;
+    fs_party_check_ticket(party, fs_party_take_ticket(scope, party));
 }
 
 /* The group must have synchronised since its last step. */
@@ -52,28 +63,36 @@ FS_INLINE void fs_party_leave(fs_scope scope, const fs_party *party)
     fs_group_sync(scope); /* any of its threads may now tell the next caller to begin */
 }
 
-FS_INLINE void fs_party_compare(const char *call, fs_team *team, uint32_t signature)
+/* Finds what keeps a first step from ending, if it is a mistake. */
+FS_INLINE void fs_party_compare(const fs_party *party)
 {
-    const uint64_t number = (uint64_t)team->head.calls_ended << 1 | 1; /* never 0, which is no post */
-    const uint64_t mine = number << 32 | signature;
-    if (fs_load(&team->waiting, 8) == mine)
-        return;
-    fs_store_release(&team->waiting, mine, 8); /* and the stamp, to the acquire below */
-    fs_complete();
-    FS_NO_UNROLL
-    for (int rank = 0; rank < team->head.size; rank++) {
-        const int alias = team->members[rank];
-        const uint64_t difference = fs_load_acquire(fs_on_pe(&team->waiting, alias), 8) ^ mine;
-        if (difference - 1 < UINT32_MAX) /* in the signature alone */
-            fs_fail(call, FS_FAULT_DISAGREE, (uintptr_t)team, (uint32_t)alias);
+    fs_team *team = (fs_team *)fs_opaque(party->team);
+    const uint32_t number = fs_anew(party->head.calls_ended);
+    const uint64_t mine =
+        (uint64_t)(number << 1 | 1) << 32 | party->signature; /* never 0, which is no post */
+    fs_fault_kind fault =
+        (uint32_t)fs_load(&team->calls_begun, 4) - number > 1 ? FS_FAULT_BUSY : FS_FAULT_NONE;
+    int alias = 0;
+    if (!fault && fs_load(&team->waiting, 8) != mine) {
+        fs_store_release(&team->waiting, mine, 8); /* and the stamp, to the acquire below */
+        fs_complete();
+        FS_NO_UNROLL
+        for (int rank = 0; !fault && rank < team->head.size; rank++) {
+            alias = team->members[rank];
+            const uint64_t difference = fs_load_acquire(fs_on_pe(&team->waiting, alias), 8) ^ mine;
+            if (difference - 1 < UINT32_MAX) /* in the signature alone */
+                fault = FS_FAULT_DISAGREE;
+        }
     }
+    if (fault)
+        fs_fail(party->call, fault, (uintptr_t)team, (uint32_t)alias);
 }
 
 /* The retry path of a wait for members. A step whose signature is 0 comes after they have agreed. */
 FS_INLINE void fs_party_pause(unsigned *polls, const fs_party *party)
 {
     if (FS_UNLIKELY(fs_has_spun_long(*polls)) && party->signature)
-        fs_party_compare(party->call, (fs_team *)fs_opaque(party->team), party->signature);
+        fs_party_compare(party);
     fs_pause(polls, fs_for_team(party->call, party->team));
 }
 

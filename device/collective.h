@@ -96,7 +96,7 @@ FS_INLINE void fs_run_across(fs_caller by, fs_party *party, fs_collective_kind k
 
 FS_INLINE uint64_t fs_root_source(fs_collective_kind kind, fs_collective r)
 {
-    return kind == FS_BROADCAST ? fs_symmetric_offset(r.source) : 0;
+    return kind == FS_BROADCAST ? fs_symmetric_offset(kind, r.source) : 0;
 }
 
 FS_INLINE void fs_collective_enter(fs_scope scope, fs_party *party, fs_collective_kind kind, fs_collective r)

@@ -149,21 +149,24 @@ FS_INLINE void fs_copy_vectors(fs_sides sides, char *dest, const char *source, s
  * cache by. */
 enum { FS_CHUNK_DEPTH = 8 };
 
-/* Gives 0, in a way that ptxas cannot foresee, or it would drop the load. See FS_GPU_SLOT_UNIT. */
+/* 0, in a way that ptxas cannot foresee, or it would drop those loads. See FS_GPU_SLOT_UNIT. */
 #ifdef __CUDACC__
-#define fs_touch(at) ((uint32_t)fs_load_plain(at, 4) & (uint32_t)fs_here()->stride)
+#define FS_HIDDEN_ZERO ((uint32_t)fs_here()->stride)
+#define fs_touch(at) ((uint32_t)fs_load_plain(at, 4))
 #else
+#define FS_HIDDEN_ZERO 0U
 #define fs_touch(at) ((void)(at), 0U)
 #endif
 
-FS_INLINE void fs_copy_chunk(fs_sides sides, char *to, const char *from, unsigned lanes)
+/* Returns 0, made from the touched words and the last one, so that nothing waits for them earlier. */
+FS_INLINE uint32_t fs_copy_chunk(fs_sides sides, char *to, const char *from, unsigned lanes)
 {
     const size_t step = (size_t)lanes * 16;
     const char *sector = from + ((uint32_t)(uintptr_t)from & 16) * lanes; /* odd lanes take the next step's */
-    uint32_t early[FS_CHUNK_DEPTH] = {0};
+    uint32_t touched = 0, last = 0;
     FS_UNROLL
     for (size_t i = FS_COPY_HELD; i < FS_CHUNK_DEPTH; i += 2)
-        early[i] = sides == FS_TO_PEER ? fs_touch(sector + i * step) : 0;
+        touched |= sides == FS_TO_PEER ? fs_touch(sector + i * step) : 0;
     FS_UNROLL
     for (size_t first = 0; first < FS_CHUNK_DEPTH; first += FS_COPY_HELD) {
         fs_vector v[FS_COPY_HELD];
@@ -171,11 +174,11 @@ FS_INLINE void fs_copy_chunk(fs_sides sides, char *to, const char *from, unsigne
         for (size_t i = 0; i < FS_COPY_HELD; i++)
             v[i] = fs_read(sides, from + (first + i) * step, 16);
         FS_UNROLL
-        for (size_t i = 0; i < FS_COPY_HELD; i++) {
-            v[i].word[0] |= early[first + i];
+        for (size_t i = 0; i < FS_COPY_HELD; i++)
             fs_write(sides, to + (first + i) * step, v[i], 16);
-        }
+        last = v[FS_COPY_HELD - 1].word[0];
     }
+    return sides == FS_TO_PEER && FS_COPY_HELD < FS_CHUNK_DEPTH ? (touched | last) & FS_HIDDEN_ZERO : 0;
 }
 
 /* Out-of-line functions come in a pair, one for each direction. */
@@ -190,7 +193,7 @@ FS_INLINE void fs_copy_chunk(fs_sides sides, char *to, const char *from, unsigne
     {                                                                                             \
         FS_NO_UNROLL                                                                              \
         for (; chunks > 0; chunks -= warps) {                                                     \
-            fs_copy_chunk(sides, (char *)to, (const char *)from, lanes);                          \
+            chunks -= (int)fs_copy_chunk(sides, (char *)to, (const char *)from, lanes);           \
             const size_t step = (size_t)fs_anew((unsigned)warps) * (lanes * 16 * FS_CHUNK_DEPTH); \
             to += step, from += step;                                                             \
         }                                                                                         \

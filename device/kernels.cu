@@ -76,13 +76,11 @@ KERNEL(quiet, 1)(const char *call)
 FS_INLINE void count_block(int team)
 {
     __syncthreads();
-    if (threadIdx.x == 0) {
-        __threadfence(); /* all that the block has done, to the stream that waits for the count */
-        atomicAdd((unsigned long long *)&fs_here()->teams[team].finished_blocks, 1);
-    }
+    if (threadIdx.x == 0) /* releases the block's work to the stream that waits for the count */
+        fs_count_on_gpu(&fs_here()->teams[team].finished_blocks);
 }
 
-KERNEL(barrier, FS_SYNC_THREADS)(const char *call, int team, bool complete)
+KERNEL(barrier, 32)(const char *call, int team, bool complete)
 {
     fs_take_turn();
     fs_barrier({call, FS_BLOCK}, team, complete);
@@ -91,7 +89,7 @@ KERNEL(barrier, FS_SYNC_THREADS)(const char *call, int team, bool complete)
 
 /* A large collective is open, work, close and perhaps finish. Only single blocks ever wait, so a late PE
  * keeps no GPU busy, and nothing depends on a grid being resident. */
-KERNEL(open, FS_SYNC_THREADS)(const char *call, fs_collective r)
+KERNEL(open, 32)(const char *call, fs_collective r)
 {
     fs_take_turn();
     const fs_caller by = {call, FS_BLOCK};

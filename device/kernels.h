@@ -22,6 +22,5 @@ typedef enum fs_kernel {
 } fs_kernel;
 
 enum { FS_BLOCK_THREADS = 512, FS_GRID_THREADS = 256, FS_CHANNEL_THREADS = 256 };
-enum { FS_SYNC_THREADS = 64 }; /* a second warp takes the ticket */
 
 #endif

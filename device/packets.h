@@ -168,20 +168,21 @@ FS_OUTLINE void fs_packets_rewind(const char *call, fs_scope scope, fs_team *tea
 FS_INLINE void fs_packets(fs_scope scope, fs_party *party, fs_plan p)
 {
     FS_NO_UNROLL
-    for (size_t done = 0; done < p.bytes;) {
+    for (size_t done = 0; done < p.bytes; fs_party_reload(party)) {
         const unsigned most = party->head.lane_pairs / FS_PACKET_TILE * FS_PACKET_TILE * 8;
         const unsigned bytes = (unsigned)fs_min(p.bytes - done, most);
         const fs_plan part = fs_plan_part(p, done, bytes);
-        const uint32_t epoch = party->head.packet_epoch + 1;
+        const uint32_t epoch = ++party->head.packet_epoch;
         fs_packets_send(scope, party, part, bytes, epoch);
         fs_group_sync(scope); /* the source may be the destination, and every thread has read the old epoch */
         if (fs_group_rank(scope) == 0)
             party->team->head.packet_epoch = epoch;
-        fs_party_check_alone(scope, party);
+        const uint32_t ticket = fs_party_take_ticket(scope, party);
         fs_packets_receive(scope, party, part, bytes, epoch);
         fs_group_sync(scope); /* my next pair tells its reader that all my threads are done with this round */
-        done += bytes;
-        fs_party_reload(party);
+        fs_party_check_ticket(party, ticket);
+        if ((done += bytes) == p.bytes)
+            break; /* without the reload, which would miss the cache */
     }
     if (FS_UNLIKELY(party->head.packet_epoch >= FS_LAST_PACKET_EPOCH)) {
         fs_packets_rewind(party->call, scope, party->team);

@@ -222,6 +222,12 @@ FS_INLINE void fs_complete(void)
     asm volatile("fence.sc.sys;" ::: "memory");
 }
 
+/* For a count that no other PE observes. */
+FS_INLINE void fs_count_on_gpu(uint64_t *count)
+{
+    asm volatile("red.release.gpu.global.add.u64 [%0], 1;" ::"l"(count) : "memory");
+}
+
 /* `exit` rather than `trap`, which would fault every MPS client of this GPU. */
 FS_INLINE void fs_leave(void)
 {

@@ -84,8 +84,9 @@ FS_INLINE void fs_staged(fs_caller by, fs_collective r, int index, int channels)
     stage.lock = &fs_here()->commons->pool_lock[index];
     if (index == 0)
         fs_party_enter(by.scope, &stage.party, fs_stamp_of(r.kind, FS_ON_ANY, r), 0);
-    else if (fs_is_last_thread(by.scope))
-        fs_take_ticket(&stage.party, &stage.channel->calls_begun, stage.channel->calls_ended);
+    else if (fs_is_last_thread(by.scope) &&
+             fs_take_ticket(&stage.channel->calls_begun) != stage.channel->calls_ended)
+        fs_fail(by.call, FS_FAULT_BUSY, (uintptr_t)stage.party.team, 0);
     fs_party_check_alone(by.scope, &stage.party);
     stage.epoch = stage.channel->epoch;
     const fs_plan whole = fs_plan_check(by.call, &stage.party, r);

@@ -15,8 +15,14 @@ typedef enum fs_family { FS_ON_SYMMETRIC, FS_ON_ANY, FS_ON_ACTIVE_SET, FS_FOR_RU
 enum { FS_STAMP_FAMILY = 4, FS_STAMP_TYPE = 6, FS_STAMP_OP = 17, FS_STAMP_DETAIL = 20 };
 
 /* From the heap's start, and so the same on all PEs if the address is symmetric. */
-FS_INLINE uint64_t fs_symmetric_offset(const void *address)
+FS_INLINE uint64_t fs_symmetric_offset(fs_collective_kind kind, const void *address)
 {
+#ifdef __CUDACC__ /* where these kinds have been checked already, or are left to the proxy */
+    if (kind < FS_COLLECT)
+        return fs_heap_offset(fs_here(), address);
+#else
+    (void)kind;
+#endif
     return fs_in_own_slot(fs_here(), address) ? fs_heap_offset(fs_here(), address)
                                               : fs_offset_outside_heap(address);
 }
@@ -39,8 +45,8 @@ FS_INLINE fs_stamp fs_stamp_of(fs_collective_kind kind, fs_family family, fs_col
                             (uint32_t)r.op << FS_STAMP_OP;
     const bool has_offsets = family == FS_ON_SYMMETRIC && (count > 0 || kind == FS_COLLECT);
     const fs_stamp stamp = {fields | detail << FS_STAMP_DETAIL, count,
-                            has_offsets && fs_shares_dest(kind) ? fs_symmetric_offset(r.dest) : 0,
-                            has_offsets && fs_shares_source(kind) ? fs_symmetric_offset(r.source) : 0};
+                            has_offsets && fs_shares_dest(kind) ? fs_symmetric_offset(kind, r.dest) : 0,
+                            has_offsets && fs_shares_source(kind) ? fs_symmetric_offset(kind, r.source) : 0};
     return stamp;
 }
 

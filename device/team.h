@@ -110,8 +110,9 @@ FS_INLINE void fs_party_meet(fs_scope scope, fs_party *party)
     fs_group_sync(scope); /* every thread has read the old epoch */
     if (fs_group_rank(scope) == 0)
         party->team->head.sync_epoch = epoch;
-    fs_party_check_alone(scope, party);
+    const uint32_t ticket = fs_party_take_ticket(scope, party);
     fs_hear(scope, party, party->team->arrived, epoch);
+    fs_party_check_ticket(party, ticket);
 }
 
 FS_INLINE void fs_party_sync(fs_scope scope, fs_party *party)

@@ -107,7 +107,7 @@ void fs_far_run(fs_caller by, fs_collective_kind kind, fs_collective r, bool any
 /* The kernel has the ticket, and can begin its next call before the proxy has returned from this one. */
 static void enter_for_kernel(fs_conductor *c, uint64_t root_source)
 {
-    c->near.team->head.calls_ended++;
+    c->near.team->calls_begun = ++c->near.team->head.calls_ended;
     fs_party_enter(FS_THREAD, &c->near, c->stamp, root_source);
     c->near.needs_ticket = false;
 }

@@ -26,8 +26,7 @@ void fs_stream_barrier(fs_call by, int team, bool complete)
 {
     prepare(by, team);
     fs_stream_order_begin(by, team);
-    fs_gpu_launch(by.name, FS_KERNEL_barrier, 1, FS_SYNC_THREADS, by.stream,
-                  (void *[]){NULL, &team, &complete});
+    fs_gpu_launch(by.name, FS_KERNEL_barrier, 1, 32, by.stream, (void *[]){NULL, &team, &complete});
     fs_stream_order_end(by, team, 1);
     fs_stream_order_release(team);
 }
@@ -51,11 +50,11 @@ static void launch(fs_call by, fs_kernel kernel, unsigned blocks, unsigned threa
     fs_gpu_launch(by.name, kernel, blocks, threads, by.stream, (void *[]){NULL, &r});
 }
 
-/* A thread for each pair that a member sends or receives, whichever is more, and a warp for the ticket. */
+/* A thread for each pair that a member sends or receives, whichever is more. */
 static unsigned packet_threads(fs_collective r, int members, size_t most)
 {
     const size_t pairs = fs_bytes(fs_bytes(r.count, FS_TYPE_BYTES(r.type)) / 8 + 1, (size_t)members);
-    return (unsigned)fs_round_up(fs_min(pairs, most - 32), 32) + 32;
+    return (unsigned)fs_round_up(fs_min(pairs, most), 32);
 }
 
 /* A kernel cannot tell pageable memory from its own, and would crash on it without a word. */
@@ -84,7 +83,7 @@ static unsigned launch_direct(fs_call by, fs_collective r, fs_kernel whole, cons
         return 1;
     }
     const unsigned blocks = fs_stream_blocks(sliced ? bytes / members : bytes, GRID_BLOCK_BYTES);
-    launch(by, FS_KERNEL_open, 1, FS_SYNC_THREADS, r);
+    launch(by, FS_KERNEL_open, 1, 32, r);
     launch(by, whole + 1, blocks, FS_GRID_THREADS, r);
     launch(by, FS_KERNEL_close, 1, 32, r);
     if (!fs_direct_defers(party, r))

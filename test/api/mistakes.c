@@ -263,8 +263,8 @@ JOB(different_frees_are_named_with_their_pes, 3)
 {
     void *first = shmem_malloc(4096), *second = shmem_malloc(4096);
     expect_one_failure();
-    EXPECT(shmem_free, "same block", "PE 2");
-    expect_text("PE 0");
+    EXPECT(shmem_free, "same block", "PE 2 freed the block at offset 4096");
+    expect_text("freed the block at offset 0");
     shmem_free(me == 2 ? second : first);
     FAIL("the mistake went unnoticed");
 }
