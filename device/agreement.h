@@ -1,7 +1,7 @@
 /* Catches members of a collective that disagree, and two callers in one team at once.
  *
- *   each member:  write my stamp;  send flags with its signature;  take a ticket;  ...  count the call as
- * ended a long wait:  post (the call's number, its signature);  fence;  read what the others have posted
+ *   each member:  take a ticket;  write my stamp;  send flags with its signature;  ...  count the call
+ *   a long wait:  post (the call's number, its signature);  fence;  read what the others have posted
  *
  * In its first step every collective hears from every member, and takes only flags with its own signature. So
  * if two members disagree then all wait there, whatever their algorithms, and the second of the two to post
@@ -22,7 +22,7 @@ FS_INLINE bool fs_is_last_thread(fs_scope scope)
 /* `root_source` is for the other members of a broadcast to read after their first sync. */
 FS_INLINE void fs_party_enter(fs_scope scope, fs_party *party, fs_stamp stamp, uint64_t root_source)
 {
-    party->signature = fs_signature(stamp), party->needs_ticket = true;
+    party->signature = fs_signature(stamp);
     if (!fs_is_last_thread(scope))
         return;
     fs_store_pair(&party->team->stamp.what, stamp.what, stamp.count);
@@ -35,24 +35,22 @@ FS_INLINE uint32_t fs_take_ticket(uint32_t *calls_begun)
     return (uint32_t)fs_modify(calls_begun, FS_ATOMIC_ADD, 1, 0, 4);
 }
 
-/* A call's first step takes the ticket once it has sent, and checks it once it has heard. So the atomic hides
- * behind the flight. Any other step, or thread, gets a ticket that passes. */
-FS_INLINE uint32_t fs_party_take_ticket(fs_scope scope, fs_party *party)
+/* Finds the team for a call, and ends the job if another is in it. The group must have just synchronised.
+ * The ticket is taken first, so that it travels while the head is read. */
+FS_INLINE fs_party fs_party_claim(fs_caller by, int handle)
 {
-    const bool takes = party->needs_ticket && fs_is_last_thread(scope);
-    party->needs_ticket = false;
-    return takes ? fs_take_ticket(&party->team->calls_begun) : party->head.calls_ended;
+    const bool takes = fs_is_last_thread(by.scope) && fs_is_in_table(handle);
+    const uint32_t ticket = takes ? fs_take_ticket(&fs_here()->teams[handle].calls_begun) : 0;
+    const fs_party party = fs_party_find(by, handle);
+    if (FS_UNLIKELY(takes && ticket != party.head.calls_ended))
+        fs_fail(by.call, FS_FAULT_BUSY, (uintptr_t)party.team, 0);
+    return party;
 }
 
-FS_INLINE void fs_party_check_ticket(const fs_party *party, uint32_t ticket)
+FS_INLINE fs_party fs_party_begin(fs_caller by, int handle)
 {
-    if (FS_UNLIKELY(ticket != party->head.calls_ended))
-        fs_fail(party->call, FS_FAULT_BUSY, (uintptr_t)party->team, 0);
-}
-
-FS_INLINE void fs_party_check_alone(fs_scope scope, fs_party *party)
-{
-    fs_party_check_ticket(party, fs_party_take_ticket(scope, party));
+    fs_group_sync(by.scope);
+    return fs_party_claim(by, handle);
 }
 
 /* The group must have synchronised since its last step. */

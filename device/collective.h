@@ -88,7 +88,6 @@ FS_INLINE void fs_far_run(fs_caller by, fs_collective_kind kind, fs_collective r
 FS_INLINE void fs_run_across(fs_caller by, fs_party *party, fs_collective_kind kind, fs_collective r,
                              bool anywhere)
 {
-    fs_party_check_alone(by.scope, party);
     fs_group_sync(by.scope); /* a second caller must not reach the desk */
     fs_far_run(by, kind, r, anywhere);
     *party = fs_party_of(by, (int)fs_anew((unsigned)r.team));
@@ -107,7 +106,7 @@ FS_INLINE void fs_collective_enter(fs_scope scope, fs_party *party, fs_collectiv
 /* On buffers that need not be symmetric: by packets, within a node. */
 FS_INLINE void fs_collective_local(fs_caller by, fs_stamp stamp, fs_collective r)
 {
-    fs_party party = fs_party_open(by, r.team);
+    fs_party party = fs_party_begin(by, r.team);
     fs_party_enter(by.scope, &party, stamp, 0);
     if (FS_UNLIKELY(party.head.spans)) {
         fs_run_across(by, &party, r.kind, r, true);
@@ -169,7 +168,7 @@ FS_INLINE void fs_run_direct(fs_caller by, fs_party *party, fs_collective_kind k
 
 FS_INLINE int fs_run(fs_caller by, fs_collective_kind kind, fs_collective request)
 {
-    fs_party party = fs_party_open(by, request.team);
+    fs_party party = fs_party_begin(by, request.team);
     if (kind < FS_COLLECT && FS_LIKELY(!party.head.spans))
         fs_collective_check(by, &party, kind, fs_collective_anew(request));
     const fs_collective r = fs_collective_anew(request);

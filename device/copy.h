@@ -354,11 +354,17 @@ FS_INLINE void fs_copy(fs_scope scope, fs_sides sides, void *dest, const void *s
         return;
     }
 #endif
-    /* One access a thread is the quickest way through, for the messages that are all latency. */
-    const unsigned unit = fs_unit((uintptr_t)to | (uintptr_t)from | bytes, 16), at = rank * unit;
-    if (unit >= 4 && bytes <= threads * unit) {
-        if (at < bytes)
+    /* One access a thread is the quickest way through, for the messages that are all latency. A lone thread
+     * may make more, while they come from one sector of its cache. */
+    const unsigned unit = fs_unit((uintptr_t)to | (uintptr_t)from | bytes, 16);
+    const bool repeats = scope == FS_THREAD && sides == FS_TO_PEER;
+    if (unit >= 4 && bytes <= (repeats ? 32 : threads * unit)) {
+        FS_NO_UNROLL
+        for (unsigned at = rank * unit; at < (unsigned)bytes; at += unit) {
             fs_copy_unit(sides, to + at, from + at, unit);
+            if (!repeats)
+                break;
+        }
     } else if (scope == FS_THREAD) {
         FS_BY_SIDES(sides, fs_thread_copy, to, from, bytes);
     } else {

@@ -93,7 +93,7 @@ KERNEL(open, 32)(const char *call, fs_collective r)
 {
     fs_take_turn();
     const fs_caller by = {call, FS_BLOCK};
-    fs_party party = fs_party_open(by, r.team);
+    fs_party party = fs_party_begin(by, r.team);
     if (r.kind < FS_COLLECT)
         fs_collective_check(by, &party, r.kind, r);
     fs_collective_enter(by.scope, &party, r.kind, r);

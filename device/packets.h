@@ -55,24 +55,37 @@ FS_INLINE void fs_unpack(char *at, uint64_t bits, unsigned left)
         fs_store_plain(at + i, bits >> (8 * i), 1);
 }
 
+/* A group's threads form rows, as wide as the message, that take the members in turn. */
+typedef struct fs_rows {
+    unsigned column, width;
+    int row, count;
+} fs_rows;
+
+FS_INLINE fs_rows fs_rows_of(fs_scope scope, unsigned pairs)
+{
+    const unsigned rank = fs_group_rank(scope), threads = fs_group_size(scope);
+    unsigned shift = 0;
+    while (1U << shift < pairs && 2U << shift <= threads)
+        shift++;
+    const fs_rows rows = {rank & ((1U << shift) - 1), 1U << shift, (int)(rank >> shift),
+                          (int)(threads >> shift)};
+    return rows;
+}
+
 FS_INLINE void fs_packets_send(fs_scope scope, const fs_party *party, fs_plan p, unsigned bytes,
                                uint32_t epoch)
 {
     const bool silent = p.kind == FS_BROADCAST && party->head.rank != p.root;
-    const unsigned pairs = silent ? 1 : (bytes + 7) / 8, threads = fs_group_size(scope);
-    /* The threads form rows, as wide as the message, that take the members in turn. */
-    unsigned shift = 0;
-    while (1U << shift < pairs && 2U << shift <= threads)
-        shift++;
-    const int row = (int)(fs_group_rank(scope) >> shift), rows = (int)(threads >> shift);
-    if (row >= rows || row >= party->head.size)
+    const unsigned pairs = silent ? 1 : (bytes + 7) / 8;
+    const fs_rows rows = fs_rows_of(scope, pairs);
+    if (rows.row >= rows.count || rows.row >= party->head.size)
         return;
     FS_NO_UNROLL
-    for (unsigned i = fs_group_rank(scope) & ((1U << shift) - 1); i < pairs; i += 1U << shift) {
+    for (unsigned i = rows.column; i < pairs; i += rows.width) {
         const char *from = p.source + (silent ? 0 : (size_t)i * 8);
         uint64_t bits = silent || fs_scatters(p.kind) ? 0 : fs_pack(from, bytes - i * 8);
         FS_NO_UNROLL
-        for (int m = row; m < party->head.size; m += rows) {
+        for (int m = rows.row; m < party->head.size; m += rows.count) {
             if (fs_scatters(p.kind))
                 bits = fs_pack(from + (size_t)m * p.source_pitch, bytes - i * 8);
             fs_store_pair(fs_on_member(party, fs_pair_at(party, epoch, party->head.rank, i), m),
@@ -110,36 +123,54 @@ FS_INLINE void fs_packets_await(const fs_party *party, const fs_vector *pair, in
     }
 }
 
-FS_INLINE void fs_packets_receive(fs_scope scope, const fs_party *party, fs_plan p, unsigned bytes,
+/* For the kinds that only move data. No lane depends on another, so the rows poll them side by side. */
+FS_INLINE void fs_packets_deliver(fs_scope scope, const fs_party *party, fs_plan p, unsigned bytes,
                                   uint32_t epoch)
+{
+    const fs_rows rows = fs_rows_of(scope, (bytes + 7) / 8);
+    const int size = party->head.size, batch = rows.count >= size ? 1 : FS_PACKET_BATCH;
+    FS_NO_UNROLL
+    for (unsigned at = rows.column * 8; at < bytes && rows.row < rows.count; at += rows.width * 8) {
+        const bool root_only = p.kind == FS_BROADCAST && at > 0;
+        const int end = root_only ? p.root + 1 : size;
+        FS_NO_UNROLL
+        for (int first = (root_only ? p.root : 0) + rows.row * batch; first < end;
+             first += rows.count * batch) {
+            const int lanes = end - first < batch ? end - first : batch;
+            uint64_t bits[FS_PACKET_BATCH];
+            fs_packets_await(party, fs_pair_at(party, epoch, first, at / 8), lanes, epoch, bits);
+            FS_UNROLL
+            for (int i = 0; i < FS_PACKET_BATCH; i++)
+                if (i < lanes && (p.kind != FS_BROADCAST || first + i == p.root))
+                    fs_unpack(p.dest + (size_t)(first + i) * p.dest_pitch + at, bits[i], bytes - at);
+        }
+    }
+}
+
+FS_INLINE void fs_packets_reduce(fs_scope scope, const fs_party *party, fs_plan p, unsigned bytes,
+                                 uint32_t epoch)
 {
     FS_NO_UNROLL
     for (unsigned at = fs_group_rank(scope) * 8; at < bytes; at += fs_group_size(scope) * 8) {
-        const bool root_only = p.kind == FS_BROADCAST && at > 0;
-        const int end = root_only ? p.root + 1 : party->head.size;
         fs_partial result = {{0}};
         FS_NO_UNROLL
-        for (int first = root_only ? p.root : 0; first < end; first += FS_PACKET_BATCH) {
+        for (int first = 0; first < party->head.size; first += FS_PACKET_BATCH) {
             uint64_t bits[FS_PACKET_BATCH];
-            fs_packets_await(party, fs_pair_at(party, epoch, first, at / 8), end - first, epoch, bits);
+            fs_packets_await(party, fs_pair_at(party, epoch, first, at / 8), party->head.size - first, epoch,
+                             bits);
             FS_UNROLL
             for (int i = 0; i < FS_PACKET_BATCH; i++) {
-                const int m = first + i;
                 const fs_vector v = {{(uint32_t)bits[i], (uint32_t)(bits[i] >> 32), 0, 0}};
-                if (m >= end)
+                if (first + i >= party->head.size)
                     break;
-                if (fs_gathers(p.kind))
-                    fs_unpack(p.dest + (size_t)m * p.dest_pitch + at, bits[i], bytes - at);
-                else if (p.kind == FS_BROADCAST ? m == p.root : m == 0)
-                    result = fs_widen(fs_reduces(p.kind) ? p.type : 0, v);
-                else if (p.kind != FS_BROADCAST)
+                if (first + i == 0)
+                    result = fs_widen(p.type, v);
+                else
                     fs_combine(p.type, p.op, &result, v); /* in rank order, so all get the same bits */
             }
         }
-        if (!fs_gathers(p.kind)) {
-            const fs_vector v = fs_narrow(fs_reduces(p.kind) ? p.type : 0, result);
-            fs_unpack(p.dest + at, (uint64_t)v.word[1] << 32 | v.word[0], bytes - at);
-        }
+        const fs_vector v = fs_narrow(p.type, result);
+        fs_unpack(p.dest + at, (uint64_t)v.word[1] << 32 | v.word[0], bytes - at);
     }
 }
 
@@ -157,7 +188,7 @@ FS_OUTLINE void fs_packets_rewind(const char *call, fs_scope scope, fs_team *tea
         FS_NO_UNROLL
         for (unsigned i = 0; pass == 1 && i < 2 * FS_PACKET_PAIRS; i++)
             fs_store_pair(&team->packets[i / FS_PACKET_PAIRS][i % FS_PACKET_PAIRS], 0, 0);
-        fs_party party = {team, team->head, call, 0, 0};
+        fs_party party = {team, team->head, call, 0};
         fs_party_sync(FS_THREAD, &party);
         team->head.packet_epoch = 0;
     }
@@ -177,10 +208,11 @@ FS_INLINE void fs_packets(fs_scope scope, fs_party *party, fs_plan p)
         fs_group_sync(scope); /* the source may be the destination, and every thread has read the old epoch */
         if (fs_group_rank(scope) == 0)
             party->team->head.packet_epoch = epoch;
-        const uint32_t ticket = fs_party_take_ticket(scope, party);
-        fs_packets_receive(scope, party, part, bytes, epoch);
+        if (fs_reduces(p.kind))
+            fs_packets_reduce(scope, party, part, bytes, epoch);
+        else
+            fs_packets_deliver(scope, party, part, bytes, epoch);
         fs_group_sync(scope); /* my next pair tells its reader that all my threads are done with this round */
-        fs_party_check_ticket(party, ticket);
         if ((done += bytes) == p.bytes)
             break; /* without the reload, which would miss the cache */
     }

@@ -81,7 +81,7 @@ FS_INLINE bool fs_in_place(const fs_party *party, fs_plan p)
 /* What fs_plan_check takes for a team that may have far members. */
 FS_INLINE fs_party fs_party_of_all(fs_roster roster)
 {
-    const fs_party party = {NULL, {roster.size, roster.rank, 0, 0, 0, 0, 0, 0, 0}, NULL, 0, 0};
+    const fs_party party = {NULL, {roster.size, roster.rank, 0, 0, 0, 0, 0, 0, 0}, NULL, 0};
     return party;
 }
 

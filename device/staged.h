@@ -79,7 +79,7 @@ FS_INLINE void fs_stage_chunk(fs_scope scope, fs_stage *stage, fs_plan p, char *
 FS_INLINE void fs_staged(fs_caller by, fs_collective r, int index, int channels)
 {
     fs_stage stage;
-    stage.party = fs_party_open(by, r.team);
+    stage.party = index == 0 ? fs_party_begin(by, r.team) : fs_party_open(by, r.team);
     stage.channel = &stage.party.team->channels[index];
     stage.lock = &fs_here()->commons->pool_lock[index];
     if (index == 0)
@@ -87,7 +87,6 @@ FS_INLINE void fs_staged(fs_caller by, fs_collective r, int index, int channels)
     else if (fs_is_last_thread(by.scope) &&
              fs_take_ticket(&stage.channel->calls_begun) != stage.channel->calls_ended)
         fs_fail(by.call, FS_FAULT_BUSY, (uintptr_t)stage.party.team, 0);
-    fs_party_check_alone(by.scope, &stage.party);
     stage.epoch = stage.channel->epoch;
     const fs_plan whole = fs_plan_check(by.call, &stage.party, r);
     const fs_span part = fs_slice(whole.bytes, index, channels);

@@ -110,9 +110,7 @@ FS_INLINE void fs_party_meet(fs_scope scope, fs_party *party)
     fs_group_sync(scope); /* every thread has read the old epoch */
     if (fs_group_rank(scope) == 0)
         party->team->head.sync_epoch = epoch;
-    const uint32_t ticket = fs_party_take_ticket(scope, party);
     fs_hear(scope, party, party->team->arrived, epoch);
-    fs_party_check_ticket(party, ticket);
 }
 
 FS_INLINE void fs_party_sync(fs_scope scope, fs_party *party)
@@ -129,11 +127,10 @@ FS_INLINE void fs_meet(fs_caller by, int handle, fs_stamp stamp, bool complete)
     /* A round among all PEs orders everything before it against everything after it, so only a smaller team
      * needs the fence of a quiet. Meanwhile a block's other warps bring the team's head into the cache. */
     fs_release(by.scope, complete && handle != FS_TEAM_WORLD);
-    fs_party party = fs_party_find(by, handle);
+    fs_party party = fs_party_claim(by, handle);
     fs_party_enter(by.scope, &party, stamp, 0);
     if (FS_UNLIKELY(party.head.spans)) {
-        fs_party_check_alone(by.scope, &party);
-        fs_group_sync(by.scope);
+        fs_group_sync(by.scope); /* a second caller must not reach the desk */
         fs_far_barrier(by, handle, complete);
         party = fs_party_of(by, handle);
     } else {

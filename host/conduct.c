@@ -18,7 +18,7 @@ static fs_conductor conductor(const char *call, int team, bool for_kernel)
                           team,
                           fs_host_view.teams[team].roster,
                           fs_rt.teams.circles[team],
-                          {slot, slot->head, call, 0, 0},
+                          {slot, slot->head, call, 0},
                           (uint64_t)team | (for_kernel ? FS_TAG_KERNELS : 0),
                           for_kernel ? fs_rt.teams.windows[team].pinned : fs_rt.teams.windows[team].plain,
                           for_kernel ? &fs_rt.gpu.ring->desks[team] : NULL,
@@ -109,7 +109,6 @@ static void enter_for_kernel(fs_conductor *c, uint64_t root_source)
 {
     c->near.team->calls_begun = ++c->near.team->head.calls_ended;
     fs_party_enter(FS_THREAD, &c->near, c->stamp, root_source);
-    c->near.needs_ticket = false;
 }
 
 void fs_conduct_for_kernel(int team, unsigned kind)
