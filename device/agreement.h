@@ -19,7 +19,24 @@ FS_INLINE bool fs_is_last_thread(fs_scope scope)
     return fs_group_rank(scope) + 1 == fs_group_size(scope);
 }
 
-/* `root_source` is for the other members of a broadcast to read after their first sync. */
+/* Finds the team for a new call, and takes the ticket. The group must have just synchronised. */
+FS_INLINE fs_party fs_party_claim(fs_caller by, int handle)
+{
+    const bool takes = fs_is_last_thread(by.scope) && fs_is_in_table(handle);
+    const uint32_t ticket = takes ? fs_take_ticket(&fs_here()->teams[handle].calls_begun) : 0;
+    fs_party party = fs_party_find(by, handle);
+    party.ticket = ticket;
+    return party;
+}
+
+FS_INLINE fs_party fs_party_begin(fs_caller by, int handle)
+{
+    fs_group_sync(by.scope);
+    return fs_party_claim(by, handle);
+}
+
+/* Follows fs_party_claim. The caller checks its arguments in between, while the ticket travels.
+ * `root_source` is for the other members of a broadcast to read after their first sync. */
 FS_INLINE void fs_party_enter(fs_scope scope, fs_party *party, fs_stamp stamp, uint64_t root_source)
 {
     party->signature = fs_signature(stamp);
@@ -28,29 +45,8 @@ FS_INLINE void fs_party_enter(fs_scope scope, fs_party *party, fs_stamp stamp, u
     fs_store_pair(&party->team->stamp.what, stamp.what, stamp.count);
     fs_store_pair(&party->team->stamp.dest, stamp.dest, stamp.source);
     fs_store_pair(&party->team->waiting, 0, root_source);
-}
-
-FS_INLINE uint32_t fs_take_ticket(uint32_t *calls_begun)
-{
-    return (uint32_t)fs_modify(calls_begun, FS_ATOMIC_ADD, 1, 0, 4);
-}
-
-/* Finds the team for a call, and ends the job if another is in it. The group must have just synchronised.
- * The ticket is taken first, so that it travels while the head is read. */
-FS_INLINE fs_party fs_party_claim(fs_caller by, int handle)
-{
-    const bool takes = fs_is_last_thread(by.scope) && fs_is_in_table(handle);
-    const uint32_t ticket = takes ? fs_take_ticket(&fs_here()->teams[handle].calls_begun) : 0;
-    const fs_party party = fs_party_find(by, handle);
-    if (FS_UNLIKELY(takes && ticket != party.head.calls_ended))
-        fs_fail(by.call, FS_FAULT_BUSY, (uintptr_t)party.team, 0);
-    return party;
-}
-
-FS_INLINE fs_party fs_party_begin(fs_caller by, int handle)
-{
-    fs_group_sync(by.scope);
-    return fs_party_claim(by, handle);
+    if (FS_UNLIKELY(party->ticket != party->head.calls_ended))
+        fs_fail(party->call, FS_FAULT_BUSY, (uintptr_t)party->team, 0);
 }
 
 /* The group must have synchronised since its last step. */

@@ -198,6 +198,16 @@ FS_INLINE size_t fs_min(size_t a, size_t b)
     return a < b ? a : b;
 }
 
+/* Rounded down, for a value that is not 0. */
+FS_INLINE unsigned fs_log2(unsigned value)
+{
+#ifdef __CUDA_ARCH__
+    return 31 - (unsigned)__clz((int)value);
+#else
+    return 31 - (unsigned)__builtin_clz(value);
+#endif
+}
+
 /* Scalars of every type travel as the low bytes of a 64-bit word. All supported hosts are little-endian. */
 FS_INLINE uint64_t fs_to_bits(const void *value, size_t bytes)
 {

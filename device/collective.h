@@ -132,11 +132,16 @@ FS_OUTLINE void fs_check_buffers_slow(const char *call, const void *symmetric, s
  * symmetric at every size, so that a program which works on small inputs does not fail on large ones. */
 FS_INLINE void fs_collective_check(fs_caller by, fs_party *party, fs_collective_kind kind, fs_collective r)
 {
-    const fs_plan p = fs_plan_check(by.call, party, r);
+    const fs_plan p = fs_plan_check_shape(by.call, party, r);
     const size_t written = fs_extent(party, p.bytes, p.dest_pitch);
-    const size_t read =
-        kind == FS_BROADCAST && r.root != party->head.rank ? 0 : fs_extent(party, p.bytes, p.source_pitch);
-    if (p.bytes == 0 || FS_LIKELY(fs_plan_is_in_heap(party, p)))
+    const size_t read = fs_plan_reads_source(party, p) ? fs_extent(party, p.bytes, p.source_pitch) : 0;
+    const bool dest_in_heap = fs_in_heap(p.dest, written), source_in_heap = fs_in_heap(p.source, read);
+    if (FS_LIKELY((int)dest_in_heap & source_in_heap) || p.bytes == 0)
+        return;
+    fs_check_local(by.call, p.dest);
+    if (read > 0)
+        fs_check_local(by.call, p.source);
+    if ((dest_in_heap || kind == FS_REDUCE_SCATTER) && (source_in_heap || !fs_plan_lends_source(party, p)))
         return;
     if (kind == FS_REDUCE_SCATTER)
         fs_check_buffers_slow(by.call, p.source, read, p.dest, written, false);

@@ -149,9 +149,8 @@ FS_INLINE void fs_copy_vectors(fs_sides sides, char *dest, const char *source, s
  * cache by. */
 enum { FS_CHUNK_DEPTH = 8 };
 
-/* 0, in a way that ptxas cannot foresee, or it would drop those loads. See FS_GPU_SLOT_UNIT. */
+/* Without FS_HIDDEN_ZERO, ptxas would drop those loads. */
 #ifdef __CUDACC__
-#define FS_HIDDEN_ZERO ((uint32_t)fs_here()->stride)
 #define fs_touch(at) ((uint32_t)fs_load_plain(at, 4))
 #else
 #define FS_HIDDEN_ZERO 0U

@@ -80,7 +80,7 @@ FS_INLINE void count_block(int team)
         fs_count_on_gpu(&fs_here()->teams[team].finished_blocks);
 }
 
-KERNEL(barrier, 32)(const char *call, int team, bool complete)
+KERNEL(barrier, FS_SYNC_THREADS)(const char *call, int team, bool complete)
 {
     fs_take_turn();
     fs_barrier({call, FS_BLOCK}, team, complete);
@@ -89,7 +89,7 @@ KERNEL(barrier, 32)(const char *call, int team, bool complete)
 
 /* A large collective is open, work, close and perhaps finish. Only single blocks ever wait, so a late PE
  * keeps no GPU busy, and nothing depends on a grid being resident. */
-KERNEL(open, 32)(const char *call, fs_collective r)
+KERNEL(open, FS_SYNC_THREADS)(const char *call, fs_collective r)
 {
     fs_take_turn();
     const fs_caller by = {call, FS_BLOCK};
@@ -100,7 +100,7 @@ KERNEL(open, 32)(const char *call, fs_collective r)
     fs_direct_begin(by, &party, r.kind, r);
 }
 
-KERNEL(close, 32)(const char *call, fs_collective r)
+KERNEL(close, FS_SYNC_THREADS)(const char *call, fs_collective r)
 {
     fs_take_turn();
     fs_party party = fs_party_open({call, FS_BLOCK}, r.team);

@@ -21,6 +21,7 @@ typedef enum fs_kernel {
     FS_PLAIN_KERNELS(FS_PLAIN_KERNEL) FS_KERNEL_VARIANTS(FS_KERNEL_VARIANT) FS_KERNELS
 } fs_kernel;
 
-enum { FS_BLOCK_THREADS = 512, FS_GRID_THREADS = 256, FS_CHANNEL_THREADS = 256 };
+/* A sync has a second warp, which fetches the team while the first is in its fence. */
+enum { FS_SYNC_THREADS = 64, FS_BLOCK_THREADS = 512, FS_GRID_THREADS = 256, FS_CHANNEL_THREADS = 256 };
 
 #endif

@@ -64,20 +64,16 @@ typedef struct fs_rows {
 FS_INLINE fs_rows fs_rows_of(fs_scope scope, unsigned pairs)
 {
     const unsigned rank = fs_group_rank(scope), threads = fs_group_size(scope);
-    unsigned shift = 0;
-    while (1U << shift < pairs && 2U << shift <= threads)
-        shift++;
+    const unsigned shift = fs_log2(2 * pairs - 1 < threads ? 2 * pairs - 1 : threads);
     const fs_rows rows = {rank & ((1U << shift) - 1), 1U << shift, (int)(rank >> shift),
                           (int)(threads >> shift)};
     return rows;
 }
 
-FS_INLINE void fs_packets_send(fs_scope scope, const fs_party *party, fs_plan p, unsigned bytes,
-                               uint32_t epoch)
+FS_INLINE void fs_packets_send(fs_rows rows, const fs_party *party, fs_plan p, unsigned bytes, uint32_t epoch)
 {
     const bool silent = p.kind == FS_BROADCAST && party->head.rank != p.root;
     const unsigned pairs = silent ? 1 : (bytes + 7) / 8;
-    const fs_rows rows = fs_rows_of(scope, pairs);
     if (rows.row >= rows.count || rows.row >= party->head.size)
         return;
     FS_NO_UNROLL
@@ -124,10 +120,9 @@ FS_INLINE void fs_packets_await(const fs_party *party, const fs_vector *pair, in
 }
 
 /* For the kinds that only move data. No lane depends on another, so the rows poll them side by side. */
-FS_INLINE void fs_packets_deliver(fs_scope scope, const fs_party *party, fs_plan p, unsigned bytes,
+FS_INLINE void fs_packets_deliver(fs_rows rows, const fs_party *party, fs_plan p, unsigned bytes,
                                   uint32_t epoch)
 {
-    const fs_rows rows = fs_rows_of(scope, (bytes + 7) / 8);
     const int size = party->head.size, batch = rows.count >= size ? 1 : FS_PACKET_BATCH;
     FS_NO_UNROLL
     for (unsigned at = rows.column * 8; at < bytes && rows.row < rows.count; at += rows.width * 8) {
@@ -188,7 +183,7 @@ FS_OUTLINE void fs_packets_rewind(const char *call, fs_scope scope, fs_team *tea
         FS_NO_UNROLL
         for (unsigned i = 0; pass == 1 && i < 2 * FS_PACKET_PAIRS; i++)
             fs_store_pair(&team->packets[i / FS_PACKET_PAIRS][i % FS_PACKET_PAIRS], 0, 0);
-        fs_party party = {team, team->head, call, 0};
+        fs_party party = {team, team->head, call, 0, 0};
         fs_party_sync(FS_THREAD, &party);
         team->head.packet_epoch = 0;
     }
@@ -204,14 +199,15 @@ FS_INLINE void fs_packets(fs_scope scope, fs_party *party, fs_plan p)
         const unsigned bytes = (unsigned)fs_min(p.bytes - done, most);
         const fs_plan part = fs_plan_part(p, done, bytes);
         const uint32_t epoch = ++party->head.packet_epoch;
-        fs_packets_send(scope, party, part, bytes, epoch);
+        const fs_rows rows = fs_rows_of(scope, (bytes + 7) / 8);
+        fs_packets_send(rows, party, part, bytes, epoch);
         fs_group_sync(scope); /* the source may be the destination, and every thread has read the old epoch */
         if (fs_group_rank(scope) == 0)
             party->team->head.packet_epoch = epoch;
         if (fs_reduces(p.kind))
             fs_packets_reduce(scope, party, part, bytes, epoch);
         else
-            fs_packets_deliver(scope, party, part, bytes, epoch);
+            fs_packets_deliver(rows, party, part, bytes, epoch);
         fs_group_sync(scope); /* my next pair tells its reader that all my threads are done with this round */
         if ((done += bytes) == p.bytes)
             break; /* without the reload, which would miss the cache */

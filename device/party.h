@@ -9,7 +9,7 @@ typedef struct fs_party {
     fs_team *team;
     fs_team_head head; /* a copy, whose epochs the call keeps in step */
     const char *call;
-    uint32_t signature; /* see agreement.h */
+    uint32_t signature, ticket; /* see agreement.h */
 } fs_party;
 
 /* Reads the head again after a step, so that the step need not keep it in registers. The group must have
@@ -22,7 +22,7 @@ FS_INLINE void fs_party_reload(fs_party *party)
 /* For a handle that is in range. */
 FS_INLINE fs_party fs_party_of(fs_caller by, int handle)
 {
-    const fs_party party = {fs_here()->teams + handle, fs_here()->teams[handle].head, by.call, 0};
+    const fs_party party = {fs_here()->teams + handle, fs_here()->teams[handle].head, by.call, 0, 0};
     return party;
 }
 

@@ -81,7 +81,7 @@ FS_INLINE bool fs_in_place(const fs_party *party, fs_plan p)
 /* What fs_plan_check takes for a team that may have far members. */
 FS_INLINE fs_party fs_party_of_all(fs_roster roster)
 {
-    const fs_party party = {NULL, {roster.size, roster.rank, 0, 0, 0, 0, 0, 0, 0}, NULL, 0};
+    const fs_party party = {NULL, {roster.size, roster.rank, 0, 0, 0, 0, 0, 0, 0}, NULL, 0, 0};
     return party;
 }
 
@@ -91,22 +91,34 @@ FS_INLINE void fs_check_count(const char *call, size_t count, size_t element_byt
         fs_fail(call, FS_FAULT_COUNT, count, element_bytes);
 }
 
-/* For the kinds before FS_COLLECT, on buffers that may be anywhere. */
-FS_INLINE fs_plan fs_plan_check(const char *call, const fs_party *party, fs_collective r)
+FS_INLINE bool fs_plan_reads_source(const fs_party *party, fs_plan p)
+{
+    return p.kind != FS_BROADCAST || p.root == party->head.rank;
+}
+
+/* For the kinds before FS_COLLECT: all but where the buffers lie. */
+FS_INLINE fs_plan fs_plan_check_shape(const char *call, const fs_party *party, fs_collective r)
 {
     const fs_plan p = fs_plan_of(r);
     fs_check_count(call, r.count, FS_TYPE_BYTES(r.type));
     if (FS_UNLIKELY(r.kind == FS_BROADCAST && (unsigned)r.root >= (unsigned)party->head.size))
         fs_fail(call, FS_FAULT_ROOT, (uint64_t)r.root, (uint64_t)party->head.size);
+    if (FS_UNLIKELY(fs_plan_reads_source(party, p) &&
+                    fs_overlap(p.dest, fs_extent(party, p.bytes, p.dest_pitch), p.source,
+                               fs_extent(party, p.bytes, p.source_pitch)) &&
+                    !fs_in_place(party, p)))
+        fs_fail(call, FS_FAULT_OVERLAP, (uintptr_t)p.dest, (uintptr_t)p.source);
+    return p;
+}
+
+/* The same, and that the caller can reach the buffers. */
+FS_INLINE fs_plan fs_plan_check(const char *call, const fs_party *party, fs_collective r)
+{
+    const fs_plan p = fs_plan_check_shape(call, party, r);
     if (p.bytes > 0)
         fs_check_local(call, p.dest);
-    if (p.bytes > 0 && (r.kind != FS_BROADCAST || r.root == party->head.rank)) {
+    if (p.bytes > 0 && fs_plan_reads_source(party, p))
         fs_check_local(call, p.source);
-        if (FS_UNLIKELY(fs_overlap(p.dest, fs_extent(party, p.bytes, p.dest_pitch), p.source,
-                                   fs_extent(party, p.bytes, p.source_pitch)) &&
-                        !fs_in_place(party, p)))
-            fs_fail(call, FS_FAULT_OVERLAP, (uintptr_t)p.dest, (uintptr_t)p.source);
-    }
     return p;
 }
 
@@ -114,14 +126,6 @@ FS_INLINE fs_plan fs_plan_check(const char *call, const fs_party *party, fs_coll
 FS_INLINE bool fs_plan_lends_source(const fs_party *party, fs_plan p)
 {
     return p.kind == FS_BROADCAST ? p.root == party->head.rank : !fs_gathers(p.kind);
-}
-
-/* Whether fs_plan_share would find nothing to refuse or to change. */
-FS_INLINE bool fs_plan_is_in_heap(const fs_party *party, fs_plan p)
-{
-    return (p.kind == FS_REDUCE_SCATTER || fs_in_heap(p.dest, fs_extent(party, p.bytes, p.dest_pitch))) &
-           (!fs_plan_lends_source(party, p) ||
-            fs_in_heap(p.source, fs_extent(party, p.bytes, p.source_pitch)));
 }
 
 /* With the addresses in this PE's slot, on the sides that the direct algorithm reaches into. */

@@ -17,7 +17,7 @@
  *   fs_locate, fs_look_up                translation's cold path, which gives NULL for a far PE. For a bad
  *                                        address the first ends the job, and the second gives NULL
  *   fs_check_set_up, fs_is_private,      on a GPU; elsewhere this file makes them
- *   fs_takes_atomics
+ *   fs_takes_atomics, fs_take_ticket
  *   fs_fail                              ends the job
  *   fs_dice                              a number that varies
  *   fs_half_to_float, fs_float_to_half
@@ -33,6 +33,7 @@
 #else
 #include FS_PLATFORM
 #define fs_store_if(wanted, at, value, bytes) ((wanted) ? fs_store(at, value, bytes) : (void)0)
+#define fs_take_ticket(count) ((uint32_t)fs_modify(count, FS_ATOMIC_ADD, 1, 0, 4))
 #define fs_check_set_up(call) ((void)0)
 #define fs_is_private(address, bytes, pe) false
 #define fs_takes_atomics(address) true

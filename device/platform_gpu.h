@@ -222,6 +222,16 @@ FS_INLINE void fs_complete(void)
     asm volatile("fence.sc.sys;" ::: "memory");
 }
 
+/* 0, in a way that ptxas cannot foresee. See FS_GPU_SLOT_UNIT. */
+#define FS_HIDDEN_ZERO ((uint32_t)fs_here()->stride)
+
+/* The address seems to differ by thread, or ptxas would join a warp's adds and wait at once for the result.
+ */
+FS_INLINE uint32_t fs_take_ticket(uint32_t *count)
+{
+    return fs_modify32(count + (threadIdx.x & FS_HIDDEN_ZERO), FS_ATOMIC_ADD, 1, 0);
+}
+
 /* For a count that no other PE observes. */
 FS_INLINE void fs_count_on_gpu(uint64_t *count)
 {

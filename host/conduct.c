@@ -18,7 +18,7 @@ static fs_conductor conductor(const char *call, int team, bool for_kernel)
                           team,
                           fs_host_view.teams[team].roster,
                           fs_rt.teams.circles[team],
-                          {slot, slot->head, call, 0},
+                          {slot, slot->head, call, 0, 0},
                           (uint64_t)team | (for_kernel ? FS_TAG_KERNELS : 0),
                           for_kernel ? fs_rt.teams.windows[team].pinned : fs_rt.teams.windows[team].plain,
                           for_kernel ? &fs_rt.gpu.ring->desks[team] : NULL,
@@ -108,6 +108,7 @@ void fs_far_run(fs_caller by, fs_collective_kind kind, fs_collective r, bool any
 static void enter_for_kernel(fs_conductor *c, uint64_t root_source)
 {
     c->near.team->calls_begun = ++c->near.team->head.calls_ended;
+    c->near.ticket = c->near.head.calls_ended;
     fs_party_enter(FS_THREAD, &c->near, c->stamp, root_source);
 }
 

@@ -26,7 +26,8 @@ void fs_stream_barrier(fs_call by, int team, bool complete)
 {
     prepare(by, team);
     fs_stream_order_begin(by, team);
-    fs_gpu_launch(by.name, FS_KERNEL_barrier, 1, 32, by.stream, (void *[]){NULL, &team, &complete});
+    fs_gpu_launch(by.name, FS_KERNEL_barrier, 1, FS_SYNC_THREADS, by.stream,
+                  (void *[]){NULL, &team, &complete});
     fs_stream_order_end(by, team, 1);
     fs_stream_order_release(team);
 }
@@ -83,9 +84,9 @@ static unsigned launch_direct(fs_call by, fs_collective r, fs_kernel whole, cons
         return 1;
     }
     const unsigned blocks = fs_stream_blocks(sliced ? bytes / members : bytes, GRID_BLOCK_BYTES);
-    launch(by, FS_KERNEL_open, 1, 32, r);
+    launch(by, FS_KERNEL_open, 1, FS_SYNC_THREADS, r);
     launch(by, whole + 1, blocks, FS_GRID_THREADS, r);
-    launch(by, FS_KERNEL_close, 1, 32, r);
+    launch(by, FS_KERNEL_close, 1, FS_SYNC_THREADS, r);
     if (!fs_direct_defers(party, r))
         return 1;
     launch(by, FS_KERNEL_finish, blocks, FS_GRID_THREADS, r);
