@@ -69,10 +69,18 @@ static fs_task *bounce(fs_net *net, fs_peer *peer, fs_op *op, fs_transfer *trans
     return &parcel->sending;
 }
 
+/* The peer flushes what a NIC has written to its GPU when the next message with effects comes. */
+static bool ask_gpu_flush(fs_net *net, fs_peer *peer)
+{
+    return !peer->wrote_gpu || peer->unsent_effects || fs_parcels_add_empty(net, peer);
+}
+
 /* This and the other issue_ functions return whether the op has left the queue. */
 static bool issue_rdma(fs_net *net, fs_peer *peer, fs_op *op)
 {
     const bool put = op->kind == FS_OP_PUT;
+    if (op->moved == 0 && put && !ask_gpu_flush(net, peer)) /* or a kernel could see it before the last one */
+        return false;
     if (op->moved == 0 &&
         !(fs_messages_landed(peer) && (net->transport->ordered || fs_writes_landed(net, peer))))
         return false;
@@ -138,12 +146,6 @@ static bool issue_request(fs_net *net, fs_peer *peer, fs_op *op, fs_record_kind 
     if (payload)
         memcpy(payload, what, bytes);
     return payload != NULL;
-}
-
-/* The peer flushes what a NIC has written to its GPU when the next message with effects comes. */
-static bool ask_gpu_flush(fs_net *net, fs_peer *peer)
-{
-    return !peer->wrote_gpu || peer->unsent_effects || fs_parcels_add_empty(net, peer);
 }
 
 static bool issue_get(fs_net *net, fs_peer *peer, fs_op *op)

@@ -371,12 +371,42 @@ TEST(a_quiet_covers_a_pes_atomics_on_its_own_gpu)
     rig_close();
 }
 
+enum { LARGE_BYTES = 256 << 10 };
+
+static void watch_large_puts(void)
+{
+    const char *first = memory[1][FS_GPU_HEAP] + HEAD_BYTES, *second = memory[1][FS_HOST_HEAP] + HEAD_BYTES;
+    REQUIRE(second[0] == 0 || first[LARGE_BYTES - 1] == 1);
+}
+
+TEST(a_large_put_follows_one_that_the_gpu_has_yet_to_show)
+{
+    for (uint64_t seed = 0; seed < SHAPES; seed++) {
+        char *ones = memset(memory[0][FS_HOST_HEAP] + HEAD_BYTES, 1, LARGE_BYTES);
+        fs_op first = {FS_OP_PUT, FS_GPU_HEAP, 1, .offset = HEAD_BYTES, .local = ones, .bytes = LARGE_BYTES};
+        fs_op second = first;
+        second.segment = FS_HOST_HEAP;
+        memset(memory[1][FS_GPU_HEAP] + HEAD_BYTES, 0, LARGE_BYTES);
+        memset(memory[1][FS_HOST_HEAP] + HEAD_BYTES, 0, LARGE_BYTES);
+        rig_open(shape_of(seed));
+        rig.watch = watch_large_puts;
+        rig_submit(0, &first);
+        rig_submit(0, &second);
+        rig_run(0, (fs_op){.kind = FS_OP_QUIET});
+        assert_int_equal(memory[1][FS_HOST_HEAP][HEAD_BYTES], 1);
+        rig_close();
+    }
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(operations_take_effect_in_order), cmocka_unit_test(a_resting_pe_has_no_work),
-        cmocka_unit_test(order_outlasts_relinking), cmocka_unit_test(floods_never_deadlock),
-        cmocka_unit_test(a_quiet_covers_a_pes_atomics_on_its_own_gpu)};
+        cmocka_unit_test(operations_take_effect_in_order),
+        cmocka_unit_test(a_resting_pe_has_no_work),
+        cmocka_unit_test(order_outlasts_relinking),
+        cmocka_unit_test(floods_never_deadlock),
+        cmocka_unit_test(a_quiet_covers_a_pes_atomics_on_its_own_gpu),
+        cmocka_unit_test(a_large_put_follows_one_that_the_gpu_has_yet_to_show)};
     uint64_t dice = 1;
     for (size_t i = 0; i < sizeof noise; i++)
         noise[i] = (char)next_random(&dice);
