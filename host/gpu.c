@@ -170,14 +170,11 @@ static void make_memory_calls_synchronous(const char *call)
     const fs_gpu *gpu = &fs_rt.gpu;
     void *current = NULL;
     unsigned flags = 0;
-    int mode = FS_CU_CAPTURE_RELAXED;
     gpu->cuda.CtxGetCurrent(&current);
     if (current != gpu->context || gpu->cuda.CtxGetFlags(&flags) || flags & FS_CU_CONTEXT_SYNC_MEMOPS)
         return;
-    swap_capture_mode(&mode);
-    const int result = gpu->cuda.CtxSetFlags(flags | FS_CU_CONTEXT_SYNC_MEMOPS);
-    swap_capture_mode(&mode);
-    fs_gpu_check(call, result, "make cudaMemset and cudaMemcpy synchronous");
+    fs_gpu_check(call, gpu->cuda.CtxSetFlags(flags | FS_CU_CONTEXT_SYNC_MEMOPS),
+                 "make cudaMemset and cudaMemcpy synchronous");
 }
 
 static void set_up(const char *call)
@@ -192,7 +189,6 @@ static void set_up(const char *call)
     fs_gpu_check(call, gpu->cuda.CtxGetId(gpu->context, &gpu->context_id), "use the current GPU");
     const uint64_t limit = fs_heap_limit(fs_gpu_survey(call));
     gpu->stream = fs_gpu_make_stream(call);
-    make_memory_calls_synchronous(call);
     gpu->pinned = fs_gpu_pin(call, PINNED_BYTES, (void **)&gpu->pinned_on_device);
     fs_watcher_watch_kernels(&gpu->pinned->status);
     load_kernels(call);
@@ -237,12 +233,15 @@ void fs_gpu_set_up(const char *call)
 
 void fs_gpu_set_up_if_chosen(const char *call)
 {
-    if (fs_rt.gpu.ready) {
-        make_memory_calls_synchronous(call);
+    const bool was_ready = fs_rt.gpu.ready;
+    if (was_ready)
         fs_modules_retry(call);
-    } else if (kernel_image && fs_rt.gpu.expected) {
+    else if (kernel_image && fs_rt.gpu.expected)
         vote_on_set_up(call, false);
-    }
+    /* CUDA refuses this during a capture, in which a stream call may have set the GPU up. So then it waits
+     * for the barrier that ends the first allocation. */
+    if (fs_rt.gpu.ready && (!was_ready || fs_rt.gpu.view.heap_size > 0))
+        make_memory_calls_synchronous(call);
 }
 
 bool fs_gpu_grow(const char *call, uint64_t size)

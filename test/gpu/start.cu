@@ -124,11 +124,19 @@ static void capture_first()
     EXPECT_EQ(nvshmemx_init_status(), NVSHMEM_STATUS_IS_BOOTSTRAPPED, 0);
     CUDA(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
     farside_allreduce(value, value, 1, FARSIDE_INT32, FARSIDE_SUM, NVSHMEM_TEAM_WORLD, stream);
+    nvshmem_barrier_all();
     CUDA(cudaStreamEndCapture(stream, &graph));
     CUDA(cudaGraphInstantiate(&replay, graph));
     CUDA(cudaGraphLaunch(replay, stream));
     finish();
     EXPECT_EQ(read_one<int>(value), sum_of_ranks(), 0);
+    end_check();
+
+    begin_check("start.the_first_allocation_makes_memory_calls_synchronous");
+    nvshmem_free(nvshmem_malloc(1));
+    unsigned flags = 0;
+    CUDA(cudaGetDeviceFlags(&flags));
+    EXPECT(flags & cudaDeviceSyncMemops);
     end_check();
 
     begin_check("start.a_team_outlives_the_work_queued_on_it");

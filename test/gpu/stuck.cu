@@ -75,7 +75,6 @@ static int wait_for_a_first_launch(uint64_t *flag)
     nvshmemx_signal_wait_until_on_stream(flag, NVSHMEM_CMP_EQ, 9, job.streams[0]);
     release<<<1, 1, 0, job.streams[1]>>>(flag);
     finish();
-    nvshmem_finalize();
     return exit_status();
 }
 
