@@ -115,7 +115,7 @@ FS_OUTLINE void fs_fault_begin(uint64_t first, uint64_t second, int pe)
 }
 
 /* The host cannot fetch them itself, since its copy may wait for this kernel. */
-FS_INLINE void fs_fault_copy_stamps(void)
+FS_OUTLINE void fs_fault_copy_stamps(void)
 {
     fs_status *status = fs_here()->status;
     FS_NO_UNROLL
@@ -132,8 +132,6 @@ FS_OUTLINE void fs_fault_end(const char *call, fs_fault_kind kind)
 {
     fs_fault *fault = &fs_here()->status->fault;
     fs_sign(fault, call);
-    if (kind == FS_FAULT_DISAGREE)
-        fs_fault_copy_stamps();
     fs_store_release(&fault->kind, kind, 4); /* pairs with the watcher's acquire load */
     /* Hold the kernel until the host has spoken, or the program would go on as if all were well. */
     while (!fs_load(&fs_here()->status->abort, 2))
@@ -144,6 +142,8 @@ FS_OUTLINE void fs_fault_end(const char *call, fs_fault_kind kind)
 FS_INLINE void fs_report(const char *call, fs_fault_kind kind, uint64_t first, uint64_t second, int pe)
 {
     fs_fault_begin(first, second, pe);
+    if (kind == FS_FAULT_DISAGREE)
+        fs_fault_copy_stamps();
     fs_fault_end(call, kind);
     fs_leave();
     __builtin_unreachable();

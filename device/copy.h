@@ -185,21 +185,6 @@ FS_INLINE uint32_t fs_copy_chunk(fs_sides sides, char *to, const char *from, uns
 #define FS_BY_SIDES(sides, stem, ...) \
     ((sides) == FS_TO_PEER ? stem##_to_peer(__VA_ARGS__) : stem##_from_peer(__VA_ARGS__))
 
-/* Every `warps`th of `chunks` chunks. It is a function of its own, so that nothing else competes for
- * registers. */
-#define FS_CHUNKS(suffix, sides, stem, lanes)                                                     \
-    FS_OUTLINE void stem##_##suffix(uintptr_t to, uintptr_t from, int chunks, int warps)          \
-    {                                                                                             \
-        FS_NO_UNROLL                                                                              \
-        for (; chunks > 0; chunks -= warps) {                                                     \
-            chunks -= (int)fs_copy_chunk(sides, (char *)to, (const char *)from, lanes);           \
-            const size_t step = (size_t)fs_anew((unsigned)warps) * (lanes * 16 * FS_CHUNK_DEPTH); \
-            to += step, from += step;                                                             \
-        }                                                                                         \
-    }
-FS_FOR_BOTH_SIDES(FS_CHUNKS, fs_thread_chunks, 1)
-FS_FOR_BOTH_SIDES(FS_CHUNKS, fs_warp_chunks, FS_WARP_LANES)
-
 /* Whole vectors. What fills no chunk goes to the last threads, which have the fewest chunks. */
 FS_INLINE void fs_copy_aligned(fs_sides sides, char *dest, const char *source, size_t bytes, unsigned lanes,
                                unsigned rank, unsigned threads)
@@ -215,14 +200,30 @@ FS_INLINE void fs_copy_aligned(fs_sides sides, char *dest, const char *source, s
         fs_copy_vectors(sides, dest + whole, source + whole, bytes - whole, 2, threads - 1 - rank, threads);
     const unsigned warp = fs_anew(rank) / lanes, warps = fs_anew(threads) / lanes;
     const size_t start = (size_t)warp * chunk + rank % lanes * 16;
-    if (warp >= warps || warp >= chunks)
+    if (warp >= warps)
         return;
-    const uintptr_t to = (uintptr_t)dest + start, from = (uintptr_t)source + start;
-    if (lanes == 1)
-        FS_BY_SIDES(sides, fs_thread_chunks, to, from, (int)(chunks - warp), (int)warps);
-    else
-        FS_BY_SIDES(sides, fs_warp_chunks, to, from, (int)(chunks - warp), (int)warps);
+    uintptr_t to = (uintptr_t)dest + start, from = (uintptr_t)source + start;
+    FS_NO_UNROLL
+    for (int left = (int)(chunks - warp); left > 0; left -= (int)warps) {
+        left -= (int)fs_copy_chunk(sides, (char *)to, (const char *)from, lanes);
+        const size_t step = (size_t)fs_anew(warps) * chunk;
+        to += step, from += step;
+    }
 }
+
+/* These call nothing, and a call that is aligned comes straight to them. With -rdc each function on the way
+ * saves its registers in local memory, which can be as many bytes as a thread copies. */
+#define FS_ALIGNED_COPIES(name, sides, ...)                                                              \
+    FS_OUTLINE void fs_thread_vectors_##name(char *dest, const char *source, size_t bytes)               \
+    {                                                                                                    \
+        fs_copy_aligned(sides, dest, source, bytes, 1, 0, 1);                                            \
+    }                                                                                                    \
+    FS_OUTLINE void fs_group_vectors_##name(char *dest, const char *source, size_t bytes, unsigned rank, \
+                                            unsigned threads)                                            \
+    {                                                                                                    \
+        fs_copy_aligned(sides, dest, source, bytes, FS_WARP_LANES, rank, threads);                       \
+    }
+FS_FOR_BOTH_SIDES(FS_ALIGNED_COPIES, )
 
 /* The 16 bytes that begin `skew` bytes into `low`. Selects rather than indexes, to stay in registers. */
 FS_INLINE fs_vector fs_realign(fs_vector low, fs_vector high, unsigned skew)
@@ -266,7 +267,7 @@ FS_INLINE void fs_copy_skewed(fs_sides sides, char *dest, const char *source, si
     }
 }
 
-FS_INLINE void fs_copy_any(fs_sides sides, char *dest, const char *source, size_t bytes, unsigned lanes,
+FS_INLINE void fs_copy_any(fs_sides sides, char *dest, const char *source, size_t bytes, bool alone,
                            unsigned rank, unsigned threads)
 {
     const unsigned skew = (unsigned)((uintptr_t)source - (uintptr_t)dest) % 16;
@@ -284,10 +285,12 @@ FS_INLINE void fs_copy_any(fs_sides sides, char *dest, const char *source, size_
         fs_copy_short(sides, dest + head + body, source + head + body, (unsigned)(bytes - head - body),
                       rank < middle ? rank + threads - middle : rank - middle, threads);
     }
-    if (skew == 0)
-        fs_copy_aligned(sides, dest + head, source + head, body, lanes, rank, threads);
-    else
+    if (skew)
         fs_copy_skewed(sides, dest + head, source + head, body, skew, rank, threads);
+    else if (alone)
+        FS_BY_SIDES(sides, fs_thread_vectors, dest + head, source + head, body);
+    else
+        FS_BY_SIDES(sides, fs_group_vectors, dest + head, source + head, body, rank, threads);
 }
 
 /* `count` elements of `element_bytes` bytes. The steps are in bytes. */
@@ -295,7 +298,7 @@ FS_INLINE void fs_copy_elements(fs_sides sides, char *dest, const char *source, 
                                 ptrdiff_t source_step, size_t count, unsigned element_bytes, unsigned rank,
                                 unsigned threads)
 {
-    enum { FS_DEPTH = 4 };
+    enum { FS_DEPTH = 3 };
     /* The sized calls take void pointers, which need not be aligned to their elements. */
     const unsigned unit = fs_unit((uintptr_t)dest | (uintptr_t)source | element_bytes, 8);
     uintptr_t to = (uintptr_t)dest + rank * (size_t)dest_step,
@@ -326,12 +329,12 @@ FS_INLINE void fs_copy_elements(fs_sides sides, char *dest, const char *source, 
 #define FS_COPIES(name, sides, ...)                                                                         \
     FS_OUTLINE void fs_thread_copy_##name(char *dest, const char *source, size_t bytes)                     \
     {                                                                                                       \
-        fs_copy_any(sides, dest, source, bytes, 1, 0, 1);                                                   \
+        fs_copy_any(sides, dest, source, bytes, true, 0, 1);                                                \
     }                                                                                                       \
     FS_OUTLINE void fs_group_copy_##name(char *dest, const char *source, size_t bytes, unsigned rank,       \
                                          unsigned threads)                                                  \
     {                                                                                                       \
-        fs_copy_any(sides, dest, source, bytes, FS_WARP_LANES, rank, threads);                              \
+        fs_copy_any(sides, dest, source, bytes, false, rank, threads);                                      \
     }                                                                                                       \
     FS_OUTLINE void fs_strided_copy_##name(char *dest, const char *source, ptrdiff_t dest_step,             \
                                            ptrdiff_t source_step, size_t count, unsigned element_bytes,     \
@@ -364,6 +367,10 @@ FS_INLINE void fs_copy(fs_scope scope, fs_sides sides, void *dest, const void *s
             if (!repeats)
                 break;
         }
+    } else if (unit == 16 && scope == FS_THREAD) {
+        FS_BY_SIDES(sides, fs_thread_vectors, to, from, bytes);
+    } else if (unit == 16) {
+        FS_BY_SIDES(sides, fs_group_vectors, to, from, bytes, rank, threads);
     } else if (scope == FS_THREAD) {
         FS_BY_SIDES(sides, fs_thread_copy, to, from, bytes);
     } else {

@@ -82,7 +82,8 @@ FS_INLINE void fs_fold_range(fs_scope scope, const fs_party *party, fs_fold f, s
 {
     const unsigned element = f.type ? FS_TYPE_BYTES(f.type) : 1, threads = fs_group_size(scope);
     const unsigned rank = fs_group_rank(scope);
-    const bool is_tight = f.is_chore || (f.type && FS_TYPE_BYTES(f.type) < 4); /* for registers */
+    /* These take more registers for each vector. */
+    const bool is_tight = f.is_chore || (f.type && (FS_TYPE_BYTES(f.type) < 4 || f.op == FS_PROD));
     const unsigned depth = is_tight ? 2 : FS_FOLD_DEPTH;
     size_t head = (0 - (uintptr_t)f.dest) % 16;
     if (((uintptr_t)f.dest ^ (uintptr_t)f.source) % 16 || head % element || head > bytes)

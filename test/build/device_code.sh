@@ -136,7 +136,7 @@ test_calls_fit_their_registers() {
 
 # Only the device link knows what the functions that a kernel calls add to it.
 test_calls_fit_their_registers_with_rdc() {
-    compile_registers -dc -Xptxas -v >compiled 2>&1 || fail "$(cat compiled)"
+    compile_registers -dc -DLINKED_APART -Xptxas -v >compiled 2>&1 || fail "$(cat compiled)"
     within_budgets compiled
     "$NVCC" -arch=sm_90 -dlink -Xnvlink -v registers.o -o linked.o >report 2>&1 || fail "$(cat report)"
     within_budgets report

@@ -68,12 +68,20 @@ BOTH(alltoall_warp, 64, nvshmemx_float_alltoall_warp(pe, a, b, n))
 BOTH(collect_block, 64, shmemx_float_collect_block(pe, a, b, n))
 BOTH(alltoalls_block, 64, shmemx_float_alltoalls_block(pe, a, b, rounds, pe, n))
 BOTH(alltoallv_block, 64, farside_alltoallv_block(pe, a, n, sizes, b, sizes + 8, rounds))
-BOTH(everything, 64, nvshmemx_float_put_signal_nbi_block(a, b, n, word, n, NVSHMEM_SIGNAL_SET, pe);
-     nvshmem_signal_wait_until(word, NVSHMEM_CMP_GE, n); nvshmemx_float_get_warp(b, a, n, pe);
-     nvshmem_float_p(a, 1, pe); nvshmemx_float_iput_block(a, b, 2, 1, n, pe); nvshmemx_barrier_all_block();
-     nvshmemx_float_sum_reduce_block(NVSHMEM_TEAM_WORLD, a, b, n);
-     nvshmemx_float_broadcast_block(NVSHMEM_TEAM_WORLD, a, b, n, 0))
 BOTH(exchange_and_reduce, 64, nvshmemx_float_put_signal_block(a, b, n, word, n, NVSHMEM_SIGNAL_SET, pe);
      nvshmemx_float_get_block(a + n, a, n, pe); nvshmemx_barrier_all_block();
      nvshmemx_float_max_reduce_block(NVSHMEM_TEAM_WORLD, a, a + n, n))
+
+#define EVERYTHING \
+    nvshmemx_float_put_signal_nbi_block(a, b, n, word, n, NVSHMEM_SIGNAL_SET, pe); \
+    nvshmem_signal_wait_until(word, NVSHMEM_CMP_GE, n); nvshmemx_float_get_warp(b, a, n, pe); \
+    nvshmem_float_p(a, 1, pe); nvshmemx_float_iput_block(a, b, 2, 1, n, pe); nvshmemx_barrier_all_block(); \
+    nvshmemx_float_sum_reduce_block(NVSHMEM_TEAM_WORLD, a, b, n); \
+    nvshmemx_float_broadcast_block(NVSHMEM_TEAM_WORLD, a, b, n, 0)
+ALONE(everything, 64, EVERYTHING)
+#ifdef LINKED_APART
+LOOP(everything, 64, EVERYTHING)
+#else /* ptxas takes no limit for the slow functions here, and they add to what the loop holds */
+LOOP(everything, 80, EVERYTHING)
+#endif
 /* clang-format on */
