@@ -131,12 +131,12 @@ FS_INLINE void fs_copy_vectors(fs_sides sides, char *dest, const char *source, s
         const unsigned room = fs_room(left);
         fs_vector v[FS_DEPTH] = {{{0}}};
         FS_UNROLL
-        for (unsigned i = 0; i < FS_DEPTH && i < depth; i++, from += step)
-            if (i * step < room)
+        for (unsigned i = 0; i < FS_DEPTH; from += i++ < depth ? step : 0)
+            if (i < depth && i * step < room)
                 v[i] = fs_read(sides, (const char *)from, 16);
         FS_UNROLL
-        for (unsigned i = 0; i < FS_DEPTH && i < depth; i++, to += step)
-            if (i * step < room)
+        for (unsigned i = 0; i < FS_DEPTH; to += i++ < depth ? step : 0)
+            if (i < depth && i * step < room)
                 fs_write(sides, (char *)to, v[i], 16);
     }
 }
