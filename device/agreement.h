@@ -53,7 +53,7 @@ FS_INLINE void fs_party_enter(fs_scope scope, fs_party *party, fs_stamp stamp, u
 FS_INLINE void fs_party_leave(fs_scope scope, const fs_party *party)
 {
     if (fs_is_last_thread(scope))
-        party->team->head.calls_ended = party->head.calls_ended + 1;
+        fs_set_calls_ended(party->team, party->head.calls_ended + 1);
     fs_group_sync(scope); /* any of its threads may now tell the next caller to begin */
 }
 

@@ -12,17 +12,46 @@ typedef struct fs_party {
     uint32_t signature, ticket; /* see agreement.h */
 } fs_party;
 
+/* One thread may be counting the call as ended, while others that have no use for that count read the head.
+ */
+FS_INLINE fs_team_head fs_head_of(const fs_team *team)
+{
+#ifdef __CUDACC__
+    return team->head;
+#else
+    const fs_team_head *h = &team->head;
+    return (fs_team_head){h->size,
+                          h->rank,
+                          h->start,
+                          h->step,
+                          h->sync_epoch,
+                          h->packet_epoch,
+                          __atomic_load_n(&h->calls_ended, __ATOMIC_RELAXED),
+                          h->lane_pairs,
+                          h->spans};
+#endif
+}
+
+FS_INLINE void fs_set_calls_ended(fs_team *team, uint32_t count)
+{
+#ifdef __CUDACC__
+    team->head.calls_ended = count;
+#else
+    __atomic_store_n(&team->head.calls_ended, count, __ATOMIC_RELAXED);
+#endif
+}
+
 /* Reads the head again after a step, so that the step need not keep it in registers. The group must have
  * synchronised since an epoch last changed. */
 FS_INLINE void fs_party_reload(fs_party *party)
 {
-    party->head = party->team->head;
+    party->head = fs_head_of(party->team);
 }
 
 /* For a handle that is in range. */
 FS_INLINE fs_party fs_party_of(fs_caller by, int handle)
 {
-    const fs_party party = {fs_here()->teams + handle, fs_here()->teams[handle].head, by.call, 0, 0};
+    const fs_party party = {fs_here()->teams + handle, fs_head_of(fs_here()->teams + handle), by.call, 0, 0};
     return party;
 }
 

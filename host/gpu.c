@@ -177,7 +177,14 @@ static void make_memory_calls_synchronous(const char *call)
                  "make cudaMemset and cudaMemcpy synchronous");
 }
 
-static void set_up(const char *call)
+static bool is_captured(void *stream)
+{
+    int status = 0;
+    return stream != FS_NO_STREAM &&
+           (fs_rt.gpu.cuda.StreamGetCaptureInfo(stream, &status, NULL, NULL, NULL, NULL) || status != 0);
+}
+
+static void set_up(const char *call, void *stream)
 {
     fs_gpu *gpu = &fs_rt.gpu;
     int mode = FS_CU_CAPTURE_RELAXED; /* the first call on a stream may come during a graph's capture */
@@ -189,6 +196,8 @@ static void set_up(const char *call)
     fs_gpu_check(call, gpu->cuda.CtxGetId(gpu->context, &gpu->context_id), "use the current GPU");
     const uint64_t limit = fs_heap_limit(fs_gpu_survey(call));
     gpu->stream = fs_gpu_make_stream(call);
+    if (!is_captured(stream)) /* which this would break, so then it waits until there is a heap */
+        make_memory_calls_synchronous(call);
     gpu->pinned = fs_gpu_pin(call, PINNED_BYTES, (void **)&gpu->pinned_on_device);
     fs_watcher_watch_kernels(&gpu->pinned->status);
     load_kernels(call);
@@ -209,7 +218,7 @@ static void set_up(const char *call)
 
 /* The GPUs are set up once every PE has chosen one, or any PE needs its own. Both cases begin with the same
  * vote, since one PE may come here from a barrier and another from a launch. */
-static void vote_on_set_up(const char *call, bool needed)
+static void vote_on_set_up(const char *call, void *stream, bool needed)
 {
     enum { ALL_HAVE_CHOSEN = 1, NONE_NEEDS_IT = 2 };
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -218,30 +227,28 @@ static void vote_on_set_up(const char *call, bool needed)
         uint64_t vote = (fs_cuda_has_context() ? ALL_HAVE_CHOSEN : 0) | (needed ? 0 : NONE_NEEDS_IT);
         fs_collective_and(call, FS_TEAM_WORLD, &vote, 1);
         if (vote != NONE_NEEDS_IT)
-            set_up(call);
+            set_up(call, stream);
     }
     fs_unlock(&lock);
 }
 
-void fs_gpu_set_up(const char *call)
+void fs_gpu_set_up(const char *call, void *stream)
 {
     if (!fs_rt.gpu.ready)
-        vote_on_set_up(call, true);
+        vote_on_set_up(call, stream, true);
     fs_gpu_check_current(call);
     fs_modules_retry(call);
 }
 
 void fs_gpu_set_up_if_chosen(const char *call)
 {
-    const bool was_ready = fs_rt.gpu.ready;
-    if (was_ready)
+    if (fs_rt.gpu.ready) {
+        if (fs_rt.gpu.view.heap_size > 0)
+            make_memory_calls_synchronous(call);
         fs_modules_retry(call);
-    else if (kernel_image && fs_rt.gpu.expected)
-        vote_on_set_up(call, false);
-    /* CUDA refuses this during a capture, in which a stream call may have set the GPU up. So then it waits
-     * for the barrier that ends the first allocation. */
-    if (fs_rt.gpu.ready && (!was_ready || fs_rt.gpu.view.heap_size > 0))
-        make_memory_calls_synchronous(call);
+    } else if (kernel_image && fs_rt.gpu.expected) {
+        vote_on_set_up(call, FS_NO_STREAM, false);
+    }
 }
 
 bool fs_gpu_grow(const char *call, uint64_t size)
@@ -270,6 +277,7 @@ bool fs_gpu_grow(const char *call, uint64_t size)
 void fs_gpu_extend(const char *call, size_t bytes, bool for_rdma)
 {
     fs_gpu *gpu = &fs_rt.gpu;
+    make_memory_calls_synchronous(call);
     if (fs_host_view.networked)
         fs_network_grow_gpu(call, gpu->view.heap + gpu->view.heap_size, bytes, for_rdma);
     gpu->view.heap_size += bytes;

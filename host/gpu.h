@@ -8,7 +8,7 @@
 #pragma GCC visibility push(hidden)
 
 /* gpu.c. The first three are collective. */
-void fs_gpu_set_up(const char *call);
+void fs_gpu_set_up(const char *call, void *stream); /* the call's, or FS_NO_STREAM */
 void fs_gpu_set_up_if_chosen(const char *call);
 bool fs_gpu_grow(const char *call, uint64_t size);
 void fs_gpu_extend(const char *call, size_t bytes, bool for_rdma); /* by a piece that is mapped */

@@ -96,7 +96,7 @@ void *fs_graft_add(const char *call, void *buffer, size_t bytes)
     if (bytes == 0)
         return NULL;
     fs_heap_check_agreement(call, (fs_heap_claim){FS_GRAFT, bytes, 0, 0});
-    fs_gpu_set_up(call);
+    fs_gpu_set_up(call, FS_NO_STREAM);
     void *previous = fs_gpu_enter(call);
     char *address = graft_on(call, buffer, bytes);
     fs_gpu_leave(previous);

@@ -97,7 +97,7 @@ void *fs_host_allocate(const char *call, fs_heap_request r)
     fs_heap_check_agreement(
         call, (fs_heap_claim){r.on_gpu ? FS_ALLOCATE_GPU : FS_ALLOCATE_HOST, r.size, r.alignment, 0});
     if (r.on_gpu)
-        fs_gpu_set_up(call);
+        fs_gpu_set_up(call, FS_NO_STREAM);
     void *block = take(call, r);
     fs_host_barrier(fs_now(call), FS_TEAM_WORLD, true);
     return block;

@@ -72,7 +72,7 @@ int fs_launch_run(fs_call by, const fs_launch *launch, int *most_blocks)
         fs_gpu_choose(launch->call);
         return launch_resident(launch, most_blocks);
     }
-    fs_gpu_set_up(launch->call);
+    fs_gpu_set_up(launch->call, launch->stream);
     void *previous = fs_gpu_enter(launch->call);
     const int result = launch_resident(launch, most_blocks);
     fs_gpu_leave(previous);

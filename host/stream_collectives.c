@@ -17,7 +17,7 @@ static fs_party prepare(fs_call by, int team)
         fs_fatal(call,
                  "The GPUs are not set up yet, which takes all PEs. Call nvshmem_barrier_all once each has "
                  "chosen its GPU.");
-    fs_gpu_set_up(call);
+    fs_gpu_set_up(call, by.stream);
     fs_rt.teams.on_streams[team] |= by.stream != FS_NO_STREAM;
     return party;
 }

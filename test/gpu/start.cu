@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <fstream>
 #include <shmem.h>
+#include <thread>
 #include <unistd.h>
 
 static __global__ void look_around(const int *inbox, nvshmem_team_t team, int rank)
@@ -133,10 +134,12 @@ static void capture_first()
     end_check();
 
     begin_check("start.the_first_allocation_makes_memory_calls_synchronous");
-    nvshmem_free(nvshmem_malloc(1));
+    void *block = nullptr;
+    std::thread([&] { block = nvshmem_malloc(1); }).join(); /* which has no context */
     unsigned flags = 0;
     CUDA(cudaGetDeviceFlags(&flags));
     EXPECT(flags & cudaDeviceSyncMemops);
+    nvshmem_free(block);
     end_check();
 
     begin_check("start.a_team_outlives_the_work_queued_on_it");

@@ -27,7 +27,7 @@ static struct {
 } block;
 
 static _Thread_local struct {
-    unsigned rank, pairs_to_release;
+    unsigned rank, words_to_release;
     unsigned lane, lanes; /* of its next request, which stands for one lane of a warp's */
     uint64_t first_ticket;
     const void *loaded;
@@ -149,7 +149,9 @@ uint64_t fs_load(const void *at, unsigned bytes)
 
 void fs_store(void *at, uint64_t value, unsigned bytes)
 {
-    if (at == &commons.ticket_limit)
+    const bool follows_fence = me.words_to_release > 0;
+    me.words_to_release -= follows_fence;
+    if (follows_fence || at == &commons.ticket_limit)
         fs_word_store_release(at, value, bytes);
     else
         fs_word_store(at, value, bytes);
@@ -181,10 +183,8 @@ void fs_store_vector(void *at, fs_vector v)
 
 void fs_store_pair(void *at, uint64_t low, uint64_t high)
 {
-    void (*store)(void *, uint64_t, unsigned) = me.pairs_to_release ? fs_store_release : fs_store;
-    me.pairs_to_release -= me.pairs_to_release > 0;
-    store((char *)at + 8, high, 8);
-    store(at, low, 8);
+    fs_store((char *)at + 8, high, 8);
+    fs_store(at, low, 8);
 }
 
 uint64_t fs_modify(void *at, fs_atomic_op op, uint64_t operand, uint64_t expected, unsigned bytes)
@@ -200,7 +200,7 @@ uint64_t fs_modify(void *at, fs_atomic_op op, uint64_t operand, uint64_t expecte
 void fs_publish(void)
 {
     atomic_thread_fence(memory_order_release);
-    me.pairs_to_release = 2;
+    me.words_to_release = 4; /* a request */
 }
 
 void fs_order(void)
