@@ -119,6 +119,9 @@ FS_INLINE unsigned fs_room(int64_t left)
     return fs_anew(left > INT32_MAX ? (unsigned)INT32_MAX : (unsigned)left);
 }
 
+/* A step among threads fits 32 bits, and a wider product would take two registers.
+ * NOLINTBEGIN(bugprone-implicit-widening-of-multiplication-result) */
+
 /* Whole vectors, which the threads take in rotation, up to four at a time. */
 FS_INLINE void fs_copy_vectors(fs_sides sides, char *dest, const char *source, size_t bytes, unsigned depth,
                                unsigned rank, unsigned threads)
@@ -266,6 +269,8 @@ FS_INLINE void fs_copy_skewed(fs_sides sides, char *dest, const char *source, si
                 fs_write(sides, (char *)to, fs_realign(low[i], high[i], skew), 16);
     }
 }
+
+/* NOLINTEND(bugprone-implicit-widening-of-multiplication-result) */
 
 FS_INLINE void fs_copy_any(fs_sides sides, char *dest, const char *source, size_t bytes, bool alone,
                            unsigned rank, unsigned threads)

@@ -35,6 +35,9 @@ typedef struct fs_turn {
     unsigned room, depth, step, unit;
 } fs_turn;
 
+/* A step among threads fits 32 bits, and a wider product would take two registers.
+ * NOLINTBEGIN(bugprone-implicit-widening-of-multiplication-result) */
+
 FS_INLINE void fs_fold_read(const fs_party *party, fs_fold f, fs_turn turn, int member, fs_vector *v)
 {
     const char *from = fs_opaque(f.from_members ? fs_on_member(party, turn.from, member) : turn.from);
@@ -103,6 +106,8 @@ FS_INLINE void fs_fold_range(fs_scope scope, const fs_party *party, fs_fold f, s
         to += depth * threads * 16, from += depth * threads * 16;
     }
 }
+
+/* NOLINTEND(bugprone-implicit-widening-of-multiplication-result) */
 
 /* Whether one read of a source can serve many stores. A host's memcpy is quicker all the same. */
 FS_INLINE bool fs_reads_once(const char *dest, const char *source)

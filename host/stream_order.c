@@ -166,5 +166,5 @@ void fs_stream_order_close(int team, bool has_gpu)
     if (has_gpu && order->graphs && order->graphs->event)
         fs_rt.gpu.cuda.EventDestroy(order->graphs->event);
     free(order->graphs);
-    *order = (fs_stream_order){0};
+    *order = (fs_stream_order){.graphs = NULL};
 }
