@@ -233,8 +233,8 @@ static fs_algorithm run(fs_conductor *c, shares s, bool anywhere, bool defers)
     const fs_plan p = s.p;
     const size_t tree_limit = fs_host_view.algorithm == FS_DIRECT ? 0
                               : fs_host_view.algorithm == FS_PACKETS
-                                  ? FS_TREE_BYTES
-                                  : fs_min((size_t)c->circle.groups * TREE_BYTES_A_NODE, FS_TREE_BYTES);
+                                  ? FS_WINDOW_BYTES
+                                  : fs_min((size_t)c->circle.groups * TREE_BYTES_A_NODE, FS_WINDOW_BYTES);
     if (s.total == 0) {
         fs_conduct_barrier(c); /* the members agree */
         fs_chore_end(c, NULL, NULL, 0);

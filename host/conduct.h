@@ -31,7 +31,6 @@ void fs_conduct_sync_near(fs_conductor *c);
 void fs_conduct_among_near(fs_conductor *c, fs_collective r); /* on host memory */
 
 /* tree.c: for each node's first member, on its window. */
-enum { FS_TREE_BYTES = FS_WINDOW_BYTES - sizeof(fs_stamp) };
 void fs_tree_reduce(const fs_conductor *c, fs_type type, fs_reduce_op op, size_t bytes);
 
 /* chores.c: the steps that touch the program's buffers. Those that `give` read one, and those that `take`

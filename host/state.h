@@ -17,7 +17,11 @@
 
 #pragma GCC visibility push(hidden)
 
-enum { FS_TEAM_WORDS = FS_MOST_TEAMS / 64, FS_WINDOW_BYTES = 128 << 10 };
+enum {
+    FS_TEAM_WORDS = FS_MOST_TEAMS / 64,
+    FS_WINDOW_BYTES = 128 << 10,
+    FS_WINDOW_ROOM = FS_WINDOW_BYTES + 4096 /* tree.c sends the stamp after the data */
+};
 
 typedef struct fs_host_id {
     char boot[40];

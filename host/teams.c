@@ -59,7 +59,7 @@ static void copy_to_gpu(const char *call, int team)
     fs_gpu_copy(call, gpu, &start, sizeof start);
     /* It stays until finalize, since unpinning would wait for running kernels. */
     if (host->head.spans && !windows->pinned)
-        windows->pinned = fs_gpu_pin(call, FS_WINDOW_BYTES, (void **)&windows->on_device);
+        windows->pinned = fs_gpu_pin(call, FS_WINDOW_ROOM, (void **)&windows->on_device);
 }
 
 /* The distance between neighbours, or 0 if that varies. */
@@ -100,7 +100,7 @@ static void span(const char *call, int team, const int *members, int size, int r
     if (!fs_circle_open(&fs_rt.teams.circles[team], groups, size, rank))
         fs_fatal(call, "Out of host memory.");
     free(groups);
-    fs_rt.teams.windows[team].plain = fs_allocate(call, 1, FS_WINDOW_BYTES);
+    fs_rt.teams.windows[team].plain = fs_allocate(call, 1, FS_WINDOW_ROOM);
     seat_near_members(proxys_slot(team), members, size);
 }
 
@@ -229,7 +229,7 @@ void fs_teams_close(const char *call)
         if (is_live(team))
             retire(call, team);
         if (fs_rt.teams.windows[team].pinned)
-            fs_gpu_unpin(fs_rt.teams.windows[team].pinned, FS_WINDOW_BYTES);
+            fs_gpu_unpin(fs_rt.teams.windows[team].pinned, FS_WINDOW_ROOM);
     }
 }
 

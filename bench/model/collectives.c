@@ -135,7 +135,7 @@ void model_collectives_open(const model_machine *machine)
 {
     static fs_team teams[2]; /* the world's slot for the host, and for kernels */
     static fs_ring ring;
-    static char window[FS_WINDOW_BYTES], heap[2 * MODEL_MOST_BYTES];
+    static char window[FS_WINDOW_ROOM], heap[2 * MODEL_MOST_BYTES];
     int *nodes = model_allocate((size_t)machine->gpus, sizeof *nodes);
     for (int pe = 0; pe < machine->gpus; pe++)
         nodes[pe] = pe / machine->node_gpus;

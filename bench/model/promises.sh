@@ -27,7 +27,7 @@ test_the_model_sends_as_many_messages_as_a_real_job() {
 
 # 2048 nodes: the tree has two messages for each of the 2044 nodes below its top, and 12 among the 4 there.
 test_the_model_follows_the_closed_forms_on_16384_gpus() {
-    same "messages" "24,4100 24,4100" "$(column 5,6 --gpus 16384 barrier reduce_8B)"
+    same "messages" "24,4100 24,4100 24,4100" "$(column 5,6 --gpus 16384 barrier reduce_8B reduce_128KiB)"
 }
 
 # Two PEs on an H100 took these over TCP, with a flight of 6.8 us.
