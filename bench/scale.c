@@ -5,7 +5,7 @@
  *
  * --fork starts the job by a unique id, which leaves out the memory of a launcher's library. A node's first
  * PE speaks for it in barriers, so after init the others, the silent ones, have spoken to no far peer. */
-#include "../host/traffic.h"
+#include "../host/remote/traffic.h"
 #include "rows.h"
 
 #include <dirent.h>

@@ -3,9 +3,9 @@
 #ifndef FS_BOOTSTRAP_H
 #define FS_BOOTSTRAP_H
 
-#include "bootstrap/greeting.h"
+#include "bootstrap/version_check.h"
+#include "util/deadline.h"
 #include "util/handshake.h"
-#include "util/patience.h"
 
 #include <stddef.h>
 

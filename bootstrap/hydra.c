@@ -8,10 +8,10 @@
  *
  * No put shows before the barrier has ended, but a published name does. So a PE that has waited long signs in
  * by one, and the barrier's end may then come before any answer. */
+#include "bootstrap/arrival_check.h"
 #include "bootstrap/launcher.h"
 #include "bootstrap/mpi_library.h"
 #include "bootstrap/origin.h"
-#include "bootstrap/roll.h"
 #include "util/clock.h"
 
 #include <errno.h>

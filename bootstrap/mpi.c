@@ -3,9 +3,9 @@
  *
  * A roll call by MPI's messages could meet the program's receives. So it covers only this host, where a PE
  * signs in by holding the name of an abstract socket. */
+#include "bootstrap/arrival_check.h"
 #include "bootstrap/mpi_library.h"
 #include "bootstrap/origin.h"
-#include "bootstrap/roll.h"
 #include "bootstrap/siblings.h"
 #include "util/clock.h"
 

@@ -1,11 +1,11 @@
 /* The bootstrap over a launcher's PMIx server. A trade is: put, commit, one fence that collects the data, and
  * a get for each part wanted. A PE has arrived in it if the server has its part. An exchange is one trade, or
  * in a large job two. */
+#include "bootstrap/arrival_check.h"
 #include "bootstrap/launcher.h"
 #include "bootstrap/mpi_library.h"
 #include "bootstrap/pmix_client.h"
 #include "bootstrap/pmix_leaks.h"
-#include "bootstrap/roll.h"
 #include "util/clock.h"
 
 #include <stdio.h>

@@ -4,11 +4,11 @@
  * PMIx's macros turn into library calls that differ between its versions, so Farside fills in and frees the
  * structures itself. Their layout is the same in every libpmix.so.2. */
 #include "bootstrap/pmix_client.h"
+#include "bootstrap/arrival_check.h"
 #include "bootstrap/launcher.h"
 #include "bootstrap/mpi_library.h"
 #include "bootstrap/origin.h"
 #include "bootstrap/pmix_leaks.h"
-#include "bootstrap/roll.h"
 #include "util/library.h"
 
 #include <dlfcn.h>

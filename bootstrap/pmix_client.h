@@ -5,7 +5,7 @@
 #ifndef FS_BOOTSTRAP_PMIX_CLIENT_H
 #define FS_BOOTSTRAP_PMIX_CLIENT_H
 
-#include "util/patience.h"
+#include "util/deadline.h"
 
 #include <pmix.h>
 #include <stdatomic.h>

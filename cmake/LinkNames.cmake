@@ -7,7 +7,7 @@
 #   libnvshmem_device.so          symbolic link to farside_retry.o, since device code is in the headers
 #   libnvshmem_device.a           empty archive, since JIT linkers take nothing else for a library
 #
-# Each script and each CMake target adds farside_retry.o, for the reason that host/module_retry.c gives.
+# Each script and each CMake target adds farside_retry.o, for the reason that host/gpu/module_retry.c gives.
 
 # Makes symbolic links to FILE in a FOLDER of the build and of the installation.
 function(fs_other_names folder file)
@@ -52,7 +52,7 @@ add_custom_command(OUTPUT ${names}
 configure_file(${CMAKE_CURRENT_LIST_DIR}/filter.c.in filter.c COPYONLY)
 add_library(farside_nvshmem MODULE ${PROJECT_BINARY_DIR}/filter.c ${names})
 target_link_options(farside_nvshmem PRIVATE
-  LINKER:--filter=libfarside_core.so.0 LINKER:--version-script=${PROJECT_SOURCE_DIR}/host/core.map)
+  LINKER:--filter=libfarside_core.so.0 LINKER:--version-script=${PROJECT_SOURCE_DIR}/host/api/core.map)
 set_target_properties(farside_nvshmem PROPERTIES
   SUFFIX .so.0 NO_SONAME ON INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON)
 
@@ -60,7 +60,7 @@ install(TARGETS farside_core farside_shmem farside_nvshmem DESTINATION lib)
 
 # It is linked by its path, since CMake would put a target's objects before a program's static libraries.
 set(retry ${PROJECT_BINARY_DIR}/lib/farside_retry.o)
-add_library(fs_module_retry OBJECT ${PROJECT_SOURCE_DIR}/host/module_retry.c)
+add_library(fs_module_retry OBJECT ${PROJECT_SOURCE_DIR}/host/gpu/module_retry.c)
 target_link_libraries(fs_module_retry PRIVATE fs_options)
 target_compile_options(fs_module_retry PRIVATE -fno-lto) # for any compiler's linker
 add_custom_command(OUTPUT ${retry} COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_OBJECTS:fs_module_retry> ${retry}

@@ -11,8 +11,8 @@
 #ifndef FS_DEVICE_AGREEMENT_H
 #define FS_DEVICE_AGREEMENT_H
 
-#include "party.h"
-#include "stamp.h"
+#include "local_team.h"
+#include "signature.h"
 
 FS_INLINE bool fs_is_last_thread(fs_scope scope)
 {

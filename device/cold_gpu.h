@@ -5,7 +5,7 @@
 
 #include "platform_gpu.h"
 
-#include "ledger.h"
+#include "allocation_table.h"
 
 FS_INLINE void fs_leave_if_aborted(void)
 {

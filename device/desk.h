@@ -1,12 +1,12 @@
-/* A kernel's side of a collective whose team spans nodes. The proxy runs the algorithm (host/conduct.c), so
- * that kernels carry none of it, and hands the group the chores that only the GPU can do:
+/* A kernel's side of a collective whose team spans nodes. The proxy runs the algorithm (host/coll/conduct.c),
+ * so that kernels carry none of it, and hands the group the chores that only the GPU can do:
  *
  *   kernel:  write the request;  post it           do the chore;  give the turn back
  *   proxy:                        write a chore;  give the turn                       ...  the last chore */
 #ifndef FS_DEVICE_DESK_H
 #define FS_DEVICE_DESK_H
 
-#include "ring.h"
+#include "request_fifo.h"
 
 #ifndef FS_NATIVE_NETWORK
 

@@ -2,9 +2,9 @@
  * loads through the driver, so it needs no CUDA runtime. `call` carries the FS_HOST_NAME mark. */
 #define FS_DRIVER_MODULE
 #define FS_COPY_HELD 8 /* these kernels have the registers for a whole chunk */
-#include "collective.h"
+#include "coll/buffered.h"
+#include "coll/select.h"
 #include "kernels.h"
-#include "staged.h"
 
 #define KERNEL(name, ...) extern "C" __global__ void __launch_bounds__(__VA_ARGS__) fs_kernel_##name
 
@@ -72,7 +72,7 @@ KERNEL(quiet, 1)(const char *call)
     fs_quiet({call, FS_THREAD});
 }
 
-/* The last thing in each block that can end a collective. See host/stream_order.c. */
+/* The last thing in each block that can end a collective. See host/coll/stream_order.c. */
 FS_INLINE void count_block(int team)
 {
     __syncthreads();

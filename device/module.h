@@ -3,7 +3,7 @@
 #ifndef FS_DEVICE_MODULE_H
 #define FS_DEVICE_MODULE_H
 
-#include "view.h"
+#include "abi.h"
 
 #ifdef __CUDACC_RTC__
 #define FS_DRIVER_MODULE

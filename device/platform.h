@@ -23,8 +23,8 @@
  *   fs_half_to_float, fs_float_to_half
  *   FS_PACKET_LIMIT                      see fs_collective_algorithm
  *   FS_NATIVE_COPY                       if memcpy is the best copy there
- *   FS_NATIVE_NETWORK                    if it has fs_far_* calls of its own. If not, ring.h and desk.h make
- *                                        them from fs_lane_follows, fs_warp_share and fs_doze */
+ *   FS_NATIVE_NETWORK                    if it has fs_far_* calls of its own. If not, request_fifo.h and
+ * desk.h make them from fs_lane_follows, fs_warp_share and fs_doze */
 #ifndef FS_DEVICE_PLATFORM_H
 #define FS_DEVICE_PLATFORM_H
 
@@ -39,6 +39,6 @@
 #define fs_takes_atomics(address) true
 #endif
 
-#include "ledger.h"
+#include "allocation_table.h"
 
 #endif

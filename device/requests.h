@@ -1,9 +1,10 @@
 /* The pinned host memory through which kernels ask the proxy for what needs the network: a ring of requests,
- * which ring.h fills and net/ring.c drains, and a desk for each team (desk.h). */
+ * which request_fifo.h fills and transports/engine/request_fifo.c drains, and a desk for each team (desk.h).
+ */
 #ifndef FS_DEVICE_REQUESTS_H
 #define FS_DEVICE_REQUESTS_H
 
-#include "view.h"
+#include "abi.h"
 
 enum {
     FS_RING_SLOTS = 1 << 14,

@@ -5,7 +5,7 @@
 
 #include "address.h"
 #include "copy.h"
-#include "ring.h"
+#include "request_fifo.h"
 #include "strided.h"
 
 /* Each call is a test and its fast path, inline. All else is in one slow function, which ends the call, so

@@ -2,7 +2,7 @@
 #ifndef FS_DEVICE_STRIDED_H
 #define FS_DEVICE_STRIDED_H
 
-#include "ring.h"
+#include "request_fifo.h"
 
 /* The bytes that `count` strided elements span, and how far into them the first element lies. */
 FS_INLINE fs_span fs_strided_span(const char *call, ptrdiff_t stride, size_t count, unsigned element_bytes)

@@ -2,19 +2,25 @@
 # cmake/LinkNames.cmake has the names that programs link.
 
 add_library(farside_core SHARED
-  across.c active_sets.c allocator.c api_farside.c api_nvshmem.c buffers.c census.c chores.c circle.c collectives.c conduct.c
-  contexts.c driver.c entry.c failure.c far.c fault.c fetch.c freeze.c gathering.c globals.c gpu.c grafts.c heap.c init.c launch.c
-  layout.c locks.c log.c long_waits.c modules.c network.c network_gpu.c old_start.c pairwise.c platform.c pointers.c proxy.c rma.c sentry.c settings.c settings_review.c
-  split.c stall.c stream_collectives.c stream_rma.c survey.c teams.c vigil.c wait.c
-  watcher.c)
-target_sources(farside_core PRIVATE audit_blocks.c disagreement.c stream_order.c tree.c)
-add_library(farside_shmem SHARED api_shmem.c api_shmem_contexts.c api_shmem_rows.c api_shmemx.c)
-target_sources(farside_core PRIVATE lifecycle.c recovery.c summary.c tracing.c)
-target_sources(farside_core PRIVATE signals.c slot_plan.c)
+  core/fault.c core/locality.c core/log.c core/platform.c core/settings.c core/settings_review.c
+  core/slot_plan.c
+  gpu/buffers.c gpu/device_query.c gpu/driver.c gpu/launch.c gpu/modules.c gpu/pointers.c gpu/setup.c
+  remote/connect.c remote/connect_gpu.c remote/proxy.c remote/remote_rma.c
+  coll/chores.c coll/collectives.c coll/conduct.c coll/disagreement.c coll/hierarchy.c coll/multi_node.c
+  coll/pairwise.c coll/stream_collectives.c coll/stream_order.c coll/tree.c
+  team/active_sets.c team/contexts.c team/rendezvous.c team/split.c team/teams.c
+  memory/allocator.c memory/globals.c memory/heap.c memory/registrations.c
+  rma/fetch.c rma/locks.c rma/rma.c rma/stream_rma.c rma/wait.c
+  check/bounds.c
+  watchdog/failure.c watchdog/freeze.c watchdog/hang_detector.c watchdog/liveness.c watchdog/long_waits.c
+  watchdog/recovery.c watchdog/sequence_check.c watchdog/signals.c watchdog/status_query.c watchdog/watchdog.c
+  api/dispatch.c api/farside.c api/init.c api/lifecycle.c api/nvshmem.c api/old_start.c api/summary.c
+  api/tracing.c)
+add_library(farside_shmem SHARED api/shmem.c api/shmem_contexts.c api/shmem_rows.c api/shmemx.c)
 target_link_libraries(farside_core PRIVATE fs_bootstrap fs_net fs_transports)
 target_link_libraries(farside_shmem PUBLIC farside_core PRIVATE fs_options)
 target_include_directories(farside_core PUBLIC ${PROJECT_SOURCE_DIR}/include)
-target_compile_definitions(farside_core PRIVATE FS_PLATFORM="host/platform.h")
+target_compile_definitions(farside_core PRIVATE FS_PLATFORM="host/core/platform.h")
 target_link_options(farside_core PRIVATE LINKER:-Bsymbolic-functions)
 
 # NVTX is headers alone, so a build without nvcc can have it too.
@@ -24,14 +30,14 @@ find_path(FARSIDE_NVTX_INCLUDE_DIR nvtx3/nvToolsExt.h
   PATHS /usr/local/cuda PATH_SUFFIXES include)
 if(FARSIDE_NVTX_INCLUDE_DIR)
   # Last in the search, or the toolkit's other headers could hide the system's.
-  set_source_files_properties(tracing.c PROPERTIES
+  set_source_files_properties(api/tracing.c PROPERTIES
     COMPILE_DEFINITIONS FS_WITH_NVTX COMPILE_OPTIONS -idirafter${FARSIDE_NVTX_INCLUDE_DIR})
 else()
   message(STATUS "Farside: no nvtx3/nvToolsExt.h: leaving out NVTX ranges")
 endif()
 
 foreach(part core shmem)
-  set(map ${CMAKE_CURRENT_SOURCE_DIR}/${part}.map)
+  set(map ${CMAKE_CURRENT_SOURCE_DIR}/api/${part}.map)
   target_compile_options(farside_${part} PRIVATE -fno-plt -fno-semantic-interposition)
   target_link_options(farside_${part} PRIVATE LINKER:--version-script=${map} LINKER:-z,nodelete)
   set_target_properties(farside_${part} PROPERTIES
@@ -42,7 +48,7 @@ if(FARSIDE_SANITIZE)
   # Instrumenting every inlined copy takes minutes and finds no more, so this takes the force out of FS_INLINE.
   target_compile_definitions(farside_core PRIVATE always_inline=unused)
   # Thousands of one-line functions, which only pass their arguments on.
-  set_source_files_properties(api_nvshmem.c api_shmem_contexts.c api_shmem_rows.c api_shmemx.c
+  set_source_files_properties(api/nvshmem.c api/shmem_contexts.c api/shmem_rows.c api/shmemx.c
     PROPERTIES COMPILE_OPTIONS -O0)
 endif()
 

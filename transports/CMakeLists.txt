@@ -1,6 +1,6 @@
 add_library(fs_transports STATIC
-  descriptors.c gpudirect.c p2p_gpu.c p2p_host.c staging.c tcp.c tcp_traffic.c topology.c topology_tree.c
-  verbs_wire.c)
+  p2p/descriptors.c gpu/gpudirect.c p2p/gpu.c p2p/host.c gpu/staging.c tcp/tcp.c tcp/traffic.c topology.c topology_tree.c
+  verbs/wire.c)
 target_link_libraries(fs_transports PUBLIC fs_socket)
 
 # hwloc, UCX and libibverbs are loaded at run time, so the build needs only their headers.
@@ -16,19 +16,21 @@ endif()
 
 find_path(FARSIDE_UCX_INCLUDE_DIR ucp/api/ucp.h DOC "The folder that holds UCX's ucp/api/ucp.h")
 if(FARSIDE_UCX_INCLUDE_DIR)
-  target_sources(fs_transports PRIVATE ucx.c ucx_context.c ucx_devices.c ucx_library.c ucx_traffic.c)
+  target_sources(fs_transports PRIVATE ucx/ucx.c ucx/context.c ucx/devices.c ucx/library.c ucx/traffic.c)
   target_include_directories(fs_transports SYSTEM PRIVATE ${FARSIDE_UCX_INCLUDE_DIR})
 else()
   message(STATUS "Farside: no UCX headers (libucx-dev): leaving out the UCX transport")
-  target_sources(fs_transports PRIVATE ucx_absent.c)
+  target_sources(fs_transports PRIVATE ucx/absent.c)
 endif()
 
 find_path(FARSIDE_VERBS_INCLUDE_DIR infiniband/verbs.h DOC "The folder that holds infiniband/verbs.h")
 if(FARSIDE_VERBS_INCLUDE_DIR)
   target_sources(fs_transports PRIVATE
-    verbs.c verbs_device.c verbs_library.c verbs_link.c verbs_memory.c verbs_ports.c verbs_queue.c)
+    verbs/verbs.c verbs/device.c verbs/library.c verbs/link.c verbs/memory.c verbs/ports.c verbs/queue.c)
   target_include_directories(fs_transports SYSTEM PRIVATE ${FARSIDE_VERBS_INCLUDE_DIR})
 else()
   message(STATUS "Farside: no libibverbs headers (libibverbs-dev): leaving out the verbs transport")
-  target_sources(fs_transports PRIVATE verbs_absent.c)
+  target_sources(fs_transports PRIVATE verbs/absent.c)
 endif()
+
+add_subdirectory(engine)

@@ -1,4 +1,4 @@
-/* How bytes move between PEs that do not share memory. net/ builds everything else on these operations.
+/* How bytes move between PEs that do not share memory. engine/ builds everything else on these operations.
  *
  * A link carries one PE's operations to one other; answers come back over that PE's own link. A transport is
  * called by one thread at a time, though not always the same one, and never blocks on a peer. It queues what

@@ -1,13 +1,13 @@
 /* Stands in for all that surrounds the library's schedules: the network, a node's shared memory, and the
  * kernel at its desk. Each stand-in only moves the PE's clock.
  *
- * The schedules are host/conduct.c, which is included here, and the library's own objects for across.c,
+ * The schedules are host/coll/conduct.c, which is included here, and the library's own objects for across.c,
  * chores.c, circle.c and tree.c. All PEs share one runtime and one window, so the data means nothing. */
 #include "collectives.h"
 #include "simulator.h"
 
-#include "device/collective.h"
-#include "host/conduct.h"
+#include "device/coll/select.h"
+#include "host/coll/conduct.h"
 
 static void meet_near(void);
 static void exchange_packets(fs_plan p);
@@ -15,7 +15,7 @@ static void exchange_packets(fs_plan p);
 /* These two spin on shared memory, inline, so the linker cannot replace them. */
 #define fs_party_sync(scope, party) meet_near()
 #define fs_packets(scope, party, plan) exchange_packets(plan)
-#include "host/conduct.c" /* NOLINT(bugprone-suspicious-include) */
+#include "host/coll/conduct.c" /* NOLINT(bugprone-suspicious-include) */
 
 fs_runtime fs_rt;
 fs_view fs_host_view;

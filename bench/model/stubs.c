@@ -1,9 +1,9 @@
 /* The rest of what the library's schedules call, none of which takes time in the model. */
 #include "simulator.h"
 
-#include "host/audit.h"
-#include "host/conduct.h"
-#include "host/disagreement.h"
+#include "host/check/bounds.h"
+#include "host/coll/conduct.h"
+#include "host/coll/disagreement.h"
 
 #include <stdio.h>
 #include <stdlib.h>

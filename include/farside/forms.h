@@ -3,7 +3,7 @@
  *   FORM(prefix, extension prefix, _type, _stem, result, (parameters), (arguments), body)
  *
  * and its body hands over to FS_DO(operation): fs_operation of the device headers in a kernel, and
- * an entry of host/entry.h in the library. Everywhere else a row is just a declaration.
+ * an entry of host/api/dispatch.h in the library. Everywhere else a row is just a declaration.
  * Programs include shmem.h or nvshmem.h, never this. */
 #ifndef FS_FORMS_H
 #define FS_FORMS_H
@@ -20,7 +20,7 @@
 #endif
 
 #if defined(FS_WITH_KERNELS) && defined(__CUDA_ARCH__)
-#include "device/collective.h"
+#include "device/coll/select.h"
 #include "device/rma.h"
 #include "device/wait.h"
 #ifdef __NVSHMEM_NUMBA_SUPPORT__

@@ -8,7 +8,7 @@
  *   stops, quits           after the first exchange, the second with status 0
  *   newer, newer_abi       it greets as another version would */
 #include "bootstrap/bootstrap.h"
-#include "device/view.h"
+#include "device/abi.h"
 #include "util/clock.h"
 
 #include <netinet/in.h>

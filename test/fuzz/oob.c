@@ -1,7 +1,7 @@
 /* Sends a handshake with any byte changed, and then any bytes in pieces of any size, to a PE's listener on
  * loopback. Only the unchanged handshake may pass, and the events must be those of a plain reading of the
  * whole stream. */
-#include "net/oob.h"
+#include "transports/engine/oob.h"
 #include "test/fuzz/fuzz.h"
 #include "test/socket/client.h"
 #include "util/frame.h"

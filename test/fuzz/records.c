@@ -1,7 +1,7 @@
 /* Serves any messages from a peer, while gets and an atomic of this PE wait for their answers. Whatever they
  * hold, nothing outside the segments and those ops' buffers may be read or written. */
-#include "net/engine.h"
 #include "test/fuzz/fuzz.h"
+#include "transports/engine/engine.h"
 
 #if __has_include(<sanitizer/asan_interface.h>)
 #include <sanitizer/asan_interface.h>

@@ -1,5 +1,5 @@
 /* Gives any text to any one setting. It is taken, or refused by name. */
-#include "host/settings.h"
+#include "host/core/settings.h"
 #include "test/fuzz/fuzz.h"
 
 enum { MOST_NAMES = 256 };

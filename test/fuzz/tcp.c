@@ -1,6 +1,6 @@
 /* Sends any frames, in pieces of any size, to the TCP transport over an authenticated connection on loopback.
  * Its memory and its messages must be those of a plain reading of the stream up to the first bad frame. */
-#include "transports/tcp.h"
+#include "transports/tcp/tcp.h"
 #include "test/fuzz/fuzz.h"
 #include "test/socket/client.h"
 #include "util/hash.h"

@@ -1,5 +1,5 @@
 /* Feeds the verbs transport's parser what a peer might say, and checks what the transport then relies on. */
-#include "transports/verbs_wire.h"
+#include "transports/verbs/wire.h"
 
 #include <stdlib.h>
 

@@ -1,5 +1,5 @@
 /* Kernels refuse members that disagree, and two collectives at once on a team. */
-#include "device/collective.h"
+#include "device/coll/select.h"
 #include "test/model/script.h"
 #include "test/model/suite.h"
 

@@ -1,5 +1,5 @@
 /* Under FARSIDE_CHECK kernels refuse accesses that leave their block. */
-#include "device/collective.h"
+#include "device/coll/select.h"
 #include "test/model/script.h"
 #include "test/model/suite.h"
 

@@ -1,5 +1,5 @@
 /* Every collective equals the serial result, whatever the team, the algorithm and the timing. */
-#include "device/packets.h"
+#include "device/coll/ll.h"
 #include "test/model/script.h"
 #include "test/model/suite.h"
 

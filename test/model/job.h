@@ -1,4 +1,4 @@
-/* A job whose PEs are threads of this process, over one allocation laid out as device/view.h says. As on a
+/* A job whose PEs are threads of this process, over one allocation laid out as device/abi.h says. As on a
  * GPU, a PE has streams, a stream has blocks, and a block is a group of threads. */
 #ifndef FS_TEST_MODEL_JOB_H
 #define FS_TEST_MODEL_JOB_H

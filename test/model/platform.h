@@ -3,7 +3,7 @@
 #ifndef FS_TEST_MODEL_PLATFORM_H
 #define FS_TEST_MODEL_PLATFORM_H
 
-#include "device/view.h"
+#include "device/abi.h"
 
 /* Types are run-time values here, so forced inlining and unrolling would cost minutes to compile. */
 #undef FS_INLINE

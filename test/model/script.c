@@ -1,8 +1,8 @@
 /* Plays scripts of collectives, and checks each step. */
 #include "test/model/script.h"
 
-#include "device/collective.h"
-#include "device/staged.h"
+#include "device/coll/buffered.h"
+#include "device/coll/select.h"
 
 #include <float.h>
 #include <stdlib.h>

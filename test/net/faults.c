@@ -1,6 +1,6 @@
 /* What a net does with bad messages, and with links and peers that fail. */
-#include "net/engine.h"
 #include "test/net/rig.h"
+#include "transports/engine/engine.h"
 
 #include <time.h>
 

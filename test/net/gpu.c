@@ -1,5 +1,5 @@
-/* Stands in for transports/staging.c at link time. The GPU is host memory. A copy waits for its lane's next
- * mark and some time more, and only then touches either side. */
+/* Stands in for transports/gpu/staging.c at link time. The GPU is host memory. A copy waits for its lane's
+ * next mark and some time more, and only then touches either side. */
 #include "test/net/world.h"
 #include "util/words.h"
 

@@ -7,7 +7,7 @@
 #include "test/net/kernels.h"
 #include "util/clock.h"
 
-#include "net/ring.c" /* NOLINT(bugprone-suspicious-include): to begin at any ticket */
+#include "transports/engine/request_fifo.c" /* NOLINT(bugprone-suspicious-include): to begin at any ticket */
 
 #include <pthread.h>
 

@@ -2,7 +2,7 @@
 #ifndef FS_TEST_NET_KERNELS_H
 #define FS_TEST_NET_KERNELS_H
 
-#include "device/ring.h"
+#include "device/request_fifo.h"
 #include "test/net/rig.h"
 
 /* Opens the rig with a ring that has already served that many tickets. */

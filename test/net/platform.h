@@ -1,8 +1,8 @@
-/* The part of device/platform.h that device/ring.h needs, for threads that play PE 0's kernels. */
+/* The part of device/platform.h that device/request_fifo.h needs, for threads that play PE 0's kernels. */
 #ifndef FS_TEST_NET_PLATFORM_H
 #define FS_TEST_NET_PLATFORM_H
 
-#include "device/view.h"
+#include "device/abi.h"
 
 #undef FS_INLINE
 #define FS_INLINE static inline

@@ -1,7 +1,7 @@
 /* Opens a job, and turns its PEs as their proxies would. */
 #include "test/net/rig.h"
-#include "net/engine.h"
 #include "test/socket/client.h"
+#include "transports/engine/engine.h"
 
 #include <poll.h>
 #include <stdlib.h>

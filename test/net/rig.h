@@ -3,9 +3,9 @@
 #ifndef FS_TEST_NET_RIG_H
 #define FS_TEST_NET_RIG_H
 
-#include "net/net.h"
 #include "test/net/world.h"
 #include "test/unit/unit.h"
+#include "transports/engine/net.h"
 
 enum { SEGMENT_BYTES = 4 << 20, PIECE_BYTES = 320 << 10, FIRST_BYTES = 7 * PIECE_BYTES, TOKEN = 0x70ce2 };
 

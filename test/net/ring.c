@@ -1,4 +1,4 @@
-/* The request ring: device/ring.h on threads, against net/ring.c. */
+/* The request ring: device/request_fifo.h on threads, against transports/engine/request_fifo.c. */
 #include "test/net/kernels.h"
 #include "util/clock.h"
 

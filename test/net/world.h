@@ -3,7 +3,7 @@
 #ifndef FS_TEST_NET_WORLD_H
 #define FS_TEST_NET_WORLD_H
 
-#include "transports/staging.h"
+#include "transports/gpu/staging.h"
 #include "transports/transport.h"
 
 enum { PES = 3 };

@@ -2,9 +2,9 @@
 #ifndef FS_TEST_SOCKET_JOB_H
 #define FS_TEST_SOCKET_JOB_H
 
-#include "net/oob.h"
 #include "test/socket/client.h"
 #include "test/unit/unit.h"
+#include "transports/engine/oob.h"
 #include "util/frame.h"
 
 enum { PES = 3, PATIENCE_MS = 15000 };

@@ -4,8 +4,8 @@
 #define FS_TEST_STAGING_BED_H
 
 extern "C" {
-#include "transports/gpudirect.h"
-#include "transports/staging.h"
+#include "transports/gpu/gpudirect.h"
+#include "transports/gpu/staging.h"
 #include "util/clock.h"
 }
 

@@ -1,7 +1,7 @@
 /* What the TCP transport does with clients of the test's own, and how many connections it makes. */
 #include "test/socket/client.h"
 #include "test/transport/rig.h"
-#include "transports/tcp.h"
+#include "transports/tcp/tcp.h"
 
 #include <netinet/tcp.h>
 #include <unistd.h>

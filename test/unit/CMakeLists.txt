@@ -11,30 +11,30 @@ function(unit_test promise)
   set_tests_properties(unit.${promise} PROPERTIES TIMEOUT 60 LABELS unit)
 endfunction()
 
-unit_program(allocator allocator.c host/allocator.c)
+unit_program(allocator allocator.c host/memory/allocator.c)
 # The test counts the basic blocks that run. The property holds only for this folder's targets.
-set_source_files_properties(${PROJECT_SOURCE_DIR}/host/allocator.c PROPERTIES COMPILE_OPTIONS -fsanitize-coverage=trace-pc)
+set_source_files_properties(${PROJECT_SOURCE_DIR}/host/memory/allocator.c PROPERTIES COMPILE_OPTIONS -fsanitize-coverage=trace-pc)
 unit_test(allocator_follows_its_model unit_allocator)
 
-unit_program(settings settings.c host/settings.c util/error.c)
+unit_program(settings settings.c host/core/settings.c util/error.c)
 unit_test(settings_take_what_people_type unit_settings)
 unit_test(settings_page_is_current unit_settings ${PROJECT_SOURCE_DIR}/docs/settings.md)
 
-unit_program(settings_review settings_review.c host/settings.c host/settings_review.c util/error.c)
+unit_program(settings_review settings_review.c host/core/settings.c host/core/settings_review.c util/error.c)
 unit_test(misspelt_settings_get_the_nearest_name unit_settings_review)
 
-unit_program(circle circle.c host/circle.c)
+unit_program(hierarchy hierarchy.c host/coll/hierarchy.c)
 unit_test(circles_follow_their_definition unit_circle)
 
 if(NOT FARSIDE_SANITIZE MATCHES thread) # TSan wraps handlers, and holds signals back
-  unit_program(signals signals.c host/freeze.c host/signals.c)
+  unit_program(signals signals.c host/watchdog/freeze.c host/watchdog/signals.c)
   unit_test(kernels_are_told_before_a_signal_ends_a_pe unit_signals)
 endif()
 
 unit_program(half half.c)
 unit_test(halves_round_to_nearest_even unit_half)
 
-unit_program(descriptors descriptors.c transports/descriptors.c util/error.c util/patience.c)
+unit_program(descriptors descriptors.c transports/p2p/descriptors.c util/error.c util/deadline.c)
 unit_test(descriptors_pass_between_pes_only unit_descriptors)
 unit_test(descriptors_pass_in_spite_of_silent_strays unit_descriptors silent)
 

@@ -1,5 +1,5 @@
 /* The allocator against a model: a sorted list of the live blocks, from which the gaps follow. */
-#include "host/allocator.h"
+#include "host/memory/allocator.h"
 #include "test/unit/unit.h"
 
 #include <inttypes.h>

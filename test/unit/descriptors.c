@@ -1,5 +1,5 @@
 /* Passing descriptors between PEs that are threads. Strays connect only to sockets that the test opened. */
-#include "transports/descriptors.h"
+#include "transports/p2p/descriptors.h"
 #include "test/unit/unit.h"
 #include "util/clock.h"
 

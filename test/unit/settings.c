@@ -1,6 +1,6 @@
 /* The settings' parser; or, given the reference page, that it holds the current table. */
-#include "host/settings.h"
-#include "device/view.h"
+#include "host/core/settings.h"
+#include "device/abi.h"
 #include "test/unit/unit.h"
 
 #include <stdlib.h>

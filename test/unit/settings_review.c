@@ -1,5 +1,5 @@
 /* The warnings about the environment: for what was meant as a setting, and for nothing else. */
-#include "host/settings.h"
+#include "host/core/settings.h"
 #include "test/unit/unit.h"
 
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* A terminating signal sets the abort word and stops the program before it ends the process, and a program's
  * own handlers are left alone. A child process stands for the PE, and this one for its kernels. */
-#include "host/signals.h"
+#include "host/watchdog/signals.h"
 #include "test/unit/unit.h"
 
 #include <pthread.h>

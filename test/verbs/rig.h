@@ -4,7 +4,7 @@
 #define FS_TEST_VERBS_RIG_H
 
 #include "test/unit/unit.h"
-#include "transports/verbs.h"
+#include "transports/verbs/verbs.h"
 
 enum { RIG_BYTES = FS_RECEIVES * FS_MESSAGE_BYTES };
 

@@ -1,6 +1,6 @@
 /* The parts of the verbs transport that need no device. */
 #include "test/unit/unit.h"
-#include "transports/verbs.h"
+#include "transports/verbs/verbs.h"
 
 #include <arpa/inet.h>
 #include <sys/mman.h>

@@ -2,7 +2,7 @@
 #include "tools/info/job.h"
 
 #include "tools/info/matrix.h"
-#include "tools/info/roster.h"
+#include "tools/info/pe_table.h"
 #include "tools/info/trial.h"
 
 #include <errno.h>

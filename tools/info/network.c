@@ -2,12 +2,12 @@
  * memory. */
 #include "tools/info/sections.h"
 
-#include "transports/gpudirect.h"
-#include "transports/verbs_wire.h"
+#include "transports/gpu/gpudirect.h"
+#include "transports/verbs/wire.h"
 #include "util/interface.h"
 
 #ifdef FS_INFO_VERBS
-#include "transports/verbs.h"
+#include "transports/verbs/verbs.h"
 #endif
 
 #include <errno.h>

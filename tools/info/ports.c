@@ -1,7 +1,7 @@
 /* Lists RDMA ports and their GIDs from sysfs, and shows which of them the verbs transport took. */
 #include "tools/info/ports.h"
 
-#include "transports/verbs_wire.h"
+#include "transports/verbs/wire.h"
 #include "util/file.h"
 
 #include <arpa/inet.h>

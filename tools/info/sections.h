@@ -2,7 +2,7 @@
 #ifndef FS_INFO_SECTIONS_H
 #define FS_INFO_SECTIONS_H
 
-#include "host/settings.h"
+#include "host/core/settings.h"
 #include "tools/info/ports.h"
 #include "util/cuda.h"
 

@@ -1,14 +1,14 @@
 /* The version, and for each optional library whether it was built in and whether it loads. */
 #include "tools/info/sections.h"
 
-#include "device/view.h"
+#include "device/abi.h"
 #include "util/library.h"
 
 #ifdef FS_INFO_UCX
-#include "transports/ucx_library.h"
+#include "transports/ucx/library.h"
 #endif
 #ifdef FS_INFO_VERBS
-#include "transports/verbs.h"
+#include "transports/verbs/verbs.h"
 #endif
 
 #include <dlfcn.h>

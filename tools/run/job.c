@@ -7,7 +7,7 @@
  * Every wait ends as soon as the last PE has gone. */
 #include "tools/run/job.h"
 
-#include "host/signals.h"
+#include "host/watchdog/signals.h"
 #include "tools/run/mps.h"
 #include "tools/run/output.h"
 #include "tools/run/pe.h"

@@ -2,7 +2,7 @@
  * process before we reap it, and a subreaper inherits the next generation as each one dies. */
 #include "tools/run/process.h"
 
-#include "host/signals.h"
+#include "host/watchdog/signals.h"
 
 #include <dirent.h>
 #include <stdlib.h>

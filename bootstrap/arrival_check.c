@@ -1,0 +1,194 @@
+/* The wait looks for ended processes on this host as it ticks, and calls the roll only for a report. */
+#include "bootstrap/arrival_check.h"
+#include "bootstrap/siblings.h"
+#include "util/clock.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    TICK_MS = 200,
+    /* A PE may end just after the exchange has. And a launcher may be between starting two. */
+    TICKS_TO_BE_SURE = 2,
+    TICKS_TO_BE_SURE_AT_FIRST = 5,
+    LATEST_SIGN_IN_MS = 5000,
+    MOST_READS_A_TICK = 1024 /* of a process's entry in /proc, by all PEs of a host */
+};
+
+/* Each look reads about every PE of the host. On a crowded host the PEs take turns, or they would starve
+ * those that are still starting. */
+typedef struct rota {
+    int ticks, turn;
+} rota;
+
+static bool is_here(fs_bootstrap *self, const fs_roll_calls *calls, int pe)
+{
+    const fs_greeting *all = self->greetings;
+    if (!all)
+        return calls->rank_here(self, pe) >= 0;
+    return all[self->rank].process_space && all[pe].process_space == all[self->rank].process_space;
+}
+
+static rota make_rota(fs_bootstrap *self, const fs_roll_calls *calls)
+{
+    int64_t here = 0, before = 0;
+    for (int pe = 0; pe < self->size; pe++)
+        if (is_here(self, calls, pe))
+            here++, before += pe < self->rank;
+    const int ticks = (int)(1 + here * here / MOST_READS_A_TICK);
+    return (rota){ticks, (int)(before % ticks)};
+}
+
+/* Returns false if there is no telling at the moment. */
+static bool list_ended(fs_bootstrap *self, const fs_roll_calls *calls, fs_pe_list *ended)
+{
+    const fs_greeting *all = self->greetings;
+    if (all) {
+        for (int pe = 0; pe < self->size; pe++)
+            if (is_here(self, calls, pe) && fs_siblings_has_ended((int)all[pe].process))
+                fs_pe_list_add(ended, pe, all[pe].host);
+        return true;
+    }
+    char host[FS_HOST_BYTES] = "";
+    fs_siblings siblings;
+    gethostname(host, sizeof host - 1);
+    fs_siblings_find(&siblings);
+    for (int pe = 0; siblings.is_complete && pe < self->size; pe++) {
+        const int rank = calls->rank_here(self, pe);
+        if (rank >= 0 && !fs_siblings_include(&siblings, rank))
+            fs_pe_list_add(ended, pe, host);
+    }
+    return siblings.is_complete;
+}
+
+static int blame(const fs_pe_list *ended, fs_error *error)
+{
+    return fs_error_set(error,
+                        "%s ended before finishing this call, which every PE must make. Look for the cause "
+                        "in the output.",
+                        ended->text);
+}
+
+int fs_roll_blame(fs_bootstrap *self, const fs_roll_calls *calls, fs_error *error)
+{
+    fs_pe_list ended = {0};
+    list_ended(self, calls, &ended);
+    return ended.count ? blame(&ended, error) : 0;
+}
+
+/* A PE that stopped after it signed in looks present to the launcher. */
+static void mark_stopped(fs_bootstrap *self, const fs_roll_calls *calls, fs_roll_entry *entries, int count)
+{
+    const fs_greeting *all = self->greetings;
+    fs_siblings siblings = {0};
+    if (!all)
+        fs_siblings_find(&siblings);
+    for (fs_roll_entry *entry = entries; entry < entries + count; entry++) {
+        int process = all && is_here(self, calls, entry->pe) ? (int)all[entry->pe].process : 0;
+        const int rank = siblings.count ? calls->rank_here(self, entry->pe) : -1;
+        for (int i = 0; i < siblings.count; i++)
+            if (siblings.ranks[i] == rank)
+                process = siblings.processes[i];
+        if (process && fs_siblings_is_stopped(process)) {
+            entry->answer = FS_ROLL_ABSENT;
+            gethostname(entry->host, sizeof entry->host - 1);
+        }
+    }
+}
+
+/* Of the PEs that would give the same warning, the first does. */
+static int report(fs_bootstrap *self, const fs_roll_calls *calls, fs_patience_step step, fs_error *error)
+{
+    fs_roll_entry entries[FS_ROLL_MOST];
+    const int first = self->size > FS_ROLL_MOST ? self->rank / FS_ROLL_BLOCK * FS_ROLL_BLOCK : 0;
+    const int count = self->size > FS_ROLL_MOST ? FS_ROLL_MOST : self->size;
+    for (int i = 0; i < count; i++)
+        entries[i] = (fs_roll_entry){.pe = (first + i) % self->size};
+    calls->call(self, entries, count);
+    mark_stopped(self, calls, entries, count);
+
+    fs_pe_list absent = {0};
+    bool is_first = true, has_heard_all = count == self->size;
+    for (int i = 0; i < count; i++) {
+        const fs_roll_entry *entry = &entries[i];
+        if (entry->pe == self->rank)
+            continue;
+        if (entry->answer == FS_ROLL_ABSENT)
+            fs_pe_list_add(&absent, entry->pe,
+                           self->greetings ? self->greetings[entry->pe].host : entry->host);
+        is_first &= entry->answer != FS_ROLL_PRESENT || first + i > self->rank;
+        has_heard_all &= entry->answer != FS_ROLL_UNKNOWN;
+    }
+    if (step == FS_PATIENCE_WARN && (!is_first || (!absent.count && first > 0)))
+        return 0;
+    return fs_patience_report(self->patience, step,
+                              absent.count    ? absent.text
+                              : has_heard_all ? "the launcher's answer, or a PE that stopped in this call"
+                                              : "a PE that this one cannot see",
+                              error);
+}
+
+/* Well before another PE's report, but not in a start that is merely slow. */
+static uint64_t sign_in_ms(const fs_patience *patience)
+{
+    uint64_t ms = patience ? LATEST_SIGN_IN_MS : UINT64_MAX;
+    if (patience && patience->timeout_ms && patience->timeout_ms / 4 < ms)
+        ms = patience->timeout_ms / 4;
+    if (patience && patience->warning_ms && patience->warning_ms / 4 < ms)
+        ms = patience->warning_ms / 4;
+    return ms;
+}
+
+int fs_roll_await(fs_bootstrap *self, const fs_roll_calls *calls, fs_error *error)
+{
+    const uint64_t began = fs_clock_ns(), early_ms = sign_in_ms(self->patience);
+    bool has_signed_in = !calls->sign_in;
+    fs_pe_list suspects = {0};
+    rota looks = {0};
+    int ticks = 0, state;
+    bool is_alert = false; /* its last look found some missing */
+    for (int ms = early_ms < TICK_MS ? (int)early_ms : TICK_MS; !(state = calls->wait(self, ms, error));
+         ms = TICK_MS) {
+        if (!has_signed_in && (fs_clock_ns() - began) / 1000000 >= early_ms) {
+            calls->sign_in(self);
+            has_signed_in = true;
+        }
+        if (!looks.ticks)
+            looks = make_rota(self, calls);
+        looks.turn = (looks.turn + 1) % looks.ticks;
+        fs_pe_list ended = {0};
+        const bool is_known = (looks.turn == 0 || is_alert) && list_ended(self, calls, &ended);
+        is_alert = ended.count > 0;
+        /* More may end, because of the first. Fewer means that they had yet to start. */
+        if (is_known && (!ticks || ended.count < suspects.count))
+            suspects = ended, ticks = 0;
+        ticks += ended.count > 0;
+        if (ticks >= (self->greetings ? TICKS_TO_BE_SURE : TICKS_TO_BE_SURE_AT_FIRST))
+            return blame(&suspects, error);
+        const fs_patience_step step = fs_patience_check(self->patience, began);
+        if (step != FS_PATIENCE_WAIT && report(self, calls, step, error))
+            return -1;
+    }
+    return state < 0 ? -1 : 0;
+}
+
+int fs_roll_await_launcher(fs_errand *errand, fs_patience *patience, fs_error *error)
+{
+    for (const uint64_t began = fs_clock_ns(); !fs_errand_wait(errand, TICK_MS);) {
+        const fs_patience_step step = fs_patience_check(patience, began);
+        if (step == FS_PATIENCE_WAIT)
+            continue;
+        char host[FS_HOST_BYTES] = "";
+        fs_pe_list stopped = {0};
+        fs_siblings siblings;
+        gethostname(host, sizeof host - 1);
+        fs_siblings_find(&siblings);
+        for (int i = 0; i < siblings.count; i++)
+            if (fs_siblings_is_stopped(siblings.processes[i]))
+                fs_pe_list_add(&stopped, siblings.ranks[i], host);
+        if (fs_patience_report(patience, step, stopped.count ? stopped.text : "the launcher's answer", error))
+            return -1;
+    }
+    return 0;
+}

@@ -1,0 +1,19 @@
+/* The first thing that PEs exchange. Its size and layout never change, so that any two versions of Farside
+ * can tell that they differ. */
+#ifndef FS_BOOTSTRAP_VERSION_CHECK_H
+#define FS_BOOTSTRAP_VERSION_CHECK_H
+
+#include <stdint.h>
+
+typedef struct fs_greeting {
+    char version[32];
+    char host[72];
+    uint64_t process_space; /* equal where `process` means the same; 0 if not known */
+    uint32_t process;
+    uint32_t abi; /* big-endian */
+    char spare[8];
+} fs_greeting;
+
+_Static_assert(sizeof(fs_greeting) == 128, "other versions read this");
+
+#endif

@@ -1,0 +1,39 @@
+/* Under FARSIDE_CHECK, holds a kernel's access against the live blocks. The view's heap then has the size 0,
+ * so every access comes here by way of fs_locate.
+ *
+ *   host:    write the list that is not in use;  count the edition up
+ *   kernel:  read the edition;  search its list;  if the edition is another by now, search again
+ *
+ * So a kernel that runs while the host allocates is never refused a block that lived all along. */
+#ifndef FS_DEVICE_ALLOCATION_TABLE_H
+#define FS_DEVICE_ALLOCATION_TABLE_H
+
+/* Part of platform.h. */
+
+/* For the host: moves on to an edition of `count` blocks, and returns where its list begins. */
+FS_INLINE uint32_t fs_ledger_turn(uint32_t *edition, uint32_t count)
+{
+    *edition = (*edition / FS_LEDGER_BLOCKS + 1) * FS_LEDGER_BLOCKS + count;
+    return *edition & FS_LEDGER_BLOCKS;
+}
+
+/* Where the last block that begins at or before `offset` ends. One loop rather than two, for the registers'
+ * sake. Each load acquires, so that they stay in order; the edition's pairs with the host's copies. */
+FS_INLINE uint64_t fs_ledger_end(uint64_t offset)
+{
+    const fs_ledger *ledger = fs_here()->ledger;
+    const uint32_t grain = (uint32_t)(offset / FS_GPU_GRAIN);
+    for (uint32_t edition = 0, at = 0, left = 0;; left = left > 2 ? left - left / 2 : 0) {
+        if (left == 0) {
+            const uint64_t end = fs_load_acquire(&ledger->ends[at], 8);
+            const uint32_t now = (uint32_t)fs_load_acquire(&ledger->edition, 4);
+            if (now == edition)
+                return end;
+            edition = now, at = now & FS_LEDGER_BLOCKS, left = now % FS_LEDGER_BLOCKS + 1;
+        }
+        if ((uint32_t)fs_load_acquire(&ledger->starts[at + left / 2], 4) <= grain)
+            at += left / 2;
+    }
+}
+
+#endif

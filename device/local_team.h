@@ -1,0 +1,101 @@
+/* A team as one call sees it. */
+#ifndef FS_DEVICE_LOCAL_TEAM_H
+#define FS_DEVICE_LOCAL_TEAM_H
+
+#include "address.h"
+
+/* A team's near members during one call. */
+typedef struct fs_party {
+    fs_team *team;
+    fs_team_head head; /* a copy, whose epochs the call keeps in step */
+    const char *call;
+    uint32_t signature, ticket; /* see agreement.h */
+} fs_party;
+
+/* One thread may be counting the call as ended, while others that have no use for that count read the head.
+ */
+FS_INLINE fs_team_head fs_head_of(const fs_team *team)
+{
+#ifdef __CUDACC__
+    return team->head;
+#else
+    const fs_team_head *h = &team->head;
+    return (fs_team_head){h->size,
+                          h->rank,
+                          h->start,
+                          h->step,
+                          h->sync_epoch,
+                          h->packet_epoch,
+                          __atomic_load_n(&h->calls_ended, __ATOMIC_RELAXED),
+                          h->lane_pairs,
+                          h->spans};
+#endif
+}
+
+FS_INLINE void fs_set_calls_ended(fs_team *team, uint32_t count)
+{
+#ifdef __CUDACC__
+    team->head.calls_ended = count;
+#else
+    __atomic_store_n(&team->head.calls_ended, count, __ATOMIC_RELAXED);
+#endif
+}
+
+/* Reads the head again after a step, so that the step need not keep it in registers. The group must have
+ * synchronised since an epoch last changed. */
+FS_INLINE void fs_party_reload(fs_party *party)
+{
+    party->head = fs_head_of(party->team);
+}
+
+/* For a handle that is in range. */
+FS_INLINE fs_party fs_party_of(fs_caller by, int handle)
+{
+    const fs_party party = {fs_here()->teams + handle, fs_head_of(fs_here()->teams + handle), by.call, 0, 0};
+    return party;
+}
+
+FS_INLINE bool fs_is_in_table(int handle)
+{
+    return (unsigned)handle < (unsigned)fs_here()->max_teams;
+}
+
+/* Ends the job if the handle names no team of this PE. */
+FS_INLINE fs_party fs_party_find(fs_caller by, int handle)
+{
+    if (FS_LIKELY(fs_is_in_table(handle))) {
+        const fs_party party = fs_party_of(by, handle);
+        if (FS_LIKELY(party.head.size != 0))
+            return party;
+    }
+    fs_n_pes(by);
+    fs_fail(by.call, FS_FAULT_TEAM, (uint64_t)handle, 0);
+    __builtin_unreachable();
+}
+
+/* Joins a collective that has begun: synchronises the group, and reads the epochs. */
+FS_INLINE fs_party fs_party_open(fs_caller by, int handle)
+{
+    fs_group_sync(by.scope);
+    return fs_party_find(by, handle);
+}
+
+FS_INLINE int fs_member(const fs_party *party, int rank)
+{
+    return party->head.step ? party->head.start + rank * party->head.step : party->team->members[rank];
+}
+
+/* The rank that is `steps` after this PE's, round the team. */
+FS_INLINE int fs_member_after(const fs_party *party, int steps)
+{
+    const int rank = party->head.rank + steps;
+    return rank < party->head.size ? rank : rank - party->head.size;
+}
+
+/* A member's copy of something in this PE's slot. */
+FS_INLINE char *fs_on_member(const fs_party *party, const void *address, int rank)
+{
+    return fs_on_pe(address, fs_member(party, rank));
+}
+
+#endif

@@ -1,0 +1,313 @@
+/* Start-up and shut-down. The PEs exchange cards through the bootstrap, and from then on speak through the
+ * memory that they share and the network. */
+#include "host/api/call_info.h"
+#include "host/api/tracing.h"
+#include "host/check/bounds.h"
+#include "host/core/slot_plan.h"
+#include "host/remote/network.h"
+#include "util/file.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/sysinfo.h>
+#include <unistd.h>
+
+fs_runtime fs_rt;
+
+enum { HOST_GRAIN = 64 };
+
+static const char *const must_match[] = {"Farside's ABI version",        "FARSIDE_MAX_TEAMS",
+                                         "FARSIDE_COLLECTIVE_ALGORITHM", "FARSIDE_MAX_HEAP_SIZE",
+                                         "FARSIDE_REMOTE_TRANSPORT",     "FARSIDE_DISABLE_P2P",
+                                         "FARSIDE_PES_PER_NODE",         "FARSIDE_CHECK"};
+
+typedef struct card {
+    fs_host_id host;
+    fs_host_name host_name;
+    fs_descriptors_address address;
+    uint64_t same[sizeof must_match / sizeof *must_match];
+    uint64_t memory, symmetric_size;
+    fs_process_limits limits;
+    uint64_t globals_bytes;
+    uint64_t review; /* of its settings */
+    uint32_t expects_gpu;
+} card;
+
+/* The tightest limit on the way up from this process's control group, or `most`. */
+static uint64_t granted_memory(uint64_t most)
+{
+    char group[512], path[600], text[32];
+    fs_read_line("/proc/self/cgroup", group, sizeof group);
+    group[strncmp(group, "0::", 3) == 0 ? strcspn(group, "\n") : 3] = '\0';
+    for (char *cut = group + strlen(group); cut && cut >= group + 3; cut = strrchr(group, '/')) {
+        *cut = '\0';
+        snprintf(path, sizeof path, "/sys/fs/cgroup%s/memory.max", group + 3);
+        fs_read_line(path, text, sizeof text);
+        const uint64_t granted = strtoull(text, NULL, 10);
+        most = granted ? fs_min(granted, most) : most;
+    }
+    return most;
+}
+
+/* Shared pages are charged only when touched, so the heap's limit is what turns exhaustion into NULL. */
+static uint64_t usable_memory(void)
+{
+    struct sysinfo machine = {0};
+    sysinfo(&machine);
+    return granted_memory(((uint64_t)machine.totalram + machine.totalswap) * machine.mem_unit);
+}
+
+static void fill_card(card *mine, bool expects_gpu)
+{
+    const fs_settings *s = &fs_rt.settings;
+    const uint64_t same[] = {FS_ABI_VERSION,      s->max_teams,   s->algorithm,    s->max_heap_size,
+                             s->remote_transport, s->disable_p2p, s->pes_per_node, s->check};
+    _Static_assert(sizeof same == sizeof mine->same, "each name in must_match has a value");
+    struct stat network;
+    memset(mine, 0, sizeof *mine);
+    fs_read_line("/proc/sys/kernel/random/boot_id", mine->host.boot, sizeof mine->host.boot);
+    if (!mine->host.boot[0])
+        gethostname(mine->host.boot, sizeof mine->host.boot - 1);
+    gethostname(mine->host_name.text, sizeof mine->host_name.text - 1);
+    if (stat("/proc/self/ns/net", &network) == 0)
+        mine->host.network = network.st_ino;
+    mine->address = fs_rt.peers.own;
+    memcpy(mine->same, same, sizeof same);
+    mine->memory = usable_memory(), mine->symmetric_size = s->symmetric_size;
+    mine->limits = fs_process_limits_read();
+    mine->globals_bytes = fs_rt.globals.data.size;
+    mine->review = fs_settings_review_digest();
+    mine->expects_gpu = expects_gpu || fs_modules_exist();
+}
+
+static int check_cards(const card *cards, int n_pes, fs_error *error)
+{
+    for (int pe = 1; pe < n_pes; pe++) {
+        for (size_t i = 0; i < sizeof must_match / sizeof *must_match; i++)
+            if (cards[pe].same[i] != cards[0].same[i])
+                return fs_error_set(error,
+                                    "%s is %s on PE 0 and %s on PE %d. It must be the same on all PEs.",
+                                    must_match[i], fs_settings_spell(must_match[i], cards[0].same[i]).text,
+                                    fs_settings_spell(must_match[i], cards[pe].same[i]).text, pe);
+    }
+    return 0;
+}
+
+/* A host slot is | commons | teams | teams of kernels' collectives across nodes | notices | globals | heap |.
+ */
+static size_t notices_offset(void)
+{
+    return sizeof(fs_commons) + 2 * fs_rt.settings.max_teams * sizeof(fs_team);
+}
+
+static size_t globals_offset(void)
+{
+    return fs_round_up(notices_offset() + sizeof(fs_notices), (size_t)sysconf(_SC_PAGESIZE));
+}
+
+/* Each PE's host gives it an equal share of its memory. */
+static int plan_slots(const card *cards, int n_pes, fs_slot_plan *plan, fs_error *error)
+{
+    const fs_settings *s = &fs_rt.settings;
+    const uint64_t on_a_host = (uint64_t)fs_rt.layout.most_on_a_host;
+    const uint64_t on_a_node = s->pes_per_node ? fs_min(s->pes_per_node, on_a_host) : on_a_host;
+    fs_slot_request request = {.limits = cards[0].limits,
+                               .slots = s->disable_p2p ? 1 : (int)on_a_node,
+                               .header = globals_offset() + fs_rt.globals.data.size,
+                               .needed = s->symmetric_size};
+    uint64_t memory = UINT64_MAX;
+    for (int pe = 0; pe < n_pes; pe++) {
+        memory = fs_min(memory, cards[pe].memory);
+        request.limits.address_space = fs_min(request.limits.address_space, cards[pe].limits.address_space);
+        request.limits.file_size = fs_min(request.limits.file_size, cards[pe].limits.file_size);
+    }
+    request.wanted = fs_heap_limit(memory / on_a_host);
+    return fs_slot_plan_make(plan, request, error);
+}
+
+/* Takes what all PEs must come to the same answer on from all their cards. */
+static int pool_cards(const card *cards, int me, int n_pes, fs_host_id *hosts, fs_error *error)
+{
+    const fs_neighbours *near = &fs_rt.layout.near;
+    fs_descriptors *peers = &fs_rt.peers;
+    for (int pe = 0; pe < n_pes; pe++) {
+        hosts[pe] = cards[pe].host;
+        fs_rt.gpu.expected |= cards[pe].expects_gpu;
+        if (cards[pe].symmetric_size >
+            fs_rt.settings.symmetric_size) /* programs work it out from their own part */
+            fs_rt.settings.symmetric_size = cards[pe].symmetric_size;
+        if (cards[pe].globals_bytes != fs_rt.globals.data.size && !fs_rt.globals.why_not)
+            fs_rt.globals = (fs_globals){.why_not = "the PEs run different executables"};
+    }
+    if (fs_layout_open(&fs_rt.layout, hosts, me, n_pes, error))
+        return -1;
+    for (int pe = 0; pe < n_pes; pe++)
+        if (fs_layout_name_host(&fs_rt.layout, pe, &cards[pe].host_name, error))
+            return -1;
+    peers->pe = near->place, peers->n_pes = near->count, peers->names = near->pes;
+    peers->patience = &fs_rt.patience;
+    if (!(peers->peers = calloc((size_t)near->count, sizeof *peers->peers)))
+        return fs_error_set(error, "Out of host memory.");
+    for (int place = 0; place < near->count; place++)
+        peers->peers[place] = cards[near->pes[place]].address;
+    return 0;
+}
+
+static void warn(void *call, const char *text)
+{
+    fs_log(FS_LOG_WARN, call, "Warning: %s", text);
+}
+
+/* Of the PEs that have the same to say, the first says it. */
+static void review_settings(const char *call, const card *cards, int me)
+{
+    for (int pe = 0; pe < me; pe++)
+        if (cards[pe].review == cards[me].review)
+            return;
+    fs_settings_review(warn, (void *)call);
+}
+
+static int meet(const char *call, fs_bootstrap *bootstrap, bool expects_gpu, fs_host_id *hosts,
+                fs_slot_plan *plan, fs_error *error)
+{
+    card mine;
+    fill_card(&mine, expects_gpu);
+    card *cards = fs_bootstrap_gather(bootstrap, &mine, sizeof mine, error);
+    if (cards && mine.review)
+        review_settings(call, cards, bootstrap->rank);
+    const int result = !cards || check_cards(cards, bootstrap->size, error) ||
+                       pool_cards(cards, bootstrap->rank, bootstrap->size, hosts, error) ||
+                       plan_slots(cards, bootstrap->size, plan, error);
+    free(cards);
+    return result;
+}
+
+static int map_memory(int n_pes, const fs_slot_plan *plan, fs_error *error)
+{
+    fs_rt.heap.limit = plan->heap_limit;
+    if (fs_p2p_host_open(&fs_rt.slots, &fs_rt.peers, plan->stride, plan->alignment, error)) {
+        fs_descriptors_close(&fs_rt.peers); /* which tells those that wait for this PE's memory */
+        return -1;
+    }
+    char *slot = fs_slot(&fs_rt.slots, fs_rt.peers.pe);
+    fs_rt.notices = (fs_notices *)(slot + notices_offset());
+    fs_rt.globals.alias = slot + globals_offset();
+    fs_host_view = (fs_view){.heap = slot + plan->heap_offset,
+                             .stride = plan->stride,
+                             .commons = (fs_commons *)slot,
+                             .teams = (fs_team *)(slot + sizeof(fs_commons)),
+                             .max_teams = (int32_t)fs_rt.settings.max_teams,
+                             .algorithm = (fs_algorithm)fs_rt.settings.algorithm};
+    fs_layout_describe(&fs_rt.layout, n_pes, &fs_host_view);
+    return 0;
+}
+
+void fs_init_reset(void)
+{
+    fs_far_close();
+    fs_gathering_close();
+    fs_teams_release();
+    fs_audit_close();
+    fs_layout_close(&fs_rt.layout);
+    fs_allocator_close(&fs_rt.heap.allocator);
+    fs_p2p_host_close(&fs_rt.slots);
+    fs_descriptors_close(&fs_rt.peers);
+    memset(&fs_rt, 0, sizeof fs_rt);
+    fs_host_view = (fs_view){0};
+}
+
+static int open_bootstrap(fs_start start, fs_bootstrap **bootstrap, fs_error *error)
+{
+    if (start.method == FS_BY_MPI)
+        return fs_bootstrap_open_mpi(bootstrap, start.comm, error);
+    if (start.method == FS_BY_LAUNCHER)
+        return fs_bootstrap_open_launcher(bootstrap, &fs_rt.patience, error);
+    fs_log_as(start.rank);
+    return fs_bootstrap_open_uid(bootstrap, start.id, start.rank, start.size, error);
+}
+
+/* From here on the PEs can tell each other of a failure, so one can end them all rather than strand the
+ * others. */
+static void finish(const char *call, int globals_fd)
+{
+    fs_error error;
+    const size_t alias = (size_t)(fs_rt.globals.alias - (char *)fs_host_view.commons);
+    fs_recovery_open();
+    fs_rt.patience.is_in_vain = fs_recovery_has_failed;
+    fs_sentry_start(call);
+    fs_heap_open(call, &fs_rt.heap, fs_rt.heap.limit, HOST_GRAIN);
+    fs_teams_open(call);
+    if (fs_rt.globals.data.size &&
+        fs_p2p_host_overlay(&fs_rt.slots, &fs_rt.peers, globals_fd, alias, fs_rt.globals.data.size, &error))
+        fs_fatal(call, "%s", error.text);
+    if (fs_host_view.networked && fs_rt.globals.data.size)
+        fs_network_grow(call, FS_GLOBALS, fs_rt.globals.alias, fs_rt.globals.data.size);
+    fs_collective_sync(call, FS_TEAM_WORLD);
+    fs_gpu_set_up_if_chosen(call);
+    if (fs_host_view.pe == 0 && (fs_rt.settings.print_version || fs_rt.settings.print_settings))
+        printf("Farside %s\n", FS_VERSION);
+    if (fs_host_view.pe == 0 && fs_rt.settings.print_settings)
+        fs_settings_describe(stdout);
+}
+
+int fs_init_start(const char *call, fs_start start, fs_error *error)
+{
+    fs_bootstrap *bootstrap;
+    fs_error unreachable;
+    fs_slot_plan plan = {0};
+    fs_rt.peers.listener = -1;
+    int result = fs_settings_read(&fs_rt.settings, error) || fs_modules_check(error);
+    if (fs_tracing_open() || fs_rt.settings.check || fs_rt.settings.print_summary)
+        fs_entry_watch();
+    fs_watcher_listen();
+    fs_rt.patience = (fs_patience){.is_asked = fs_watcher_is_asked,
+                                   .timeout_ms = fs_rt.settings.timeout_ms,
+                                   .warning_ms = fs_rt.settings.warning_ms,
+                                   .warn = warn,
+                                   .context = (void *)call};
+    if (open_bootstrap(start, &bootstrap, &unreachable))
+        return result ? result : fs_error_set(error, "%s", unreachable.text);
+    fs_log_as(bootstrap->rank);
+    const int globals_fd = fs_globals_find(&fs_rt.globals);
+    fs_host_id *hosts = calloc((size_t)bootstrap->size, sizeof *hosts);
+    if (result == 0)
+        result = hosts ? fs_descriptors_open(&fs_rt.peers, bootstrap->rank, bootstrap->size, error)
+                       : fs_error_set(error, "Out of host memory.");
+    result = fs_bootstrap_greet(bootstrap, FS_VERSION, FS_ABI_VERSION, &fs_rt.patience,
+                                result ? &unreachable : error) ||
+             fs_bootstrap_confer(bootstrap, result, error) ||
+             meet(call, bootstrap, start.expects_gpu, hosts, &plan, error) ||
+             fs_bootstrap_confer(
+                 bootstrap, map_memory(bootstrap->size, &plan, error) || fs_watcher_start(error), error) ||
+             (fs_host_view.networked && fs_network_open(call, bootstrap, hosts, error));
+    free(hosts);
+    if (result == 0)
+        fs_log(FS_LOG_INFO, call, "PEs: %d. Bootstrap: %s. The host heap can grow to %" PRIu64 " MiB.",
+               bootstrap->size, bootstrap->name, fs_rt.heap.limit >> 20);
+    fs_bootstrap_close(bootstrap);
+    if (result == 0)
+        finish(call, globals_fd);
+    return result;
+}
+
+static void drain(void *call)
+{
+    fs_gpu_drain(call);
+}
+
+static void close_teams(void *call)
+{
+    fs_teams_close(call);
+}
+
+void fs_init_stop(const char *call)
+{
+    fs_recovery_close();
+    fs_proxy_stop();
+    fs_watcher_stop();
+    if (fs_recovery_has_failed())
+        fs_recovery_try(drain, (void *)call);
+    fs_recovery_try(close_teams, (void *)call);
+    fs_gpu_close(call);
+}

@@ -1,0 +1,153 @@
+/* Init and finalize as the program sees them: they nest, and in the error state they return. */
+#include "device/signature.h"
+#include "farside.h"
+#include "host/api/summary.h"
+#include "host/api/tracing.h"
+#include "host/remote/network.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+fs_identity fs_last_job;
+
+static pthread_mutex_t lifecycle = PTHREAD_MUTEX_INITIALIZER;
+
+/* A nested init cannot change the job. Only its size is held against it, since all PEs must come to the same
+ * answer. One whose communicator is no longer of any use is let pass. */
+static bool names_another_job(const char *call, fs_start *start)
+{
+    fs_bootstrap *bootstrap;
+    fs_error ignored;
+    if (start->method == FS_BY_MPI && fs_bootstrap_open_mpi(&bootstrap, start->comm, &ignored) == 0) {
+        start->rank = bootstrap->rank, start->size = bootstrap->size;
+        fs_bootstrap_close(bootstrap);
+    } else if (start->method != FS_BY_UNIQUE_ID) {
+        return false;
+    }
+    if (start->size == fs_host_view.n_pes && start->rank != fs_host_view.pe)
+        fs_log(FS_LOG_WARN, call,
+               "Warning: this stays PE %d, though a nested init gives it the rank %d. Finalize first to "
+               "change it.",
+               fs_host_view.pe, start->rank);
+    return start->size != fs_host_view.n_pes;
+}
+
+static int nest(const char *call, fs_start start, fs_error *error)
+{
+    if (fs_recovery_has_failed())
+        return fs_error_set(error, "The job has failed. Finalize before starting another.");
+    if (names_another_job(call, &start))
+        return fs_error_set(error,
+                            "This is already PE %d of %d, and cannot also be PE %d of %d. Finalize first.",
+                            fs_host_view.pe, fs_host_view.n_pes, start.rank, start.size);
+    fs_rt.gpu.expected |= start.expects_gpu;
+    fs_gpu_set_up_if_chosen(call);
+    return 0;
+}
+
+typedef struct attempt {
+    const char *call;
+    fs_start start;
+    bool is_first, has_worked;
+} attempt;
+
+static void begin(void *argument)
+{
+    attempt *a = argument;
+    fs_error error;
+    a->has_worked = (a->is_first ? fs_init_start : nest)(a->call, a->start, &error) == 0;
+    if (a->has_worked)
+        return;
+    fs_log(FS_LOG_WARN, a->call, "%s", error.text);
+    if (a->is_first && fs_recovery_is_on())
+        fs_recovery_record(fs_rt.patience.has_run_out ? FARSIDE_ERROR_TIMEOUT : FARSIDE_ERROR_OTHER, -1,
+                           a->call, error.text);
+}
+
+int fs_host_init(const char *call, fs_start start)
+{
+    const fs_visit visit = {.by = fs_now(call), FS_ARRANGES};
+    fs_tracing_open();
+    const uint64_t start_ns = fs_entry_begin(&visit);
+    pthread_mutex_lock(&lifecycle);
+    attempt a = {call, start, fs_rt.references == 0, false};
+    if (a.is_first)
+        fs_recovery_forget();
+    fs_recovery_try(begin, &a);
+    if (a.has_worked) {
+        fs_rt.references++;
+        fs_last_job.pe = fs_host_view.pe;
+        fs_last_job.n_pes = fs_host_view.n_pes;
+        if (start.has_threads && !fs_rt.lone_threads)
+            fs_rt.lone_threads = fs_count_threads();
+    } else if (a.is_first) {
+        fs_init_stop(call);
+        fs_init_reset();
+    }
+    fs_entry_end(&visit, start_ns);
+    pthread_mutex_unlock(&lifecycle);
+    return !a.has_worked;
+}
+
+void fs_host_init_or_exit(const char *call, fs_start start)
+{
+    if (fs_host_init(call, start) && !fs_recovery_has_failed()) {
+        fflush(NULL);
+        fs_bootstrap_leave();
+        _exit(EXIT_FAILURE);
+    }
+}
+
+int fs_host_make_id(const char *call, unsigned char *id)
+{
+    fs_settings settings;
+    fs_error error;
+    if (fs_settings_read(&settings, &error) == 0 &&
+        fs_bootstrap_make_uid(id, settings.uid_interface, &error) == 0)
+        return 0;
+    fs_log(FS_LOG_WARN, call, "%s", error.text);
+    return 1;
+}
+
+bool fs_host_is_initialized(void)
+{
+    return fs_rt.references > 0;
+}
+
+static void take_leave(void *call)
+{
+    if (fs_rt.references > 1) {
+        fs_host_barrier(fs_now(call), FS_TEAM_WORLD, true);
+        return;
+    }
+    fs_gpu_drain(call);
+    if (fs_host_view.networked)
+        fs_far_quiet(call);
+    fs_collective_meet(call, FS_TEAM_WORLD, (fs_stamp){.what = FS_STAMP_FINALIZE});
+    if (fs_host_view.networked)
+        fs_network_depart(call);
+}
+
+void fs_host_finalize(const char *call)
+{
+    if (fs_is_ending()) {
+        fs_end_if_failed(); /* or the program would go on as if all PEs had come */
+        return;             /* to an exit handler, during a global exit: it must not arrive at the barrier */
+    }
+    const fs_visit visit = {.by = fs_now(call), FS_ARRANGES};
+    const uint64_t start_ns = fs_entry_begin(&visit);
+    pthread_mutex_lock(&lifecycle);
+    const int references = fs_rt.references;
+    if (references > 0 && !fs_recovery_has_failed())
+        fs_recovery_try(take_leave, (void *)call);
+    if (references > 1)
+        fs_rt.references--;
+    if (references == 1)
+        fs_init_stop(call);
+    fs_entry_end(&visit, start_ns);
+    if (references == 1) {
+        fs_summary_print();
+        fs_init_reset();
+    }
+    pthread_mutex_unlock(&lifecycle);
+}

@@ -1,0 +1,24 @@
+/* Makes the rows of farside/calls.h define the library's functions, rather than declare them. Include it
+ * after the public headers. */
+#ifndef FS_HOST_API_SHIMS_H
+#define FS_HOST_API_SHIMS_H
+
+#include "farside/forms.h"
+#include "host/api/dispatch.h"
+
+#define FS_SHIM(stream, result, name, parameters, ...) \
+    result name parameters                             \
+    {                                                  \
+        const fs_call by = {#name, stream};            \
+        __VA_ARGS__;                                   \
+    }
+#undef FS_DEFINE_HOST
+#define FS_DEFINE_HOST FS_SHIM
+#define FS_DO(operation) fs_host_entry.operation
+#define FS_RUN(kind) fs_host_entry.run(by, r)
+#define FS_GLOBAL_EXIT fs_host_global_exit
+#define FS_OUTCOME fs_host_outcome()
+
+#define FS_THIS_CALL ((fs_call){__func__, FS_NO_STREAM})
+
+#endif

@@ -1,0 +1,15 @@
+/* FARSIDE_SUMMARY: this PE's calls, bytes and time waited. */
+#ifndef FS_HOST_API_SUMMARY_H
+#define FS_HOST_API_SUMMARY_H
+
+#include "host/api/call_info.h"
+
+#pragma GCC visibility push(hidden)
+
+/* For a visit that began at that time, and ends now. */
+void fs_summary_count(const fs_visit *visit, uint64_t start_ns);
+/* Prints what has been counted, if anything, and forgets it. */
+void fs_summary_print(void);
+
+#pragma GCC visibility pop
+#endif

@@ -1,0 +1,14 @@
+/* NVTX ranges around calls, for Nsight Systems and other tools. */
+#ifndef FS_HOST_API_TRACING_H
+#define FS_HOST_API_TRACING_H
+
+#include "host/api/call_info.h"
+
+#pragma GCC visibility push(hidden)
+
+bool fs_tracing_open(void); /* whether a tool is attached; without one the next two do nothing */
+void fs_tracing_begin(const fs_visit *visit);
+void fs_tracing_end(void);
+
+#pragma GCC visibility pop
+#endif

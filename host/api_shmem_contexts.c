@@ -1,6 +1,0 @@
-/* The OpenSHMEM transfers and atomics that take a context. */
-#include "shmem.h"
-
-#include "host/profiled.h"
-
-FS_CONTEXT_CALLS(shmem)

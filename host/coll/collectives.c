@@ -1,0 +1,232 @@
+/* Collectives from the host. On host memory they run the shared algorithms over the team's host slot; a call
+ * that names a stream or GPU memory goes to stream_collectives.c, which uses the team's GPU slot. */
+#include "device/coll/select.h"
+#include "host/check/bounds.h"
+
+#include <stdlib.h>
+
+const char *fs_collective_name(fs_collective_kind kind)
+{
+    static const char *const names[FS_COLLECTIVE_KINDS] = {
+        "broadcast", "fcollect", "alltoall", "reduce", "reduce-scatter", "collect", "alltoalls", "alltoallv"};
+    return names[kind];
+}
+
+const char *fs_algorithm_name(fs_algorithm algorithm)
+{
+    static const char *const names[FS_ALGORITHMS] = {"auto", "packets", "direct",  "staged",
+                                                     "tree", "ring",    "pairwise"};
+    return names[algorithm];
+}
+
+void fs_trace_collective(const char *call, fs_collective r, fs_algorithm algorithm)
+{
+    if (FS_UNLIKELY(fs_rt.settings.log_level >= FS_LOG_TRACE))
+        fs_log(FS_LOG_TRACE, call, "Team %d: %s of %zu elements by %s.", r.team, fs_collective_name(r.kind),
+               r.count, fs_algorithm_name(algorithm));
+}
+
+/* Says what this thread is about to wait in, or with NULL that it is through. */
+static void engage(const char *call, int team)
+{
+    fs_engaged = (fs_engagement){call, team};
+}
+
+void fs_collective_step(const char *call, fs_stamp stamp, fs_collective r)
+{
+    engage(call, r.team);
+    fs_collective_local(fs_caller_of(call), stamp, r);
+    engage(NULL, 0);
+}
+
+static void run_local(const char *call, fs_family family, fs_collective r)
+{
+    fs_collective_step(call, fs_stamp_of(r.kind, family, r), r);
+}
+
+FS_INLINE void meet(const char *call, int team, fs_stamp stamp, bool complete)
+{
+    engage(call, team);
+    fs_meet(fs_caller_of(call), team, stamp, complete);
+    engage(NULL, 0);
+}
+
+void fs_collective_meet(const char *call, int team, fs_stamp stamp)
+{
+    meet(call, team, stamp, false);
+}
+
+void fs_collective_sync(const char *call, int team)
+{
+    fs_collective_meet(call, team, fs_stamp_of_barrier(FS_FOR_RUNTIME, false));
+}
+
+void *fs_collective_gather(const char *call, int team, const void *mine, size_t bytes)
+{
+    void *all = fs_hold(fs_allocate(call, (size_t)fs_host_view.teams[team].roster.size, bytes));
+    run_local(call, FS_FOR_RUNTIME, fs_collective_of(FS_FCOLLECT, team, all, mine, bytes, 1));
+    fs_undo_drop(all);
+    return all;
+}
+
+void fs_collective_and(const char *call, int team, uint64_t *words, size_t count)
+{
+    fs_collective r = fs_collective_of(FS_REDUCE, team, words, words, count, FS_TYPE(FS_UNSIGNED, 8));
+    r.op = FS_AND;
+    run_local(call, FS_FOR_RUNTIME, r);
+}
+
+int fs_collective_least(const char *call, int team, int mine)
+{
+    fs_collective r = fs_collective_of(FS_REDUCE, team, &mine, &mine, 1, FS_TYPE(FS_SIGNED, sizeof mine));
+    r.op = FS_MIN;
+    run_local(call, FS_FOR_RUNTIME, r);
+    return mine;
+}
+
+bool fs_collective_agree(const char *call, int team, bool mine)
+{
+    return fs_collective_least(call, team, mine);
+}
+
+void fs_host_barrier(fs_call by, int team, bool complete)
+{
+    if (FS_UNLIKELY(by.stream != FS_NO_STREAM)) {
+        fs_stream_barrier(by, team, complete);
+        return;
+    }
+    if (team == FS_TEAM_WORLD)
+        fs_gpu_set_up_if_chosen(by.name);
+    if (fs_gpu_in_flight() && complete)
+        fs_stream_quiet(by);
+    meet(by.name, team, fs_stamp_of_barrier(FS_ON_SYMMETRIC, complete), complete);
+}
+
+#define RUN_SUM(name, element)                                                          \
+    __attribute__((noinline)) static void run_##name(const char *call, fs_collective r) \
+    {                                                                                   \
+        r.kind = FS_REDUCE, r.type = element, r.op = FS_SUM;                            \
+        fs_run(fs_caller_of(call), r.kind, r);                                          \
+    }
+FS_COMMON_SUMS(RUN_SUM)
+
+static void run_on_host(const char *call, fs_collective r)
+{
+#define IF_SUM(name, element)                                         \
+    if (r.kind == FS_REDUCE && r.op == FS_SUM && r.type == (element)) \
+        run_##name(call, r);                                          \
+    else
+    FS_COMMON_SUMS(IF_SUM) fs_run(fs_caller_of(call), r.kind, r);
+}
+
+/* Peers have not mapped the program's constants. */
+static bool is_constant(const void *source)
+{
+    return !fs_in_heap(source, 1) && fs_globals_constant(source, 1);
+}
+
+static const void *copy_to_dest(const char *call, fs_collective r)
+{
+    const size_t bytes = fs_bytes(r.count, FS_TYPE_BYTES(r.type));
+    fs_check_count(call, r.count, FS_TYPE_BYTES(r.type));
+    fs_symmetric(call, r.dest, bytes);
+    return memcpy(r.dest, r.source, bytes);
+}
+
+/* Under FARSIDE_CHECK: the extent that depends on the other members' counts, or on counts in memory. */
+static void audit_shares(const char *call, fs_collective r)
+{
+    size_t rows = r.kind == FS_COLLECT ? r.count : 0;
+    if (r.kind == FS_COLLECT) {
+        fs_collective_step(call, fs_stamp_of(r.kind, FS_ON_SYMMETRIC, r),
+                           fs_collective_of(FS_REDUCE, r.team, &rows, &rows, 1, FS_TYPE(FS_UNSIGNED, 8)));
+        fs_audit_bytes(call, r.dest, rows * FS_TYPE_BYTES(r.type));
+    } else if (r.kind == FS_ALLTOALLV) {
+        fs_check_local(call, r.source_counts);
+        for (int m = 0; m < fs_host_view.teams[r.team].roster.size; m++) {
+            fs_check_count(call, r.source_counts[m], r.row_bytes);
+            rows += r.source_counts[m];
+        }
+        fs_audit_bytes(call, r.source, rows * r.row_bytes);
+    }
+}
+
+/* Programs that get away with it elsewhere gather into a dest that runs into the source. Only this PE reads
+ * that source, so a copy of it gives the right result. Returns the copy, or NULL if none is needed. A
+ * collect's extent is a guess here, from equal shares: it warrants no warning, and the exact check comes
+ * later. */
+static void *spare_source(const char *call, fs_collective r, fs_roster roster)
+{
+    static atomic_flag has_warned = ATOMIC_FLAG_INIT;
+    const bool is_ragged = r.kind == FS_COLLECT;
+    if (!is_ragged && !fs_gathers(r.kind))
+        return NULL;
+    fs_check_count(call, r.count, FS_TYPE_BYTES(r.type));
+    r.kind = is_ragged ? FS_FCOLLECT : r.kind;
+    const fs_party all = fs_party_of_all(roster);
+    const fs_plan p = fs_plan_of(r);
+    const size_t written = fs_extent(&all, p.bytes, p.dest_pitch),
+                 read = fs_extent(&all, p.bytes, p.source_pitch);
+    if (!fs_overlap(p.dest, written, p.source, read) || fs_in_place(&all, p))
+        return NULL;
+    fs_symmetric(call, p.dest,
+                 is_ragged ? p.bytes : written); /* a wild count must not get as far as the copy */
+    if (!is_ragged && roster.rank == 0 && !atomic_flag_test_and_set(&has_warned))
+        fs_log(FS_LOG_WARN, call,
+               "Warning: the %zu bytes of the destination %p overlap the source %p, which OpenSHMEM forbids. "
+               "Farside "
+               "copies the source first. Check that the destination has room for all %d members.",
+               written, r.dest, r.source, roster.size);
+    return memcpy(fs_hold(fs_allocate(call, read, 1)), p.source, read);
+}
+
+/* nvshmem_malloc gives NULL for an empty buffer, and the other members may have passed GPU memory. */
+static bool is_on_gpu(fs_call by, fs_collective r, const void *symmetric)
+{
+    return fs_on_gpu(symmetric) ||
+           (!symmetric && r.count == 0 && fs_rt.gpu.ready && strncmp(by.name, "nvshmem", 7) == 0);
+}
+
+int fs_host_run(fs_call by, fs_collective r)
+{
+    const bool by_source = r.kind == FS_REDUCE_SCATTER || r.kind == FS_ALLTOALLV;
+    if (by.stream != FS_NO_STREAM || is_on_gpu(by, r, by_source ? r.source : r.dest)) {
+        fs_stream_run(by, r);
+        return 0;
+    }
+    const fs_party party = fs_party_open(fs_caller_of(by.name), r.team);
+    const fs_team_head head = party.head;
+    const bool has_source = r.count > 0 && (r.kind != FS_BROADCAST || r.root == party.team->roster.rank);
+    const void *other = by_source ? r.dest : r.source;
+    if (FS_UNLIKELY(fs_rt.gpu.ready) && has_source && fs_gpu_owns(by, other))
+        fs_fatal(by.name,
+                 "The buffer %p is in GPU memory, but %p is not in the GPU heap. Allocate both with "
+                 "nvshmem_malloc, or both on the host.",
+                 other, by_source ? r.source : r.dest);
+    if (fs_audit_is_on()) {
+        fs_audit_buffers(by.name, r);
+        audit_shares(by.name, r);
+    }
+    if (r.kind == FS_BROADCAST && has_source && FS_UNLIKELY(is_constant(r.source)))
+        r.source = copy_to_dest(by.name, r);
+    if (fs_reduces(r.kind) && has_source && FS_TYPE_BYTES(r.type) <= 8 &&
+        FS_UNLIKELY(is_constant(r.source))) {
+        fs_trace_collective(by.name, r, FS_PACKETS);
+        run_local(by.name, FS_ON_SYMMETRIC, r);
+        return 0;
+    }
+    if (!head.spans)
+        fs_trace_collective(by.name, r,
+                            fs_collective_algorithm(r, head.size, FS_PACKET_LIMIT, fs_host_view.algorithm));
+    void *spare = spare_source(by.name, r, fs_host_view.teams[r.team].roster);
+    r.source = spare ? spare : r.source;
+    /* Packets order nothing, but programs written on x86 use any collective as a sync. */
+    fs_publish();
+    engage(by.name, r.team);
+    run_on_host(by.name, r);
+    engage(NULL, 0);
+    fs_order(); /* pairs with the other members' fs_publish */
+    if (FS_UNLIKELY(spare))
+        fs_free_held(spare);
+    return 0;
+}

@@ -1,0 +1,152 @@
+/* Begins a collective of a team that spans nodes, for the host or for a kernel; and the barrier between
+ * nodes. */
+#include "host/coll/conduct.h"
+
+#include "device/coll/select.h"
+#include "host/check/bounds.h"
+
+#include <stdlib.h>
+
+static _Thread_local fs_desk *served_desk;
+
+/* Kernels' collectives have a slot of their own in host memory, since the host may run one at the same time.
+ */
+static fs_conductor conductor(const char *call, int team, bool for_kernel)
+{
+    fs_team *slot = &fs_host_view.teams[for_kernel ? fs_host_view.max_teams + team : team];
+    return (fs_conductor){call,
+                          team,
+                          fs_host_view.teams[team].roster,
+                          fs_rt.teams.circles[team],
+                          {slot, slot->head, call, 0, 0},
+                          (uint64_t)team | (for_kernel ? FS_TAG_KERNELS : 0),
+                          for_kernel ? fs_rt.teams.windows[team].pinned : fs_rt.teams.windows[team].plain,
+                          for_kernel ? &fs_rt.gpu.ring->desks[team] : NULL,
+                          {0}};
+}
+
+/* For a host call, which has entered its slot. */
+static fs_conductor take_over(const char *call, int team)
+{
+    fs_conductor c = conductor(call, team, false);
+    c.stamp = c.near.team->stamp;
+    c.near.signature = fs_signature(c.stamp);
+    return c;
+}
+
+static int pe_of(const fs_conductor *c, int rank)
+{
+    return fs_roster_pe(c->roster, c->team, rank);
+}
+
+void fs_conduct_send(const fs_conductor *c, int rank, const void *data, size_t bytes)
+{
+    fs_far_send(c->call, pe_of(c, rank), c->tag, data, bytes);
+}
+
+fs_note *fs_conduct_receive(const fs_conductor *c, int rank)
+{
+    return fs_far_await(c->call, pe_of(c, rank), (uint32_t)c->tag);
+}
+
+void fs_conduct_receive_into(const fs_conductor *c, int rank, void *data, size_t bytes)
+{
+    fs_note *note = fs_conduct_receive(c, rank);
+    if (bytes > 0)
+        memcpy(data, note->data, bytes);
+    free(note);
+}
+
+/* The head is read anew, since a step on host memory may have run on a copy of the conductor. */
+void fs_conduct_sync_near(fs_conductor *c)
+{
+    c->near.head = c->near.team->head;
+    fs_party_sync(FS_THREAD, &c->near);
+}
+
+void fs_conduct_among_near(fs_conductor *c, fs_collective r)
+{
+    c->near.head = c->near.team->head;
+    if (c->near.head.size > 1)
+        fs_packets(FS_THREAD, &c->near, fs_plan_of(r));
+}
+
+void fs_conduct_barrier(fs_conductor *c)
+{
+    fs_conduct_sync_near(c);
+    if (c->near.head.rank == 0)
+        fs_tree_reduce(c, FS_TYPE(FS_UNSIGNED, 1), FS_OR, 0);
+    fs_conduct_sync_near(c);
+}
+
+static void run(fs_conductor *c, fs_collective r, bool anywhere)
+{
+    const bool is_pairwise = r.kind == FS_ALLTOALL || r.kind == FS_ALLTOALLS || r.kind == FS_ALLTOALLV;
+    const fs_algorithm algorithm = (is_pairwise ? fs_pairwise : fs_across)(c, r, anywhere);
+    if (algorithm == FS_AUTOMATIC || (anywhere && !c->desk)) /* nothing moved, or it was the runtime's own */
+        return;
+    __atomic_store_n(&c->near.team->ran[r.kind][algorithm], 1, __ATOMIC_RELAXED);
+    fs_trace_collective(c->call, r, algorithm);
+}
+
+void fs_far_barrier(fs_caller by, int team, bool complete)
+{
+    fs_conductor c = take_over(by.call, team);
+    if (complete)
+        fs_far_quiet(by.call);
+    fs_conduct_barrier(&c);
+}
+
+void fs_far_run(fs_caller by, fs_collective_kind kind, fs_collective r, bool anywhere)
+{
+    (void)kind;
+    fs_conductor c = take_over(by.call, r.team);
+    run(&c, r, anywhere);
+}
+
+/* The kernel has the ticket, and can begin its next call before the proxy has returned from this one. */
+static void enter_for_kernel(fs_conductor *c, uint64_t root_source)
+{
+    c->near.team->calls_begun = ++c->near.team->head.calls_ended;
+    c->near.ticket = c->near.head.calls_ended;
+    fs_party_enter(FS_THREAD, &c->near, c->stamp, root_source);
+}
+
+void fs_conduct_for_kernel(int team, unsigned kind)
+{
+    fs_conductor c = conductor("a kernel's collective", team, true);
+    fs_chore_await_turn(&c); /* the request in the ring can come before it */
+    served_desk = c.desk;
+    if (kind == FS_FAR_COLLECTIVE) {
+        const fs_collective r = c.desk->request;
+        if (fs_audit_is_on())
+            fs_audit_buffers(c.call, r);
+        c.stamp = fs_stamp_of(r.kind, c.desk->anywhere ? FS_ON_ANY : FS_ON_SYMMETRIC, r);
+        enter_for_kernel(&c, fs_root_source(r.kind, r));
+        run(&c, r, c.desk->anywhere);
+    } else {
+        c.stamp = fs_stamp_of_barrier(FS_ON_SYMMETRIC, kind == FS_FAR_BARRIER);
+        enter_for_kernel(&c, 0);
+        if (kind == FS_FAR_BARRIER)
+            fs_far_complete(c.call);
+        fs_conduct_barrier(&c);
+        fs_chore_end(&c, NULL, NULL, 0);
+    }
+    served_desk = NULL;
+}
+
+void fs_conduct_pass_fault(const fs_fault *fault)
+{
+    if (served_desk)
+        fs_chore_fail(served_desk, fault);
+}
+
+/* It must not pass for one of the program's barriers. The shared team has the world's near members and never
+ * spans, so its slot for kernels is free for this. */
+void fs_conduct_exit_barrier(const char *call)
+{
+    fs_conductor c = conductor(call, FS_TEAM_WORLD, false);
+    c.near.team = &fs_host_view.teams[fs_host_view.max_teams + FS_TEAM_SHARED];
+    c.tag = FS_TAG_EXIT;
+    fs_conduct_barrier(&c);
+}

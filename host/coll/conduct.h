@@ -1,0 +1,66 @@
+/* Collectives of teams that span nodes. They run on the CPU: on the calling thread for host memory, and on
+ * the proxy for a kernel, which does the copies and folds that need the GPU (device/desk.h). Between nodes
+ * the data travels in notes, by way of the team's window in host memory. */
+#ifndef FS_HOST_COLL_CONDUCT_H
+#define FS_HOST_COLL_CONDUCT_H
+
+#include "device/coll/plan.h"
+#include "host/remote/network.h"
+
+#pragma GCC visibility push(hidden)
+
+/* One PE's part in one collective. */
+typedef struct fs_conductor {
+    const char *call;
+    int team;
+    fs_roster roster;
+    fs_circle circle;
+    fs_party near; /* in host memory, for a kernel too */
+    uint64_t tag;  /* of its notes */
+    char *window;  /* FS_WINDOW_BYTES */
+    fs_desk *desk; /* NULL if the buffers are in host memory */
+    fs_stamp stamp;
+} fs_conductor;
+
+/* conduct.c: the steps. */
+void fs_conduct_send(const fs_conductor *c, int rank, const void *data, size_t bytes);
+fs_note *fs_conduct_receive(const fs_conductor *c, int rank); /* the caller frees it */
+void fs_conduct_receive_into(const fs_conductor *c, int rank, void *data, size_t bytes);
+void fs_conduct_barrier(fs_conductor *c);
+void fs_conduct_sync_near(fs_conductor *c);
+void fs_conduct_among_near(fs_conductor *c, fs_collective r); /* on host memory */
+
+/* tree.c: for each node's first member, on its window. */
+void fs_tree_reduce(const fs_conductor *c, fs_type type, fs_reduce_op op, size_t bytes);
+
+/* chores.c: the steps that touch the program's buffers. Those that `give` read one, and those that `take`
+ * write one; the other side is the window, or a near member's symmetric memory. */
+void fs_chore_give(const fs_conductor *c, void *dest, const void *source, size_t bytes);
+void fs_chore_take(const fs_conductor *c, void *dest, const void *source, size_t bytes);
+void fs_chore_strided(const fs_conductor *c, fs_chore_kind kind, fs_strided_request r);
+/* Combines the near members' `source` into the window. */
+void fs_chore_fold(const fs_conductor *c, fs_plan p, const char *source, size_t bytes);
+/* Takes, and lets the kernel go on. Each collective ends with one of these. */
+void fs_chore_end(const fs_conductor *c, void *dest, const void *source, size_t bytes);
+void fs_chore_await_turn(const fs_conductor *c);
+_Noreturn void fs_chore_fail(fs_desk *desk, const fs_fault *fault);
+/* Checks a symmetric range, and returns what fs_conduct_on_near takes. */
+char *fs_conduct_symmetric(const fs_conductor *c, const void *address, size_t bytes);
+char *fs_conduct_on_near(const fs_conductor *c, const void *symmetric, int near_rank);
+void fs_combine_into(fs_type type, fs_reduce_op op, char *result, const char *next, size_t bytes);
+
+/* multi_node.c, for all kinds but the alltoalls, which are pairwise.c's. They return the algorithm that ran.
+ */
+fs_algorithm fs_across(fs_conductor *c, fs_collective r, bool anywhere);
+fs_algorithm fs_pairwise(fs_conductor *c, fs_collective r, bool anywhere);
+
+/* For a step of a collective's own, on host memory. */
+static inline fs_conductor fs_conduct_on_host(const fs_conductor *c)
+{
+    fs_conductor on_host = *c;
+    on_host.desk = NULL;
+    return on_host;
+}
+
+#pragma GCC visibility pop
+#endif

@@ -1,0 +1,164 @@
+/* Says how two members of a collective disagree. device/agreement.h and tree.c find that they do. */
+#include "host/coll/disagreement.h"
+
+#include "device/coll/plan.h"
+#include "host/core/runtime.h"
+
+#include <inttypes.h>
+
+static unsigned field(const fs_stamp *s, int first, int end)
+{
+    return (unsigned)(s->what & ((1U << end) - 1)) >> first;
+}
+
+static unsigned kind_of(const fs_stamp *s)
+{
+    return field(s, 0, FS_STAMP_FAMILY);
+}
+
+static fs_family family_of(const fs_stamp *s)
+{
+    return (fs_family)field(s, FS_STAMP_FAMILY, FS_STAMP_TYPE);
+}
+
+static int64_t detail_of(const fs_stamp *s)
+{
+    return (int64_t)s->what >> FS_STAMP_DETAIL;
+}
+
+static void say_heap_action(const fs_stamp *s, fs_error *text)
+{
+    const fs_heap_action action = (fs_heap_action)detail_of(s);
+    const uint64_t size = s->count, offset = s->dest, alignment = s->source;
+    const char *heap =
+        action == FS_ALLOCATE_GPU || action == FS_RESIZE_GPU || action == FS_FREE_GPU ? "GPU" : "host";
+    if (action == FS_GRAFT)
+        fs_error_append(text, "registered a buffer of %" PRIu64 " bytes", size);
+    else if (action >= FS_FREE_HOST)
+        fs_error_append(text, "freed the block at offset %" PRIu64 " of the %s heap", offset, heap);
+    else if (action >= FS_RESIZE_HOST)
+        fs_error_append(text, "resized the block at offset %" PRIu64 " of the %s heap to %" PRIu64 " bytes",
+                        offset, heap, size);
+    else
+        fs_error_append(text, "asked for %" PRIu64 " bytes of %s memory", size, heap);
+    if (alignment > 1)
+        fs_error_append(text, " aligned to %" PRIu64, alignment);
+}
+
+static void say_kind(const fs_stamp *s, fs_error *text)
+{
+    static const char *const families[] = {"", " of farside.h", " of an active set"};
+    const unsigned kind = kind_of(s);
+    if (kind == FS_STAMP_HEAP) {
+        say_heap_action(s, text);
+    } else if (kind == FS_STAMP_FINALIZE) {
+        fs_error_append(text, "is in finalize");
+    } else if (family_of(s) == FS_FOR_RUNTIME) {
+        fs_error_append(text, "is making or destroying a team, or setting up GPU memory");
+    } else {
+        const char *name = kind == FS_STAMP_BARRIER ? "barrier"
+                           : kind == FS_STAMP_SYNC  ? "sync"
+                                                    : fs_collective_name((fs_collective_kind)kind);
+        fs_error_append(text, "is in %s %s%s", name[0] == 'a' || name[0] == 'f' ? "an" : "a", name,
+                        families[family_of(s)]);
+    }
+}
+
+static void say_type(const fs_stamp *s, fs_error *text)
+{
+    static const char *const classes[] = {"unsigned integers", "signed integers", "floats",
+                                          "bfloats",           "complex numbers", "located doubles"};
+    const fs_type type = field(s, FS_STAMP_TYPE, FS_STAMP_OP);
+    const bool is_plain = FS_TYPE_CLASS(type) == 0 && !fs_reduces((fs_collective_kind)kind_of(s));
+    fs_error_append(text, "passed %u-byte %s", FS_TYPE_BYTES(type),
+                    is_plain ? "elements" : classes[FS_TYPE_CLASS(type) / FS_SIGNED]);
+}
+
+static void say_op(const fs_stamp *s, fs_error *text)
+{
+    static const char *const names[] = {"sum", "prod", "max", "min", "and", "or", "xor"};
+    fs_error_append(text, "reduces by %s", names[field(s, FS_STAMP_OP, FS_STAMP_DETAIL)]);
+}
+
+static void say_detail(const fs_stamp *s, fs_error *text)
+{
+    fs_error_append(text, "passed the %s %" PRId64, kind_of(s) == FS_ALLTOALLS ? "dest stride" : "root",
+                    detail_of(s));
+}
+
+static void say_count(const fs_stamp *s, fs_error *text)
+{
+    fs_error_append(
+        text, kind_of(s) == FS_ALLTOALLV ? "passed rows of %" PRId64 " bytes" : "passed a count of %" PRId64,
+        (int64_t)s->count);
+}
+
+static void say_buffer(const char *name, uint64_t offset, fs_error *text)
+{
+    const uint64_t in_globals = (uintptr_t)fs_host_view.heap + offset - (uintptr_t)fs_rt.globals.alias;
+    if (offset == FS_NOT_SYMMETRIC)
+        fs_error_append(text, "passed a %s that is not symmetric", name);
+    else if (in_globals < fs_rt.globals.data.size)
+        fs_error_append(text, "passed a %s at offset %" PRIu64 " of the globals", name, in_globals);
+    else
+        fs_error_append(text, "passed a %s at offset %" PRIu64 " of the heap", name, offset);
+}
+
+static void say_dest(const fs_stamp *s, fs_error *text)
+{
+    say_buffer("dest", s->dest, text);
+}
+
+static void say_source(const fs_stamp *s, fs_error *text)
+{
+    say_buffer("source", s->source, text);
+}
+
+typedef void describer(const fs_stamp *s, fs_error *text);
+
+static describer *first_difference(const fs_stamp *a, const fs_stamp *b)
+{
+    const fs_stamp differing = {.what = a->what ^ b->what};
+    if (family_of(a) == FS_FOR_RUNTIME || field(&differing, 0, FS_STAMP_TYPE))
+        return say_kind;
+    return field(&differing, 0, FS_STAMP_OP)       ? say_type
+           : field(&differing, 0, FS_STAMP_DETAIL) ? say_op
+           : differing.what                        ? say_detail
+           : a->count != b->count                  ? say_count
+           : a->dest != b->dest                    ? say_dest
+                                                   : say_source;
+}
+
+void fs_disagreement_explain(int team, const fs_stamp *mine, int pe, const fs_stamp *theirs, fs_error *error)
+{
+    const bool comes_first = fs_host_view.pe < pe;
+    describer *const describe = first_difference(mine, theirs);
+    fs_error_format(error, "The members of team %d disagree: PE %d ", team,
+                    comes_first ? fs_host_view.pe : pe);
+    describe(comes_first ? mine : theirs, error);
+    fs_error_append(error, ", but PE %d ", comes_first ? pe : fs_host_view.pe);
+    describe(comes_first ? theirs : mine, error);
+    if (kind_of(mine) == FS_STAMP_HEAP && kind_of(theirs) == FS_STAMP_HEAP)
+        fs_error_append(error,
+                        ". All PEs must allocate the same size and free the same block, in the same order.");
+    else if (describe == say_dest || describe == say_source)
+        fs_error_append(error, ". A symmetric buffer must be the same one on all members.");
+    else
+        fs_error_append(error, ". All must make the same calls in the same order, with the same count, type, "
+                               "operation and root.");
+}
+
+void fs_disagreement_explain_fault(const fs_fault *fault, fs_error *error)
+{
+    const fs_team *slot = (const fs_team *)(uintptr_t)fault->value[0];
+    const bool on_gpu = fs_on_gpu(slot);
+    const int team = (int)(slot - (on_gpu ? fs_rt.gpu.view : fs_host_view).teams) % fs_host_view.max_teams;
+    const int alias = (int)fault->value[1];
+    const fs_stamp *copies = on_gpu ? fs_rt.gpu.pinned->status.stamps : NULL;
+    if (fault->kind == FS_FAULT_BUSY)
+        fs_error_format(error, "Another %s is in a collective of team %d. " FS_ONE_AT_A_TIME,
+                        on_gpu ? "block, warp or thread" : "thread", team);
+    else
+        fs_disagreement_explain(team, on_gpu ? copies : &slot->stamp, fs_pe_of_alias(alias),
+                                on_gpu ? copies + 1 : (const fs_stamp *)fs_on_pe(&slot->stamp, alias), error);
+}

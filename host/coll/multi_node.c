@@ -1,0 +1,286 @@
+/* Reductions, broadcasts and gathers across nodes: within the node first, then a tree or a ring.
+ *
+ * Tree, for small ones. A node's members combine their windows, and its first member takes that through
+ * tree.c. A gather or broadcast is an OR of zeroes and shares.
+ *
+ * Ring, for large ones. There is a ring for each place within a node, so all of a node's NICs carry a part.
+ * Each node has a block on each ring, which goes round in chunks: once to be reduced, and once to be spread.
+ * Buffers that near members cannot reach have a single ring, in which each member is a node.
+ *
+ * Either way each element's result is computed once, or in one order, so all members get the same bits. */
+#include "device/coll/select.h"
+#include "host/coll/conduct.h"
+
+#include <stdlib.h>
+
+enum {
+    TREE_BYTES_A_NODE =
+        4 << 10,      /* a ring takes a flight for each node, so the tree wins for longer among many */
+    ROUND_CHUNKS = 4, /* of each block, so that one is on the wire while the next is folded */
+    CHUNKS_AHEAD = 2 * ROUND_CHUNKS
+};
+
+static void absorb(const fs_conductor *c, int rank, fs_type type, fs_reduce_op op, size_t bytes)
+{
+    fs_note *note = fs_conduct_receive(c, rank);
+    fs_combine_into(type, op, c->window, note->data, bytes);
+    free(note);
+}
+
+/* A collective's buffers. For collect, member m's share starts at starts[m], and starts[members] is the
+ * total. */
+typedef struct shares {
+    fs_plan p;
+    const size_t *starts;
+    size_t total; /* of the larger buffer */
+} shares;
+
+static fs_span share_of(const shares *s, int rank)
+{
+    return s->starts ? (fs_span){s->starts[rank], s->starts[rank + 1] - s->starts[rank]}
+                     : (fs_span){(size_t)rank * s->p.bytes, s->p.bytes};
+}
+
+static void tree(fs_conductor *c, const shares *s)
+{
+    const fs_plan p = s->p;
+    const fs_span mine = share_of(s, c->roster.rank);
+    const fs_type type = fs_reduces(p.kind) ? p.type : FS_TYPE(FS_UNSIGNED, 1);
+    fs_collective near =
+        fs_collective_of(FS_REDUCE, 0, c->window, c->window, s->total / FS_TYPE_BYTES(type), type);
+    near.op = fs_reduces(p.kind) ? p.op : FS_OR;
+    if (!fs_reduces(p.kind))
+        memset(c->window, 0, s->total);
+    if (p.kind == FS_FCOLLECT)
+        fs_chore_give(c, c->window + mine.first, p.source, mine.count);
+    else if (p.kind != FS_BROADCAST || p.root == c->roster.rank)
+        fs_chore_give(c, c->window, p.source, s->total);
+    fs_conduct_among_near(c, near);
+    if (c->near.head.rank == 0)
+        fs_tree_reduce(c, type, near.op, s->total);
+    near.kind = FS_BROADCAST;
+    fs_conduct_among_near(c, near);
+    if (p.kind == FS_REDUCE_SCATTER)
+        fs_chore_end(c, p.dest, c->window + mine.first, mine.count);
+    else
+        fs_chore_end(c, p.dest, c->window, s->total);
+}
+
+typedef struct ring {
+    fs_conductor *c;
+    const shares *s;
+    fs_circle circle;
+    bool alone; /* each member is a node */
+    int lane, previous, next;
+    int root_group, root_place;
+    char *result; /* where a reduce-scatter's goes */
+    int credits;
+} ring;
+
+/* A group's block on this ring, within the larger buffer. */
+static fs_span block_of(const ring *r, int group)
+{
+    const fs_plan p = r->s->p;
+    if (p.kind == FS_FCOLLECT || p.kind == FS_REDUCE_SCATTER)
+        return r->lane < fs_circle_count(&r->circle, group)
+                   ? share_of(r->s, fs_circle_rank(&r->circle, group, r->lane))
+                   : (fs_span){0, 0};
+    const fs_span slice = fs_slice(p.bytes, r->lane, r->circle.widest);
+    if (p.kind == FS_BROADCAST)
+        return group == r->root_group ? slice : (fs_span){0, 0};
+    const fs_span part = fs_slice(slice.count, group, r->circle.groups);
+    return (fs_span){slice.first + part.first, part.count};
+}
+
+/* The chunk from `at` on, of the block of the group that is `behind` this one. */
+static fs_span chunk_of(const ring *r, int behind, size_t at)
+{
+    const fs_span block = block_of(r, (r->circle.mine + r->circle.groups - behind) % r->circle.groups);
+    return (fs_span){block.first + at, at < block.count ? fs_min(block.count - at, FS_WINDOW_BYTES) : 0};
+}
+
+/* Credits keep a fast member from filling its successor's memory. */
+static fs_conductor for_credits(const ring *r)
+{
+    fs_conductor c = *r->c;
+    c.tag |= FS_TAG_CREDIT;
+    return c;
+}
+
+static void await_credits(ring *r, int wanted)
+{
+    for (const fs_conductor c = for_credits(r); r->credits < wanted; r->credits++)
+        fs_conduct_receive_into(&c, r->next, NULL, 0);
+}
+
+static void pass_on(ring *r, size_t bytes)
+{
+    await_credits(r, 1);
+    r->credits--;
+    fs_conduct_send(r->c, r->next, r->c->window, bytes);
+}
+
+static void give_credit(const ring *r)
+{
+    const fs_conductor c = for_credits(r);
+    fs_conduct_send(&c, r->previous, NULL, 0);
+}
+
+/* The window holds a finished chunk, of the group that is `behind` this one. */
+static void deliver(ring *r, int behind, fs_span chunk)
+{
+    const fs_conductor *c = r->c;
+    char *own = r->s->p.dest + chunk.first;
+    if (behind < r->circle.groups - 1)
+        pass_on(r, chunk.count);
+    fs_chore_take(c, own, c->window, chunk.count);
+    for (int m = 0; !r->alone && m < c->near.head.size; m++)
+        if (m != c->near.head.rank)
+            fs_chore_give(c, fs_conduct_on_near(c, own, m), own, chunk.count);
+}
+
+/* `behind` goes from 1 to the number of groups, which comes round to this group's own block. */
+static void reduce_step(ring *r, int behind, size_t at)
+{
+    const fs_plan p = r->s->p;
+    const fs_span chunk = chunk_of(r, behind, at);
+    if (chunk.count == 0)
+        return;
+    if (r->alone)
+        fs_chore_give(r->c, r->c->window, p.source + chunk.first, chunk.count);
+    else
+        fs_chore_fold(r->c, p, p.source + chunk.first, chunk.count);
+    if (behind > 1) {
+        absorb(r->c, r->previous, p.type, p.op, chunk.count);
+        give_credit(r);
+    }
+    if (behind < r->circle.groups)
+        pass_on(r, chunk.count);
+    else if (p.kind == FS_REDUCE_SCATTER)
+        fs_chore_take(r->c, r->result + at, r->c->window, chunk.count);
+    else
+        deliver(r, 0, chunk);
+}
+
+static void spread_step(ring *r, int behind, size_t at)
+{
+    const fs_conductor *c = r->c;
+    const fs_plan p = r->s->p;
+    const fs_span chunk = chunk_of(r, behind, at);
+    if (chunk.count == 0)
+        return;
+    if (behind > 0) {
+        fs_conduct_receive_into(c, r->previous, c->window, chunk.count);
+        give_credit(r);
+    } else if (p.kind == FS_FCOLLECT) {
+        fs_chore_give(c, c->window, p.source + at, chunk.count);
+    } else {
+        const char *heap = c->desk ? fs_rt.gpu.view.heap : fs_host_view.heap;
+        const char *roots =
+            r->alone ? p.source
+                     : fs_conduct_on_near(c, fs_roots_source(&c->near, heap, r->root_place), r->root_place);
+        fs_chore_give(c, c->window, roots + chunk.first, chunk.count);
+    }
+    deliver(r, behind, chunk);
+}
+
+static void run_lane(ring *r)
+{
+    const int groups = r->circle.groups, mine = r->circle.mine;
+    const fs_collective_kind kind = r->s->p.kind;
+    size_t longest = 0;
+    r->previous = fs_circle_rank(&r->circle, (mine + groups - 1) % groups, r->lane);
+    r->next = fs_circle_rank(&r->circle, (mine + 1) % groups, r->lane);
+    for (int group = 0; group < groups; group++)
+        if (block_of(r, group).count > longest)
+            longest = block_of(r, group).count;
+    for (size_t first = 0, end; first < longest; first = end) {
+        end = fs_min(first + (size_t)ROUND_CHUNKS * FS_WINDOW_BYTES, longest);
+        for (int behind = 1; fs_reduces(kind) && behind <= groups; behind++)
+            for (size_t at = first; at < end; at += FS_WINDOW_BYTES)
+                reduce_step(r, behind, at);
+        for (int behind = kind == FS_REDUCE; kind != FS_REDUCE_SCATTER && behind < groups; behind++)
+            for (size_t at = first; at < end; at += FS_WINDOW_BYTES)
+                spread_step(r, behind, at);
+    }
+    await_credits(r, CHUNKS_AHEAD); /* so that none is left over for the next collective */
+}
+
+/* A node with fewer members than the widest has each take several rings, in the same order as everyone else.
+ */
+static void rings(fs_conductor *c, const shares *s, bool alone, bool defers)
+{
+    const fs_plan p = s->p;
+    ring r = {c, s, c->circle, alone, .result = p.dest, .credits = CHUNKS_AHEAD};
+    if (alone)
+        r.circle = fs_circle_flatten(&c->circle, c->roster.size, c->near.head.rank);
+    if (p.kind == FS_BROADCAST)
+        fs_circle_locate(&r.circle, p.root, &r.root_group, &r.root_place);
+    if (defers)
+        r.result = (char *)p.source + share_of(s, c->roster.rank).first;
+    fs_conduct_barrier(c); /* the members agree, every source is ready, and every dest free */
+    const int count = fs_circle_count(&r.circle, r.circle.mine);
+    for (r.lane = alone ? 0 : c->near.head.rank; r.lane < r.circle.widest; r.lane += count)
+        run_lane(&r);
+    if (!alone)
+        fs_conduct_sync_near(c); /* every dest is whole, and every source free */
+    fs_chore_end(c, p.dest, r.result, defers ? p.bytes : 0);
+}
+
+/* For `defers`, see fs_direct_defers. */
+static fs_algorithm run(fs_conductor *c, shares s, bool anywhere, bool defers)
+{
+    const fs_plan p = s.p;
+    const size_t tree_limit = fs_host_view.algorithm == FS_DIRECT ? 0
+                              : fs_host_view.algorithm == FS_PACKETS
+                                  ? FS_WINDOW_BYTES
+                                  : fs_min((size_t)c->circle.groups * TREE_BYTES_A_NODE, FS_WINDOW_BYTES);
+    if (s.total == 0) {
+        fs_conduct_barrier(c); /* the members agree */
+        fs_chore_end(c, NULL, NULL, 0);
+        return FS_AUTOMATIC;
+    }
+    /* As within a node, and at every size. */
+    if (!anywhere && p.kind != FS_REDUCE_SCATTER)
+        s.p.dest = fs_conduct_symmetric(c, p.dest, s.total);
+    if (!anywhere && (p.kind == FS_BROADCAST ? p.root == c->roster.rank : p.kind != FS_FCOLLECT))
+        s.p.source = fs_conduct_symmetric(c, p.source, s.total);
+    if (s.total <= tree_limit && (!fs_reduces(p.kind) || FS_TYPE_BYTES(p.type) <= 8)) {
+        tree(c, &s);
+        return FS_TREE;
+    }
+    rings(c, &s, anywhere, defers);
+    return FS_RING;
+}
+
+static fs_algorithm collect(fs_conductor *c, fs_collective r)
+{
+    const size_t members = (size_t)c->roster.size, bytes = r.count * FS_TYPE_BYTES(r.type);
+    size_t *starts = fs_hold(fs_allocate(c->call, members + 1, sizeof *starts));
+    fs_conductor on_host = fs_conduct_on_host(c);
+    fs_check_count(c->call, r.count, FS_TYPE_BYTES(r.type));
+    const fs_plan sizes =
+        fs_plan_of(fs_collective_of(FS_FCOLLECT, r.team, starts + 1, &bytes, sizeof bytes, 1));
+    run(&on_host, (shares){sizes, NULL, members * sizeof bytes}, true, false);
+    for (size_t m = 0; m < members; m++)
+        starts[m + 1] += starts[m];
+    if (bytes > 0)
+        fs_check_local(c->call, r.source);
+    if (fs_overlap(r.dest, starts[members], r.source, bytes) &&
+        r.source != (char *)r.dest + starts[c->roster.rank])
+        fs_fail(c->call, FS_FAULT_OVERLAP, (uintptr_t)r.dest, (uintptr_t)r.source);
+    r.kind = FS_FCOLLECT;
+    const fs_algorithm algorithm = run(c, (shares){fs_plan_of(r), starts, starts[members]}, false, false);
+    fs_free_held(starts);
+    return algorithm;
+}
+
+fs_algorithm fs_across(fs_conductor *c, fs_collective r, bool anywhere)
+{
+    const fs_party whole = fs_party_of_all(c->roster);
+    if (r.kind == FS_COLLECT)
+        return collect(c, r);
+    const fs_plan p = fs_plan_check(c->call, &whole, r);
+    const shares s = {p, NULL, fs_extent(&whole, p.bytes, p.dest_pitch | p.source_pitch)};
+    return run(c, s, anywhere, !anywhere && fs_direct_defers(&whole, r));
+}

@@ -1,0 +1,200 @@
+/* The alltoalls across nodes, where every member has something of its own for every other.
+ *
+ * Large shares move straight between the program's buffers, by puts or gets between two barriers. Small or
+ * strided ones, and those in buffers that are not symmetric, go in notes, in rounds that fit the window. */
+#include "device/coll/variable_count.h"
+#include "host/coll/conduct.h"
+
+#include <stdlib.h>
+
+/* Up to here a single flight beats the barriers. */
+enum { NOTED_SHARE_BYTES = 4 << 10 };
+
+/* The window holds a part of each member's share, first those to send and then those received. */
+static void swap_window(fs_conductor *c, size_t part)
+{
+    const fs_circle *circle = &c->circle;
+    const int near = c->near.head.size;
+    char *packed = fs_hold(fs_allocate(c->call, 2 * (size_t)near, part)),
+         *unpacked = packed + (size_t)near * part;
+    for (int pass = 0; pass < 2; pass++) {
+        for (int step = 1; step < circle->groups; step++) {
+            const int group = (circle->mine + (pass ? circle->groups - step : step)) % circle->groups;
+            for (int place = 0; place < fs_circle_count(circle, group); place++) {
+                const int rank = fs_circle_rank(circle, group, place);
+                if (pass == 0)
+                    fs_conduct_send(c, rank, c->window + (size_t)rank * part, part);
+                else
+                    fs_conduct_receive_into(c, rank, c->window + (size_t)rank * part, part);
+            }
+        }
+        for (int place = 0; near > 1 && place < near; place++) {
+            char *share = c->window + (size_t)fs_circle_rank(circle, circle->mine, place) * part;
+            memcpy(pass ? share : packed + (size_t)place * part,
+                   pass ? unpacked + (size_t)place * part : share, part);
+        }
+        if (pass == 0)
+            fs_conduct_among_near(c, fs_collective_of(FS_ALLTOALL, 0, unpacked, packed, part, 1));
+    }
+    fs_free_held(packed);
+}
+
+/* Moves elements [first, first + count) of every share between the program's buffer and the window. */
+static void move_parts(const fs_conductor *c, fs_collective r, fs_chore_kind kind, size_t first, size_t count)
+{
+    const unsigned element = FS_TYPE_BYTES(r.type);
+    const bool gives = kind == FS_CHORE_GIVE, whole = count == r.count;
+    const size_t members = (size_t)c->roster.size, stride = (size_t)(gives ? r.source_stride : r.dest_stride);
+    for (size_t m = 0; m < (whole ? 1 : members); m++) {
+        char *own = (char *)(gives ? r.source : r.dest) + (m * r.count + first) * stride * element;
+        char *held = c->window + m * count * element;
+        const size_t moved = whole ? members * count : count;
+        fs_chore_strided(c, kind,
+                         gives ? (fs_strided_request){held, own, 1, (ptrdiff_t)stride, moved, element}
+                               : (fs_strided_request){own, held, (ptrdiff_t)stride, 1, moved, element});
+    }
+}
+
+static void by_notes(fs_conductor *c, fs_collective r)
+{
+    const size_t element = FS_TYPE_BYTES(r.type), most = FS_WINDOW_BYTES / (size_t)c->roster.size / element;
+    if (most == 0)
+        fs_fatal(c->call, "A team of %d PEs is too large for this alltoall. Use alltoallmem.",
+                 c->roster.size);
+    fs_conduct_barrier(c); /* the members agree */
+    for (size_t first = 0; first < r.count; first += most) {
+        const size_t count = fs_min(most, r.count - first);
+        move_parts(c, r, FS_CHORE_GIVE, first, count);
+        swap_window(c, count * element);
+        move_parts(c, r, FS_CHORE_TAKE, first, count);
+    }
+}
+
+/* The proxy reaches no GPU memory but the heap, so any other goes by the window. */
+static void transfer_far(const fs_conductor *c, bool put, char *symmetric, char *local, size_t bytes, int pe)
+{
+    const fs_caller by = fs_caller_of(c->call);
+    const bool reaches = !c->desk || fs_view_holds(&fs_rt.gpu.view, local, bytes);
+    for (size_t at = 0, part; at < bytes; at += part) {
+        char *held = reaches ? local : c->window;
+        part = reaches ? bytes : fs_min(bytes - at, FS_WINDOW_BYTES);
+        if (put && !reaches)
+            fs_chore_give(c, held, local + at, part);
+        if (put)
+            fs_far_put(by, symmetric + at, held, part, pe, reaches ? 0 : FS_FAR_WAIT);
+        else
+            fs_far_get(by, held, symmetric + at, part, pe, reaches ? 0 : FS_FAR_WAIT);
+        if (!put && !reaches)
+            fs_chore_take(c, local + at, held, part);
+    }
+}
+
+/* What goes to or comes from each member: a range of the symmetric buffer, and its place in the local one. */
+typedef struct exchange {
+    bool put;
+    char *symmetric, *local;
+    size_t bytes;         /* for an alltoall, or else these two */
+    const fs_span *spans; /* in bytes */
+    const size_t *starts;
+} exchange;
+
+/* The far members come first, so that the network is busy during the near copies. */
+static void by_transfers(fs_conductor *c, exchange e)
+{
+    const fs_circle *circle = &c->circle;
+    fs_conduct_barrier(c); /* every source is ready, and every dest free */
+    for (int step = 1; step <= circle->groups; step++) {
+        const int group = (circle->mine + step) % circle->groups, count = fs_circle_count(circle, group);
+        for (int n = 0; n < count; n++) {
+            const int place = (c->near.head.rank + n) % count, rank = fs_circle_rank(circle, group, place);
+            const fs_span span =
+                e.spans ? e.spans[rank] : (fs_span){(size_t)c->roster.rank * e.bytes, e.bytes};
+            if (span.count == 0)
+                continue;
+            char *local = e.local + (e.spans ? e.starts[rank] : (size_t)rank * e.bytes);
+            char *checked = fs_conduct_symmetric(c, e.symmetric + span.first, span.count);
+            if (group != circle->mine)
+                transfer_far(c, e.put, e.symmetric + span.first, local, span.count,
+                             fs_roster_pe(c->roster, c->team, rank));
+            else if (e.put)
+                fs_chore_give(c, fs_conduct_on_near(c, checked, place), local, span.count);
+            else
+                fs_chore_take(c, local, fs_conduct_on_near(c, checked, place), span.count);
+        }
+    }
+    fs_far_complete(c->call);
+    fs_conduct_barrier(c); /* every dest is whole, and every source free */
+}
+
+/* Copies counts between a buffer of the program's and host memory. */
+static void copy_counts(const fs_conductor *c, bool reads, size_t *theirs, size_t *ours)
+{
+    const size_t total = (size_t)c->roster.size * sizeof *ours;
+    for (size_t at = 0; at < total; at += FS_WINDOW_BYTES) {
+        const size_t bytes = fs_min(total - at, FS_WINDOW_BYTES);
+        if (reads)
+            fs_chore_give(c, c->window, (char *)theirs + at, bytes);
+        memcpy(reads ? (char *)ours + at : c->window, reads ? c->window : (char *)ours + at, bytes);
+        if (!reads)
+            fs_chore_take(c, (char *)theirs + at, c->window, bytes);
+    }
+}
+
+static void alltoallv(fs_conductor *c, fs_collective r)
+{
+    const size_t members = (size_t)c->roster.size;
+    fs_span *sent = fs_hold(fs_allocate(c->call, 2 * members, sizeof *sent)), *received = sent + members;
+    size_t *counts = fs_hold(fs_allocate(c->call, 2 * members, sizeof *counts)), *starts = counts + members;
+    size_t rows_sent = 0, rows = 0;
+    fs_conductor on_host = fs_conduct_on_host(c);
+    fs_check_count(c->call, r.count, r.row_bytes);
+    fs_check_local(c->call, r.source_counts);
+    fs_check_local(c->call, r.dest_counts);
+    copy_counts(c, true, (size_t *)r.source_counts, counts);
+    for (size_t m = 0; m < members; rows_sent += counts[m++]) {
+        fs_check_count(c->call, counts[m], r.row_bytes);
+        sent[m] = (fs_span){rows_sent, counts[m]};
+    }
+    by_notes(&on_host, fs_collective_of(FS_ALLTOALL, r.team, received, sent, sizeof *sent, 1));
+    for (size_t m = 0; m < members; rows += counts[m++]) {
+        counts[m] = received[m].count, starts[m] = rows * r.row_bytes;
+        received[m] = (fs_span){received[m].first * r.row_bytes, counts[m] * r.row_bytes};
+    }
+    if (rows > r.count)
+        fs_fail(c->call, FS_FAULT_CAPACITY, rows, r.count);
+    fs_conduct_symmetric(c, r.source, rows_sent * r.row_bytes);
+    if (rows > 0)
+        fs_check_local(c->call, r.dest);
+    if (fs_overlap(r.dest, rows * r.row_bytes, r.source, rows_sent * r.row_bytes))
+        fs_fail(c->call, FS_FAULT_OVERLAP, (uintptr_t)r.dest, (uintptr_t)r.source);
+    by_transfers(c, (exchange){false, (char *)r.source, r.dest, 0, received, starts});
+    copy_counts(c, false, r.dest_counts, counts);
+    fs_free_held(sent);
+    fs_free_held(counts);
+}
+
+fs_algorithm fs_pairwise(fs_conductor *c, fs_collective r, bool anywhere)
+{
+    const fs_party whole = fs_party_of_all(c->roster);
+    const size_t members = (size_t)c->roster.size, bytes = r.count * FS_TYPE_BYTES(r.type);
+    if (r.kind == FS_ALLTOALLV) {
+        alltoallv(c, r);
+    } else {
+        if (r.kind == FS_ALLTOALLS)
+            fs_check_strided(c->call, r);
+        else
+            fs_plan_check(c->call, &whole, r);
+        if (r.count > 0 && !anywhere)
+            fs_conduct_symmetric(
+                c, r.dest,
+                fs_strided_span(c->call, r.dest_stride, r.count * members, FS_TYPE_BYTES(r.type)).count);
+        if (r.kind == FS_ALLTOALLS || anywhere || bytes == 0 ||
+            (bytes <= NOTED_SHARE_BYTES && bytes * members <= FS_WINDOW_BYTES &&
+             fs_host_view.algorithm != FS_DIRECT))
+            by_notes(c, r);
+        else
+            by_transfers(c, (exchange){true, r.dest, (char *)r.source, bytes, NULL, NULL});
+    }
+    fs_chore_end(c, NULL, NULL, 0);
+    return FS_PAIRWISE;
+}

@@ -1,0 +1,146 @@
+/* Collectives that kernels carry out: those on a stream, and host calls on GPU memory. The kernels check the
+ * arguments and keep the epochs, so a launch is the same each time and a CUDA graph can replay it. */
+#include "device/coll/select.h"
+#include "host/check/bounds.h"
+
+enum {
+    ONE_BLOCK_BYTES = 256 << 10, /* up to here one launch beats three, with a grid for the second */
+    GRID_BLOCK_BYTES = FS_GRID_THREADS * 16 * 4, /* a turn of the fold */
+    CHANNEL_BYTES = 32 << 10
+};
+
+static fs_party prepare(fs_call by, int team)
+{
+    const char *call = by.name;
+    const fs_party party = fs_party_open(fs_caller_of(call), team);
+    if (!fs_rt.gpu.ready && party.team->roster.size < fs_host_view.n_pes)
+        fs_fatal(call,
+                 "The GPUs are not set up yet, which takes all PEs. Call nvshmem_barrier_all once each has "
+                 "chosen its GPU.");
+    fs_gpu_set_up(call, by.stream);
+    fs_rt.teams.on_streams[team] |= by.stream != FS_NO_STREAM;
+    return party;
+}
+
+void fs_stream_barrier(fs_call by, int team, bool complete)
+{
+    prepare(by, team);
+    fs_stream_order_begin(by, team);
+    fs_gpu_launch(by.name, FS_KERNEL_barrier, 1, FS_SYNC_THREADS, by.stream,
+                  (void *[]){NULL, &team, &complete});
+    fs_stream_order_end(by, team, 1);
+    fs_stream_order_release(team);
+}
+
+/* The first of the variant's three kernels. */
+static fs_kernel variant_for(const char *call, fs_collective r)
+{
+    if (!fs_reduces(r.kind))
+        return FS_KERNEL_whole_move;
+    if (FS_TYPE_CLASS(r.type) == FS_COMPLEX || FS_TYPE_BYTES(r.type) > 8)
+        fs_fatal(call, "GPUs do not reduce complex or long double numbers. Pass host memory.");
+#define IF_SUM(name, element)                  \
+    if (r.op == FS_SUM && r.type == (element)) \
+        return FS_KERNEL_whole_##name;
+    FS_COMMON_SUMS(IF_SUM)
+    return FS_KERNEL_whole_reduce;
+}
+
+static void launch(fs_call by, fs_kernel kernel, unsigned blocks, unsigned threads, fs_collective r)
+{
+    fs_gpu_launch(by.name, kernel, blocks, threads, by.stream, (void *[]){NULL, &r});
+}
+
+/* A thread for each pair that a member sends or receives, whichever is more. */
+static unsigned packet_threads(fs_collective r, int members, size_t most)
+{
+    const size_t pairs = fs_bytes(fs_bytes(r.count, FS_TYPE_BYTES(r.type)) / 8 + 1, (size_t)members);
+    return (unsigned)fs_round_up(fs_min(pairs, most), 32);
+}
+
+/* A kernel cannot tell pageable memory from its own, and would crash on it without a word. */
+static void check_buffers(fs_call by, fs_collective r, int rank)
+{
+    if (r.kind == FS_ALLTOALLV) {
+        fs_gpu_check_reach(by, r.source_counts);
+        fs_gpu_check_reach(by, r.dest_counts);
+    }
+    if (r.count > 0)
+        fs_gpu_check_reach(by, r.dest);
+    if (r.count > 0 && (r.kind != FS_BROADCAST || r.root == rank))
+        fs_gpu_check_reach(by, r.source);
+    if (fs_audit_is_on())
+        fs_audit_buffers(by.name, r);
+}
+
+/* How the members' launches differ does not matter: the syncs are the same for one block and for a grid.
+ * Returns the blocks that count themselves. */
+static unsigned launch_direct(fs_call by, fs_collective r, fs_kernel whole, const fs_party *party)
+{
+    const size_t members = (size_t)party->head.size, bytes = fs_bytes(r.count, fs_row_bytes(r));
+    const bool sliced = r.kind == FS_REDUCE || r.kind == FS_BROADCAST || r.kind == FS_ALLTOALLV;
+    if ((sliced ? bytes : fs_bytes(bytes, members)) <= ONE_BLOCK_BYTES) {
+        launch(by, whole, 1, FS_BLOCK_THREADS, r);
+        return 1;
+    }
+    const unsigned blocks = fs_stream_blocks(sliced ? bytes / members : bytes, GRID_BLOCK_BYTES);
+    launch(by, FS_KERNEL_open, 1, FS_SYNC_THREADS, r);
+    launch(by, whole + 1, blocks, FS_GRID_THREADS, r);
+    launch(by, FS_KERNEL_close, 1, FS_SYNC_THREADS, r);
+    if (!fs_direct_defers(party, r))
+        return 1;
+    launch(by, FS_KERNEL_finish, blocks, FS_GRID_THREADS, r);
+    return 1 + blocks;
+}
+
+void fs_stream_run(fs_call by, fs_collective r)
+{
+    const bool from_host = by.stream == FS_NO_STREAM;
+    const fs_party party = prepare(by, r.team);
+    const int members = party.head.size;
+    const fs_kernel whole = variant_for(by.name, r);
+    const fs_algorithm algorithm =
+        fs_collective_algorithm(r, members, FS_GPU_PACKET_LIMIT, fs_host_view.algorithm);
+    check_buffers(by, r, party.team->roster.rank);
+    if (from_host) /* so that threads can run several teams' collectives at once */
+        by.stream = fs_teams_stream(by.name, r.team);
+    if (!party.head.spans)
+        fs_trace_collective(by.name, r, algorithm);
+    unsigned blocks = 1;
+    fs_stream_order_begin(by, r.team);
+    if (party.head.spans)
+        launch(by, whole, 1, FS_BLOCK_THREADS, r);
+    else if (algorithm == FS_PACKETS)
+        launch(by, whole, 1, packet_threads(r, members, FS_BLOCK_THREADS), r);
+    else
+        blocks = launch_direct(by, r, whole, &party);
+    fs_stream_order_end(by, r.team, blocks);
+    if (from_host)
+        fs_gpu_wait(by.name, by.stream);
+    fs_stream_order_release(r.team);
+}
+
+void fs_stream_run_anywhere(fs_call by, fs_collective r)
+{
+    const fs_party party = prepare(by, r.team);
+    const int members = party.head.size;
+    const fs_party whole = fs_party_of_all(party.team->roster);
+    const size_t bytes = fs_plan_check(by.name, &whole, r).bytes;
+    bool by_packets =
+        party.head.spans || bytes == 0 || members > FS_CHANNEL_PES ||
+        fs_collective_algorithm(r, members, FS_GPU_PACKET_LIMIT, fs_host_view.algorithm) == FS_PACKETS;
+    check_buffers(by, r, whole.head.rank);
+    if (!party.head.spans)
+        fs_trace_collective(by.name, r, by_packets ? FS_PACKETS : FS_STAGED);
+    /* All members must come to the same number of channels. */
+    const size_t moved = fs_gathers(r.kind) || fs_scatters(r.kind) ? bytes * (size_t)members : bytes;
+    const unsigned blocks =
+        by_packets ? 1 : (unsigned)fs_min(fs_stream_blocks(moved, CHANNEL_BYTES), fs_rt.gpu.channels);
+    const fs_kernel kernel = variant_for(by.name, r) + 2;
+    fs_stream_order_begin(by, r.team);
+    fs_gpu_launch(by.name, kernel, blocks,
+                  by_packets ? packet_threads(r, members, FS_CHANNEL_THREADS) : FS_CHANNEL_THREADS, by.stream,
+                  (void *[]){NULL, &r, &by_packets});
+    fs_stream_order_end(by, r.team, blocks);
+    fs_stream_order_release(r.team);
+}

@@ -1,0 +1,170 @@
+/* An event after each launch would slow every collective. So the kernels count their blocks as they finish,
+ * and a call on another stream than the last makes its stream wait for the count.
+ *
+ * The host cannot count a graph's replays. So once a team has been captured it has an event, for which each
+ * of its graphs and later calls waits, and which each records. Within a graph the calls depend on each other.
+ */
+#include "host/coll/stream_order.h"
+
+#include "host/coll/disagreement.h"
+#include "host/core/runtime.h"
+
+#include <stdlib.h>
+
+enum { CAPTURES_AT_ONCE = 8 };
+
+typedef struct fs_capture {
+    unsigned long long id;
+    void *graph, *stream;
+    void *last, *record; /* nodes: the last call's, and the event's after it */
+    bool takes_events;
+} fs_capture;
+
+typedef struct fs_graph_order {
+    void *event;
+    unsigned captures_begun;
+    fs_capture captures[CAPTURES_AT_ONCE];
+} fs_graph_order;
+
+static void check(fs_call by, int result)
+{
+    fs_gpu_check(by.name, result, "order this collective after the team's earlier ones");
+}
+
+/* A waiting kernel would take room that an earlier cooperative launch may need. */
+static void await_blocks(fs_call by, int team)
+{
+    check(by, fs_rt.gpu.cuda.StreamWaitValue64(by.stream, &fs_rt.gpu.view.teams[team].finished_blocks,
+                                               fs_rt.teams.order[team].blocks, FS_CU_WAIT_AT_LEAST));
+}
+
+/* The event begins as that of the calls so far. */
+static void make_event(fs_call by, int team)
+{
+    const fs_cuda *cuda = &fs_rt.gpu.cuda;
+    fs_graph_order *graphs = fs_allocate(by.name, 1, sizeof *graphs);
+    fs_rt.teams.order[team].graphs = graphs;
+    check(by, cuda->EventCreate(&graphs->event, FS_CU_EVENT_UNTIMED));
+    void *stream = fs_teams_stream(by.name, team);
+    await_blocks((fs_call){by.name, stream}, team);
+    check(by, cuda->EventRecord(graphs->event, stream));
+}
+
+static void depend(fs_call by, void *node)
+{
+    check(by, fs_rt.gpu.cuda.StreamUpdateCaptureDependencies(by.stream, &node, 1, FS_CU_DEPENDENCIES_ADD));
+}
+
+/* CUDA would refuse an event there, but only when the graph is instantiated. It has no query for this. But it
+ * clones every other graph, unless that allocates or has conditional nodes of its own. */
+static bool is_conditional_body(fs_call by, void *graph)
+{
+    const fs_cuda *cuda = &fs_rt.gpu.cuda;
+    void *clone = NULL;
+    size_t count = 0;
+    if (cuda->GraphClone(&clone, graph) == FS_CU_SUCCESS) {
+        cuda->GraphDestroy(clone);
+        return false;
+    }
+    check(by, cuda->GraphGetNodes(graph, NULL, &count));
+    void **nodes = fs_allocate(by.name, count, sizeof *nodes);
+    bool is_plain = count == 0 || cuda->GraphGetNodes(graph, nodes, &count) == FS_CU_SUCCESS;
+    for (size_t i = 0; i < count && is_plain; i++) {
+        int type = 0;
+        cuda->GraphNodeGetType(nodes[i], &type);
+        is_plain = type != FS_CU_NODE_ALLOCATE && type != FS_CU_NODE_FREE && type != FS_CU_NODE_CONDITIONAL;
+    }
+    free(nodes);
+    return is_plain;
+}
+
+static fs_capture *begin_captured(fs_call by, fs_graph_order *graphs, unsigned long long id, void *graph)
+{
+    for (unsigned i = 0; i < CAPTURES_AT_ONCE && i < graphs->captures_begun; i++) {
+        fs_capture *capture = &graphs->captures[i];
+        if (capture->id == id && capture->stream != by.stream)
+            depend(by, capture->last);
+        if (capture->id == id)
+            return capture;
+    }
+    fs_capture *capture = &graphs->captures[graphs->captures_begun++ % CAPTURES_AT_ONCE];
+    *capture = (fs_capture){id, graph, by.stream,
+                            .takes_events = fs_rt.settings.order_graphs && !is_conditional_body(by, graph)};
+    if (capture->takes_events)
+        check(by, fs_rt.gpu.cuda.StreamWaitEvent(by.stream, graphs->event, FS_CU_WAIT_EXTERNAL));
+    return capture;
+}
+
+static void end_captured(fs_call by, fs_capture *capture, void *event)
+{
+    const fs_cuda *cuda = &fs_rt.gpu.cuda;
+    void *const *nodes = NULL;
+    size_t count = 0;
+    int status = 0;
+    check(by, cuda->StreamGetCaptureInfo(by.stream, &status, NULL, NULL, &nodes, &count));
+    void *last = nodes[0]; /* the kernel that has just been launched */
+    if (capture->record) {
+        /* This only tidies up, and fails in a graph that allocates. */
+        cuda->GraphRemoveDependencies(capture->graph, &capture->last, &capture->record, 1);
+        check(by, cuda->GraphAddDependencies(capture->graph, &last, &capture->record, 1));
+    } else if (capture->takes_events) {
+        check(by, cuda->GraphAddEventRecordNode(&capture->record, capture->graph, &last, 1, event));
+    }
+    capture->last = last, capture->stream = by.stream;
+}
+
+void fs_stream_order_begin(fs_call by, int team)
+{
+    const fs_cuda *cuda = &fs_rt.gpu.cuda;
+    fs_stream_order *order = &fs_rt.teams.order[team];
+    const char *other = atomic_exchange(&order->caller, by.name);
+    if (other)
+        fs_fatal(by.name, "Another thread is in %s on team %d. " FS_ONE_AT_A_TIME, other, team);
+    void *previous = fs_gpu_enter(by.name), *graph = NULL;
+    unsigned long long id = 0;
+    int status = 0;
+    fs_gpu_check(by.name, cuda->StreamGetCaptureInfo(by.stream, &status, &id, &graph, NULL, NULL),
+                 "use this stream");
+    order->capture = NULL;
+    if (status == FS_CU_CAPTURE_ACTIVE) {
+        if (!order->graphs)
+            make_event(by, team);
+        order->capture = begin_captured(by, order->graphs, id, graph);
+    } else if (order->graphs) {
+        check(by, cuda->StreamWaitEvent(by.stream, order->graphs->event, 0));
+    } else {
+        check(by, cuda->StreamGetId(by.stream, &id)); /* a new stream can have an old one's handle */
+        if (order->blocks > 0 && id != order->stream)
+            await_blocks(by, team);
+        order->stream = id;
+    }
+    fs_gpu_leave(previous);
+}
+
+void fs_stream_order_end(fs_call by, int team, unsigned counted_blocks)
+{
+    fs_stream_order *order = &fs_rt.teams.order[team];
+    order->blocks += counted_blocks;
+    if (!order->graphs)
+        return;
+    void *previous = fs_gpu_enter(by.name);
+    if (order->capture)
+        end_captured(by, order->capture, order->graphs->event);
+    else
+        check(by, fs_rt.gpu.cuda.EventRecord(order->graphs->event, by.stream));
+    fs_gpu_leave(previous);
+}
+
+void fs_stream_order_release(int team)
+{
+    atomic_store_explicit(&fs_rt.teams.order[team].caller, NULL, memory_order_release);
+}
+
+void fs_stream_order_close(int team, bool has_gpu)
+{
+    fs_stream_order *order = &fs_rt.teams.order[team];
+    if (has_gpu && order->graphs && order->graphs->event)
+        fs_rt.gpu.cuda.EventDestroy(order->graphs->event);
+    free(order->graphs);
+    *order = (fs_stream_order){.graphs = NULL};
+}

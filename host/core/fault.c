@@ -1,0 +1,159 @@
+/* Turns a fault, from the host or from a kernel, into a sentence with the value, the cause and the fix. */
+#include "host/check/bounds.h"
+#include "host/coll/disagreement.h"
+#include "host/remote/network.h"
+
+#include <inttypes.h>
+
+#define GPU_FIX "Allocate it with nvshmem_malloc, or shmem_malloc_with_hints(size, SHMEMX_MALLOC_DEVICE)."
+
+static const char *host_segment(const void *address)
+{
+    return fs_range_holds(fs_heap_range(&fs_host_view), address, 1) ? "the host heap"
+           : fs_range_holds(fs_rt.globals.data, address, 1)         ? "the program's globals"
+                                                                    : NULL;
+}
+
+static void explain_access(const void *address, uint64_t bytes, int pe, bool on_gpu, fs_error *error)
+{
+    const fs_range segments[] = {fs_heap_range(&fs_host_view), fs_rt.globals.data,
+                                 fs_heap_range(&fs_rt.gpu.view)};
+    const char *host = host_segment(address);
+    if (pe < 0 || pe >= fs_host_view.n_pes) {
+        fs_error_format(error, "PE %d is out of range. Pass a PE from 0 to %d.", pe, fs_host_view.n_pes - 1);
+        return;
+    }
+    if (on_gpu && host) {
+        fs_error_format(error,
+                        "The address %p is in %s, which is host memory that the GPU cannot use. " GPU_FIX,
+                        address, host);
+        return;
+    }
+    if (bytes == SIZE_MAX) {
+        fs_error_format(error,
+                        "The count of elements at %p overflows when turned into bytes. Check for a negative "
+                        "count.",
+                        address);
+        return;
+    }
+    if (fs_audit_explain_range(address, bytes, error))
+        return;
+    for (size_t i = 0; i < 3; i++) {
+        if (!fs_range_holds(segments[i], address, 1))
+            continue;
+        if (!host && !on_gpu && fs_range_holds(segments[i], address, bytes))
+            fs_error_format(
+                error,
+                "The address %p is in the GPU heap, and the call's other buffer is in host memory. "
+                "Put both in the same kind of memory.",
+                address);
+        else
+            fs_error_format(error,
+                            "%" PRIu64 " bytes at %p run past the end of %s, which has %" PRIu64
+                            " bytes from there. Check the count: typed calls count elements, not bytes.",
+                            bytes, address, host ? host : "the GPU heap",
+                            segments[i].base + segments[i].size - (uintptr_t)address);
+        return;
+    }
+    if (on_gpu)
+        fs_error_format(error, "The address %p is not symmetric GPU memory. " GPU_FIX, address);
+    else if (fs_globals_constant(address, 1))
+        fs_error_format(error,
+                        "The address %p is in the program's constant data, which can only be read. Pass a "
+                        "variable that is not const.",
+                        address);
+    else
+        fs_error_format(
+            error, "The address %p is not symmetric. Pass memory from shmem_malloc or nvshmem_malloc%s%s.",
+            address,
+            fs_rt.globals.why_not ? "; globals are not symmetric here, because "
+                                  : ", or a global "
+                                    "variable of the executable",
+            fs_rt.globals.why_not ? fs_rt.globals.why_not : "");
+}
+
+void fs_fault_explain(const fs_fault *fault, bool on_gpu, fs_error *error)
+{
+    const uint64_t a = fault->value[0], b = fault->value[1];
+    const void *address = (const void *)(uintptr_t)a;
+    switch (fs_host_view.n_pes ? (fs_fault_kind)fault->kind : FS_FAULT_EARLY) {
+    case FS_FAULT_ACCESS:
+        explain_access(address, b, fault->pe, on_gpu, error);
+        break;
+    case FS_FAULT_LOCAL:
+        if (address)
+            fs_error_format(error,
+                            "The local buffer %p is in %s, which the GPU cannot use. Pass GPU memory, from "
+                            "nvshmem_malloc or cudaMalloc.",
+                            address, host_segment(address) ? host_segment(address) : "host memory");
+        else
+            fs_error_format(error, "A buffer is NULL. Check that its allocation succeeded.");
+        break;
+    case FS_FAULT_MISALIGNED:
+        fs_error_format(error, "The address %p is misaligned. Align it to %" PRIu64 " bytes.", address, b);
+        break;
+    case FS_FAULT_SIGNAL_OP:
+        fs_error_format(error, "%d is not a signal operation. Pass SHMEM_SIGNAL_SET or SHMEM_SIGNAL_ADD.",
+                        (int)a);
+        break;
+    case FS_FAULT_CMP:
+        fs_error_format(error, "%d is not a comparison. Pass one of the SHMEM_CMP_ constants.", (int)a);
+        break;
+    case FS_FAULT_TEAM:
+        fs_error_format(
+            error,
+            "Team %d is invalid: this PE is not a member, or it has been destroyed. After a split, "
+            "only PEs whose handle is not SHMEM_TEAM_INVALID may use it.",
+            (int)a);
+        break;
+    case FS_FAULT_ROOT:
+        fs_error_format(error, "The root %d is out of range. Pass an index within the team, from 0 to %d.",
+                        (int)a, (int)b - 1);
+        break;
+    case FS_FAULT_COUNT:
+        fs_error_format(error,
+                        "A count of %" PRIu64 " elements of %" PRIu64 " bytes overflows the address space. "
+                        "Check for a negative count or a wrong stride.",
+                        a, b);
+        break;
+    case FS_FAULT_STRIDE:
+        fs_error_format(error, "The strides are %" PRId64 " and %" PRId64 ". Both must be at least 1.",
+                        (int64_t)a, (int64_t)b);
+        break;
+    case FS_FAULT_OVERLAP:
+        fs_error_format(error,
+                        "The destination %p and the source %p overlap, but not in a way that this collective "
+                        "can work in place. Use separate buffers.",
+                        address, (const void *)(uintptr_t)b);
+        break;
+    case FS_FAULT_CAPACITY:
+        fs_error_format(error,
+                        "The members send %" PRIu64 " rows to this PE, whose destination holds %" PRIu64
+                        ". Make it larger.",
+                        a, b);
+        break;
+    case FS_FAULT_NO_ATOMICS:
+        fs_error_format(
+            error,
+            "An atomic on PE %d needs a link with atomics, such as NVLink, and some of the job's GPUs "
+            "have only PCIe between them. Use puts and SHMEM_SIGNAL_SET.",
+            (int)a);
+        break;
+    case FS_FAULT_BUSY:
+    case FS_FAULT_DISAGREE:
+        fs_disagreement_explain_fault(fault, error);
+        break;
+    default:
+        fs_error_format(error,
+                        "Called before init, or after finalize. Call shmem_init or nvshmem_init first.");
+    }
+}
+
+void fs_fault_raise(const char *call, const fs_fault *fault, bool on_gpu)
+{
+    fs_error error;
+    if (fault->kind != FS_FAULT_DISAGREE) /* whose stamps no kernel can reach */
+        fs_conduct_pass_fault(fault);
+    fs_fault_explain(fault, on_gpu, &error);
+    fs_fatal(call, "%s", error.text);
+}

@@ -1,0 +1,110 @@
+/* Works out where the PEs are: on which host, in which node, and whose memory is mapped here. A node is a
+ * host, unless FARSIDE_PES_PER_NODE cuts that up; near PEs are a node's, unless FARSIDE_DISABLE_P2P parts
+ * them. */
+#include "host/core/runtime.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+static int by_host(const void *a, const void *b, void *hosts)
+{
+    const int left = *(const int *)a, right = *(const int *)b;
+    const int order =
+        memcmp((const fs_host_id *)hosts + left, (const fs_host_id *)hosts + right, sizeof(fs_host_id));
+    return order ? order : left - right;
+}
+
+static void place_host(fs_layout *layout, const int *pes, int count, int me)
+{
+    const int size = fs_rt.settings.pes_per_node ? (int)fs_rt.settings.pes_per_node : count;
+    for (int i = 0; i < count; i++) {
+        layout->nodes[pes[i]] = pes[i - i % size];
+        if (pes[i] == me)
+            layout->seat = (fs_seat){.index = i, .count = count};
+    }
+    if (count > layout->most_on_a_host)
+        layout->most_on_a_host = count;
+}
+
+int fs_layout_open(fs_layout *layout, const fs_host_id *hosts, int pe, int n_pes, fs_error *error)
+{
+    int *sorted = malloc((size_t)n_pes * sizeof *sorted);
+    *layout = (fs_layout){.nodes = calloc((size_t)n_pes, sizeof *layout->nodes),
+                          .host_name_at = calloc((size_t)n_pes, sizeof *layout->host_name_at)};
+    if (!sorted || !layout->nodes || !layout->host_name_at) {
+        free(sorted);
+        return fs_error_set(error, "Out of host memory.");
+    }
+    for (int i = 0; i < n_pes; i++)
+        sorted[i] = i;
+    qsort_r(sorted, (size_t)n_pes, sizeof *sorted, by_host, (void *)hosts);
+    for (int first = 0, end = 1; first < n_pes; end++) {
+        if (end < n_pes && memcmp(&hosts[sorted[end]], &hosts[sorted[first]], sizeof *hosts) == 0)
+            continue;
+        place_host(layout, sorted + first, end - first, pe);
+        first = end;
+    }
+    free(sorted);
+    layout->is_crowded = layout->seat.count > sysconf(_SC_NPROCESSORS_ONLN);
+    if (layout->most_on_a_host > FS_NODE_PES && !fs_rt.settings.pes_per_node)
+        return fs_error_set(error, "A node has %d PEs. Start at most %d on each.", layout->most_on_a_host,
+                            FS_NODE_PES);
+    for (int other = 0; other < n_pes; other++) {
+        if (other == pe)
+            layout->near.place = layout->near.count;
+        if (fs_group_of(other) == fs_group_of(pe))
+            layout->near.pes[layout->near.count++] = other;
+    }
+    return 0;
+}
+
+/* A node's name is kept once. */
+int fs_layout_name_host(fs_layout *layout, int pe, const fs_host_name *name, fs_error *error)
+{
+    const uint32_t used = layout->host_name_bytes,
+                   length = (uint32_t)strnlen(name->text, sizeof name->text - 1);
+    const int other = layout->nodes[pe] < pe ? layout->nodes[pe] : pe - 1;
+    if (other >= 0 && strncmp(fs_host_of(other), name->text, sizeof name->text - 1) == 0) {
+        layout->host_name_at[pe] = layout->host_name_at[other];
+        return 0;
+    }
+    char *names = realloc(layout->host_names, used + length + 1);
+    if (!names)
+        return fs_error_set(error, "Out of host memory.");
+    snprintf(names + used, length + 1, "%.*s", (int)length, name->text);
+    layout->host_names = names, layout->host_name_at[pe] = used, layout->host_name_bytes += length + 1;
+    return 0;
+}
+
+const char *fs_host_of(int pe)
+{
+    return fs_rt.layout.host_names + fs_rt.layout.host_name_at[pe];
+}
+
+fs_name fs_pe_name(int pe)
+{
+    fs_name name;
+    snprintf(name.text, sizeof name.text, "PE %d (%s)", pe, fs_host_of(pe));
+    return name;
+}
+
+void fs_layout_close(fs_layout *layout)
+{
+    free(layout->nodes), free(layout->host_names), free(layout->host_name_at);
+    *layout = (fs_layout){0};
+}
+
+void fs_layout_describe(const fs_layout *layout, int n_pes, fs_view *view)
+{
+    const fs_neighbours *near = &layout->near;
+    int first = near->place, end = first + 1;
+    while (first > 0 && near->pes[first - 1] == near->pes[first] - 1)
+        first--;
+    while (end < near->count && near->pes[end] == near->pes[end - 1] + 1)
+        end++;
+    view->commons->neighbours = *near;
+    view->pe = near->pes[near->place], view->n_pes = n_pes;
+    view->row_first = near->pes[first], view->row_count = end - first;
+    view->networked = near->count < n_pes;
+    view->scattered = view->row_count < near->count;
+}

@@ -1,0 +1,107 @@
+/* Writes the runtime's messages: one line each, in one write, so that the PEs' lines do not mix. */
+#include "host/core/runtime.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static int known_pe = -1;
+
+void fs_log_as(int pe)
+{
+    known_pe = pe;
+}
+
+/* Before init, the launcher may know. */
+static long own_pe(void)
+{
+    if (known_pe >= 0)
+        return known_pe;
+    const char *rank = getenv("PMIX_RANK");
+    if (!rank)
+        rank = getenv("PMI_RANK");
+    return rank ? strtol(rank, NULL, 10) : 0;
+}
+
+/* Not through stdio, whose lock the failing thread may hold. */
+static bool put_line(int fd, const char *host, const char *call, const char *text)
+{
+    char line[1280];
+    const int length =
+        snprintf(line, sizeof line, "farside: PE %ld (%s): %.96s: %.1023s\n", own_pe(), host, call, text);
+    return write(fd, line, (size_t)length) == length;
+}
+
+static void expand(const char *pattern, const char *host, char *path, size_t size)
+{
+    for (size_t used = 0; *pattern && used < size; pattern++) {
+        const int field = *pattern == '%' && pattern[1] && strchr("hpr", pattern[1]) ? *++pattern : 0;
+        used += (size_t)(field == 'h'   ? snprintf(path + used, size - used, "%s", host)
+                         : field == 'p' ? snprintf(path + used, size - used, "%d", (int)getpid())
+                         : field == 'r' ? snprintf(path + used, size - used, "%ld", own_pe())
+                                        : snprintf(path + used, size - used, "%c", *pattern));
+    }
+}
+
+static bool is_stderr(int fd)
+{
+    struct stat a, b;
+    return fstat(fd, &a) == 0 && fstat(STDERR_FILENO, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
+}
+
+/* Opens the file for each line, so that there is nothing to close at finalize or to share with a forked
+ * child. Returns whether it took the line. */
+static bool put_in_file(const char *host, const char *call, const char *text)
+{
+    static atomic_flag has_complained = ATOMIC_FLAG_INIT;
+    char path[PATH_MAX] = "";
+    fs_error why;
+    expand(fs_rt.settings.log_file, host, path, sizeof path);
+    const int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY, 0666);
+    const bool is_apart = fd < 0 || !is_stderr(fd);
+    const bool took = fd >= 0 && is_apart && put_line(fd, host, call, text);
+    if (is_apart && !took && !atomic_flag_test_and_set(&has_complained)) {
+        fs_error_format(
+            &why,
+            "Warning: cannot write to %.400s: %s. The log goes to stderr. Set FARSIDE_DEBUG_FILE to "
+            "a file in a folder that you can write.",
+            path, strerror(errno));
+        put_line(STDERR_FILENO, host, call, why.text);
+    }
+    if (fd >= 0)
+        close(fd);
+    return took;
+}
+
+__attribute__((format(printf, 3, 0))) static void put(bool is_urgent, const char *call, const char *format,
+                                                      va_list arguments)
+{
+    char host[65] = "", text[1024];
+    vsnprintf(text, sizeof text, format, arguments);
+    gethostname(host, sizeof host - 1);
+    if (!*fs_rt.settings.log_file || !put_in_file(host, call, text) || is_urgent)
+        put_line(STDERR_FILENO, host, call, text);
+}
+
+void fs_log(fs_log_level level, const char *call, const char *format, ...)
+{
+    va_list arguments;
+    if (level > fs_rt.settings.log_level)
+        return;
+    va_start(arguments, format);
+    put(level == FS_LOG_WARN, call, format, arguments);
+    va_end(arguments);
+}
+
+void fs_log_result(const char *call, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    put(false, call, format, arguments);
+    va_end(arguments);
+}

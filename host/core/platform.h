@@ -1,0 +1,125 @@
+/* The platform layer for the host, where a PE is a group of one. device/platform.h lists what it provides. */
+#ifndef FS_HOST_CORE_PLATFORM_H
+#define FS_HOST_CORE_PLATFORM_H
+
+#include "device/abi.h"
+#include "util/half.h"
+#include "util/words.h"
+
+#define FS_NATIVE_COPY 1
+#define FS_NATIVE_NETWORK 1
+enum { FS_PACKET_LIMIT = 256, FS_BUSY_POLLS = 128 };
+
+/* Outside the runtime's struct only so that this header need not know that. */
+extern __attribute__((visibility("hidden"))) fs_view fs_host_view;
+
+char *fs_locate(const char *call, const void *address, size_t bytes, int pe);
+char *fs_look_up(const void *address, int pe);
+uint64_t fs_offset_outside_heap(const void *address);
+_Noreturn void fs_fail(const char *call, fs_fault_kind kind, uint64_t first, uint64_t second);
+void fs_idle(unsigned polls, const fs_awaited *what);
+unsigned fs_dice(void);
+
+/* host/remote/remote_rma.c and host/coll/conduct.c. `how` is as in device/request_fifo.h. */
+void fs_far_p(const char *call, void *dest, uint64_t value, unsigned bytes, int pe);
+uint64_t fs_far_g(const char *call, const void *source, unsigned bytes, int pe);
+void fs_far_signal(const char *call, uint64_t *signal, uint64_t value, int pe);
+uint64_t fs_far_atomic(const char *call, const void *dest, fs_atomic_request r, int pe);
+bool fs_far_put(fs_caller by, void *dest, const void *source, size_t bytes, int pe, unsigned how);
+void fs_far_get(fs_caller by, void *dest, const void *source, size_t bytes, int pe, unsigned how);
+void fs_far_quiet(const char *call);
+void fs_far_barrier(fs_caller by, int team, bool complete);
+void fs_far_run(fs_caller by, fs_collective_kind kind, fs_collective r, bool anywhere);
+
+FS_INLINE const fs_view *fs_here(void)
+{
+    return &fs_host_view;
+}
+
+FS_INLINE unsigned fs_group_rank(fs_scope scope)
+{
+    (void)scope;
+    return 0;
+}
+
+FS_INLINE unsigned fs_group_size(fs_scope scope)
+{
+    (void)scope;
+    return 1;
+}
+
+FS_INLINE void fs_group_sync(fs_scope scope)
+{
+    (void)scope;
+}
+
+/* TSan would miss a fence before a relaxed store. The model tests show that the fences are there. */
+#ifdef FS_TSAN
+#define fs_store fs_word_store_release
+#else
+#define fs_store fs_word_store
+#endif
+#define fs_load fs_word_load
+#define fs_load_acquire fs_word_load_acquire
+#define fs_store_release fs_word_store_release
+#define fs_modify fs_word_modify
+
+FS_INLINE fs_vector fs_load_vector(const void *at)
+{
+    fs_vector v;
+    memcpy(&v, at, sizeof v);
+    return v;
+}
+
+FS_INLINE void fs_store_vector(void *at, fs_vector v)
+{
+    memcpy(at, &v, sizeof v);
+}
+
+FS_INLINE void fs_load_pair(const void *at, uint64_t *low, uint64_t *high)
+{
+    *low = fs_load(at, 8), *high = fs_load((const char *)at + 8, 8);
+}
+
+FS_INLINE void fs_store_pair(void *at, uint64_t low, uint64_t high)
+{
+    fs_store(at, low, 8), fs_store((char *)at + 8, high, 8);
+}
+
+FS_INLINE void fs_order(void)
+{
+    atomic_thread_fence(memory_order_acq_rel);
+}
+
+FS_INLINE void fs_publish(void)
+{
+    atomic_thread_fence(memory_order_release);
+}
+
+FS_INLINE void fs_complete(void)
+{
+    atomic_thread_fence(memory_order_seq_cst);
+}
+
+FS_INLINE bool fs_has_spun_long(unsigned polls)
+{
+    return polls % 256 == 255;
+}
+
+/* Spins for a few microseconds, and then lets the PE that it waits for have the core. In a job with far PEs,
+ * what it waits for may need this thread to take it off the network. */
+FS_INLINE void fs_pause(unsigned *polls, fs_awaited what)
+{
+    if (*polls < UINT32_MAX && ++*polls < FS_BUSY_POLLS && !fs_host_view.networked) {
+#if defined(__x86_64__)
+        __builtin_ia32_pause();
+#elif defined(__aarch64__)
+        __asm__ volatile("isb");
+#endif
+        return;
+    }
+    const fs_awaited copy = what; /* so that only this path puts it in memory */
+    fs_idle(*polls, &copy);
+}
+
+#endif

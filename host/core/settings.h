@@ -1,0 +1,76 @@
+/* The settings, which init reads from the environment. */
+#ifndef FS_HOST_CORE_SETTINGS_H
+#define FS_HOST_CORE_SETTINGS_H
+
+#include "util/error.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+
+typedef enum fs_log_level { FS_LOG_WARN, FS_LOG_INFO, FS_LOG_TRACE } fs_log_level;
+
+typedef enum fs_remote {
+    FS_REMOTE_AUTO,
+    FS_REMOTE_VERBS,
+    FS_REMOTE_UCX,
+    FS_REMOTE_TCP,
+    FS_REMOTE_NONE
+} fs_remote;
+
+enum { FS_SETTING_TEXT = 1024 };
+#define FS_UNSET UINT64_MAX
+
+typedef struct fs_settings {
+    uint64_t symmetric_size;
+    uint64_t max_heap_size; /* 0 for what the machine has */
+    uint64_t max_teams;
+    uint64_t algorithm; /* an fs_algorithm */
+    uint64_t log_level; /* an fs_log_level */
+    uint64_t print_version, print_settings, print_summary;
+    uint64_t timeout_ms, warning_ms; /* 0 for never */
+    uint64_t check, order_graphs;
+    uint64_t remote_transport;   /* an fs_remote */
+    const char *remote_variable; /* the one that chose it, or NULL */
+    uint64_t disable_p2p, disable_gpudirect, nics_by_rank;
+    uint64_t pes_per_node; /* 0 for a host's */
+    uint64_t gid_index;    /* FS_UNSET to choose */
+    uint64_t service_level, traffic_class;
+    uint64_t ports[2];
+    char uid_interface[FS_SETTING_TEXT], interface[FS_SETTING_TEXT], hcas[FS_SETTING_TEXT];
+    char hca_mapping[FS_SETTING_TEXT], log_file[FS_SETTING_TEXT];
+} fs_settings;
+
+typedef struct fs_setting_state {
+    const char *name;   /* FARSIDE_X */
+    const char *source; /* the variable that gave the value, or NULL for the default */
+    const char *meaning;
+    char value[FS_SETTING_TEXT]; /* as given, trimmed; or the default */
+    fs_error warning;            /* "" unless the value was taken as another */
+} fs_setting_state;
+
+int fs_settings_read(fs_settings *settings, fs_error *error);
+
+size_t fs_settings_count(void);
+const char *fs_settings_name(size_t index);
+/* `state` is filled in even if the value is refused. */
+int fs_settings_read_one(size_t index, fs_settings *settings, fs_setting_state *state, fs_error *error);
+
+typedef struct fs_spelling {
+    char text[24];
+} fs_spelling;
+/* The word for a value of the setting of this FARSIDE_ name, or else the number. */
+fs_spelling fs_settings_spell(const char *name, uint64_t value);
+
+/* Whether FARSIDE_HCA_PE_MAPPING decides for the host's PE `index`. If so, `port` gets an HCA list of one. */
+bool fs_settings_mapped_port(const fs_settings *settings, int index, char port[FS_SETTING_TEXT]);
+
+/* settings_review.c: calls `warn` for each misspelt name, and each value that was taken as another. */
+void fs_settings_review(void (*warn)(void *context, const char *text), void *context);
+/* Equal for PEs whose reviews say the same. */
+uint64_t fs_settings_review_digest(void);
+
+/* As a Markdown table, the one that docs/settings.md holds. */
+void fs_settings_describe(FILE *out);
+
+#endif

@@ -1,0 +1,34 @@
+/* Sizes the host slots, within the limits that `ulimit -v` and `ulimit -f` put on the one file that holds
+ * them. */
+#ifndef FS_HOST_CORE_SLOT_PLAN_H
+#define FS_HOST_CORE_SLOT_PLAN_H
+
+#include "util/error.h"
+
+#include <stdint.h>
+
+#pragma GCC visibility push(hidden)
+
+/* In bytes, and UINT64_MAX for none. */
+typedef struct fs_process_limits {
+    uint64_t address_space; /* that is still free */
+    uint64_t file_size;
+} fs_process_limits;
+
+typedef struct fs_slot_request {
+    fs_process_limits limits; /* the tightest of any PE */
+    int slots;                /* the most that a PE maps */
+    uint64_t header;          /* what a slot holds before its heap */
+    uint64_t wanted, needed;  /* of the heap: its limit if there were no others, and the least that will do */
+} fs_slot_request;
+
+typedef struct fs_slot_plan {
+    uint64_t alignment; /* of each slot and each heap */
+    uint64_t heap_offset, heap_limit, stride;
+} fs_slot_plan;
+
+fs_process_limits fs_process_limits_read(void);
+int fs_slot_plan_make(fs_slot_plan *plan, fs_slot_request request, fs_error *error);
+
+#pragma GCC visibility pop
+#endif

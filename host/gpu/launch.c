@@ -1,0 +1,80 @@
+/* Collective launch: a cooperative launch whose grid also leaves room for the other PEs on the same GPU. */
+#include "farside/launch.h"
+#include "host/core/runtime.h"
+
+enum { INVALID_VALUE = 1, LAUNCH_FAILED = 6 }; /* NVSHMEM's codes */
+
+/* The multiprocessors that this PE can count on. Before the GPUs are set up, it assumes that the PEs will
+ * spread evenly over them, since the query is not collective. */
+static int own_multiprocessors(const char *call)
+{
+    const fs_gpu *gpu = &fs_rt.gpu;
+    int device = 0, gpus = 1;
+    if (gpu->ready)
+        return gpu->multiprocessors;
+    fs_gpu_check(call, gpu->cuda.CtxGetDevice(&device), "use the current GPU");
+    fs_gpu_check(call, gpu->cuda.DeviceGetCount(&gpus), "count the GPUs");
+    return fs_gpu_share(device, (fs_rt.layout.seat.count + gpus - 1) / gpus);
+}
+
+static int refuse(const char *call, int code, int result, const char *action)
+{
+    fs_error error;
+    fs_cuda_check(&fs_rt.gpu.cuda, result, action, &error);
+    fs_log(FS_LOG_WARN, call, "%s", error.text);
+    return code;
+}
+
+static int launch_resident(const fs_launch *l, int *most_blocks)
+{
+    const fs_cuda *cuda = &fs_rt.gpu.cuda;
+    const uint64_t threads = (uint64_t)l->block[0] * l->block[1] * l->block[2];
+    unsigned grid[3] = {l->grid[0], l->grid[1], l->grid[2]};
+    int per_multiprocessor = 0;
+    void *function = l->resolve(l->kernel);
+    if (!function) {
+        fs_log(FS_LOG_WARN, l->call, "%p is not a kernel with code for this GPU. Check nvcc's -arch.",
+               l->kernel);
+        return INVALID_VALUE;
+    }
+    int result = cuda->OccupancyMaxActiveBlocksPerMultiprocessor(
+        &per_multiprocessor, function, (int)fs_min(threads, INT32_MAX), l->shared_bytes);
+    if (result)
+        return refuse(l->call, INVALID_VALUE, result, "find how many such blocks fit the GPU");
+    const int most = per_multiprocessor * own_multiprocessors(l->call);
+    if (most_blocks) {
+        *most_blocks = most;
+        return 0;
+    }
+    if ((grid[0] | grid[1] | grid[2]) == 0)
+        grid[0] = (unsigned)most, grid[1] = grid[2] = 1;
+    const size_t blocks = fs_bytes(fs_bytes(grid[0], grid[1]), grid[2]);
+    if (most == 0 || blocks > (size_t)most) {
+        fs_log(FS_LOG_WARN, l->call,
+               "A grid of %zu blocks cannot be resident: this PE has room for %d of %zu threads. "
+               "Launch fewer or smaller blocks.",
+               blocks, most, (size_t)threads);
+        return LAUNCH_FAILED;
+    }
+    result = cuda->LaunchCooperativeKernel(function, grid[0], grid[1], grid[2], l->block[0], l->block[1],
+                                           l->block[2], (unsigned)l->shared_bytes, l->stream, l->arguments);
+    return result ? refuse(l->call, LAUNCH_FAILED, result, "launch the kernel") : 0;
+}
+
+int fs_launch_run(fs_call by, const fs_launch *launch, int *most_blocks)
+{
+    fs_host_n_pes(by);
+    if (launch->is_query && !most_blocks) {
+        fs_log(FS_LOG_WARN, launch->call, "The place for the result is NULL. Pass the address of an int.");
+        return INVALID_VALUE;
+    }
+    if (launch->is_query && !fs_rt.gpu.ready) {
+        fs_gpu_choose(launch->call);
+        return launch_resident(launch, most_blocks);
+    }
+    fs_gpu_set_up(launch->call, launch->stream);
+    void *previous = fs_gpu_enter(launch->call);
+    const int result = launch_resident(launch, most_blocks);
+    fs_gpu_leave(previous);
+    return result;
+}

@@ -1,0 +1,304 @@
+/* Keeps the view up to date in every CUDA module of the process. A translation unit announces itself from a
+ * static initialiser, before init or, in a library that is opened later, after it. A module that the program
+ * has loaded through the driver is named to us by the program. */
+#include "device/module.h"
+#include "host/core/runtime.h"
+
+#include <stdlib.h>
+
+/* With -rdc a late unit announces itself before CUDA knows it, so it is tried again at later calls; but not
+ * for ever, since one that has no code for this GPU never succeeds. */
+enum { ATTEMPTS = 4 };
+
+typedef struct module {
+    void *(*find)(void); /* a translation unit's */
+    const void *handle;  /* or else the driver's */
+    void *view;
+    unsigned char held[sizeof(fs_view)]; /* what a driver's module was last seen to hold there */
+    int abi_version;
+    int attempts;
+    unsigned search; /* the last that has tried it */
+    bool is_current;
+    struct module *next;
+} module;
+
+static struct {
+    pthread_mutex_t lock;
+    module *first;
+    unsigned searches;
+    _Atomic bool some_missing;
+} modules = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static void drop(module **link)
+{
+    module *m = *link;
+    *link = m->next;
+    free(m);
+}
+
+/* The link to the module, or else the list's end. */
+static module **link_to(void *(*find)(void), const void *handle)
+{
+    module **link = &modules.first;
+    while (*link && ((*link)->find != find || (*link)->handle != handle))
+        link = &(*link)->next;
+    return link;
+}
+
+static void describe_mismatch(int version, fs_error *error)
+{
+    fs_error_format(
+        error,
+        "The program's kernels were compiled for Farside's ABI version %d, and this library has %d. "
+        "Compile them again with this library's headers.",
+        version, FS_ABI_VERSION);
+}
+
+/* Programs unload modules without saying so, and the memory may be something else's by now. */
+static bool is_still_loaded(const char *call, const module *m)
+{
+    unsigned char now[sizeof m->held];
+    if (!fs_gpu_knows(m->view))
+        return false;
+    fs_gpu_copy(call, now, m->view, sizeof now);
+    return memcmp(now, m->held, sizeof now) == 0;
+}
+
+static void write_view(const char *call, module *m, const fs_view *view)
+{
+    if (m->handle && !is_still_loaded(call, m)) {
+        m->view = NULL;
+        return;
+    }
+    memcpy(m->held, view, sizeof m->held);
+    if (view->ledger) /* see device/allocation_table.h */
+        memset(m->held + offsetof(fs_view, heap_size), 0, sizeof view->heap_size);
+    fs_gpu_copy_async(call, m->view, m->held, sizeof m->held, fs_rt.gpu.stream);
+}
+
+/* Asks CUDA where the views are, of one unit or of all. That can open a library, so it is done without the
+ * lock, which a thread inside dlopen may be waiting for. Returns whether it has found one. */
+static bool search(const char *call, void *(*only)(void))
+{
+    bool found = false;
+    fs_lock(&modules.lock);
+    const unsigned this_search = ++modules.searches;
+    for (module *m = modules.first; m;) {
+        void *(*const find)(void) = m->find;
+        if (!find || (only && find != only) || m->view || m->attempts >= ATTEMPTS ||
+            m->search >= this_search) {
+            m = m->next;
+            continue;
+        }
+        m->search = this_search;
+        fs_unlock(&modules.lock);
+        void *previous = fs_gpu_enter(call), *view = find();
+        fs_gpu_leave(previous);
+        fs_lock(&modules.lock);
+        if ((m = *link_to(find, NULL)) && !(m->view = view) && ++m->attempts < ATTEMPTS)
+            modules.some_missing = true;
+        found |= view != NULL;
+        m = modules.first;
+    }
+    fs_unlock(&modules.lock);
+    return found;
+}
+
+static void fill(const char *call, bool even_the_current)
+{
+    fs_error error;
+    fs_lock(&modules.lock);
+    for (module *m = modules.first; m; m = m->next) {
+        if (m->abi_version != FS_ABI_VERSION) {
+            describe_mismatch(m->abi_version, &error);
+            fs_fatal(call, "%s", error.text);
+        }
+        if (m->view && (even_the_current || !m->is_current))
+            write_view(call, m, &fs_rt.gpu.view);
+        m->is_current = m->view != NULL;
+    }
+    fs_unlock(&modules.lock);
+    fs_gpu_wait(call, fs_rt.gpu.stream);
+}
+
+static void fill_all(const char *call, bool even_the_current)
+{
+    modules.some_missing = false;
+    if (fs_rt.gpu.view.n_pes)
+        search(call, NULL);
+    fill(call, even_the_current);
+}
+
+void fs_modules_publish(const char *call)
+{
+    fill_all(call, true);
+}
+
+void fs_modules_retry(const char *call)
+{
+    if (FS_UNLIKELY(modules.some_missing))
+        fill_all(call, false);
+}
+
+void fs_modules_forget(void)
+{
+    pthread_mutex_lock(&modules.lock);
+    for (module **link = &modules.first; *link;) {
+        (*link)->view = NULL, (*link)->attempts = 0, (*link)->is_current = false;
+        if ((*link)->handle)
+            drop(link);
+        else
+            link = &(*link)->next;
+    }
+    pthread_mutex_unlock(&modules.lock);
+}
+
+bool fs_modules_exist(void)
+{
+    pthread_mutex_lock(&modules.lock);
+    const bool exist = modules.first != NULL;
+    pthread_mutex_unlock(&modules.lock);
+    return exist;
+}
+
+int fs_modules_check(fs_error *error)
+{
+    pthread_mutex_lock(&modules.lock);
+    const module *m = modules.first;
+    while (m && m->abi_version == FS_ABI_VERSION)
+        m = m->next;
+    if (m)
+        describe_mismatch(m->abi_version, error);
+    pthread_mutex_unlock(&modules.lock);
+    return m ? -1 : 0;
+}
+
+static void add(const char *call, module wanted)
+{
+    module *m = fs_allocate(call, 1, sizeof *m);
+    pthread_mutex_lock(&modules.lock);
+    *m = wanted;
+    m->next = modules.first, modules.first = m;
+    modules.some_missing = true;
+    pthread_mutex_unlock(&modules.lock);
+}
+
+static bool remove_one(void *(*find)(void), const void *handle)
+{
+    pthread_mutex_lock(&modules.lock);
+    module **link = link_to(find, handle);
+    const bool found = *link != NULL;
+    if (found)
+        drop(link);
+    pthread_mutex_unlock(&modules.lock);
+    return found;
+}
+
+static const char loading[] = "loading device code";
+
+static void retry(void *unused)
+{
+    (void)unused;
+    fs_modules_retry(loading);
+}
+
+void farside_module_retry(void)
+{
+    if (fs_rt.gpu.ready)
+        fs_recovery_try(retry, NULL);
+}
+
+/* CUDA learns of all the units of a device link with the last, so one success is the time to try the rest. */
+static void add_unit(void *unit)
+{
+    add(loading, *(module *)unit);
+    if (fs_rt.gpu.ready && search(loading, ((module *)unit)->find))
+        fill_all(loading, false);
+}
+
+void farside_module_add(void *(*find)(void), int abi_version)
+{
+    fs_recovery_try(add_unit, &(module){.find = find, .abi_version = abi_version});
+}
+
+/* A thread that met the job's end may have stopped for good with the lock. */
+void farside_module_remove(void *(*find)(void))
+{
+    if (!fs_is_ending())
+        remove_one(find, NULL);
+}
+
+static int find_view(void *handle, bool is_library, int abi_version, void **view)
+{
+    const fs_cuda *cuda = &fs_rt.gpu.cuda;
+    char name[64];
+    snprintf(name, sizeof name, FS_VIEW_PREFIX "%d", abi_version);
+    return (is_library ? cuda->LibraryGetGlobal : cuda->ModuleGetGlobal)(view, NULL, handle, name);
+}
+
+/* Finds the view, in the context that is current. */
+static int inspect(module *m, void *handle, bool is_library, fs_error *error)
+{
+    enum { LATER_VERSIONS = 32 };
+    const int result = find_view(handle, is_library, FS_ABI_VERSION, &m->view);
+    if (result != FS_CU_ERROR_NOT_FOUND)
+        return fs_cuda_check(&fs_rt.gpu.cuda, result, "look into this module", error);
+    for (int version = 0; version < FS_ABI_VERSION + LATER_VERSIONS; version++)
+        if (find_view(handle, is_library, version, &m->view) == FS_CU_SUCCESS) {
+            describe_mismatch(version, error);
+            return -1;
+        }
+    return fs_error_set(error,
+                        "This module has no Farside code. Compile it with Farside's nvshmem.h or shmem.h.");
+}
+
+int fs_modules_adopt(const char *call, void *handle, bool is_library)
+{
+    module m = {.handle = handle, .abi_version = FS_ABI_VERSION};
+    fs_error error = {"The handle is NULL. Load the code first."};
+    fs_host_n_pes(fs_now(call));
+    int result = -1;
+    if (handle && fs_rt.gpu.ready) {
+        void *previous = fs_gpu_enter(call);
+        result = inspect(&m, handle, is_library, &error);
+        fs_gpu_leave(previous);
+    } else if (handle) {
+        fs_gpu_choose(call);
+        result = inspect(&m, handle, is_library, &error);
+    }
+    if (result) {
+        fs_log(FS_LOG_WARN, call, "%s", error.text);
+        return 1;
+    }
+    if (fs_rt.gpu.ready) /* before that it holds zeroes */
+        fs_gpu_copy(call, m.held, m.view, sizeof m.held);
+    remove_one(NULL, handle);
+    add(call, m);
+    if (fs_rt.gpu.ready)
+        fill(call, false);
+    return 0;
+}
+
+/* So that its kernels say that they are not set up, rather than use a heap that is gone. Returns whether it
+ * is known. */
+static bool clear_view(const char *call, const void *handle)
+{
+    fs_lock(&modules.lock);
+    module *m = *link_to(NULL, handle);
+    const bool writes = m && m->view && fs_gpu_is_alive();
+    if (writes)
+        write_view(call, m, &(fs_view){0});
+    fs_unlock(&modules.lock);
+    if (writes)
+        fs_gpu_wait(call, fs_rt.gpu.stream);
+    return m != NULL;
+}
+
+int fs_modules_disown(const char *call, const void *handle)
+{
+    if (handle && clear_view(call, handle) && remove_one(NULL, handle))
+        return 0;
+    fs_log(FS_LOG_WARN, call, "The module %p has not been initialised. Finalize each once, after its init.",
+           handle);
+    return 1;
+}

@@ -1,0 +1,69 @@
+/* Finds what kind of memory an address of the program's is in. */
+#include "host/core/runtime.h"
+
+#include <errno.h>
+#include <linux/futex.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* 0 for memory that the driver does not know. */
+static unsigned memory_type(const void *address)
+{
+    int attribute = FS_CU_POINTER_MEMORY_TYPE;
+    unsigned type = 0;
+    void *result = &type;
+    fs_rt.gpu.cuda.PointerGetAttributes(1, &attribute, &result, address);
+    return type;
+}
+
+/* Whether the process has reserved the address, but the CPU cannot read it. That is how the driver holds
+ * addresses for a GPU. The futex call only reads the word. */
+static bool is_reserved(const void *address)
+{
+    const uintptr_t page = (uintptr_t)address & -(uintptr_t)sysconf(_SC_PAGESIZE);
+    unsigned char resident;
+    return mincore((void *)page, 1, &resident) == 0 &&
+           syscall(SYS_futex, page, FUTEX_CMP_REQUEUE_PRIVATE, 0, NULL, page, 0) < 0 && errno == EFAULT;
+}
+
+/* What cudaMallocAsync gives during a capture is unknown to the driver's queries until the graph runs. */
+static unsigned memory_type_for(fs_call by, const void *address)
+{
+    const unsigned type = memory_type(address);
+    int capture = 0;
+    if (type == 0 && by.stream != FS_NO_STREAM &&
+        fs_rt.gpu.cuda.StreamIsCapturing(by.stream, &capture) == FS_CU_SUCCESS &&
+        capture == FS_CU_CAPTURE_ACTIVE && is_reserved(address))
+        return FS_CU_MEMORY_DEVICE;
+    return type;
+}
+
+bool fs_gpu_knows(const void *address)
+{
+    return memory_type(address) != 0;
+}
+
+bool fs_gpu_owns(fs_call by, const void *address)
+{
+    return fs_on_gpu(address) ||
+           (!fs_in_host_segment(address) && memory_type_for(by, address) == FS_CU_MEMORY_DEVICE);
+}
+
+bool fs_gpu_reaches(fs_call by, const void *address)
+{
+    return fs_on_gpu(address) || (address && !fs_in_host_segment(address) &&
+                                  (fs_rt.gpu.reads_pageable || memory_type_for(by, address) != 0));
+}
+
+void fs_gpu_check_reach(fs_call by, const void *address)
+{
+    if (!fs_gpu_reaches(by, address))
+        fs_fail(by.name, FS_FAULT_LOCAL, (uintptr_t)address, 0);
+}
+
+bool fs_gpu_is_private(fs_call by, const void *address, int pe)
+{
+    return fs_rt.gpu.ready && pe == fs_host_view.pe && !fs_on_gpu(address) &&
+           (by.stream == FS_NO_STREAM ? fs_gpu_owns : fs_gpu_reaches)(by, address);
+}

@@ -1,0 +1,250 @@
+/* Starts the network for a job with far PEs, and takes it down. Whatever is optional is used by all PEs or
+ * none. */
+#include "host/remote/network.h"
+#include "transports/topology.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+typedef struct ballot {
+    bool works, has_devices;
+} ballot;
+
+typedef struct election {
+    int first_failure; /* or -1 */
+    int speaker;       /* the failure that is most worth telling of */
+    bool some_have_devices;
+} election;
+
+typedef struct peer_info {
+    fs_listener_info listener;
+    fs_secret salt; /* PE 0's are the job's */
+    uint64_t token;
+} peer_info;
+
+/* In order of preference. */
+typedef enum candidate { VERBS, UCX, UCX_OVER_TCP, TCP, CANDIDATES } candidate;
+
+static const struct {
+    fs_transport_opener *open;
+    fs_remote setting;
+    const char *name;
+} candidates[CANDIDATES] = {{fs_verbs_open, FS_REMOTE_VERBS, "verbs"},
+                            {fs_ucx_open, FS_REMOTE_UCX, "ucx"},
+                            {fs_ucx_over_tcp_open, FS_REMOTE_UCX, "ucx"},
+                            {fs_tcp_open, FS_REMOTE_TCP, "tcp"}};
+
+/* The transports know the port that a mapping gives only as an HCA list. */
+static int open_transport(candidate which, const fs_transport_options *options, fs_transport **transport,
+                          fs_error *why)
+{
+    fs_error cause;
+    if (which == TCP && fs_rt.settings.remote_transport == FS_REMOTE_AUTO &&
+        fs_topology_names_ports(options->hcas))
+        fs_error_format(&cause, "FARSIDE_HCA_LIST=%s asks for RDMA. Unset it to allow TCP.", options->hcas);
+    else if (candidates[which].open(transport, options, &cause) == 0)
+        return 0;
+    if (options->hcas == fs_rt.settings.hcas)
+        return fs_error_set(why, "%s", cause.text);
+    return fs_error_set(why, "FARSIDE_HCA_PE_MAPPING sets this PE's FARSIDE_HCA_LIST to %s. %s",
+                        options->hcas, cause.text);
+}
+
+/* Tries a transport on all PEs. If any lacks it, none keeps it. `why` gets this PE's own reason. */
+static int elect(fs_bootstrap *bootstrap, candidate which, const fs_transport_options *options,
+                 fs_transport **transport, election *result, fs_error *why, fs_error *error)
+{
+    const ballot mine = {open_transport(which, options, transport, why) == 0, fs_topology_has_rdma()};
+    ballot *all = fs_bootstrap_gather(bootstrap, &mine, sizeof mine, error);
+    *result = (election){-1, -1, false};
+    for (int pe = bootstrap->size - 1; all && pe >= 0; pe--) {
+        result->some_have_devices |= all[pe].has_devices || (which == VERBS && all[pe].works);
+        if (!all[pe].works)
+            result->first_failure = pe;
+        if (!all[pe].works &&
+            (all[pe].has_devices || result->speaker < 0 || !all[result->speaker].has_devices))
+            result->speaker = pe;
+    }
+    if (mine.works && (!all || result->first_failure >= 0))
+        (*transport)->close(*transport);
+    if (!mine.works || !all || result->first_failure >= 0)
+        *transport = NULL;
+    free(all);
+    return all ? 0 : -1;
+}
+
+static void warn_of_fallback(const char *call, int pe, candidate chosen, const election *verbs,
+                             const fs_error *verbs_why)
+{
+    if (verbs->some_have_devices && verbs->speaker == pe)
+        fs_log(FS_LOG_WARN, call, "Warning: all PEs use %s, since verbs cannot start here. %s",
+               chosen == TCP ? "TCP" : "UCX", verbs_why->text);
+    else if (chosen == UCX_OVER_TCP && pe == 0 && fs_topology_has_rdma())
+        fs_log(
+            FS_LOG_WARN, call,
+            "Warning: UCX runs over TCP, though this host has RDMA devices: UCX_TLS or UCX_NET_DEVICES "
+            "leaves "
+            "them out, or UCX cannot open them on every PE. `ucx_info -d` lists what it finds. Whoever can "
+            "reach UCX's port can write to this job's memory.");
+}
+
+static int choose_transport(const char *call, fs_bootstrap *bootstrap, const fs_transport_options *options,
+                            fs_transport **transport, fs_error *error)
+{
+    const uint64_t wanted = fs_rt.settings.remote_transport;
+    election results[CANDIDATES] = {{-1, -1, false}};
+    fs_error why[CANDIDATES] = {{""}};
+    candidate last = VERBS;
+    for (candidate which = VERBS; which < CANDIDATES; which++) {
+        const bool is_automatic = which != UCX_OVER_TCP && (which != UCX || results[VERBS].some_have_devices);
+        if (wanted == FS_REMOTE_AUTO ? !is_automatic : wanted != candidates[which].setting)
+            continue;
+        last = which;
+        if (elect(bootstrap, which, options, transport, &results[which], &why[which], error))
+            return -1;
+        if (*transport) {
+            warn_of_fallback(call, bootstrap->rank, which, &results[VERBS], &why[VERBS]);
+            return 0;
+        }
+    }
+    if (results[last].speaker != bootstrap->rank)
+        return fs_error_set(error, "PE %d could not start the network. Its message says why.",
+                            results[last].speaker);
+    if (wanted == FS_REMOTE_AUTO)
+        return fs_error_set(error,
+                            "The job needs a network, and no transport can start. Verbs: %.480s TCP: %.200s",
+                            *why[VERBS].text ? why[VERBS].text : "It fails on another PE.", why[TCP].text);
+    return fs_error_set(error, "%s asks for %s, which cannot start. %.600s Unset it to let Farside choose.",
+                        fs_rt.settings.remote_variable, candidates[last].name, why[last].text);
+}
+
+static int start_listening(const fs_transport_options *options, fs_listener *listener, peer_info *mine,
+                           fs_error *error)
+{
+    const fs_listener_options where = {
+        options->interface, options->one_host, {options->ports[0], options->ports[1]}, options->seat.index};
+    memset(mine, 0, sizeof *mine);
+    if (getentropy(&mine->salt, sizeof mine->salt) || getentropy(&mine->token, sizeof mine->token))
+        return fs_error_set(error, "Cannot get random bytes: %s.", strerror(errno));
+    if (fs_listener_open(listener, &where, error))
+        return -1;
+    memcpy(&mine->listener, &listener->info, sizeof mine->listener);
+    return 0;
+}
+
+/* Every PE can tell which of its addresses each peer will choose, and so stops listening on the others. */
+static int choose_addresses(const fs_host_id *hosts, const peer_info *all, fs_listener *listener,
+                            fs_net_job *job, fs_error *error)
+{
+    const fs_listener_info *mine = &all[job->pe].listener;
+    unsigned used = 0;
+    if (!(job->contacts = calloc((size_t)job->n_pes, sizeof *job->contacts)))
+        return fs_error_set(error, "Out of host memory.");
+    for (int pe = 0; pe < job->n_pes; pe++) {
+        const fs_listener_info *theirs = &all[pe].listener;
+        const bool same_host = memcmp(&hosts[pe], &hosts[job->pe], sizeof *hosts) == 0;
+        job->contacts[pe] = fs_listener_contact(theirs, fs_listener_choose(mine, theirs, same_host));
+        if (pe != job->pe)
+            used |= 1U << fs_listener_choose(theirs, mine, same_host);
+    }
+    fs_listener_keep(listener, used);
+    return 0;
+}
+
+/* Takes over the listener. The salt has passed through the bootstrap, whose key keeps it from being the
+ * secret where Farside's own sockets carried it. */
+static int open_connector(const fs_bootstrap *bootstrap, const peer_info *first, fs_listener *listener,
+                          fs_net_job *job, fs_error *error)
+{
+    const fs_connector_options options = {fs_secret_derive(&bootstrap->key, &first->salt), job->pe,
+                                          job->n_pes, 2 * job->n_pes};
+    const int cause = fs_connector_open(&job->connector, listener, &options);
+    *listener = (fs_listener){0};
+    job->token = first->token;
+    return cause ? fs_socket_error(error, "listen for other PEs", cause) : 0;
+}
+
+/* Collective. Fills in the job's token, contacts and connector. */
+static int exchange_addresses(fs_bootstrap *bootstrap, const fs_host_id *hosts,
+                              const fs_transport_options *options, fs_net_job *job, fs_error *error)
+{
+    fs_listener listener = {0};
+    peer_info mine, *all = NULL;
+    int result = start_listening(options, &listener, &mine, error);
+    if (fs_bootstrap_confer(bootstrap, result, error) || result ||
+        !(all = fs_bootstrap_gather(bootstrap, &mine, sizeof mine, error))) {
+        fs_listener_close(&listener);
+        return -1;
+    }
+    if (choose_addresses(hosts, all, &listener, job, error) ||
+        open_connector(bootstrap, all, &listener, job, error))
+        result = -1;
+    fs_listener_close(&listener);
+    free(all);
+    return fs_bootstrap_confer(bootstrap, result, error) || result ? -1 : 0;
+}
+
+static int open_net(const char *call, fs_net_job job, fs_error *error)
+{
+    fs_net *net;
+    if (fs_net_open(&net, job, error))
+        return -1;
+    fs_log(FS_LOG_INFO, call, "Near PEs: %d. The other %d are reached by %s, on %s.", fs_rt.layout.near.count,
+           job.n_pes - fs_rt.layout.near.count, job.transport->name, job.transport->device);
+    return fs_proxy_start(net, error);
+}
+
+int fs_network_open(const char *call, fs_bootstrap *bootstrap, const fs_host_id *hosts, fs_error *error)
+{
+    const fs_settings *s = &fs_rt.settings;
+    char port[FS_SETTING_TEXT];
+    fs_rt.layout.seat.ignores_gpu = s->nics_by_rank;
+    fs_transport_options options = {fs_settings_mapped_port(s, fs_rt.layout.seat.index, port) ? port
+                                                                                              : s->hcas,
+                                    s->gid_index == FS_UNSET ? -1 : (int)s->gid_index,
+                                    s->interface,
+                                    fs_rt.layout.seat.count == bootstrap->size,
+                                    {(unsigned)s->ports[0], (unsigned)s->ports[1]},
+                                    fs_rt.layout.seat,
+                                    (uint8_t)s->service_level,
+                                    (uint8_t)s->traffic_class,
+                                    NULL,
+                                    NULL};
+    fs_net_job job = {.pe = bootstrap->rank, .n_pes = bootstrap->size, .host_of = fs_host_of};
+    if (s->remote_transport == FS_REMOTE_NONE)
+        return fs_error_set(
+            error,
+            "%s is none, but only %d of the %d PEs can map this one's memory. "
+            "Unset it, or run on one node without FARSIDE_DISABLE_P2P and FARSIDE_PES_PER_NODE.",
+            s->remote_variable, fs_rt.layout.near.count, job.n_pes);
+    fs_cuda_current_address(options.seat.gpu, sizeof options.seat.gpu);
+    const int unready = exchange_addresses(bootstrap, hosts, &options, &job, error);
+    options.connector = job.connector, options.contacts = job.contacts;
+    if (unready || choose_transport(call, bootstrap, &options, &job.transport, error)) {
+        if (job.connector)
+            fs_connector_close(job.connector);
+        free(job.contacts);
+        return -1;
+    }
+    return fs_bootstrap_confer(bootstrap, open_net(call, job, error), error);
+}
+
+void fs_network_grow(const char *call, fs_segment segment, char *address, size_t bytes)
+{
+    fs_error error;
+    const int result = fs_net_add_host_memory(fs_proxy_enter(), segment, address, bytes, &error);
+    fs_proxy_leave();
+    if (result)
+        fs_fatal(call, "%s", error.text);
+}
+
+void fs_network_depart(const char *call)
+{
+    for (unsigned polls = 0;; fs_wait_turn(call, &polls)) {
+        const bool may_close = fs_net_depart(fs_proxy_enter());
+        fs_proxy_leave();
+        if (may_close)
+            break;
+    }
+}

@@ -1,0 +1,106 @@
+/* Connects the GPU to the network: the ring that kernels post to, staging, and GPUDirect RDMA where all PEs
+ * have it. */
+#include "host/remote/network.h"
+#include "transports/topology.h"
+
+#include <stdlib.h>
+
+/* Collective. Returns whether all can; if not, the first that cannot says why, where RDMA could have been
+ * used. */
+static bool all_go_direct(const char *call, bool mine, const char *why_not)
+{
+    const int first = fs_collective_least(call, FS_TEAM_WORLD, mine ? INT32_MAX : fs_host_view.pe);
+    if (first == fs_host_view.pe && why_not)
+        fs_log(FS_LOG_WARN, call,
+               "Warning: all PEs stage GPU memory through the host, which is slower than GPUDirect RDMA: %s. "
+               "FARSIDE_DISABLE_GPUDIRECT=1 hides this warning.",
+               why_not);
+    return first == INT32_MAX;
+}
+
+bool fs_network_survey_gpu(const char *call)
+{
+    fs_gpu *gpu = &fs_rt.gpu;
+    fs_seat seat = fs_rt.layout.seat;
+    fs_error why_not = {"the transport cannot register GPU memory"};
+    gpu->cuda.DeviceGetPCIBusId(seat.gpu, sizeof seat.gpu, gpu->device);
+    fs_net *net = fs_proxy_enter();
+    fs_net_reseat(net, &seat);
+    const fs_transport transport = *fs_net_transport(net); /* a failure may close it */
+    fs_proxy_leave();
+    const bool wanted = transport.has_rdma && !fs_rt.settings.disable_gpudirect;
+    if (wanted && transport.takes_gpu)
+        gpu->direct = fs_gpudirect_survey(&gpu->cuda, gpu->device, &why_not);
+    gpu->direct.possible = all_go_direct(call, gpu->direct.possible, wanted ? why_not.text : NULL);
+    return gpu->direct.possible;
+}
+
+static void close_staging(void *staging)
+{
+    fs_staging_close(staging);
+}
+
+void fs_network_open_gpu(const char *call, fs_view *view)
+{
+    static bool registered;
+    fs_gpu *gpu = &fs_rt.gpu;
+    fs_staging *staging;
+    fs_error error;
+    gpu->ring = fs_gpu_pin(call, sizeof(fs_ring), (void **)&view->ring);
+    if (fs_staging_open(&staging, &gpu->cuda, gpu->device, &error))
+        fs_fatal(call, "%s", error.text);
+    _Static_assert(sizeof view->commons->staging_spare >= FS_STAGING_SPARE_BYTES,
+                   "staging has its spare bytes");
+    fs_staging_lend(staging, view->commons->staging_spare);
+    const bool needs_flush =
+        gpu->direct.possible &&
+        (gpu->direct.needs_flush || (gpu->direct.peers_need_flush && fs_rt.layout.near.count > 1));
+    fs_undo_push(close_staging, staging);
+    fs_net *net = fs_proxy_enter();
+    fs_undo_drop(staging);
+    const int result = fs_net_use_gpu(net, staging, needs_flush, &error) ||
+                       fs_net_use_ring(net, gpu->ring, &view->commons->tickets, &error);
+    fs_proxy_leave();
+    if (result)
+        fs_fatal(call, "%s", error.text);
+    fs_proxy_watch_kernels();
+    if (!registered) /* after CUDA's own handler, and so run before it */
+        registered = atexit(fs_proxy_excuse_gpu) == 0;
+}
+
+/* The first piece is the trial: if any PE cannot register it, all stage from then on. */
+void fs_network_grow_gpu(const char *call, char *address, size_t bytes, bool for_rdma)
+{
+    fs_gpu *gpu = &fs_rt.gpu;
+    fs_region *region = NULL;
+    fs_error error = {""};
+    int result = 0;
+    for_rdma = for_rdma && gpu->direct.possible;
+    if (for_rdma) {
+        const fs_memory piece = fs_gpudirect_export(&gpu->cuda, gpu->direct, address, bytes);
+        result = fs_gpudirect_register(fs_net_transport(fs_proxy_enter()), piece, &region, &error);
+        fs_proxy_leave();
+    }
+    if (for_rdma && gpu->registered_pieces++ == 0 && !all_go_direct(call, result == 0, error.text)) {
+        fs_transport *transport = fs_net_transport(fs_proxy_enter());
+        if (result == 0)
+            transport->deregister(transport, region);
+        fs_proxy_leave();
+        gpu->direct.possible = false, region = NULL, result = 0;
+    }
+    if (result == 0) {
+        result = fs_net_add_gpu_memory(fs_proxy_enter(), address, bytes, region, &error);
+        fs_proxy_leave();
+    }
+    if (result)
+        fs_fatal(call, "%s", error.text);
+}
+
+void fs_network_log_gpu(const char *call)
+{
+    const fs_transport *transport = fs_net_transport(fs_proxy_enter());
+    fs_log(FS_LOG_INFO, call, "GPU %d reaches far PEs by %s, on %s, %s.", fs_rt.gpu.device, transport->name,
+           transport->device,
+           fs_rt.gpu.direct.possible ? "with GPUDirect RDMA" : "staged through host memory");
+    fs_proxy_leave();
+}

@@ -1,0 +1,76 @@
+/* Waits and tests from the host. Variables in GPU memory are polled by copying them over. */
+#include "device/wait.h"
+#include "host/core/runtime.h"
+
+#include <stdlib.h>
+
+static size_t wait_on_gpu(fs_call by, fs_wait_request r, uint64_t *first_seen)
+{
+    const unsigned element = FS_TYPE_BYTES(r.type);
+    const size_t bytes = fs_bytes(r.count, element);
+    const void *ivars = fs_stream_translate(by, r.ivars, bytes, fs_host_view.pe);
+    fs_progress progress = {0, 0};
+    fs_check_aligned(by.name, ivars, element);
+    fs_check_cmp(by.name, r.cmp);
+    if (by.stream != FS_NO_STREAM) {
+        fs_stream_wait(by, r);
+        return 0;
+    }
+    void *copy = fs_hold(malloc(bytes ? bytes : 1));
+    if (!copy)
+        fs_fatal(by.name, "Out of host memory.");
+    r.ivars = copy;
+    for (unsigned polls = 0;;) {
+        fs_gpu_copy(by.name, copy, ivars, bytes);
+        if (fs_scan(r, &progress) || !r.block)
+            break;
+        fs_await_copy(&polls, fs_for_values(by.name, r, progress.passed),
+                      (const char *)ivars + progress.passed * element);
+    }
+    *first_seen = fs_to_bits(copy, element);
+    fs_free_held(copy);
+    return progress.result;
+}
+
+static uint64_t wait_on_gpu_for_one(fs_call by, const void *ivar, fs_type type, int cmp, uint64_t wanted)
+{
+    uint64_t seen = 0;
+    wait_on_gpu(by, (fs_wait_request){FS_ALL, true, type, cmp, ivar, 1, .value = wanted}, &seen);
+    return seen;
+}
+
+uint64_t fs_host_signal_fetch(fs_call by, const uint64_t *signal)
+{
+    if (fs_needs_gpu(by, signal, fs_host_view.pe))
+        return wait_on_gpu_for_one(by, signal, FS_TYPE(FS_UNSIGNED, 8), FS_CMP_GE, 0);
+    return fs_signal_fetch(fs_caller_of(by.name), signal);
+}
+
+uint64_t fs_host_wait_until(fs_call by, const void *ivar, fs_type type, int cmp, uint64_t wanted)
+{
+    if (fs_needs_gpu(by, ivar, fs_host_view.pe))
+        return wait_on_gpu_for_one(by, ivar, type, cmp, wanted);
+    return fs_wait_until(fs_caller_of(by.name), ivar, type, cmp, wanted);
+}
+
+size_t fs_host_wait(fs_call by, fs_wait_request r)
+{
+    static _Thread_local struct {
+        unsigned failures;
+        bool is_in_run; /* none has succeeded since the last that was reported */
+    } tests;
+    uint64_t unused;
+    if (r.count > 0 && fs_needs_gpu(by, r.ivars, fs_host_view.pe))
+        return wait_on_gpu(by, r, &unused);
+    const size_t result = fs_wait(fs_caller_of(by.name), r);
+    /* A loop of failing tests is a wait too, and must let the PE that it waits for run. */
+    if (r.block)
+        return result;
+    if (r.count == 0 || result != (r.quantifier == FS_ANY ? SIZE_MAX : 0)) {
+        tests.is_in_run = false;
+    } else if (++tests.failures % 256 == 0) {
+        fs_test_failed(!tests.is_in_run, fs_for_values(by.name, r, 0));
+        tests.is_in_run = true;
+    }
+    return result;
+}

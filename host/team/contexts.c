@@ -1,0 +1,58 @@
+/* Communication contexts. All share one path to each peer, so a context owns nothing and only names the team
+ * whose PE numbers it uses. The handle holds that itself, and leaves nothing to free with the team:
+ *
+ *   | serial number | team, 16 bits | 1 |     odd, unlike the default context's address */
+#include "device/team.h"
+#include "host/core/runtime.h"
+
+enum { TEAM_BITS = 16 };
+_Static_assert(FS_MOST_TEAMS <= 1 << TEAM_BITS, "a context's handle must hold any team");
+
+struct farside_context {
+    int unused;
+} farside_default_context;
+
+struct farside_context *fs_host_context_make(fs_call by, int team)
+{
+    static _Atomic uintptr_t made;
+    if (fs_host_team_n_pes(by, team) < 0)
+        return NULL;
+    return (struct farside_context *)((++made << TEAM_BITS | (uintptr_t)team) << 1 | 1);
+}
+
+int fs_host_context_team(fs_call by, const struct farside_context *context)
+{
+    const int team = (int)((uintptr_t)context >> 1 & ((1 << TEAM_BITS) - 1));
+    if (context == &farside_default_context)
+        return FS_TEAM_WORLD;
+    if (!context)
+        fs_fatal(by.name, "The context is SHMEM_CTX_INVALID. Check what the call that made it returned, and "
+                          "fall back on SHMEM_CTX_DEFAULT.");
+    if (!((uintptr_t)context & 1) || (team != FS_TEAM_WORLD && fs_host_team_n_pes(by, team) < 0))
+        fs_fatal(by.name,
+                 "%p is not a context, or its team has been destroyed. Pass SHMEM_CTX_DEFAULT, or a context "
+                 "of a live team.",
+                 (const void *)context);
+    return team;
+}
+
+int fs_host_context_pe(fs_call by, const struct farside_context *context, int pe)
+{
+    const int team = fs_host_context_team(by, context);
+    if (team == FS_TEAM_WORLD)
+        return pe;
+    const fs_roster roster = fs_host_view.teams[team].roster;
+    if (pe < 0 || pe >= roster.size)
+        fs_fatal(by.name, "PE %d is not in the context's team. Pass a number within that team, from 0 to %d.",
+                 pe, roster.size - 1);
+    return fs_roster_pe(roster, team, pe);
+}
+
+void fs_host_context_destroy(fs_call by, const struct farside_context *context)
+{
+    if (context == &farside_default_context)
+        fs_fatal(by.name,
+                 "The context is SHMEM_CTX_DEFAULT. Destroy only the contexts that the program made.");
+    if (context)
+        fs_host_quiet(by);
+}

@@ -1,0 +1,258 @@
+/* Makes teams: the members agree on who they are, and on a slot that is free on all of them. A failure is
+ * returned on every PE that took part, and one of them prints the cause. */
+#include "device/team.h"
+#include "host/remote/network.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum { INVALID = -1 };
+
+static int first_slot(const uint64_t *mask)
+{
+    for (int word = 0; word < FS_TEAM_WORDS; word++)
+        if (mask[word])
+            return word * 64 + __builtin_ctzll(mask[word]);
+    return INVALID;
+}
+
+static int out_of_teams(const char *call, bool speaks)
+{
+    if (speaks)
+        fs_log(FS_LOG_WARN, call,
+               "No team slot is free on all the members; there are %d. Destroy some teams, or raise "
+               "FARSIDE_MAX_TEAMS.",
+               fs_host_view.max_teams);
+    return 1;
+}
+
+typedef struct triplet {
+    int start, stride, size;
+} triplet;
+
+static int at_index(triplet t, int index)
+{
+    return t.start + index * t.stride;
+}
+
+static bool fits(triplet t, int parent_size)
+{
+    const int64_t last = t.start + (int64_t)t.stride * (t.size - (int64_t)1);
+    return t.size >= 1 && t.start >= 0 && t.start < parent_size && last >= 0 && last < parent_size &&
+           (t.stride != 0 || t.size == 1);
+}
+
+/* PEs may pass different triplets, and so make disjoint teams in one call; but the PEs that a triplet names
+ * must all have passed it. Every PE judges all of them, so that all come to the same answer. */
+static int check_triplets(const triplet *all, int count, fs_error *error)
+{
+    for (int rank = 0; rank < count; rank++) {
+        const triplet t = all[rank];
+        if (!fits(t, count))
+            return fs_error_set(
+                error,
+                "Start %d, stride %d and size %d, from member %d, do not fit a parent team of %d. "
+                "Name distinct members from 0 to %d.",
+                t.start, t.stride, t.size, rank, count, count - 1);
+        /* Its first member's check serves for all that pass the same, or this would be quadratic. */
+        if (rank != t.start && memcmp(&t, &all[t.start], sizeof t) == 0)
+            continue;
+        for (int i = 0; i < t.size; i++) {
+            const triplet theirs = all[at_index(t, i)];
+            if (memcmp(&t, &theirs, sizeof t) != 0)
+                return fs_error_set(
+                    error,
+                    "Member %d passed start %d, stride %d and size %d, which names member %d; but "
+                    "that passed %d, %d and %d. The members of a new team must pass the same.",
+                    rank, t.start, t.stride, t.size, at_index(t, i), theirs.start, theirs.stride,
+                    theirs.size);
+        }
+    }
+    return 0;
+}
+
+/* Another thread can take the slot between the vote and the claim; then all vote again. */
+static int agree_on_slot(const char *call, int parent, bool is_member)
+{
+    for (;;) {
+        uint64_t mask[FS_TEAM_WORDS];
+        memset(mask, 0xff, sizeof mask);
+        if (is_member)
+            fs_teams_free_slots(mask);
+        fs_collective_and(call, parent, mask, FS_TEAM_WORDS);
+        const int slot = first_slot(mask);
+        if (slot == INVALID)
+            return slot;
+        const bool claimed = is_member && fs_teams_claim(slot);
+        if (fs_collective_agree(call, parent, claimed || !is_member))
+            return slot;
+        if (claimed)
+            fs_teams_unclaim(slot);
+    }
+}
+
+static fs_roster roster_of(const char *call, int team)
+{
+    return fs_party_open(fs_caller_of(call), team).team->roster;
+}
+
+int fs_host_team_split(const char *call, int parent, int start, int stride, int size, int contexts, int *team)
+{
+    const triplet mine = {start, size == 1 ? 1 : stride, size};
+    int rank = INVALID;
+    fs_error error;
+    *team = INVALID;
+    if (parent == INVALID) /* the standard makes this a quiet failure */
+        return 1;
+    const fs_roster roster = roster_of(call, parent);
+    triplet *all = fs_collective_gather(call, parent, &mine, sizeof mine);
+    const int refused = check_triplets(all, roster.size, &error);
+    free(all);
+    if (refused) {
+        if (roster.rank == 0)
+            fs_log(FS_LOG_WARN, call, "%s", error.text);
+        return 1;
+    }
+    /* They can be held, since they are evenly spaced or no more than the parent's. */
+    int *members = fs_hold(fs_allocate(call, (size_t)size, sizeof *members));
+    for (int i = 0; i < size; i++) {
+        members[i] = fs_roster_pe(roster, parent, at_index(mine, i));
+        if (members[i] == fs_host_view.pe)
+            rank = i;
+    }
+    const int slot = agree_on_slot(call, parent, rank != INVALID);
+    if (slot != INVALID && rank != INVALID) {
+        fs_teams_activate(call, slot, members, size, rank, contexts);
+        *team = slot;
+    }
+    fs_free_held(members);
+    if (slot == INVALID)
+        return out_of_teams(call, roster.rank == 0);
+    fs_collective_sync(call, parent);
+    return 0;
+}
+
+int fs_host_team_split_2d(const char *call, int parent, int xrange, const int contexts[2], int *xteam,
+                          int *yteam)
+{
+    *xteam = *yteam = INVALID;
+    if (parent == INVALID)
+        return 1;
+    const fs_roster head = roster_of(call, parent);
+    if (!fs_collective_agree(call, parent, xrange > 0)) {
+        if (xrange <= 0)
+            fs_log(FS_LOG_WARN, call, "The xrange is %d. Pass 1 or more.", xrange);
+        return 1;
+    }
+    const int width = xrange < head.size ? xrange : head.size, x = head.rank % width, row = head.rank - x;
+    const int row_size = head.size - row < width ? head.size - row : width;
+    if (fs_host_team_split(call, parent, row, 1, row_size, contexts[0], xteam))
+        return 1;
+    if (fs_host_team_split(call, parent, x, width, (head.size - x + width - 1) / width, contexts[1], yteam) ==
+        0)
+        return 0;
+    fs_host_team_destroy(call, *xteam);
+    *xteam = INVALID;
+    return 1;
+}
+
+/* A team of arbitrary PEs has no parent to talk through, and its members do not know each other. With
+ * far PEs, rendezvous.c finds them. Otherwise:
+ *
+ *   each member:  post (id, size, index, free slots) in its own notices;
+ *                 search all PEs' notices for the id, and count itself as a reader of each that it finds;
+ *                 take the notice down when all members have read it */
+
+uint64_t fs_host_team_make_id(const char *call)
+{
+    static _Atomic uint32_t made;
+    return (uint64_t)(fs_host_my_pe(fs_now(call)) + 1) << 32 | ++made;
+}
+
+void fs_teams_enrol(const char *call, int *members, int size, int first, fs_applicant applicant)
+{
+    if (applicant.size != size)
+        fs_fatal(call, "PE %d gave the team's size as %d, and PE %d as %d. All members must pass the same.",
+                 applicant.pe, applicant.size, first, size);
+    if (members[applicant.index] != INVALID)
+        fs_fatal(call, "PEs %d and %d both gave the index %d. Each member needs its own.",
+                 members[applicant.index], applicant.pe, applicant.index);
+    members[applicant.index] = applicant.pe;
+}
+
+static void read_notice(const char *call, int pe, int size, int *members, uint64_t *mask)
+{
+    fs_notices *theirs = (fs_notices *)fs_on_pe(fs_rt.notices, pe);
+    fs_teams_enrol(call, members, size, fs_host_view.pe,
+                   (fs_applicant){pe, theirs->team_size, theirs->team_index});
+    for (int word = 0; word < FS_TEAM_WORDS; word++)
+        mask[word] &= theirs->free_teams[word];
+    theirs->readers++; /* releases these reads to the owner, who may then write the notice again */
+}
+
+static void find_members(const char *call, uint64_t id, int size, int index, int *members, uint64_t *mask)
+{
+    fs_notices *mine = fs_rt.notices;
+    bool seen[FS_NODE_PES] = {false};
+    unsigned polls = 0;
+    memset(mask, 0xff, FS_TEAM_WORDS * sizeof *mask);
+    mine->team_size = size, mine->team_index = index, mine->readers = 0;
+    fs_teams_free_slots(mine->free_teams);
+    mine->team_id = id; /* releases the rest of the notice to the load below */
+    for (int found = 0; found < size; fs_wait_for_members(call, &polls)) {
+        for (int pe = 0; pe < fs_host_view.n_pes; pe++) {
+            if (seen[pe] || ((fs_notices *)fs_on_pe(mine, pe))->team_id != id)
+                continue;
+            read_notice(call, pe, size, members, mask);
+            seen[pe] = true, found++;
+        }
+    }
+    while (mine->readers < (uint32_t)size)
+        fs_wait_turn(call, &polls);
+    mine->team_id = 0;
+}
+
+int fs_teams_join(const char *call, int host, uint64_t id, int size, int index, int contexts)
+{
+    static pthread_mutex_t notice_lock = PTHREAD_MUTEX_INITIALIZER;
+    int *members = fs_hold(fs_allocate(call, (size_t)size, sizeof *members));
+    uint64_t mask[FS_TEAM_WORDS];
+    for (int i = 0; i < size; i++)
+        members[i] = INVALID;
+    fs_lock(&notice_lock);
+    if (fs_host_view.networked)
+        fs_gathering_join(call, host, id, size, index, members, mask);
+    else
+        find_members(call, id, size, index, members, mask);
+    const int slot = first_slot(mask);
+    if (slot != INVALID && !fs_teams_claim(slot))
+        fs_fatal(call,
+                 "Another thread split a team during this call. Make teams of arbitrary PEs one at a time.");
+    fs_unlock(&notice_lock);
+    if (!fs_teams_can_hold(members, size))
+        fs_fatal(call, "The team has %d members. One whose PEs are not evenly spaced can have %d.", size,
+                 FS_LISTED_PES);
+    if (slot != INVALID) {
+        fs_teams_activate(call, slot, members, size, index, contexts);
+        fs_collective_sync(call, slot);
+    }
+    fs_free_held(members);
+    return slot;
+}
+
+int fs_host_team_join(const char *call, uint64_t id, int size, int index, int contexts, int *team)
+{
+    const int n_pes = fs_host_n_pes(fs_now(call));
+    /* The other members cannot be told of these, and would wait for ever. */
+    if (id >> 32 == 0 || id >> 32 > (uint64_t)n_pes)
+        fs_fatal(call,
+                 "%#" PRIx64 " is not a team's unique id. Get one on one PE, and send it to the members.",
+                 id);
+    if (size < 1 || size > n_pes || index < 0 || index >= size)
+        fs_fatal(call,
+                 "Index %d of %d members does not fit a job of %d PEs. Pass an index from 0 to one below the "
+                 "number of members.",
+                 index, size, n_pes);
+    *team = fs_teams_join(call, (int)(id >> 32) - 1, id, size, index, contexts);
+    return *team == INVALID ? out_of_teams(call, index == 0) : 0;
+}

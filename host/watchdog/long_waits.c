@@ -1,0 +1,221 @@
+/* Keeps a record of each wait that has seen a round end: a thread's, a kernel's, or the network's for a
+ * peer's answer. */
+#include "host/watchdog/watch.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum { THREADS = FS_MOST_WAITS - FS_WITNESSES - 1, NETWORK = FS_MOST_WAITS - 1 };
+
+/* Those of the kernels' witnesses come first. */
+static struct {
+    pthread_mutex_t lock;
+    fs_long_wait waits[FS_MOST_WAITS];
+    uint64_t network_progress;
+} table = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static _Thread_local struct {
+    const fs_spin *spin; /* while this thread is on a spin's retry path */
+    uint32_t first, round;
+} mine;
+
+static bool is_fresh(const fs_long_wait *wait, uint32_t rounds)
+{
+    return *wait->call && fs_round - wait->round <= rounds;
+}
+
+/* The thread's own, or else the one that has been silent the longest. */
+static fs_long_wait *record_of(const void *owner)
+{
+    fs_long_wait *const first = table.waits + FS_WITNESSES, *stalest = first;
+    for (fs_long_wait *wait = first; wait < first + THREADS; wait++) {
+        if (wait->owner == owner)
+            return wait;
+        if (fs_round - wait->round > fs_round - stalest->round)
+            stalest = wait;
+    }
+    return stalest;
+}
+
+long fs_count_threads(void)
+{
+    struct stat tasks;
+    return stat("/proc/self/task", &tasks) == 0 ? (long)tasks.st_nlink - 2 : 1;
+}
+
+/* Libraries have threads too, so this goes by the main thread, and by those that began after init. */
+static bool may_be_helped(void)
+{
+    return syscall(SYS_gettid) != getpid() || (fs_rt.lone_threads && fs_count_threads() > fs_rt.lone_threads);
+}
+
+void fs_waits_record(void)
+{
+    const fs_spin *spin = mine.spin;
+    if (!spin)
+        return;
+    const fs_awaited *what = &spin->what;
+    fs_long_wait wait = {.owner = &mine,
+                         .first = mine.first,
+                         .round = mine.round = fs_round,
+                         .team = fs_engaged.call ? fs_engaged.team : -1,
+                         .pe = spin->pe,
+                         .is_collective = fs_engaged.call || (what->address && !what->test),
+                         .is_test = spin->is_test,
+                         .may_be_helped = may_be_helped(),
+                         .address = spin->shown ? spin->shown : what->address,
+                         .test = what->test,
+                         .wanted = what->wanted};
+    if (what->test)
+        wait.seen = fs_load(what->address, FS_TYPE_BYTES(what->test));
+    snprintf(wait.call, sizeof wait.call, "%s", what->call);
+    pthread_mutex_lock(&table.lock);
+    *record_of(&mine) = wait;
+    pthread_mutex_unlock(&table.lock);
+}
+
+bool fs_waits_enter(bool is_new, const fs_spin *spin)
+{
+    const uint32_t round = atomic_load_explicit(&fs_round, memory_order_relaxed);
+    if (is_new || (spin->is_test && round - mine.round > FS_FRESH_ROUNDS))
+        mine.first = mine.round = round;
+    mine.spin = spin;
+    if (round == mine.round)
+        return false;
+    fs_waits_record();
+    return true;
+}
+
+void fs_waits_leave(void)
+{
+    mine.spin = NULL;
+}
+
+static fs_long_wait testimony(const fs_witness *witness, uint32_t round)
+{
+    const fs_fault *where = &witness->where;
+    const uint32_t test = (uint32_t)where->pe;
+    const uintptr_t in_teams = (uintptr_t)witness->address - (uintptr_t)fs_rt.gpu.view.teams;
+    fs_long_wait wait = {.first = round - ((round - witness->first) & FS_ROUND_MASK),
+                         .round = round,
+                         .team = test ? -1 : (int)(in_teams / sizeof(fs_team) % FS_MOST_TEAMS),
+                         .pe = -1,
+                         .address = witness->address,
+                         .test = test,
+                         .wanted = where->value[0],
+                         .seen = where->value[1] >> (uintptr_t)witness->address % 8 * 8,
+                         .is_in_kernel = !fs_fault_is_of_host(where),
+                         .is_on_gpu = true,
+                         .is_collective = !test,
+                         .block = where->block,
+                         .thread = where->thread};
+    snprintf(wait.call, sizeof wait.call, "%.*s", (int)sizeof wait.call - 1, fs_fault_call(where));
+    return wait;
+}
+
+void fs_waits_hear_kernels(uint32_t round)
+{
+    const fs_status *kernels = fs_watcher_kernels();
+    pthread_mutex_lock(&table.lock);
+    for (int slot = 0; kernels && slot < FS_WITNESSES; slot++) {
+        const fs_witness *witness = &kernels->witnesses[round % 2][slot];
+        if (round && fs_load_acquire(&witness->round, 4) == round) /* pairs with the release in fs_check_in */
+            table.waits[slot] = testimony(witness, round);
+    }
+    pthread_mutex_unlock(&table.lock);
+}
+
+bool fs_waits_watch_network(void)
+{
+    fs_laggard laggard;
+    if (!fs_proxy_find_laggard(&laggard))
+        return fs_far_is_busy();
+    fs_long_wait *wait = &table.waits[NETWORK];
+    pthread_mutex_lock(&table.lock);
+    if (laggard.pe != wait->pe || laggard.progress != table.network_progress ||
+        !is_fresh(wait, FS_FRESH_ROUNDS + 1))
+        *wait = (fs_long_wait){.call = "the network", .first = fs_round, .team = -1, .pe = laggard.pe};
+    wait->round = fs_round, table.network_progress = laggard.progress;
+    pthread_mutex_unlock(&table.lock);
+    return laggard.moves_data || fs_far_is_busy();
+}
+
+static int by_age(const void *a, const void *b)
+{
+    return (int)(((const fs_long_wait *)a)->first - ((const fs_long_wait *)b)->first);
+}
+
+int fs_waits_list(fs_long_wait waits[FS_MOST_WAITS], uint32_t rounds)
+{
+    size_t count = 0;
+    pthread_mutex_lock(&table.lock);
+    for (int i = 0; i < FS_MOST_WAITS; i++)
+        if (is_fresh(&table.waits[i], rounds) && (i != NETWORK || fs_age_of(&table.waits[i]) > 1))
+            waits[count++] = table.waits[i];
+    pthread_mutex_unlock(&table.lock);
+    qsort(waits, count, sizeof *waits, by_age);
+    return (int)count;
+}
+
+void fs_waits_forget(void)
+{
+    pthread_mutex_lock(&table.lock);
+    memset(table.waits, 0, sizeof table.waits);
+    pthread_mutex_unlock(&table.lock);
+}
+
+typedef struct number {
+    char text[24];
+} number;
+
+static number as_number(uint32_t test, uint64_t bits)
+{
+    const unsigned shift = 64 - 8 * FS_TYPE_BYTES(test);
+    number n;
+    if (FS_TYPE_CLASS(test & UINT16_MAX) == FS_SIGNED)
+        snprintf(n.text, sizeof n.text, "%" PRId64, (int64_t)(bits << shift) >> shift);
+    else
+        snprintf(n.text, sizeof n.text, "%" PRIu64, bits << shift >> shift);
+    return n;
+}
+
+void fs_waits_describe(const fs_long_wait *wait, fs_error *text)
+{
+    static const char *const comparisons[8] = {"==", "!=", ">", "<=", "<", ">="};
+    *text = (fs_error){""};
+    if (fs_age_of(wait) > 0)
+        fs_error_append(text, " for %.1f s", fs_age_of(wait) * FS_ROUND_MS / 1000.0);
+    if (wait->is_test)
+        fs_error_append(text, " by tests");
+    if (wait->is_collective && wait->team < 0)
+        fs_error_append(text, " to meet the other members");
+    if (wait->team >= 0)
+        fs_error_append(text, " in team %d", wait->team);
+    if (wait->pe >= 0)
+        fs_error_append(text, " to hear from %s", fs_pe_name(wait->pe).text);
+    if (wait->test)
+        fs_error_append(text, " until the value at %p%s is %s %s; it saw %s", wait->address,
+                        wait->test & FS_TEST_OR_OTHERS ? ", or one after it," : "",
+                        comparisons[wait->test >> FS_TEST_CMP_SHIFT & 7],
+                        as_number(wait->test, wait->wanted).text, as_number(wait->test, wait->seen).text);
+    fs_error_append(text, ".");
+    if (wait->is_in_kernel)
+        fs_error_append(text, " (In a kernel: block %u, thread %u.)", wait->block, wait->thread);
+}
+
+int fs_waits_tell(const char *verb, uint32_t rounds, const char *except)
+{
+    enum { MOST_LINES = 8 };
+    fs_long_wait waits[FS_MOST_WAITS];
+    fs_error text;
+    const int count = fs_waits_list(waits, rounds);
+    for (int i = 0; i < count && i < MOST_LINES; i++) {
+        fs_waits_describe(&waits[i], &text);
+        if (strcmp(waits[i].call, except) != 0)
+            fs_log(FS_LOG_WARN, waits[i].call, "%s%s", verb, text.text);
+    }
+    return count;
+}

@@ -1,0 +1,48 @@
+/* Finds the member of a host collective that has exited without making the call. */
+#include "device/team.h"
+#include "host/core/runtime.h"
+
+_Thread_local fs_engagement fs_engaged;
+
+static bool is_gone(const fs_team *mine, int alias)
+{
+    const fs_team *theirs = (const fs_team *)fs_on_pe(mine, alias);
+    if (!fs_has_ended(alias) && !fs_notices_of(alias)->has_left) /* pairs with leave() */
+        return false;
+    /* Their slot may not be this team's any more. */
+    return fs_load(&theirs->head.size, 4) == (uint64_t)mine->head.size &&
+           fs_load(&theirs->calls_begun, 4) == mine->head.calls_ended;
+}
+
+void fs_stall_blame_exit(const char *call, int pe)
+{
+    fs_fatal_stuck(call, pe,
+                   "%s has exited without making this call, so it would wait for ever. All members of "
+                   "a team must make each of its collectives, and all PEs call finalize or none does.",
+                   fs_pe_name(pe).text);
+}
+
+/* This PE waits at exit for all others to get there. One that has ended never will. */
+static void inspect_exit(void)
+{
+    const fs_team *near = &fs_host_view.teams[FS_TEAM_SHARED];
+    for (int rank = 0; rank < near->head.size; rank++)
+        if (fs_has_ended(near->members[rank]) && !fs_notices_of(near->members[rank])->has_lingered)
+            fs_fatal("exit",
+                     "%s has ended without waiting for the others, as a job across nodes must: it failed, "
+                     "was killed or called _exit. Look for the cause in its output.",
+                     fs_pe_name(fs_pe_of_alias(near->members[rank])).text);
+}
+
+void fs_stall_inspect(void)
+{
+    const fs_engagement wait = fs_engaged;
+    if (fs_rt.notices && fs_rt.notices->has_left)
+        inspect_exit();
+    if (!wait.call)
+        return;
+    const fs_team *team = &fs_host_view.teams[wait.team];
+    for (int rank = 0; rank < team->head.size; rank++)
+        if (is_gone(team, team->members[rank]))
+            fs_stall_blame_exit(wait.call, fs_pe_of_alias(team->members[rank]));
+}

@@ -1,0 +1,82 @@
+/* Under MPS, a process that dies with live kernels can fault the GPU's other clients. So the handler stops
+ * the program's threads, sets the abort word and waits, as after a failure, and then dies of the same signal.
+ * It does all that itself, by async-signal-safe calls, since the watcher may be stuck behind the program. */
+#include "host/watchdog/signals.h"
+
+#include "host/watchdog/freeze.h"
+#include "util/clock.h"
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <unistd.h>
+
+enum { SIGNALS = 6 };
+
+static struct {
+    uint16_t *_Atomic abort_word;
+    _Atomic pid_t process; /* a forked child has the handler, but not the kernels */
+    atomic_bool is_dying;
+} signals;
+
+static int signal_at(int index)
+{
+    const int numbers[SIGNALS] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXCPU, FS_SIGNAL_BEFORE_KILL};
+    return numbers[index];
+}
+
+static bool has_action(int number, void (*handler)(int))
+{
+    struct sigaction action;
+    return sigaction(number, NULL, &action) == 0 && action.sa_handler == handler;
+}
+
+static void set_action(int number, void (*handler)(int))
+{
+    struct sigaction action = {.sa_handler = handler};
+    sigfillset(&action.sa_mask); /* a failure's freeze must not stop the handler */
+    sigaction(number, &action, NULL);
+}
+
+static void stop_kernels(void)
+{
+    while (atomic_exchange(&signals.is_dying, true)) /* another thread has had a signal, and ends us all */
+        pause();
+    fs_freeze_program();
+    uint16_t *abort_word = signals.abort_word; /* only now, when no finalize can free it */
+    if (abort_word) {
+        __atomic_store_n(abort_word, 1, __ATOMIC_RELEASE); /* pairs with the polls of the kernels' waits */
+        fs_clock_sleep_us(FS_KERNEL_GRACE_MS * 1000L);
+    }
+}
+
+static void terminate(int number)
+{
+    sigset_t only;
+    if (!has_action(number, terminate)) /* a later handler of the program's calls the one that it replaced */
+        return;
+    if (signals.process == getpid())
+        stop_kernels();
+    set_action(number, SIG_DFL);
+    sigemptyset(&only);
+    sigaddset(&only, number);
+    pthread_sigmask(SIG_UNBLOCK, &only, NULL);
+    raise(number);
+    _exit(128 + number); /* a container's first process survives that */
+}
+
+void fs_signals_open(uint16_t *abort_word)
+{
+    signals.abort_word = abort_word;
+    signals.process = getpid();
+    for (int i = 0; i < SIGNALS; i++)
+        if (has_action(signal_at(i), SIG_DFL))
+            set_action(signal_at(i), terminate);
+}
+
+void fs_signals_close(void)
+{
+    for (int i = 0; i < SIGNALS; i++)
+        if (has_action(signal_at(i), terminate))
+            set_action(signal_at(i), SIG_DFL);
+    signals.abort_word = NULL;
+}

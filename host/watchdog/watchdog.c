@@ -1,0 +1,134 @@
+/* The thread that watches over a PE. It ends the job when the node's bell rings, for when the program is in
+ * no wait, and when a kernel has left a fault in pinned memory. It also counts the rounds. */
+#include "host/watchdog/signals.h"
+#include "host/watchdog/watch.h"
+#include "util/clock.h"
+#include "util/thread.h"
+
+#include <linux/futex.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum { ROUND_NS = FS_ROUND_MS * 1000000, BYSTANDER_MS = 20 };
+
+_Atomic uint32_t fs_round = 1; /* 0 is that of a witness that was never taken */
+
+static struct {
+    pthread_t thread;
+    _Atomic bool runs, stop, is_asked;
+    fs_status *_Atomic kernels;
+} watcher;
+
+void fs_watcher_ring(void)
+{
+    atomic_fetch_add(&fs_rt.node->bell, 1);
+    syscall(SYS_futex, &fs_rt.node->bell, FUTEX_WAKE, INT32_MAX, NULL, NULL, 0);
+}
+
+fs_status *fs_watcher_kernels(void)
+{
+    return watcher.kernels;
+}
+
+bool fs_watcher_is_asked(void)
+{
+    return atomic_exchange(&watcher.is_asked, false);
+}
+
+void fs_watcher_next_round(void)
+{
+    fs_status *kernels = watcher.kernels;
+    const uint32_t round = ++fs_round;
+    if (kernels)
+        fs_store(&kernels->round, round, 4);
+}
+
+static void go_rounds(void *unused)
+{
+    (void)unused;
+    for (uint64_t due = fs_clock_ns() + ROUND_NS;;) {
+        const uint32_t rung = fs_rt.node->bell;
+        /* A global exit is better left to a thread of the program's own, if one is about to notice. */
+        if (fs_rt.node->verdict & FS_VERDICT_EXIT)
+            fs_clock_sleep_us(BYSTANDER_MS * 1000L);
+        fs_end_if_over();
+        if (watcher.stop)
+            break;
+        const uint64_t now = fs_clock_ns();
+        if (now < due) {
+            syscall(SYS_futex, &fs_rt.node->bell, FUTEX_WAIT, rung, &(struct timespec){0, (long)(due - now)},
+                    NULL, 0);
+            continue;
+        }
+        due = now - due < ROUND_NS / 2 ? due + ROUND_NS : now + ROUND_NS;
+        fs_sentry_look();
+        fs_vigil_keep(fs_watcher_is_asked());
+        fs_watcher_next_round();
+    }
+}
+
+static void *watch(void *unused)
+{
+    fs_sentry_show_life(true);
+    watcher.runs = true;
+    fs_recovery_try(go_rounds, NULL);
+    fs_sentry_show_life(false);
+    for (uint32_t rung = fs_rt.node->bell; !watcher.stop; rung = fs_rt.node->bell) /* in the error state */
+        syscall(SYS_futex, &fs_rt.node->bell, FUTEX_WAIT, rung, NULL, NULL, 0);
+    return unused;
+}
+
+static void ask(int number)
+{
+    (void)number;
+    watcher.is_asked = true;
+}
+
+/* The handler stays after finalize, so that a signal meant for a stuck PE does not kill one that is through.
+ */
+void fs_watcher_listen(void)
+{
+    struct sigaction action;
+    watcher.is_asked = false;
+    if (sigaction(SIGUSR2, NULL, &action) == 0 && action.sa_handler == SIG_DFL)
+        sigaction(SIGUSR2, &(struct sigaction){.sa_handler = ask, .sa_flags = SA_RESTART}, NULL);
+}
+
+int fs_watcher_start(fs_error *error)
+{
+    fs_rt.node =
+        (fs_notices *)((char *)fs_rt.notices - (size_t)fs_rt.layout.near.place * fs_host_view.stride);
+    watcher.stop = watcher.runs = false;
+    fs_sentry_prepare();
+    fs_census_publish(NULL, 0, 0);
+    fs_failure_open();
+    if (fs_thread_start(&watcher.thread, watch, NULL, error)) {
+        fs_failure_close();
+        return -1;
+    }
+    while (!watcher.runs) /* another PE's sentry must find the pulse held */
+        sched_yield();
+    return 0;
+}
+
+void fs_watcher_watch_kernels(fs_status *status)
+{
+    status->round = fs_round;
+    watcher.kernels = status;
+    fs_signals_open(&status->abort);
+}
+
+void fs_watcher_stop(void)
+{
+    if (!fs_in_job())
+        return;
+    watcher.stop = true;
+    fs_watcher_ring();
+    pthread_join(watcher.thread, NULL);
+    fs_sentry_stop();
+    fs_vigil_close();
+    fs_failure_close();
+    fs_signals_close();
+    watcher.kernels = NULL;
+}

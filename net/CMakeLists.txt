@@ -1,5 +1,0 @@
-add_library(fs_oob STATIC oob.c)
-target_link_libraries(fs_oob PUBLIC fs_socket)
-
-add_library(fs_net STATIC issue.c memory.c net.c parcels.c peers.c records.c ring.c serve.c)
-target_link_libraries(fs_net PUBLIC fs_oob fs_transports)

@@ -1,0 +1,72 @@
+/* A circle against the plain definition, for random ways to group a team. */
+#include "host/coll/hierarchy.h"
+#include "test/unit/unit.h"
+
+enum { MOST = 40, ROUNDS = 3000 };
+
+/* Members of the group that has the index-th lowest number, in rank order. Returns their count. */
+static int members_of(const int *numbers, int size, int index, int *members)
+{
+    int count = 0;
+    for (int number = 0; number < MOST && index >= 0; number++) {
+        count = 0;
+        for (int rank = 0; rank < size; rank++)
+            if (numbers[rank] == number)
+                members[count++] = rank;
+        index -= count > 0;
+    }
+    return index < 0 ? count : 0;
+}
+
+static void check(const int *numbers, int size, int me)
+{
+    fs_circle circle;
+    int members[MOST], order[MOST], groups = 0, widest = 0, seen = 0, my_group = -1, my_place = -1;
+    bool in_order = true;
+    assert_true(fs_circle_open(&circle, numbers, size, me));
+    for (int count; (count = members_of(numbers, size, groups, members)) > 0; groups++) {
+        assert_int_equal(fs_circle_count(&circle, groups), count);
+        widest = count > widest ? count : widest;
+        for (int place = 0, found_group, found_place; place < count; place++) {
+            assert_int_equal(fs_circle_rank(&circle, groups, place), members[place]);
+            assert_int_equal(fs_circle_rank(&circle, groups, place + 2 * count), members[place]);
+            fs_circle_locate(&circle, members[place], &found_group, &found_place);
+            assert_true(found_group == groups && found_place == place);
+            if (members[place] == me)
+                my_group = groups, my_place = place;
+            in_order &= members[place] == seen;
+            order[seen++] = members[place];
+        }
+    }
+    assert_true(circle.groups == groups && circle.widest == widest && circle.mine == my_group);
+    assert_int_equal(circle.ranks == NULL, in_order);
+    assert_int_equal(circle.starts == NULL, groups * widest == size);
+
+    const fs_circle flat = fs_circle_flatten(&circle, size, my_place);
+    assert_true(flat.groups == seen && fs_circle_rank(&flat, flat.mine, 0) == me);
+    for (int i = 0; i < seen; i++)
+        assert_true(fs_circle_count(&flat, i) == 1 && fs_circle_rank(&flat, i, 1) == order[i]);
+    fs_circle_close(&circle);
+}
+
+/* In blocks, in reversed blocks, dealt round, and at random. */
+TEST(circles_follow_their_definition)
+{
+    uint64_t seed = 1;
+    for (int round = 0; round < ROUNDS; round++) {
+        const uint64_t size = 1 + next_random(&seed) % MOST, width = 1 + next_random(&seed) % size;
+        int numbers[MOST];
+        for (uint64_t rank = 0; rank < size; rank++) {
+            const uint64_t ways[] = {rank / width, (size - 1 - rank) / width, rank % width,
+                                     next_random(&seed) % width};
+            numbers[rank] = (int)ways[round % 4];
+        }
+        check(numbers, (int)size, (int)(next_random(&seed) % size));
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {cmocka_unit_test(circles_follow_their_definition)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,246 @@
+/* Gathers a card from each PE. The API does not tell which transport and NIC a PE has, so each PE opens the
+ * transport once more, from the same seat. */
+#include "tools/info/pe_table.h"
+
+#include "tools/info/trial.h"
+
+#include <shmemx.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { MOST_ROWS = 32 };
+
+typedef bool likeness(const fs_info_card *a, const fs_info_card *b);
+
+static bool share_a_gpu(const fs_info_card *a, const fs_info_card *b)
+{
+    return memcmp(a->uuid, b->uuid, sizeof a->uuid) == 0;
+}
+
+static bool share_a_nic(const fs_info_card *a, const fs_info_card *b)
+{
+    return strcmp(a->nic, b->nic) == 0;
+}
+
+static bool share_nothing(const fs_info_card *a, const fs_info_card *b)
+{
+    return a == b;
+}
+
+/* The card after the last is this PE's own. */
+static void swap_cards(const fs_info_roster *r)
+{
+    shmem_barrier_all();
+    shmem_fcollectmem(SHMEM_TEAM_WORLD, r->cards, &r->cards[r->pes], sizeof *r->cards);
+}
+
+static int lowest_near_pe(const void *symmetric)
+{
+    int pe = 0;
+    while (!shmem_ptr(symmetric, pe))
+        pe++;
+    return pe;
+}
+
+static void read_first_cards(fs_info_roster *r)
+{
+    r->uses_gpus = r->is_one_host = true;
+    for (int pe = 0; pe < r->pes; pe++) {
+        while (strcmp(r->cards[r->hosts[pe]].host, r->cards[pe].host) != 0)
+            r->hosts[pe]++;
+        r->uses_gpus &= r->cards[pe].has_gpu;
+        r->is_networked |= r->cards[pe].group != 0;
+        r->is_one_host &= r->hosts[pe] == 0;
+    }
+}
+
+/* The library chooses the GPU at the first allocation, and leaves its context current. */
+static void take_gpu(const fs_info_gpus *gpus, fs_info_card *mine)
+{
+    shmem_free(fs_info_allocate_symmetric(1, true));
+    gpus->cuda.CtxGetDevice(&mine->gpu);
+    gpus->cuda.DeviceGetUuid(mine->uuid, mine->gpu);
+    mine->has_mps = fs_cuda_attribute(&gpus->cuda, mine->gpu, FS_CU_MPS_ENABLED);
+}
+
+static void find_nic(const fs_info_roster *r, const fs_info_gpus *gpus, const fs_settings *settings)
+{
+    fs_info_card *mine = &r->cards[r->pes];
+    fs_info_transport found = {0};
+    fs_seat seat = {0};
+    fs_error ignored;
+    for (int pe = 0; pe < r->pes; pe++)
+        if (r->hosts[pe] == r->hosts[r->me])
+            seat.count++, seat.index += pe < r->me;
+    for (fs_remote kind = FS_REMOTE_VERBS; kind <= FS_REMOTE_TCP && !mine->has_transport; kind++) {
+        fs_seat settled = seat; /* only verbs moves once the GPU is known */
+        if (settings->remote_transport != FS_REMOTE_AUTO && settings->remote_transport != kind)
+            continue;
+        if (r->uses_gpus && kind == FS_REMOTE_VERBS)
+            gpus->cuda.DeviceGetPCIBusId(settled.gpu, sizeof settled.gpu, mine->gpu);
+        found = fs_info_transport_try(kind, settings, settled, r->is_one_host);
+        mine->transport = kind, mine->has_transport = found.works;
+        swap_cards(r);
+        for (int pe = 0; pe < r->pes; pe++)
+            mine->has_transport &= r->cards[pe].has_transport;
+    }
+    mine->has_rdma = found.has_rdma;
+    mine->goes_direct = r->uses_gpus && fs_info_goes_direct(&found, gpus, mine->gpu, settings, &ignored);
+    snprintf(mine->nic, sizeof mine->nic, "%s", found.works ? found.device : "an unknown device");
+}
+
+fs_info_roster fs_info_roster_open(const fs_info_gpus *gpus, const fs_settings *settings)
+{
+    fs_info_roster r = {.pes = shmem_n_pes(), .me = shmem_my_pe()};
+    r.cards = fs_info_allocate_symmetric(((size_t)r.pes + 1) * sizeof *r.cards, false);
+    r.hosts = fs_info_allocate((size_t)r.pes, sizeof *r.hosts);
+    fs_info_card *mine = &r.cards[r.pes];
+    gethostname(mine->host, sizeof mine->host - 1);
+    if (sched_getaffinity(0, sizeof mine->cores, &mine->cores)) /* there are more than a set holds */
+        memset(&mine->cores, 0xff, sizeof mine->cores);
+    mine->group = lowest_near_pe(r.cards);
+    mine->has_gpu = gpus->count > 0;
+    swap_cards(&r);
+    read_first_cards(&r);
+    if (r.uses_gpus)
+        take_gpu(gpus, mine);
+    if (r.is_networked)
+        find_nic(&r, gpus, settings);
+    swap_cards(&r);
+    return r;
+}
+
+void fs_info_roster_close(fs_info_roster *roster)
+{
+    shmem_free(roster->cards);
+    free(roster->hosts);
+}
+
+static fs_info_path path_between_gpus(const fs_info_gpus *gpus, const fs_info_card *a, const fs_info_card *b)
+{
+    if (share_a_gpu(a, b))
+        return FS_INFO_ONE_GPU;
+    for (int gpu = 0; gpu < gpus->count; gpu++) { /* the peer may number them otherwise */
+        char uuid[sizeof b->uuid];
+        if (gpus->cuda.DeviceGetUuid(uuid, gpu) == FS_CU_SUCCESS && memcmp(uuid, b->uuid, sizeof uuid) == 0 &&
+            fs_info_gpu_access(gpus, a->gpu, gpu) == FS_INFO_ACCESS_WITH_ATOMICS)
+            return FS_INFO_PEER_WITH_ATOMICS;
+    }
+    return FS_INFO_PEER;
+}
+
+fs_info_path fs_info_roster_path(const fs_info_roster *roster, const fs_info_gpus *gpus, int peer)
+{
+    const fs_info_card *a = &roster->cards[roster->me], *b = &roster->cards[peer];
+    const bool is_local = roster->hosts[roster->me] == roster->hosts[peer];
+    if (a->group == b->group)
+        return gpus ? path_between_gpus(gpus, a, b) : FS_INFO_SHARED_MEMORY;
+    if (a->transport == FS_REMOTE_VERBS)
+        return is_local ? FS_INFO_LOCAL_VERBS : FS_INFO_VERBS_PATH;
+    if (a->has_rdma && b->has_rdma)
+        return is_local ? FS_INFO_LOCAL_UCX_RDMA : FS_INFO_UCX_RDMA;
+    return is_local ? FS_INFO_LOCAL_TCP : FS_INFO_TCP;
+}
+
+/* Lists a host's PEs, returns their number, and counts the cores that they have between them. */
+static int list_host(const fs_info_roster *r, int host, int *pes, int *cores)
+{
+    cpu_set_t all = r->cards[host].cores;
+    int count = 0;
+    for (int pe = host; pe < r->pes; pe++)
+        if (r->hosts[pe] == host) {
+            pes[count++] = pe;
+            CPU_OR(&all, &all, &r->cards[pe].cores);
+        }
+    *cores = CPU_COUNT(&all);
+    return count;
+}
+
+/* Gives a host's PEs that are alike the same lane, and deals the others out. A lane is named by a PE. */
+static void deal_lanes(const fs_info_roster *r, const int *pes, int count, int most, likeness *alike,
+                       int *lanes)
+{
+    for (int i = 0, dealt = 0; i < count; i++) {
+        int first = 0;
+        while (!alike(&r->cards[pes[first]], &r->cards[pes[i]]))
+            first++;
+        lanes[pes[i]] = first < i ? lanes[pes[first]] : pes[dealt++ % most];
+    }
+}
+
+fs_info_place *fs_info_roster_places(const fs_info_roster *roster, bool on_gpu)
+{
+    const size_t n = (size_t)roster->pes;
+    fs_info_place *places = fs_info_allocate(n, sizeof *places);
+    int *pes = fs_info_allocate(3 * n, sizeof *pes), *near = pes + n, *far = near + n;
+    for (int host = 0, cores; host < roster->pes; host++) {
+        if (roster->hosts[host] != host)
+            continue;
+        const int count = list_host(roster, host, pes, &cores);
+        const int most = cores > 1 ? cores / 2 : 1; /* both ends of a trial may be in one lane */
+        deal_lanes(roster, pes, count, most, on_gpu ? share_a_gpu : share_nothing, near);
+        deal_lanes(roster, pes, count, most, share_a_nic, far);
+    }
+    for (size_t pe = 0; pe < n; pe++)
+        places[pe] = (fs_info_place){roster->cards[pe].group, near[pe], far[pe]};
+    free(pes);
+    return places;
+}
+
+void fs_info_roster_print(const fs_info_roster *roster)
+{
+    const fs_info_card *cards = roster->cards;
+    int hosts = 0, direct = 0, first = 0;
+    for (int pe = 0; pe < roster->pes; pe++)
+        hosts += roster->hosts[pe] == pe, direct += cards[pe].goes_direct;
+    printf("\n%d PEs on %d host%s\n", roster->pes, hosts, hosts == 1 ? "" : "s");
+    const bool by_host = roster->pes > MOST_ROWS;
+    for (int rows = 0, end; first < roster->pes && rows < MOST_ROWS; rows++, first = end) {
+        const fs_info_card *card = &cards[first];
+        char label[32];
+        for (end = first + 1; end < roster->pes && roster->hosts[end] == roster->hosts[first]; end++)
+            if (!by_host && !(share_a_gpu(card, &cards[end]) && share_a_nic(card, &cards[end])))
+                break;
+        snprintf(label, sizeof label, "PE %d", first);
+        if (end - first > 1)
+            snprintf(label, sizeof label, "PEs %d-%d", first, end - 1);
+        printf("  %-15s %s", label, card->host);
+        if (roster->uses_gpus && !by_host)
+            printf(", GPU %d%s", card->gpu, card->has_mps ? " under MPS" : "");
+        if (roster->is_networked && !by_host)
+            printf(", %s: %s", fs_info_transport_name(card->transport), card->nic);
+        putchar('\n');
+    }
+    if (first < roster->pes)
+        printf("  and %d more\n", roster->pes - first);
+    if (roster->uses_gpus && roster->is_networked)
+        puts(direct == roster->pes ? "  Every PE is offered GPUDirect RDMA."
+                                   : "  GPU memory reaches the network staged through the host.");
+}
+
+static void check_sharing(const fs_info_roster *r, const int *pes, int count, fs_info_report *report)
+{
+    for (int i = 1; i < count && r->uses_gpus; i++)
+        for (int j = 0; j < i; j++)
+            if (share_a_gpu(&r->cards[pes[i]], &r->cards[pes[j]]) && !r->cards[pes[i]].has_mps) {
+                fs_info_add(report, FS_INFO_WARNING,
+                            "PEs share a GPU without MPS, so each exchange between their kernels costs a "
+                            "time slice of about 2 ms. Start one PE for each GPU, or start MPS, as "
+                            "farside-run does.");
+                return;
+            }
+}
+
+void fs_info_roster_check(const fs_info_roster *roster, fs_info_report *report)
+{
+    int *pes = fs_info_allocate((size_t)roster->pes, sizeof *pes), cores;
+    const int count = list_host(roster, roster->hosts[roster->me], pes, &cores);
+    if (count > cores)
+        fs_info_add(report, FS_INFO_WARNING,
+                    "%d PEs share %d core%s, so a program's PEs wait for their turns. Start fewer, or give "
+                    "the job more cores.",
+                    count, cores, cores == 1 ? "" : "s");
+    check_sharing(roster, pes, count, report);
+    free(pes);
+}

@@ -1,0 +1,44 @@
+/* Who the job's PEs are: their hosts, GPUs and NICs, and so the path between any two. */
+#ifndef FS_INFO_PE_TABLE_H
+#define FS_INFO_PE_TABLE_H
+
+#include "tools/info/links.h"
+#include "tools/info/schedule.h"
+#include "tools/info/sections.h"
+
+#include <sched.h>
+
+typedef struct fs_info_card {
+    char host[72];
+    cpu_set_t cores;
+    int group; /* the lowest PE whose memory is mapped there */
+    bool has_gpu;
+    int gpu;
+    char uuid[16];
+    bool has_mps, goes_direct;
+    fs_remote transport;
+    bool has_transport, has_rdma;
+    char nic[sizeof((fs_transport *)0)->device]; /* "" if the job has no network */
+} fs_info_card;
+
+typedef struct fs_info_roster {
+    int pes, me;
+    fs_info_card *cards; /* symmetric */
+    int *hosts;          /* by PE: the lowest PE of its host */
+    bool uses_gpus, is_networked, is_one_host;
+} fs_info_roster;
+
+/* Collective. Sets the GPUs up if all PEs have one. */
+fs_info_roster fs_info_roster_open(const fs_info_gpus *gpus, const fs_settings *settings);
+void fs_info_roster_close(fs_info_roster *roster);
+
+/* From this PE. `gpus` is NULL for the host heap. */
+fs_info_path fs_info_roster_path(const fs_info_roster *roster, const fs_info_gpus *gpus, int peer);
+/* From malloc. */
+fs_info_place *fs_info_roster_places(const fs_info_roster *roster, bool on_gpu);
+
+void fs_info_roster_print(const fs_info_roster *roster);
+/* Adds the problems that come from where the PEs were put. */
+void fs_info_roster_check(const fs_info_roster *roster, fs_info_report *report);
+
+#endif

@@ -1,0 +1,322 @@
+/* Starts each peer's operations in order. RDMA takes effect at once and a message only when the peer's CPU
+ * gets to it, so each waits for what it could overtake:
+ *
+ *   an RDMA transfer   for earlier messages to be acknowledged; if the transport has no order, for writes too
+ *   a message          for earlier writes, if the transport has no order (send_buffers.c)
+ *   a put or atomic    for earlier gets */
+#include "transports/engine/engine.h"
+
+#include <stdlib.h>
+
+/* From here on RDMA is worth its waits, beside two copies. */
+enum { RDMA_BYTES = 16 << 10, SOCKET_RDMA_BYTES = 256 << 10 };
+
+static bool is_large(const fs_net *net, const fs_op *op)
+{
+    return op->bytes >= (net->transport->has_rdma ? RDMA_BYTES : SOCKET_RDMA_BYTES);
+}
+
+/* A piece is registered on all PEs or on none. */
+static bool rdma_reaches(const fs_net *net, const fs_op *op)
+{
+    const uint64_t local = (uintptr_t)op->local - (uintptr_t)net->bases[FS_GPU_HEAP];
+    return net->transport->write && fs_piece_holding(net->pieces[op->segment], op->offset) &&
+           (!op->on_gpu || fs_piece_holding(net->pieces[FS_GPU_HEAP], local));
+}
+
+void fs_issue_ask_key(fs_net *net, fs_peer *peer, fs_segment segment, uint64_t offset)
+{
+    fs_op *question = peer->asks_key ? NULL : fs_net_allocate(net, sizeof *question);
+    if (question) {
+        *question = (fs_op){FS_OP_ASK_KEY, segment, .offset = offset};
+        peer->asks_key = true;
+        fs_issue_answer(net, peer, question);
+    }
+}
+
+/* Cuts the transfer to the registered piece of this PE that holds its start. False if there is none. */
+static bool find_region(const fs_net *net, bool on_gpu, fs_transfer *transfer)
+{
+    const fs_segment segment = on_gpu ? FS_GPU_HEAP : FS_HOST_HEAP;
+    const uint64_t offset = (uintptr_t)transfer->local - (uintptr_t)net->bases[segment];
+    const fs_piece *piece = fs_piece_holding(net->pieces[segment], offset);
+    if (piece) {
+        transfer->region = piece->region;
+        transfer->bytes = fs_min(transfer->bytes, piece->first + piece->bytes - offset);
+    }
+    return piece || (!on_gpu && net->transport->any_memory);
+}
+
+static void bounced(fs_net *net, fs_task *task)
+{
+    fs_parcel *parcel = FS_OWNER(fs_parcel, sending, task);
+    fs_op *reader = parcel->reader;
+    memcpy(parcel->destination, parcel->data, parcel->used);
+    fs_parcel_free(net, parcel);
+    fs_task_drop(net, &reader->task);
+}
+
+/* A read into memory that is not registered lands in a parcel. Returns the transfer's task, or NULL for now.
+ */
+static fs_task *bounce(fs_net *net, fs_peer *peer, fs_op *op, fs_transfer *transfer)
+{
+    fs_parcel *parcel = fs_parcel_take(net, peer, transfer->bytes);
+    if (!parcel)
+        return NULL;
+    parcel->reader = op, parcel->destination = transfer->local, parcel->sending.finish = bounced;
+    parcel->used = transfer->bytes = fs_min(transfer->bytes, parcel->capacity);
+    transfer->local = parcel->data, transfer->region = net->region;
+    return &parcel->sending;
+}
+
+/* The peer flushes what a NIC has written to its GPU when the next message with effects comes. */
+static bool ask_gpu_flush(fs_net *net, fs_peer *peer)
+{
+    return !peer->wrote_gpu || peer->unsent_effects || fs_parcels_add_empty(net, peer);
+}
+
+/* This and the other issue_ functions return whether the op has left the queue. */
+static bool issue_rdma(fs_net *net, fs_peer *peer, fs_op *op)
+{
+    const bool put = op->kind == FS_OP_PUT;
+    if (op->moved == 0 && put && !ask_gpu_flush(net, peer)) /* or a kernel could see it before the last one */
+        return false;
+    if (op->moved == 0 &&
+        !(fs_messages_landed(peer) && (net->transport->ordered || fs_writes_landed(net, peer))))
+        return false;
+    while (op->moved < op->bytes && !net->failed) {
+        const uint64_t offset = op->offset + op->moved;
+        const fs_piece *piece = fs_piece_holding(peer->keys[op->segment], offset);
+        if (!piece) {
+            fs_issue_ask_key(net, peer, op->segment, offset);
+            return false;
+        }
+        const size_t most = fs_min(piece->first + piece->bytes - offset, FS_TRANSFER_BYTES);
+        fs_transfer transfer = {op->local + op->moved, NULL, piece->address + (offset - piece->first),
+                                piece->key, fs_min(op->bytes - op->moved, most)};
+        fs_task *task =
+            find_region(net, op->on_gpu, &transfer) ? &op->task : bounce(net, peer, op, &transfer);
+        if (!task)
+            return false;
+        op->task.parts++, op->moved += transfer.bytes, net->activity++;
+        peer->has_written |= put, peer->wrote_gpu |= put && piece->needs_flush;
+        (void)FS_TRY(net, put ? net->transport->write : net->transport->read, peer->link, transfer, task);
+    }
+    return true;
+}
+
+/* Copies the op's bytes into records. Only puts and answers can be too long for one. */
+static bool issue_records(fs_net *net, fs_peer *peer, fs_op *op, fs_record_kind kind)
+{
+    const fs_lane lane = kind == FS_RECORD_PUT ? FS_OUTBOUND : FS_INBOUND; /* a get follows earlier puts */
+    do {
+        const size_t bytes = fs_min(op->bytes - op->moved, FS_NOTE_BYTES);
+        void *payload = fs_parcels_add(
+            net, peer,
+            (fs_record){(uint16_t)kind, (uint16_t)op->segment, (uint32_t)bytes, op->offset + op->moved});
+        if (!payload)
+            return false;
+        if (bytes > 0)
+            fs_memory_read(net, op->on_gpu, lane, payload, op->local + op->moved, bytes);
+        /* The answer to an atomic, too, must not leave before the GPU has the result. */
+        if (op->on_gpu || (kind == FS_RECORD_DATA && op->segment == FS_GPU_HEAP))
+            fs_memory_await(net, lane, &peer->last_parcel->filling);
+        op->moved += bytes;
+    } while (op->moved < op->bytes);
+    if (op->on_gpu && kind == FS_RECORD_PUT)
+        fs_memory_await(net, lane, &op->task);
+    return true;
+}
+
+static bool issue_put(fs_net *net, fs_peer *peer, fs_op *op)
+{
+    if (peer->gets > 0)
+        return false;
+    if (is_large(net, op) && rdma_reaches(net, op) &&
+        find_region(net, op->on_gpu, &(fs_transfer){.local = op->local}))
+        return issue_rdma(net, peer, op);
+    return issue_records(net, peer, op, FS_RECORD_PUT);
+}
+
+static bool issue_request(fs_net *net, fs_peer *peer, fs_op *op, fs_record_kind kind, const void *what,
+                          uint32_t bytes)
+{
+    void *payload =
+        fs_parcels_add(net, peer, (fs_record){(uint16_t)kind, (uint16_t)op->segment, bytes, op->offset});
+    if (payload)
+        memcpy(payload, what, bytes);
+    return payload != NULL;
+}
+
+static bool issue_get(fs_net *net, fs_peer *peer, fs_op *op)
+{
+    const uint64_t bytes = op->bytes;
+    /* A message must not read before the peer's NIC has finished an earlier write. */
+    if (!net->transport->ordered && op->moved == 0 && !fs_writes_landed(net, peer))
+        return false;
+    if (rdma_reaches(net, op) && (is_large(net, op) || net->transport->ordered))
+        return issue_rdma(net, peer, op);
+    return ask_gpu_flush(net, peer) && issue_request(net, peer, op, FS_RECORD_GET, &bytes, sizeof bytes);
+}
+
+static bool issue_atomic(fs_net *net, fs_peer *peer, fs_op *op)
+{
+    const fs_atomic_request r = op->atomic;
+    const fs_wire_atomic wire = {r.operand, r.expected, (uint8_t)r.op, (uint8_t)r.bytes, r.fetch, {0}};
+    return peer->gets == 0 && issue_request(net, peer, op, FS_RECORD_ATOMIC, &wire, sizeof wire);
+}
+
+static bool issue_flush(fs_net *net, fs_peer *peer)
+{
+    if (!ask_gpu_flush(net, peer))
+        return false;
+    return fs_messages_landed(peer) && fs_writes_landed(net, peer) && peer->gets == 0 &&
+           !peer->unanswered.first;
+}
+
+/* A message on the new link must not pass one on the old. */
+static bool issue_relink(fs_net *net, fs_peer *peer)
+{
+    if (!issue_flush(net, peer) || peer->asks_key || peer->first_parcel)
+        return false;
+    if (peer->acked < peer->sent) {
+        fs_parcels_add_empty(net, peer);
+        fs_messages_landed(peer);
+        return false;
+    }
+    fs_peer_unlink(peer);
+    return true;
+}
+
+static bool issue(fs_net *net, fs_peer *peer, fs_op *op)
+{
+    if (!fs_peer_is_linked(net, peer) || net->failed)
+        return false;
+    switch (op->kind) {
+    case FS_OP_PUT:
+        return issue_put(net, peer, op);
+    case FS_OP_GET:
+        return issue_get(net, peer, op);
+    case FS_OP_ATOMIC:
+        return issue_atomic(net, peer, op);
+    case FS_OP_NOTE:
+        return issue_records(net, peer, op, FS_RECORD_NOTE);
+    case FS_OP_ANSWER:
+        return issue_records(net, peer, op, FS_RECORD_DATA);
+    case FS_OP_ASK_KEY:
+        return issue_records(net, peer, op, FS_RECORD_ASK_KEY);
+    case FS_OP_KEY:
+        return issue_records(net, peer, op, FS_RECORD_KEY);
+    case FS_OP_RELINK:
+        return issue_relink(net, peer);
+    default:
+        return issue_flush(net, peer);
+    }
+}
+
+/* An op holds one part of its task until it has been issued and, if it waits for data, answered. */
+static void issued(fs_net *net, fs_peer *peer, fs_op *op)
+{
+    peer->gets += op->kind == FS_OP_GET;
+    if (op->kind == FS_OP_GET ? op->moved == 0 : op->kind == FS_OP_ATOMIC && op->atomic.fetch)
+        fs_queue_push(&peer->unanswered, op);
+    else
+        fs_task_drop(net, &op->task);
+}
+
+void fs_issue(fs_net *net, fs_peer *peer)
+{
+    while (peer->answers.first && issue(net, peer, peer->answers.first))
+        free(fs_queue_pop(&peer->answers));
+    while (peer->ops.first && issue(net, peer, peer->ops.first))
+        issued(net, peer, fs_queue_pop(&peer->ops));
+}
+
+void fs_issue_answer(fs_net *net, fs_peer *peer, fs_op *answer)
+{
+    fs_queue_push(&peer->answers, answer);
+    net->activity++; /* it is issued only in the next turn */
+    fs_peer_wake(net, peer);
+}
+
+static void finish(fs_net *net, fs_task *task)
+{
+    fs_op *op = FS_OWNER(fs_op, task, task);
+    if (op->kind == FS_OP_GET) {
+        net->peers[op->pe]->gets--;
+        if (op->on_gpu && net->pieces[FS_GPU_HEAP])
+            fs_memory_flush_rdma(net);
+    }
+    if (op->kind == FS_OP_FLUSH)
+        fs_task_drop(net, &net->wave);
+    else if (op->done)
+        op->done(op);
+}
+
+/* Quiets go in waves: one flushes every peer that has been used, for all the quiets that came before it
+ * began. */
+static void end_wave(fs_net *net, fs_task *task);
+
+static void begin_wave(fs_net *net)
+{
+    fs_peer *peer = net->dirty;
+    net->quiets = net->later_quiets, net->later_quiets.first = NULL, net->dirty = NULL;
+    net->wave = (fs_task){1, end_wave};
+    if (net->gpu.is_writing || net->gpu.held) /* this PE's atomics on itself */
+        fs_memory_await(net, FS_INBOUND, &net->wave);
+    for (; peer; peer = peer->next_dirty) {
+        peer->is_dirty = false;
+        peer->flush = (fs_op){.kind = FS_OP_FLUSH, .task = {1, finish}};
+        net->wave.parts++;
+        fs_queue_push(&peer->ops, &peer->flush);
+        fs_peer_wake(net, peer);
+    }
+    fs_task_drop(net, &net->wave);
+}
+
+static void end_wave(fs_net *net, fs_task *task)
+{
+    (void)task;
+    while (net->quiets.first)
+        fs_task_drop(net, &fs_queue_pop(&net->quiets)->task);
+    if (net->later_quiets.first)
+        begin_wave(net);
+}
+
+static void serve_self(fs_net *net, fs_peer *self, fs_op *op)
+{
+    if (op->kind == FS_OP_NOTE) {
+        fs_serve_note(net, self, op->offset, op->local, op->bytes);
+    } else {
+        op->value = fs_memory_modify(net, op->segment, op->offset, op->atomic);
+        if (op->segment == FS_GPU_HEAP)
+            fs_memory_await(net, FS_INBOUND, &op->task);
+    }
+    fs_task_drop(net, &op->task);
+}
+
+void fs_net_submit(fs_net *net, fs_op *op)
+{
+    op->task = (fs_task){1, finish}, op->moved = 0;
+    if (op->kind == FS_OP_QUIET) {
+        fs_queue_push(&net->later_quiets, op);
+        if (net->wave.parts == 0)
+            begin_wave(net);
+        return;
+    }
+    fs_peer *peer = fs_peer_of(net, op->pe);
+    if (op->kind == FS_OP_ATOMIC)
+        op->value = 0, op->local = (char *)&op->value, op->bytes = op->atomic.bytes;
+    if (!peer || op->pe == net->job.pe) {
+        if (peer)
+            serve_self(net, peer, op);
+        return;
+    }
+    if (op->kind < FS_OP_NOTE && !peer->is_dirty)
+        peer->is_dirty = true, peer->next_dirty = net->dirty, net->dirty = peer;
+    if (!peer->ops.first && issue(net, peer, op))
+        issued(net, peer, op);
+    else
+        fs_queue_push(&peer->ops, op);
+    fs_peer_wake(net, peer);
+}

@@ -1,0 +1,243 @@
+/* This PE's segments, and the proxy's reads, writes and atomics on them. The GPU heap is reached by staging.
+ * An atomic there is a read and a later write, which is sound since nobody else applies atomics to that heap.
+ */
+#include "transports/engine/engine.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+
+static int add_piece(fs_net *net, fs_segment segment, char *address, size_t bytes, fs_region *region,
+                     fs_error *error)
+{
+    if (net->sizes[segment] == 0)
+        net->bases[segment] = address;
+    if (region) {
+        fs_piece *piece = malloc(sizeof *piece);
+        if (!piece)
+            return fs_error_set(error, "Out of host memory.");
+        *piece = (fs_piece){net->pieces[segment],
+                            net->sizes[segment],
+                            bytes,
+                            (uintptr_t)address,
+                            region,
+                            NULL,
+                            segment == FS_GPU_HEAP && net->gpu.needs_flush};
+        net->pieces[segment] = piece;
+    }
+    net->sizes[segment] += bytes;
+    return 0;
+}
+
+int fs_net_add_host_memory(fs_net *net, fs_segment segment, char *address, size_t bytes, fs_error *error)
+{
+    fs_region *region;
+    if (net->transport->register_memory(net->transport, (fs_memory){address, bytes, false, -1}, &region,
+                                        error))
+        return -1;
+    return add_piece(net, segment, address, bytes, region, error);
+}
+
+int fs_net_add_gpu_memory(fs_net *net, char *address, size_t bytes, fs_region *region, fs_error *error)
+{
+    return add_piece(net, FS_GPU_HEAP, address, bytes, region, error);
+}
+
+int fs_net_use_gpu(fs_net *net, fs_staging *staging, bool needs_flush, fs_error *error)
+{
+    net->gpu.staging = staging, net->gpu.needs_flush = needs_flush;
+    net->gpu.words = (uint64_t *)(net->buffers + FS_RECEIVE_AREA + FS_PARCEL_AREA);
+    return fs_staging_pin(staging, net->buffers, FS_BUFFER_BYTES, error);
+}
+
+void fs_net_excuse_gpu(fs_net *net)
+{
+    net->gpu.is_excused = true;
+}
+
+static int check_staging(fs_net *net, int result)
+{
+    if (result < 0)
+        *(net->gpu.is_excused ? &net->gpu.is_gone : &net->failed) = true;
+    return result;
+}
+
+/* Calls the staging while it works, and otherwise yields -1. */
+#define STAGE(net, function, ...)        \
+    ((net)->failed || (net)->gpu.is_gone \
+         ? -1                            \
+         : check_staging(net, function((net)->gpu.staging, __VA_ARGS__, &(net)->error)))
+
+static void refuse_if_gone(fs_net *net)
+{
+    if (net->gpu.is_gone)
+        fs_net_fail(
+            net,
+            "Another PE reads this one's GPU memory, but this one is exiting. Call finalize on all PEs.");
+}
+
+static void write_back(fs_net *net)
+{
+    fs_net_gpu *gpu = &net->gpu;
+    if (!gpu->held)
+        return;
+    gpu->words[1] = gpu->held_value; /* free, since the read of this word came after its last use */
+    (void)STAGE(net, fs_staging_write, gpu->held, &gpu->words[1], gpu->held_bytes);
+    gpu->held = NULL, gpu->is_writing = true;
+}
+
+static uint64_t mark(fs_net *net, fs_lane lane)
+{
+    uint64_t made = 1;
+    if (lane == FS_INBOUND)
+        write_back(net);
+    (void)STAGE(net, fs_staging_mark, lane, &made);
+    return made;
+}
+
+static bool has_passed(fs_net *net, fs_lane lane, uint64_t made)
+{
+    return STAGE(net, fs_staging_passed, lane, made) != 0;
+}
+
+/* The lane needs nothing of the program's, so this is short. */
+static void drain(fs_net *net, fs_lane lane)
+{
+    for (const uint64_t made = mark(net, lane); !has_passed(net, lane, made);)
+        ;
+    net->gpu.is_writing &= lane != FS_INBOUND;
+}
+
+/* What goes to host memory must not pass what is on its way to the GPU. */
+static void follow_gpu(fs_net *net)
+{
+    if (net->gpu.is_writing || net->gpu.held)
+        drain(net, FS_INBOUND);
+}
+
+void fs_memory_write(fs_net *net, bool on_gpu, char *at, const void *host, size_t bytes)
+{
+    if (on_gpu) {
+        write_back(net);
+        (void)STAGE(net, fs_staging_write, at, host, bytes);
+        net->gpu.is_writing = true;
+        return;
+    }
+    follow_gpu(net);
+    fs_word_land(at, host, bytes);
+}
+
+static void read_gpu(fs_net *net, fs_lane lane, void *host, const char *at, size_t bytes)
+{
+    if (lane == FS_INBOUND)
+        write_back(net);
+    (void)STAGE(net, fs_staging_read, lane, host, at, bytes);
+}
+
+void fs_memory_read(fs_net *net, bool on_gpu, fs_lane lane, void *host, const char *at, size_t bytes)
+{
+    if (on_gpu) {
+        read_gpu(net, lane, host, at, bytes);
+        if (net->gpu.is_excused && lane == FS_INBOUND) {
+            drain(net, lane);
+            refuse_if_gone(net);
+        }
+    } else if (fs_is_word(at, bytes)) { /* pairs with the release before its owner's store */
+        fs_from_bits(host, fs_word_load_acquire(at, (unsigned)bytes), bytes);
+    } else {
+        memcpy(host, at, bytes);
+    }
+}
+
+uint64_t fs_memory_peek_gpu(fs_net *net, const void *at, unsigned bytes)
+{
+    read_gpu(net, FS_INBOUND, net->gpu.words, at, bytes);
+    drain(net, FS_INBOUND);
+    return net->gpu.is_gone || net->failed ? 0 : fs_to_bits(net->gpu.words, bytes);
+}
+
+/* A run of atomics on one GPU word costs one read and one write. */
+uint64_t fs_memory_modify(fs_net *net, fs_segment segment, uint64_t offset, fs_atomic_request r)
+{
+    fs_net_gpu *gpu = &net->gpu;
+    char *at = net->bases[segment] + offset;
+    if (segment != FS_GPU_HEAP) {
+        follow_gpu(net);
+        /* Either pairs with the release before the store that it reads. */
+        return r.op == FS_ATOMIC_FETCH ? fs_word_load_acquire(at, r.bytes)
+                                       : fs_word_modify(at, r.op, r.operand, r.expected, r.bytes);
+    }
+    const bool is_held = gpu->held == at && gpu->held_bytes == r.bytes;
+    const uint64_t old = is_held ? gpu->held_value : fs_memory_peek_gpu(net, at, r.bytes);
+    if (r.fetch)
+        refuse_if_gone(net);
+    gpu->held_value = old;
+    if (r.op != FS_ATOMIC_FETCH)
+        fs_word_modify(&gpu->held_value, r.op, r.operand, r.expected, r.bytes);
+    /* An unchanged word is not written: its owner may be about to reset it with a plain store. */
+    if (gpu->held_value != old)
+        gpu->held = at, gpu->held_bytes = r.bytes;
+    return old;
+}
+
+void fs_memory_flush_rdma(fs_net *net)
+{
+    if (net->gpu.needs_flush && !net->failed)
+        check_staging(net, fs_staging_flush_rdma(net->gpu.staging, &net->error));
+}
+
+void fs_memory_await(fs_net *net, fs_lane lane, fs_task *task)
+{
+    fs_net_errands *errands = &net->gpu.errands[lane];
+    if (errands->unmarked && errands->last->task == task)
+        return;
+    fs_net_errand *errand = fs_net_allocate(net, sizeof *errand);
+    task->parts++;
+    if (!errand)
+        return;
+    errand->task = task;
+    *(errands->first ? &errands->last->next : &errands->first) = errand;
+    errands->last = errand;
+    if (!errands->unmarked)
+        errands->unmarked = errand;
+}
+
+void fs_memory_progress(fs_net *net)
+{
+    for (fs_lane lane = 0; lane < FS_LANES; lane++) {
+        fs_net_errands *errands = &net->gpu.errands[lane];
+        if (errands->unmarked)
+            for (const uint64_t made = mark(net, lane); errands->unmarked;
+                 errands->unmarked = errands->unmarked->next)
+                errands->unmarked->mark = made;
+        while (errands->first && errands->first->mark && has_passed(net, lane, errands->first->mark) &&
+               !net->failed) {
+            fs_net_errand *errand = errands->first;
+            errands->first = errand->next;
+            /* Whoever writes also waits, so with no errand left nothing is unfinished. */
+            net->gpu.is_writing &= lane != FS_INBOUND || errands->first;
+            fs_task_drop(net, errand->task);
+            free(errand);
+        }
+    }
+}
+
+void fs_memory_close(fs_net *net)
+{
+    for (fs_segment segment = 0; segment < FS_SEGMENTS; segment++)
+        fs_pieces_free(&net->pieces[segment]);
+    for (fs_net_errands *errands = net->gpu.errands; errands < net->gpu.errands + FS_LANES; errands++)
+        for (fs_net_errand *next; errands->first; errands->first = next) {
+            next = errands->first->next;
+            free(errands->first);
+        }
+    if (net->gpu.staging)
+        fs_staging_close(net->gpu.staging);
+}
+
+void fs_pieces_free(fs_piece **pieces)
+{
+    for (fs_piece *next; *pieces; *pieces = next) {
+        next = (*pieces)->next;
+        free(*pieces);
+    }
+}

@@ -1,0 +1,50 @@
+/* The out-of-band connections between PEs, over which links are set up on first use. A PE therefore keeps
+ * only a contact for a peer that it has never spoken to. The connection then stays open: it carries the news
+ * that the job is ending, and its end tells that the peer has died.
+ *
+ * One thread calls at a time, and nothing blocks. */
+#ifndef FS_TRANSPORTS_ENGINE_OOB_H
+#define FS_TRANSPORTS_ENGINE_OOB_H
+
+#include "transports/transport.h"
+#include "util/connector.h"
+
+typedef struct fs_oob fs_oob;
+typedef struct fs_oob_connection fs_oob_connection;
+
+/* The connector must outlive it. */
+int fs_oob_open(fs_oob **out, fs_connector *connector, fs_error *error);
+/* Ends every connection, even if a forked child holds a copy. What was sent on an established one is still
+ * delivered: this call alone may wait, for up to 1 s. */
+void fs_oob_close(fs_oob *self);
+/* For a forked child: closes its copies of the sockets, and nothing else. */
+void fs_oob_disown(fs_oob *self);
+
+/* Messages may be sent at once, and leave after the handshake. If the peer cannot be reached, the connection
+ * closes. Connections live until fs_oob_close. */
+int fs_oob_connect(fs_oob *self, int pe, fs_contact contact, fs_oob_connection **connection, fs_error *error);
+
+/* A message has a kind, which is the caller's, and up to FS_BLOB_BYTES. It goes out at once if the socket has
+ * room. A failure closes the connection; on a closed one this does nothing. */
+void fs_oob_send(fs_oob_connection *connection, uint32_t kind, const void *data, size_t bytes);
+
+typedef enum fs_oob_event_type { FS_OOB_ACCEPTED, FS_OOB_MESSAGE, FS_OOB_CLOSED } fs_oob_event_type;
+
+typedef struct fs_oob_event {
+    fs_oob_event_type type;
+    fs_oob_connection *connection;
+    int pe;
+    bool dialled;  /* by this PE */
+    uint32_t kind; /* FS_OOB_MESSAGE, and the next */
+    fs_blob message;
+    const char
+        *why; /* FS_OOB_CLOSED, which comes once, after all messages: a phrase with the peer's address */
+} fs_oob_event;
+
+/* Does what work there is, the connector's too. Returns 1 with an event, 0 if there is none, or -1. */
+int fs_oob_next(fs_oob *self, fs_oob_event *event, fs_error *error);
+
+/* Readable when fs_oob_next, having returned 0, has more to do. */
+int fs_oob_fd(const fs_oob *self);
+
+#endif

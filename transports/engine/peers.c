@@ -1,0 +1,223 @@
+/* Peers: links are made on first use, over an out-of-band connection, which then tells how the peer ends.
+ *
+ *   dialler:   BEGIN ->        SHAKE ->  ...      its link is ready when the transport has no more to say
+ *   the other:        <- SHAKE        <- SHAKE
+ *   either:    BYE, after the job's last barrier; or VERDICT, when the job is over. Any other end is a loss.
+ */
+#include "transports/engine/engine.h"
+#include "util/clock.h"
+
+#include <stdlib.h>
+
+enum { BEGIN = 1, SHAKE, BYE, VERDICT };
+
+/* A peer that ends because another PE has failed is no news, so this leaves time for the verdict to come. */
+enum { LOSS_GRACE_MS = 300 };
+
+fs_peer *fs_peer_of(fs_net *net, int pe)
+{
+    if (!net->peers[pe] && (net->peers[pe] = fs_net_allocate(net, sizeof(fs_peer)))) {
+        net->peers[pe]->pe = pe;
+        net->peers[pe]->next = net->known;
+        net->known = net->peers[pe];
+    }
+    return net->peers[pe];
+}
+
+int fs_net_count_peers(const fs_net *net)
+{
+    int count = 0;
+    for (const fs_peer *peer = net->known; peer; peer = peer->next)
+        count += peer->dialled || peer->accepted;
+    return count;
+}
+
+static void stop_shaking(fs_net *net, fs_peer *peer)
+{
+    net->shakes -= peer->shaking;
+    peer->shaking = false;
+}
+
+static void shake(fs_net *net, fs_peer *peer, bool dials, const fs_blob *heard, uint32_t kind)
+{
+    fs_blob say = {0};
+    if (!FS_TRY(net, net->transport->shake, net->transport, dials ? &peer->link : &peer->accepted_link, dials,
+                peer, heard, &say)) {
+        const fs_error cause = net->error;
+        fs_error_format(&net->error, "Cannot connect to PE %d. %.700s", peer->pe, cause.text);
+    } else if (dials && say.bytes == 0) {
+        peer->linked = true;
+        stop_shaking(net, peer);
+    } else {
+        fs_oob_send(dials ? peer->dialled : peer->accepted, kind, say.data, say.bytes);
+    }
+}
+
+bool fs_peer_is_linked(fs_net *net, fs_peer *peer)
+{
+    static const fs_blob nothing;
+    if (peer->linked || peer->shaking || peer->has_departed)
+        return peer->linked;
+    if (peer->dialled ||
+        FS_TRY(net, fs_oob_connect, net->oob, peer->pe, net->job.contacts[peer->pe], &peer->dialled)) {
+        peer->shaking = true, net->shakes++;
+        shake(net, peer, true, &nothing, BEGIN);
+    }
+    return peer->linked;
+}
+
+void fs_peer_unlink(fs_peer *peer)
+{
+    peer->link = NULL, peer->linked = false;
+    for (fs_segment segment = 0; segment < FS_SEGMENTS; segment++)
+        fs_pieces_free(&peer->keys[segment]);
+}
+
+void fs_net_reseat(fs_net *net, const fs_seat *seat)
+{
+    if (!net->transport->reseat(net->transport, seat))
+        return;
+    for (fs_peer *peer = net->known; peer; peer = peer->next) {
+        peer->relink = (fs_op){.kind = FS_OP_RELINK, .pe = peer->pe};
+        if (peer->dialled)
+            fs_net_submit(net, &peer->relink);
+    }
+}
+
+void fs_peer_lose(fs_net *net, fs_peer *peer, const char *why)
+{
+    peer->has_departed |= net->departs;
+    if (peer->has_departed || net->loss_deadline)
+        return;
+    net->loss_deadline = fs_clock_ns() + LOSS_GRACE_MS * UINT64_C(1000000);
+    net->lost = peer;
+    const char *host = net->job.host_of ? net->job.host_of(peer->pe) : "unnamed";
+    if (peer->shaking && !peer->accepted)
+        fs_error_format(
+            &net->loss,
+            "Cannot reach PE %d (%s): %s. If it is alive, open the ports of FARSIDE_PORTS in the firewall, "
+            "or set FARSIDE_INTERFACE to an interface that joins the hosts.",
+            peer->pe, host, why);
+    else
+        fs_error_format(
+            &net->loss,
+            "Lost PE %d (%s): %s. It has died, or the network to it is down. Look for the cause in its "
+            "output.",
+            peer->pe, host, why);
+}
+
+static void hear(fs_net *net, fs_peer *peer, const fs_oob_event *event)
+{
+    if (event->kind == BYE) {
+        peer->has_departed = true;
+    } else if (event->kind == VERDICT && event->message.bytes == sizeof net->verdict) {
+        if (!net->verdict)
+            memcpy(&net->verdict, event->message.data, sizeof net->verdict);
+    } else if (event->kind == BEGIN && !event->dialled) {
+        peer->accepted_link = NULL;
+        shake(net, peer, false, &event->message, SHAKE);
+    } else if (event->kind == SHAKE && (!event->dialled || peer->shaking)) {
+        shake(net, peer, event->dialled, &event->message, SHAKE);
+    } else {
+        fs_net_fail(net, "PE %d said something unknown. All PEs must run the same version of Farside.",
+                    peer->pe);
+    }
+}
+
+void fs_peers_attend(fs_net *net)
+{
+    fs_oob_event event;
+    int result = 0;
+    while (!net->failed && (result = fs_oob_next(net->oob, &event, &net->error)) > 0) {
+        fs_peer *peer = fs_peer_of(net, event.pe);
+        net->activity++;
+        if (!peer)
+            return;
+        if (event.type == FS_OOB_MESSAGE) {
+            hear(net, peer, &event);
+        } else if (event.type == FS_OOB_CLOSED) {
+            fs_peer_lose(net, peer, event.why);
+        } else {
+            peer->accepted = event.connection;
+            if (net->departs)
+                fs_oob_send(event.connection, BYE, NULL, 0);
+        }
+    }
+    net->failed |= result < 0;
+    if (net->loss_deadline && (net->lost->has_departed || net->departs))
+        net->lost->has_departed = true, net->loss_deadline = 0;
+    if (net->loss_deadline && fs_clock_ns() > net->loss_deadline)
+        fs_net_fail(net, "%s", net->loss.text);
+}
+
+static void tell_all(const fs_net *net, uint32_t kind, const void *data, size_t bytes)
+{
+    for (const fs_peer *peer = net->known; peer; peer = peer->next) {
+        if (peer->dialled)
+            fs_oob_send(peer->dialled, kind, data, bytes);
+        if (peer->accepted)
+            fs_oob_send(peer->accepted, kind, data, bytes);
+    }
+}
+
+void fs_net_announce(fs_net *net, uint32_t verdict)
+{
+    tell_all(net, VERDICT, &verdict, sizeof verdict);
+}
+
+uint32_t fs_net_verdict(const fs_net *net)
+{
+    return net->verdict;
+}
+
+int fs_net_lost(const fs_net *net)
+{
+    return net->loss_deadline ? net->lost->pe : -1;
+}
+
+bool fs_net_find_laggard(const fs_net *net, fs_laggard *laggard)
+{
+    for (const fs_peer *peer = net->known; peer; peer = peer->next)
+        if (!peer->has_departed && (peer->ops.first || peer->unanswered.first || peer->gets)) {
+            *laggard =
+                (fs_laggard){peer->pe, peer->gets || (peer->ops.first && peer->ops.first->kind < FS_OP_NOTE),
+                             peer->sent + peer->received + peer->acked + (uintptr_t)peer->ops.first +
+                                 (peer->ops.first ? peer->ops.first->moved : 0)};
+            return true;
+        }
+    return false;
+}
+
+/* A peer says BYE once it is through the barrier too, and so has all that it needs from this PE. */
+bool fs_net_depart(fs_net *net)
+{
+    if (!net->departs)
+        tell_all(net, BYE, NULL, 0);
+    net->departs = true;
+    for (const fs_peer *peer = net->known; peer; peer = peer->next)
+        if ((peer->dialled || peer->accepted) && !peer->has_departed)
+            return false;
+    return true;
+}
+
+static void free_notes(fs_note *note)
+{
+    for (fs_note *next; note; note = next) {
+        next = note->next;
+        free(note);
+    }
+}
+
+void fs_peers_free(fs_net *net)
+{
+    for (fs_peer *peer = net->known, *next; peer; peer = next) {
+        next = peer->next;
+        while (peer->answers.first)
+            free(fs_queue_pop(&peer->answers));
+        fs_peer_unlink(peer);
+        free_notes(peer->first_note);
+        free(peer);
+    }
+    free_notes(net->first_service);
+    free(net->peers);
+}

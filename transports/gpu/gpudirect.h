@@ -1,0 +1,25 @@
+/* Lets a NIC reach GPU memory, by dma-buf or else nvidia-peermem. */
+#ifndef FS_TRANSPORTS_GPU_GPUDIRECT_H
+#define FS_TRANSPORTS_GPU_GPUDIRECT_H
+
+#include "transports/transport.h"
+#include "util/cuda.h"
+
+typedef struct fs_gpudirect {
+    bool possible; /* the heap's pieces must then be created as RDMA-capable */
+    bool has_dma_buf;
+    bool needs_flush;      /* kernels can see a NIC's writes out of order: see fs_staging_flush_rdma */
+    bool peers_need_flush; /* so can kernels on other GPUs that map this heap */
+} fs_gpudirect;
+
+/* If it is not possible, `why_not` gets a phrase. */
+fs_gpudirect fs_gpudirect_survey(const fs_cuda *cuda, int device, fs_error *why_not);
+
+/* Describes one whole piece of the GPU heap, as a dma-buf if it can. The PE's context must be current, and
+ * this can wait for the program's other threads. */
+fs_memory fs_gpudirect_export(const fs_cuda *cuda, fs_gpudirect support, void *address, size_t bytes);
+
+/* Closes the dma-buf. It makes no CUDA call of its own. */
+int fs_gpudirect_register(fs_transport *transport, fs_memory memory, fs_region **region, fs_error *error);
+
+#endif

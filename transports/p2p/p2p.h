@@ -1,0 +1,73 @@
+/* Maps the memory of a node's PEs into each of them, one slot a PE at a fixed stride: host memory through a
+ * memfd, GPU memory through CUDA's virtual memory calls. All functions but the closing ones are collective.
+ */
+#ifndef FS_TRANSPORTS_P2P_P2P_H
+#define FS_TRANSPORTS_P2P_P2P_H
+
+#include "transports/p2p/descriptors.h"
+#include "util/cuda.h"
+
+/* Host slots and the heaps within them start at multiples of this, which makes it the largest alignment that
+ * a block can have on all PEs at once. Slots that a ulimit keeps small get a smaller one. */
+#define FS_SLOT_ALIGNMENT ((size_t)1 << 30)
+
+static inline size_t fs_round_up(size_t value, size_t multiple)
+{
+    return (value + multiple - 1) / multiple * multiple;
+}
+
+typedef struct fs_slots {
+    char *reservation;
+    size_t reserved;
+    char *first; /* the first PE's slot */
+    size_t stride;
+    size_t alignment; /* of each slot */
+} fs_slots;
+
+static inline char *fs_slot(const fs_slots *slots, int pe)
+{
+    return slots->first + (size_t)pe * slots->stride;
+}
+
+/* Host slots are sparse: a page costs memory once it is touched. */
+int fs_p2p_host_open(fs_slots *slots, const fs_descriptors *peers, size_t stride, size_t alignment,
+                     fs_error *error);
+/* Lays each PE's file `fd` over `bytes` of its slot. */
+int fs_p2p_host_overlay(const fs_slots *slots, const fs_descriptors *peers, int fd, size_t offset,
+                        size_t bytes, fs_error *error);
+/* Zeroes whole pages of this PE's slot, and gives their memory back. */
+void fs_p2p_host_clear(void *address, size_t bytes);
+void fs_p2p_host_close(fs_slots *slots);
+
+typedef struct fs_gpu_piece {
+    size_t offset, bytes;
+} fs_gpu_piece;
+
+typedef struct fs_p2p_gpu {
+    fs_slots slots;
+    const fs_cuda *cuda;
+    const fs_descriptors *peers;
+    int device;
+    bool for_rdma;
+    size_t granularity;
+    fs_gpu_piece *pieces; /* what is mapped in every slot */
+    size_t piece_count;
+} fs_p2p_gpu;
+
+typedef unsigned long long fs_gpu_memory;
+
+/* Local. Reserves the address space. */
+int fs_p2p_gpu_open(fs_p2p_gpu *self, const fs_cuda *cuda, const fs_descriptors *peers, int device,
+                    bool for_rdma, size_t stride, size_t alignment, fs_error *error);
+/* Local. Returns 1 if the GPU has no room. The memory goes to fs_p2p_gpu_map or fs_p2p_gpu_release. */
+int fs_p2p_gpu_create(const fs_p2p_gpu *self, size_t bytes, fs_gpu_memory *memory, fs_error *error);
+void fs_p2p_gpu_release(const fs_p2p_gpu *self, fs_gpu_memory memory);
+int fs_p2p_gpu_map(fs_p2p_gpu *self, fs_gpu_memory memory, fs_gpu_piece piece, fs_error *error);
+/* Local. Takes a reference to the program's own memory, which is one whole mapping, in place of creating any.
+ */
+int fs_p2p_gpu_borrow(const fs_p2p_gpu *self, void *address, size_t bytes, fs_gpu_memory *memory,
+                      fs_error *error);
+void fs_p2p_gpu_unmap(fs_p2p_gpu *self, size_t offset); /* local */
+void fs_p2p_gpu_close(fs_p2p_gpu *self);
+
+#endif

@@ -1,0 +1,251 @@
+/* The TCP transport: opening and closing, links, and registered memory. To set a link up, each side says
+ * which PE it is. The dialler then connects, unless the two have a connection already. */
+#include "transports/tcp/tcp.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+typedef enum blob_kind { HELLO = 0x74637001, KEY } blob_kind;
+
+typedef struct blob {
+    uint32_t kind, pe;
+} blob;
+
+static void write_blob(const fs_tcp *tcp, blob_kind kind, fs_blob *out)
+{
+    const blob mine = {kind, (uint32_t)fs_connector_rank(tcp->connector)};
+    memcpy(out->data, &mine, sizeof mine);
+    out->bytes = sizeof mine;
+}
+
+/* Returns the PE that wrote it, or -1. */
+static int read_blob(const fs_tcp *tcp, blob_kind kind, const fs_blob *heard, fs_error *error)
+{
+    blob theirs = {0};
+    if (heard->bytes == sizeof theirs)
+        memcpy(&theirs, heard->data, sizeof theirs);
+    if (theirs.kind == kind && theirs.pe < (uint32_t)fs_connector_ranks(tcp->connector))
+        return (int)theirs.pe;
+    return fs_error_set(error,
+                        "A peer sent something that is not the TCP transport's %s. All PEs must run the same "
+                        "Farside, with the same FARSIDE_REMOTE_TRANSPORT.",
+                        kind == KEY ? "key" : "handshake");
+}
+
+static fs_tcp_connection *add_connection(fs_tcp *tcp, int pe)
+{
+    fs_tcp_connection *connection = calloc(1, sizeof *connection);
+    if (connection) {
+        connection->next = tcp->connections, connection->tcp = tcp, connection->pe = pe, connection->fd = -1;
+        tcp->connections = connection;
+    }
+    return connection;
+}
+
+static fs_tcp_connection *connection_to(fs_tcp *tcp, int pe)
+{
+    for (fs_tcp_connection *connection = tcp->connections; connection; connection = connection->next)
+        if (connection->pe == pe)
+            return connection;
+    return add_connection(tcp, pe);
+}
+
+static void on_connected(fs_tcp_connection *connection, const fs_connection_result *result)
+{
+    connection->is_connecting = false, connection->tcp->stalled--;
+    if (connection->fd >= 0 || connection->is_broken) /* the lower PE's came first */
+        fs_socket_close(result->fd);
+    else if (result->fd < 0)
+        fs_tcp_break(connection, result->cause, result->why);
+    else
+        fs_tcp_attach(connection, result->fd, result->peer, result->identity.from <= result->identity.to);
+}
+
+static void on_accepted(fs_tcp *tcp, const fs_connection_result *result)
+{
+    const uint32_t from = result->identity.from, me = result->identity.to;
+    fs_tcp_connection *connection = connection_to(tcp, (int)from);
+    /* One that loses stays open until its PE closes it, which would otherwise take this PE for dead. */
+    if (connection &&
+        (connection->may_send || connection->is_broken || (from >= me && connection->is_connecting)))
+        connection = add_connection(tcp, -1);
+    if (!connection) {
+        fs_socket_close(result->fd);
+        tcp->cause = ENOMEM;
+        return;
+    }
+    fs_tcp_attach(connection, result->fd, result->peer, true);
+    if (connection->pe > (int)me)
+        fs_tcp_queue_ready(connection);
+}
+
+static void on_handshake(void *tcp, const fs_connection_result *result)
+{
+    if (result->owner)
+        on_connected(result->owner, result);
+    else
+        on_accepted(tcp, result);
+}
+
+static int start_connecting(fs_tcp *tcp, fs_tcp_connection *connection, fs_error *error)
+{
+    const fs_connection_id identity = {
+        FS_SERVICE_TCP, (uint32_t)fs_connector_rank(tcp->connector), (uint32_t)connection->pe, {0}};
+    if (connection->fd >= 0 || connection->is_connecting || connection->is_broken)
+        return 0;
+    connection->is_connecting = true, tcp->stalled++;
+    const int cause =
+        fs_connector_connect(tcp->connector, identity, tcp->contacts[connection->pe], connection);
+    if (!cause)
+        return 0;
+    connection->is_connecting = false, tcp->stalled--;
+    return fs_socket_error(error, "connect to another PE", cause);
+}
+
+static int add_link(fs_tcp *tcp, bool dials, void *owner, fs_link **out, fs_error *error)
+{
+    fs_link *link = malloc(sizeof *link);
+    if (!link)
+        return fs_error_set(error, "Out of memory for a link.");
+    *link = (fs_link){.next = tcp->links,
+                      .tcp = tcp,
+                      .dials = dials,
+                      .breakage.event = {.kind = FS_EVENT_BROKEN, .token = owner}};
+    *out = tcp->links = link;
+    return 0;
+}
+
+static int bind_link(fs_link *link, int pe, fs_error *error)
+{
+    if (link->connection)
+        return fs_error_set(error, "A peer repeated the TCP transport's handshake.");
+    fs_tcp_connection *connection = link->connection = connection_to(link->tcp, pe);
+    if (!connection)
+        return fs_error_set(error, "Out of memory for a link.");
+    link->next_of_connection = connection->links;
+    connection->links = link;
+    if (connection->is_broken)
+        fs_tcp_report_breakage(link);
+    return link->dials ? start_connecting(link->tcp, connection, error) : 0;
+}
+
+static int tcp_shake(fs_transport *self, fs_link **link, bool dials, void *owner, const fs_blob *heard,
+                     fs_blob *say, fs_error *error)
+{
+    fs_tcp *tcp = (fs_tcp *)self;
+    if (dials && !*link) {
+        write_blob(tcp, HELLO, say);
+        return add_link(tcp, true, owner, link, error);
+    }
+    const int pe = read_blob(tcp, HELLO, heard, error);
+    if (pe < 0 || (!*link && add_link(tcp, false, owner, link, error)))
+        return -1;
+    say->bytes = 0;
+    if (!dials)
+        write_blob(tcp, HELLO, say);
+    return bind_link(*link, pe, error);
+}
+
+/* The kernel's routes choose the NIC. */
+static bool tcp_reseat(fs_transport *self, const fs_seat *seat)
+{
+    (void)self, (void)seat;
+    return false;
+}
+
+static int tcp_register(fs_transport *self, fs_memory memory, fs_region **out, fs_error *error)
+{
+    fs_tcp *tcp = (fs_tcp *)self;
+    if (memory.on_gpu)
+        return fs_error_set(error, "TCP cannot reach %zu bytes of GPU memory. They must be staged.",
+                            memory.bytes);
+    fs_region *region = malloc(sizeof *region);
+    if (!region)
+        return fs_error_set(error, "Out of memory for a region.");
+    *region = (fs_region){tcp->regions, memory};
+    *out = tcp->regions = region;
+    return 0;
+}
+
+static void tcp_deregister(fs_transport *self, fs_region *region)
+{
+    fs_region **at = &((fs_tcp *)self)->regions;
+    while (*at != region)
+        at = &(*at)->next;
+    *at = region->next;
+    free(region);
+}
+
+/* A key grants nothing: the connection is authenticated, and the target checks each transfer's bounds. */
+static int tcp_pack_key(fs_transport *self, fs_region *region, fs_link *accepted, fs_blob *packed,
+                        fs_error *error)
+{
+    (void)region, (void)accepted, (void)error;
+    write_blob((fs_tcp *)self, KEY, packed);
+    return 0;
+}
+
+static int tcp_unpack_key(fs_transport *self, fs_link *link, const fs_blob *packed, fs_key **key,
+                          fs_error *error)
+{
+    (void)link;
+    *key = NULL;
+    return read_blob((fs_tcp *)self, KEY, packed, error) < 0 ? -1 : 0;
+}
+
+static void tcp_close(fs_transport *self)
+{
+    fs_tcp *tcp = (fs_tcp *)self;
+    fs_connector_serve(tcp->connector, FS_SERVICE_TCP, NULL, NULL);
+    fs_tcp_traffic_close(tcp);
+    for (fs_tcp_connection *next; tcp->connections; tcp->connections = next) {
+        next = tcp->connections->next;
+        free(tcp->connections);
+    }
+    for (fs_link *next; tcp->links; tcp->links = next) {
+        next = tcp->links->next;
+        free(tcp->links);
+    }
+    while (tcp->regions)
+        tcp_deregister(self, tcp->regions);
+    if (self->fd >= 0)
+        close(self->fd);
+    free(tcp);
+}
+
+int fs_tcp_open(fs_transport **out, const fs_transport_options *options, fs_error *error)
+{
+    fs_tcp *tcp = calloc(1, sizeof *tcp);
+    if (!tcp)
+        return fs_error_set(error, "Out of memory for the TCP transport.");
+    /* The stream does keep its order. But `ordered` would have small puts sent as single writes, and here
+     * they are far cheaper as one message. */
+    tcp->base = (fs_transport){.name = "tcp",
+                               .any_memory = true,
+                               .shake = tcp_shake,
+                               .reseat = tcp_reseat,
+                               .register_memory = tcp_register,
+                               .deregister = tcp_deregister,
+                               .pack_key = tcp_pack_key,
+                               .unpack_key = tcp_unpack_key,
+                               .close = tcp_close};
+    tcp->connector = options->connector, tcp->contacts = options->contacts;
+    fs_tcp_traffic_open(tcp);
+    const fs_listener_info *info = fs_connector_info(tcp->connector);
+    fs_listener_describe(info->addresses, info->count, tcp->base.device, sizeof tcp->base.device);
+    do
+        tcp->base.fd = epoll_create1(EPOLL_CLOEXEC);
+    while (tcp->base.fd < 0 && fs_socket_raise_limit());
+    if (tcp->base.fd < 0 || epoll_ctl(tcp->base.fd, EPOLL_CTL_ADD, fs_connector_fd(tcp->connector),
+                                      &(struct epoll_event){.events = EPOLLIN, .data.ptr = NULL})) {
+        const int cause = errno;
+        tcp_close(&tcp->base);
+        return fs_socket_error(error, "start the TCP transport", cause);
+    }
+    fs_connector_serve(tcp->connector, FS_SERVICE_TCP, on_handshake, tcp);
+    *out = &tcp->base;
+    return 0;
+}

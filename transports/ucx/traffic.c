@@ -1,0 +1,343 @@
+/* Messages, writes and reads over UCX, and the events that they give.
+ *
+ * A message's tag holds the number that the receiver gave the link, and the message's place in that link's
+ * sequence. Every posted buffer matches any tag. UCX matches a link's messages in order, but a short one may
+ * complete before an earlier rendezvous, so a message that has landed waits for its turn. */
+#include "transports/ucx/ucx.h"
+
+#include "util/clock.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { SETTLE_NS = 100 * 1000 * 1000, SURELY_EAGER_BYTES = 4096 };
+
+static void announce(fs_ucx *ucx, fs_ucx_notice *notice)
+{
+    notice->next = NULL;
+    *ucx->ready_end = notice;
+    ucx->ready_end = &notice->next;
+}
+
+static void recycle(fs_ucx *ucx, fs_ucx_notice *notice)
+{
+    if (notice->region)
+        ucx->base.deregister(&ucx->base, notice->region);
+    notice->next = ucx->spare;
+    ucx->spare = notice;
+}
+
+void fs_ucx_break(fs_link *link, ucs_status_t status)
+{
+    if (link->is_broken)
+        return;
+    link->is_broken = true;
+    snprintf(link->why, sizeof link->why, "UCX reports: %s", fs_ucp.status_string(status));
+    announce(link->ucx, &link->breakage);
+}
+
+/* Returns NULL if out of memory. */
+static fs_ucx_notice *make_notice(fs_link *link, void *token)
+{
+    fs_ucx *ucx = link->ucx;
+    fs_ucx_notice *notice = ucx->spare, *made_before = notice ? notice->made_before : ucx->last_made;
+    if (notice) {
+        ucx->spare = notice->next;
+    } else {
+        notice = malloc(sizeof *notice);
+        if (!notice)
+            return NULL;
+        ucx->last_made = notice;
+    }
+    *notice = (fs_ucx_notice){.made_before = made_before, .link = link, .token = token};
+    return notice;
+}
+
+static void finish(fs_ucx_notice *notice, ucs_status_t status)
+{
+    fs_link *link = notice->link;
+    link->ucx->unfinished--;
+    if (status != UCS_OK)
+        fs_ucx_break(link, status);
+    if (link->is_broken)
+        recycle(link->ucx, notice);
+    else
+        announce(link->ucx, notice);
+}
+
+static void on_finished(void *request, ucs_status_t status, void *notice)
+{
+    finish(notice, status);
+    fs_ucp.request_free(request);
+}
+
+/* Naming the memory saves UCX a look-up, and on RDMA a registration. */
+static void name_memory(const fs_region *region, ucp_request_param_t *how)
+{
+    how->op_attr_mask |= UCP_OP_ATTR_FIELD_MEMORY_TYPE;
+    how->memory_type = region && region->memory.on_gpu ? UCS_MEMORY_TYPE_CUDA : UCS_MEMORY_TYPE_HOST;
+    if (region) {
+        how->op_attr_mask |= UCP_OP_ATTR_FIELD_MEMH;
+        how->memh = region->handle;
+    }
+}
+
+typedef enum operation { SEND, WRITE, READ, FLUSH } operation;
+
+static ucs_status_ptr_t call_ucx(operation kind, fs_ucx_notice *notice, const fs_transfer *what)
+{
+    fs_link *link = notice->link;
+    ucp_request_param_t how = {.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
+                               .cb.send = on_finished,
+                               .user_data = notice};
+    name_memory(notice->region ? notice->region : what->region, &how);
+    if (kind == SEND)
+        return fs_ucp.tag_send_nbx(link->endpoint, what->local, what->bytes,
+                                   (ucp_tag_t)link->number << 32 | link->sequence++, &how);
+    if (kind == WRITE)
+        return fs_ucp.put_nbx(link->endpoint, what->local, what->bytes, what->remote, what->key->handle,
+                              &how);
+    if (kind == READ)
+        return fs_ucp.get_nbx(link->endpoint, what->local, what->bytes, what->remote, what->key->handle,
+                              &how);
+    return fs_ucp.ep_flush_nbx(link->endpoint, &how);
+}
+
+static int post(fs_link *link, operation kind, const fs_transfer *what, void *token, fs_error *error)
+{
+    fs_ucx *ucx = link->ucx;
+    if (!link->endpoint)
+        return fs_error_set(error,
+                            "A link carries operations only from the side that dialled, once it is ready.");
+    if (link->is_broken)
+        return 0;
+    fs_ucx_notice *notice = make_notice(link, token);
+    if (!notice)
+        return fs_error_set(error, "Out of memory for a network operation.");
+    /* Without its cache, UCX 1.16 crashes on giving up a rendezvous from memory that it registered itself. */
+    if (kind == SEND && !what->region && what->bytes > SURELY_EAGER_BYTES &&
+        ucx->base.register_memory(&ucx->base, (fs_memory){what->local, what->bytes, false, -1},
+                                  &notice->region, error)) {
+        recycle(ucx, notice);
+        return -1;
+    }
+    fs_ucx_hush();
+    ucx->unfinished++;
+    ucs_status_ptr_t request = call_ucx(kind, notice, what);
+    fs_ucx_unhush();
+    if (!UCS_PTR_IS_PTR(request))
+        finish(notice, UCS_PTR_STATUS(request));
+    return 0;
+}
+
+static int ucx_send(fs_link *link, const void *message, size_t bytes, fs_region *region, void *token,
+                    fs_error *error)
+{
+    if (bytes > FS_MESSAGE_BYTES)
+        return fs_error_set(error, "A message of %zu bytes is over the limit of %d.", bytes,
+                            FS_MESSAGE_BYTES);
+    return post(link, SEND, &(fs_transfer){.local = (void *)message, .region = region, .bytes = bytes}, token,
+                error);
+}
+
+static int ucx_write(fs_link *link, fs_transfer transfer, void *token, fs_error *error)
+{
+    return post(link, WRITE, &transfer, token, error);
+}
+
+static int ucx_read(fs_link *link, fs_transfer transfer, void *token, fs_error *error)
+{
+    return post(link, READ, &transfer, token, error);
+}
+
+static int ucx_flush(fs_link *link, void *token, fs_error *error)
+{
+    return post(link, FLUSH, &(fs_transfer){0}, token, error);
+}
+
+static void on_landed(void *request, ucs_status_t status, const ucp_tag_recv_info_t *message, void *argument)
+{
+    (void)request;
+    fs_ucx_slot *slot = argument;
+    slot->status = status;
+    slot->message = *message;
+    slot->ucx->landed[slot->ucx->landed_count++] = slot;
+}
+
+static int post_slot(fs_ucx_slot *slot, fs_error *error)
+{
+    /* A message that is already there takes the callback too. */
+    ucp_request_param_t how = {.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA |
+                                               UCP_OP_ATTR_FLAG_NO_IMM_CMPL,
+                               .cb.recv = on_landed,
+                               .user_data = slot};
+    name_memory(slot->region, &how);
+    slot->status = UCS_INPROGRESS;
+    fs_ucx_hush();
+    ucs_status_ptr_t request =
+        fs_ucp.tag_recv_nbx(slot->ucx->worker, slot->buffer, FS_MESSAGE_BYTES, 0, 0, &how);
+    fs_ucx_unhush();
+    if (UCS_PTR_IS_ERR(request))
+        return fs_error_set(error, "UCX does not take a receive buffer (%s).",
+                            fs_ucx_explain(UCS_PTR_STATUS(request)));
+    slot->request = request;
+    return 0;
+}
+
+static int ucx_receive(fs_transport *self, void *buffer, fs_region *region, fs_error *error)
+{
+    fs_ucx *ucx = (fs_ucx *)self;
+    for (fs_ucx_slot *slot = ucx->slots; slot < ucx->slots + FS_RECEIVES; slot++)
+        if (!slot->request) {
+            *slot = (fs_ucx_slot){.ucx = ucx, .buffer = buffer, .region = region};
+            return post_slot(slot, error);
+        }
+    return fs_error_set(error, "More than %d receive buffers were posted.", FS_RECEIVES);
+}
+
+typedef enum fate { WAIT, DELIVER, DISCARD } fate;
+
+static fs_link *sender_of(const fs_ucx_slot *slot)
+{
+    const uint64_t number = slot->message.sender_tag >> 32;
+    const fs_ucx *ucx = slot->ucx;
+    return number < ucx->link_count && !ucx->links[number]->dials ? ucx->links[number] : NULL;
+}
+
+/* Nothing may follow a message that was lost, so a link breaks when the turn of such a one comes. */
+static fate fate_of(const fs_ucx_slot *slot)
+{
+    const fs_link *link = sender_of(slot);
+    if (!link || link->is_broken)
+        return DISCARD;
+    if ((uint32_t)slot->message.sender_tag != link->sequence)
+        return WAIT;
+    return slot->status == UCS_OK ? DELIVER : DISCARD;
+}
+
+/* The index of the first landed message that need not wait, or -1. */
+static int next_landed(const fs_ucx *ucx)
+{
+    for (int i = 0; i < ucx->landed_count; i++)
+        if (fate_of(ucx->landed[i]) != WAIT)
+            return i;
+    return -1;
+}
+
+static int take_messages(fs_ucx *ucx, fs_event *events, int most, fs_error *error)
+{
+    int count = 0;
+    for (int i; count < most && (i = next_landed(ucx)) >= 0;) {
+        fs_ucx_slot *slot = ucx->landed[i];
+        for (ucx->landed_count--; i < ucx->landed_count; i++)
+            ucx->landed[i] = ucx->landed[i + 1];
+        fs_ucp.request_free(slot->request);
+        slot->request = NULL;
+        fs_link *link = sender_of(slot);
+        if (fate_of(slot) == DELIVER) {
+            link->sequence++;
+            events[count++] =
+                (fs_event){.kind = FS_EVENT_RECEIVED, .token = slot->buffer, .bytes = slot->message.length};
+            continue;
+        }
+        if (link)
+            fs_ucx_break(link, slot->status);
+        if (post_slot(slot, error))
+            return -1;
+    }
+    return count;
+}
+
+static int ucx_progress(fs_transport *self, fs_event *events, int most, fs_error *error)
+{
+    fs_ucx *ucx = (fs_ucx *)self;
+    /* Messages that are here go first. To read on would only pile more up in UCX's memory. A call that
+     * only posts is spared the system call, unless UCX has something queued. */
+    if (most == 0 ? ucx->unfinished > 0 : next_landed(ucx) < 0) {
+        fs_ucx_hush();
+        fs_ucp.worker_progress(ucx->worker);
+        fs_ucx_unhush();
+    }
+    /* A peer's last messages come before the news that it has gone, but they leave room for other events. */
+    const bool shares = ucx->ready && ucx->ready != &ucx->ready->link->breakage;
+    int count = take_messages(ucx, events, shares ? most / 2 : most, error);
+    while (count >= 0 && count < most && ucx->ready) {
+        fs_ucx_notice *notice = ucx->ready;
+        const bool is_breakage = notice == &notice->link->breakage;
+        if (is_breakage && next_landed(ucx) >= 0)
+            break;
+        ucx->ready = notice->next;
+        if (!ucx->ready)
+            ucx->ready_end = &ucx->ready;
+        if (is_breakage) {
+            events[count++] =
+                (fs_event){.kind = FS_EVENT_BROKEN, .token = notice->token, .why = notice->link->why};
+        } else {
+            events[count++] = (fs_event){.kind = FS_EVENT_DONE, .token = notice->token};
+            recycle(ucx, notice);
+        }
+    }
+    return count;
+}
+
+static bool ucx_arm(fs_transport *self)
+{
+    fs_ucx *ucx = (fs_ucx *)self;
+    fs_ucx_hush();
+    /* UCX may be armed only after a turn in which it found nothing to do. */
+    const bool is_idle = fs_ucp.worker_progress(ucx->worker) == 0 && !ucx->ready && next_landed(ucx) < 0 &&
+                         fs_ucp.worker_arm(ucx->worker) == UCS_OK;
+    fs_ucx_unhush();
+    return is_idle;
+}
+
+void fs_ucx_traffic_open(fs_ucx *ucx)
+{
+    ucx->ready_end = &ucx->ready;
+    ucx->base.receive = ucx_receive;
+    ucx->base.send = ucx_send;
+    ucx->base.write = ucx_write;
+    ucx->base.read = ucx_read;
+    ucx->base.flush = ucx_flush;
+    ucx->base.progress = ucx_progress;
+    ucx->base.arm = ucx_arm;
+}
+
+/* Lets UCX do what it can without a peer. Some of its deferred steps do not count as progress. */
+static void settle(fs_ucx *ucx, bool awaits_operations)
+{
+    const uint64_t deadline = fs_clock_ns() + SETTLE_NS;
+    for (int idle = 0; (idle < 3 || (awaits_operations && ucx->unfinished)) && fs_clock_ns() < deadline;)
+        idle = fs_ucp.worker_progress(ucx->worker) ? 0 : idle + 1;
+}
+
+void fs_ucx_traffic_stop(fs_ucx *ucx)
+{
+    const ucp_request_param_t force = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
+                                       .flags = UCP_EP_CLOSE_FLAG_FORCE};
+    for (int i = 0; i < FS_RECEIVES; i++)
+        if (ucx->slots[i].request && ucx->slots[i].status == UCS_INPROGRESS)
+            fs_ucp.request_cancel(ucx->worker, ucx->slots[i].request);
+    settle(ucx, false); /* UCX 1.16 would resume a deferred flush after freeing its endpoint */
+    for (uint32_t i = 0; i < ucx->link_count; i++) {
+        if (!ucx->links[i]->endpoint)
+            continue;
+        ucs_status_ptr_t request = fs_ucp.ep_close_nbx(ucx->links[i]->endpoint, &force);
+        if (UCS_PTR_IS_PTR(request))
+            fs_ucp.request_free(request);
+    }
+    settle(ucx, true);
+    for (int i = 0; i < FS_RECEIVES; i++)
+        if (ucx->slots[i].request)
+            fs_ucp.request_free(ucx->slots[i].request);
+}
+
+void fs_ucx_traffic_free(fs_ucx *ucx)
+{
+    while (ucx->last_made) {
+        fs_ucx_notice *notice = ucx->last_made;
+        ucx->last_made = notice->made_before;
+        free(notice);
+    }
+}

@@ -1,0 +1,335 @@
+/* The UCX transport: opening and closing, links, and registered memory.
+ *
+ *   dialler                              other side
+ *   HELLO                          ->    makes a link, and numbers it
+ *   makes an endpoint              <-    ADDRESS: that number, and the worker's address
+ *
+ * UCX joins the endpoint to one of its own making on the other side, so two PEs that dial each other share
+ * one connection. */
+#include "transports/ucx/ucx.h"
+#include "util/hash.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+
+typedef enum blob_kind { HELLO = 0x75637801, ADDRESS, KEY } blob_kind;
+
+/* Heads every blob. UCX parses addresses and keys without knowing their length, so it gets only whole ones.
+ */
+typedef struct seal {
+    uint32_t sum; /* of all that follows it */
+    uint32_t kind, number, bytes;
+} seal;
+
+static uint32_t sum_of(const fs_blob *blob)
+{
+    return (uint32_t)fs_hash(blob->data + sizeof(uint32_t), blob->bytes - sizeof(uint32_t));
+}
+
+static int seal_blob(fs_blob *blob, blob_kind kind, uint32_t number, const void *body, size_t bytes,
+                     fs_error *error)
+{
+    seal head = {.kind = kind, .number = number, .bytes = (uint32_t)bytes};
+    if (bytes > sizeof blob->data - sizeof head)
+        return fs_error_set(
+            error,
+            "UCX's address or key takes %zu bytes, which is too many. Give it fewer devices, with "
+            "FARSIDE_HCA_LIST and FARSIDE_INTERFACE.",
+            bytes);
+    blob->bytes = sizeof head + bytes;
+    memcpy(blob->data, &head, sizeof head);
+    memcpy(blob->data + sizeof head, body, bytes);
+    head.sum = sum_of(blob);
+    memcpy(blob->data, &head, sizeof head);
+    return 0;
+}
+
+static int check_blob(const fs_blob *blob, blob_kind kind, seal *head, fs_error *error)
+{
+    if (blob && blob->bytes >= sizeof *head && blob->bytes <= sizeof blob->data) {
+        memcpy(head, blob->data, sizeof *head);
+        if (head->kind == kind && head->bytes == blob->bytes - sizeof *head && head->sum == sum_of(blob))
+            return 0;
+    }
+    return fs_error_set(error,
+                        "A peer sent something that is not a UCX %s. All PEs must run the same Farside, with "
+                        "the same FARSIDE_REMOTE_TRANSPORT.",
+                        kind == KEY ? "key" : "handshake");
+}
+
+static int add_link(fs_ucx *ucx, bool dials, void *owner, fs_link **out, fs_error *error)
+{
+    fs_link **links = realloc(ucx->links, (ucx->link_count + 1) * sizeof(fs_link *));
+    if (links)
+        ucx->links = links;
+    fs_link *link = links ? malloc(sizeof *link) : NULL;
+    if (!link)
+        return fs_error_set(error, "Out of memory for a link.");
+    *link = (fs_link){
+        .ucx = ucx, .index = ucx->link_count, .dials = dials, .breakage = {.link = link, .token = owner}};
+    *out = ucx->links[ucx->link_count++] = link;
+    return 0;
+}
+
+static int answer(fs_link *link, fs_blob *say, fs_error *error)
+{
+    ucp_address_t *address;
+    size_t bytes;
+    const ucs_status_t status = fs_ucp.worker_get_address(link->ucx->worker, &address, &bytes);
+    if (status != UCS_OK)
+        return fs_error_set(error, "UCX does not give its address (%s).", fs_ucp.status_string(status));
+    const int result = seal_blob(say, ADDRESS, link->index, address, bytes, error);
+    fs_ucp.worker_release_address(link->ucx->worker, address);
+    return result;
+}
+
+static void on_failed(void *link, ucp_ep_h endpoint, ucs_status_t status)
+{
+    (void)endpoint;
+    fs_ucx_break(link, status);
+}
+
+static int join(fs_link *link, const fs_blob *heard, fs_error *error)
+{
+    seal head;
+    if (check_blob(heard, ADDRESS, &head, error))
+        return -1;
+    if (link->endpoint)
+        return fs_error_set(error, "A peer answered a UCX handshake twice.");
+    const ucp_ep_params_t peer = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS |
+                                                UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
+                                                UCP_EP_PARAM_FIELD_ERR_HANDLER,
+                                  .address = (const ucp_address_t *)(heard->data + sizeof head),
+                                  .err_mode = UCP_ERR_HANDLING_MODE_PEER,
+                                  .err_handler = {on_failed, link}};
+    fs_ucx_hush();
+    const ucs_status_t status = fs_ucp.ep_create(link->ucx->worker, &peer, &link->endpoint);
+    fs_ucx_unhush();
+    if (status != UCS_OK)
+        return fs_error_set(
+            error,
+            "UCX, with %s, cannot reach a peer (%s). Name a network that all hosts share, with "
+            "FARSIDE_INTERFACE or FARSIDE_HCA_LIST.",
+            link->ucx->base.device, fs_ucx_explain(status));
+    link->number = head.number;
+    return 0;
+}
+
+static int ucx_shake(fs_transport *self, fs_link **link, bool dials, void *owner, const fs_blob *heard,
+                     fs_blob *say, fs_error *error)
+{
+    fs_ucx *ucx = (fs_ucx *)self;
+    seal head;
+    if (dials && !*link)
+        return add_link(ucx, true, owner, link, error) ? -1 : seal_blob(say, HELLO, 0, "", 0, error);
+    if (dials) {
+        const int result = join(*link, heard, error);
+        say->bytes = 0;
+        return result;
+    }
+    if (check_blob(heard, HELLO, &head, error) || (!*link && add_link(ucx, false, owner, link, error)))
+        return -1;
+    return answer(*link, say, error);
+}
+
+/* A context's devices are fixed when it starts. */
+static bool ucx_reseat(fs_transport *self, const fs_seat *seat)
+{
+    (void)self, (void)seat;
+    return false;
+}
+
+/* UCX maps GPU memory even if no NIC takes it, and would then copy it in the program's CUDA context, which
+ * can deadlock. A packed key begins with the set of memory domains that did take it. */
+static bool nics_hold(const fs_ucx *ucx, ucp_mem_h handle)
+{
+    uint64_t domains = 0;
+    void *key;
+    size_t bytes;
+    if (fs_ucp.rkey_pack(ucx->context, handle, &key, &bytes) != UCS_OK)
+        return false;
+    if (bytes >= sizeof domains)
+        memcpy(&domains, key, sizeof domains);
+    fs_ucp.rkey_buffer_release(key);
+    return ucx->rdma_domains && (domains & ucx->rdma_domains) == ucx->rdma_domains;
+}
+
+static int refuse_memory(fs_memory memory, ucs_status_t status, fs_error *error)
+{
+    if (memory.on_gpu)
+        return fs_error_set(
+            error,
+            "UCX cannot register %zu bytes of GPU memory with the NIC (%s). GPUDirect RDMA needs a "
+            "UCX with CUDA support, and dma-buf or the nvidia-peermem module.",
+            memory.bytes, fs_ucx_explain(status));
+    struct rlimit limit;
+    char memlock[32] = "unlimited";
+    if (getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY)
+        snprintf(memlock, sizeof memlock, "%llu bytes", (unsigned long long)limit.rlim_cur);
+    return fs_error_set(
+        error, "UCX cannot register %zu bytes (%s). The memlock limit is %s; `ulimit -l unlimited` lifts it.",
+        memory.bytes, fs_ucx_explain(status), memlock);
+}
+
+static ucs_status_t map(fs_ucx *ucx, fs_memory memory, ucp_mem_h *handle)
+{
+    const ucp_mem_map_params_t range = {
+        .field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH |
+                      UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE,
+        .address = memory.address,
+        .length = memory.bytes,
+        .memory_type = memory.on_gpu ? UCS_MEMORY_TYPE_CUDA : UCS_MEMORY_TYPE_HOST};
+    if (memory.on_gpu && !ucx->base.takes_gpu)
+        return UCS_ERR_UNSUPPORTED;
+    const ucs_status_t status = fs_ucp.mem_map(ucx->context, &range, handle);
+    if (status != UCS_OK || !memory.on_gpu || nics_hold(ucx, *handle))
+        return status;
+    fs_ucp.mem_unmap(ucx->context, *handle);
+    return UCS_ERR_UNSUPPORTED;
+}
+
+static int ucx_register(fs_transport *self, fs_memory memory, fs_region **out, fs_error *error)
+{
+    fs_ucx *ucx = (fs_ucx *)self;
+    fs_region *region = malloc(sizeof *region);
+    if (!region)
+        return fs_error_set(error, "Out of memory for a region.");
+    *region = (fs_region){.next = ucx->regions, .memory = memory};
+    fs_ucx_hush();
+    const ucs_status_t status = map(ucx, memory, &region->handle);
+    fs_ucx_unhush();
+    if (status != UCS_OK) {
+        free(region);
+        return refuse_memory(memory, status, error);
+    }
+    *out = ucx->regions = region;
+    return 0;
+}
+
+static void ucx_deregister(fs_transport *self, fs_region *region)
+{
+    fs_ucx *ucx = (fs_ucx *)self;
+    fs_region **at = &ucx->regions;
+    while (*at != region)
+        at = &(*at)->next;
+    *at = region->next;
+    fs_ucp.mem_unmap(ucx->context, region->handle);
+    free(region);
+}
+
+static int ucx_pack_key(fs_transport *self, fs_region *region, fs_link *accepted, fs_blob *packed,
+                        fs_error *error)
+{
+    (void)accepted;
+    void *key;
+    size_t bytes;
+    const ucs_status_t status = fs_ucp.rkey_pack(((fs_ucx *)self)->context, region->handle, &key, &bytes);
+    if (status != UCS_OK)
+        return fs_error_set(error, "UCX does not give a key to its memory (%s).",
+                            fs_ucp.status_string(status));
+    const int result = seal_blob(packed, KEY, 0, key, bytes, error);
+    fs_ucp.rkey_buffer_release(key);
+    return result;
+}
+
+static int ucx_unpack_key(fs_transport *self, fs_link *link, const fs_blob *packed, fs_key **out,
+                          fs_error *error)
+{
+    fs_ucx *ucx = (fs_ucx *)self;
+    seal head;
+    if (check_blob(packed, KEY, &head, error))
+        return -1;
+    if (!link->endpoint)
+        return fs_error_set(error,
+                            "A key is of use only on a link that this side dialled, once it is ready.");
+    fs_key *key = calloc(1, sizeof *key);
+    if (!key)
+        return fs_error_set(error, "Out of memory for a key.");
+    fs_ucx_hush();
+    /* A broken link drops its operations, so its keys are never looked at. */
+    const ucs_status_t status =
+        link->is_broken ? UCS_OK
+                        : fs_ucp.ep_rkey_unpack(link->endpoint, packed->data + sizeof head, &key->handle);
+    fs_ucx_unhush();
+    if (status != UCS_OK) {
+        free(key);
+        return fs_error_set(error,
+                            "UCX does not take a peer's key (%s). All hosts should run one version of UCX.",
+                            fs_ucx_explain(status));
+    }
+    key->next = ucx->keys;
+    *out = ucx->keys = key;
+    return 0;
+}
+
+static void ucx_close(fs_transport *self)
+{
+    fs_ucx *ucx = (fs_ucx *)self;
+    fs_ucx_hush();
+    fs_ucx_traffic_stop(ucx);
+    while (ucx->keys) {
+        fs_key *key = ucx->keys;
+        ucx->keys = key->next;
+        if (key->handle)
+            fs_ucp.rkey_destroy(key->handle);
+        free(key);
+    }
+    fs_ucp.worker_destroy(ucx->worker);
+    while (ucx->regions)
+        ucx_deregister(self, ucx->regions);
+    fs_ucp.cleanup(ucx->context);
+    fs_ucx_unhush();
+    fs_ucx_library_release();
+
+    fs_ucx_traffic_free(ucx);
+    for (uint32_t i = 0; i < ucx->link_count; i++)
+        free(ucx->links[i]);
+    free(ucx->links);
+    free(ucx);
+}
+
+static int open_ucx(fs_transport **out, const fs_transport_options *options, bool over_tcp, fs_error *error)
+{
+    fs_ucx *ucx = calloc(1, sizeof *ucx);
+    if (!ucx)
+        return fs_error_set(error, "Out of memory for the UCX transport.");
+    ucx->base = (fs_transport){.name = "ucx",
+                               .any_memory = true,
+                               .shake = ucx_shake,
+                               .reseat = ucx_reseat,
+                               .register_memory = ucx_register,
+                               .deregister = ucx_deregister,
+                               .pack_key = ucx_pack_key,
+                               .unpack_key = ucx_unpack_key,
+                               .close = ucx_close};
+    fs_ucx_traffic_open(ucx);
+    /* UCX imitates these over TCP, but checks no bounds, and aborts the target if the other side dies. */
+    if (over_tcp)
+        ucx->base.write = ucx->base.read = NULL, ucx->base.flush = NULL;
+    if (fs_ucx_library_acquire(error)) {
+        free(ucx);
+        return -1;
+    }
+    fs_ucx_hush();
+    const int result = fs_ucx_start(ucx, options, over_tcp, error);
+    fs_ucx_unhush();
+    if (result) {
+        fs_ucx_library_release();
+        free(ucx);
+        return -1;
+    }
+    *out = &ucx->base;
+    return 0;
+}
+
+int fs_ucx_open(fs_transport **out, const fs_transport_options *options, fs_error *error)
+{
+    return open_ucx(out, options, false, error);
+}
+
+int fs_ucx_over_tcp_open(fs_transport **out, const fs_transport_options *options, fs_error *error)
+{
+    return open_ucx(out, options, true, error);
+}

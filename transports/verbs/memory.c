@@ -1,0 +1,131 @@
+/* Registers memory with each device that comes to need it, and passes the keys to peers. */
+#include "transports/verbs/verbs.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* Without relaxed ordering, which would let a write pass an earlier one on the way to memory. */
+enum { ACCESS = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ };
+
+static struct ibv_mr *register_gpu(const fs_verbs_library *ibv, const fs_verbs_device *device,
+                                   fs_memory memory, fs_error *error)
+{
+    const char *no_dma_buf = memory.dma_buf < 0 ? "CUDA exports none" : "libibverbs is too old";
+    struct ibv_mr *mr;
+    if (memory.dma_buf >= 0 && ibv->reg_dmabuf_mr) {
+        /* Offset 0 is reached at the GPU's address, which must therefore begin a page. */
+        mr = ibv->reg_dmabuf_mr(device->pd, 0, memory.bytes, (uintptr_t)memory.address, memory.dma_buf,
+                                ACCESS);
+        if (mr)
+            return mr;
+        no_dma_buf = strerror(errno);
+    }
+    mr = ibv->reg_mr(device->pd, memory.address, memory.bytes, ACCESS);
+    if (!mr)
+        fs_error_format(
+            error,
+            "Cannot register %zu bytes of GPU memory on %s, by dma-buf (%s) or by nvidia-peermem "
+            "(%s). Use NVIDIA's open kernel driver on Linux 5.12 or later, or load nvidia-peermem.",
+            memory.bytes, device->handle->name, no_dma_buf, strerror(errno));
+    return mr;
+}
+
+static struct ibv_mr *register_host(const fs_verbs_library *ibv, const fs_verbs_device *device,
+                                    fs_memory memory, fs_error *error)
+{
+    char action[64];
+    snprintf(action, sizeof action, "register %zu bytes", memory.bytes);
+    struct ibv_mr *mr = ibv->reg_mr(device->pd, memory.address, memory.bytes, ACCESS);
+    if (!mr)
+        fs_verbs_cannot(device, action, error);
+    return mr;
+}
+
+struct ibv_mr *fs_verbs_mr(fs_verbs *self, fs_region *region, fs_verbs_device *device, fs_error *error)
+{
+    if (!region) {
+        fs_error_format(error,
+                        "The verbs transport was given unregistered memory. This is a bug in Farside.");
+        return NULL;
+    }
+    struct ibv_mr **mr = &region->mrs[device->index];
+    if (!*mr && fs_verbs_device_open(self, device, error) == 0)
+        *mr =
+            (region->memory.on_gpu ? register_gpu : register_host)(&self->ibv, device, region->memory, error);
+    return *mr;
+}
+
+void fs_verbs_release_mr(fs_verbs *self, fs_region *region, const fs_verbs_device *device)
+{
+    if (region->mrs[device->index])
+        self->ibv.dereg_mr(region->mrs[device->index]);
+    region->mrs[device->index] = NULL;
+}
+
+int fs_verbs_register(fs_transport *transport, fs_memory memory, fs_region **out, fs_error *error)
+{
+    fs_verbs *self = fs_verbs_of(transport);
+    fs_region *region = calloc(1, sizeof *region);
+    if (!region)
+        return fs_verbs_no_memory(error);
+    const bool has_dma_buf = memory.on_gpu && memory.dma_buf >= 0;
+    memory.dma_buf = has_dma_buf ? fcntl(memory.dma_buf, F_DUPFD_CLOEXEC, 0) : -1;
+    region->memory = memory;
+    region->next = self->regions;
+    self->regions = region;
+    if (has_dma_buf && memory.dma_buf < 0) {
+        fs_error_format(error, "Cannot keep a descriptor for %zu bytes of GPU memory: %s. Raise `ulimit -n`.",
+                        memory.bytes, strerror(errno));
+    } else if (fs_verbs_mr(self, region, self->ports[self->order[0]].device, error)) {
+        *out = region;
+        return 0;
+    }
+    fs_verbs_deregister(transport, region);
+    return -1;
+}
+
+void fs_verbs_deregister(fs_transport *transport, fs_region *region)
+{
+    fs_verbs *self = fs_verbs_of(transport);
+    fs_region **place = &self->regions;
+    while (*place != region)
+        place = &(*place)->next;
+    *place = region->next;
+    for (int i = 0; i < self->device_count; i++)
+        fs_verbs_release_mr(self, region, &self->devices[i]);
+    if (region->memory.dma_buf >= 0)
+        close(region->memory.dma_buf);
+    free(region);
+}
+
+int fs_verbs_pack_key(fs_transport *transport, fs_region *region, fs_link *accepted, fs_blob *packed,
+                      fs_error *error)
+{
+    if (!accepted || !accepted->qp)
+        return fs_error_set(error,
+                            "A peer asked for a key before its link was made. This is a bug in Farside.");
+    const struct ibv_mr *mr = fs_verbs_mr(fs_verbs_of(transport), region, accepted->port->device, error);
+    if (!mr)
+        return -1;
+    fs_verbs_say(&(fs_verbs_word){.kind = FS_VERBS_KEY, .rkey = mr->rkey, .on_gpu = region->memory.on_gpu},
+                 packed);
+    return 0;
+}
+
+int fs_verbs_unpack_key(fs_transport *transport, fs_link *link, const fs_blob *packed, fs_key **out,
+                        fs_error *error)
+{
+    fs_verbs_word word;
+    (void)transport;
+    if (fs_verbs_hear(packed, FS_VERBS_KEY, &word, error))
+        return -1;
+    fs_key *key = malloc(sizeof *key);
+    if (!key)
+        return fs_verbs_no_memory(error);
+    *key = (fs_key){.next = link->keys, .rkey = word.rkey, .on_gpu = word.on_gpu};
+    *out = link->keys = key;
+    return 0;
+}

@@ -1,0 +1,176 @@
+/* Finds the RDMA ports that the settings admit and that work, and a GID for each. */
+#include "transports/verbs/verbs.h"
+#include "util/file.h"
+
+#include <errno.h>
+#include <ifaddrs.h>
+#include <netinet/in.h>
+#include <stdio.h>
+
+enum { MOST_GIDS = 256 }; /* a queue pair names its GID by one byte */
+
+typedef struct survey {
+    fs_verbs *verbs;
+    const fs_transport_options *options;
+    char seen[512]; /* each port that was passed over, and why */
+} survey;
+
+#define NOTE(s, ...) fs_text_append((s)->seen, sizeof(s)->seen, __VA_ARGS__)
+
+static int smaller(int a, int b)
+{
+    return a < b ? a : b;
+}
+
+int fs_verbs_gid_merit(const uint8_t gid[16], bool is_version_2)
+{
+    return 4 * is_version_2 + 2 * !fs_subnet_is_link_local(gid) + fs_subnet_is_ipv4(gid);
+}
+
+/* From sysfs, because ibv_query_gid_ex came only with rdma-core 32. */
+static bool is_roce_2(const struct ibv_device *device, int port, int index)
+{
+    char path[IBV_SYSFS_PATH_MAX + 64], type[16] = "";
+    snprintf(path, sizeof path, "%s/ports/%d/gid_attrs/types/%d", device->ibdev_path, port, index);
+    fs_read_line(path, type, sizeof type);
+    return strncmp(type, "RoCE v2", 7) == 0;
+}
+
+static int count_bits(const void *mask, size_t bytes)
+{
+    int bits = 0;
+    for (size_t i = 0; i < bytes; i++)
+        bits += __builtin_popcount(((const uint8_t *)mask)[i]);
+    return bits;
+}
+
+/* A RoCE GID is an address of a network interface, which knows the netmask. */
+static uint8_t prefix_of(const uint8_t gid[16])
+{
+    struct ifaddrs *all;
+    int bits = 128;
+    if (getifaddrs(&all))
+        return (uint8_t)bits;
+    for (const struct ifaddrs *one = all; one; one = one->ifa_next) {
+        const void *address = one->ifa_addr, *mask = one->ifa_netmask;
+        if (!address || !mask)
+            continue;
+        if (one->ifa_addr->sa_family == AF_INET && fs_subnet_is_ipv4(gid) &&
+            memcmp(&((const struct sockaddr_in *)address)->sin_addr, gid + 12, 4) == 0)
+            bits = 96 + count_bits(&((const struct sockaddr_in *)mask)->sin_addr, 4);
+        if (one->ifa_addr->sa_family == AF_INET6 &&
+            memcmp(&((const struct sockaddr_in6 *)address)->sin6_addr, gid, 16) == 0)
+            bits = count_bits(&((const struct sockaddr_in6 *)mask)->sin6_addr, 16);
+    }
+    freeifaddrs(all);
+    return (uint8_t)bits;
+}
+
+static bool choose_gid(survey *s, struct ibv_context *context, int table_length, fs_verbs_port *port)
+{
+    fs_port_place *place = &port->address.place;
+    const int wanted = s->options->gid_index;
+    char others[192] = "";
+    int best = -1;
+    for (int i = 0; i < smaller(table_length, MOST_GIDS); i++) {
+        union ibv_gid gid;
+        /* An empty entry is all zeros, but on InfiniBand it keeps the subnet's prefix. */
+        if (s->verbs->ibv.query_gid(context, port->number, i, &gid) ||
+            (!gid.global.interface_id && (place->is_infiniband || !gid.global.subnet_prefix)))
+            continue;
+        const bool version_2 = !place->is_infiniband && is_roce_2(context->device, port->number, i);
+        const int merit = place->is_infiniband ? 0 : fs_verbs_gid_merit(gid.raw, version_2);
+        fs_text_append(others, sizeof others, ", GID %d is %s", i, version_2 ? "RoCE v2 " : "");
+        fs_verbs_append_gid(others, sizeof others, gid.raw);
+        if (wanted < 0 ? merit > best : i == wanted) {
+            best = merit;
+            port->gid_index = (uint8_t)i;
+            memcpy(place->subnet.address, gid.raw, sizeof gid.raw);
+        }
+    }
+    if (best >= 0)
+        place->subnet.prefix = place->is_infiniband ? 64 : prefix_of(place->subnet.address);
+    else if (wanted >= 0)
+        NOTE(s, "%s:%d has no GID %d%s; ", context->device->name, port->number, wanted, others);
+    else
+        NOTE(s, "%s:%d has no GID, so no address; ", context->device->name, port->number);
+    return best >= 0;
+}
+
+static bool examine_port(survey *s, struct ibv_context *context, fs_verbs_port *port)
+{
+    const fs_verbs_library *ibv = &s->verbs->ibv;
+    const char *name = context->device->name;
+    /* The exported function fills only the older, shorter form of the structure. */
+    struct ibv_port_attr facts = {0};
+    if (ibv->query_port(context, port->number, (void *)&facts) || facts.state != IBV_PORT_ACTIVE) {
+        NOTE(s, "%s:%d is not active (%s); ", name, port->number, ibv->port_state_str(facts.state));
+        return false;
+    }
+    if (!fs_topology_admits(s->options->hcas, name, port->number)) {
+        NOTE(s, "%s:%d is active, but not admitted; ", name, port->number);
+        return false;
+    }
+    const bool is_infiniband = facts.link_layer != IBV_LINK_LAYER_ETHERNET;
+    port->address.place.is_infiniband = is_infiniband;
+    port->address.lid = facts.lid;
+    port->address.mtu = (uint8_t)facts.active_mtu;
+    port->address.needs_grh = !is_infiniband || (facts.flags & IBV_QPF_GRH_REQUIRED);
+    return choose_gid(s, context, facts.gid_tbl_len, port);
+}
+
+static void examine_device(survey *s, struct ibv_context *context)
+{
+    fs_verbs *self = s->verbs;
+    struct ibv_device_attr limits;
+    if (context->device->transport_type != IBV_TRANSPORT_IB || self->ibv.query_device(context, &limits) ||
+        limits.max_srq < 1 || limits.max_qp_rd_atom < 1 || limits.max_qp_init_rd_atom < 1) {
+        NOTE(s, "%s is not InfiniBand or RoCE with shared receive queues; ", context->device->name);
+        return;
+    }
+    const int reads =
+        smaller(smaller(limits.max_qp_rd_atom, limits.max_qp_init_rd_atom), FS_VERBS_MOST_READS);
+    const int ports_before = self->port_count;
+    for (int number = 1; number <= limits.phys_port_cnt && self->port_count < FS_MOST_PORTS; number++) {
+        fs_verbs_port port = {.device = &self->devices[self->device_count],
+                              .number = (uint8_t)number,
+                              .address = {.index = (uint8_t)self->port_count, .reads = (uint8_t)reads}};
+        if (examine_port(s, context, &port))
+            self->ports[self->port_count++] = port;
+    }
+    if (self->port_count == ports_before)
+        return;
+    self->devices[self->device_count] =
+        (fs_verbs_device){.handle = context->device,
+                          .index = self->device_count,
+                          .most_completions = smaller(limits.max_cqe, FS_VERBS_COMPLETIONS)};
+    self->device_count++;
+}
+
+int fs_verbs_find_ports(fs_verbs *self, const fs_transport_options *options, fs_error *error)
+{
+    survey s = {.verbs = self, .options = options};
+    int count = 0;
+    self->list = self->ibv.get_device_list(&count);
+    if (!self->list || count == 0)
+        return fs_error_set(error,
+                            "The kernel lists RDMA devices, but libibverbs finds none. Install "
+                            "ibverbs-providers, load ib_uverbs, and give a container /dev/infiniband.");
+    for (int i = 0; i < count; i++) {
+        struct ibv_context *context = self->ibv.open_device(self->list[i]);
+        if (!context) {
+            NOTE(&s, "%s does not open (%s); ", self->list[i]->name, strerror(errno));
+            continue;
+        }
+        examine_device(&s, context);
+        self->ibv.close_device(context);
+    }
+    if (self->port_count > 0)
+        return 0;
+    if (*options->hcas)
+        NOTE(&s, "FARSIDE_HCA_LIST is \"%s\"; ", options->hcas);
+    return fs_error_set(error,
+                        "No RDMA port can be used: %scheck the ports with ibv_devinfo, and the settings "
+                        "FARSIDE_HCA_LIST and FARSIDE_IB_GID_INDEX.",
+                        s.seen);
+}

@@ -1,0 +1,27 @@
+/* Runs a call that may block for ever on a thread of its own, so that the caller can stop waiting for it. */
+#ifndef FS_UTIL_ASYNC_CALL_H
+#define FS_UTIL_ASYNC_CALL_H
+
+#include "util/error.h"
+
+#include <pthread.h>
+#include <semaphore.h>
+#include <stdbool.h>
+
+/* It may never return, so this and all that `body` touches must be static, or left allocated. */
+typedef struct fs_errand {
+    void (*body)(void);
+    pthread_t thread;
+    sem_t done;
+    bool is_out;
+} fs_errand;
+
+/* The last one must have returned. */
+int fs_errand_start(fs_errand *errand, void (*body)(void), fs_error *error);
+/* Whether it has returned, within `ms`. Its writes can then be read. */
+bool fs_errand_wait(fs_errand *errand, int ms);
+
+/* Whether the semaphore was taken within `ms`. */
+bool fs_semaphore_wait(sem_t *semaphore, int ms);
+
+#endif
