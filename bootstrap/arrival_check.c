@@ -22,15 +22,15 @@ typedef struct rota {
     int ticks, turn;
 } rota;
 
-static bool is_here(fs_bootstrap *self, const fs_roll_calls *calls, int pe)
+static bool is_here(fs_bootstrap *self, const fs_arrival_calls *calls, int pe)
 {
-    const fs_greeting *all = self->greetings;
+    const fs_version_check *all = self->greetings;
     if (!all)
         return calls->rank_here(self, pe) >= 0;
     return all[self->rank].process_space && all[pe].process_space == all[self->rank].process_space;
 }
 
-static rota make_rota(fs_bootstrap *self, const fs_roll_calls *calls)
+static rota make_rota(fs_bootstrap *self, const fs_arrival_calls *calls)
 {
     int64_t here = 0, before = 0;
     for (int pe = 0; pe < self->size; pe++)
@@ -41,9 +41,9 @@ static rota make_rota(fs_bootstrap *self, const fs_roll_calls *calls)
 }
 
 /* Returns false if there is no telling at the moment. */
-static bool list_ended(fs_bootstrap *self, const fs_roll_calls *calls, fs_pe_list *ended)
+static bool list_ended(fs_bootstrap *self, const fs_arrival_calls *calls, fs_pe_list *ended)
 {
-    const fs_greeting *all = self->greetings;
+    const fs_version_check *all = self->greetings;
     if (all) {
         for (int pe = 0; pe < self->size; pe++)
             if (is_here(self, calls, pe) && fs_siblings_has_ended((int)all[pe].process))
@@ -70,7 +70,7 @@ static int blame(const fs_pe_list *ended, fs_error *error)
                         ended->text);
 }
 
-int fs_roll_blame(fs_bootstrap *self, const fs_roll_calls *calls, fs_error *error)
+int fs_arrival_blame(fs_bootstrap *self, const fs_arrival_calls *calls, fs_error *error)
 {
     fs_pe_list ended = {0};
     list_ended(self, calls, &ended);
@@ -78,51 +78,52 @@ int fs_roll_blame(fs_bootstrap *self, const fs_roll_calls *calls, fs_error *erro
 }
 
 /* A PE that stopped after it signed in looks present to the launcher. */
-static void mark_stopped(fs_bootstrap *self, const fs_roll_calls *calls, fs_roll_entry *entries, int count)
+static void mark_stopped(fs_bootstrap *self, const fs_arrival_calls *calls, fs_arrival_entry *entries,
+                         int count)
 {
-    const fs_greeting *all = self->greetings;
+    const fs_version_check *all = self->greetings;
     fs_siblings siblings = {0};
     if (!all)
         fs_siblings_find(&siblings);
-    for (fs_roll_entry *entry = entries; entry < entries + count; entry++) {
+    for (fs_arrival_entry *entry = entries; entry < entries + count; entry++) {
         int process = all && is_here(self, calls, entry->pe) ? (int)all[entry->pe].process : 0;
         const int rank = siblings.count ? calls->rank_here(self, entry->pe) : -1;
         for (int i = 0; i < siblings.count; i++)
             if (siblings.ranks[i] == rank)
                 process = siblings.processes[i];
         if (process && fs_siblings_is_stopped(process)) {
-            entry->answer = FS_ROLL_ABSENT;
+            entry->answer = FS_ARRIVAL_ABSENT;
             gethostname(entry->host, sizeof entry->host - 1);
         }
     }
 }
 
 /* Of the PEs that would give the same warning, the first does. */
-static int report(fs_bootstrap *self, const fs_roll_calls *calls, fs_patience_step step, fs_error *error)
+static int report(fs_bootstrap *self, const fs_arrival_calls *calls, fs_deadline_step step, fs_error *error)
 {
-    fs_roll_entry entries[FS_ROLL_MOST];
-    const int first = self->size > FS_ROLL_MOST ? self->rank / FS_ROLL_BLOCK * FS_ROLL_BLOCK : 0;
-    const int count = self->size > FS_ROLL_MOST ? FS_ROLL_MOST : self->size;
+    fs_arrival_entry entries[FS_ARRIVAL_MOST];
+    const int first = self->size > FS_ARRIVAL_MOST ? self->rank / FS_ARRIVAL_BLOCK * FS_ARRIVAL_BLOCK : 0;
+    const int count = self->size > FS_ARRIVAL_MOST ? FS_ARRIVAL_MOST : self->size;
     for (int i = 0; i < count; i++)
-        entries[i] = (fs_roll_entry){.pe = (first + i) % self->size};
+        entries[i] = (fs_arrival_entry){.pe = (first + i) % self->size};
     calls->call(self, entries, count);
     mark_stopped(self, calls, entries, count);
 
     fs_pe_list absent = {0};
     bool is_first = true, has_heard_all = count == self->size;
     for (int i = 0; i < count; i++) {
-        const fs_roll_entry *entry = &entries[i];
+        const fs_arrival_entry *entry = &entries[i];
         if (entry->pe == self->rank)
             continue;
-        if (entry->answer == FS_ROLL_ABSENT)
+        if (entry->answer == FS_ARRIVAL_ABSENT)
             fs_pe_list_add(&absent, entry->pe,
                            self->greetings ? self->greetings[entry->pe].host : entry->host);
-        is_first &= entry->answer != FS_ROLL_PRESENT || first + i > self->rank;
-        has_heard_all &= entry->answer != FS_ROLL_UNKNOWN;
+        is_first &= entry->answer != FS_ARRIVAL_PRESENT || first + i > self->rank;
+        has_heard_all &= entry->answer != FS_ARRIVAL_UNKNOWN;
     }
-    if (step == FS_PATIENCE_WARN && (!is_first || (!absent.count && first > 0)))
+    if (step == FS_DEADLINE_WARN && (!is_first || (!absent.count && first > 0)))
         return 0;
-    return fs_patience_report(self->patience, step,
+    return fs_deadline_report(self->timeouts, step,
                               absent.count    ? absent.text
                               : has_heard_all ? "the launcher's answer, or a PE that stopped in this call"
                                               : "a PE that this one cannot see",
@@ -130,19 +131,19 @@ static int report(fs_bootstrap *self, const fs_roll_calls *calls, fs_patience_st
 }
 
 /* Well before another PE's report, but not in a start that is merely slow. */
-static uint64_t sign_in_ms(const fs_patience *patience)
+static uint64_t sign_in_ms(const fs_deadline *timeouts)
 {
-    uint64_t ms = patience ? LATEST_SIGN_IN_MS : UINT64_MAX;
-    if (patience && patience->timeout_ms && patience->timeout_ms / 4 < ms)
-        ms = patience->timeout_ms / 4;
-    if (patience && patience->warning_ms && patience->warning_ms / 4 < ms)
-        ms = patience->warning_ms / 4;
+    uint64_t ms = timeouts ? LATEST_SIGN_IN_MS : UINT64_MAX;
+    if (timeouts && timeouts->timeout_ms && timeouts->timeout_ms / 4 < ms)
+        ms = timeouts->timeout_ms / 4;
+    if (timeouts && timeouts->warning_ms && timeouts->warning_ms / 4 < ms)
+        ms = timeouts->warning_ms / 4;
     return ms;
 }
 
-int fs_roll_await(fs_bootstrap *self, const fs_roll_calls *calls, fs_error *error)
+int fs_arrival_await(fs_bootstrap *self, const fs_arrival_calls *calls, fs_error *error)
 {
-    const uint64_t began = fs_clock_ns(), early_ms = sign_in_ms(self->patience);
+    const uint64_t began = fs_clock_ns(), early_ms = sign_in_ms(self->timeouts);
     bool has_signed_in = !calls->sign_in;
     fs_pe_list suspects = {0};
     rota looks = {0};
@@ -166,18 +167,18 @@ int fs_roll_await(fs_bootstrap *self, const fs_roll_calls *calls, fs_error *erro
         ticks += ended.count > 0;
         if (ticks >= (self->greetings ? TICKS_TO_BE_SURE : TICKS_TO_BE_SURE_AT_FIRST))
             return blame(&suspects, error);
-        const fs_patience_step step = fs_patience_check(self->patience, began);
-        if (step != FS_PATIENCE_WAIT && report(self, calls, step, error))
+        const fs_deadline_step step = fs_deadline_check(self->timeouts, began);
+        if (step != FS_DEADLINE_WAIT && report(self, calls, step, error))
             return -1;
     }
     return state < 0 ? -1 : 0;
 }
 
-int fs_roll_await_launcher(fs_errand *errand, fs_patience *patience, fs_error *error)
+int fs_arrival_await_launcher(fs_async_call *async_call, fs_deadline *timeouts, fs_error *error)
 {
-    for (const uint64_t began = fs_clock_ns(); !fs_errand_wait(errand, TICK_MS);) {
-        const fs_patience_step step = fs_patience_check(patience, began);
-        if (step == FS_PATIENCE_WAIT)
+    for (const uint64_t began = fs_clock_ns(); !fs_async_call_wait(async_call, TICK_MS);) {
+        const fs_deadline_step step = fs_deadline_check(timeouts, began);
+        if (step == FS_DEADLINE_WAIT)
             continue;
         char host[FS_HOST_BYTES] = "";
         fs_pe_list stopped = {0};
@@ -187,7 +188,7 @@ int fs_roll_await_launcher(fs_errand *errand, fs_patience *patience, fs_error *e
         for (int i = 0; i < siblings.count; i++)
             if (fs_siblings_is_stopped(siblings.processes[i]))
                 fs_pe_list_add(&stopped, siblings.ranks[i], host);
-        if (fs_patience_report(patience, step, stopped.count ? stopped.text : "the launcher's answer", error))
+        if (fs_deadline_report(timeouts, step, stopped.count ? stopped.text : "the launcher's answer", error))
             return -1;
     }
     return 0;

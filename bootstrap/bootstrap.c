@@ -27,9 +27,9 @@ bool fs_bootstrap_is_under_way(void)
 
 static int compare_versions(const fs_bootstrap *self, fs_error *error)
 {
-    const fs_greeting *first = &self->greetings[0];
+    const fs_version_check *first = &self->greetings[0];
     for (int pe = 1; pe < self->size; pe++) {
-        const fs_greeting *other = &self->greetings[pe];
+        const fs_version_check *other = &self->greetings[pe];
         if (other->abi != first->abi || strcmp(other->version, first->version) != 0)
             return fs_error_set(error,
                                 "PE 0 (%s) runs Farside %s with ABI version %u, and PE %d (%s) runs Farside "
@@ -41,17 +41,17 @@ static int compare_versions(const fs_bootstrap *self, fs_error *error)
     return 0;
 }
 
-int fs_bootstrap_greet(fs_bootstrap *self, const char *version, unsigned abi, fs_patience *patience,
+int fs_bootstrap_greet(fs_bootstrap *self, const char *version, unsigned abi, fs_deadline *timeouts,
                        fs_error *error)
 {
-    fs_greeting mine = {
+    fs_version_check mine = {
         .process_space = fs_siblings_process_space(), .process = (uint32_t)getpid(), .abi = htonl(abi)};
     snprintf(mine.version, sizeof mine.version, "%s", version);
     gethostname(mine.host, FS_HOST_BYTES - 1);
-    self->patience = patience;
+    self->timeouts = timeouts;
     under_way++;
     latest = self->name;
-    fs_greeting *all = fs_bootstrap_gather(self, &mine, sizeof mine, error);
+    fs_version_check *all = fs_bootstrap_gather(self, &mine, sizeof mine, error);
     if (!all)
         return -1;
     for (int pe = 0; pe < self->size; pe++)
@@ -63,7 +63,7 @@ int fs_bootstrap_greet(fs_bootstrap *self, const char *version, unsigned abi, fs
 void fs_bootstrap_close(fs_bootstrap *self)
 {
     /* After a broken exchange the process stays in debt to its launcher, which then ends the other PEs. */
-    under_way -= self->patience && !(self->is_broken && strcmp(self->name, "uid") != 0);
+    under_way -= self->timeouts && !(self->is_broken && strcmp(self->name, "uid") != 0);
     free(self->greetings);
     self->close(self);
 }
@@ -80,11 +80,11 @@ void *fs_bootstrap_gather(fs_bootstrap *self, const void *mine, size_t bytes, fs
     return NULL;
 }
 
-int fs_bootstrap_confer(fs_bootstrap *self, int result, fs_error *error)
+int fs_bootstrap_agree(fs_bootstrap *self, int result, fs_error *error)
 {
     const bool failed = result != 0;
     fs_error trouble;
-    if (failed && self->patience && self->patience->has_run_out) { /* it would wait as long again */
+    if (failed && self->timeouts && self->timeouts->has_run_out) { /* it would wait as long again */
         self->is_broken = true;
         return -1;
     }

@@ -18,15 +18,15 @@ struct fs_bootstrap {
     /* Gathers `bytes` bytes from every rank into `all`, in rank order. It is also a barrier. */
     int (*exchange)(fs_bootstrap *self, const void *mine, void *all, size_t bytes, fs_error *error);
     void (*close)(fs_bootstrap *self); /* for fs_bootstrap_close */
-    fs_patience *patience;
-    fs_greeting *greetings; /* every PE's, once they have met */
-    fs_secret key;          /* that all ranks have, and no exchange has carried; zeroes if there is none */
-    bool is_broken;         /* the PEs are out of step */
+    fs_deadline *timeouts;
+    fs_version_check *greetings; /* every PE's, once they have met */
+    fs_secret key;  /* that all ranks have, and no exchange has carried; zeroes if there is none */
+    bool is_broken; /* the PEs are out of step */
 };
 
 /* The first exchange, which fails unless all PEs give the same version. `patience` rules this one and the
  * rest. Opening a bootstrap waits for no other PE. */
-int fs_bootstrap_greet(fs_bootstrap *self, const char *version, unsigned abi, fs_patience *patience,
+int fs_bootstrap_greet(fs_bootstrap *self, const char *version, unsigned abi, fs_deadline *timeouts,
                        fs_error *error);
 /* Local. Frees `self`. */
 void fs_bootstrap_close(fs_bootstrap *self);
@@ -34,11 +34,11 @@ void fs_bootstrap_close(fs_bootstrap *self);
 /* An exchange into memory from malloc, or NULL. */
 void *fs_bootstrap_gather(fs_bootstrap *self, const void *mine, size_t bytes, fs_error *error);
 /* Spreads a failure to all ranks, which would otherwise wait for the one that has left. */
-int fs_bootstrap_confer(fs_bootstrap *self, int result, fs_error *error);
+int fs_bootstrap_agree(fs_bootstrap *self, int result, fs_error *error);
 
 /* Joins the job of the launcher that started this process, or makes a job of one PE if none did.
  * `patience` rules the wait for the launcher's answer. */
-int fs_bootstrap_open_launcher(fs_bootstrap **out, fs_patience *patience, fs_error *error);
+int fs_bootstrap_open_launcher(fs_bootstrap **out, fs_deadline *timeouts, fs_error *error);
 /* Tells the launcher that this process is about to end and leaves no PE waiting. Hydra otherwise kills the
  * rest and loses their status. An exit with status 0 does this by itself. */
 void fs_bootstrap_leave(void);

@@ -227,15 +227,15 @@ static int rank_here(fs_bootstrap *self, int pe)
     return is_one_host || (host_of(pe) >= 0 && host_of(pe) == host_of(self->rank)) ? pe : -1;
 }
 
-static void call_roll(fs_bootstrap *self, fs_roll_entry *entries, int count)
+static void call_roll(fs_bootstrap *self, fs_arrival_entry *entries, int count)
 {
-    for (fs_roll_entry *entry = entries; entry < entries + count; entry++) {
+    for (fs_arrival_entry *entry = entries; entry < entries + count; entry++) {
         line io;
         snprintf(io.text, LINE_BYTES, "cmd=lookup_name service=farside-%s-%u-%d\n", client.store,
                  client.exchanges, entry->pe);
         if (converse(&io, ROLL_MS))
             return;
-        entry->answer = strstr(io.text, " port=here ") ? FS_ROLL_PRESENT : FS_ROLL_ABSENT;
+        entry->answer = strstr(io.text, " port=here ") ? FS_ARRIVAL_PRESENT : FS_ARRIVAL_ABSENT;
         if (rank_here(self, entry->pe) >= 0)
             gethostname(entry->host, sizeof entry->host - 1);
     }
@@ -243,11 +243,11 @@ static void call_roll(fs_bootstrap *self, fs_roll_entry *entries, int count)
 
 static int barrier(fs_bootstrap *self, fs_error *error)
 {
-    static const fs_roll_calls calls = {wait_for_barrier, sign_in, call_roll, rank_here};
+    static const fs_arrival_calls calls = {wait_for_barrier, sign_in, call_roll, rank_here};
     if (say(&(line){"cmd=barrier_in\n"}, -1))
         return hung_up(error);
     client.is_in_barrier = true;
-    client.is_stranded = fs_roll_await(self, &calls, error) != 0;
+    client.is_stranded = fs_arrival_await(self, &calls, error) != 0;
     return client.is_stranded ? -1 : 0;
 }
 

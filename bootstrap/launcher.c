@@ -7,9 +7,9 @@
 #include <string.h>
 
 #ifndef FS_PMIX_LIBDIR
-int fs_pmix_open(fs_bootstrap **out, fs_patience *patience, fs_error *error)
+int fs_pmix_open(fs_bootstrap **out, fs_deadline *timeouts, fs_error *error)
 {
-    (void)out, (void)patience;
+    (void)out, (void)timeouts;
     return fs_error_set(error, "A PMIx launcher started this process, but Farside was built without PMIx. "
                                "Rebuild it with PMIx's headers (libpmix-dev), call MPI_Init first, or "
                                "initialise with a unique id.");
@@ -40,7 +40,7 @@ static int open_solo(fs_bootstrap **out, fs_error *error)
     return 0;
 }
 
-int fs_bootstrap_open_launcher(fs_bootstrap **out, fs_patience *patience, fs_error *error)
+int fs_bootstrap_open_launcher(fs_bootstrap **out, fs_deadline *timeouts, fs_error *error)
 {
     /* MPI has found the job already, under whatever launcher, and may hold the only way to talk to that. */
     if (fs_mpi_is_running())
@@ -50,7 +50,7 @@ int fs_bootstrap_open_launcher(fs_bootstrap **out, fs_patience *patience, fs_err
     if (origin.is_hydra && (origin.processes > 1 || getenv("PMI_PORT")))
         return fs_hydra_open(out, error);
     const bool has_pmix = !origin.is_hydra && getenv("PMIX_NAMESPACE") && getenv("PMIX_RANK");
-    if (has_pmix ? fs_pmix_open(out, patience, error) : open_solo(out, error))
+    if (has_pmix ? fs_pmix_open(out, timeouts, error) : open_solo(out, error))
         return -1;
     if ((*out)->size > 1 || origin.processes == 1)
         return 0;

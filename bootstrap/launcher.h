@@ -4,7 +4,7 @@
 
 #include "bootstrap/bootstrap.h"
 
-int fs_pmix_open(fs_bootstrap **out, fs_patience *patience, fs_error *error);
+int fs_pmix_open(fs_bootstrap **out, fs_deadline *timeouts, fs_error *error);
 int fs_hydra_open(fs_bootstrap **out, fs_error *error);
 
 /* Whether other PEs may be waiting for this process in an exchange. If it then ends without taking leave of

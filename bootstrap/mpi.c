@@ -26,7 +26,7 @@ typedef struct mpi_bootstrap {
     fs_mpi_handle comm;
     fs_mpi_handle request; /* MPI fills in as much of it as a handle takes */
     unsigned exchanges;
-    int signature; /* a socket, or -1 */
+    int name_socket; /* a socket, or -1 */
 } mpi_bootstrap;
 
 /* MPI returns a failure only where the program has asked it not to abort. */
@@ -121,20 +121,20 @@ static void sign_in(fs_bootstrap *base)
     fs_siblings siblings;
     fs_siblings_find(&siblings);
     if (siblings.launcher)
-        self->signature = use_name(self, siblings.launcher, world_rank(self, base->rank), true);
+        self->name_socket = use_name(self, siblings.launcher, world_rank(self, base->rank), true);
 }
 
-static void call_roll(fs_bootstrap *base, fs_roll_entry *entries, int count)
+static void call_roll(fs_bootstrap *base, fs_arrival_entry *entries, int count)
 {
     const mpi_bootstrap *self = (mpi_bootstrap *)base;
     fs_siblings siblings;
     fs_siblings_find(&siblings);
-    for (fs_roll_entry *entry = entries; entry < entries + count; entry++) {
+    for (fs_arrival_entry *entry = entries; entry < entries + count; entry++) {
         const int rank = world_rank(self, entry->pe);
         if (!fs_siblings_include(&siblings, rank))
             continue;
         const int fd = use_name(self, siblings.launcher, rank, false);
-        entry->answer = fd >= 0 ? FS_ROLL_PRESENT : FS_ROLL_ABSENT;
+        entry->answer = fd >= 0 ? FS_ARRIVAL_PRESENT : FS_ARRIVAL_ABSENT;
         gethostname(entry->host, sizeof entry->host - 1);
         if (fd >= 0)
             close(fd);
@@ -143,7 +143,7 @@ static void call_roll(fs_bootstrap *base, fs_roll_entry *entries, int count)
 
 static int mpi_exchange(fs_bootstrap *base, const void *mine, void *all, size_t bytes, fs_error *error)
 {
-    static const fs_roll_calls calls = {wait_for_request, sign_in, call_roll, rank_here};
+    static const fs_arrival_calls calls = {wait_for_request, sign_in, call_roll, rank_here};
     static char *volatile abandoned; /* a collective cannot be cancelled, so MPI keeps its buffer */
     mpi_bootstrap *self = (mpi_bootstrap *)base;
     const fs_mpi_library *mpi = &self->mpi;
@@ -160,7 +160,7 @@ static int mpi_exchange(fs_bootstrap *base, const void *mine, void *all, size_t 
         memcpy(buffer, mine, bytes);
     const int status = mpi->Iallgather(buffer, (int)part, mpi->byte, buffer + part, (int)part, mpi->byte,
                                        self->comm, &self->request);
-    if (check(mpi, "MPI_Iallgather", status, error) || fs_roll_await(base, &calls, error)) {
+    if (check(mpi, "MPI_Iallgather", status, error) || fs_arrival_await(base, &calls, error)) {
         abandoned = buffer;
         (void)abandoned;
         return -1; /* still signed in, for the other PEs' reports */
@@ -168,9 +168,9 @@ static int mpi_exchange(fs_bootstrap *base, const void *mine, void *all, size_t 
     if (bytes)
         memcpy(all, buffer + part, (size_t)base->size * bytes);
     free(buffer);
-    if (self->signature >= 0)
-        close(self->signature);
-    self->signature = -1;
+    if (self->name_socket >= 0)
+        close(self->name_socket);
+    self->name_socket = -1;
     self->exchanges++;
     return 0;
 }
@@ -224,7 +224,7 @@ int fs_bootstrap_open_mpi(fs_bootstrap **out, const void *comm, fs_error *error)
         .base = {.name = "mpi", .rank = rank, .size = size, .exchange = mpi_exchange, .close = mpi_close},
         .mpi = mpi,
         .comm = handle,
-        .signature = -1};
+        .name_socket = -1};
     *out = &self->base;
     return 0;
 }

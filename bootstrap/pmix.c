@@ -42,13 +42,13 @@ static struct {
 } exchange;
 
 static struct {
-    fs_errand errand;
+    fs_async_call async_call;
     pmix_key_t key;
     bool needs_hosts;
     int count;
-    fs_roll_entry entries[FS_ROLL_MOST];
-    pmix_proc_t owners[FS_ROLL_MOST];
-    atomic_bool is_answered[FS_ROLL_MOST];
+    fs_arrival_entry entries[FS_ARRIVAL_MOST];
+    pmix_proc_t owners[FS_ARRIVAL_MOST];
+    atomic_bool is_answered[FS_ARRIVAL_MOST];
 } roll;
 
 static bool has_part(pmix_rank_t rank, const char *key)
@@ -75,7 +75,7 @@ static void note_part(pmix_status_t status, pmix_value_t *value, void *is_answer
         atomic_store((atomic_bool *)is_answered, true);
 }
 
-static void find_host(fs_roll_entry *entry)
+static void find_host(fs_arrival_entry *entry)
 {
     pmix_value_t *host = NULL;
     if (rank_here(NULL, entry->pe) >= 0)
@@ -103,23 +103,23 @@ static void ask_for_parts(void)
     if (has_asked_afar)
         fs_clock_sleep_us(ROLL_MS * 1000L);
     for (int i = 0; i < roll.count; i++) {
-        roll.entries[i].answer = roll.is_answered[i] ? FS_ROLL_PRESENT : FS_ROLL_ABSENT;
-        if (roll.entries[i].answer == FS_ROLL_ABSENT && roll.needs_hosts)
+        roll.entries[i].answer = roll.is_answered[i] ? FS_ARRIVAL_PRESENT : FS_ARRIVAL_ABSENT;
+        if (roll.entries[i].answer == FS_ARRIVAL_ABSENT && roll.needs_hosts)
             find_host(&roll.entries[i]);
     }
 }
 
 /* If the server does not answer, the entries stay unknown. */
-static void call_roll(fs_bootstrap *self, fs_roll_entry *entries, int count)
+static void call_roll(fs_bootstrap *self, fs_arrival_entry *entries, int count)
 {
     fs_error ignored;
-    if (!fs_errand_wait(&roll.errand, 0))
+    if (!fs_async_call_wait(&roll.async_call, 0))
         return;
     memcpy(roll.key, exchange.key, sizeof roll.key);
     memcpy(roll.entries, entries, (size_t)count * sizeof *entries);
     roll.count = count, roll.needs_hosts = !self->greetings;
-    if (fs_errand_start(&roll.errand, ask_for_parts, &ignored) == 0 &&
-        fs_errand_wait(&roll.errand, SERVER_MS + ROLL_MS))
+    if (fs_async_call_start(&roll.async_call, ask_for_parts, &ignored) == 0 &&
+        fs_async_call_wait(&roll.async_call, SERVER_MS + ROLL_MS))
         memcpy(entries, roll.entries, (size_t)count * sizeof *entries);
 }
 
@@ -136,13 +136,13 @@ static int wait_for_fence(fs_bootstrap *self, int ms, fs_error *error)
     return fs_semaphore_wait(&exchange.fenced, ms);
 }
 
-static const fs_roll_calls roll_calls = {wait_for_fence, NULL, call_roll, rank_here};
+static const fs_arrival_calls roll_calls = {wait_for_fence, NULL, call_roll, rank_here};
 
 /* A server tells of a dead PE before that has quite gone. */
 static int blame_the_dead(fs_bootstrap *self, fs_error *error)
 {
     fs_clock_sleep_us(DYING_MS * 1000L);
-    return fs_roll_blame(self, &roll_calls, error);
+    return fs_arrival_blame(self, &roll_calls, error);
 }
 
 static int fence(fs_bootstrap *self, fs_error *error)
@@ -154,8 +154,8 @@ static int fence(fs_bootstrap *self, fs_error *error)
     sem_init(&exchange.fenced, 0, 0);
     pmix_status_t status = fs_pmix.call.Fence_nb(&everyone, 1, &collect, 1, note_fence, NULL);
     if (status == PMIX_SUCCESS) {
-        fs_pmix.is_stranded = fs_roll_await(self, &roll_calls, error) != 0 ||
-                              fs_roll_await_launcher(&roll.errand, self->patience, error) != 0;
+        fs_pmix.is_stranded = fs_arrival_await(self, &roll_calls, error) != 0 ||
+                              fs_arrival_await_launcher(&roll.async_call, self->timeouts, error) != 0;
         if (fs_pmix.is_stranded)
             return -1;
         status = exchange.fence_status;
@@ -202,7 +202,7 @@ static int give(fs_bootstrap *self, const void *mine, fs_error *error)
 {
     if (exchange.own_bytes)
         memcpy(exchange.parts, mine, exchange.own_bytes);
-    if (fs_pmix_run(put_part, self->patience, error))
+    if (fs_pmix_run(put_part, self->timeouts, error))
         return -1;
     if (exchange.status != PMIX_SUCCESS)
         return fs_error_set(error,
@@ -240,7 +240,7 @@ static int take(fs_bootstrap *self, fs_error *error)
 {
     exchange.next = exchange.wanted.first;
     for (exchange.waits_for_next = false;; exchange.waits_for_next = true) {
-        if (fs_pmix_run(get_parts, self->patience, error))
+        if (fs_pmix_run(get_parts, self->timeouts, error))
             return -1;
         if (exchange.next >= exchange.wanted.end)
             return 0;
@@ -304,7 +304,7 @@ static int trade_by_blocks(fs_bootstrap *self, const void *mine, void *all, size
 
 static int pmix_exchange(fs_bootstrap *self, const void *mine, void *all, size_t bytes, fs_error *error)
 {
-    if (fs_pmix_connect(self->patience, error)) /* it may have given up on an earlier exchange */
+    if (fs_pmix_connect(self->timeouts, error)) /* it may have given up on an earlier exchange */
         return -1;
     if (fs_pmix.size > MOST_IN_ONE_TRADE)
         return trade_by_blocks(self, mine, all, bytes, error);
@@ -319,9 +319,9 @@ static void pmix_close(fs_bootstrap *self)
     free(self);
 }
 
-int fs_pmix_open(fs_bootstrap **out, fs_patience *patience, fs_error *error)
+int fs_pmix_open(fs_bootstrap **out, fs_deadline *timeouts, fs_error *error)
 {
-    if (fs_pmix_connect(patience, error))
+    if (fs_pmix_connect(timeouts, error))
         return -1;
     fs_bootstrap *self = malloc(sizeof *self);
     if (!self)

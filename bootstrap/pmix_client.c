@@ -28,7 +28,7 @@ static struct {
     pid_t owner; /* 0 while there is no connection */
     bool has_connected;
     pmix_status_t refusal, size_status;
-    fs_errand errand;
+    fs_async_call async_call;
     void (*body)(void); /* of the errand */
 } connection;
 
@@ -72,12 +72,12 @@ static void run_body(void)
     connection.body();
 }
 
-int fs_pmix_run(void (*body)(void), fs_patience *patience, fs_error *error)
+int fs_pmix_run(void (*body)(void), fs_deadline *timeouts, fs_error *error)
 {
     connection.body = body;
-    if (fs_errand_start(&connection.errand, run_body, error))
+    if (fs_async_call_start(&connection.async_call, run_body, error))
         return -1;
-    fs_pmix.is_stranded = fs_roll_await_launcher(&connection.errand, patience, error) != 0;
+    fs_pmix.is_stranded = fs_arrival_await_launcher(&connection.async_call, timeouts, error) != 0;
     return fs_pmix.is_stranded ? -1 : 0;
 }
 
@@ -119,7 +119,7 @@ static void join(void)
     fs_pmix_free(value);
 }
 
-static int connect_anew(fs_patience *patience, fs_error *error)
+static int connect_anew(fs_deadline *timeouts, fs_error *error)
 {
     if (connection.owner)
         return fs_error_set(error, "This process is a fork of a PE, and cannot use that PE's launcher. "
@@ -132,7 +132,7 @@ static int connect_anew(fs_patience *patience, fs_error *error)
                             "not take it back. Initialise between MPI_Init and MPI_Finalize.",
                             version);
     /* A failure leaves PMIx half set up: a second PMIx_Init would pass, and PMIx_Finalize crashes. */
-    if (load_library(error) || (connection.refusal == PMIX_SUCCESS && fs_pmix_run(join, patience, error)))
+    if (load_library(error) || (connection.refusal == PMIX_SUCCESS && fs_pmix_run(join, timeouts, error)))
         return -1;
     if (connection.refusal != PMIX_SUCCESS)
         return fs_error_set(error,
@@ -147,12 +147,12 @@ static int connect_anew(fs_patience *patience, fs_error *error)
     return 0;
 }
 
-int fs_pmix_connect(fs_patience *patience, fs_error *error)
+int fs_pmix_connect(fs_deadline *timeouts, fs_error *error)
 {
     if (fs_pmix.is_stranded)
         return fs_error_set(error, "An earlier init gave up on the launcher's other processes, and it still "
                                    "waits for them. Initialise with a unique id.");
-    if (connection.owner != getpid() && connect_anew(patience, error))
+    if (connection.owner != getpid() && connect_anew(timeouts, error))
         return -1;
     if (fs_pmix.me.rank >= fs_pmix.size || fs_pmix.size > INT_MAX)
         return fs_error_set(

@@ -36,11 +36,11 @@ typedef struct fs_pmix_client {
 extern fs_pmix_client fs_pmix;
 
 /* Does nothing more if there is a connection. */
-int fs_pmix_connect(fs_patience *patience, fs_error *error);
+int fs_pmix_connect(fs_deadline *timeouts, fs_error *error);
 void fs_pmix_disconnect(void);
 
 /* Runs `body` as an errand. If that fails, `body` may still be running, and PMIx is not used again. */
-int fs_pmix_run(void (*body)(void), fs_patience *patience, fs_error *error);
+int fs_pmix_run(void (*body)(void), fs_deadline *timeouts, fs_error *error);
 
 /* These are for errands. */
 pmix_status_t fs_pmix_get(pmix_rank_t rank, const char *key, bool at_once, pmix_value_t **value);

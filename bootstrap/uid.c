@@ -10,7 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { PATIENCE_MS = 60000, REACH_MS = 60000, ANSWER_MS = 700, TICK_MS = 50 };
+enum { TIMEOUT_MS = 60000, REACH_MS = 60000, ANSWER_MS = 700, TICK_MS = 50 };
 
 typedef struct uid_bootstrap {
     fs_bootstrap base;
@@ -35,7 +35,7 @@ int fs_bootstrap_make_uid(unsigned char id[FS_UID_BYTES], const char *interface,
     int result = fs_interface_choose(list, interface ? interface : "", &address, error);
     freeifaddrs(list);
     fs_uid uid;
-    if (result || fs_uid_listen(&uid, &address, PATIENCE_MS, error))
+    if (result || fs_uid_listen(&uid, &address, TIMEOUT_MS, error))
         return -1;
     fs_uid_encode(&uid, id);
     return 0;
@@ -99,9 +99,9 @@ static int connect_to_maker(uid_bootstrap *self, uint64_t deadline, bool *is_loc
     return self->fd < 0 ? -1 : 0;
 }
 
-static uint64_t deadline_of(const fs_patience *patience, uint64_t grace_ms)
+static uint64_t deadline_of(const fs_deadline *timeouts, uint64_t grace_ms)
 {
-    return patience && patience->timeout_ms ? fs_clock_ns() + (patience->timeout_ms + grace_ms) * 1000000
+    return timeouts && timeouts->timeout_ms ? fs_clock_ns() + (timeouts->timeout_ms + grace_ms) * 1000000
                                             : FS_UID_NEVER;
 }
 
@@ -110,7 +110,7 @@ static uint64_t deadline_of(const fs_patience *patience, uint64_t grace_ms)
 static int receive_message(uid_bootstrap *self, fs_uid_kind expected, void *data, size_t bytes,
                            uint64_t deadline)
 {
-    const fs_patience *patience = self->base.patience;
+    const fs_deadline *timeouts = self->base.timeouts;
     fs_frame_header header;
     fs_error said = {""};
     if (receive_all(self->fd, &header, sizeof header, deadline))
@@ -129,29 +129,29 @@ static int receive_message(uid_bootstrap *self, fs_uid_kind expected, void *data
         fs_error_format(&self->maker, "%.100s, which made the unique id", said.text);
     else if (kind == FS_UID_FAILED)
         self->failure = said, self->failed = true;
-    else if (length && patience)
-        patience->warn(patience->context, said.text);
+    else if (length && timeouts)
+        timeouts->warn(timeouts->context, said.text);
     return self->failed ? -1 : 0;
 }
 
 static int await_all(uid_bootstrap *self, void *all, size_t bytes, uint64_t deadline)
 {
-    fs_patience *patience = self->base.patience;
+    fs_deadline *timeouts = self->base.timeouts;
     const uint64_t began = fs_clock_ns();
     int state = 0;
     while (!state) {
-        if (wait_for(self->fd, POLLIN, patience ? fs_uid_deadline(TICK_MS) : FS_UID_NEVER) == 0) {
+        if (wait_for(self->fd, POLLIN, timeouts ? fs_uid_deadline(TICK_MS) : FS_UID_NEVER) == 0) {
             state = receive_message(self, FS_UID_ALL, all, bytes, deadline);
             continue;
         }
-        const fs_patience_step step = fs_patience_check(patience, began);
-        if (step == FS_PATIENCE_WAIT)
+        const fs_deadline_step step = fs_deadline_check(timeouts, began);
+        if (step == FS_DEADLINE_WAIT)
             continue;
         const fs_frame_header ask =
-            fs_uid_make_header(step == FS_PATIENCE_WARN ? FS_UID_ASK : FS_UID_GIVE_UP, 0);
+            fs_uid_make_header(step == FS_DEADLINE_WARN ? FS_UID_ASK : FS_UID_GIVE_UP, 0);
         send_all(self->fd, &ask, sizeof ask, deadline);
         if (wait_for(self->fd, POLLIN, fs_uid_deadline(ANSWER_MS)) &&
-            fs_patience_report(patience, step, self->maker.text, &self->failure)) {
+            fs_deadline_report(timeouts, step, self->maker.text, &self->failure)) {
             self->failed = true;
             return -1;
         }
@@ -167,7 +167,7 @@ static int join(uid_bootstrap *self)
              maker.port);
 
     bool is_local;
-    const uint64_t timeout = deadline_of(self->base.patience, 0), reach = fs_uid_deadline(REACH_MS);
+    const uint64_t timeout = deadline_of(self->base.timeouts, 0), reach = fs_uid_deadline(REACH_MS);
     const uint64_t deadline = timeout < reach ? timeout : reach;
     if (!connect_to_maker(self, deadline, &is_local) &&
         receive_message(self, FS_UID_WELCOME, NULL, 0, deadline) > 0)
@@ -206,7 +206,7 @@ static int uid_exchange(fs_bootstrap *base, const void *mine, void *all, size_t 
         self->failed = join(self) != 0;
     if (!self->failed) {
         /* Read even if a send fails: the listener may have said why before it went. */
-        const uint64_t deadline = deadline_of(base->patience, (uint64_t)2 * ANSWER_MS);
+        const uint64_t deadline = deadline_of(base->timeouts, (uint64_t)2 * ANSWER_MS);
         fs_frame_header header = fs_uid_make_header(FS_UID_PART, bytes);
         if (!send_all(self->fd, &header, sizeof header, deadline))
             send_all(self->fd, mine, bytes, deadline);

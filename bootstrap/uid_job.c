@@ -39,20 +39,20 @@ struct fs_uid_job {
     size_t outgoing_bytes;
     bool failed, warned;
     text_message failure;
-    int patience_ms;
+    int timeout_ms;
     uint64_t began;    /* this exchange */
     uint64_t deadline; /* of the wait for latecomers */
     fs_pe_list maker;
     member members[];
 };
 
-fs_uid_job *fs_uid_job_create(int size, int patience_ms)
+fs_uid_job *fs_uid_job_create(int size, int timeout_ms)
 {
     fs_uid_job *job = calloc(1, sizeof *job + (size_t)size * sizeof(member));
     if (!job)
         return NULL;
     job->size = job->expected = size;
-    job->patience_ms = patience_ms;
+    job->timeout_ms = timeout_ms;
     job->deadline = FS_UID_NEVER;
     for (int rank = 0; rank < size; rank++)
         job->members[rank].fd = job->members[rank].slot = -1;
@@ -160,7 +160,7 @@ static void advance(fs_uid_job *job)
         end_exchange(job);
     if (job->phase == GATHERING && job->failed) {
         job->phase = FAILING;
-        job->deadline = fs_uid_deadline(job->patience_ms);
+        job->deadline = fs_uid_deadline(job->timeout_ms);
         start_sending(job, &job->failure, seal(&job->failure, FS_UID_FAILED));
     }
     if (job->phase == FAILING)
@@ -245,21 +245,21 @@ static void check_header(fs_uid_job *job, int rank)
 }
 
 /* A rank has run out of patience, unless its exchange has ended since. */
-static void answer(fs_uid_job *job, int rank, fs_patience_step step)
+static void answer(fs_uid_job *job, int rank, fs_deadline_step step)
 {
     fs_pe_list absent = {0};
     fs_error report = {""};
     if (!job->members[rank].arrived || job->arrived == job->size)
         return;
-    if (step == FS_PATIENCE_GIVE_UP || !job->warned) {
+    if (step == FS_DEADLINE_GIVE_UP || !job->warned) {
         for (int other = 0; other < job->size; other++)
             if (!job->members[other].arrived)
                 fs_pe_list_add(&absent, other, job->members[other].host);
         const uint64_t tenths = (fs_clock_ns() - job->began + 50000000) / 100000000;
-        fs_patience_describe(step, tenths * 100, absent.text, &report);
+        fs_deadline_describe(step, tenths * 100, absent.text, &report);
     }
     job->warned = true;
-    if (step == FS_PATIENCE_GIVE_UP)
+    if (step == FS_DEADLINE_GIVE_UP)
         fail(job, "%s", report.text);
     else
         tell(job->members[rank].fd, FS_UID_WARNING, report.text);
@@ -281,7 +281,7 @@ static int receive_from(fs_uid_job *job, int rank)
         if (result != 1)
             return result;
         if ((header->kind == FS_UID_ASK || header->kind == FS_UID_GIVE_UP) && header->bytes == 0) {
-            answer(job, rank, header->kind == FS_UID_ASK ? FS_PATIENCE_WARN : FS_PATIENCE_GIVE_UP);
+            answer(job, rank, header->kind == FS_UID_ASK ? FS_DEADLINE_WARN : FS_DEADLINE_GIVE_UP);
             return fs_frame_read_payload(&peer->reader, peer->fd, NULL);
         }
         check_header(job, rank);

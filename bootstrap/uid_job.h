@@ -10,7 +10,7 @@
 typedef struct fs_uid_job fs_uid_job;
 
 /* NULL when memory is short. A job that has failed waits `patience_ms` to tell the missing ranks. */
-fs_uid_job *fs_uid_job_create(int size, int patience_ms);
+fs_uid_job *fs_uid_job_create(int size, int timeout_ms);
 void fs_uid_job_destroy(fs_uid_job *job);
 
 /* Takes over a connection that has proved the secret. Needs 0 <= rank < size. */

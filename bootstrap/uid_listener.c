@@ -18,7 +18,7 @@ enum { EXPECTED_AT_ONCE = 192 }; /* the job's size is not known yet */
 
 typedef struct listener {
     fs_connector *connector;
-    int patience_ms;
+    int timeout_ms;
     size_t slot;     /* in process.unused */
     fs_uid_job *job; /* NULL until the first rank comes */
     struct pollfd *watched;
@@ -106,7 +106,7 @@ static void allow_descriptors(int size)
 
 static int start_job(listener *self, int size)
 {
-    self->job = fs_uid_job_create(size, self->patience_ms);
+    self->job = fs_uid_job_create(size, self->timeout_ms);
     if (!self->job)
         return -1;
     unmark_unused(self);
@@ -217,12 +217,12 @@ static int start(listener *self, fs_uid *uid, fs_error *error)
     return 0;
 }
 
-int fs_uid_listen(fs_uid *uid, const fs_address *address, int patience_ms, fs_error *error)
+int fs_uid_listen(fs_uid *uid, const fs_address *address, int timeout_ms, fs_error *error)
 {
     listener *self = calloc(1, sizeof *self);
     if (!self)
         return fs_error_set(error, "Out of memory.");
-    self->patience_ms = patience_ms;
+    self->timeout_ms = timeout_ms;
     uid->address = *address;
     if (start(self, uid, error)) {
         destroy(self);

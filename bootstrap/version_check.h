@@ -5,15 +5,15 @@
 
 #include <stdint.h>
 
-typedef struct fs_greeting {
+typedef struct fs_version_check {
     char version[32];
     char host[72];
     uint64_t process_space; /* equal where `process` means the same; 0 if not known */
     uint32_t process;
     uint32_t abi; /* big-endian */
     char spare[8];
-} fs_greeting;
+} fs_version_check;
 
-_Static_assert(sizeof(fs_greeting) == 128, "other versions read this");
+_Static_assert(sizeof(fs_version_check) == 128, "other versions read this");
 
 #endif

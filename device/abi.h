@@ -2,7 +2,7 @@
  * the host each have a view, of the GPU heap and of the host heap.
  *
  *   | a near PE's slot | the next one's | ...        one reservation, `stride` bytes a slot
- *   a slot: | fs_commons | fs_team x max_teams | the user's heap, growing -> |
+ *   a slot: | fs_workspace | fs_team x max_teams | the user's heap, growing -> |
  *
  * Near PEs are those whose memory is mapped here, this one included; the network reaches the far ones. A near
  * PE's alias is the number that it would have if they were all numbered in a row, as they mostly are.
@@ -24,9 +24,9 @@ enum {
     FS_CHANNEL_PES = 64,            /* the largest team that has channels */
     FS_GPU_PACKET_LIMIT = 64 << 10, /* see fs_collective_algorithm */
     FS_CHORE_VECTORS = 3,
-    FS_CALL_BYTES = 72, /* more than the longest public name */
-    FS_WITNESSES = 16,  /* the waits of kernels that the host hears of in one round */
-    FS_LEDGER_BLOCKS = 1 << 16,
+    FS_CALL_BYTES = 72,   /* more than the longest public name */
+    FS_WAIT_RECORDS = 16, /* the waits of kernels that the host hears of in one round */
+    FS_TABLE_BLOCKS = 1 << 16,
     FS_GPU_GRAIN = 512, /* of the heap's blocks: programs count on NVSHMEM's alignment */
     FS_GPU_PAGE = 2 << 20,
     FS_SPARE_BYTES = 2048,
@@ -35,9 +35,9 @@ enum {
 
 typedef enum fs_algorithm {
     FS_AUTOMATIC,
-    FS_PACKETS,
-    FS_DIRECT,
-    FS_STAGED,
+    FS_LL,
+    FS_TWO_SHOT,
+    FS_BUFFERED,
     FS_TREE, /* these three are for teams that span nodes */
     FS_RING,
     FS_PAIRWISE,
@@ -55,19 +55,19 @@ typedef struct FS_ALIGNED(16) fs_team_head {
 } fs_team_head;
 
 /* All of a team's members, as the program numbers them. */
-typedef struct FS_ALIGNED(16) fs_roster {
+typedef struct FS_ALIGNED(16) fs_rank_map {
     int32_t size, rank;
     int32_t start, step; /* member i is PE start + i * step; if step is 0, see `pes` */
-} fs_roster;
+} fs_rank_map;
 
 typedef struct fs_span {
     uint64_t first, count;
 } fs_span;
 
 /* See signature.h. The last two are offsets from the heap's start. */
-typedef struct FS_ALIGNED(16) fs_stamp {
+typedef struct FS_ALIGNED(16) fs_signature {
     uint64_t what, count, dest, source;
-} fs_stamp;
+} fs_signature;
 #define FS_NOT_SYMMETRIC ((uint64_t)1 << 62)
 
 typedef struct FS_ALIGNED(128) fs_channel {
@@ -80,11 +80,11 @@ typedef struct FS_ALIGNED(128) fs_channel {
 /* A team's state. Every member keeps it in the same slot, whose index is the team's handle. */
 typedef struct FS_ALIGNED(4096) fs_team {
     fs_team_head head;
-    fs_roster roster;
+    fs_rank_map rank_map;
     fs_vector chore[FS_CHORE_VECTORS];               /* see desk.h */
     uint8_t ran[FS_COLLECTIVE_KINDS][FS_ALGORITHMS]; /* for the debug log */
     int32_t members[FS_NODE_PES], pes[FS_LISTED_PES];
-    FS_ALIGNED(128) fs_stamp stamp; /* these four are agreement.h's */
+    FS_ALIGNED(128) fs_signature signature; /* these four are agreement.h's */
     uint64_t waiting, root_source;
     uint32_t calls_begun;
     uint64_t finished_blocks; /* see host/coll/stream_order.c */
@@ -99,9 +99,9 @@ typedef struct fs_neighbours {
     int32_t pes[FS_NODE_PES]; /* the near PEs, ascending */
 } fs_neighbours;
 
-typedef struct FS_ALIGNED(4096) fs_commons {
-    uint32_t reporter;                /* taken by the first thread that fails */
-    uint32_t witnessed[FS_WITNESSES]; /* the last round in which each was taken */
+typedef struct FS_ALIGNED(4096) fs_workspace {
+    uint32_t reporter;                  /* taken by the first thread that fails */
+    uint32_t recorded[FS_WAIT_RECORDS]; /* the last round in which each was taken */
     uint32_t pool_lock[FS_CHANNELS];
     fs_neighbours neighbours;
     char staging_spare[8];
@@ -110,15 +110,15 @@ typedef struct FS_ALIGNED(4096) fs_commons {
     uint32_t answer_waiters;
     uint64_t settled_tickets;
     FS_ALIGNED(128) char pool[FS_CHANNELS][FS_POOL_BYTES];
-} fs_commons;
+} fs_workspace;
 
 /* Two lists of the live blocks, each in the order of their offsets, after an empty one. See
  * allocation_table.h. */
-typedef struct fs_ledger {
-    uint32_t edition;                      /* its number * FS_LEDGER_BLOCKS + the count of its blocks */
-    uint32_t starts[2 * FS_LEDGER_BLOCKS]; /* in grains, which spares a kernel registers */
-    uint64_t ends[2 * FS_LEDGER_BLOCKS];
-} fs_ledger;
+typedef struct fs_allocation_table {
+    uint32_t edition;                     /* its number * FS_TABLE_BLOCKS + the count of its blocks */
+    uint32_t starts[2 * FS_TABLE_BLOCKS]; /* in grains, which spares a kernel registers */
+    uint64_t ends[2 * FS_TABLE_BLOCKS];
+} fs_allocation_table;
 
 typedef enum fs_fault_kind {
     FS_FAULT_NONE,
@@ -162,14 +162,14 @@ typedef struct fs_awaited {
 enum { FS_TEST_CMP_SHIFT = 16, FS_TEST_OR_OTHERS = 1 << 20 };
 
 /* The watcher counts time in rounds (host/watchdog/watch.h), of which a spin remembers this much. */
-enum { FS_ROUND_MASK = (1 << 19) - 1 };
+enum { FS_TICK_MASK = (1 << 19) - 1 };
 
 /* A kernel's long wait. `where` holds the test as its `pe`, and the values wanted and seen. */
-typedef struct fs_witness {
+typedef struct fs_wait_record {
     fs_fault where;
     const void *address;
     uint32_t first, round; /* of the wait, and of this record, which is written last */
-} fs_witness;
+} fs_wait_record;
 
 /* Pinned host memory, through which kernels and the host speak when things go wrong. */
 typedef struct FS_ALIGNED(16) fs_status {
@@ -177,9 +177,9 @@ typedef struct FS_ALIGNED(16) fs_status {
     uint32_t round;          /* read in one word with those */
     uint64_t heap_size;      /* ahead of the view's in a kernel that was running when the heap grew */
     fs_fault fault;
-    fs_stamp stamps[2]; /* of FS_FAULT_DISAGREE: this member's, and the other's */
-    fs_witness witnesses[2]
-                        [FS_WITNESSES]; /* by the round's parity, so that the host reads none in the making */
+    fs_signature signatures[2]; /* of FS_FAULT_DISAGREE: this member's, and the other's */
+    fs_wait_record wait_records[2][FS_WAIT_RECORDS]; /* by the round's parity, so that the host reads none in
+                                                        the making */
 } fs_status;
 
 typedef struct fs_range {
@@ -199,12 +199,12 @@ typedef struct fs_view {
     char *heap;
     FS_SHARED_BY_THREADS uint64_t heap_size;
     uint64_t stride;
-    fs_commons *commons;
+    fs_workspace *workspace;
     fs_team *teams;
-    fs_status *status;      /* kernels only */
-    struct fs_ring *ring;   /* kernels only, in a job with far PEs */
-    fs_ledger *ledger;      /* kernels only, under FARSIDE_CHECK */
-    fs_range off_limits[2]; /* kernels only: the host heap and the globals */
+    fs_status *status;                     /* kernels only */
+    struct fs_fifo *fifo;                  /* kernels only, in a job with far PEs */
+    fs_allocation_table *allocation_table; /* kernels only, under FARSIDE_CHECK */
+    fs_range off_limits[2];                /* kernels only: the host heap and the globals */
     int32_t pe, n_pes;
     int32_t row_first, row_count; /* the near PEs that are numbered in a row with this one */
     int32_t max_teams;
@@ -229,16 +229,16 @@ FS_INLINE bool fs_view_allows(const fs_view *view, const void *address)
 
 FS_INLINE bool fs_in_own_slot(const fs_view *view, const void *address)
 {
-    return (uintptr_t)address - (uintptr_t)view->commons < view->stride;
+    return (uintptr_t)address - (uintptr_t)view->workspace < view->stride;
 }
 
 /* No memory is this large, and below it no share times a team's size can overflow. */
 #define FS_MOST_BYTES ((size_t)1 << 48)
 
 /* -1 for a far PE. */
-FS_INLINE int fs_alias(const fs_view *view, int pe)
+FS_INLINE int fs_local_index(const fs_view *view, int pe)
 {
-    const fs_neighbours *near = &view->commons->neighbours;
+    const fs_neighbours *near = &view->workspace->neighbours;
     if (fs_in_row(view, pe))
         return pe;
     FS_NO_UNROLL

@@ -60,9 +60,9 @@ FS_INLINE char *fs_symmetric(const char *call, const void *address, size_t bytes
 }
 
 /* For slow paths: under FARSIDE_CHECK a local buffer that is in the heap must lie within a block too. */
-FS_INLINE void fs_audit_local(const char *call, const void *local, size_t bytes)
+FS_INLINE void fs_bounds_local(const char *call, const void *local, size_t bytes)
 {
-    if (fs_here()->ledger && bytes > 0 && fs_in_own_slot(fs_here(), local))
+    if (fs_here()->allocation_table && bytes > 0 && fs_in_own_slot(fs_here(), local))
         fs_symmetric_slow(call, local, bytes);
 }
 

@@ -11,27 +11,27 @@
 /* Part of platform.h. */
 
 /* For the host: moves on to an edition of `count` blocks, and returns where its list begins. */
-FS_INLINE uint32_t fs_ledger_turn(uint32_t *edition, uint32_t count)
+FS_INLINE uint32_t fs_allocation_table_version(uint32_t *edition, uint32_t count)
 {
-    *edition = (*edition / FS_LEDGER_BLOCKS + 1) * FS_LEDGER_BLOCKS + count;
-    return *edition & FS_LEDGER_BLOCKS;
+    *edition = (*edition / FS_TABLE_BLOCKS + 1) * FS_TABLE_BLOCKS + count;
+    return *edition & FS_TABLE_BLOCKS;
 }
 
 /* Where the last block that begins at or before `offset` ends. One loop rather than two, for the registers'
  * sake. Each load acquires, so that they stay in order; the edition's pairs with the host's copies. */
-FS_INLINE uint64_t fs_ledger_end(uint64_t offset)
+FS_INLINE uint64_t fs_allocation_table_end(uint64_t offset)
 {
-    const fs_ledger *ledger = fs_here()->ledger;
+    const fs_allocation_table *allocation_table = fs_here()->allocation_table;
     const uint32_t grain = (uint32_t)(offset / FS_GPU_GRAIN);
     for (uint32_t edition = 0, at = 0, left = 0;; left = left > 2 ? left - left / 2 : 0) {
         if (left == 0) {
-            const uint64_t end = fs_load_acquire(&ledger->ends[at], 8);
-            const uint32_t now = (uint32_t)fs_load_acquire(&ledger->edition, 4);
+            const uint64_t end = fs_load_acquire(&allocation_table->ends[at], 8);
+            const uint32_t now = (uint32_t)fs_load_acquire(&allocation_table->edition, 4);
             if (now == edition)
                 return end;
-            edition = now, at = now & FS_LEDGER_BLOCKS, left = now % FS_LEDGER_BLOCKS + 1;
+            edition = now, at = now & FS_TABLE_BLOCKS, left = now % FS_TABLE_BLOCKS + 1;
         }
-        if ((uint32_t)fs_load_acquire(&ledger->starts[at + left / 2], 4) <= grain)
+        if ((uint32_t)fs_load_acquire(&allocation_table->starts[at + left / 2], 4) <= grain)
             at += left / 2;
     }
 }

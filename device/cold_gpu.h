@@ -31,7 +31,7 @@ FS_INLINE void fs_sign(fs_fault *fault, const char *call)
 }
 
 /* A spin's count of polls has the round in which it first checked in above this many bits. */
-enum { FS_POLL_BITS = 12, FS_HAS_CHECKED_IN = FS_ROUND_MASK + 1 };
+enum { FS_POLL_BITS = 12, FS_HAS_CHECKED_IN = FS_TICK_MASK + 1 };
 
 /* Tells the host of a wait that is more than a round old, and leaves if the job has failed. Of the threads
  * that share a witness, one a round crosses the bus with more than this first load. Returns the spin's new
@@ -41,19 +41,19 @@ FS_INLINE unsigned fs_check_in(unsigned polls, const char *call, const void *add
 {
     const uint64_t word = fs_load(&fs_here()->status->abort, 8);
     const unsigned round = (unsigned)(word >> 32), before = (polls >> FS_POLL_BITS) - 1;
-    const unsigned first = before & FS_HAS_CHECKED_IN ? before : round, age = (round - first) & FS_ROUND_MASK;
-    const unsigned slot = (unsigned)((uintptr_t)address >> 1) * 0x9e3779b1U / (~0U / FS_WITNESSES + 1);
+    const unsigned first = before & FS_HAS_CHECKED_IN ? before : round, age = (round - first) & FS_TICK_MASK;
+    const unsigned slot = (unsigned)((uintptr_t)address >> 1) * 0x9e3779b1U / (~0U / FS_WAIT_RECORDS + 1);
     if ((age > 1 || (uint32_t)word >> 16) &&
-        fs_modify32(&fs_here()->commons->witnessed[slot], FS_ATOMIC_SWAP, round, 0) != round) {
-        fs_witness *witness = &fs_here()->status->witnesses[round % 2][slot];
-        fs_store(&witness->address, (uintptr_t)address, 8);
-        fs_store(&witness->where.pe, test, 4);
-        fs_store(&witness->first, first, 4);
+        fs_modify32(&fs_here()->workspace->recorded[slot], FS_ATOMIC_SWAP, round, 0) != round) {
+        fs_wait_record *wait_record = &fs_here()->status->wait_records[round % 2][slot];
+        fs_store(&wait_record->address, (uintptr_t)address, 8);
+        fs_store(&wait_record->where.pe, test, 4);
+        fs_store(&wait_record->first, first, 4);
         if (test) /* the whole word around the variable, from which the host cuts it */
-            fs_store_pair(witness->where.value, wanted,
+            fs_store_pair(wait_record->where.value, wanted,
                           fs_load((const char *)address - (uintptr_t)address % 8, 8));
-        fs_sign(&witness->where, call);
-        fs_store_release(&witness->round, round, 4); /* pairs with the watcher's acquire load */
+        fs_sign(&wait_record->where, call);
+        fs_store_release(&wait_record->round, round, 4); /* pairs with the watcher's acquire load */
     }
     if ((uint16_t)word) {
         if (!test) /* the group's other threads do not wait, so they leave at their next call on this team */
@@ -107,7 +107,7 @@ FS_INLINE void fs_check_set_up(const char *call)
  */
 FS_OUTLINE void fs_fault_begin(uint64_t first, uint64_t second, int pe)
 {
-    if (fs_modify32(&fs_here()->commons->reporter, FS_ATOMIC_SWAP, 1, 0))
+    if (fs_modify32(&fs_here()->workspace->reporter, FS_ATOMIC_SWAP, 1, 0))
         fs_leave();
     fs_store(&fs_here()->status->fault.pe, (uint32_t)pe, 4);
     fs_store(&fs_here()->status->fault.value[0], first, 8);
@@ -115,15 +115,17 @@ FS_OUTLINE void fs_fault_begin(uint64_t first, uint64_t second, int pe)
 }
 
 /* The host cannot fetch them itself, since its copy may wait for this kernel. */
-FS_OUTLINE void fs_fault_copy_stamps(void)
+FS_OUTLINE void fs_fault_copy_signatures(void)
 {
     fs_status *status = fs_here()->status;
     FS_NO_UNROLL
-    for (unsigned at = 0; at < sizeof status->stamps; at += 8) {
+    for (unsigned at = 0; at < sizeof status->signatures; at += 8) {
         const fs_team *team = (const fs_team *)fs_load(&status->fault.value[0], 8);
-        const int alias = at < sizeof(fs_stamp) ? fs_here()->pe : (int)fs_load(&status->fault.value[1], 4);
-        fs_store((char *)status->stamps + at,
-                 fs_load(fs_view_on_pe(fs_here(), &team->stamp, alias) + at % sizeof(fs_stamp), 8), 8);
+        const int alias =
+            at < sizeof(fs_signature) ? fs_here()->pe : (int)fs_load(&status->fault.value[1], 4);
+        fs_store((char *)status->signatures + at,
+                 fs_load(fs_view_on_pe(fs_here(), &team->signature, alias) + at % sizeof(fs_signature), 8),
+                 8);
     }
 }
 
@@ -143,7 +145,7 @@ FS_INLINE void fs_report(const char *call, fs_fault_kind kind, uint64_t first, u
 {
     fs_fault_begin(first, second, pe);
     if (kind == FS_FAULT_DISAGREE)
-        fs_fault_copy_stamps();
+        fs_fault_copy_signatures();
     fs_fault_end(call, kind);
     fs_leave();
     __builtin_unreachable();
@@ -164,10 +166,11 @@ FS_INLINE int fs_search(const void *address, size_t bytes, int pe, bool is_acces
         return -2;
     uint64_t end = view->heap_size;
     if (offset >= end || bytes > end - offset)
-        end = is_access && view->ledger ? fs_ledger_end(offset) : fs_load(&view->status->heap_size, 8);
+        end = is_access && view->allocation_table ? fs_allocation_table_end(offset)
+                                                  : fs_load(&view->status->heap_size, 8);
     if (fs_heap_offset(view, fs_opaque(address)) + bytes > end) /* anew, to spare registers */
         return -2;
-    return fs_alias(view, pe);
+    return fs_local_index(view, pe);
 }
 
 FS_INLINE char *fs_locate(const char *call, const void *address, size_t bytes, int pe)
@@ -202,12 +205,12 @@ FS_OUTLINE char *fs_look_up(const void *address, int pe)
 /* fs_pause, for a spin that thousands of threads may be in. It may last longer than nanosleep's millisecond.
  * Loads of one word across the bus queue up, at a microsecond each, so it looks at the abort word only about
  * every 30 ms. */
-FS_INLINE void fs_doze(unsigned *dozed, unsigned cycles)
+FS_INLINE void fs_back_off(unsigned *backed_off, unsigned cycles)
 {
     for (const unsigned end = fs_cycles() + cycles; (int)(end - fs_cycles()) > 0;)
         continue;
-    if (FS_UNLIKELY((*dozed += cycles + 1500) > 45000000)) {
-        *dozed = 0;
+    if (FS_UNLIKELY((*backed_off += cycles + 1500) > 45000000)) {
+        *backed_off = 0;
         fs_leave_if_aborted();
     }
 }

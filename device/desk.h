@@ -25,12 +25,12 @@ FS_INLINE fs_chore fs_desk_chore(int team)
 /* For one thread. `code` is the request that begins the collective, or 0 once it has begun. */
 FS_INLINE void fs_desk_yield(const char *call, int team, unsigned code)
 {
-    uint64_t *turn = &fs_here()->ring->desks[team].turn;
+    uint64_t *turn = &fs_here()->fifo->desks[team].turn;
     /* All that the group has done, to the proxy's acquire of the turn, and from there to the other members.
      */
     fs_store_release(turn, FS_PROXYS_TURN, 8);
     if (code)
-        fs_ring_post(code, NULL, (uint64_t)team, 0, 0);
+        fs_fifo_post(code, NULL, (uint64_t)team, 0, 0);
     for (unsigned polls = 0;
          fs_load_acquire(turn, 8) != FS_KERNELS_TURN;) /* pairs with the proxy's release */
         fs_pause(&polls, fs_for_team(call, fs_here()->teams + team));
@@ -41,7 +41,7 @@ FS_INLINE void fs_desk_fetch_chore(int team)
     fs_vector parts[FS_CHORE_VECTORS];
     FS_UNROLL
     for (size_t i = 0; i < FS_CHORE_VECTORS; i++)
-        parts[i] = fs_load_vector((const fs_vector *)&fs_here()->ring->desks[team].chore + i);
+        parts[i] = fs_load_vector((const fs_vector *)&fs_here()->fifo->desks[team].chore + i);
     FS_UNROLL
     for (size_t i = 0; i < FS_CHORE_VECTORS; i++)
         fs_here()->teams[team].chore[i] = parts[i];

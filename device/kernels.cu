@@ -47,10 +47,11 @@ KERNEL(get, FS_GRID_THREADS)
 }
 
 /* The local buffer is in host memory, which the proxy reaches and a kernel may not. */
-KERNEL(lend, 1)(const char *, unsigned code, const void *symmetric, const void *local, size_t bytes, int pe)
+KERNEL(zero_copy, 1)
+(const char *, unsigned code, const void *symmetric, const void *local, size_t bytes, int pe)
 {
     fs_take_turn();
-    fs_ring_lend(code, symmetric, local, bytes, pe);
+    fs_fifo_zero_copy(code, symmetric, local, bytes, pe);
 }
 
 KERNEL(strided, FS_GRID_THREADS)(const char *call, fs_strided_request r, bool put, int pe)
@@ -93,34 +94,34 @@ KERNEL(open, FS_SYNC_THREADS)(const char *call, fs_collective r)
 {
     fs_take_turn();
     const fs_caller by = {call, FS_BLOCK};
-    fs_party party = fs_party_begin(by, r.team);
+    fs_local_team local_team = fs_local_team_begin(by, r.team);
     if (r.kind < FS_COLLECT)
-        fs_collective_check(by, &party, r.kind, r);
-    fs_collective_enter(by.scope, &party, r.kind, r);
-    fs_direct_begin(by, &party, r.kind, r);
+        fs_collective_check(by, &local_team, r.kind, r);
+    fs_collective_enter(by.scope, &local_team, r.kind, r);
+    fs_two_shot_begin(by, &local_team, r.kind, r);
 }
 
 KERNEL(close, FS_SYNC_THREADS)(const char *call, fs_collective r)
 {
     fs_take_turn();
-    fs_party party = fs_party_open({call, FS_BLOCK}, r.team);
-    fs_party_sync(FS_BLOCK, &party);
-    fs_party_leave(FS_BLOCK, &party);
+    fs_local_team local_team = fs_local_team_open({call, FS_BLOCK}, r.team);
+    fs_local_team_sync(FS_BLOCK, &local_team);
+    fs_local_team_leave(FS_BLOCK, &local_team);
     count_block(r.team);
 }
 
 /* The kernels that were queued behind a failed one must not act on the arguments that it refused. */
 FS_INLINE bool has_failed()
 {
-    return fs_here()->commons->reporter != 0;
+    return fs_here()->workspace->reporter != 0;
 }
 
 KERNEL(finish, FS_GRID_THREADS)(const char *call, fs_collective r)
 {
     fs_take_turn();
-    const fs_party party = fs_party_open({call, FS_GRID}, r.team);
+    const fs_local_team local_team = fs_local_team_open({call, FS_GRID}, r.team);
     if (!has_failed())
-        fs_direct_finish(FS_GRID, &party, fs_plan_of(r));
+        fs_two_shot_finish(FS_GRID, &local_team, fs_plan_of(r));
     count_block(r.team);
 }
 
@@ -140,38 +141,38 @@ FS_INLINE void work(const char *call, fs_collective r)
 {
     const fs_caller by = {call, FS_GRID};
     const bool failed = has_failed();
-    fs_party party = fs_party_open(by, r.team);
+    fs_local_team local_team = fs_local_team_open(by, r.team);
     if (!failed)
-        fs_direct_work(by, &party, r.kind, r);
+        fs_two_shot_work(by, &local_team, r.kind, r);
 }
 
 FS_INLINE void staged(const char *call, fs_collective r, bool by_packets)
 {
     if (by_packets)
-        fs_collective_local({call, FS_BLOCK}, fs_stamp_of(r.kind, FS_ON_ANY, r), r);
+        fs_collective_local({call, FS_BLOCK}, fs_signature_of(r.kind, FS_ON_ANY, r), r);
     else
-        fs_staged({call, FS_BLOCK}, r, blockIdx.x, gridDim.x);
+        fs_buffered({call, FS_BLOCK}, r, blockIdx.x, gridDim.x);
     count_block(r.team);
 }
 
 /* Unless it is told that one block is all, ptxas may squeeze a whole one into 64 registers, and spill. */
 #define NARROWED(name, type) narrowed(r, FS_KERNEL_whole_##name != FS_KERNEL_whole_move, type)
-#define VARIANT(name, type)                                                                          \
-    KERNEL(whole_##name, FS_BLOCK_THREADS, 1)(const char *call, fs_collective r)                     \
-    {                                                                                                \
-        fs_take_turn();                                                                              \
-        r = NARROWED(name, type);                                                                    \
-        fs_run({call, FS_BLOCK}, r.kind, r);                                                         \
-        count_block(r.team);                                                                         \
-    }                                                                                                \
-    KERNEL(work_##name, FS_GRID_THREADS)(const char *call, fs_collective r)                          \
-    {                                                                                                \
-        fs_take_turn();                                                                              \
-        work(call, NARROWED(name, type));                                                            \
-    }                                                                                                \
-    KERNEL(staged_##name, FS_CHANNEL_THREADS, 2)(const char *call, fs_collective r, bool by_packets) \
-    {                                                                                                \
-        fs_take_turn();                                                                              \
-        staged(call, NARROWED(name, type), by_packets);                                              \
+#define VARIANT(name, type)                                                                            \
+    KERNEL(whole_##name, FS_BLOCK_THREADS, 1)(const char *call, fs_collective r)                       \
+    {                                                                                                  \
+        fs_take_turn();                                                                                \
+        r = NARROWED(name, type);                                                                      \
+        fs_run({call, FS_BLOCK}, r.kind, r);                                                           \
+        count_block(r.team);                                                                           \
+    }                                                                                                  \
+    KERNEL(work_##name, FS_GRID_THREADS)(const char *call, fs_collective r)                            \
+    {                                                                                                  \
+        fs_take_turn();                                                                                \
+        work(call, NARROWED(name, type));                                                              \
+    }                                                                                                  \
+    KERNEL(buffered_##name, FS_CHANNEL_THREADS, 2)(const char *call, fs_collective r, bool by_packets) \
+    {                                                                                                  \
+        fs_take_turn();                                                                                \
+        staged(call, NARROWED(name, type), by_packets);                                                \
     }
 FS_KERNEL_VARIANTS(VARIANT)

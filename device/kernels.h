@@ -12,12 +12,13 @@
     X(p)                    \
     X(atomic)               \
     X(put_signal)           \
-    X(put) X(get) X(lend) X(strided) X(wait) X(quiet) X(barrier) X(open) X(close) X(finish)
+    X(put) X(get) X(zero_copy) X(strided) X(wait) X(quiet) X(barrier) X(open) X(close) X(finish)
 
 /* A variant's three kernels are in this order. */
 typedef enum fs_kernel {
 #define FS_PLAIN_KERNEL(name) FS_KERNEL_##name,
-#define FS_KERNEL_VARIANT(name, type) FS_KERNEL_whole_##name, FS_KERNEL_work_##name, FS_KERNEL_staged_##name,
+#define FS_KERNEL_VARIANT(name, type) \
+    FS_KERNEL_whole_##name, FS_KERNEL_work_##name, FS_KERNEL_buffered_##name,
     FS_PLAIN_KERNELS(FS_PLAIN_KERNEL) FS_KERNEL_VARIANTS(FS_KERNEL_VARIANT) FS_KERNELS
 } fs_kernel;
 

@@ -5,12 +5,12 @@
 #include "address.h"
 
 /* A team's near members during one call. */
-typedef struct fs_party {
+typedef struct fs_local_team {
     fs_team *team;
     fs_team_head head; /* a copy, whose epochs the call keeps in step */
     const char *call;
-    uint32_t signature, ticket; /* see agreement.h */
-} fs_party;
+    uint32_t hash, ticket; /* see agreement.h */
+} fs_local_team;
 
 /* One thread may be counting the call as ended, while others that have no use for that count read the head.
  */
@@ -43,16 +43,17 @@ FS_INLINE void fs_set_calls_ended(fs_team *team, uint32_t count)
 
 /* Reads the head again after a step, so that the step need not keep it in registers. The group must have
  * synchronised since an epoch last changed. */
-FS_INLINE void fs_party_reload(fs_party *party)
+FS_INLINE void fs_local_team_reload(fs_local_team *local_team)
 {
-    party->head = fs_head_of(party->team);
+    local_team->head = fs_head_of(local_team->team);
 }
 
 /* For a handle that is in range. */
-FS_INLINE fs_party fs_party_of(fs_caller by, int handle)
+FS_INLINE fs_local_team fs_local_team_of(fs_caller by, int handle)
 {
-    const fs_party party = {fs_here()->teams + handle, fs_head_of(fs_here()->teams + handle), by.call, 0, 0};
-    return party;
+    const fs_local_team local_team = {fs_here()->teams + handle, fs_head_of(fs_here()->teams + handle),
+                                      by.call, 0, 0};
+    return local_team;
 }
 
 FS_INLINE bool fs_is_in_table(int handle)
@@ -61,12 +62,12 @@ FS_INLINE bool fs_is_in_table(int handle)
 }
 
 /* Ends the job if the handle names no team of this PE. */
-FS_INLINE fs_party fs_party_find(fs_caller by, int handle)
+FS_INLINE fs_local_team fs_local_team_find(fs_caller by, int handle)
 {
     if (FS_LIKELY(fs_is_in_table(handle))) {
-        const fs_party party = fs_party_of(by, handle);
-        if (FS_LIKELY(party.head.size != 0))
-            return party;
+        const fs_local_team local_team = fs_local_team_of(by, handle);
+        if (FS_LIKELY(local_team.head.size != 0))
+            return local_team;
     }
     fs_n_pes(by);
     fs_fail(by.call, FS_FAULT_TEAM, (uint64_t)handle, 0);
@@ -74,28 +75,29 @@ FS_INLINE fs_party fs_party_find(fs_caller by, int handle)
 }
 
 /* Joins a collective that has begun: synchronises the group, and reads the epochs. */
-FS_INLINE fs_party fs_party_open(fs_caller by, int handle)
+FS_INLINE fs_local_team fs_local_team_open(fs_caller by, int handle)
 {
     fs_group_sync(by.scope);
-    return fs_party_find(by, handle);
+    return fs_local_team_find(by, handle);
 }
 
-FS_INLINE int fs_member(const fs_party *party, int rank)
+FS_INLINE int fs_member(const fs_local_team *local_team, int rank)
 {
-    return party->head.step ? party->head.start + rank * party->head.step : party->team->members[rank];
+    return local_team->head.step ? local_team->head.start + rank * local_team->head.step
+                                 : local_team->team->members[rank];
 }
 
 /* The rank that is `steps` after this PE's, round the team. */
-FS_INLINE int fs_member_after(const fs_party *party, int steps)
+FS_INLINE int fs_member_after(const fs_local_team *local_team, int steps)
 {
-    const int rank = party->head.rank + steps;
-    return rank < party->head.size ? rank : rank - party->head.size;
+    const int rank = local_team->head.rank + steps;
+    return rank < local_team->head.size ? rank : rank - local_team->head.size;
 }
 
 /* A member's copy of something in this PE's slot. */
-FS_INLINE char *fs_on_member(const fs_party *party, const void *address, int rank)
+FS_INLINE char *fs_on_member(const fs_local_team *local_team, const void *address, int rank)
 {
-    return fs_on_pe(address, fs_member(party, rank));
+    return fs_on_pe(address, fs_member(local_team, rank));
 }
 
 #endif

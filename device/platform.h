@@ -19,12 +19,12 @@
  *   fs_check_set_up, fs_is_private,      on a GPU; elsewhere this file makes them
  *   fs_takes_atomics, fs_take_ticket
  *   fs_fail                              ends the job
- *   fs_dice                              a number that varies
+ *   fs_random                              a number that varies
  *   fs_half_to_float, fs_float_to_half
  *   FS_PACKET_LIMIT                      see fs_collective_algorithm
  *   FS_NATIVE_COPY                       if memcpy is the best copy there
  *   FS_NATIVE_NETWORK                    if it has fs_far_* calls of its own. If not, request_fifo.h and
- * desk.h make them from fs_lane_follows, fs_warp_share and fs_doze */
+ * desk.h make them from fs_lane_follows, fs_warp_share and fs_back_off */
 #ifndef FS_DEVICE_PLATFORM_H
 #define FS_DEVICE_PLATFORM_H
 

@@ -280,7 +280,7 @@ FS_INLINE void fs_take_turn(void)
 #endif
 }
 
-FS_INLINE unsigned fs_dice(void)
+FS_INLINE unsigned fs_random(void)
 {
     return fs_cycles() * 0x9e3779b1U >> 8;
 }

@@ -15,9 +15,9 @@
 
 #ifndef FS_NATIVE_NETWORK
 
-FS_INLINE uint64_t *fs_ring_words(uint32_t ticket)
+FS_INLINE uint64_t *fs_fifo_words(uint32_t ticket)
 {
-    return fs_here()->ring->slots[ticket % FS_RING_SLOTS].word;
+    return fs_here()->fifo->slots[ticket % FS_FIFO_SLOTS].word;
 }
 
 /* Takes tickets, waits until their slots are free, and returns the first. Its low half is enough, since far
@@ -28,23 +28,23 @@ FS_INLINE uint64_t *fs_ring_words(uint32_t ticket)
  * ptxas makes one atomic of a warp's, which gives its lanes tickets in their order. Do not do that by hand:
  * with a shuffle or a vote here, lanes that had run ahead and spun kept the rest of their warp from running,
  * on an H100. */
-FS_INLINE uint32_t fs_ring_reserve(unsigned slots)
+FS_INLINE uint32_t fs_fifo_reserve(unsigned slots)
 {
-    const uint32_t ticket = (uint32_t)fs_modify(&fs_here()->commons->tickets, FS_ATOMIC_ADD, slots, 0, 8);
-    for (unsigned dozed = 0;;) {
-        uint32_t *limit = &fs_here()->commons->ticket_limit;
+    const uint32_t ticket = (uint32_t)fs_modify(&fs_here()->workspace->tickets, FS_ATOMIC_ADD, slots, 0, 8);
+    for (unsigned backed_off = 0;;) {
+        uint32_t *limit = &fs_here()->workspace->ticket_limit;
         const int lacking = (int)(ticket + slots - (uint32_t)fs_load(limit, 4));
         if (lacking <= 0)
             return ticket;
         if (lacking <= (int)slots)
-            fs_store(limit, fs_load(&fs_here()->ring->freed, 4) + FS_RING_SLOTS, 4);
-        fs_doze(&dozed, (lacking < 8192 ? (unsigned)lacking : 8192) * 8);
+            fs_store(limit, fs_load(&fs_here()->fifo->freed, 4) + FS_FIFO_SLOTS, 4);
+        fs_back_off(&backed_off, (lacking < 8192 ? (unsigned)lacking : 8192) * 8);
     }
 }
 
 /* A grid's p calls would be slow at one word a store. Other requests go that way, which takes fewer
  * registers. */
-FS_INLINE void fs_ring_fill(uint64_t *words, unsigned code, const void *symmetric, uint64_t a, uint64_t b,
+FS_INLINE void fs_fifo_fill(uint64_t *words, unsigned code, const void *symmetric, uint64_t a, uint64_t b,
                             int pe)
 {
     const uint32_t head = code | (uint32_t)(a >> 63) << 30 | (uint32_t)(b >> 63) << 29;
@@ -61,124 +61,125 @@ FS_INLINE void fs_ring_fill(uint64_t *words, unsigned code, const void *symmetri
 
 /* Each poll crosses the bus, where a grid's worth would starve the proxy's own copies. So the more threads
  * wait, the longer each sleeps. */
-FS_INLINE void fs_ring_await_answer(const uint64_t *words)
+FS_INLINE void fs_fifo_await_answer(const uint64_t *words)
 {
     enum { FS_CYCLES_A_WAITER = 384 };
-    uint32_t *waiters = &fs_here()->commons->answer_waiters;
+    uint32_t *waiters = &fs_here()->workspace->answer_waiters;
     fs_modify(waiters, FS_ATOMIC_ADD, 1, 0, 4);
     /* Pairs with the proxy's release, which follows whatever it wrote for this request. */
-    for (unsigned dozed = 0; fs_load_acquire(words, 8) != FS_SLOT_ANSWERED;)
-        fs_doze(&dozed, (unsigned)fs_load(waiters, 4) * FS_CYCLES_A_WAITER);
+    for (unsigned backed_off = 0; fs_load_acquire(words, 8) != FS_SLOT_ANSWERED;)
+        fs_back_off(&backed_off, (unsigned)fs_load(waiters, 4) * FS_CYCLES_A_WAITER);
     fs_modify(waiters, FS_ATOMIC_ADD, UINT32_MAX, 0, 4);
 }
 
 /* For a request of one slot. Returns its ticket. */
-FS_INLINE uint32_t fs_ring_post(unsigned code, const void *symmetric, uint64_t a, uint64_t b, int pe)
+FS_INLINE uint32_t fs_fifo_post(unsigned code, const void *symmetric, uint64_t a, uint64_t b, int pe)
 {
     const unsigned follows = (code & FS_FAR_KIND) == FS_FAR_WORD && fs_lane_follows() ? FS_FAR_FOLLOWS : 0;
-    const uint32_t ticket = fs_ring_reserve(1);
-    fs_ring_fill(fs_ring_words(ticket), code | follows, symmetric, a, b, pe);
+    const uint32_t ticket = fs_fifo_reserve(1);
+    fs_fifo_fill(fs_fifo_words(ticket), code | follows, symmetric, a, b, pe);
     return ticket;
 }
 
 /* Returns the answer, if the code asks for one. */
-FS_INLINE uint64_t fs_ring_ask(unsigned code, const void *symmetric, uint64_t a, uint64_t b, int pe)
+FS_INLINE uint64_t fs_fifo_ask(unsigned code, const void *symmetric, uint64_t a, uint64_t b, int pe)
 {
-    uint64_t *words = fs_ring_words(fs_ring_post(code, symmetric, a, b, pe));
+    uint64_t *words = fs_fifo_words(fs_fifo_post(code, symmetric, a, b, pe));
     if (!(code & FS_FAR_WAIT))
         return 0;
-    fs_ring_await_answer(words);
+    fs_fifo_await_answer(words);
     const uint64_t answer = fs_load(words + 1, 8);
     fs_store_release(words, 0, 8); /* that load, to the proxy's reuse of the slot */
     return answer;
 }
 
 /* Lets the proxy itself read or write the local buffer. */
-FS_INLINE void fs_ring_lend(unsigned code, const void *symmetric, const void *local, size_t bytes, int pe)
+FS_INLINE void fs_fifo_zero_copy(unsigned code, const void *symmetric, const void *local, size_t bytes,
+                                 int pe)
 {
     fs_publish(); /* what the group has written there, to the proxy's acquire of the slot */
-    fs_ring_ask(code, symmetric, (uintptr_t)local, bytes, pe);
+    fs_fifo_ask(code, symmetric, (uintptr_t)local, bytes, pe);
 }
 
 FS_INLINE void fs_far_p(const char *call, void *dest, uint64_t value, unsigned bytes, int pe)
 {
     (void)call;
-    fs_ring_post(FS_FAR_WORD, dest, value, bytes, pe);
+    fs_fifo_post(FS_FAR_WORD, dest, value, bytes, pe);
 }
 
 FS_INLINE void fs_far_signal(const char *call, uint64_t *signal, uint64_t value, int pe)
 {
     (void)call;
-    fs_ring_post(FS_FAR_WORD, signal, value, 8, pe);
+    fs_fifo_post(FS_FAR_WORD, signal, value, 8, pe);
 }
 
 FS_INLINE uint64_t fs_far_g(const char *call, const void *source, unsigned bytes, int pe)
 {
     (void)call;
-    return fs_ring_ask(FS_FAR_FETCH | FS_FAR_WAIT, source, 0, bytes, pe);
+    return fs_fifo_ask(FS_FAR_FETCH | FS_FAR_WAIT, source, 0, bytes, pe);
 }
 
 FS_INLINE uint64_t fs_far_atomic(const char *call, const void *dest, fs_atomic_request r, int pe)
 {
     (void)call;
-    return fs_ring_ask(fs_atomic_code(r), dest, r.operand, r.expected, pe);
+    return fs_fifo_ask(fs_atomic_code(r), dest, r.operand, r.expected, pe);
 }
 
 /* Completes the requests of all this PE's kernels. A fence must follow, for what another caller has settled.
  */
-FS_OUTLINE void fs_ring_quiet(void)
+FS_OUTLINE void fs_fifo_quiet(void)
 {
-    fs_commons *commons = fs_here()->commons;
-    const uint64_t taken = fs_load(&commons->tickets, 8);
-    if (fs_load(&commons->settled_tickets, 8) >= taken)
+    fs_workspace *workspace = fs_here()->workspace;
+    const uint64_t taken = fs_load(&workspace->tickets, 8);
+    if (fs_load(&workspace->settled_tickets, 8) >= taken)
         return;
-    const uint32_t ticket = fs_ring_post(FS_FAR_QUIET | FS_FAR_WAIT, NULL, 0, 0, 0);
-    fs_ring_await_answer(fs_ring_words(ticket));
-    fs_store(fs_ring_words(ticket), 0, 8);
-    const uint64_t now = fs_load(&commons->tickets, 8); /* for the ticket's high half */
+    const uint32_t ticket = fs_fifo_post(FS_FAR_QUIET | FS_FAR_WAIT, NULL, 0, 0, 0);
+    fs_fifo_await_answer(fs_fifo_words(ticket));
+    fs_store(fs_fifo_words(ticket), 0, 8);
+    const uint64_t now = fs_load(&workspace->tickets, 8); /* for the ticket's high half */
     /* What the answer has acquired, to the fence of a caller who finds nothing left to settle. */
-    fs_store_release(&commons->settled_tickets, now - (uint32_t)((uint32_t)now - ticket - 1), 8);
+    fs_store_release(&workspace->settled_tickets, now - (uint32_t)((uint32_t)now - ticket - 1), 8);
 }
 
 FS_INLINE void fs_far_quiet(const char *call)
 {
     (void)call;
-    fs_ring_quiet();
+    fs_fifo_quiet();
     fs_order();
 }
 
 /* The warps of a group take the pieces in turn, each with tickets of its own. They copy plainly, since every
  * kernel that communicates carries this code. */
-FS_INLINE void fs_ring_carry(fs_scope scope, unsigned code, const char *symmetric, char *local, size_t bytes,
-                             int pe)
+FS_INLINE void fs_fifo_inline(fs_scope scope, unsigned code, const char *symmetric, char *local, size_t bytes,
+                              int pe)
 {
-    const bool put = (code & FS_FAR_KIND) == FS_FAR_PUT_CARGO;
+    const bool put = (code & FS_FAR_KIND) == FS_FAR_PUT_INLINE;
     const fs_scope crew = scope == FS_THREAD ? FS_THREAD : FS_WARP;
     const unsigned lane = fs_group_rank(crew), lanes = fs_group_size(crew);
     const size_t crews = (fs_group_size(scope) + 31) / 32;
     FS_NO_UNROLL
-    for (size_t at = (size_t)(fs_group_rank(scope) / 32) * FS_MOST_CARGO; at < bytes;
-         at += crews * FS_MOST_CARGO) {
-        const size_t piece = fs_min(bytes - at, FS_MOST_CARGO);
-        uint32_t ticket = lane == 0 ? fs_ring_reserve(fs_cargo_slots(piece)) : 0;
+    for (size_t at = (size_t)(fs_group_rank(scope) / 32) * FS_MOST_INLINE_BYTES; at < bytes;
+         at += crews * FS_MOST_INLINE_BYTES) {
+        const size_t piece = fs_min(bytes - at, FS_MOST_INLINE_BYTES);
+        uint32_t ticket = lane == 0 ? fs_fifo_reserve(fs_inline_slots(piece)) : 0;
         if (crew == FS_WARP)
             ticket = fs_warp_share(ticket);
-        uint64_t *words = fs_ring_words(ticket);
-        char *cargo = fs_cargo_of(fs_here()->ring, ticket);
+        uint64_t *words = fs_fifo_words(ticket);
+        char *inline_data = fs_inline_data_of(fs_here()->fifo, ticket);
         if (put) {
-            fs_copy_plainly(FS_TO_PEER, cargo, local + at, piece, 16, lane, lanes);
+            fs_copy_plainly(FS_TO_PEER, inline_data, local + at, piece, 16, lane, lanes);
             fs_group_sync(crew);
         }
         if (lane == 0) {
             if (put)
                 fs_publish(); /* the cargo, to the proxy's acquire of the slot */
-            fs_ring_fill(words, code, symmetric + at, 0, piece, pe);
+            fs_fifo_fill(words, code, symmetric + at, 0, piece, pe);
         }
         if (!put) {
             if (lane == 0)
-                fs_ring_await_answer(words);
+                fs_fifo_await_answer(words);
             fs_group_sync(crew);
-            fs_copy_plainly(FS_FROM_PEER, local + at, cargo, piece, 16, lane, lanes);
+            fs_copy_plainly(FS_FROM_PEER, local + at, inline_data, piece, 16, lane, lanes);
             fs_group_sync(crew);
             if (lane == 0)
                 fs_store_release(words, 0, 8); /* the loads of the cargo, to the proxy's reuse of the slot */
@@ -187,7 +188,7 @@ FS_INLINE void fs_ring_carry(fs_scope scope, unsigned code, const char *symmetri
 }
 
 /* `how` is FS_FAR_WAIT, FS_FAR_MORE or 0. Returns whether the proxy has yet to read the source. */
-FS_OUTLINE bool fs_ring_put(fs_scope scope, void *dest, const void *source, size_t bytes, int pe,
+FS_OUTLINE bool fs_fifo_put(fs_scope scope, void *dest, const void *source, size_t bytes, int pe,
                             unsigned how)
 {
     /* Up to here, copying beats the 9 us that the proxy takes to fetch from the GPU. */
@@ -195,36 +196,37 @@ FS_OUTLINE bool fs_ring_put(fs_scope scope, void *dest, const void *source, size
     const bool speaks = fs_group_rank(scope) == 0;
     if (bytes <= 8 && fs_unit((uintptr_t)source | bytes, 8) == bytes) {
         if (speaks)
-            fs_ring_ask(FS_FAR_WORD | (how & FS_FAR_MORE), dest, fs_load_plain(source, (unsigned)bytes),
+            fs_fifo_ask(FS_FAR_WORD | (how & FS_FAR_MORE), dest, fs_load_plain(source, (unsigned)bytes),
                         bytes, pe);
     } else if (bytes <= copied || !fs_in_heap(source, bytes)) {
-        fs_ring_carry(scope, FS_FAR_PUT_CARGO | (how & FS_FAR_MORE), (char *)dest, (char *)source, bytes, pe);
+        fs_fifo_inline(scope, FS_FAR_PUT_INLINE | (how & FS_FAR_MORE), (char *)dest, (char *)source, bytes,
+                       pe);
     } else {
         if (speaks)
-            fs_ring_lend(FS_FAR_PUT | how, dest, source, bytes, pe);
+            fs_fifo_zero_copy(FS_FAR_PUT | how, dest, source, bytes, pe);
         return !(how & FS_FAR_WAIT);
     }
     return false;
 }
 
-FS_OUTLINE void fs_ring_get(fs_scope scope, void *dest, const void *source, size_t bytes, int pe,
+FS_OUTLINE void fs_fifo_get(fs_scope scope, void *dest, const void *source, size_t bytes, int pe,
                             unsigned how)
 {
     if (!fs_in_heap(dest, bytes))
-        fs_ring_carry(scope, FS_FAR_GET_CARGO | FS_FAR_WAIT, (const char *)source, (char *)dest, bytes, pe);
+        fs_fifo_inline(scope, FS_FAR_GET_INLINE | FS_FAR_WAIT, (const char *)source, (char *)dest, bytes, pe);
     else if (fs_group_rank(scope) == 0)
-        fs_ring_lend(FS_FAR_GET | how, source, dest, bytes, pe);
+        fs_fifo_zero_copy(FS_FAR_GET | how, source, dest, bytes, pe);
 }
 
 /* These two do not synchronise the group. */
 FS_INLINE bool fs_far_put(fs_caller by, void *dest, const void *source, size_t bytes, int pe, unsigned how)
 {
-    return fs_ring_put(by.scope, dest, source, bytes, pe, how);
+    return fs_fifo_put(by.scope, dest, source, bytes, pe, how);
 }
 
 FS_INLINE void fs_far_get(fs_caller by, void *dest, const void *source, size_t bytes, int pe, unsigned how)
 {
-    fs_ring_get(by.scope, dest, source, bytes, pe, how);
+    fs_fifo_get(by.scope, dest, source, bytes, pe, how);
 }
 
 #endif

@@ -7,17 +7,17 @@
 #include "abi.h"
 
 enum {
-    FS_RING_SLOTS = 1 << 14,
-    FS_SLOT_CARGO = 128,     /* bytes of data that come with each slot */
-    FS_MOST_CARGO = 16 << 10 /* of one request, which then takes that many slots */
+    FS_FIFO_SLOTS = 1 << 14,
+    FS_SLOT_INLINE_BYTES = 128,     /* bytes of data that come with each slot */
+    FS_MOST_INLINE_BYTES = 16 << 10 /* of one request, which then takes that many slots */
 };
 
 /* A request's code: one of these kinds, and its flags. `a` and `b` are the request's two arguments. */
 enum {
-    FS_FAR_WORD,      /* store the low `b` bytes of `a` */
-    FS_FAR_FETCH,     /* answer with `b` bytes */
-    FS_FAR_PUT_CARGO, /* `b` bytes */
-    FS_FAR_GET_CARGO,
+    FS_FAR_WORD,       /* store the low `b` bytes of `a` */
+    FS_FAR_FETCH,      /* answer with `b` bytes */
+    FS_FAR_PUT_INLINE, /* `b` bytes */
+    FS_FAR_GET_INLINE,
     FS_FAR_PUT, /* `b` bytes, at the local address `a` */
     FS_FAR_GET,
     FS_FAR_ATOMIC, /* operand `a`, expected `b` */
@@ -47,9 +47,9 @@ FS_INLINE unsigned fs_atomic_code(fs_atomic_request r)
  *
  * To answer, the proxy puts the value in word 1 and FS_SLOT_ANSWERED in word 0. The caller then zeroes that.
  */
-typedef struct FS_ALIGNED(32) fs_ring_slot {
+typedef struct FS_ALIGNED(32) fs_fifo_slot {
     uint64_t word[4];
-} fs_ring_slot;
+} fs_fifo_slot;
 #define FS_SLOT_FULL ((uint64_t)1 << 63)
 enum { FS_SLOT_ANSWERED = 1 };
 
@@ -81,22 +81,22 @@ typedef struct FS_ALIGNED(128) fs_desk {
     bool anywhere; /* its buffers need not be symmetric */
 } fs_desk;
 
-typedef struct fs_ring {
-    fs_ring_slot slots[FS_RING_SLOTS];
+typedef struct fs_fifo {
+    fs_fifo_slot slots[FS_FIFO_SLOTS];
     /* The overhang keeps the cargo of a request that wraps in one piece. */
-    char cargo[FS_RING_SLOTS * FS_SLOT_CARGO + FS_MOST_CARGO];
+    char inline_data[FS_FIFO_SLOTS * FS_SLOT_INLINE_BYTES + FS_MOST_INLINE_BYTES];
     FS_ALIGNED(128) uint64_t freed; /* the tickets whose slots are empty again */
     fs_desk desks[FS_MOST_TEAMS];
-} fs_ring;
+} fs_fifo;
 
-FS_INLINE unsigned fs_cargo_slots(size_t bytes)
+FS_INLINE unsigned fs_inline_slots(size_t bytes)
 {
-    return (unsigned)((bytes + FS_SLOT_CARGO - 1) / FS_SLOT_CARGO);
+    return (unsigned)((bytes + FS_SLOT_INLINE_BYTES - 1) / FS_SLOT_INLINE_BYTES);
 }
 
-FS_INLINE char *fs_cargo_of(fs_ring *ring, uint64_t ticket)
+FS_INLINE char *fs_inline_data_of(fs_fifo *fifo, uint64_t ticket)
 {
-    return ring->cargo + ticket % FS_RING_SLOTS * FS_SLOT_CARGO;
+    return fifo->inline_data + ticket % FS_FIFO_SLOTS * FS_SLOT_INLINE_BYTES;
 }
 
 #endif

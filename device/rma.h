@@ -48,7 +48,7 @@ FS_OUTLINE bool fs_put_slow(const char *call, fs_scope scope, void *dest, const 
     const fs_caller by = {call, scope};
     if (bytes == 0)
         return false;
-    fs_audit_local(call, source, bytes);
+    fs_bounds_local(call, source, bytes);
     char *target = fs_resolve(call, dest, bytes, pe);
     fs_check_local(call, source);
     if (!target)
@@ -63,7 +63,7 @@ FS_OUTLINE void fs_get_slow(const char *call, fs_scope scope, void *dest, const 
     const fs_caller by = {call, scope};
     if (bytes == 0)
         return;
-    fs_audit_local(call, dest, bytes);
+    fs_bounds_local(call, dest, bytes);
     const char *origin = fs_resolve(call, source, bytes, pe);
     fs_check_local(call, dest);
     if (origin)

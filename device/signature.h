@@ -5,14 +5,19 @@
 #include "address.h"
 
 /* The kinds that follow those of fs_collective_kind. The last two are the host's. */
-enum { FS_STAMP_SYNC = FS_COLLECTIVE_KINDS, FS_STAMP_BARRIER, FS_STAMP_HEAP, FS_STAMP_FINALIZE };
+enum {
+    FS_SIGNATURE_SYNC = FS_COLLECTIVE_KINDS,
+    FS_SIGNATURE_BARRIER,
+    FS_SIGNATURE_HEAP,
+    FS_SIGNATURE_FINALIZE
+};
 
 /* Collectives of one kind that have different protocols. The forms of one call share a family. */
 typedef enum fs_family { FS_ON_SYMMETRIC, FS_ON_ANY, FS_ON_ACTIVE_SET, FS_FOR_RUNTIME } fs_family;
 
 /* Where the fields of `what` begin. The detail is a root, an alltoalls' stride in dest, or an fs_heap_action.
  */
-enum { FS_STAMP_FAMILY = 4, FS_STAMP_TYPE = 6, FS_STAMP_OP = 17, FS_STAMP_DETAIL = 20 };
+enum { FS_SIGNATURE_FAMILY = 4, FS_SIGNATURE_TYPE = 6, FS_SIGNATURE_OP = 17, FS_SIGNATURE_DETAIL = 20 };
 
 /* From the heap's start, and so the same on all PEs if the address is symmetric. */
 FS_INLINE uint64_t fs_symmetric_offset(fs_collective_kind kind, const void *address)
@@ -37,29 +42,30 @@ FS_INLINE bool fs_shares_source(fs_collective_kind kind)
     return kind == FS_REDUCE || !fs_shares_dest(kind);
 }
 
-FS_INLINE fs_stamp fs_stamp_of(fs_collective_kind kind, fs_family family, fs_collective r)
+FS_INLINE fs_signature fs_signature_of(fs_collective_kind kind, fs_family family, fs_collective r)
 {
     const uint64_t detail = kind == FS_ALLTOALLS ? (uint64_t)r.dest_stride : (uint64_t)r.root;
     const uint64_t count = kind == FS_COLLECT ? 0 : kind == FS_ALLTOALLV ? r.row_bytes : r.count;
-    const uint32_t fields = (uint32_t)kind | (uint32_t)family << FS_STAMP_FAMILY | r.type << FS_STAMP_TYPE |
-                            (uint32_t)r.op << FS_STAMP_OP;
+    const uint32_t fields = (uint32_t)kind | (uint32_t)family << FS_SIGNATURE_FAMILY |
+                            r.type << FS_SIGNATURE_TYPE | (uint32_t)r.op << FS_SIGNATURE_OP;
     const bool has_offsets = family == FS_ON_SYMMETRIC && (count > 0 || kind == FS_COLLECT);
-    const fs_stamp stamp = {fields | detail << FS_STAMP_DETAIL, count,
-                            has_offsets && fs_shares_dest(kind) ? fs_symmetric_offset(kind, r.dest) : 0,
-                            has_offsets && fs_shares_source(kind) ? fs_symmetric_offset(kind, r.source) : 0};
-    return stamp;
+    const fs_signature signature = {
+        fields | detail << FS_SIGNATURE_DETAIL, count,
+        has_offsets && fs_shares_dest(kind) ? fs_symmetric_offset(kind, r.dest) : 0,
+        has_offsets && fs_shares_source(kind) ? fs_symmetric_offset(kind, r.source) : 0};
+    return signature;
 }
 
-FS_INLINE fs_stamp fs_stamp_of_barrier(fs_family family, bool complete)
+FS_INLINE fs_signature fs_signature_of_barrier(fs_family family, bool complete)
 {
-    const fs_stamp stamp = {(uint32_t)(complete ? FS_STAMP_BARRIER : FS_STAMP_SYNC) | (uint32_t)family
-                                                                                          << FS_STAMP_FAMILY,
-                            0, 0, 0};
-    return stamp;
+    const fs_signature signature = {(uint32_t)(complete ? FS_SIGNATURE_BARRIER : FS_SIGNATURE_SYNC) |
+                                        (uint32_t)family << FS_SIGNATURE_FAMILY,
+                                    0, 0, 0};
+    return signature;
 }
 
 /* A multiply-shift hash. */
-FS_INLINE uint32_t fs_signature(fs_stamp s)
+FS_INLINE uint32_t fs_signature_hash(fs_signature s)
 {
     return (uint32_t)(((s.what + 1) * 0xd1b54a32d192ed03U + s.count * 0x9e3779b97f4a7c15U +
                        s.dest * 0xc2b2ae3d27d4eb4fU + s.source * 0xbf58476d1ce4e5b9U) >>

@@ -55,7 +55,7 @@ FS_INLINE void fs_strided_any(fs_caller by, fs_strided_request r, bool put, int 
     char *remote = fs_strided_resolve(by.call, put ? r.dest : r.source, put ? r.dest_stride : r.source_stride,
                                       r.count, r.element_bytes, pe);
     fs_check_local(by.call, local);
-    if (fs_here()->ledger && fs_in_own_slot(fs_here(), local)) /* as in fs_audit_local */
+    if (fs_here()->allocation_table && fs_in_own_slot(fs_here(), local)) /* as in fs_bounds_local */
         fs_strided_resolve(by.call, local, put ? r.source_stride : r.dest_stride, r.count, r.element_bytes,
                            fs_here()->pe);
     if (remote) {

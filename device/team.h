@@ -14,60 +14,61 @@
 #include "wait.h"
 
 /* Its size is 0 if the handle names no team of this PE. */
-FS_INLINE fs_roster fs_roster_find(fs_caller by, int handle)
+FS_INLINE fs_rank_map fs_rank_map_find(fs_caller by, int handle)
 {
-    const fs_roster none = {0, 0, 0, 0};
+    const fs_rank_map none = {0, 0, 0, 0};
     if (FS_LIKELY(fs_is_in_table(handle)))
-        return fs_here()->teams[handle].roster;
+        return fs_here()->teams[handle].rank_map;
     fs_n_pes(by);
     return none;
 }
 
-FS_INLINE int fs_roster_pe(fs_roster roster, int handle, int rank)
+FS_INLINE int fs_rank_map_pe(fs_rank_map rank_map, int handle, int rank)
 {
-    return roster.step ? roster.start + rank * roster.step : fs_here()->teams[handle].pes[rank];
+    return rank_map.step ? rank_map.start + rank * rank_map.step : fs_here()->teams[handle].pes[rank];
 }
 
 FS_INLINE int fs_team_n_pes(fs_caller by, int handle)
 {
-    const int size = fs_roster_find(by, handle).size;
+    const int size = fs_rank_map_find(by, handle).size;
     return size ? size : -1;
 }
 
 FS_INLINE int fs_team_my_pe(fs_caller by, int handle)
 {
-    const fs_roster roster = fs_roster_find(by, handle);
-    return roster.size ? roster.rank : -1;
+    const fs_rank_map rank_map = fs_rank_map_find(by, handle);
+    return rank_map.size ? rank_map.rank : -1;
 }
 
 FS_INLINE int fs_team_translate_pe(fs_caller by, int from_handle, int rank, int to_handle)
 {
-    const fs_roster from = fs_roster_find(by, from_handle), to = fs_roster_find(by, to_handle);
+    const fs_rank_map from = fs_rank_map_find(by, from_handle), to = fs_rank_map_find(by, to_handle);
     if (rank < 0 || rank >= from.size)
         return -1;
-    const int pe = fs_roster_pe(from, from_handle, rank);
+    const int pe = fs_rank_map_pe(from, from_handle, rank);
     if (to.step) {
         const int index = (pe - to.start) / to.step;
         return index >= 0 && index < to.size && to.start + index * to.step == pe ? index : -1;
     }
     for (int index = 0; index < to.size; index++)
-        if (fs_roster_pe(to, to_handle, index) == pe)
+        if (fs_rank_map_pe(to, to_handle, index) == pe)
             return index;
     return -1;
 }
 
 /* The first warp of a group speaks for it. */
-enum { FS_SPEAKERS = 32 };
+enum { FS_LEADER_LANES = 32 };
 
-FS_INLINE int fs_speakers(fs_scope scope)
+FS_INLINE int fs_leader_lanes(fs_scope scope)
 {
-    return (int)fs_min(fs_group_size(scope), FS_SPEAKERS);
+    return (int)fs_min(fs_group_size(scope), FS_LEADER_LANES);
 }
 
-/* Releases all that the group did before its last sync to the other members' acquire loads in fs_hear. */
+/* Releases all that the group did before its last sync to the other members' acquire loads in
+ * fs_await_arrivals. */
 FS_INLINE void fs_release(fs_scope scope, bool complete)
 {
-    if (fs_group_rank(scope) >= FS_SPEAKERS)
+    if (fs_group_rank(scope) >= FS_LEADER_LANES)
         return;
     if (complete)
         fs_complete();
@@ -75,79 +76,80 @@ FS_INLINE void fs_release(fs_scope scope, bool complete)
         fs_publish();
 }
 
-FS_INLINE void fs_tell(fs_scope scope, const fs_party *party, uint64_t *arrived, uint32_t epoch)
+FS_INLINE void fs_arrive(fs_scope scope, const fs_local_team *local_team, uint64_t *arrived, uint32_t epoch)
 {
-    if (fs_group_rank(scope) >= FS_SPEAKERS)
+    if (fs_group_rank(scope) >= FS_LEADER_LANES)
         return;
     FS_NO_UNROLL
-    for (int m = (int)fs_group_rank(scope); m < party->head.size; m += fs_speakers(scope))
-        if (m != party->head.rank)
-            fs_store(fs_on_member(party, arrived + party->head.rank, m),
-                     (uint64_t)epoch << 32 | party->signature, 8);
+    for (int m = (int)fs_group_rank(scope); m < local_team->head.size; m += fs_leader_lanes(scope))
+        if (m != local_team->head.rank)
+            fs_store(fs_on_member(local_team, arrived + local_team->head.rank, m),
+                     (uint64_t)epoch << 32 | local_team->hash, 8);
 }
 
 /* A member that is in the next round has found that all signatures of this one were the same. */
-FS_INLINE bool fs_has_arrived(uint64_t flag, uint32_t epoch, uint32_t signature)
+FS_INLINE bool fs_has_arrived(uint64_t flag, uint32_t epoch, uint32_t hash)
 {
-    return flag == ((uint64_t)epoch << 32 | signature) || (uint32_t)(flag >> 32) == epoch + 1;
+    return flag == ((uint64_t)epoch << 32 | hash) || (uint32_t)(flag >> 32) == epoch + 1;
 }
 
-FS_INLINE void fs_hear(fs_scope scope, const fs_party *party, const uint64_t *arrived, uint32_t epoch)
+FS_INLINE void fs_await_arrivals(fs_scope scope, const fs_local_team *local_team, const uint64_t *arrived,
+                                 uint32_t epoch)
 {
     FS_NO_UNROLL
-    for (int m = (int)fs_group_rank(scope); m < party->head.size; m += (int)fs_group_size(scope))
-        for (unsigned polls = 0; m != party->head.rank &&
-                                 !fs_has_arrived(fs_load_acquire(arrived + m, 8), epoch, party->signature);)
-            fs_party_pause(&polls, party);
+    for (int m = (int)fs_group_rank(scope); m < local_team->head.size; m += (int)fs_group_size(scope))
+        for (unsigned polls = 0; m != local_team->head.rank &&
+                                 !fs_has_arrived(fs_load_acquire(arrived + m, 8), epoch, local_team->hash);)
+            fs_local_team_pause(&polls, local_team);
     fs_group_sync(scope);
 }
 
 /* A round on the team's own words, after fs_release. The bookkeeping hides behind the flight. */
-FS_INLINE void fs_party_meet(fs_scope scope, fs_party *party)
+FS_INLINE void fs_barrier_round(fs_scope scope, fs_local_team *local_team)
 {
-    const uint32_t epoch = ++party->head.sync_epoch;
-    fs_tell(scope, party, party->team->arrived, epoch);
+    const uint32_t epoch = ++local_team->head.sync_epoch;
+    fs_arrive(scope, local_team, local_team->team->arrived, epoch);
     fs_group_sync(scope); /* every thread has read the old epoch */
     if (fs_group_rank(scope) == 0)
-        party->team->head.sync_epoch = epoch;
-    fs_hear(scope, party, party->team->arrived, epoch);
+        local_team->team->head.sync_epoch = epoch;
+    fs_await_arrivals(scope, local_team, local_team->team->arrived, epoch);
 }
 
-FS_INLINE void fs_party_sync(fs_scope scope, fs_party *party)
+FS_INLINE void fs_local_team_sync(fs_scope scope, fs_local_team *local_team)
 {
     fs_group_sync(scope);
     fs_release(scope, false);
-    fs_party_meet(scope, party);
+    fs_barrier_round(scope, local_team);
 }
 
 /* A barrier if `complete`, else a sync. */
-FS_INLINE void fs_meet(fs_caller by, int handle, fs_stamp stamp, bool complete)
+FS_INLINE void fs_barrier_as(fs_caller by, int handle, fs_signature signature, bool complete)
 {
     fs_group_sync(by.scope);
     /* A round among all PEs orders everything before it against everything after it, so only a smaller team
      * needs the fence of a quiet. Meanwhile a block's other warps bring the team's head into the cache. */
     fs_release(by.scope, complete && handle != FS_TEAM_WORLD);
-    fs_party party = fs_party_claim(by, handle);
-    fs_party_enter(by.scope, &party, stamp, 0);
-    if (FS_UNLIKELY(party.head.spans)) {
+    fs_local_team local_team = fs_local_team_claim(by, handle);
+    fs_local_team_enter(by.scope, &local_team, signature, 0);
+    if (FS_UNLIKELY(local_team.head.spans)) {
         fs_group_sync(by.scope); /* a second caller must not reach the desk */
         fs_far_barrier(by, handle, complete);
-        party = fs_party_of(by, handle);
+        local_team = fs_local_team_of(by, handle);
     } else {
         if (FS_UNLIKELY(fs_here()->networked && complete)) {
             fs_settle(by);
             fs_group_sync(by.scope);
             fs_release(by.scope, true); /* what the proxy has just completed, too */
-            fs_party_reload(&party);
+            fs_local_team_reload(&local_team);
         }
-        fs_party_meet(by.scope, &party);
+        fs_barrier_round(by.scope, &local_team);
     }
-    fs_party_leave(by.scope, &party);
+    fs_local_team_leave(by.scope, &local_team);
 }
 
 FS_INLINE void fs_barrier(fs_caller by, int handle, bool complete)
 {
-    fs_meet(by, handle, fs_stamp_of_barrier(FS_ON_SYMMETRIC, complete), complete);
+    fs_barrier_as(by, handle, fs_signature_of_barrier(FS_ON_SYMMETRIC, complete), complete);
 }
 
 #ifdef __CUDACC__

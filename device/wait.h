@@ -81,7 +81,7 @@ FS_INLINE bool fs_scan(fs_wait_request r, fs_progress *progress)
     const unsigned bytes = FS_TYPE_BYTES(r.type);
     /* The standard wants every variable that holds to be returned by some call of a series. */
     const size_t first =
-        r.quantifier == FS_ANY && r.count > 1 ? fs_dice() % (unsigned)fs_min(r.count, ~0U) : 0;
+        r.quantifier == FS_ANY && r.count > 1 ? fs_random() % (unsigned)fs_min(r.count, ~0U) : 0;
     size_t found = 0;
     bool empty = true;
     FS_NO_UNROLL

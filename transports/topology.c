@@ -50,12 +50,12 @@ static int by_address(const void *a, const void *b)
 }
 
 /* Returns -1 if the tree lacks the seat's GPU. */
-static int find_gpu(const fs_topology_gpu *gpus, int n_gpus, const fs_seat *seat)
+static int find_gpu(const fs_topology_gpu *gpus, int n_gpus, const fs_locality *locality)
 {
-    if (n_gpus > 0 && !seat->gpu[0])
-        return seat->index % n_gpus;
+    if (n_gpus > 0 && !locality->gpu[0])
+        return locality->index % n_gpus;
     for (int gpu = 0; gpu < n_gpus; gpu++)
-        if (strcasecmp(gpus[gpu].address, seat->gpu) == 0)
+        if (strcasecmp(gpus[gpu].address, locality->gpu) == 0)
             return gpu;
     return -1;
 }
@@ -76,10 +76,11 @@ static uint32_t nearest_ports(const fs_topology_gpu *gpu, uint32_t among)
 
 /* This PE's number among those that have the same nearest ports. It knows no other PE's GPU. With a PE for
  * each GPU, all GPUs are taken to be in use, and give the order. With fewer, the seats give it. */
-static int turn_of(const fs_topology_gpu *gpus, int n_gpus, int mine, uint32_t ports, const fs_seat *seat)
+static int turn_of(const fs_topology_gpu *gpus, int n_gpus, int mine, uint32_t ports,
+                   const fs_locality *locality)
 {
-    if (seat->count < n_gpus)
-        return seat->index;
+    if (locality->count < n_gpus)
+        return locality->index;
     int rivals = 0, before = 0;
     for (int gpu = 0; gpu < n_gpus; gpu++)
         if (nearest_ports(&gpus[gpu], ports) == nearest_ports(&gpus[mine], ports)) {
@@ -87,22 +88,22 @@ static int turn_of(const fs_topology_gpu *gpus, int n_gpus, int mine, uint32_t p
             before += gpu < mine;
         }
     /* PEs that share GPUs take them in runs (0, 0, 1, 1) or in rounds (0, 1, 0, 1). */
-    const int sharers = (seat->count + n_gpus - 1) / n_gpus;
-    const bool in_rounds = seat->index % n_gpus == mine;
-    return before + rivals * (in_rounds ? seat->index / n_gpus : seat->index % sharers);
+    const int sharers = (locality->count + n_gpus - 1) / n_gpus;
+    const bool in_rounds = locality->index % n_gpus == mine;
+    return before + rivals * (in_rounds ? locality->index / n_gpus : locality->index % sharers);
 }
 
-void fs_topology_rank(const char *const *devices, int count, const fs_seat *seat, int *order)
+void fs_topology_rank(const char *const *devices, int count, const fs_locality *locality, int *order)
 {
     static const fs_topology_gpu nowhere;
     fs_topology_gpu gpus[FS_TOPOLOGY_GPUS];
     for (; count > FS_MOST_PORTS; count--)
         order[count - 1] = count - 1;
-    const int n_gpus = count > 1 && !seat->ignores_gpu ? fs_topology_read_tree(devices, count, gpus) : 0;
+    const int n_gpus = count > 1 && !locality->ignores_gpu ? fs_topology_read_tree(devices, count, gpus) : 0;
     qsort(gpus, (size_t)n_gpus, sizeof *gpus, by_address); /* CUDA's order, for GPUs of one model */
-    const int mine = find_gpu(gpus, n_gpus, seat);
+    const int mine = find_gpu(gpus, n_gpus, locality);
     uint32_t left = (uint32_t)((UINT64_C(1) << count) - 1);
-    const int turn = n_gpus == 0 || mine < 0 ? seat->index : turn_of(gpus, n_gpus, mine, left, seat);
+    const int turn = n_gpus == 0 || mine < 0 ? locality->index : turn_of(gpus, n_gpus, mine, left, locality);
     while (left) {
         const uint32_t equals = nearest_ports(mine < 0 ? &nowhere : &gpus[mine], left);
         const int size = __builtin_popcount(equals);

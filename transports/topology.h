@@ -24,7 +24,7 @@ static inline bool fs_topology_names_ports(const char *hcas)
  * to its GPU first, with the host's PEs spread over equally near ones. `order` gets their indices. While the
  * GPU is not known, it assumes the seat's index modulo the host's GPUs. Without hwloc, all are equally near.
  */
-void fs_topology_rank(const char *const *devices, int count, const fs_seat *seat, int *order);
+void fs_topology_rank(const char *const *devices, int count, const fs_locality *locality, int *order);
 
 /* What a host tells another about one of its ports. */
 typedef struct fs_port_place {

@@ -7,7 +7,7 @@
 enum { FS_TOPOLOGY_GPUS = 64 };
 
 typedef struct fs_topology_gpu {
-    char address[sizeof((fs_seat *)0)->gpu];
+    char address[sizeof((fs_locality *)0)->gpu];
     uint8_t nearness[FS_MOST_PORTS]; /* of each port; higher is nearer, and 0 is a port of unknown place */
 } fs_topology_gpu;
 

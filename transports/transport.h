@@ -32,11 +32,11 @@ typedef struct fs_blob {
 } fs_blob;
 
 /* Where a PE is on its host, which decides its NIC. */
-typedef struct fs_seat {
+typedef struct fs_locality {
     int index, count; /* among the host's PEs */
     char gpu[16];     /* its GPU's PCI address, as in 0000:3b:00.0, or "" while that is not known */
     bool ignores_gpu; /* FARSIDE_ENABLE_NIC_PE_MAPPING: the index alone decides */
-} fs_seat;
+} fs_locality;
 
 typedef struct fs_transport_options {
     const char *hcas;      /* FARSIDE_HCA_LIST, or "" */
@@ -44,7 +44,7 @@ typedef struct fs_transport_options {
     const char *interface; /* FARSIDE_INTERFACE, or "" */
     bool one_host;         /* all PEs share one network stack, so TCP need not leave loopback */
     unsigned ports[2];     /* FARSIDE_PORTS: the first and last TCP port to listen on, or 0 for any */
-    fs_seat seat;
+    fs_locality locality;
     uint8_t service_level, traffic_class; /* FARSIDE_IB_SL and FARSIDE_IB_TRAFFIC_CLASS, for verbs */
     fs_connector *connector;              /* for tcp, as is the next; both outlive the transport */
     const fs_contact *contacts;           /* of all PEs */
@@ -95,7 +95,7 @@ struct fs_transport {
     int (*shake)(fs_transport *self, fs_link **link, bool dials, void *owner, const fs_blob *heard,
                  fs_blob *say, fs_error *error);
     /* The PE's GPU is now known. Returns whether links that are made from here on take a different NIC. */
-    bool (*reseat)(fs_transport *self, const fs_seat *seat);
+    bool (*reseat)(fs_transport *self, const fs_locality *locality);
 
     /* Regions live until `close`, or `deregister` if nothing has used them. An error gives the size, and for
      * host memory the memlock limit. */

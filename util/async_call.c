@@ -7,27 +7,27 @@
 
 static void *run(void *argument)
 {
-    fs_errand *errand = argument;
-    errand->body();
-    sem_post(&errand->done);
+    fs_async_call *async_call = argument;
+    async_call->body();
+    sem_post(&async_call->done);
     return NULL;
 }
 
-int fs_errand_start(fs_errand *errand, void (*body)(void), fs_error *error)
+int fs_async_call_start(fs_async_call *async_call, void (*body)(void), fs_error *error)
 {
-    errand->body = body;
-    sem_init(&errand->done, 0, 0);
-    errand->is_out = fs_thread_start(&errand->thread, run, errand, error) == 0;
-    return errand->is_out ? 0 : -1;
+    async_call->body = body;
+    sem_init(&async_call->done, 0, 0);
+    async_call->is_out = fs_thread_start(&async_call->thread, run, async_call, error) == 0;
+    return async_call->is_out ? 0 : -1;
 }
 
-bool fs_errand_wait(fs_errand *errand, int ms)
+bool fs_async_call_wait(fs_async_call *async_call, int ms)
 {
-    if (errand->is_out && fs_semaphore_wait(&errand->done, ms)) {
-        pthread_join(errand->thread, NULL);
-        errand->is_out = false;
+    if (async_call->is_out && fs_semaphore_wait(&async_call->done, ms)) {
+        pthread_join(async_call->thread, NULL);
+        async_call->is_out = false;
     }
-    return !errand->is_out;
+    return !async_call->is_out;
 }
 
 bool fs_semaphore_wait(sem_t *semaphore, int ms)

@@ -9,17 +9,17 @@
 #include <stdbool.h>
 
 /* It may never return, so this and all that `body` touches must be static, or left allocated. */
-typedef struct fs_errand {
+typedef struct fs_async_call {
     void (*body)(void);
     pthread_t thread;
     sem_t done;
     bool is_out;
-} fs_errand;
+} fs_async_call;
 
 /* The last one must have returned. */
-int fs_errand_start(fs_errand *errand, void (*body)(void), fs_error *error);
+int fs_async_call_start(fs_async_call *async_call, void (*body)(void), fs_error *error);
 /* Whether it has returned, within `ms`. Its writes can then be read. */
-bool fs_errand_wait(fs_errand *errand, int ms);
+bool fs_async_call_wait(fs_async_call *async_call, int ms);
 
 /* Whether the semaphore was taken within `ms`. */
 bool fs_semaphore_wait(sem_t *semaphore, int ms);

@@ -8,7 +8,7 @@
 enum { MOST_NAMED = 4, LONGEST_STEP_MS = 500 };
 
 /* A long step between two looks is a suspension, which does not count. */
-static uint64_t count_time(fs_patience *self, uint64_t began)
+static uint64_t count_time(fs_deadline *self, uint64_t began)
 {
     if (self->began != began)
         self->began = self->last_look = began, self->waited_ms = 0;
@@ -17,23 +17,23 @@ static uint64_t count_time(fs_patience *self, uint64_t began)
     return self->waited_ms += step_ms < LONGEST_STEP_MS ? step_ms : LONGEST_STEP_MS;
 }
 
-fs_patience_step fs_patience_check(fs_patience *self, uint64_t began)
+fs_deadline_step fs_deadline_check(fs_deadline *self, uint64_t began)
 {
     if (!self)
-        return FS_PATIENCE_WAIT;
+        return FS_DEADLINE_WAIT;
     if (self->is_in_vain && self->is_in_vain())
-        return FS_PATIENCE_GIVE_UP;
+        return FS_DEADLINE_GIVE_UP;
     const uint64_t waited_ms = count_time(self, began);
     if (self->timeout_ms && waited_ms >= self->timeout_ms) {
         self->has_run_out = true;
-        return FS_PATIENCE_GIVE_UP;
+        return FS_DEADLINE_GIVE_UP;
     }
     if ((self->was_asked = self->is_asked && self->is_asked()))
-        return FS_PATIENCE_WARN;
+        return FS_DEADLINE_WARN;
     if (self->has_warned || !self->warning_ms || waited_ms < self->warning_ms)
-        return FS_PATIENCE_WAIT;
+        return FS_DEADLINE_WAIT;
     self->has_warned = true;
-    return FS_PATIENCE_WARN;
+    return FS_DEADLINE_WARN;
 }
 
 void fs_pe_list_add(fs_pe_list *list, int pe, const char *host)
@@ -50,27 +50,27 @@ void fs_pe_list_add(fs_pe_list *list, int pe, const char *host)
                  *host ? ")" : "");
 }
 
-void fs_patience_describe(fs_patience_step step, uint64_t waited_ms, const char *absent, fs_error *text)
+void fs_deadline_describe(fs_deadline_step step, uint64_t waited_ms, const char *absent, fs_error *text)
 {
     fs_error_format(text,
                     "%s after %g s (%s). Not arrived: %s. Check that every PE has started, makes this call "
                     "and is not stopped.",
-                    step == FS_PATIENCE_WARN ? "Still waiting" : "Timed out", (double)waited_ms / 1000,
-                    step == FS_PATIENCE_WARN ? "FARSIDE_WARN_AFTER" : "FARSIDE_TIMEOUT", absent);
+                    step == FS_DEADLINE_WARN ? "Still waiting" : "Timed out", (double)waited_ms / 1000,
+                    step == FS_DEADLINE_WARN ? "FARSIDE_WARN_AFTER" : "FARSIDE_TIMEOUT", absent);
 }
 
-int fs_patience_report(const fs_patience *self, fs_patience_step step, const char *absent, fs_error *error)
+int fs_deadline_report(const fs_deadline *self, fs_deadline_step step, const char *absent, fs_error *error)
 {
     fs_error warning;
-    if (step == FS_PATIENCE_GIVE_UP) {
-        fs_patience_describe(step, self->timeout_ms, absent, error);
+    if (step == FS_DEADLINE_GIVE_UP) {
+        fs_deadline_describe(step, self->timeout_ms, absent, error);
         return -1;
     }
     if (self->was_asked)
         fs_error_format(&warning, "Has been waiting for %.1f s. Not arrived: %s.",
                         (double)self->waited_ms / 1000, absent);
     else
-        fs_patience_describe(step, self->warning_ms, absent, &warning);
+        fs_deadline_describe(step, self->warning_ms, absent, &warning);
     self->warn(self->context, warning.text);
     return 0;
 }

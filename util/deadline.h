@@ -10,7 +10,7 @@
 enum { FS_HOST_BYTES = 65 };
 
 /* All the waits of one init share one. Where a pointer to it is NULL, a wait is endless and silent. */
-typedef struct fs_patience {
+typedef struct fs_deadline {
     uint64_t timeout_ms, warning_ms; /* 0 for never */
     void (*warn)(void *context, const char *text);
     void *context;
@@ -18,12 +18,12 @@ typedef struct fs_patience {
     bool (*is_asked)(void);   /* or NULL; whether the user wants the warning now */
     bool has_warned, has_run_out, was_asked;
     uint64_t began, last_look, waited_ms; /* of the latest wait */
-} fs_patience;
+} fs_deadline;
 
-typedef enum fs_patience_step { FS_PATIENCE_WAIT, FS_PATIENCE_WARN, FS_PATIENCE_GIVE_UP } fs_patience_step;
+typedef enum fs_deadline_step { FS_DEADLINE_WAIT, FS_DEADLINE_WARN, FS_DEADLINE_GIVE_UP } fs_deadline_step;
 
 /* What is due in a wait that began at this time of fs_clock_ns. The warning is due only once. */
-fs_patience_step fs_patience_check(fs_patience *self, uint64_t began);
+fs_deadline_step fs_deadline_check(fs_deadline *self, uint64_t began);
 
 /* Reads "PE 2 (host), PE 5 (host) and 9 more". Start from zeroes. */
 typedef struct fs_pe_list {
@@ -34,9 +34,9 @@ typedef struct fs_pe_list {
 void fs_pe_list_add(fs_pe_list *list, int pe, const char *host); /* `host` may be "" */
 
 /* The words of a warning or a time-out. */
-void fs_patience_describe(fs_patience_step step, uint64_t waited_ms, const char *absent, fs_error *text);
+void fs_deadline_describe(fs_deadline_step step, uint64_t waited_ms, const char *absent, fs_error *text);
 
 /* Warns and returns 0, or fails. */
-int fs_patience_report(const fs_patience *self, fs_patience_step step, const char *absent, fs_error *error);
+int fs_deadline_report(const fs_deadline *self, fs_deadline_step step, const char *absent, fs_error *error);
 
 #endif

@@ -13,8 +13,8 @@ static void meet_near(void);
 static void exchange_packets(fs_plan p);
 
 /* These two spin on shared memory, inline, so the linker cannot replace them. */
-#define fs_party_sync(scope, party) meet_near()
-#define fs_packets(scope, party, plan) exchange_packets(plan)
+#define fs_local_team_sync(scope, local_team) meet_near()
+#define fs_ll(scope, local_team, plan) exchange_packets(plan)
 #include "host/coll/conduct.c" /* NOLINT(bugprone-suspicious-include) */
 
 fs_runtime fs_rt;
@@ -31,12 +31,12 @@ static void copy_on_host(size_t bytes)
 }
 
 /* Makes the shared runtime this PE's, after others may have run. */
-static void take_seat(void)
+static void set_locality(void)
 {
-    fs_host_view.teams[FS_TEAM_WORLD].roster.rank = model_pe();
+    fs_host_view.teams[FS_TEAM_WORLD].rank_map.rank = model_pe();
     fs_host_view.teams[fs_host_view.max_teams + FS_TEAM_WORLD].head.rank =
         model_pe() % model_here()->node_gpus;
-    fs_rt.teams.circles[FS_TEAM_WORLD].mine = model_pe() / model_here()->node_gpus;
+    fs_rt.teams.hierarchies[FS_TEAM_WORLD].mine = model_pe() / model_here()->node_gpus;
 }
 
 static void meet_near(void)
@@ -44,7 +44,7 @@ static void meet_near(void)
     if (model_here()->node_gpus == 1)
         return;
     model_meet();
-    take_seat();
+    set_locality();
     spend(model_here()->meeting_us);
 }
 
@@ -66,15 +66,16 @@ void fs_far_send(const char *call, int pe, uint64_t tag, const void *data, size_
     model_post(pe, tag, bytes, *model_clock());
 }
 
-fs_note *fs_far_await(const char *call, int pe, uint32_t tag)
+fs_tagged_message *fs_far_await(const char *call, int pe, uint32_t tag)
 {
     (void)call;
     const model_message message = model_await(pe, tag);
-    fs_note *note = model_allocate(1, sizeof *note + message.bytes);
-    *note = (fs_note){.tag = message.tag, .bytes = message.bytes, .from = pe};
-    if (message.bytes >= sizeof(fs_stamp)) /* all PEs are in one call, and share this */
-        memcpy(note->data + message.bytes - sizeof(fs_stamp), &fs_host_view.teams[1].stamp, sizeof(fs_stamp));
-    take_seat();
+    fs_tagged_message *note = model_allocate(1, sizeof *note + message.bytes);
+    *note = (fs_tagged_message){.tag = message.tag, .bytes = message.bytes, .from = pe};
+    if (message.bytes >= sizeof(fs_signature)) /* all PEs are in one call, and share this */
+        memcpy(note->data + message.bytes - sizeof(fs_signature), &fs_host_view.teams[1].signature,
+               sizeof(fs_signature));
+    set_locality();
     spend(model_here()->overhead_us);
     copy_on_host(2 * message.bytes); /* into the note, and from there into the window */
     return note;
@@ -82,7 +83,7 @@ fs_note *fs_far_await(const char *call, int pe, uint32_t tag)
 
 static fs_desk *desk(void)
 {
-    return &fs_rt.gpu.ring->desks[FS_TEAM_WORLD];
+    return &fs_rt.gpu.fifo->desks[FS_TEAM_WORLD];
 }
 
 /* The kernel's part, from the proxy's hand-over on. */
@@ -112,7 +113,7 @@ void fs_wait_turn(const char *call, unsigned *polls)
 
 static void conduct(unsigned kind)
 {
-    take_seat();
+    set_locality();
     yield_to_proxy();
     fs_conduct_for_kernel(FS_TEAM_WORLD, kind);
     do_chore();
@@ -134,23 +135,23 @@ void model_reduce(size_t bytes)
 void model_collectives_open(const model_machine *machine)
 {
     static fs_team teams[2]; /* the world's slot for the host, and for kernels */
-    static fs_ring ring;
+    static fs_fifo fifo;
     static char window[FS_WINDOW_ROOM], heap[2 * MODEL_MOST_BYTES];
     int *nodes = model_allocate((size_t)machine->gpus, sizeof *nodes);
     for (int pe = 0; pe < machine->gpus; pe++)
         nodes[pe] = pe / machine->node_gpus;
-    if (!fs_circle_open(&fs_rt.teams.circles[FS_TEAM_WORLD], nodes, machine->gpus, 0))
+    if (!fs_hierarchy_open(&fs_rt.teams.hierarchies[FS_TEAM_WORLD], nodes, machine->gpus, 0))
         model_fail("Out of memory.");
     free(nodes);
-    teams[0].roster = (fs_roster){.size = machine->gpus, .step = 1};
+    teams[0].rank_map = (fs_rank_map){.size = machine->gpus, .step = 1};
     teams[1].head = (fs_team_head){.size = machine->node_gpus, .step = 1, .spans = true};
     fs_host_view.teams = teams, fs_host_view.max_teams = 1;
     fs_rt.teams.windows[FS_TEAM_WORLD] = (fs_windows){window, window, window};
-    fs_rt.gpu.ring = &ring;
+    fs_rt.gpu.fifo = &fifo;
     fs_rt.gpu.view.heap = heap, fs_rt.gpu.view.heap_size = sizeof heap;
 }
 
 void model_collectives_close(void)
 {
-    fs_circle_close(&fs_rt.teams.circles[FS_TEAM_WORLD]);
+    fs_hierarchy_close(&fs_rt.teams.hierarchies[FS_TEAM_WORLD]);
 }

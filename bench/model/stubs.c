@@ -56,12 +56,12 @@ char *fs_locate(const char *call, const void *address, size_t bytes, int pe)
     (void)call, (void)address, (void)bytes, (void)pe, out_of_scope(__func__);
 }
 
-void fs_audit_bytes(const char *call, const void *address, size_t bytes)
+void fs_bounds_bytes(const char *call, const void *address, size_t bytes)
 {
     (void)call, (void)address, (void)bytes, out_of_scope(__func__);
 }
 
-void fs_audit_buffers(const char *call, fs_collective r)
+void fs_bounds_buffers(const char *call, fs_collective r)
 {
     (void)call, (void)r, out_of_scope(__func__);
 }
@@ -76,7 +76,8 @@ void fs_fail(const char *call, fs_fault_kind kind, uint64_t first, uint64_t seco
     (void)call, (void)kind, (void)first, (void)second, out_of_scope(__func__);
 }
 
-void fs_disagreement_explain(int team, const fs_stamp *mine, int pe, const fs_stamp *theirs, fs_error *error)
+void fs_disagreement_explain(int team, const fs_signature *mine, int pe, const fs_signature *theirs,
+                             fs_error *error)
 {
     (void)team, (void)mine, (void)pe, (void)theirs, (void)error, out_of_scope(__func__);
 }

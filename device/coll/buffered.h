@@ -11,24 +11,24 @@
 
 #include "two_shot.h"
 
-typedef struct fs_stage {
-    fs_party party;
+typedef struct fs_channel_call {
+    fs_local_team local_team;
     fs_channel *channel;
     uint32_t *lock;
     uint32_t epoch;
-} fs_stage;
+} fs_channel_call;
 
-FS_INLINE void fs_stage_meet(fs_scope scope, fs_stage *stage)
+FS_INLINE void fs_channel_barrier(fs_scope scope, fs_channel_call *stage)
 {
     fs_group_sync(scope);
     fs_release(scope, false);
-    fs_tell(scope, &stage->party, stage->channel->arrived, ++stage->epoch);
-    fs_hear(scope, &stage->party, stage->channel->arrived, stage->epoch);
+    fs_arrive(scope, &stage->local_team, stage->channel->arrived, ++stage->epoch);
+    fs_await_arrivals(scope, &stage->local_team, stage->channel->arrived, stage->epoch);
 }
 
 /* Whether every member got its piece of the pool. The chunk's meets keep has_pool still until all have read
  * it. */
-FS_INLINE bool fs_stage_bid(fs_scope scope, fs_stage *stage)
+FS_INLINE bool fs_channel_try_pool(fs_scope scope, fs_channel_call *stage)
 {
     bool mine = false;
     uint64_t all = 1;
@@ -37,22 +37,23 @@ FS_INLINE bool fs_stage_bid(fs_scope scope, fs_stage *stage)
         fs_order(); /* pairs with the last holder's release */
         fs_store(&stage->channel->has_pool, mine, 8);
     }
-    fs_stage_meet(scope, stage);
-    for (int m = 0; m < stage->party.head.size; m++)
-        all &= fs_load(fs_on_member(&stage->party, &stage->channel->has_pool, m), 8);
+    fs_channel_barrier(scope, stage);
+    for (int m = 0; m < stage->local_team.head.size; m++)
+        all &= fs_load(fs_on_member(&stage->local_team, &stage->channel->has_pool, m), 8);
     if (mine && !all)
         fs_store_release(stage->lock, 0, 4); /* passes the last holder's release on to the next bid */
     return all;
 }
 
 /* `p` covers one chunk, whose shares lie `pitch` apart in the scratch. */
-FS_INLINE void fs_stage_chunk(fs_scope scope, fs_stage *stage, fs_plan p, char *scratch, size_t pitch)
+FS_INLINE void fs_channel_chunk(fs_scope scope, fs_channel_call *stage, fs_plan p, char *scratch,
+                                size_t pitch)
 {
-    const int size = stage->party.head.size;
+    const int size = stage->local_team.head.size;
     fs_plan inner = p;
     if (!fs_gathers(p.kind)) {
         int shares = p.kind == FS_REDUCE_SCATTER ? size : 1;
-        if (p.kind == FS_BROADCAST && stage->party.head.rank != p.root)
+        if (p.kind == FS_BROADCAST && stage->local_team.head.rank != p.root)
             shares = 0;
         FS_NO_UNROLL
         for (int m = 0; m < shares; m++)
@@ -62,9 +63,9 @@ FS_INLINE void fs_stage_chunk(fs_scope scope, fs_stage *stage, fs_plan p, char *
     }
     if (p.kind != FS_REDUCE_SCATTER)
         inner.dest = scratch, inner.dest_pitch = pitch;
-    fs_stage_meet(scope, stage);
-    fs_direct_move(scope, &stage->party, inner.kind, inner, false);
-    fs_stage_meet(scope, stage);
+    fs_channel_barrier(scope, stage);
+    fs_two_shot_move(scope, &stage->local_team, inner.kind, inner, false);
+    fs_channel_barrier(scope, stage);
     if (p.kind != FS_REDUCE_SCATTER) {
         FS_NO_UNROLL
         for (int m = 0; m < (fs_gathers(p.kind) ? size : 1); m++)
@@ -76,30 +77,30 @@ FS_INLINE void fs_stage_chunk(fs_scope scope, fs_stage *stage, fs_plan p, char *
 
 /* Runs channel `index` of `channels`. The team has at most FS_CHANNEL_PES members. The first channel compares
  * the arguments for all, since the kernel cannot end before it. */
-FS_INLINE void fs_staged(fs_caller by, fs_collective r, int index, int channels)
+FS_INLINE void fs_buffered(fs_caller by, fs_collective r, int index, int channels)
 {
-    fs_stage stage;
-    stage.party = index == 0 ? fs_party_begin(by, r.team) : fs_party_open(by, r.team);
-    stage.channel = &stage.party.team->channels[index];
-    stage.lock = &fs_here()->commons->pool_lock[index];
+    fs_channel_call stage;
+    stage.local_team = index == 0 ? fs_local_team_begin(by, r.team) : fs_local_team_open(by, r.team);
+    stage.channel = &stage.local_team.team->channels[index];
+    stage.lock = &fs_here()->workspace->pool_lock[index];
     if (index == 0)
-        fs_party_enter(by.scope, &stage.party, fs_stamp_of(r.kind, FS_ON_ANY, r), 0);
+        fs_local_team_enter(by.scope, &stage.local_team, fs_signature_of(r.kind, FS_ON_ANY, r), 0);
     else if (fs_is_last_thread(by.scope) &&
              fs_take_ticket(&stage.channel->calls_begun) != stage.channel->calls_ended)
-        fs_fail(by.call, FS_FAULT_BUSY, (uintptr_t)stage.party.team, 0);
+        fs_fail(by.call, FS_FAULT_BUSY, (uintptr_t)stage.local_team.team, 0);
     stage.epoch = stage.channel->epoch;
-    const fs_plan whole = fs_plan_check(by.call, &stage.party, r);
+    const fs_plan whole = fs_plan_check(by.call, &stage.local_team, r);
     const fs_span part = fs_slice(whole.bytes, index, channels);
     const unsigned shares =
-        r.kind == FS_REDUCE || r.kind == FS_BROADCAST ? 1 : (unsigned)stage.party.head.size;
+        r.kind == FS_REDUCE || r.kind == FS_BROADCAST ? 1 : (unsigned)stage.local_team.head.size;
     bool pooled = false;
     FS_NO_UNROLL
     for (size_t done = 0; done < part.count;) {
-        pooled = pooled || fs_stage_bid(by.scope, &stage);
+        pooled = pooled || fs_channel_try_pool(by.scope, &stage);
         const size_t pitch = (pooled ? FS_POOL_BYTES : FS_SPARE_BYTES) / shares & ~(size_t)15;
         const fs_plan chunk = fs_plan_part(whole, part.first + done, fs_min(pitch, part.count - done));
-        fs_stage_chunk(by.scope, &stage, chunk,
-                       pooled ? fs_here()->commons->pool[index] : stage.channel->spare, pitch);
+        fs_channel_chunk(by.scope, &stage, chunk,
+                         pooled ? fs_here()->workspace->pool[index] : stage.channel->spare, pitch);
         done += chunk.bytes;
     }
     if (part.count > 0 && fs_group_rank(by.scope) == 0) {
@@ -108,7 +109,7 @@ FS_INLINE void fs_staged(fs_caller by, fs_collective r, int index, int channels)
             fs_store_release(stage.lock, 0, 4); /* pairs with the next bid */
     }
     if (index == 0)
-        fs_party_leave(by.scope, &stage.party);
+        fs_local_team_leave(by.scope, &stage.local_team);
     else if (fs_is_last_thread(by.scope))
         stage.channel->calls_ended++;
 }

@@ -18,16 +18,16 @@
  * apart. */
 enum { FS_PACKET_TILE = 4 };
 
-FS_INLINE fs_vector *fs_pair_at(const fs_party *party, uint32_t epoch, int lane, unsigned pair)
+FS_INLINE fs_vector *fs_pair_at(const fs_local_team *local_team, uint32_t epoch, int lane, unsigned pair)
 {
-    const unsigned tile = pair / FS_PACKET_TILE * (unsigned)party->head.size + (unsigned)lane;
-    return &party->team->packets[epoch % 2][tile * FS_PACKET_TILE + pair % FS_PACKET_TILE];
+    const unsigned tile = pair / FS_PACKET_TILE * (unsigned)local_team->head.size + (unsigned)lane;
+    return &local_team->team->packets[epoch % 2][tile * FS_PACKET_TILE + pair % FS_PACKET_TILE];
 }
 
 /* Of a pair's first or second packet. */
-FS_INLINE uint32_t fs_packet_flag(const fs_party *party, uint32_t epoch, int half)
+FS_INLINE uint32_t fs_packet_flag(const fs_local_team *local_team, uint32_t epoch, int half)
 {
-    return (half ? party->signature & 0xffff0000 : party->signature << 16) | (epoch & 0xffff);
+    return (half ? local_team->hash & 0xffff0000 : local_team->hash << 16) | (epoch & 0xffff);
 }
 
 /* The next 8 bytes of a local buffer, or the `left` that remain. */
@@ -70,23 +70,25 @@ FS_INLINE fs_rows fs_rows_of(fs_scope scope, unsigned pairs)
     return rows;
 }
 
-FS_INLINE void fs_packets_send(fs_rows rows, const fs_party *party, fs_plan p, unsigned bytes, uint32_t epoch)
+FS_INLINE void fs_ll_send(fs_rows rows, const fs_local_team *local_team, fs_plan p, unsigned bytes,
+                          uint32_t epoch)
 {
-    const bool silent = p.kind == FS_BROADCAST && party->head.rank != p.root;
+    const bool silent = p.kind == FS_BROADCAST && local_team->head.rank != p.root;
     const unsigned pairs = silent ? 1 : (bytes + 7) / 8;
-    if (rows.row >= rows.count || rows.row >= party->head.size)
+    if (rows.row >= rows.count || rows.row >= local_team->head.size)
         return;
     FS_NO_UNROLL
     for (unsigned i = rows.column; i < pairs; i += rows.width) {
         const char *from = p.source + (silent ? 0 : (size_t)i * 8);
         uint64_t bits = silent || fs_scatters(p.kind) ? 0 : fs_pack(from, bytes - i * 8);
         FS_NO_UNROLL
-        for (int m = rows.row; m < party->head.size; m += rows.count) {
+        for (int m = rows.row; m < local_team->head.size; m += rows.count) {
             if (fs_scatters(p.kind))
                 bits = fs_pack(from + (size_t)m * p.source_pitch, bytes - i * 8);
-            fs_store_pair(fs_on_member(party, fs_pair_at(party, epoch, party->head.rank, i), m),
-                          (uint64_t)fs_packet_flag(party, epoch, 0) << 32 | (uint32_t)bits,
-                          (uint64_t)fs_packet_flag(party, epoch, 1) << 32 | bits >> 32);
+            fs_store_pair(
+                fs_on_member(local_team, fs_pair_at(local_team, epoch, local_team->head.rank, i), m),
+                (uint64_t)fs_packet_flag(local_team, epoch, 0) << 32 | (uint32_t)bits,
+                (uint64_t)fs_packet_flag(local_team, epoch, 1) << 32 | bits >> 32);
         }
     }
 }
@@ -94,12 +96,12 @@ FS_INLINE void fs_packets_send(fs_rows rows, const fs_party *party, fs_plan p, u
 enum { FS_PACKET_BATCH = 4 };
 
 /* Polls one pair in each of up to FS_PACKET_BATCH lanes, with all the loads in flight at once. */
-FS_INLINE void fs_packets_await(const fs_party *party, const fs_vector *pair, int lanes, uint32_t epoch,
-                                uint64_t *bits)
+FS_INLINE void fs_ll_await(const fs_local_team *local_team, const fs_vector *pair, int lanes, uint32_t epoch,
+                           uint64_t *bits)
 {
-    for (unsigned polls = 0;; fs_party_pause(&polls, party)) {
-        const uint32_t first = fs_packet_flag(party, fs_anew(epoch), 0),
-                       second = fs_packet_flag(party, fs_anew(epoch), 1);
+    for (unsigned polls = 0;; fs_local_team_pause(&polls, local_team)) {
+        const uint32_t first = fs_packet_flag(local_team, fs_anew(epoch), 0),
+                       second = fs_packet_flag(local_team, fs_anew(epoch), 1);
         uint64_t low[FS_PACKET_BATCH], high[FS_PACKET_BATCH];
         const char *at = fs_opaque(pair);
         uint32_t stale = 0;
@@ -120,10 +122,10 @@ FS_INLINE void fs_packets_await(const fs_party *party, const fs_vector *pair, in
 }
 
 /* For the kinds that only move data. No lane depends on another, so the rows poll them side by side. */
-FS_INLINE void fs_packets_deliver(fs_rows rows, const fs_party *party, fs_plan p, unsigned bytes,
-                                  uint32_t epoch)
+FS_INLINE void fs_ll_deliver(fs_rows rows, const fs_local_team *local_team, fs_plan p, unsigned bytes,
+                             uint32_t epoch)
 {
-    const int size = party->head.size, batch = rows.count >= size ? 1 : FS_PACKET_BATCH;
+    const int size = local_team->head.size, batch = rows.count >= size ? 1 : FS_PACKET_BATCH;
     FS_NO_UNROLL
     for (unsigned at = rows.column * 8; at < bytes && rows.row < rows.count; at += rows.width * 8) {
         const bool root_only = p.kind == FS_BROADCAST && at > 0;
@@ -133,7 +135,7 @@ FS_INLINE void fs_packets_deliver(fs_rows rows, const fs_party *party, fs_plan p
              first += rows.count * batch) {
             const int lanes = end - first < batch ? end - first : batch;
             uint64_t bits[FS_PACKET_BATCH];
-            fs_packets_await(party, fs_pair_at(party, epoch, first, at / 8), lanes, epoch, bits);
+            fs_ll_await(local_team, fs_pair_at(local_team, epoch, first, at / 8), lanes, epoch, bits);
             FS_UNROLL
             for (int i = 0; i < FS_PACKET_BATCH; i++)
                 if (i < lanes && (p.kind != FS_BROADCAST || first + i == p.root))
@@ -142,21 +144,21 @@ FS_INLINE void fs_packets_deliver(fs_rows rows, const fs_party *party, fs_plan p
     }
 }
 
-FS_INLINE void fs_packets_reduce(fs_scope scope, const fs_party *party, fs_plan p, unsigned bytes,
-                                 uint32_t epoch)
+FS_INLINE void fs_ll_reduce(fs_scope scope, const fs_local_team *local_team, fs_plan p, unsigned bytes,
+                            uint32_t epoch)
 {
     FS_NO_UNROLL
     for (unsigned at = fs_group_rank(scope) * 8; at < bytes; at += fs_group_size(scope) * 8) {
         fs_partial result = {{0}};
         FS_NO_UNROLL
-        for (int first = 0; first < party->head.size; first += FS_PACKET_BATCH) {
+        for (int first = 0; first < local_team->head.size; first += FS_PACKET_BATCH) {
             uint64_t bits[FS_PACKET_BATCH];
-            fs_packets_await(party, fs_pair_at(party, epoch, first, at / 8), party->head.size - first, epoch,
-                             bits);
+            fs_ll_await(local_team, fs_pair_at(local_team, epoch, first, at / 8),
+                        local_team->head.size - first, epoch, bits);
             FS_UNROLL
             for (int i = 0; i < FS_PACKET_BATCH; i++) {
                 const fs_vector v = {{(uint32_t)bits[i], (uint32_t)(bits[i] >> 32), 0, 0}};
-                if (first + i >= party->head.size)
+                if (first + i >= local_team->head.size)
                     break;
                 if (first + i == 0)
                     result = fs_widen(p.type, v);
@@ -175,7 +177,7 @@ enum { FS_LAST_PACKET_EPOCH = 0xfff0 };
 
 /* Before the epoch wraps: a pair that was last written 2^16 rounds ago must not pass for new. The first sync
  * ends all reading; the second keeps the next round from landing before the buffers are clear. */
-FS_OUTLINE void fs_packets_rewind(const char *call, fs_scope scope, fs_team *team)
+FS_OUTLINE void fs_ll_rewind(const char *call, fs_scope scope, fs_team *team)
 {
     fs_group_sync(scope); /* every thread has read the old epoch */
     FS_NO_UNROLL
@@ -183,38 +185,38 @@ FS_OUTLINE void fs_packets_rewind(const char *call, fs_scope scope, fs_team *tea
         FS_NO_UNROLL
         for (unsigned i = 0; pass == 1 && i < 2 * FS_PACKET_PAIRS; i++)
             fs_store_pair(&team->packets[i / FS_PACKET_PAIRS][i % FS_PACKET_PAIRS], 0, 0);
-        fs_party party = {team, team->head, call, 0, 0};
-        fs_party_sync(FS_THREAD, &party);
+        fs_local_team local_team = {team, team->head, call, 0, 0};
+        fs_local_team_sync(FS_THREAD, &local_team);
         team->head.packet_epoch = 0;
     }
     fs_group_sync(scope);
 }
 
 /* Takes any length, in as many rounds as it needs, and buffers that may be anywhere. */
-FS_INLINE void fs_packets(fs_scope scope, fs_party *party, fs_plan p)
+FS_INLINE void fs_ll(fs_scope scope, fs_local_team *local_team, fs_plan p)
 {
     FS_NO_UNROLL
-    for (size_t done = 0; done < p.bytes; fs_party_reload(party)) {
-        const unsigned most = party->head.lane_pairs / FS_PACKET_TILE * FS_PACKET_TILE * 8;
+    for (size_t done = 0; done < p.bytes; fs_local_team_reload(local_team)) {
+        const unsigned most = local_team->head.lane_pairs / FS_PACKET_TILE * FS_PACKET_TILE * 8;
         const unsigned bytes = (unsigned)fs_min(p.bytes - done, most);
         const fs_plan part = fs_plan_part(p, done, bytes);
-        const uint32_t epoch = ++party->head.packet_epoch;
+        const uint32_t epoch = ++local_team->head.packet_epoch;
         const fs_rows rows = fs_rows_of(scope, (bytes + 7) / 8);
-        fs_packets_send(rows, party, part, bytes, epoch);
+        fs_ll_send(rows, local_team, part, bytes, epoch);
         fs_group_sync(scope); /* the source may be the destination, and every thread has read the old epoch */
         if (fs_group_rank(scope) == 0)
-            party->team->head.packet_epoch = epoch;
+            local_team->team->head.packet_epoch = epoch;
         if (fs_reduces(p.kind))
-            fs_packets_reduce(scope, party, part, bytes, epoch);
+            fs_ll_reduce(scope, local_team, part, bytes, epoch);
         else
-            fs_packets_deliver(rows, party, part, bytes, epoch);
+            fs_ll_deliver(rows, local_team, part, bytes, epoch);
         fs_group_sync(scope); /* my next pair tells its reader that all my threads are done with this round */
         if ((done += bytes) == p.bytes)
             break; /* without the reload, which would miss the cache */
     }
-    if (FS_UNLIKELY(party->head.packet_epoch >= FS_LAST_PACKET_EPOCH)) {
-        fs_packets_rewind(party->call, scope, party->team);
-        fs_party_reload(party);
+    if (FS_UNLIKELY(local_team->head.packet_epoch >= FS_LAST_PACKET_EPOCH)) {
+        fs_ll_rewind(local_team->call, scope, local_team->team);
+        fs_local_team_reload(local_team);
     }
 }
 

@@ -57,9 +57,9 @@ FS_INLINE fs_plan fs_plan_part(fs_plan p, size_t first, size_t bytes)
     return part;
 }
 
-FS_INLINE size_t fs_extent(const fs_party *party, size_t bytes, size_t pitch)
+FS_INLINE size_t fs_extent(const fs_local_team *local_team, size_t bytes, size_t pitch)
 {
-    return bytes + (size_t)(party->head.size - 1) * pitch;
+    return bytes + (size_t)(local_team->head.size - 1) * pitch;
 }
 
 FS_INLINE bool fs_overlap(const void *a, size_t a_bytes, const void *b, size_t b_bytes)
@@ -68,21 +68,21 @@ FS_INLINE bool fs_overlap(const void *a, size_t a_bytes, const void *b, size_t b
            ((uintptr_t)a - (uintptr_t)b < b_bytes || (uintptr_t)b - (uintptr_t)a < a_bytes);
 }
 
-FS_INLINE bool fs_in_place(const fs_party *party, fs_plan p)
+FS_INLINE bool fs_in_place(const fs_local_team *local_team, fs_plan p)
 {
-    const size_t mine = (size_t)party->head.rank * p.bytes;
+    const size_t mine = (size_t)local_team->head.rank * p.bytes;
     if (p.kind == FS_FCOLLECT)
         return p.source == p.dest + mine;
     if (p.kind == FS_REDUCE_SCATTER)
         return p.dest == p.source + mine || p.dest == p.source;
-    return p.dest == p.source && (p.kind != FS_ALLTOALL || party->head.size == 1);
+    return p.dest == p.source && (p.kind != FS_ALLTOALL || local_team->head.size == 1);
 }
 
 /* What fs_plan_check takes for a team that may have far members. */
-FS_INLINE fs_party fs_party_of_all(fs_roster roster)
+FS_INLINE fs_local_team fs_local_team_of_all(fs_rank_map rank_map)
 {
-    const fs_party party = {NULL, {roster.size, roster.rank, 0, 0, 0, 0, 0, 0, 0}, NULL, 0, 0};
-    return party;
+    const fs_local_team local_team = {NULL, {rank_map.size, rank_map.rank, 0, 0, 0, 0, 0, 0, 0}, NULL, 0, 0};
+    return local_team;
 }
 
 FS_INLINE void fs_check_count(const char *call, size_t count, size_t element_bytes)
@@ -91,52 +91,52 @@ FS_INLINE void fs_check_count(const char *call, size_t count, size_t element_byt
         fs_fail(call, FS_FAULT_COUNT, count, element_bytes);
 }
 
-FS_INLINE bool fs_plan_reads_source(const fs_party *party, fs_plan p)
+FS_INLINE bool fs_plan_reads_source(const fs_local_team *local_team, fs_plan p)
 {
-    return p.kind != FS_BROADCAST || p.root == party->head.rank;
+    return p.kind != FS_BROADCAST || p.root == local_team->head.rank;
 }
 
 /* For the kinds before FS_COLLECT: all but where the buffers lie. */
-FS_INLINE fs_plan fs_plan_check_shape(const char *call, const fs_party *party, fs_collective r)
+FS_INLINE fs_plan fs_plan_check_shape(const char *call, const fs_local_team *local_team, fs_collective r)
 {
     const fs_plan p = fs_plan_of(r);
     fs_check_count(call, r.count, FS_TYPE_BYTES(r.type));
-    if (FS_UNLIKELY(r.kind == FS_BROADCAST && (unsigned)r.root >= (unsigned)party->head.size))
-        fs_fail(call, FS_FAULT_ROOT, (uint64_t)r.root, (uint64_t)party->head.size);
-    if (FS_UNLIKELY(fs_plan_reads_source(party, p) &&
-                    fs_overlap(p.dest, fs_extent(party, p.bytes, p.dest_pitch), p.source,
-                               fs_extent(party, p.bytes, p.source_pitch)) &&
-                    !fs_in_place(party, p)))
+    if (FS_UNLIKELY(r.kind == FS_BROADCAST && (unsigned)r.root >= (unsigned)local_team->head.size))
+        fs_fail(call, FS_FAULT_ROOT, (uint64_t)r.root, (uint64_t)local_team->head.size);
+    if (FS_UNLIKELY(fs_plan_reads_source(local_team, p) &&
+                    fs_overlap(p.dest, fs_extent(local_team, p.bytes, p.dest_pitch), p.source,
+                               fs_extent(local_team, p.bytes, p.source_pitch)) &&
+                    !fs_in_place(local_team, p)))
         fs_fail(call, FS_FAULT_OVERLAP, (uintptr_t)p.dest, (uintptr_t)p.source);
     return p;
 }
 
 /* The same, and that the caller can reach the buffers. */
-FS_INLINE fs_plan fs_plan_check(const char *call, const fs_party *party, fs_collective r)
+FS_INLINE fs_plan fs_plan_check(const char *call, const fs_local_team *local_team, fs_collective r)
 {
-    const fs_plan p = fs_plan_check_shape(call, party, r);
+    const fs_plan p = fs_plan_check_shape(call, local_team, r);
     if (p.bytes > 0)
         fs_check_local(call, p.dest);
-    if (p.bytes > 0 && fs_plan_reads_source(party, p))
+    if (p.bytes > 0 && fs_plan_reads_source(local_team, p))
         fs_check_local(call, p.source);
     return p;
 }
 
 /* Whether other members read this one's source. */
-FS_INLINE bool fs_plan_lends_source(const fs_party *party, fs_plan p)
+FS_INLINE bool fs_plan_lends_source(const fs_local_team *local_team, fs_plan p)
 {
-    return p.kind == FS_BROADCAST ? p.root == party->head.rank : !fs_gathers(p.kind);
+    return p.kind == FS_BROADCAST ? p.root == local_team->head.rank : !fs_gathers(p.kind);
 }
 
 /* With the addresses in this PE's slot, on the sides that the direct algorithm reaches into. */
-FS_INLINE fs_plan fs_plan_share(const char *call, const fs_party *party, fs_plan p)
+FS_INLINE fs_plan fs_plan_share(const char *call, const fs_local_team *local_team, fs_plan p)
 {
     char *dest = p.kind == FS_REDUCE_SCATTER
                      ? p.dest
-                     : fs_symmetric(call, p.dest, fs_extent(party, p.bytes, p.dest_pitch));
-    const char *source = !fs_plan_lends_source(party, p)
+                     : fs_symmetric(call, p.dest, fs_extent(local_team, p.bytes, p.dest_pitch));
+    const char *source = !fs_plan_lends_source(local_team, p)
                              ? p.source
-                             : fs_symmetric(call, p.source, fs_extent(party, p.bytes, p.source_pitch));
+                             : fs_symmetric(call, p.source, fs_extent(local_team, p.bytes, p.source_pitch));
     const fs_plan shared = {p.kind, p.type,  p.op,         p.root,        dest,
                             source, p.bytes, p.dest_pitch, p.source_pitch};
     return shared;

@@ -18,30 +18,32 @@ FS_INLINE fs_algorithm fs_collective_algorithm(fs_collective r, int members, siz
                                                fs_algorithm forced)
 {
     if (r.kind >= FS_COLLECT || r.count == 0 || (fs_reduces(r.kind) && FS_TYPE_BYTES(r.type) > 8))
-        return FS_DIRECT;
+        return FS_TWO_SHOT;
     if (forced != FS_AUTOMATIC)
         return forced;
-    return r.count <= limit && r.count * FS_TYPE_BYTES(r.type) * ((size_t)members + 4) <= limit ? FS_PACKETS
-                                                                                                : FS_DIRECT;
+    return r.count <= limit && r.count * FS_TYPE_BYTES(r.type) * ((size_t)members + 4) <= limit ? FS_LL
+                                                                                                : FS_TWO_SHOT;
 }
 
-FS_INLINE void fs_note_algorithm(fs_scope scope, const fs_party *party, fs_collective_kind kind,
-                                 fs_algorithm used)
+FS_INLINE void fs_record_algorithm(fs_scope scope, const fs_local_team *local_team, fs_collective_kind kind,
+                                   fs_algorithm used)
 {
     if (fs_group_rank(scope) == 0)
-        party->team->ran[kind][used] = 1;
+        local_team->team->ran[kind][used] = 1;
 }
 
 /* A broadcast's source is the root's, whatever this member has passed. */
-FS_INLINE const char *fs_roots_source(const fs_party *party, const char *heap, int root)
+FS_INLINE const char *fs_roots_source(const fs_local_team *local_team, const char *heap, int root)
 {
-    return (const char *)((uintptr_t)heap + fs_load(fs_on_member(party, &party->team->root_source, root), 8));
+    return (const char *)((uintptr_t)heap +
+                          fs_load(fs_on_member(local_team, &local_team->team->root_source, root), 8));
 }
 
-FS_INLINE void fs_direct_work(fs_caller by, fs_party *party, fs_collective_kind kind, fs_collective r)
+FS_INLINE void fs_two_shot_work(fs_caller by, fs_local_team *local_team, fs_collective_kind kind,
+                                fs_collective r)
 {
     if (kind >= FS_COLLECT) {
-        fs_ragged_move(by, party, r);
+        fs_variable_move(by, local_team, r);
         return;
     }
     if (r.count == 0)
@@ -49,18 +51,18 @@ FS_INLINE void fs_direct_work(fs_caller by, fs_party *party, fs_collective_kind 
 #ifdef __CUDACC__ /* which has no globals to find in the slot */
     fs_plan plan = fs_plan_of(r);
 #else
-    fs_plan plan = fs_plan_share(by.call, party, fs_plan_of(r));
+    fs_plan plan = fs_plan_share(by.call, local_team, fs_plan_of(r));
 #endif
     if (kind == FS_BROADCAST)
-        plan.source = fs_roots_source(party, fs_here()->heap, r.root);
-    fs_direct_move(by.scope, party, kind, plan, fs_direct_defers(party, r));
+        plan.source = fs_roots_source(local_team, fs_here()->heap, r.root);
+    fs_two_shot_move(by.scope, local_team, kind, plan, fs_two_shot_defers(local_team, r));
 }
 
 #ifndef FS_NATIVE_NETWORK
 /* For a team that spans nodes. The proxy leads, and the group does the chores that need the GPU. */
 FS_INLINE void fs_far_run(fs_caller by, fs_collective_kind kind, fs_collective r, bool anywhere)
 {
-    fs_desk *desk = &fs_here()->ring->desks[r.team];
+    fs_desk *desk = &fs_here()->fifo->desks[r.team];
     if (fs_group_rank(by.scope) == 0)
         desk->request = r, desk->anywhere = anywhere;
     FS_NO_UNROLL
@@ -76,21 +78,23 @@ FS_INLINE void fs_far_run(fs_caller by, fs_collective_kind kind, fs_collective r
         if (chore.kind == FS_CHORE_GIVE || chore.kind == FS_CHORE_TAKE)
             fs_desk_copy(by.scope, r.team);
         else if (chore.kind == FS_CHORE_FOLD && fs_reduces(kind)) {
-            const fs_party party = fs_party_of(by, r.team); /* again, since holding it would cost registers */
-            const fs_fold f = {r.type, r.op, chore.dest, chore.source, 0, party.head.size, true, false, true};
-            fs_fold_range(by.scope, &party, f, chore.count);
+            const fs_local_team local_team =
+                fs_local_team_of(by, r.team); /* again, since holding it would cost registers */
+            const fs_reduction f = {r.type, r.op,  chore.dest, chore.source, 0, local_team.head.size,
+                                    true,   false, true};
+            fs_reduce_range(by.scope, &local_team, f, chore.count);
         }
     }
     fs_group_sync(by.scope);
 }
 #endif
 
-FS_INLINE void fs_run_across(fs_caller by, fs_party *party, fs_collective_kind kind, fs_collective r,
-                             bool anywhere)
+FS_INLINE void fs_run_across(fs_caller by, fs_local_team *local_team, fs_collective_kind kind,
+                             fs_collective r, bool anywhere)
 {
     fs_group_sync(by.scope); /* a second caller must not reach the desk */
     fs_far_run(by, kind, r, anywhere);
-    *party = fs_party_of(by, (int)fs_anew((unsigned)r.team));
+    *local_team = fs_local_team_of(by, (int)fs_anew((unsigned)r.team));
 }
 
 FS_INLINE uint64_t fs_root_source(fs_collective_kind kind, fs_collective r)
@@ -98,24 +102,26 @@ FS_INLINE uint64_t fs_root_source(fs_collective_kind kind, fs_collective r)
     return kind == FS_BROADCAST ? fs_symmetric_offset(kind, r.source) : 0;
 }
 
-FS_INLINE void fs_collective_enter(fs_scope scope, fs_party *party, fs_collective_kind kind, fs_collective r)
+FS_INLINE void fs_collective_enter(fs_scope scope, fs_local_team *local_team, fs_collective_kind kind,
+                                   fs_collective r)
 {
-    fs_party_enter(scope, party, fs_stamp_of(kind, FS_ON_SYMMETRIC, r), fs_root_source(kind, r));
+    fs_local_team_enter(scope, local_team, fs_signature_of(kind, FS_ON_SYMMETRIC, r),
+                        fs_root_source(kind, r));
 }
 
 /* On buffers that need not be symmetric: by packets, within a node. */
-FS_INLINE void fs_collective_local(fs_caller by, fs_stamp stamp, fs_collective r)
+FS_INLINE void fs_collective_local(fs_caller by, fs_signature signature, fs_collective r)
 {
-    fs_party party = fs_party_begin(by, r.team);
-    fs_party_enter(by.scope, &party, stamp, 0);
-    if (FS_UNLIKELY(party.head.spans)) {
-        fs_run_across(by, &party, r.kind, r, true);
-    } else if (fs_plan_check(by.call, &party, r).bytes == 0) {
-        fs_party_sync(by.scope, &party);
+    fs_local_team local_team = fs_local_team_begin(by, r.team);
+    fs_local_team_enter(by.scope, &local_team, signature, 0);
+    if (FS_UNLIKELY(local_team.head.spans)) {
+        fs_run_across(by, &local_team, r.kind, r, true);
+    } else if (fs_plan_check(by.call, &local_team, r).bytes == 0) {
+        fs_local_team_sync(by.scope, &local_team);
     } else {
-        fs_packets(by.scope, &party, fs_plan_of(r));
+        fs_ll(by.scope, &local_team, fs_plan_of(r));
     }
-    fs_party_leave(by.scope, &party);
+    fs_local_team_leave(by.scope, &local_team);
 }
 
 /* `other` must be symmetric too if `both`. It shares no function with the transfers: without -rdc one keeps
@@ -124,70 +130,75 @@ FS_OUTLINE void fs_check_buffers_slow(const char *call, const void *symmetric, s
                                       const void *other, size_t other_bytes, bool both)
 {
     fs_locate(call, symmetric, bytes, fs_here()->pe);
-    if (both || (fs_here()->ledger && other_bytes > 0 && fs_in_own_slot(fs_here(), other)))
+    if (both || (fs_here()->allocation_table && other_bytes > 0 && fs_in_own_slot(fs_here(), other)))
         fs_locate(call, other, other_bytes, fs_here()->pe);
 }
 
 /* For the kinds before FS_COLLECT. It requires the sides that the direct algorithm reaches into to be
  * symmetric at every size, so that a program which works on small inputs does not fail on large ones. */
-FS_INLINE void fs_collective_check(fs_caller by, fs_party *party, fs_collective_kind kind, fs_collective r)
+FS_INLINE void fs_collective_check(fs_caller by, fs_local_team *local_team, fs_collective_kind kind,
+                                   fs_collective r)
 {
-    const fs_plan p = fs_plan_check_shape(by.call, party, r);
-    const size_t written = fs_extent(party, p.bytes, p.dest_pitch);
-    const size_t read = fs_plan_reads_source(party, p) ? fs_extent(party, p.bytes, p.source_pitch) : 0;
+    const fs_plan p = fs_plan_check_shape(by.call, local_team, r);
+    const size_t written = fs_extent(local_team, p.bytes, p.dest_pitch);
+    const size_t read =
+        fs_plan_reads_source(local_team, p) ? fs_extent(local_team, p.bytes, p.source_pitch) : 0;
     const bool dest_in_heap = fs_in_heap(p.dest, written), source_in_heap = fs_in_heap(p.source, read);
     if (FS_LIKELY((int)dest_in_heap & source_in_heap) || p.bytes == 0)
         return;
     fs_check_local(by.call, p.dest);
     if (read > 0)
         fs_check_local(by.call, p.source);
-    if ((dest_in_heap || kind == FS_REDUCE_SCATTER) && (source_in_heap || !fs_plan_lends_source(party, p)))
+    if ((dest_in_heap || kind == FS_REDUCE_SCATTER) &&
+        (source_in_heap || !fs_plan_lends_source(local_team, p)))
         return;
     if (kind == FS_REDUCE_SCATTER)
         fs_check_buffers_slow(by.call, p.source, read, p.dest, written, false);
     else
-        fs_check_buffers_slow(by.call, p.dest, written, p.source, read, fs_plan_lends_source(party, p));
-    fs_party_reload(party);
+        fs_check_buffers_slow(by.call, p.dest, written, p.source, read, fs_plan_lends_source(local_team, p));
+    fs_local_team_reload(local_team);
 }
 
-FS_INLINE void fs_direct_begin(fs_caller by, fs_party *party, fs_collective_kind kind, fs_collective r)
+FS_INLINE void fs_two_shot_begin(fs_caller by, fs_local_team *local_team, fs_collective_kind kind,
+                                 fs_collective r)
 {
     if (kind >= FS_COLLECT)
-        fs_ragged_open(by, party, r);
-    fs_party_sync(by.scope, party); /* every source is ready, and every dest free */
-    party->signature = 0;
-    fs_note_algorithm(by.scope, party, kind, FS_DIRECT);
+        fs_variable_open(by, local_team, r);
+    fs_local_team_sync(by.scope, local_team); /* every source is ready, and every dest free */
+    local_team->hash = 0;
+    fs_record_algorithm(by.scope, local_team, kind, FS_TWO_SHOT);
 }
 
-FS_INLINE void fs_run_direct(fs_caller by, fs_party *party, fs_collective_kind kind, fs_collective r)
+FS_INLINE void fs_run_two_shot(fs_caller by, fs_local_team *local_team, fs_collective_kind kind,
+                               fs_collective r)
 {
-    fs_direct_begin(by, party, kind, r);
-    fs_direct_work(by, party, kind, fs_collective_anew(r));
-    fs_party_reload(party);
-    fs_party_sync(by.scope, party); /* every dest is whole, and every source free */
-    if (kind == FS_REDUCE_SCATTER && fs_direct_defers(party, r)) {
-        fs_direct_finish(by.scope, party, fs_plan_of(r));
+    fs_two_shot_begin(by, local_team, kind, r);
+    fs_two_shot_work(by, local_team, kind, fs_collective_anew(r));
+    fs_local_team_reload(local_team);
+    fs_local_team_sync(by.scope, local_team); /* every dest is whole, and every source free */
+    if (kind == FS_REDUCE_SCATTER && fs_two_shot_defers(local_team, r)) {
+        fs_two_shot_finish(by.scope, local_team, fs_plan_of(r));
         fs_group_sync(by.scope);
     }
 }
 
 FS_INLINE int fs_run(fs_caller by, fs_collective_kind kind, fs_collective request)
 {
-    fs_party party = fs_party_begin(by, request.team);
-    if (kind < FS_COLLECT && FS_LIKELY(!party.head.spans))
-        fs_collective_check(by, &party, kind, fs_collective_anew(request));
+    fs_local_team local_team = fs_local_team_begin(by, request.team);
+    if (kind < FS_COLLECT && FS_LIKELY(!local_team.head.spans))
+        fs_collective_check(by, &local_team, kind, fs_collective_anew(request));
     const fs_collective r = fs_collective_anew(request);
-    fs_collective_enter(by.scope, &party, kind, r);
-    if (FS_UNLIKELY(party.head.spans)) {
-        fs_run_across(by, &party, kind, r, false);
-    } else if (fs_collective_algorithm(r, party.head.size, FS_PACKET_LIMIT, fs_here()->algorithm) ==
-               FS_PACKETS) {
-        fs_note_algorithm(by.scope, &party, kind, FS_PACKETS);
-        fs_packets(by.scope, &party, fs_plan_of(r));
+    fs_collective_enter(by.scope, &local_team, kind, r);
+    if (FS_UNLIKELY(local_team.head.spans)) {
+        fs_run_across(by, &local_team, kind, r, false);
+    } else if (fs_collective_algorithm(r, local_team.head.size, FS_PACKET_LIMIT, fs_here()->algorithm) ==
+               FS_LL) {
+        fs_record_algorithm(by.scope, &local_team, kind, FS_LL);
+        fs_ll(by.scope, &local_team, fs_plan_of(r));
     } else {
-        fs_run_direct(by, &party, kind, r);
+        fs_run_two_shot(by, &local_team, kind, r);
     }
-    fs_party_leave(by.scope, &party);
+    fs_local_team_leave(by.scope, &local_team);
     return 0;
 }
 

@@ -15,7 +15,7 @@
 #include "reduce_op.h"
 
 /* Combines the sources of members [first, end) and stores the result on every member, or on this one. */
-typedef struct fs_fold {
+typedef struct fs_reduction {
     fs_type type; /* 0 to copy */
     fs_reduce_op op;
     char *dest;
@@ -24,9 +24,9 @@ typedef struct fs_fold {
     bool from_members; /* or the source is a local buffer */
     bool to_members;
     bool is_chore; /* of a collective across nodes */
-} fs_fold;
+} fs_reduction;
 
-enum { FS_FOLD_DEPTH = FS_COPY_HELD < 8 ? 3 : 4 }; /* the most vectors in a turn */
+enum { FS_REDUCE_DEPTH = FS_COPY_HELD < 8 ? 3 : 4 }; /* the most vectors in a turn */
 
 /* One turn of a thread: up to `depth` units, `step` bytes apart. */
 typedef struct fs_turn {
@@ -38,56 +38,57 @@ typedef struct fs_turn {
 /* A step among threads fits 32 bits, and a wider product would take two registers.
  * NOLINTBEGIN(bugprone-implicit-widening-of-multiplication-result) */
 
-FS_INLINE void fs_fold_read(const fs_party *party, fs_fold f, fs_turn turn, int member, fs_vector *v)
+FS_INLINE void fs_reduce_read(const fs_local_team *local_team, fs_reduction f, fs_turn turn, int member,
+                              fs_vector *v)
 {
-    const char *from = fs_opaque(f.from_members ? fs_on_member(party, turn.from, member) : turn.from);
+    const char *from = fs_opaque(f.from_members ? fs_on_member(local_team, turn.from, member) : turn.from);
     FS_UNROLL
-    for (unsigned i = 0; i < FS_FOLD_DEPTH; i++)
+    for (unsigned i = 0; i < FS_REDUCE_DEPTH; i++)
         if (i < turn.depth && i * turn.step < turn.room)
             v[i] = fs_read(f.from_members ? FS_FROM_PEER : FS_TO_PEER, from + i * turn.step, turn.unit);
 }
 
-FS_INLINE void fs_fold_turn(const fs_party *party, fs_fold f, fs_turn turn)
+FS_INLINE void fs_reduce_turn(const fs_local_team *local_team, fs_reduction f, fs_turn turn)
 {
-    fs_vector v[FS_FOLD_DEPTH] = {{{0}}};
-    fs_fold_read(party, f, turn, f.first, v);
+    fs_vector v[FS_REDUCE_DEPTH] = {{{0}}};
+    fs_reduce_read(local_team, f, turn, f.first, v);
     if (f.type) {
-        fs_partial result[FS_FOLD_DEPTH];
+        fs_partial result[FS_REDUCE_DEPTH];
         FS_UNROLL
-        for (size_t i = 0; i < FS_FOLD_DEPTH; i++)
+        for (size_t i = 0; i < FS_REDUCE_DEPTH; i++)
             result[i] = fs_widen(f.type, v[i]);
         FS_NO_UNROLL
         for (int m = f.first + 1; m < f.end; m++) { /* in rank order, like the packets */
-            fs_vector next[FS_FOLD_DEPTH] = {{{0}}};
-            fs_fold_read(party, f, turn, m, next);
+            fs_vector next[FS_REDUCE_DEPTH] = {{{0}}};
+            fs_reduce_read(local_team, f, turn, m, next);
             FS_UNROLL
-            for (size_t i = 0; i < FS_FOLD_DEPTH; i++)
+            for (size_t i = 0; i < FS_REDUCE_DEPTH; i++)
                 if (i < turn.depth)
                     fs_combine(f.type, f.op, &result[i], next[i]);
         }
         FS_UNROLL
-        for (size_t i = 0; i < FS_FOLD_DEPTH; i++)
+        for (size_t i = 0; i < FS_REDUCE_DEPTH; i++)
             v[i] = fs_narrow(f.type, result[i]);
     }
     /* Each member starts with a different target, so that they do not all queue on one link. */
     FS_NO_UNROLL
-    for (int n = f.to_members ? party->head.size : 1, m = party->head.rank; n > 0; n--) {
-        char *to = fs_opaque(f.to_members ? fs_on_member(party, turn.to, m) : turn.to);
+    for (int n = f.to_members ? local_team->head.size : 1, m = local_team->head.rank; n > 0; n--) {
+        char *to = fs_opaque(f.to_members ? fs_on_member(local_team, turn.to, m) : turn.to);
         FS_UNROLL
-        for (unsigned i = 0; i < FS_FOLD_DEPTH; i++)
+        for (unsigned i = 0; i < FS_REDUCE_DEPTH; i++)
             if (i < turn.depth && i * turn.step < turn.room)
                 fs_write(f.to_members ? FS_TO_PEER : FS_FROM_PEER, to + i * turn.step, v[i], turn.unit);
-        m = m + 1 == party->head.size ? 0 : m + 1;
+        m = m + 1 == local_team->head.size ? 0 : m + 1;
     }
 }
 
-FS_INLINE void fs_fold_range(fs_scope scope, const fs_party *party, fs_fold f, size_t bytes)
+FS_INLINE void fs_reduce_range(fs_scope scope, const fs_local_team *local_team, fs_reduction f, size_t bytes)
 {
     const unsigned element = f.type ? FS_TYPE_BYTES(f.type) : 1, threads = fs_group_size(scope);
     const unsigned rank = fs_group_rank(scope);
     /* These take more registers for each vector. */
     const bool is_tight = f.is_chore || (f.type && (FS_TYPE_BYTES(f.type) < 4 || f.op == FS_PROD));
-    const unsigned depth = is_tight ? 2 : FS_FOLD_DEPTH;
+    const unsigned depth = is_tight ? 2 : FS_REDUCE_DEPTH;
     size_t head = (0 - (uintptr_t)f.dest) % 16;
     if (((uintptr_t)f.dest ^ (uintptr_t)f.source) % 16 || head % element || head > bytes)
         head = bytes;
@@ -96,13 +97,13 @@ FS_INLINE void fs_fold_range(fs_scope scope, const fs_party *party, fs_fold f, s
     for (size_t at = (size_t)rank * element; at < bytes - body; at += (size_t)threads * element) {
         const size_t offset = at < head ? at : at + body;
         const fs_turn edge = {f.dest + offset, f.source + offset, 1, 1, 0, element};
-        fs_fold_turn(party, f, edge);
+        fs_reduce_turn(local_team, f, edge);
     }
     uintptr_t to = (uintptr_t)f.dest + head + rank * 16, from = (uintptr_t)f.source + head + rank * 16;
     FS_NO_UNROLL
     for (int64_t left = (int64_t)body - rank * 16; left > 0; left -= depth * threads * 16) {
         const fs_turn turn = {(char *)to, (const char *)from, fs_room(left), depth, threads * 16, 16};
-        fs_fold_turn(party, f, turn);
+        fs_reduce_turn(local_team, f, turn);
         to += depth * threads * 16, from += depth * threads * 16;
     }
 }
@@ -121,16 +122,18 @@ FS_INLINE bool fs_reads_once(const char *dest, const char *source)
 }
 
 /* Copies a local buffer to the same place on every member. */
-FS_INLINE void fs_multicast(fs_scope scope, fs_party *party, char *dest, const char *source, size_t bytes)
+FS_INLINE void fs_copy_to_all(fs_scope scope, fs_local_team *local_team, char *dest, const char *source,
+                              size_t bytes)
 {
     if (fs_reads_once(dest, source)) {
-        const fs_fold f = {0, FS_SUM, dest, source, 0, 1, false, true, false};
-        fs_fold_range(scope, party, f, bytes);
+        const fs_reduction f = {0, FS_SUM, dest, source, 0, 1, false, true, false};
+        fs_reduce_range(scope, local_team, f, bytes);
         return;
     }
     FS_NO_UNROLL
-    for (int n = 0; n < party->head.size; n++, fs_party_reload(party))
-        fs_copy(scope, FS_TO_PEER, fs_on_member(party, dest, fs_member_after(party, n)), source, bytes);
+    for (int n = 0; n < local_team->head.size; n++, fs_local_team_reload(local_team))
+        fs_copy(scope, FS_TO_PEER, fs_on_member(local_team, dest, fs_member_after(local_team, n)), source,
+                bytes);
 }
 
 /* Member `rank` of `count` works on this part of `bytes`. Parts are whole cache lines. */
@@ -145,48 +148,48 @@ FS_INLINE fs_span fs_slice(size_t bytes, int rank, int count)
 }
 
 /* A reduce-scatter onto the start of its own source cannot write there while member 0 reads it. It works in
- * its own share, which nobody else reads, and fs_direct_finish moves the result after the closing sync. */
-FS_INLINE bool fs_direct_defers(const fs_party *party, fs_collective r)
+ * its own share, which nobody else reads, and fs_two_shot_finish moves the result after the closing sync. */
+FS_INLINE bool fs_two_shot_defers(const fs_local_team *local_team, fs_collective r)
 {
-    return r.kind == FS_REDUCE_SCATTER && r.dest == r.source && party->head.rank > 0;
+    return r.kind == FS_REDUCE_SCATTER && r.dest == r.source && local_team->head.rank > 0;
 }
 
-FS_INLINE void fs_direct_finish(fs_scope scope, const fs_party *party, fs_plan p)
+FS_INLINE void fs_two_shot_finish(fs_scope scope, const fs_local_team *local_team, fs_plan p)
 {
-    fs_copy(scope, FS_FROM_PEER, p.dest, p.source + (size_t)party->head.rank * p.source_pitch, p.bytes);
+    fs_copy(scope, FS_FROM_PEER, p.dest, p.source + (size_t)local_team->head.rank * p.source_pitch, p.bytes);
 }
 
-FS_INLINE void fs_direct_move(fs_scope scope, fs_party *party, fs_collective_kind kind, fs_plan p,
-                              bool deferred)
+FS_INLINE void fs_two_shot_move(fs_scope scope, fs_local_team *local_team, fs_collective_kind kind, fs_plan p,
+                                bool deferred)
 {
-    const int rank = party->head.rank, size = party->head.size;
+    const int rank = local_team->head.rank, size = local_team->head.size;
     if (kind == FS_REDUCE_SCATTER) {
         const char *share = p.source + (size_t)rank * p.source_pitch;
-        const fs_fold f = {p.type, p.op, deferred ? (char *)share : p.dest, share, 0, size, true,
-                           false,  false};
-        fs_fold_range(scope, party, f, p.bytes);
+        const fs_reduction f = {p.type, p.op, deferred ? (char *)share : p.dest, share, 0, size, true,
+                                false,  false};
+        fs_reduce_range(scope, local_team, f, p.bytes);
     } else if (kind == FS_REDUCE) {
         const fs_span mine = fs_slice(p.bytes, rank, size);
-        const fs_fold f = {p.type, p.op, p.dest + mine.first, p.source + mine.first, 0, size, true,
-                           true,   false};
-        fs_fold_range(scope, party, f, mine.count);
+        const fs_reduction f = {p.type, p.op, p.dest + mine.first, p.source + mine.first, 0, size, true,
+                                true,   false};
+        fs_reduce_range(scope, local_team, f, mine.count);
     } else if (kind == FS_BROADCAST && fs_reads_once(p.dest, p.source)) {
         const fs_span mine = fs_slice(p.bytes, rank, size);
-        const fs_fold f = {0,    FS_SUM, p.dest + mine.first, p.source + mine.first, p.root, p.root + 1, true,
-                           true, false};
-        fs_fold_range(scope, party, f, mine.count);
+        const fs_reduction f = {
+            0, FS_SUM, p.dest + mine.first, p.source + mine.first, p.root, p.root + 1, true, true, false};
+        fs_reduce_range(scope, local_team, f, mine.count);
     } else if (kind == FS_BROADCAST) {
         if (rank != p.root || p.dest != p.source)
-            fs_copy(scope, FS_FROM_PEER, p.dest, fs_on_member(party, p.source, p.root), p.bytes);
+            fs_copy(scope, FS_FROM_PEER, p.dest, fs_on_member(local_team, p.source, p.root), p.bytes);
     } else if (kind == FS_FCOLLECT) {
-        fs_multicast(scope, party, p.dest + (size_t)rank * p.dest_pitch, p.source, p.bytes);
+        fs_copy_to_all(scope, local_team, p.dest + (size_t)rank * p.dest_pitch, p.source, p.bytes);
     } else {
         char *mine = p.dest + (size_t)rank * p.dest_pitch;
         FS_NO_UNROLL
-        for (int n = 0; n < party->head.size; n++, fs_party_reload(party)) {
-            const int m = fs_member_after(party, n);
-            fs_copy(scope, FS_TO_PEER, fs_on_member(party, mine, m), p.source + (size_t)m * p.source_pitch,
-                    p.bytes);
+        for (int n = 0; n < local_team->head.size; n++, fs_local_team_reload(local_team)) {
+            const int m = fs_member_after(local_team, n);
+            fs_copy(scope, FS_TO_PEER, fs_on_member(local_team, mine, m),
+                    p.source + (size_t)m * p.source_pitch, p.bytes);
         }
     }
 }

@@ -13,19 +13,19 @@ FS_INLINE size_t fs_row_bytes(fs_collective r)
 }
 
 /* The rows that members [0, end) send to this one. */
-FS_INLINE size_t fs_rows_before(const fs_party *party, int end)
+FS_INLINE size_t fs_rows_before(const fs_local_team *local_team, int end)
 {
     size_t rows = 0;
     FS_NO_UNROLL
     for (int m = 0; m < end; m++)
-        rows += party->team->received[m].count;
+        rows += local_team->team->received[m].count;
     return rows;
 }
 
-FS_INLINE void fs_ragged_tell(fs_caller by, fs_party *party, fs_collective r)
+FS_INLINE void fs_variable_exchange(fs_caller by, fs_local_team *local_team, fs_collective r)
 {
-    fs_team *team = party->team;
-    const int size = party->head.size;
+    fs_team *team = local_team->team;
+    const int size = local_team->head.size;
     FS_NO_UNROLL
     for (int m = (int)fs_group_rank(by.scope); m < size; m += (int)fs_group_size(by.scope)) {
         fs_span span = {0, r.count};
@@ -39,9 +39,8 @@ FS_INLINE void fs_ragged_tell(fs_caller by, fs_party *party, fs_collective r)
         team->sent[m] = span;
     }
     fs_group_sync(by.scope);
-    fs_packets(
-        by.scope, party,
-        fs_plan_of(fs_collective_of(FS_ALLTOALL, r.team, team->received, team->sent, sizeof(fs_span), 1)));
+    fs_ll(by.scope, local_team,
+          fs_plan_of(fs_collective_of(FS_ALLTOALL, r.team, team->received, team->sent, sizeof(fs_span), 1)));
 }
 
 FS_INLINE void fs_check_strided(const char *call, fs_collective r)
@@ -58,15 +57,16 @@ FS_INLINE void fs_check_strided(const char *call, fs_collective r)
 }
 
 /* Once the sizes are known. `row` is the bytes of one. */
-FS_OUTLINE void fs_ragged_check(const char *call, fs_collective_kind kind, int team, void *dest,
-                                const void *source, size_t count, size_t row)
+FS_OUTLINE void fs_variable_check(const char *call, fs_collective_kind kind, int team, void *dest,
+                                  const void *source, size_t count, size_t row)
 {
     const fs_caller by = {call, FS_THREAD};
-    const fs_party party = fs_party_of(by, team);
-    if (party.head.size == 0) /* the job has failed */
+    const fs_local_team local_team = fs_local_team_of(by, team);
+    if (local_team.head.size == 0) /* the job has failed */
         return;
-    const fs_span last = party.team->sent[party.head.size - 1];
-    const size_t sent = (last.first + last.count) * row, rows = fs_rows_before(&party, party.head.size);
+    const fs_span last = local_team.team->sent[local_team.head.size - 1];
+    const size_t sent = (last.first + last.count) * row,
+                 rows = fs_rows_before(&local_team, local_team.head.size);
     const bool pulls = kind == FS_ALLTOALLV;
     if (FS_UNLIKELY(pulls && rows > count))
         fs_fail(call, FS_FAULT_CAPACITY, rows, count);
@@ -74,24 +74,25 @@ FS_OUTLINE void fs_ragged_check(const char *call, fs_collective_kind kind, int t
         fs_symmetric(call, pulls ? source : dest, pulls ? sent : rows * row);
     if (pulls ? rows > 0 : sent > 0)
         fs_check_local(call, pulls ? dest : source);
-    fs_audit_local(call, dest, (pulls ? count : rows) * row);
-    fs_audit_local(call, source, sent);
-    if (FS_UNLIKELY(fs_overlap(dest, rows * row, source, sent) &&
-                    (pulls || source != (char *)dest + fs_rows_before(&party, party.head.rank) * row)))
+    fs_bounds_local(call, dest, (pulls ? count : rows) * row);
+    fs_bounds_local(call, source, sent);
+    if (FS_UNLIKELY(
+            fs_overlap(dest, rows * row, source, sent) &&
+            (pulls || source != (char *)dest + fs_rows_before(&local_team, local_team.head.rank) * row)))
         fs_fail(call, FS_FAULT_OVERLAP, (uintptr_t)dest, (uintptr_t)source);
 }
 
 /* Learns the sizes and checks everything. It writes nothing of the user's. */
-FS_INLINE void fs_ragged_open(fs_caller by, fs_party *party, fs_collective r)
+FS_INLINE void fs_variable_open(fs_caller by, fs_local_team *local_team, fs_collective r)
 {
-    const size_t row = fs_row_bytes(r), size = (size_t)party->head.size;
+    const size_t row = fs_row_bytes(r), size = (size_t)local_team->head.size;
     if (r.kind == FS_ALLTOALLS) {
         fs_check_strided(by.call, r);
         if (r.count == 0)
             return;
         fs_symmetric(by.call, r.dest,
                      fs_strided_span(by.call, r.dest_stride, r.count * size, (unsigned)row).count);
-        fs_audit_local(by.call, r.source, ((r.count * size - 1) * (size_t)r.source_stride + 1) * row);
+        fs_bounds_local(by.call, r.source, ((r.count * size - 1) * (size_t)r.source_stride + 1) * row);
         return;
     }
     fs_check_count(by.call, r.count, row);
@@ -99,20 +100,20 @@ FS_INLINE void fs_ragged_open(fs_caller by, fs_party *party, fs_collective r)
         fs_check_local(by.call, r.source_counts);
         fs_check_local(by.call, r.dest_counts);
     }
-    fs_ragged_tell(by, party, r);
-    party->signature = 0;
-    fs_ragged_check(by.call, r.kind, r.team, r.dest, r.source, r.count, row);
-    fs_party_reload(party);
+    fs_variable_exchange(by, local_team, r);
+    local_team->hash = 0;
+    fs_variable_check(by.call, r.kind, r.team, r.dest, r.source, r.count, row);
+    fs_local_team_reload(local_team);
 }
 
 /* Pulls, so that each member decides where its rows land and none can overrun another's buffer. */
-FS_INLINE void fs_alltoallv_move(fs_caller by, fs_party *party, fs_collective r)
+FS_INLINE void fs_alltoallv_move(fs_caller by, fs_local_team *local_team, fs_collective r)
 {
-    size_t at = fs_rows_before(party, party->head.rank);
+    size_t at = fs_rows_before(local_team, local_team->head.rank);
     FS_NO_UNROLL
-    for (int n = 0; n < party->head.size; n++, fs_party_reload(party)) {
-        const int m = fs_member_after(party, n);
-        const fs_span span = party->team->received[m];
+    for (int n = 0; n < local_team->head.size; n++, fs_local_team_reload(local_team)) {
+        const int m = fs_member_after(local_team, n);
+        const fs_span span = local_team->team->received[m];
         const size_t bytes = span.count * r.row_bytes;
         at = m == 0 ? 0 : at;
         char *to = (char *)r.dest + at * r.row_bytes;
@@ -120,7 +121,7 @@ FS_INLINE void fs_alltoallv_move(fs_caller by, fs_party *party, fs_collective r)
         if (fs_group_rank(by.scope) == 0)
             r.dest_counts[m] = span.count;
         if (bytes > 0) {
-            const int alias = fs_member(party, m);
+            const int alias = fs_member(local_team, m);
             const char *from =
                 fs_symmetric(by.call, (const char *)r.source + span.first * r.row_bytes, bytes);
             fs_copy(by.scope, FS_FROM_PEER, to, fs_on_pe(from, alias), bytes);
@@ -128,22 +129,22 @@ FS_INLINE void fs_alltoallv_move(fs_caller by, fs_party *party, fs_collective r)
     }
 }
 
-FS_INLINE void fs_ragged_move(fs_caller by, fs_party *party, fs_collective r)
+FS_INLINE void fs_variable_move(fs_caller by, fs_local_team *local_team, fs_collective r)
 {
     const size_t row = fs_row_bytes(r), bytes = r.count * row;
-    const int rank = party->head.rank;
+    const int rank = local_team->head.rank;
     if (r.kind == FS_ALLTOALLV) {
-        fs_alltoallv_move(by, party, r);
+        fs_alltoallv_move(by, local_team, r);
     } else if (r.kind == FS_COLLECT && bytes > 0) {
-        char *mine = fs_symmetric(by.call, (char *)r.dest + fs_rows_before(party, rank) * row, bytes);
-        fs_multicast(by.scope, party, mine, (const char *)r.source, bytes);
+        char *mine = fs_symmetric(by.call, (char *)r.dest + fs_rows_before(local_team, rank) * row, bytes);
+        fs_copy_to_all(by.scope, local_team, mine, (const char *)r.source, bytes);
     } else if (bytes > 0) {
         char *mine =
             fs_symmetric(by.call, (char *)r.dest + (size_t)rank * bytes * (size_t)r.dest_stride, row);
         FS_NO_UNROLL
-        for (int n = 0; n < party->head.size; n++, fs_party_reload(party)) {
-            const int m = fs_member_after(party, n);
-            const fs_strided_request share = {fs_on_member(party, mine, m),
+        for (int n = 0; n < local_team->head.size; n++, fs_local_team_reload(local_team)) {
+            const int m = fs_member_after(local_team, n);
+            const fs_strided_request share = {fs_on_member(local_team, mine, m),
                                               (const char *)r.source +
                                                   (size_t)m * bytes * (size_t)r.source_stride,
                                               r.dest_stride,

@@ -27,16 +27,16 @@ static size_t share_of(fs_collective r)
     return r.kind == FS_ALLTOALLV ? 0 : fs_bytes(r.count, FS_TYPE_BYTES(r.type));
 }
 
-static void audit(const fs_visit *visit)
+static void audit(const fs_call_info *visit)
 {
     if (!fs_rt.settings.check)
         return;
     for (size_t i = 0; i < sizeof visit->ranges / sizeof *visit->ranges; i++)
-        fs_audit_bytes(visit->by.name, visit->ranges[i].start, visit->ranges[i].bytes);
+        fs_bounds_bytes(visit->by.name, visit->ranges[i].start, visit->ranges[i].bytes);
     if (visit->strided)
-        fs_audit_strided(visit->by.name, *visit->strided);
+        fs_bounds_strided(visit->by.name, *visit->strided);
     if (visit->wait)
-        fs_audit_wait(visit->by.name, *visit->wait);
+        fs_bounds_wait(visit->by.name, *visit->wait);
 }
 
 static int no_team(int *team)
@@ -45,7 +45,7 @@ static int no_team(int *team)
     return 1;
 }
 
-uint64_t fs_entry_begin(const fs_visit *visit)
+uint64_t fs_entry_begin(const fs_call_info *visit)
 {
     if (visit->kind == FS_ASKS)
         return 0;
@@ -53,7 +53,7 @@ uint64_t fs_entry_begin(const fs_visit *visit)
     return fs_rt.settings.print_summary || visit->kind == FS_ARRANGES ? fs_clock_ns() : 0;
 }
 
-void fs_entry_end(const fs_visit *visit, uint64_t start_ns)
+void fs_entry_end(const fs_call_info *visit, uint64_t start_ns)
 {
     if (visit->kind == FS_ASKS)
         return;
@@ -64,12 +64,12 @@ void fs_entry_end(const fs_visit *visit, uint64_t start_ns)
 
 typedef struct stay {
     fs_catch catch;
-    const fs_visit *visit;
+    const fs_call_info *visit;
     uint64_t start_ns;
 } stay;
 
 /* Returns false if the error state turns the call away. */
-static bool arrive(stay *s, const fs_visit *visit)
+static bool arrive(stay *s, const fs_call_info *visit)
 {
     if (!fs_recovery_admit(&s->catch, visit->kind == FS_ASKS))
         return false;
@@ -84,17 +84,17 @@ static void depart(stay *s)
 }
 
 /* Goes on to what follows only if the call has failed. */
-#define VISIT(call, result, ...)                \
-    const fs_visit visit = {.by = __VA_ARGS__}; \
-    stay s;                                     \
-    if (arrive(&s, &visit)) {                   \
-        if (!setjmp(s.catch.jump)) {            \
-            audit(&visit);                      \
-            call;                               \
-            depart(&s);                         \
-            return result;                      \
-        }                                       \
-        depart(&s);                             \
+#define VISIT(call, result, ...)                    \
+    const fs_call_info visit = {.by = __VA_ARGS__}; \
+    stay s;                                         \
+    if (arrive(&s, &visit)) {                       \
+        if (!setjmp(s.catch.jump)) {                \
+            audit(&visit);                          \
+            call;                                   \
+            depart(&s);                             \
+            return result;                          \
+        }                                           \
+        depart(&s);                                 \
     }
 #define VISIT_VOID(name, function, parameters, arguments, ...) \
     static void visit_##name parameters                        \

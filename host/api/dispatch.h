@@ -106,9 +106,9 @@ struct fs_launch;
     R(int, 1, buffer_remove, fs_buffers_remove, (const char *call, const void *at), (call, at),               \
       fs_now(call), FS_ACTS)                                                                                  \
     V(buffers_clear, fs_buffers_clear, (const char *call), (call), fs_now(call), FS_ACTS)                     \
-    R(void *, NULL, graft_add, fs_graft_add, (const char *call, void *buffer, size_t bytes),                  \
+    R(void *, NULL, registration_add, fs_registration_add, (const char *call, void *buffer, size_t bytes),                  \
       (call, buffer, bytes), fs_now(call), FS_ARRANGES)                                                       \
-    R(int, 1, graft_remove, fs_graft_remove, (const char *call, void *at, size_t bytes), (call, at, bytes),   \
+    R(int, 1, registration_remove, fs_registration_remove, (const char *call, void *at, size_t bytes), (call, at, bytes),   \
       fs_now(call), FS_ARRANGES)                                                                              \
     R(int, 1, launch, fs_launch_run, (fs_call by, const struct fs_launch *launch, int *most_blocks),          \
       (by, launch, most_blocks), by, FS_ACTS)                                                                 \

@@ -96,14 +96,14 @@ static int check_cards(const card *cards, int n_pes, fs_error *error)
 
 /* A host slot is | commons | teams | teams of kernels' collectives across nodes | notices | globals | heap |.
  */
-static size_t notices_offset(void)
+static size_t control_block_offset(void)
 {
-    return sizeof(fs_commons) + 2 * fs_rt.settings.max_teams * sizeof(fs_team);
+    return sizeof(fs_workspace) + 2 * fs_rt.settings.max_teams * sizeof(fs_team);
 }
 
 static size_t globals_offset(void)
 {
-    return fs_round_up(notices_offset() + sizeof(fs_notices), (size_t)sysconf(_SC_PAGESIZE));
+    return fs_round_up(control_block_offset() + sizeof(fs_control_block), (size_t)sysconf(_SC_PAGESIZE));
 }
 
 /* Each PE's host gives it an equal share of its memory. */
@@ -146,7 +146,7 @@ static int pool_cards(const card *cards, int me, int n_pes, fs_host_id *hosts, f
         if (fs_layout_name_host(&fs_rt.layout, pe, &cards[pe].host_name, error))
             return -1;
     peers->pe = near->place, peers->n_pes = near->count, peers->names = near->pes;
-    peers->patience = &fs_rt.patience;
+    peers->timeouts = &fs_rt.timeouts;
     if (!(peers->peers = calloc((size_t)near->count, sizeof *peers->peers)))
         return fs_error_set(error, "Out of host memory.");
     for (int place = 0; place < near->count; place++)
@@ -191,12 +191,12 @@ static int map_memory(int n_pes, const fs_slot_plan *plan, fs_error *error)
         return -1;
     }
     char *slot = fs_slot(&fs_rt.slots, fs_rt.peers.pe);
-    fs_rt.notices = (fs_notices *)(slot + notices_offset());
+    fs_rt.control_block = (fs_control_block *)(slot + control_block_offset());
     fs_rt.globals.alias = slot + globals_offset();
     fs_host_view = (fs_view){.heap = slot + plan->heap_offset,
                              .stride = plan->stride,
-                             .commons = (fs_commons *)slot,
-                             .teams = (fs_team *)(slot + sizeof(fs_commons)),
+                             .workspace = (fs_workspace *)slot,
+                             .teams = (fs_team *)(slot + sizeof(fs_workspace)),
                              .max_teams = (int32_t)fs_rt.settings.max_teams,
                              .algorithm = (fs_algorithm)fs_rt.settings.algorithm};
     fs_layout_describe(&fs_rt.layout, n_pes, &fs_host_view);
@@ -206,9 +206,9 @@ static int map_memory(int n_pes, const fs_slot_plan *plan, fs_error *error)
 void fs_init_reset(void)
 {
     fs_far_close();
-    fs_gathering_close();
+    fs_rendezvous_close();
     fs_teams_release();
-    fs_audit_close();
+    fs_bounds_close();
     fs_layout_close(&fs_rt.layout);
     fs_allocator_close(&fs_rt.heap.allocator);
     fs_p2p_host_close(&fs_rt.slots);
@@ -222,7 +222,7 @@ static int open_bootstrap(fs_start start, fs_bootstrap **bootstrap, fs_error *er
     if (start.method == FS_BY_MPI)
         return fs_bootstrap_open_mpi(bootstrap, start.comm, error);
     if (start.method == FS_BY_LAUNCHER)
-        return fs_bootstrap_open_launcher(bootstrap, &fs_rt.patience, error);
+        return fs_bootstrap_open_launcher(bootstrap, &fs_rt.timeouts, error);
     fs_log_as(start.rank);
     return fs_bootstrap_open_uid(bootstrap, start.id, start.rank, start.size, error);
 }
@@ -232,10 +232,10 @@ static int open_bootstrap(fs_start start, fs_bootstrap **bootstrap, fs_error *er
 static void finish(const char *call, int globals_fd)
 {
     fs_error error;
-    const size_t alias = (size_t)(fs_rt.globals.alias - (char *)fs_host_view.commons);
+    const size_t alias = (size_t)(fs_rt.globals.alias - (char *)fs_host_view.workspace);
     fs_recovery_open();
-    fs_rt.patience.is_in_vain = fs_recovery_has_failed;
-    fs_sentry_start(call);
+    fs_rt.timeouts.is_in_vain = fs_recovery_has_failed;
+    fs_liveness_start(call);
     fs_heap_open(call, &fs_rt.heap, fs_rt.heap.limit, HOST_GRAIN);
     fs_teams_open(call);
     if (fs_rt.globals.data.size &&
@@ -260,8 +260,8 @@ int fs_init_start(const char *call, fs_start start, fs_error *error)
     int result = fs_settings_read(&fs_rt.settings, error) || fs_modules_check(error);
     if (fs_tracing_open() || fs_rt.settings.check || fs_rt.settings.print_summary)
         fs_entry_watch();
-    fs_watcher_listen();
-    fs_rt.patience = (fs_patience){.is_asked = fs_watcher_is_asked,
+    fs_watchdog_listen();
+    fs_rt.timeouts = (fs_deadline){.is_asked = fs_watchdog_is_asked,
                                    .timeout_ms = fs_rt.settings.timeout_ms,
                                    .warning_ms = fs_rt.settings.warning_ms,
                                    .warn = warn,
@@ -274,12 +274,12 @@ int fs_init_start(const char *call, fs_start start, fs_error *error)
     if (result == 0)
         result = hosts ? fs_descriptors_open(&fs_rt.peers, bootstrap->rank, bootstrap->size, error)
                        : fs_error_set(error, "Out of host memory.");
-    result = fs_bootstrap_greet(bootstrap, FS_VERSION, FS_ABI_VERSION, &fs_rt.patience,
+    result = fs_bootstrap_greet(bootstrap, FS_VERSION, FS_ABI_VERSION, &fs_rt.timeouts,
                                 result ? &unreachable : error) ||
-             fs_bootstrap_confer(bootstrap, result, error) ||
+             fs_bootstrap_agree(bootstrap, result, error) ||
              meet(call, bootstrap, start.expects_gpu, hosts, &plan, error) ||
-             fs_bootstrap_confer(
-                 bootstrap, map_memory(bootstrap->size, &plan, error) || fs_watcher_start(error), error) ||
+             fs_bootstrap_agree(
+                 bootstrap, map_memory(bootstrap->size, &plan, error) || fs_watchdog_start(error), error) ||
              (fs_host_view.networked && fs_network_open(call, bootstrap, hosts, error));
     free(hosts);
     if (result == 0)
@@ -305,7 +305,7 @@ void fs_init_stop(const char *call)
 {
     fs_recovery_close();
     fs_proxy_stop();
-    fs_watcher_stop();
+    fs_watchdog_stop();
     if (fs_recovery_has_failed())
         fs_recovery_try(drain, (void *)call);
     fs_recovery_try(close_teams, (void *)call);

@@ -60,13 +60,13 @@ static void begin(void *argument)
         return;
     fs_log(FS_LOG_WARN, a->call, "%s", error.text);
     if (a->is_first && fs_recovery_is_on())
-        fs_recovery_record(fs_rt.patience.has_run_out ? FARSIDE_ERROR_TIMEOUT : FARSIDE_ERROR_OTHER, -1,
+        fs_recovery_record(fs_rt.timeouts.has_run_out ? FARSIDE_ERROR_TIMEOUT : FARSIDE_ERROR_OTHER, -1,
                            a->call, error.text);
 }
 
 int fs_host_init(const char *call, fs_start start)
 {
-    const fs_visit visit = {.by = fs_now(call), FS_ARRANGES};
+    const fs_call_info visit = {.by = fs_now(call), FS_ARRANGES};
     fs_tracing_open();
     const uint64_t start_ns = fs_entry_begin(&visit);
     pthread_mutex_lock(&lifecycle);
@@ -123,7 +123,7 @@ static void take_leave(void *call)
     fs_gpu_drain(call);
     if (fs_host_view.networked)
         fs_far_quiet(call);
-    fs_collective_meet(call, FS_TEAM_WORLD, (fs_stamp){.what = FS_STAMP_FINALIZE});
+    fs_collective_sync_as(call, FS_TEAM_WORLD, (fs_signature){.what = FS_SIGNATURE_FINALIZE});
     if (fs_host_view.networked)
         fs_network_depart(call);
 }
@@ -134,7 +134,7 @@ void fs_host_finalize(const char *call)
         fs_end_if_failed(); /* or the program would go on as if all PEs had come */
         return;             /* to an exit handler, during a global exit: it must not arrive at the barrier */
     }
-    const fs_visit visit = {.by = fs_now(call), FS_ARRANGES};
+    const fs_call_info visit = {.by = fs_now(call), FS_ARRANGES};
     const uint64_t start_ns = fs_entry_begin(&visit);
     pthread_mutex_lock(&lifecycle);
     const int references = fs_rt.references;

@@ -222,12 +222,12 @@ void nvshmemx_buffer_unregister_all(void)
 void *nvshmemx_buffer_register_symmetric(void *buffer, size_t size, int flags)
 {
     (void)flags;
-    return FS_DO(graft_add)(__func__, buffer, size);
+    return FS_DO(registration_add)(__func__, buffer, size);
 }
 
 int nvshmemx_buffer_unregister_symmetric(void *ptr, size_t size)
 {
-    return FS_DO(graft_remove)(__func__, ptr, size);
+    return FS_DO(registration_remove)(__func__, ptr, size);
 }
 
 static int contexts_of(const nvshmem_team_config_t *config, long mask)

@@ -10,7 +10,7 @@ static void finalize(int status, void *process)
     if (status != 0 || (intptr_t)process != getpid() || !fs_host_is_initialized())
         return;
     fflush(NULL);
-    if (!fs_has_verdict())
+    if (!fs_has_abort_status())
         fs_host_finalize("start_pes");
 }
 

@@ -35,7 +35,7 @@ static row *row_of(const char *name)
     return &summary.rows[ROWS];
 }
 
-void fs_summary_count(const fs_visit *visit, uint64_t start_ns)
+void fs_summary_count(const fs_call_info *visit, uint64_t start_ns)
 {
     const uint64_t ns = fs_clock_ns() - start_ns;
     row *r = row_of(visit->by.name);

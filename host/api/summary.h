@@ -7,7 +7,7 @@
 #pragma GCC visibility push(hidden)
 
 /* For a visit that began at that time, and ends now. */
-void fs_summary_count(const fs_visit *visit, uint64_t start_ns);
+void fs_summary_count(const fs_call_info *visit, uint64_t start_ns);
 /* Prints what has been counted, if anything, and forgets it. */
 void fs_summary_print(void);
 

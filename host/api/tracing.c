@@ -17,7 +17,7 @@ static void make_domain(void)
                                              [FS_MEETS] = "collective",
                                              [FS_ARRANGES] = "set-up"};
     domain = nvtxDomainCreateA("Farside");
-    for (fs_visit_kind kind = FS_ACTS; domain && kind <= FS_ARRANGES; kind++)
+    for (fs_call_kind kind = FS_ACTS; domain && kind <= FS_ARRANGES; kind++)
         nvtxDomainNameCategoryA(domain, kind, categories[kind]);
 }
 
@@ -28,7 +28,7 @@ bool fs_tracing_open(void)
     return domain != NULL;
 }
 
-void fs_tracing_begin(const fs_visit *visit)
+void fs_tracing_begin(const fs_call_info *visit)
 {
     if (!domain)
         return;
@@ -56,7 +56,7 @@ bool fs_tracing_open(void)
     return false;
 }
 
-void fs_tracing_begin(const fs_visit *visit)
+void fs_tracing_begin(const fs_call_info *visit)
 {
     (void)visit;
 }

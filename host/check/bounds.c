@@ -12,14 +12,14 @@ static struct {
     fs_range *blocks;
     size_t count, room;
     uint32_t edition; /* of the GPU's copy */
-} ledger = {.lock = PTHREAD_MUTEX_INITIALIZER};
+} allocation_table = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static size_t count_up_to(uintptr_t address)
 {
     size_t low = 0;
-    for (size_t high = ledger.count; low < high;) {
+    for (size_t high = allocation_table.count; low < high;) {
         const size_t middle = low + (high - low) / 2;
-        if (ledger.blocks[middle].base <= address)
+        if (allocation_table.blocks[middle].base <= address)
             low = middle + 1;
         else
             high = middle;
@@ -29,23 +29,24 @@ static size_t count_up_to(uintptr_t address)
 
 static bool make_room(void)
 {
-    if (ledger.count < ledger.room)
+    if (allocation_table.count < allocation_table.room)
         return true;
-    fs_range *larger = reallocarray(ledger.blocks, 2 * ledger.room + 16, sizeof *larger);
+    fs_range *larger = reallocarray(allocation_table.blocks, 2 * allocation_table.room + 16, sizeof *larger);
     if (larger)
-        ledger.blocks = larger, ledger.room = 2 * ledger.room + 16;
+        allocation_table.blocks = larger, allocation_table.room = 2 * allocation_table.room + 16;
     return larger != NULL;
 }
 
 static void enter(fs_range block)
 {
     const size_t after = count_up_to(block.base);
-    const size_t at = after - (after > 0 && ledger.blocks[after - 1].base == block.base);
+    const size_t at = after - (after > 0 && allocation_table.blocks[after - 1].base == block.base);
     const size_t rest = at + (block.size > 0);
-    memmove(ledger.blocks + rest, ledger.blocks + after, (ledger.count - after) * sizeof block);
-    ledger.count += rest - after;
+    memmove(allocation_table.blocks + rest, allocation_table.blocks + after,
+            (allocation_table.count - after) * sizeof block);
+    allocation_table.count += rest - after;
     if (block.size > 0)
-        ledger.blocks[at] = block;
+        allocation_table.blocks[at] = block;
 }
 
 /* See device/allocation_table.h. Only the allocating thread changes the blocks, so it needs no lock to read
@@ -54,11 +55,12 @@ static void publish(const char *call)
 {
     static atomic_flag has_warned = ATOMIC_FLAG_INIT;
     const fs_range heap = fs_heap_range(&fs_rt.gpu.view);
-    fs_ledger *theirs = fs_rt.gpu.view.ledger;
+    fs_allocation_table *theirs = fs_rt.gpu.view.allocation_table;
     const size_t first = count_up_to(heap.base - 1), live = count_up_to(heap.base + heap.size - 1) - first;
-    const bool fits = live < FS_LEDGER_BLOCKS;
-    const fs_range *blocks = fits ? ledger.blocks + first : &heap;
-    const size_t count = fits ? live : 1, list = fs_ledger_turn(&ledger.edition, (uint32_t)count);
+    const bool fits = live < FS_TABLE_BLOCKS;
+    const fs_range *blocks = fits ? allocation_table.blocks + first : &heap;
+    const size_t count = fits ? live : 1,
+                 list = fs_allocation_table_version(&allocation_table.edition, (uint32_t)count);
     uint64_t *ends = fs_hold(fs_allocate(call, count + 1, sizeof *theirs->ends + sizeof *theirs->starts));
     uint32_t *starts = (uint32_t *)(ends + count + 1);
     if (!fits && fs_host_view.pe == 0 && !atomic_flag_test_and_set(&has_warned))
@@ -66,38 +68,39 @@ static void publish(const char *call)
             FS_LOG_WARN, call,
             "Warning: the GPU heap has over %d blocks. While it does, FARSIDE_CHECK holds kernels' accesses "
             "against the heap only.",
-            FS_LEDGER_BLOCKS - 1);
+            FS_TABLE_BLOCKS - 1);
     for (size_t i = 0; i < count; i++) {
         starts[i + 1] = (uint32_t)((blocks[i].base - heap.base) / FS_GPU_GRAIN);
         ends[i + 1] = blocks[i].base - heap.base + blocks[i].size;
     }
     fs_gpu_copy(call, theirs->starts + list, starts, (count + 1) * sizeof *starts);
     fs_gpu_copy(call, theirs->ends + list, ends, (count + 1) * sizeof *ends);
-    fs_gpu_copy(call, &theirs->edition, &ledger.edition, sizeof ledger.edition);
+    fs_gpu_copy(call, &theirs->edition, &allocation_table.edition, sizeof allocation_table.edition);
     fs_free_held(ends);
 }
 
-void fs_audit_record(const char *call, const void *block, size_t size)
+void fs_bounds_record(const char *call, const void *block, size_t size)
 {
-    if (!fs_audit_is_on())
+    if (!fs_bounds_is_on())
         return;
-    pthread_mutex_lock(&ledger.lock);
+    pthread_mutex_lock(&allocation_table.lock);
     const bool has_room = make_room();
     if (has_room)
         enter((fs_range){(uintptr_t)block, size});
-    pthread_mutex_unlock(&ledger.lock);
+    pthread_mutex_unlock(&allocation_table.lock);
     if (!has_room)
         fs_fatal(call, "Out of host memory.");
     if (fs_on_gpu(block) && fs_gpu_is_alive())
         publish(call);
 }
 
-void fs_audit_close(void)
+void fs_bounds_close(void)
 {
-    pthread_mutex_lock(&ledger.lock);
-    free(ledger.blocks);
-    ledger.blocks = NULL, ledger.count = ledger.room = ledger.edition = 0;
-    pthread_mutex_unlock(&ledger.lock);
+    pthread_mutex_lock(&allocation_table.lock);
+    free(allocation_table.blocks);
+    allocation_table.blocks = NULL,
+    allocation_table.count = allocation_table.room = allocation_table.edition = 0;
+    pthread_mutex_unlock(&allocation_table.lock);
 }
 
 /* `block` gets the last of that heap's that begins at or before the address, or else a size of 0. */
@@ -106,18 +109,19 @@ static bool is_astray(const void *address, size_t bytes, fs_range *block)
     const fs_range heap = fs_heap_range(fs_on_gpu(address) ? &fs_rt.gpu.view : &fs_host_view);
     if (bytes == 0 || !fs_range_holds(heap, address, 1))
         return false;
-    pthread_mutex_lock(&ledger.lock);
+    pthread_mutex_lock(&allocation_table.lock);
     const size_t after = count_up_to((uintptr_t)address);
-    *block =
-        after > 0 && ledger.blocks[after - 1].base >= heap.base ? ledger.blocks[after - 1] : (fs_range){0};
-    pthread_mutex_unlock(&ledger.lock);
+    *block = after > 0 && allocation_table.blocks[after - 1].base >= heap.base
+                 ? allocation_table.blocks[after - 1]
+                 : (fs_range){0};
+    pthread_mutex_unlock(&allocation_table.lock);
     return !fs_range_holds(*block, address, bytes);
 }
 
-bool fs_audit_explain_range(const void *address, size_t bytes, fs_error *error)
+bool fs_bounds_explain_range(const void *address, size_t bytes, fs_error *error)
 {
     fs_range block;
-    if (!fs_audit_is_on() || !is_astray(address, bytes, &block))
+    if (!fs_bounds_is_on() || !is_astray(address, bytes, &block))
         return false;
     const uint64_t into = (uintptr_t)address - block.base;
     if (into < block.size)
@@ -140,7 +144,7 @@ bool fs_audit_explain_range(const void *address, size_t bytes, fs_error *error)
     return true;
 }
 
-void fs_audit_bytes(const char *call, const void *address, size_t bytes)
+void fs_bounds_bytes(const char *call, const void *address, size_t bytes)
 {
     fs_range block;
     if (is_astray(address, bytes, &block))
@@ -150,11 +154,11 @@ void fs_audit_bytes(const char *call, const void *address, size_t bytes)
 static void audit_elements(const char *call, const void *first, ptrdiff_t stride, fs_strided_request r)
 {
     const fs_span span = fs_strided_span(call, stride, r.count, r.element_bytes);
-    fs_audit_bytes(call, first, r.element_bytes); /* the lowest may be in another block, or below the heap */
-    fs_audit_bytes(call, (const void *)((uintptr_t)first - span.first), span.count);
+    fs_bounds_bytes(call, first, r.element_bytes); /* the lowest may be in another block, or below the heap */
+    fs_bounds_bytes(call, (const void *)((uintptr_t)first - span.first), span.count);
 }
 
-void fs_audit_strided(const char *call, fs_strided_request r)
+void fs_bounds_strided(const char *call, fs_strided_request r)
 {
     if (r.count == 0)
         return;
@@ -162,32 +166,32 @@ void fs_audit_strided(const char *call, fs_strided_request r)
     audit_elements(call, r.source, r.source_stride, r);
 }
 
-void fs_audit_wait(const char *call, fs_wait_request r)
+void fs_bounds_wait(const char *call, fs_wait_request r)
 {
     const size_t bytes = fs_bytes(r.count, FS_TYPE_BYTES(r.type));
-    fs_audit_bytes(call, r.ivars, bytes);
-    fs_audit_bytes(call, r.values, bytes);
-    fs_audit_bytes(call, r.excluded, fs_bytes(r.count, sizeof *r.excluded));
+    fs_bounds_bytes(call, r.ivars, bytes);
+    fs_bounds_bytes(call, r.values, bytes);
+    fs_bounds_bytes(call, r.excluded, fs_bytes(r.count, sizeof *r.excluded));
 }
 
-void fs_audit_buffers(const char *call, fs_collective r)
+void fs_bounds_buffers(const char *call, fs_collective r)
 {
-    const fs_roster roster = fs_host_view.teams[r.team].roster;
-    const fs_party all = fs_party_of_all(roster);
-    const size_t members = (size_t)roster.size;
+    const fs_rank_map rank_map = fs_host_view.teams[r.team].rank_map;
+    const fs_local_team all = fs_local_team_of_all(rank_map);
+    const size_t members = (size_t)rank_map.size;
     const fs_plan p = fs_plan_of(r);
     fs_check_count(call, r.count, fs_row_bytes(r));
     if (r.kind == FS_ALLTOALLS) {
         fs_check_strided(call, r);
-        fs_audit_strided(call, (fs_strided_request){r.dest, r.source, r.dest_stride, r.source_stride,
-                                                    r.count * members, FS_TYPE_BYTES(r.type)});
+        fs_bounds_strided(call, (fs_strided_request){r.dest, r.source, r.dest_stride, r.source_stride,
+                                                     r.count * members, FS_TYPE_BYTES(r.type)});
     } else if (r.kind == FS_ALLTOALLV) {
-        fs_audit_bytes(call, r.dest, r.count * r.row_bytes);
-        fs_audit_bytes(call, r.source_counts, members * sizeof *r.source_counts);
-        fs_audit_bytes(call, r.dest_counts, members * sizeof *r.dest_counts);
+        fs_bounds_bytes(call, r.dest, r.count * r.row_bytes);
+        fs_bounds_bytes(call, r.source_counts, members * sizeof *r.source_counts);
+        fs_bounds_bytes(call, r.dest_counts, members * sizeof *r.dest_counts);
     } else {
-        fs_audit_bytes(call, r.dest, fs_extent(&all, p.bytes, p.dest_pitch));
-        if (r.kind != FS_BROADCAST || r.root == roster.rank)
-            fs_audit_bytes(call, r.source, fs_extent(&all, p.bytes, p.source_pitch));
+        fs_bounds_bytes(call, r.dest, fs_extent(&all, p.bytes, p.dest_pitch));
+        if (r.kind != FS_BROADCAST || r.root == rank_map.rank)
+            fs_bounds_bytes(call, r.source, fs_extent(&all, p.bytes, p.source_pitch));
     }
 }

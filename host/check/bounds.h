@@ -9,19 +9,19 @@
 #pragma GCC visibility push(hidden)
 
 /* These take any memory, and let pass what is in neither heap. */
-void fs_audit_bytes(const char *call, const void *address, size_t bytes);
-void fs_audit_strided(const char *call, fs_strided_request r); /* both sides */
-void fs_audit_wait(const char *call, fs_wait_request r);
+void fs_bounds_bytes(const char *call, const void *address, size_t bytes);
+void fs_bounds_strided(const char *call, fs_strided_request r); /* both sides */
+void fs_bounds_wait(const char *call, fs_wait_request r);
 /* As far as this PE's own arguments tell their extents. The team is valid. */
-void fs_audit_buffers(const char *call, fs_collective r);
+void fs_bounds_buffers(const char *call, fs_collective r);
 
 /* Records a block as it was asked for, or with a size of 0 its end. Does nothing unless the check is on. */
-void fs_audit_record(const char *call, const void *block, size_t size);
+void fs_bounds_record(const char *call, const void *block, size_t size);
 /* Returns whether the range begins in a heap and is not within one block. If so, it says why. */
-bool fs_audit_explain_range(const void *address, size_t bytes, fs_error *error);
-void fs_audit_close(void);
+bool fs_bounds_explain_range(const void *address, size_t bytes, fs_error *error);
+void fs_bounds_close(void);
 
-static inline bool fs_audit_is_on(void)
+static inline bool fs_bounds_is_on(void)
 {
     return FS_UNLIKELY(fs_rt.settings.check);
 }

@@ -91,8 +91,8 @@ void fs_chore_strided(const fs_conductor *c, fs_chore_kind kind, fs_strided_requ
 
 char *fs_conduct_symmetric(const fs_conductor *c, const void *address, size_t bytes)
 {
-    if (fs_audit_is_on())
-        fs_audit_bytes(c->call, address, bytes);
+    if (fs_bounds_is_on())
+        fs_bounds_bytes(c->call, address, bytes);
     if (!c->desk)
         return fs_symmetric(c->call, address, bytes);
     if (!fs_view_holds(&fs_rt.gpu.view, address, bytes))

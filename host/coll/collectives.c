@@ -29,41 +29,41 @@ void fs_trace_collective(const char *call, fs_collective r, fs_algorithm algorit
 /* Says what this thread is about to wait in, or with NULL that it is through. */
 static void engage(const char *call, int team)
 {
-    fs_engaged = (fs_engagement){call, team};
+    fs_in_collective = (fs_current_collective){call, team};
 }
 
-void fs_collective_step(const char *call, fs_stamp stamp, fs_collective r)
+void fs_collective_step(const char *call, fs_signature signature, fs_collective r)
 {
     engage(call, r.team);
-    fs_collective_local(fs_caller_of(call), stamp, r);
+    fs_collective_local(fs_caller_of(call), signature, r);
     engage(NULL, 0);
 }
 
 static void run_local(const char *call, fs_family family, fs_collective r)
 {
-    fs_collective_step(call, fs_stamp_of(r.kind, family, r), r);
+    fs_collective_step(call, fs_signature_of(r.kind, family, r), r);
 }
 
-FS_INLINE void meet(const char *call, int team, fs_stamp stamp, bool complete)
+FS_INLINE void meet(const char *call, int team, fs_signature signature, bool complete)
 {
     engage(call, team);
-    fs_meet(fs_caller_of(call), team, stamp, complete);
+    fs_barrier_as(fs_caller_of(call), team, signature, complete);
     engage(NULL, 0);
 }
 
-void fs_collective_meet(const char *call, int team, fs_stamp stamp)
+void fs_collective_sync_as(const char *call, int team, fs_signature signature)
 {
-    meet(call, team, stamp, false);
+    meet(call, team, signature, false);
 }
 
 void fs_collective_sync(const char *call, int team)
 {
-    fs_collective_meet(call, team, fs_stamp_of_barrier(FS_FOR_RUNTIME, false));
+    fs_collective_sync_as(call, team, fs_signature_of_barrier(FS_FOR_RUNTIME, false));
 }
 
 void *fs_collective_gather(const char *call, int team, const void *mine, size_t bytes)
 {
-    void *all = fs_hold(fs_allocate(call, (size_t)fs_host_view.teams[team].roster.size, bytes));
+    void *all = fs_hold(fs_allocate(call, (size_t)fs_host_view.teams[team].rank_map.size, bytes));
     run_local(call, FS_FOR_RUNTIME, fs_collective_of(FS_FCOLLECT, team, all, mine, bytes, 1));
     fs_undo_drop(all);
     return all;
@@ -99,7 +99,7 @@ void fs_host_barrier(fs_call by, int team, bool complete)
         fs_gpu_set_up_if_chosen(by.name);
     if (fs_gpu_in_flight() && complete)
         fs_stream_quiet(by);
-    meet(by.name, team, fs_stamp_of_barrier(FS_ON_SYMMETRIC, complete), complete);
+    meet(by.name, team, fs_signature_of_barrier(FS_ON_SYMMETRIC, complete), complete);
 }
 
 #define RUN_SUM(name, element)                                                          \
@@ -138,16 +138,16 @@ static void audit_shares(const char *call, fs_collective r)
 {
     size_t rows = r.kind == FS_COLLECT ? r.count : 0;
     if (r.kind == FS_COLLECT) {
-        fs_collective_step(call, fs_stamp_of(r.kind, FS_ON_SYMMETRIC, r),
+        fs_collective_step(call, fs_signature_of(r.kind, FS_ON_SYMMETRIC, r),
                            fs_collective_of(FS_REDUCE, r.team, &rows, &rows, 1, FS_TYPE(FS_UNSIGNED, 8)));
-        fs_audit_bytes(call, r.dest, rows * FS_TYPE_BYTES(r.type));
+        fs_bounds_bytes(call, r.dest, rows * FS_TYPE_BYTES(r.type));
     } else if (r.kind == FS_ALLTOALLV) {
         fs_check_local(call, r.source_counts);
-        for (int m = 0; m < fs_host_view.teams[r.team].roster.size; m++) {
+        for (int m = 0; m < fs_host_view.teams[r.team].rank_map.size; m++) {
             fs_check_count(call, r.source_counts[m], r.row_bytes);
             rows += r.source_counts[m];
         }
-        fs_audit_bytes(call, r.source, rows * r.row_bytes);
+        fs_bounds_bytes(call, r.source, rows * r.row_bytes);
     }
 }
 
@@ -155,7 +155,7 @@ static void audit_shares(const char *call, fs_collective r)
  * that source, so a copy of it gives the right result. Returns the copy, or NULL if none is needed. A
  * collect's extent is a guess here, from equal shares: it warrants no warning, and the exact check comes
  * later. */
-static void *spare_source(const char *call, fs_collective r, fs_roster roster)
+static void *spare_source(const char *call, fs_collective r, fs_rank_map rank_map)
 {
     static atomic_flag has_warned = ATOMIC_FLAG_INIT;
     const bool is_ragged = r.kind == FS_COLLECT;
@@ -163,7 +163,7 @@ static void *spare_source(const char *call, fs_collective r, fs_roster roster)
         return NULL;
     fs_check_count(call, r.count, FS_TYPE_BYTES(r.type));
     r.kind = is_ragged ? FS_FCOLLECT : r.kind;
-    const fs_party all = fs_party_of_all(roster);
+    const fs_local_team all = fs_local_team_of_all(rank_map);
     const fs_plan p = fs_plan_of(r);
     const size_t written = fs_extent(&all, p.bytes, p.dest_pitch),
                  read = fs_extent(&all, p.bytes, p.source_pitch);
@@ -171,12 +171,12 @@ static void *spare_source(const char *call, fs_collective r, fs_roster roster)
         return NULL;
     fs_symmetric(call, p.dest,
                  is_ragged ? p.bytes : written); /* a wild count must not get as far as the copy */
-    if (!is_ragged && roster.rank == 0 && !atomic_flag_test_and_set(&has_warned))
+    if (!is_ragged && rank_map.rank == 0 && !atomic_flag_test_and_set(&has_warned))
         fs_log(FS_LOG_WARN, call,
                "Warning: the %zu bytes of the destination %p overlap the source %p, which OpenSHMEM forbids. "
                "Farside "
                "copies the source first. Check that the destination has room for all %d members.",
-               written, r.dest, r.source, roster.size);
+               written, r.dest, r.source, rank_map.size);
     return memcpy(fs_hold(fs_allocate(call, read, 1)), p.source, read);
 }
 
@@ -194,31 +194,32 @@ int fs_host_run(fs_call by, fs_collective r)
         fs_stream_run(by, r);
         return 0;
     }
-    const fs_party party = fs_party_open(fs_caller_of(by.name), r.team);
-    const fs_team_head head = party.head;
-    const bool has_source = r.count > 0 && (r.kind != FS_BROADCAST || r.root == party.team->roster.rank);
+    const fs_local_team local_team = fs_local_team_open(fs_caller_of(by.name), r.team);
+    const fs_team_head head = local_team.head;
+    const bool has_source =
+        r.count > 0 && (r.kind != FS_BROADCAST || r.root == local_team.team->rank_map.rank);
     const void *other = by_source ? r.dest : r.source;
     if (FS_UNLIKELY(fs_rt.gpu.ready) && has_source && fs_gpu_owns(by, other))
         fs_fatal(by.name,
                  "The buffer %p is in GPU memory, but %p is not in the GPU heap. Allocate both with "
                  "nvshmem_malloc, or both on the host.",
                  other, by_source ? r.source : r.dest);
-    if (fs_audit_is_on()) {
-        fs_audit_buffers(by.name, r);
+    if (fs_bounds_is_on()) {
+        fs_bounds_buffers(by.name, r);
         audit_shares(by.name, r);
     }
     if (r.kind == FS_BROADCAST && has_source && FS_UNLIKELY(is_constant(r.source)))
         r.source = copy_to_dest(by.name, r);
     if (fs_reduces(r.kind) && has_source && FS_TYPE_BYTES(r.type) <= 8 &&
         FS_UNLIKELY(is_constant(r.source))) {
-        fs_trace_collective(by.name, r, FS_PACKETS);
+        fs_trace_collective(by.name, r, FS_LL);
         run_local(by.name, FS_ON_SYMMETRIC, r);
         return 0;
     }
     if (!head.spans)
         fs_trace_collective(by.name, r,
                             fs_collective_algorithm(r, head.size, FS_PACKET_LIMIT, fs_host_view.algorithm));
-    void *spare = spare_source(by.name, r, fs_host_view.teams[r.team].roster);
+    void *spare = spare_source(by.name, r, fs_host_view.teams[r.team].rank_map);
     r.source = spare ? spare : r.source;
     /* Packets order nothing, but programs written on x86 use any collective as a sync. */
     fs_publish();

@@ -16,12 +16,12 @@ static fs_conductor conductor(const char *call, int team, bool for_kernel)
     fs_team *slot = &fs_host_view.teams[for_kernel ? fs_host_view.max_teams + team : team];
     return (fs_conductor){call,
                           team,
-                          fs_host_view.teams[team].roster,
-                          fs_rt.teams.circles[team],
+                          fs_host_view.teams[team].rank_map,
+                          fs_rt.teams.hierarchies[team],
                           {slot, slot->head, call, 0, 0},
                           (uint64_t)team | (for_kernel ? FS_TAG_KERNELS : 0),
                           for_kernel ? fs_rt.teams.windows[team].pinned : fs_rt.teams.windows[team].plain,
-                          for_kernel ? &fs_rt.gpu.ring->desks[team] : NULL,
+                          for_kernel ? &fs_rt.gpu.fifo->desks[team] : NULL,
                           {0}};
 }
 
@@ -29,14 +29,14 @@ static fs_conductor conductor(const char *call, int team, bool for_kernel)
 static fs_conductor take_over(const char *call, int team)
 {
     fs_conductor c = conductor(call, team, false);
-    c.stamp = c.near.team->stamp;
-    c.near.signature = fs_signature(c.stamp);
+    c.signature = c.near.team->signature;
+    c.near.hash = fs_signature_hash(c.signature);
     return c;
 }
 
 static int pe_of(const fs_conductor *c, int rank)
 {
-    return fs_roster_pe(c->roster, c->team, rank);
+    return fs_rank_map_pe(c->rank_map, c->team, rank);
 }
 
 void fs_conduct_send(const fs_conductor *c, int rank, const void *data, size_t bytes)
@@ -44,14 +44,14 @@ void fs_conduct_send(const fs_conductor *c, int rank, const void *data, size_t b
     fs_far_send(c->call, pe_of(c, rank), c->tag, data, bytes);
 }
 
-fs_note *fs_conduct_receive(const fs_conductor *c, int rank)
+fs_tagged_message *fs_conduct_receive(const fs_conductor *c, int rank)
 {
     return fs_far_await(c->call, pe_of(c, rank), (uint32_t)c->tag);
 }
 
 void fs_conduct_receive_into(const fs_conductor *c, int rank, void *data, size_t bytes)
 {
-    fs_note *note = fs_conduct_receive(c, rank);
+    fs_tagged_message *note = fs_conduct_receive(c, rank);
     if (bytes > 0)
         memcpy(data, note->data, bytes);
     free(note);
@@ -61,14 +61,14 @@ void fs_conduct_receive_into(const fs_conductor *c, int rank, void *data, size_t
 void fs_conduct_sync_near(fs_conductor *c)
 {
     c->near.head = c->near.team->head;
-    fs_party_sync(FS_THREAD, &c->near);
+    fs_local_team_sync(FS_THREAD, &c->near);
 }
 
 void fs_conduct_among_near(fs_conductor *c, fs_collective r)
 {
     c->near.head = c->near.team->head;
     if (c->near.head.size > 1)
-        fs_packets(FS_THREAD, &c->near, fs_plan_of(r));
+        fs_ll(FS_THREAD, &c->near, fs_plan_of(r));
 }
 
 void fs_conduct_barrier(fs_conductor *c)
@@ -109,7 +109,7 @@ static void enter_for_kernel(fs_conductor *c, uint64_t root_source)
 {
     c->near.team->calls_begun = ++c->near.team->head.calls_ended;
     c->near.ticket = c->near.head.calls_ended;
-    fs_party_enter(FS_THREAD, &c->near, c->stamp, root_source);
+    fs_local_team_enter(FS_THREAD, &c->near, c->signature, root_source);
 }
 
 void fs_conduct_for_kernel(int team, unsigned kind)
@@ -119,13 +119,13 @@ void fs_conduct_for_kernel(int team, unsigned kind)
     served_desk = c.desk;
     if (kind == FS_FAR_COLLECTIVE) {
         const fs_collective r = c.desk->request;
-        if (fs_audit_is_on())
-            fs_audit_buffers(c.call, r);
-        c.stamp = fs_stamp_of(r.kind, c.desk->anywhere ? FS_ON_ANY : FS_ON_SYMMETRIC, r);
+        if (fs_bounds_is_on())
+            fs_bounds_buffers(c.call, r);
+        c.signature = fs_signature_of(r.kind, c.desk->anywhere ? FS_ON_ANY : FS_ON_SYMMETRIC, r);
         enter_for_kernel(&c, fs_root_source(r.kind, r));
         run(&c, r, c.desk->anywhere);
     } else {
-        c.stamp = fs_stamp_of_barrier(FS_ON_SYMMETRIC, kind == FS_FAR_BARRIER);
+        c.signature = fs_signature_of_barrier(FS_ON_SYMMETRIC, kind == FS_FAR_BARRIER);
         enter_for_kernel(&c, 0);
         if (kind == FS_FAR_BARRIER)
             fs_far_complete(c.call);

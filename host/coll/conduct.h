@@ -13,18 +13,18 @@
 typedef struct fs_conductor {
     const char *call;
     int team;
-    fs_roster roster;
-    fs_circle circle;
-    fs_party near; /* in host memory, for a kernel too */
-    uint64_t tag;  /* of its notes */
-    char *window;  /* FS_WINDOW_BYTES */
-    fs_desk *desk; /* NULL if the buffers are in host memory */
-    fs_stamp stamp;
+    fs_rank_map rank_map;
+    fs_hierarchy hierarchy;
+    fs_local_team near; /* in host memory, for a kernel too */
+    uint64_t tag;       /* of its notes */
+    char *window;       /* FS_WINDOW_BYTES */
+    fs_desk *desk;      /* NULL if the buffers are in host memory */
+    fs_signature signature;
 } fs_conductor;
 
 /* conduct.c: the steps. */
 void fs_conduct_send(const fs_conductor *c, int rank, const void *data, size_t bytes);
-fs_note *fs_conduct_receive(const fs_conductor *c, int rank); /* the caller frees it */
+fs_tagged_message *fs_conduct_receive(const fs_conductor *c, int rank); /* the caller frees it */
 void fs_conduct_receive_into(const fs_conductor *c, int rank, void *data, size_t bytes);
 void fs_conduct_barrier(fs_conductor *c);
 void fs_conduct_sync_near(fs_conductor *c);

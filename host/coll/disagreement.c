@@ -6,33 +6,33 @@
 
 #include <inttypes.h>
 
-static unsigned field(const fs_stamp *s, int first, int end)
+static unsigned field(const fs_signature *s, int first, int end)
 {
     return (unsigned)(s->what & ((1U << end) - 1)) >> first;
 }
 
-static unsigned kind_of(const fs_stamp *s)
+static unsigned kind_of(const fs_signature *s)
 {
-    return field(s, 0, FS_STAMP_FAMILY);
+    return field(s, 0, FS_SIGNATURE_FAMILY);
 }
 
-static fs_family family_of(const fs_stamp *s)
+static fs_family family_of(const fs_signature *s)
 {
-    return (fs_family)field(s, FS_STAMP_FAMILY, FS_STAMP_TYPE);
+    return (fs_family)field(s, FS_SIGNATURE_FAMILY, FS_SIGNATURE_TYPE);
 }
 
-static int64_t detail_of(const fs_stamp *s)
+static int64_t detail_of(const fs_signature *s)
 {
-    return (int64_t)s->what >> FS_STAMP_DETAIL;
+    return (int64_t)s->what >> FS_SIGNATURE_DETAIL;
 }
 
-static void say_heap_action(const fs_stamp *s, fs_error *text)
+static void say_heap_action(const fs_signature *s, fs_error *text)
 {
     const fs_heap_action action = (fs_heap_action)detail_of(s);
     const uint64_t size = s->count, offset = s->dest, alignment = s->source;
     const char *heap =
         action == FS_ALLOCATE_GPU || action == FS_RESIZE_GPU || action == FS_FREE_GPU ? "GPU" : "host";
-    if (action == FS_GRAFT)
+    if (action == FS_REGISTER)
         fs_error_append(text, "registered a buffer of %" PRIu64 " bytes", size);
     else if (action >= FS_FREE_HOST)
         fs_error_append(text, "freed the block at offset %" PRIu64 " of the %s heap", offset, heap);
@@ -45,48 +45,48 @@ static void say_heap_action(const fs_stamp *s, fs_error *text)
         fs_error_append(text, " aligned to %" PRIu64, alignment);
 }
 
-static void say_kind(const fs_stamp *s, fs_error *text)
+static void say_kind(const fs_signature *s, fs_error *text)
 {
     static const char *const families[] = {"", " of farside.h", " of an active set"};
     const unsigned kind = kind_of(s);
-    if (kind == FS_STAMP_HEAP) {
+    if (kind == FS_SIGNATURE_HEAP) {
         say_heap_action(s, text);
-    } else if (kind == FS_STAMP_FINALIZE) {
+    } else if (kind == FS_SIGNATURE_FINALIZE) {
         fs_error_append(text, "is in finalize");
     } else if (family_of(s) == FS_FOR_RUNTIME) {
         fs_error_append(text, "is making or destroying a team, or setting up GPU memory");
     } else {
-        const char *name = kind == FS_STAMP_BARRIER ? "barrier"
-                           : kind == FS_STAMP_SYNC  ? "sync"
-                                                    : fs_collective_name((fs_collective_kind)kind);
+        const char *name = kind == FS_SIGNATURE_BARRIER ? "barrier"
+                           : kind == FS_SIGNATURE_SYNC  ? "sync"
+                                                        : fs_collective_name((fs_collective_kind)kind);
         fs_error_append(text, "is in %s %s%s", name[0] == 'a' || name[0] == 'f' ? "an" : "a", name,
                         families[family_of(s)]);
     }
 }
 
-static void say_type(const fs_stamp *s, fs_error *text)
+static void say_type(const fs_signature *s, fs_error *text)
 {
     static const char *const classes[] = {"unsigned integers", "signed integers", "floats",
                                           "bfloats",           "complex numbers", "located doubles"};
-    const fs_type type = field(s, FS_STAMP_TYPE, FS_STAMP_OP);
+    const fs_type type = field(s, FS_SIGNATURE_TYPE, FS_SIGNATURE_OP);
     const bool is_plain = FS_TYPE_CLASS(type) == 0 && !fs_reduces((fs_collective_kind)kind_of(s));
     fs_error_append(text, "passed %u-byte %s", FS_TYPE_BYTES(type),
                     is_plain ? "elements" : classes[FS_TYPE_CLASS(type) / FS_SIGNED]);
 }
 
-static void say_op(const fs_stamp *s, fs_error *text)
+static void say_op(const fs_signature *s, fs_error *text)
 {
     static const char *const names[] = {"sum", "prod", "max", "min", "and", "or", "xor"};
-    fs_error_append(text, "reduces by %s", names[field(s, FS_STAMP_OP, FS_STAMP_DETAIL)]);
+    fs_error_append(text, "reduces by %s", names[field(s, FS_SIGNATURE_OP, FS_SIGNATURE_DETAIL)]);
 }
 
-static void say_detail(const fs_stamp *s, fs_error *text)
+static void say_detail(const fs_signature *s, fs_error *text)
 {
     fs_error_append(text, "passed the %s %" PRId64, kind_of(s) == FS_ALLTOALLS ? "dest stride" : "root",
                     detail_of(s));
 }
 
-static void say_count(const fs_stamp *s, fs_error *text)
+static void say_count(const fs_signature *s, fs_error *text)
 {
     fs_error_append(
         text, kind_of(s) == FS_ALLTOALLV ? "passed rows of %" PRId64 " bytes" : "passed a count of %" PRId64,
@@ -104,32 +104,33 @@ static void say_buffer(const char *name, uint64_t offset, fs_error *text)
         fs_error_append(text, "passed a %s at offset %" PRIu64 " of the heap", name, offset);
 }
 
-static void say_dest(const fs_stamp *s, fs_error *text)
+static void say_dest(const fs_signature *s, fs_error *text)
 {
     say_buffer("dest", s->dest, text);
 }
 
-static void say_source(const fs_stamp *s, fs_error *text)
+static void say_source(const fs_signature *s, fs_error *text)
 {
     say_buffer("source", s->source, text);
 }
 
-typedef void describer(const fs_stamp *s, fs_error *text);
+typedef void describer(const fs_signature *s, fs_error *text);
 
-static describer *first_difference(const fs_stamp *a, const fs_stamp *b)
+static describer *first_difference(const fs_signature *a, const fs_signature *b)
 {
-    const fs_stamp differing = {.what = a->what ^ b->what};
-    if (family_of(a) == FS_FOR_RUNTIME || field(&differing, 0, FS_STAMP_TYPE))
+    const fs_signature differing = {.what = a->what ^ b->what};
+    if (family_of(a) == FS_FOR_RUNTIME || field(&differing, 0, FS_SIGNATURE_TYPE))
         return say_kind;
-    return field(&differing, 0, FS_STAMP_OP)       ? say_type
-           : field(&differing, 0, FS_STAMP_DETAIL) ? say_op
-           : differing.what                        ? say_detail
-           : a->count != b->count                  ? say_count
-           : a->dest != b->dest                    ? say_dest
-                                                   : say_source;
+    return field(&differing, 0, FS_SIGNATURE_OP)       ? say_type
+           : field(&differing, 0, FS_SIGNATURE_DETAIL) ? say_op
+           : differing.what                            ? say_detail
+           : a->count != b->count                      ? say_count
+           : a->dest != b->dest                        ? say_dest
+                                                       : say_source;
 }
 
-void fs_disagreement_explain(int team, const fs_stamp *mine, int pe, const fs_stamp *theirs, fs_error *error)
+void fs_disagreement_explain(int team, const fs_signature *mine, int pe, const fs_signature *theirs,
+                             fs_error *error)
 {
     const bool comes_first = fs_host_view.pe < pe;
     describer *const describe = first_difference(mine, theirs);
@@ -138,7 +139,7 @@ void fs_disagreement_explain(int team, const fs_stamp *mine, int pe, const fs_st
     describe(comes_first ? mine : theirs, error);
     fs_error_append(error, ", but PE %d ", comes_first ? pe : fs_host_view.pe);
     describe(comes_first ? theirs : mine, error);
-    if (kind_of(mine) == FS_STAMP_HEAP && kind_of(theirs) == FS_STAMP_HEAP)
+    if (kind_of(mine) == FS_SIGNATURE_HEAP && kind_of(theirs) == FS_SIGNATURE_HEAP)
         fs_error_append(error,
                         ". All PEs must allocate the same size and free the same block, in the same order.");
     else if (describe == say_dest || describe == say_source)
@@ -154,11 +155,12 @@ void fs_disagreement_explain_fault(const fs_fault *fault, fs_error *error)
     const bool on_gpu = fs_on_gpu(slot);
     const int team = (int)(slot - (on_gpu ? fs_rt.gpu.view : fs_host_view).teams) % fs_host_view.max_teams;
     const int alias = (int)fault->value[1];
-    const fs_stamp *copies = on_gpu ? fs_rt.gpu.pinned->status.stamps : NULL;
+    const fs_signature *copies = on_gpu ? fs_rt.gpu.pinned->status.signatures : NULL;
     if (fault->kind == FS_FAULT_BUSY)
         fs_error_format(error, "Another %s is in a collective of team %d. " FS_ONE_AT_A_TIME,
                         on_gpu ? "block, warp or thread" : "thread", team);
     else
-        fs_disagreement_explain(team, on_gpu ? copies : &slot->stamp, fs_pe_of_alias(alias),
-                                on_gpu ? copies + 1 : (const fs_stamp *)fs_on_pe(&slot->stamp, alias), error);
+        fs_disagreement_explain(team, on_gpu ? copies : &slot->signature, fs_pe_of_local_index(alias),
+                                on_gpu ? copies + 1 : (const fs_signature *)fs_on_pe(&slot->signature, alias),
+                                error);
 }

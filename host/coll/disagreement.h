@@ -7,7 +7,8 @@
 
 #pragma GCC visibility push(hidden)
 
-void fs_disagreement_explain(int team, const fs_stamp *mine, int pe, const fs_stamp *theirs, fs_error *error);
+void fs_disagreement_explain(int team, const fs_signature *mine, int pe, const fs_signature *theirs,
+                             fs_error *error);
 void fs_disagreement_explain_fault(const fs_fault *fault, fs_error *error); /* FS_FAULT_BUSY or _DISAGREE */
 
 #define FS_ONE_AT_A_TIME \

@@ -9,11 +9,11 @@ static int by_group(const void *a, const void *b, void *groups)
     return group[left] != group[right] ? group[left] - group[right] : left - right;
 }
 
-bool fs_circle_open(fs_circle *circle, const int *groups, int size, int rank)
+bool fs_hierarchy_open(fs_hierarchy *hierarchy, const int *groups, int size, int rank)
 {
     int *ranks = calloc((size_t)size, sizeof *ranks), *starts = calloc((size_t)size + 1, sizeof *starts);
     bool in_order = true;
-    *circle = (fs_circle){.ranks = ranks, .starts = starts};
+    *hierarchy = (fs_hierarchy){.ranks = ranks, .starts = starts};
     if (!ranks || !starts)
         return false;
     for (int i = 0; i < size; i++)
@@ -22,52 +22,52 @@ bool fs_circle_open(fs_circle *circle, const int *groups, int size, int rank)
     for (int i = 0; i < size; i++) {
         in_order = in_order && ranks[i] == i;
         if (ranks[i] == rank)
-            circle->mine = circle->groups;
+            hierarchy->mine = hierarchy->groups;
         if (i + 1 < size && groups[ranks[i + 1]] == groups[ranks[i]])
             continue;
-        if (i + 1 - starts[circle->groups] > circle->widest)
-            circle->widest = i + 1 - starts[circle->groups];
-        starts[++circle->groups] = i + 1;
+        if (i + 1 - starts[hierarchy->groups] > hierarchy->widest)
+            hierarchy->widest = i + 1 - starts[hierarchy->groups];
+        starts[++hierarchy->groups] = i + 1;
     }
     if (in_order)
-        free(ranks), circle->ranks = NULL;
-    if ((long)circle->groups * circle->widest == size)
-        free(starts), circle->starts = NULL;
+        free(ranks), hierarchy->ranks = NULL;
+    if ((long)hierarchy->groups * hierarchy->widest == size)
+        free(starts), hierarchy->starts = NULL;
     return true;
 }
 
-void fs_circle_close(fs_circle *circle)
+void fs_hierarchy_close(fs_hierarchy *hierarchy)
 {
-    free(circle->ranks);
-    free(circle->starts);
-    *circle = (fs_circle){0};
+    free(hierarchy->ranks);
+    free(hierarchy->starts);
+    *hierarchy = (fs_hierarchy){0};
 }
 
-static int start_of(const fs_circle *circle, int group)
+static int start_of(const fs_hierarchy *hierarchy, int group)
 {
-    return circle->starts ? circle->starts[group] : group * circle->widest;
+    return hierarchy->starts ? hierarchy->starts[group] : group * hierarchy->widest;
 }
 
-int fs_circle_count(const fs_circle *circle, int group)
+int fs_hierarchy_count(const fs_hierarchy *hierarchy, int group)
 {
-    return start_of(circle, group + 1) - start_of(circle, group);
+    return start_of(hierarchy, group + 1) - start_of(hierarchy, group);
 }
 
-int fs_circle_rank(const fs_circle *circle, int group, int place)
+int fs_hierarchy_rank(const fs_hierarchy *hierarchy, int group, int place)
 {
-    const int index = start_of(circle, group) + place % fs_circle_count(circle, group);
-    return circle->ranks ? circle->ranks[index] : index;
+    const int index = start_of(hierarchy, group) + place % fs_hierarchy_count(hierarchy, group);
+    return hierarchy->ranks ? hierarchy->ranks[index] : index;
 }
 
-void fs_circle_locate(const fs_circle *circle, int rank, int *group, int *place)
+void fs_hierarchy_locate(const fs_hierarchy *hierarchy, int rank, int *group, int *place)
 {
-    for (*group = 0; *group < circle->groups; ++*group)
-        for (*place = 0; *place < fs_circle_count(circle, *group); ++*place)
-            if (fs_circle_rank(circle, *group, *place) == rank)
+    for (*group = 0; *group < hierarchy->groups; ++*group)
+        for (*place = 0; *place < fs_hierarchy_count(hierarchy, *group); ++*place)
+            if (fs_hierarchy_rank(hierarchy, *group, *place) == rank)
                 return;
 }
 
-fs_circle fs_circle_flatten(const fs_circle *circle, int size, int place)
+fs_hierarchy fs_hierarchy_flatten(const fs_hierarchy *hierarchy, int size, int place)
 {
-    return (fs_circle){size, start_of(circle, circle->mine) + place, 1, circle->ranks, NULL};
+    return (fs_hierarchy){size, start_of(hierarchy, hierarchy->mine) + place, 1, hierarchy->ranks, NULL};
 }

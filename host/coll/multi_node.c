@@ -22,7 +22,7 @@ enum {
 
 static void absorb(const fs_conductor *c, int rank, fs_type type, fs_reduce_op op, size_t bytes)
 {
-    fs_note *note = fs_conduct_receive(c, rank);
+    fs_tagged_message *note = fs_conduct_receive(c, rank);
     fs_combine_into(type, op, c->window, note->data, bytes);
     free(note);
 }
@@ -44,7 +44,7 @@ static fs_span share_of(const shares *s, int rank)
 static void tree(fs_conductor *c, const shares *s)
 {
     const fs_plan p = s->p;
-    const fs_span mine = share_of(s, c->roster.rank);
+    const fs_span mine = share_of(s, c->rank_map.rank);
     const fs_type type = fs_reduces(p.kind) ? p.type : FS_TYPE(FS_UNSIGNED, 1);
     fs_collective near =
         fs_collective_of(FS_REDUCE, 0, c->window, c->window, s->total / FS_TYPE_BYTES(type), type);
@@ -53,7 +53,7 @@ static void tree(fs_conductor *c, const shares *s)
         memset(c->window, 0, s->total);
     if (p.kind == FS_FCOLLECT)
         fs_chore_give(c, c->window + mine.first, p.source, mine.count);
-    else if (p.kind != FS_BROADCAST || p.root == c->roster.rank)
+    else if (p.kind != FS_BROADCAST || p.root == c->rank_map.rank)
         fs_chore_give(c, c->window, p.source, s->total);
     fs_conduct_among_near(c, near);
     if (c->near.head.rank == 0)
@@ -69,7 +69,7 @@ static void tree(fs_conductor *c, const shares *s)
 typedef struct ring {
     fs_conductor *c;
     const shares *s;
-    fs_circle circle;
+    fs_hierarchy hierarchy;
     bool alone; /* each member is a node */
     int lane, previous, next;
     int root_group, root_place;
@@ -82,20 +82,21 @@ static fs_span block_of(const ring *r, int group)
 {
     const fs_plan p = r->s->p;
     if (p.kind == FS_FCOLLECT || p.kind == FS_REDUCE_SCATTER)
-        return r->lane < fs_circle_count(&r->circle, group)
-                   ? share_of(r->s, fs_circle_rank(&r->circle, group, r->lane))
+        return r->lane < fs_hierarchy_count(&r->hierarchy, group)
+                   ? share_of(r->s, fs_hierarchy_rank(&r->hierarchy, group, r->lane))
                    : (fs_span){0, 0};
-    const fs_span slice = fs_slice(p.bytes, r->lane, r->circle.widest);
+    const fs_span slice = fs_slice(p.bytes, r->lane, r->hierarchy.widest);
     if (p.kind == FS_BROADCAST)
         return group == r->root_group ? slice : (fs_span){0, 0};
-    const fs_span part = fs_slice(slice.count, group, r->circle.groups);
+    const fs_span part = fs_slice(slice.count, group, r->hierarchy.groups);
     return (fs_span){slice.first + part.first, part.count};
 }
 
 /* The chunk from `at` on, of the block of the group that is `behind` this one. */
 static fs_span chunk_of(const ring *r, int behind, size_t at)
 {
-    const fs_span block = block_of(r, (r->circle.mine + r->circle.groups - behind) % r->circle.groups);
+    const fs_span block =
+        block_of(r, (r->hierarchy.mine + r->hierarchy.groups - behind) % r->hierarchy.groups);
     return (fs_span){block.first + at, at < block.count ? fs_min(block.count - at, FS_WINDOW_BYTES) : 0};
 }
 
@@ -131,7 +132,7 @@ static void deliver(ring *r, int behind, fs_span chunk)
 {
     const fs_conductor *c = r->c;
     char *own = r->s->p.dest + chunk.first;
-    if (behind < r->circle.groups - 1)
+    if (behind < r->hierarchy.groups - 1)
         pass_on(r, chunk.count);
     fs_chore_take(c, own, c->window, chunk.count);
     for (int m = 0; !r->alone && m < c->near.head.size; m++)
@@ -154,7 +155,7 @@ static void reduce_step(ring *r, int behind, size_t at)
         absorb(r->c, r->previous, p.type, p.op, chunk.count);
         give_credit(r);
     }
-    if (behind < r->circle.groups)
+    if (behind < r->hierarchy.groups)
         pass_on(r, chunk.count);
     else if (p.kind == FS_REDUCE_SCATTER)
         fs_chore_take(r->c, r->result + at, r->c->window, chunk.count);
@@ -186,11 +187,11 @@ static void spread_step(ring *r, int behind, size_t at)
 
 static void run_lane(ring *r)
 {
-    const int groups = r->circle.groups, mine = r->circle.mine;
+    const int groups = r->hierarchy.groups, mine = r->hierarchy.mine;
     const fs_collective_kind kind = r->s->p.kind;
     size_t longest = 0;
-    r->previous = fs_circle_rank(&r->circle, (mine + groups - 1) % groups, r->lane);
-    r->next = fs_circle_rank(&r->circle, (mine + 1) % groups, r->lane);
+    r->previous = fs_hierarchy_rank(&r->hierarchy, (mine + groups - 1) % groups, r->lane);
+    r->next = fs_hierarchy_rank(&r->hierarchy, (mine + 1) % groups, r->lane);
     for (int group = 0; group < groups; group++)
         if (block_of(r, group).count > longest)
             longest = block_of(r, group).count;
@@ -211,30 +212,30 @@ static void run_lane(ring *r)
 static void rings(fs_conductor *c, const shares *s, bool alone, bool defers)
 {
     const fs_plan p = s->p;
-    ring r = {c, s, c->circle, alone, .result = p.dest, .credits = CHUNKS_AHEAD};
+    ring r = {c, s, c->hierarchy, alone, .result = p.dest, .credits = CHUNKS_AHEAD};
     if (alone)
-        r.circle = fs_circle_flatten(&c->circle, c->roster.size, c->near.head.rank);
+        r.hierarchy = fs_hierarchy_flatten(&c->hierarchy, c->rank_map.size, c->near.head.rank);
     if (p.kind == FS_BROADCAST)
-        fs_circle_locate(&r.circle, p.root, &r.root_group, &r.root_place);
+        fs_hierarchy_locate(&r.hierarchy, p.root, &r.root_group, &r.root_place);
     if (defers)
-        r.result = (char *)p.source + share_of(s, c->roster.rank).first;
+        r.result = (char *)p.source + share_of(s, c->rank_map.rank).first;
     fs_conduct_barrier(c); /* the members agree, every source is ready, and every dest free */
-    const int count = fs_circle_count(&r.circle, r.circle.mine);
-    for (r.lane = alone ? 0 : c->near.head.rank; r.lane < r.circle.widest; r.lane += count)
+    const int count = fs_hierarchy_count(&r.hierarchy, r.hierarchy.mine);
+    for (r.lane = alone ? 0 : c->near.head.rank; r.lane < r.hierarchy.widest; r.lane += count)
         run_lane(&r);
     if (!alone)
         fs_conduct_sync_near(c); /* every dest is whole, and every source free */
     fs_chore_end(c, p.dest, r.result, defers ? p.bytes : 0);
 }
 
-/* For `defers`, see fs_direct_defers. */
+/* For `defers`, see fs_two_shot_defers. */
 static fs_algorithm run(fs_conductor *c, shares s, bool anywhere, bool defers)
 {
     const fs_plan p = s.p;
-    const size_t tree_limit = fs_host_view.algorithm == FS_DIRECT ? 0
-                              : fs_host_view.algorithm == FS_PACKETS
+    const size_t tree_limit = fs_host_view.algorithm == FS_TWO_SHOT ? 0
+                              : fs_host_view.algorithm == FS_LL
                                   ? FS_WINDOW_BYTES
-                                  : fs_min((size_t)c->circle.groups * TREE_BYTES_A_NODE, FS_WINDOW_BYTES);
+                                  : fs_min((size_t)c->hierarchy.groups * TREE_BYTES_A_NODE, FS_WINDOW_BYTES);
     if (s.total == 0) {
         fs_conduct_barrier(c); /* the members agree */
         fs_chore_end(c, NULL, NULL, 0);
@@ -243,7 +244,7 @@ static fs_algorithm run(fs_conductor *c, shares s, bool anywhere, bool defers)
     /* As within a node, and at every size. */
     if (!anywhere && p.kind != FS_REDUCE_SCATTER)
         s.p.dest = fs_conduct_symmetric(c, p.dest, s.total);
-    if (!anywhere && (p.kind == FS_BROADCAST ? p.root == c->roster.rank : p.kind != FS_FCOLLECT))
+    if (!anywhere && (p.kind == FS_BROADCAST ? p.root == c->rank_map.rank : p.kind != FS_FCOLLECT))
         s.p.source = fs_conduct_symmetric(c, p.source, s.total);
     if (s.total <= tree_limit && (!fs_reduces(p.kind) || FS_TYPE_BYTES(p.type) <= 8)) {
         tree(c, &s);
@@ -255,7 +256,7 @@ static fs_algorithm run(fs_conductor *c, shares s, bool anywhere, bool defers)
 
 static fs_algorithm collect(fs_conductor *c, fs_collective r)
 {
-    const size_t members = (size_t)c->roster.size, bytes = r.count * FS_TYPE_BYTES(r.type);
+    const size_t members = (size_t)c->rank_map.size, bytes = r.count * FS_TYPE_BYTES(r.type);
     size_t *starts = fs_hold(fs_allocate(c->call, members + 1, sizeof *starts));
     fs_conductor on_host = fs_conduct_on_host(c);
     fs_check_count(c->call, r.count, FS_TYPE_BYTES(r.type));
@@ -267,7 +268,7 @@ static fs_algorithm collect(fs_conductor *c, fs_collective r)
     if (bytes > 0)
         fs_check_local(c->call, r.source);
     if (fs_overlap(r.dest, starts[members], r.source, bytes) &&
-        r.source != (char *)r.dest + starts[c->roster.rank])
+        r.source != (char *)r.dest + starts[c->rank_map.rank])
         fs_fail(c->call, FS_FAULT_OVERLAP, (uintptr_t)r.dest, (uintptr_t)r.source);
     r.kind = FS_FCOLLECT;
     const fs_algorithm algorithm = run(c, (shares){fs_plan_of(r), starts, starts[members]}, false, false);
@@ -277,10 +278,10 @@ static fs_algorithm collect(fs_conductor *c, fs_collective r)
 
 fs_algorithm fs_across(fs_conductor *c, fs_collective r, bool anywhere)
 {
-    const fs_party whole = fs_party_of_all(c->roster);
+    const fs_local_team whole = fs_local_team_of_all(c->rank_map);
     if (r.kind == FS_COLLECT)
         return collect(c, r);
     const fs_plan p = fs_plan_check(c->call, &whole, r);
     const shares s = {p, NULL, fs_extent(&whole, p.bytes, p.dest_pitch | p.source_pitch)};
-    return run(c, s, anywhere, !anywhere && fs_direct_defers(&whole, r));
+    return run(c, s, anywhere, !anywhere && fs_two_shot_defers(&whole, r));
 }

@@ -13,15 +13,16 @@ enum { NOTED_SHARE_BYTES = 4 << 10 };
 /* The window holds a part of each member's share, first those to send and then those received. */
 static void swap_window(fs_conductor *c, size_t part)
 {
-    const fs_circle *circle = &c->circle;
+    const fs_hierarchy *hierarchy = &c->hierarchy;
     const int near = c->near.head.size;
     char *packed = fs_hold(fs_allocate(c->call, 2 * (size_t)near, part)),
          *unpacked = packed + (size_t)near * part;
     for (int pass = 0; pass < 2; pass++) {
-        for (int step = 1; step < circle->groups; step++) {
-            const int group = (circle->mine + (pass ? circle->groups - step : step)) % circle->groups;
-            for (int place = 0; place < fs_circle_count(circle, group); place++) {
-                const int rank = fs_circle_rank(circle, group, place);
+        for (int step = 1; step < hierarchy->groups; step++) {
+            const int group =
+                (hierarchy->mine + (pass ? hierarchy->groups - step : step)) % hierarchy->groups;
+            for (int place = 0; place < fs_hierarchy_count(hierarchy, group); place++) {
+                const int rank = fs_hierarchy_rank(hierarchy, group, place);
                 if (pass == 0)
                     fs_conduct_send(c, rank, c->window + (size_t)rank * part, part);
                 else
@@ -29,7 +30,7 @@ static void swap_window(fs_conductor *c, size_t part)
             }
         }
         for (int place = 0; near > 1 && place < near; place++) {
-            char *share = c->window + (size_t)fs_circle_rank(circle, circle->mine, place) * part;
+            char *share = c->window + (size_t)fs_hierarchy_rank(hierarchy, hierarchy->mine, place) * part;
             memcpy(pass ? share : packed + (size_t)place * part,
                    pass ? unpacked + (size_t)place * part : share, part);
         }
@@ -44,7 +45,8 @@ static void move_parts(const fs_conductor *c, fs_collective r, fs_chore_kind kin
 {
     const unsigned element = FS_TYPE_BYTES(r.type);
     const bool gives = kind == FS_CHORE_GIVE, whole = count == r.count;
-    const size_t members = (size_t)c->roster.size, stride = (size_t)(gives ? r.source_stride : r.dest_stride);
+    const size_t members = (size_t)c->rank_map.size,
+                 stride = (size_t)(gives ? r.source_stride : r.dest_stride);
     for (size_t m = 0; m < (whole ? 1 : members); m++) {
         char *own = (char *)(gives ? r.source : r.dest) + (m * r.count + first) * stride * element;
         char *held = c->window + m * count * element;
@@ -57,10 +59,10 @@ static void move_parts(const fs_conductor *c, fs_collective r, fs_chore_kind kin
 
 static void by_notes(fs_conductor *c, fs_collective r)
 {
-    const size_t element = FS_TYPE_BYTES(r.type), most = FS_WINDOW_BYTES / (size_t)c->roster.size / element;
+    const size_t element = FS_TYPE_BYTES(r.type), most = FS_WINDOW_BYTES / (size_t)c->rank_map.size / element;
     if (most == 0)
         fs_fatal(c->call, "A team of %d PEs is too large for this alltoall. Use alltoallmem.",
-                 c->roster.size);
+                 c->rank_map.size);
     fs_conduct_barrier(c); /* the members agree */
     for (size_t first = 0; first < r.count; first += most) {
         const size_t count = fs_min(most, r.count - first);
@@ -101,21 +103,23 @@ typedef struct exchange {
 /* The far members come first, so that the network is busy during the near copies. */
 static void by_transfers(fs_conductor *c, exchange e)
 {
-    const fs_circle *circle = &c->circle;
+    const fs_hierarchy *hierarchy = &c->hierarchy;
     fs_conduct_barrier(c); /* every source is ready, and every dest free */
-    for (int step = 1; step <= circle->groups; step++) {
-        const int group = (circle->mine + step) % circle->groups, count = fs_circle_count(circle, group);
+    for (int step = 1; step <= hierarchy->groups; step++) {
+        const int group = (hierarchy->mine + step) % hierarchy->groups,
+                  count = fs_hierarchy_count(hierarchy, group);
         for (int n = 0; n < count; n++) {
-            const int place = (c->near.head.rank + n) % count, rank = fs_circle_rank(circle, group, place);
+            const int place = (c->near.head.rank + n) % count,
+                      rank = fs_hierarchy_rank(hierarchy, group, place);
             const fs_span span =
-                e.spans ? e.spans[rank] : (fs_span){(size_t)c->roster.rank * e.bytes, e.bytes};
+                e.spans ? e.spans[rank] : (fs_span){(size_t)c->rank_map.rank * e.bytes, e.bytes};
             if (span.count == 0)
                 continue;
             char *local = e.local + (e.spans ? e.starts[rank] : (size_t)rank * e.bytes);
             char *checked = fs_conduct_symmetric(c, e.symmetric + span.first, span.count);
-            if (group != circle->mine)
+            if (group != hierarchy->mine)
                 transfer_far(c, e.put, e.symmetric + span.first, local, span.count,
-                             fs_roster_pe(c->roster, c->team, rank));
+                             fs_rank_map_pe(c->rank_map, c->team, rank));
             else if (e.put)
                 fs_chore_give(c, fs_conduct_on_near(c, checked, place), local, span.count);
             else
@@ -129,7 +133,7 @@ static void by_transfers(fs_conductor *c, exchange e)
 /* Copies counts between a buffer of the program's and host memory. */
 static void copy_counts(const fs_conductor *c, bool reads, size_t *theirs, size_t *ours)
 {
-    const size_t total = (size_t)c->roster.size * sizeof *ours;
+    const size_t total = (size_t)c->rank_map.size * sizeof *ours;
     for (size_t at = 0; at < total; at += FS_WINDOW_BYTES) {
         const size_t bytes = fs_min(total - at, FS_WINDOW_BYTES);
         if (reads)
@@ -142,7 +146,7 @@ static void copy_counts(const fs_conductor *c, bool reads, size_t *theirs, size_
 
 static void alltoallv(fs_conductor *c, fs_collective r)
 {
-    const size_t members = (size_t)c->roster.size;
+    const size_t members = (size_t)c->rank_map.size;
     fs_span *sent = fs_hold(fs_allocate(c->call, 2 * members, sizeof *sent)), *received = sent + members;
     size_t *counts = fs_hold(fs_allocate(c->call, 2 * members, sizeof *counts)), *starts = counts + members;
     size_t rows_sent = 0, rows = 0;
@@ -175,8 +179,8 @@ static void alltoallv(fs_conductor *c, fs_collective r)
 
 fs_algorithm fs_pairwise(fs_conductor *c, fs_collective r, bool anywhere)
 {
-    const fs_party whole = fs_party_of_all(c->roster);
-    const size_t members = (size_t)c->roster.size, bytes = r.count * FS_TYPE_BYTES(r.type);
+    const fs_local_team whole = fs_local_team_of_all(c->rank_map);
+    const size_t members = (size_t)c->rank_map.size, bytes = r.count * FS_TYPE_BYTES(r.type);
     if (r.kind == FS_ALLTOALLV) {
         alltoallv(c, r);
     } else {
@@ -190,7 +194,7 @@ fs_algorithm fs_pairwise(fs_conductor *c, fs_collective r, bool anywhere)
                 fs_strided_span(c->call, r.dest_stride, r.count * members, FS_TYPE_BYTES(r.type)).count);
         if (r.kind == FS_ALLTOALLS || anywhere || bytes == 0 ||
             (bytes <= NOTED_SHARE_BYTES && bytes * members <= FS_WINDOW_BYTES &&
-             fs_host_view.algorithm != FS_DIRECT))
+             fs_host_view.algorithm != FS_TWO_SHOT))
             by_notes(c, r);
         else
             by_transfers(c, (exchange){true, r.dest, (char *)r.source, bytes, NULL, NULL});

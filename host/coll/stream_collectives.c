@@ -9,17 +9,17 @@ enum {
     CHANNEL_BYTES = 32 << 10
 };
 
-static fs_party prepare(fs_call by, int team)
+static fs_local_team prepare(fs_call by, int team)
 {
     const char *call = by.name;
-    const fs_party party = fs_party_open(fs_caller_of(call), team);
-    if (!fs_rt.gpu.ready && party.team->roster.size < fs_host_view.n_pes)
+    const fs_local_team local_team = fs_local_team_open(fs_caller_of(call), team);
+    if (!fs_rt.gpu.ready && local_team.team->rank_map.size < fs_host_view.n_pes)
         fs_fatal(call,
                  "The GPUs are not set up yet, which takes all PEs. Call nvshmem_barrier_all once each has "
                  "chosen its GPU.");
     fs_gpu_set_up(call, by.stream);
     fs_rt.teams.on_streams[team] |= by.stream != FS_NO_STREAM;
-    return party;
+    return local_team;
 }
 
 void fs_stream_barrier(fs_call by, int team, bool complete)
@@ -69,15 +69,15 @@ static void check_buffers(fs_call by, fs_collective r, int rank)
         fs_gpu_check_reach(by, r.dest);
     if (r.count > 0 && (r.kind != FS_BROADCAST || r.root == rank))
         fs_gpu_check_reach(by, r.source);
-    if (fs_audit_is_on())
-        fs_audit_buffers(by.name, r);
+    if (fs_bounds_is_on())
+        fs_bounds_buffers(by.name, r);
 }
 
 /* How the members' launches differ does not matter: the syncs are the same for one block and for a grid.
  * Returns the blocks that count themselves. */
-static unsigned launch_direct(fs_call by, fs_collective r, fs_kernel whole, const fs_party *party)
+static unsigned launch_direct(fs_call by, fs_collective r, fs_kernel whole, const fs_local_team *local_team)
 {
-    const size_t members = (size_t)party->head.size, bytes = fs_bytes(r.count, fs_row_bytes(r));
+    const size_t members = (size_t)local_team->head.size, bytes = fs_bytes(r.count, fs_row_bytes(r));
     const bool sliced = r.kind == FS_REDUCE || r.kind == FS_BROADCAST || r.kind == FS_ALLTOALLV;
     if ((sliced ? bytes : fs_bytes(bytes, members)) <= ONE_BLOCK_BYTES) {
         launch(by, whole, 1, FS_BLOCK_THREADS, r);
@@ -87,7 +87,7 @@ static unsigned launch_direct(fs_call by, fs_collective r, fs_kernel whole, cons
     launch(by, FS_KERNEL_open, 1, FS_SYNC_THREADS, r);
     launch(by, whole + 1, blocks, FS_GRID_THREADS, r);
     launch(by, FS_KERNEL_close, 1, FS_SYNC_THREADS, r);
-    if (!fs_direct_defers(party, r))
+    if (!fs_two_shot_defers(local_team, r))
         return 1;
     launch(by, FS_KERNEL_finish, blocks, FS_GRID_THREADS, r);
     return 1 + blocks;
@@ -96,24 +96,24 @@ static unsigned launch_direct(fs_call by, fs_collective r, fs_kernel whole, cons
 void fs_stream_run(fs_call by, fs_collective r)
 {
     const bool from_host = by.stream == FS_NO_STREAM;
-    const fs_party party = prepare(by, r.team);
-    const int members = party.head.size;
+    const fs_local_team local_team = prepare(by, r.team);
+    const int members = local_team.head.size;
     const fs_kernel whole = variant_for(by.name, r);
     const fs_algorithm algorithm =
         fs_collective_algorithm(r, members, FS_GPU_PACKET_LIMIT, fs_host_view.algorithm);
-    check_buffers(by, r, party.team->roster.rank);
+    check_buffers(by, r, local_team.team->rank_map.rank);
     if (from_host) /* so that threads can run several teams' collectives at once */
         by.stream = fs_teams_stream(by.name, r.team);
-    if (!party.head.spans)
+    if (!local_team.head.spans)
         fs_trace_collective(by.name, r, algorithm);
     unsigned blocks = 1;
     fs_stream_order_begin(by, r.team);
-    if (party.head.spans)
+    if (local_team.head.spans)
         launch(by, whole, 1, FS_BLOCK_THREADS, r);
-    else if (algorithm == FS_PACKETS)
+    else if (algorithm == FS_LL)
         launch(by, whole, 1, packet_threads(r, members, FS_BLOCK_THREADS), r);
     else
-        blocks = launch_direct(by, r, whole, &party);
+        blocks = launch_direct(by, r, whole, &local_team);
     fs_stream_order_end(by, r.team, blocks);
     if (from_host)
         fs_gpu_wait(by.name, by.stream);
@@ -122,16 +122,16 @@ void fs_stream_run(fs_call by, fs_collective r)
 
 void fs_stream_run_anywhere(fs_call by, fs_collective r)
 {
-    const fs_party party = prepare(by, r.team);
-    const int members = party.head.size;
-    const fs_party whole = fs_party_of_all(party.team->roster);
+    const fs_local_team local_team = prepare(by, r.team);
+    const int members = local_team.head.size;
+    const fs_local_team whole = fs_local_team_of_all(local_team.team->rank_map);
     const size_t bytes = fs_plan_check(by.name, &whole, r).bytes;
     bool by_packets =
-        party.head.spans || bytes == 0 || members > FS_CHANNEL_PES ||
-        fs_collective_algorithm(r, members, FS_GPU_PACKET_LIMIT, fs_host_view.algorithm) == FS_PACKETS;
+        local_team.head.spans || bytes == 0 || members > FS_CHANNEL_PES ||
+        fs_collective_algorithm(r, members, FS_GPU_PACKET_LIMIT, fs_host_view.algorithm) == FS_LL;
     check_buffers(by, r, whole.head.rank);
-    if (!party.head.spans)
-        fs_trace_collective(by.name, r, by_packets ? FS_PACKETS : FS_STAGED);
+    if (!local_team.head.spans)
+        fs_trace_collective(by.name, r, by_packets ? FS_LL : FS_BUFFERED);
     /* All members must come to the same number of channels. */
     const size_t moved = fs_gathers(r.kind) || fs_scatters(r.kind) ? bytes * (size_t)members : bytes;
     const unsigned blocks =

@@ -36,7 +36,7 @@ static void explain_access(const void *address, uint64_t bytes, int pe, bool on_
                         address);
         return;
     }
-    if (fs_audit_explain_range(address, bytes, error))
+    if (fs_bounds_explain_range(address, bytes, error))
         return;
     for (size_t i = 0; i < 3; i++) {
         if (!fs_range_holds(segments[i], address, 1))

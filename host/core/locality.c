@@ -20,7 +20,7 @@ static void place_host(fs_layout *layout, const int *pes, int count, int me)
     for (int i = 0; i < count; i++) {
         layout->nodes[pes[i]] = pes[i - i % size];
         if (pes[i] == me)
-            layout->seat = (fs_seat){.index = i, .count = count};
+            layout->locality = (fs_locality){.index = i, .count = count};
     }
     if (count > layout->most_on_a_host)
         layout->most_on_a_host = count;
@@ -45,7 +45,7 @@ int fs_layout_open(fs_layout *layout, const fs_host_id *hosts, int pe, int n_pes
         first = end;
     }
     free(sorted);
-    layout->is_crowded = layout->seat.count > sysconf(_SC_NPROCESSORS_ONLN);
+    layout->is_crowded = layout->locality.count > sysconf(_SC_NPROCESSORS_ONLN);
     if (layout->most_on_a_host > FS_NODE_PES && !fs_rt.settings.pes_per_node)
         return fs_error_set(error, "A node has %d PEs. Start at most %d on each.", layout->most_on_a_host,
                             FS_NODE_PES);
@@ -102,7 +102,7 @@ void fs_layout_describe(const fs_layout *layout, int n_pes, fs_view *view)
         first--;
     while (end < near->count && near->pes[end] == near->pes[end - 1] + 1)
         end++;
-    view->commons->neighbours = *near;
+    view->workspace->neighbours = *near;
     view->pe = near->pes[near->place], view->n_pes = n_pes;
     view->row_first = near->pes[first], view->row_count = end - first;
     view->networked = near->count < n_pes;

@@ -19,7 +19,7 @@ static const char *in_slot(const void *address, size_t bytes, int pe)
 
 static char *on_pe(const char *own, int pe)
 {
-    const int alias = fs_alias(&fs_host_view, pe);
+    const int alias = fs_local_index(&fs_host_view, pe);
     return alias < 0 ? NULL : fs_view_on_pe(&fs_host_view, own, alias);
 }
 
@@ -71,7 +71,7 @@ static void idle(unsigned polls, bool is_new, const fs_spin *spin)
     const bool is_long = fs_waits_enter(is_new, spin);
     fs_end_even_in_handler();
     if (is_long)
-        fs_stall_inspect();
+        fs_sequence_check();
     give_way(spin->what.call, polls);
     fs_waits_leave();
 }
@@ -104,7 +104,7 @@ void fs_wait_for_pe(const char *call, int pe, unsigned *polls)
 
 void fs_wait_for_members(const char *call, unsigned *polls)
 {
-    count_and_idle(polls, (fs_spin){{call, .address = fs_rt.notices}, .pe = -1});
+    count_and_idle(polls, (fs_spin){{call, .address = fs_rt.control_block}, .pe = -1});
 }
 
 void fs_await_copy(unsigned *polls, fs_awaited copy, const void *original)
@@ -117,7 +117,7 @@ void fs_fail(const char *call, fs_fault_kind kind, uint64_t first, uint64_t seco
     fs_fault_raise(call, &(fs_fault){.kind = kind, .value = {first, second}}, false);
 }
 
-unsigned fs_dice(void)
+unsigned fs_random(void)
 {
     static _Thread_local uint64_t state;
     state = state * 6364136223846793005U + 1442695040888963407U;

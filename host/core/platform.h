@@ -18,7 +18,7 @@ char *fs_look_up(const void *address, int pe);
 uint64_t fs_offset_outside_heap(const void *address);
 _Noreturn void fs_fail(const char *call, fs_fault_kind kind, uint64_t first, uint64_t second);
 void fs_idle(unsigned polls, const fs_awaited *what);
-unsigned fs_dice(void);
+unsigned fs_random(void);
 
 /* host/remote/remote_rma.c and host/coll/conduct.c. `how` is as in device/request_fifo.h. */
 void fs_far_p(const char *call, void *dest, uint64_t value, unsigned bytes, int pe);

@@ -46,22 +46,22 @@ __attribute__((format(printf, 2, 3))) _Noreturn void fs_fatal_together(const cha
 /* Likewise, where the caller knows which. The others say it too if that one has not within 2 s. */
 _Noreturn void fs_fatal_deferring(const char *call, bool speaks, const fs_error *error);
 void *fs_allocate(const char *call, size_t count, size_t size); /* zeroed; running out ends the job */
-void fs_failure_adopt(uint32_t verdict);                        /* a far PE's */
+void fs_failure_adopt(uint32_t abort_status);                   /* a far PE's */
 void fs_end_if_over(void);
 void fs_end_if_failed(void);       /* but not for a global exit */
 void fs_end_even_in_handler(void); /* for a wait, which an exit handler could never finish */
 bool fs_in_job(void);              /* not before init, nor in a forked child */
-bool fs_has_verdict(void);
+bool fs_has_abort_status(void);
 bool fs_is_ending(void);
 
 /* host/watchdog/watchdog.c and host/watchdog/liveness.c. host/watchdog/watch.h has the rest. */
-void fs_watcher_listen(void);   /* for SIGUSR2 */
-bool fs_watcher_is_asked(void); /* since this was last called */
-int fs_watcher_start(fs_error *error);
-void fs_watcher_watch_kernels(fs_status *status);
-void fs_watcher_stop(void);
-void fs_sentry_start(const char *call); /* once all watchers run */
-bool fs_has_ended(int alias);           /* a near PE's process, in whatever way */
+void fs_watchdog_listen(void);   /* for SIGUSR2 */
+bool fs_watchdog_is_asked(void); /* since this was last called */
+int fs_watchdog_start(fs_error *error);
+void fs_watchdog_watch_kernels(fs_status *status);
+void fs_watchdog_stop(void);
+void fs_liveness_start(const char *call); /* once all watchers run */
+bool fs_has_ended(int alias);             /* a near PE's process, in whatever way */
 
 /* platform.c: fs_pause, for a wait that knows its call */
 void fs_wait_turn(const char *call, unsigned *polls);
@@ -74,13 +74,13 @@ void fs_await_copy(unsigned *polls, fs_awaited copy, const void *original); /* o
 long fs_count_threads(void);
 
 /* host/watchdog/sequence_check.c */
-typedef struct fs_engagement {
+typedef struct fs_current_collective {
     const char *call; /* the host collective that this thread is in, or NULL */
     int team;
-} fs_engagement;
-extern _Thread_local __attribute__((tls_model("initial-exec"))) fs_engagement fs_engaged;
-void fs_stall_inspect(void);
-_Noreturn void fs_stall_blame_exit(const char *call, int pe);
+} fs_current_collective;
+extern _Thread_local __attribute__((tls_model("initial-exec"))) fs_current_collective fs_in_collective;
+void fs_sequence_check(void);
+_Noreturn void fs_sequence_blame_exit(const char *call, int pe);
 
 /* fault.c */
 static inline bool fs_fault_is_of_host(const fs_fault *fault) /* one of the library's kernels left it */
@@ -101,7 +101,7 @@ bool fs_globals_constant(const void *address, size_t bytes);
 
 /* host/memory/heap.c */
 typedef enum fs_heap_action {
-    FS_GRAFT,
+    FS_REGISTER,
     FS_ALLOCATE_HOST,
     FS_ALLOCATE_GPU,
     FS_RESIZE_HOST,
@@ -124,8 +124,10 @@ void fs_collective_and(const char *call, int team, uint64_t *words, size_t count
 int fs_collective_least(const char *call, int team, int mine);
 bool fs_collective_agree(const char *call, int team, bool mine);
 void fs_collective_sync(const char *call, int team);
-void fs_collective_meet(const char *call, int team, fs_stamp stamp); /* a sync that stands for that call */
-void fs_collective_step(const char *call, fs_stamp stamp, fs_collective r); /* and a collective that does */
+void fs_collective_sync_as(const char *call, int team,
+                           fs_signature signature); /* a sync that stands for that call */
+void fs_collective_step(const char *call, fs_signature signature,
+                        fs_collective r); /* and a collective that does */
 const char *fs_collective_name(fs_collective_kind kind);
 const char *fs_algorithm_name(fs_algorithm algorithm);
 void fs_trace_collective(const char *call, fs_collective r, fs_algorithm algorithm);
@@ -146,11 +148,11 @@ void fs_teams_activate(const char *call, int team, const int *members, int size,
  * the job.
  */
 int fs_teams_join(const char *call, int host, uint64_t id, int size, int index, int contexts);
-typedef struct fs_applicant {
+typedef struct fs_joiner {
     int pe, size, index;
-} fs_applicant;
+} fs_joiner;
 /* Enters a PE among the `size` members that PE `first` has spoken of. */
-void fs_teams_enrol(const char *call, int *members, int size, int first, fs_applicant applicant);
+void fs_teams_enrol(const char *call, int *members, int size, int first, fs_joiner applicant);
 
 #pragma GCC visibility pop
 #endif

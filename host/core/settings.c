@@ -38,7 +38,7 @@ static const choice levels[] = {{"warn warning error version abort none " NO, FS
                                 {"trace", FS_LOG_TRACE},
                                 {NULL, 0}};
 static const choice algorithms[] = {
-    {"auto", FS_AUTOMATIC}, {"packets", FS_PACKETS}, {"direct", FS_DIRECT}, {NULL, 0}};
+    {"auto", FS_AUTOMATIC}, {"packets", FS_LL}, {"direct", FS_TWO_SHOT}, {NULL, 0}};
 /* With NVSHMEM's names, so that its job scripts work. */
 static const choice remotes[] = {{"auto libfabric", FS_REMOTE_AUTO},
                                  {"verbs ibrc ibdevx ibgda gpunetio", FS_REMOTE_VERBS},

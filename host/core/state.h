@@ -38,41 +38,45 @@ typedef struct fs_layout {
     uint32_t *host_name_at, host_name_bytes; /* for each PE, where its own begins */
     int most_on_a_host;
     bool is_crowded; /* this host has more PEs than cores */
-    fs_seat seat;
+    fs_locality locality;
     fs_neighbours near;
 } fs_layout;
 
-typedef enum fs_matter { FS_LATE, FS_HOPELESS, FS_MATTERS } fs_matter; /* see host/watchdog/hang_detector.c */
+typedef enum fs_hang_kind {
+    FS_LATE,
+    FS_DEADLOCKED,
+    FS_HANG_KINDS
+} fs_hang_kind; /* see host/watchdog/hang_detector.c */
 
 /* What the host's slot holds between the teams and the globals. */
-typedef struct fs_notices {
+typedef struct fs_control_block {
     /* Used in the first slot only, for all the near PEs. */
-    _Atomic uint32_t bell;    /* the futex that watchers sleep on */
-    _Atomic uint32_t speaker; /* 1 + the PE that ends the job */
-    _Atomic uint32_t verdict; /* 0 until that PE has said why */
+    _Atomic uint32_t wake_word;    /* the futex that watchers sleep on */
+    _Atomic uint32_t reporter;     /* 1 + the PE that ends the job */
+    _Atomic uint32_t abort_status; /* 0 until that PE has said why */
     _Atomic bool some_have_left;
-    _Atomic uint64_t casualty; /* a PE << 32 | the status that it ended with, as from waitpid */
+    _Atomic uint64_t dead_peer; /* a PE << 32 | the status that it ended with, as from waitpid */
     /* How this PE ends (host/watchdog/liveness.c). */
-    pthread_mutex_t pulse; /* robust, and held by its watcher */
+    pthread_mutex_t heartbeat; /* robust, and held by its watcher */
     int pid;
     uint64_t pid_space;
     int exit_status;
-    _Atomic bool has_left;     /* it has exited without finalize, with that status */
-    _Atomic bool has_lingered; /* and has then waited for the far PEs */
-    _Atomic bool has_ended;    /* its process is gone */
+    _Atomic bool has_left;      /* it has exited without finalize, with that status */
+    _Atomic bool has_torn_down; /* and has then waited for the far PEs */
+    _Atomic bool has_ended;     /* its process is gone */
     /* What it is doing (host/watchdog/status_query.c). */
     _Atomic uint64_t beat,
         left_at; /* the times of its watcher's last round, and since which it sends nothing more */
     _Atomic uint64_t waits_in[FS_TEAM_WORDS];
     _Atomic uint32_t oldest_wait;
     _Atomic bool surely_waits;
-    _Atomic uint32_t hushed_by[FS_MATTERS]; /* 1 + a PE */
+    _Atomic uint32_t suppressed_by[FS_HANG_KINDS]; /* 1 + a PE */
     /* This PE's bid to join a team of arbitrary PEs. */
     _Atomic uint64_t team_id;
     _Atomic uint32_t readers;
     int team_size, team_index;
     uint64_t free_teams[FS_TEAM_WORDS];
-} fs_notices;
+} fs_control_block;
 
 typedef struct fs_heap {
     fs_allocator allocator;
@@ -90,7 +94,7 @@ typedef struct fs_teams {
     int contexts[FS_MOST_TEAMS];
     bool on_streams[FS_MOST_TEAMS]; /* work may still be queued on a stream of the program's */
     void *stream[FS_MOST_TEAMS];    /* for host collectives on GPU memory */
-    fs_circle circles[FS_MOST_TEAMS];
+    fs_hierarchy hierarchies[FS_MOST_TEAMS];
     fs_windows windows[FS_MOST_TEAMS];
     _Atomic uint64_t active_set[FS_MOST_TEAMS]; /* the id of the set that a team is kept for */
     fs_stream_order order[FS_MOST_TEAMS];
@@ -122,8 +126,8 @@ typedef struct fs_gpu {
     void *kernels[FS_KERNELS];
     bool starts_early; /* see fs_take_turn */
     fs_pinned *pinned, *pinned_on_device;
-    struct fs_graft *grafts;
-    struct fs_ring *ring; /* in a job with far PEs, and the next two */
+    struct fs_registration *registrations;
+    struct fs_fifo *fifo; /* in a job with far PEs, and the next two */
     fs_gpudirect direct;
     unsigned registered_pieces;
 } fs_gpu;
@@ -139,11 +143,11 @@ typedef struct fs_runtime {
     fs_settings settings;
     fs_layout layout;
     long lone_threads;    /* in a program that has asked for threads, those that it had after init; else 0 */
-    fs_patience patience; /* of the waits in bootstrap/ and for descriptors */
+    fs_deadline timeouts; /* of the waits in bootstrap/ and for descriptors */
     fs_descriptors peers;
     fs_slots slots;
-    fs_notices *notices, *node; /* this PE's, and the first near PE's */
-    unsigned rounds_of_grace;   /* since the node's casualty */
+    fs_control_block *control_block, *node; /* this PE's, and the first near PE's */
+    unsigned rounds_of_grace;               /* since the node's casualty */
     fs_globals globals;
     fs_heap heap;
     fs_teams teams;
@@ -186,12 +190,12 @@ static inline int fs_group_of(int pe)
     return fs_rt.settings.disable_p2p ? pe : fs_rt.layout.nodes[pe];
 }
 
-static inline fs_notices *fs_notices_of(int alias)
+static inline fs_control_block *fs_control_block_of(int alias)
 {
-    return (fs_notices *)fs_view_on_pe(&fs_host_view, fs_rt.notices, alias);
+    return (fs_control_block *)fs_view_on_pe(&fs_host_view, fs_rt.control_block, alias);
 }
 
-static inline int fs_pe_of_alias(int alias)
+static inline int fs_pe_of_local_index(int alias)
 {
     return fs_rt.layout.near.pes[fs_rt.layout.near.place + alias - fs_host_view.pe];
 }

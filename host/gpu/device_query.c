@@ -24,7 +24,7 @@ void fs_gpu_choose(const char *call)
     /* The CUDA runtime adopts the current context, so the program's kernels go to the same GPU. */
     fs_gpu_check(call, gpu->cuda.DeviceGetCount(&count), "count the GPUs");
     fs_gpu_check(call,
-                 gpu->cuda.DevicePrimaryCtxRetain(&context, count ? fs_rt.layout.seat.index % count : 0),
+                 gpu->cuda.DevicePrimaryCtxRetain(&context, count ? fs_rt.layout.locality.index % count : 0),
                  "open a GPU");
     fs_gpu_check(call, gpu->cuda.CtxSetCurrent(context), "open a GPU");
 }
@@ -64,7 +64,7 @@ static bool has_atomics_with(const char *uuid)
     return native;
 }
 
-uint64_t fs_gpu_survey(const char *call)
+uint64_t fs_gpu_query(const char *call)
 {
     fs_gpu *gpu = &fs_rt.gpu;
     const int device = gpu->device;

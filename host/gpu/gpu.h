@@ -24,7 +24,7 @@ void fs_gpu_unpin(void *memory, size_t bytes);
 /* device_query.c */
 void fs_gpu_choose(const char *call);      /* makes a context current if none is */
 int fs_gpu_share(int device, int sharers); /* the multiprocessors that a PE can count on */
-uint64_t fs_gpu_survey(const char *call);  /* collective; returns the memory of the job's smallest GPU */
+uint64_t fs_gpu_query(const char *call);   /* collective; returns the memory of the job's smallest GPU */
 void fs_gpu_check_current(const char *call);
 
 /* driver.c. Driver calls go between enter and leave, which make the PE's context current for a while. */
@@ -58,7 +58,7 @@ static inline bool fs_gpu_in_flight(void)
 /* An address in, or just past, the GPU heap. */
 static inline bool fs_on_gpu(const void *address)
 {
-    return (uintptr_t)address - (uintptr_t)fs_rt.gpu.view.commons < fs_rt.gpu.view.stride;
+    return (uintptr_t)address - (uintptr_t)fs_rt.gpu.view.workspace < fs_rt.gpu.view.stride;
 }
 
 /* Whether the GPU carries out a point-to-point call on this address. */
@@ -90,10 +90,10 @@ void fs_buffers_pin(const char *call); /* those that were added before the GPU w
 void fs_buffers_clear(const char *call);
 
 /* host/memory/registrations.c. The first two are collective. */
-void *fs_graft_add(const char *call, void *buffer, size_t bytes);
-int fs_graft_remove(const char *call, void *address, size_t bytes);
-bool fs_graft_holds(uint64_t offset); /* or has held */
-void fs_grafts_close(void);
+void *fs_registration_add(const char *call, void *buffer, size_t bytes);
+int fs_registration_remove(const char *call, void *address, size_t bytes);
+bool fs_registration_holds(uint64_t offset); /* or has held */
+void fs_registrations_close(void);
 
 /* host/rma/stream_rma.c and host/coll/stream_collectives.c: calls on a stream, and host calls that touch GPU
  * memory */

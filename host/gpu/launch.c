@@ -14,7 +14,7 @@ static int own_multiprocessors(const char *call)
         return gpu->multiprocessors;
     fs_gpu_check(call, gpu->cuda.CtxGetDevice(&device), "use the current GPU");
     fs_gpu_check(call, gpu->cuda.DeviceGetCount(&gpus), "count the GPUs");
-    return fs_gpu_share(device, (fs_rt.layout.seat.count + gpus - 1) / gpus);
+    return fs_gpu_share(device, (fs_rt.layout.locality.count + gpus - 1) / gpus);
 }
 
 static int refuse(const char *call, int code, int result, const char *action)

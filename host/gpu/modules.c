@@ -71,7 +71,7 @@ static void write_view(const char *call, module *m, const fs_view *view)
         return;
     }
     memcpy(m->held, view, sizeof m->held);
-    if (view->ledger) /* see device/allocation_table.h */
+    if (view->allocation_table) /* see device/allocation_table.h */
         memset(m->held + offsetof(fs_view, heap_size), 0, sizeof view->heap_size);
     fs_gpu_copy_async(call, m->view, m->held, sizeof m->held, fs_rt.gpu.stream);
 }

@@ -105,7 +105,7 @@ static void load_kernels(const char *call)
 {
 #define PLAIN_NAME(name) "fs_kernel_" #name,
 #define VARIANT_NAMES(name, type) \
-    "fs_kernel_whole_" #name, "fs_kernel_work_" #name, "fs_kernel_staged_" #name,
+    "fs_kernel_whole_" #name, "fs_kernel_work_" #name, "fs_kernel_buffered_" #name,
     static const char *const names[FS_KERNELS] = {FS_PLAIN_KERNELS(PLAIN_NAME)
                                                       FS_KERNEL_VARIANTS(VARIANT_NAMES)};
     fs_gpu *gpu = &fs_rt.gpu;
@@ -128,26 +128,26 @@ static void map_slots(const char *call, int device, uint64_t limit)
     fs_gpu *gpu = &fs_rt.gpu;
     fs_error error;
     const size_t stride = FS_GPU_SLOT_UNIT + fs_round_up(limit, FS_GPU_SLOT_UNIT);
-    const bool for_rdma = fs_host_view.networked && fs_network_survey_gpu(call);
+    const bool for_rdma = fs_host_view.networked && fs_network_query_gpu(call);
     if (fs_p2p_gpu_open(&gpu->memory, &gpu->cuda, &fs_rt.peers, device, for_rdma, stride, FS_GPU_SLOT_UNIT,
                         &error))
         fs_fatal(call, "%s", error.text);
-    const size_t ledger = sizeof(fs_commons) + fs_rt.settings.max_teams * sizeof(fs_team);
-    const size_t own =
-        fs_round_up(ledger + (fs_rt.settings.check ? sizeof(fs_ledger) : 0), gpu->memory.granularity);
+    const size_t allocation_table = sizeof(fs_workspace) + fs_rt.settings.max_teams * sizeof(fs_team);
+    const size_t own = fs_round_up(
+        allocation_table + (fs_rt.settings.check ? sizeof(fs_allocation_table) : 0), gpu->memory.granularity);
     if (!add_piece(call, (fs_gpu_piece){0, own}))
         fs_fatal(call, "A GPU has no room for Farside's own %zu MiB. Free some of its memory.", own >> 20);
     char *slot = fs_slot(&gpu->memory.slots, fs_rt.layout.near.place);
     fs_gpu_clear(call, slot, own);
     if (fs_host_view.scattered)
-        fs_gpu_copy(call, &((fs_commons *)slot)->neighbours, &fs_rt.layout.near, sizeof(fs_neighbours));
+        fs_gpu_copy(call, &((fs_workspace *)slot)->neighbours, &fs_rt.layout.near, sizeof(fs_neighbours));
 
     fs_view view = fs_host_view;
     view.heap = slot + FS_GPU_SLOT_UNIT, view.stride = stride;
     view.heap_size = 0;
     view.lacks_atomics = gpu->lacks_atomics || view.networked;
-    view.commons = (fs_commons *)slot, view.teams = (fs_team *)(slot + sizeof(fs_commons));
-    view.ledger = fs_rt.settings.check ? (fs_ledger *)(slot + ledger) : NULL;
+    view.workspace = (fs_workspace *)slot, view.teams = (fs_team *)(slot + sizeof(fs_workspace));
+    view.allocation_table = fs_rt.settings.check ? (fs_allocation_table *)(slot + allocation_table) : NULL;
     view.status = &gpu->pinned_on_device->status;
     view.off_limits[0] = (fs_range){(uintptr_t)fs_host_view.heap, fs_rt.heap.limit};
     view.off_limits[1] = fs_rt.globals.data;
@@ -194,12 +194,12 @@ static void set_up(const char *call, void *stream)
     gpu->cuda.CtxGetCurrent(&gpu->context);
     fs_gpu_check(call, gpu->cuda.CtxGetDevice(&gpu->device), "use the current GPU");
     fs_gpu_check(call, gpu->cuda.CtxGetId(gpu->context, &gpu->context_id), "use the current GPU");
-    const uint64_t limit = fs_heap_limit(fs_gpu_survey(call));
+    const uint64_t limit = fs_heap_limit(fs_gpu_query(call));
     gpu->stream = fs_gpu_make_stream(call);
     if (!is_captured(stream)) /* which this would break, so then it waits until there is a heap */
         make_memory_calls_synchronous(call);
     gpu->pinned = fs_gpu_pin(call, PINNED_BYTES, (void **)&gpu->pinned_on_device);
-    fs_watcher_watch_kernels(&gpu->pinned->status);
+    fs_watchdog_watch_kernels(&gpu->pinned->status);
     load_kernels(call);
     map_slots(call, gpu->device, limit);
     fs_heap_open(call, &gpu->heap, limit, FS_GPU_GRAIN);
@@ -299,7 +299,7 @@ bool fs_gpu_is_alive(void)
 void fs_gpu_drain(const char *call)
 {
     if (!fs_gpu_is_alive()) {
-        fs_proxy_excuse_gpu();
+        fs_proxy_ignore_gpu_errors();
         return;
     }
     void *previous = fs_gpu_enter(call);
@@ -327,11 +327,11 @@ void fs_gpu_close(const char *call)
     fs_modules_forget();
     if (!gpu->stream)
         return;
-    fs_grafts_close();
+    fs_registrations_close();
     fs_p2p_gpu_close(&gpu->memory);
     fs_allocator_close(&gpu->heap.allocator);
     if (gpu->pinned)
         fs_gpu_unpin(gpu->pinned, PINNED_BYTES);
-    if (gpu->ring)
-        fs_gpu_unpin(gpu->ring, sizeof(fs_ring));
+    if (gpu->fifo)
+        fs_gpu_unpin(gpu->fifo, sizeof(fs_fifo));
 }

@@ -25,9 +25,9 @@ void fs_heap_open(const char *call, fs_heap *heap, uint64_t limit, uint64_t grai
 /* Heaps that differ would put data in the wrong place without a sign. */
 void fs_heap_check_agreement(const char *call, fs_heap_claim mine)
 {
-    const uint64_t what =
-        FS_STAMP_HEAP | FS_FOR_RUNTIME << FS_STAMP_FAMILY | (uint64_t)mine.action << FS_STAMP_DETAIL;
-    fs_collective_meet(call, FS_TEAM_WORLD, (fs_stamp){what, mine.size, mine.offset, mine.alignment});
+    const uint64_t what = FS_SIGNATURE_HEAP | FS_FOR_RUNTIME << FS_SIGNATURE_FAMILY |
+                          (uint64_t)mine.action << FS_SIGNATURE_DETAIL;
+    fs_collective_sync_as(call, FS_TEAM_WORLD, (fs_signature){what, mine.size, mine.offset, mine.alignment});
 }
 
 static bool grow(const char *call, bool on_gpu, uint64_t size)
@@ -83,7 +83,7 @@ static char *take(const char *call, fs_heap_request r)
     else if (r.zeroed && offset < heap->touched) /* beyond that the pages are new, and stay untouched */
         memset(block, 0, fs_min(r.size, heap->touched - offset));
     touch(heap, offset + r.size);
-    fs_audit_record(call, block, r.size);
+    fs_bounds_record(call, block, r.size);
     return block;
 }
 
@@ -122,7 +122,7 @@ static live_block find_block(const char *call, void *address)
             call,
             "The address %p is not in a symmetric heap. Pass what shmem_malloc or nvshmem_malloc returned.",
             address);
-    if (on_gpu && fs_graft_holds(offset))
+    if (on_gpu && fs_registration_holds(offset))
         fs_fatal(call,
                  "The address %p came from nvshmemx_buffer_register_symmetric. Release it with "
                  "nvshmemx_buffer_unregister_symmetric.",
@@ -150,7 +150,7 @@ void fs_host_free(const char *call, void *address)
     fs_heap_check_agreement(
         call, (fs_heap_claim){block.on_gpu ? FS_FREE_GPU : FS_FREE_HOST, .offset = block.offset});
     fs_host_barrier(fs_now(call), FS_TEAM_WORLD, true);
-    fs_audit_record(call, address, 0);
+    fs_bounds_record(call, address, 0);
 }
 
 static bool resize(const char *call, live_block block, uint64_t size)
@@ -166,7 +166,7 @@ static void *resize_or_move(const char *call, void *address, live_block block, s
     if (resize(call, block, size)) {
         if (grow(call, block.on_gpu, block.offset + size)) {
             touch(block.heap, block.offset + size);
-            fs_audit_record(call, address, size);
+            fs_bounds_record(call, address, size);
             return address;
         }
         resize(call, block, block.size);
@@ -179,7 +179,7 @@ static void *resize_or_move(const char *call, void *address, live_block block, s
     else
         memcpy(moved, address, block.size);
     fs_allocator_give(&block.heap->allocator, block.offset);
-    fs_audit_record(call, address, 0);
+    fs_bounds_record(call, address, 0);
     return moved;
 }
 

@@ -13,7 +13,7 @@ typedef struct ballot {
 
 typedef struct election {
     int first_failure; /* or -1 */
-    int speaker;       /* the failure that is most worth telling of */
+    int reporter;      /* the failure that is most worth telling of */
     bool some_have_devices;
 } election;
 
@@ -63,8 +63,8 @@ static int elect(fs_bootstrap *bootstrap, candidate which, const fs_transport_op
         if (!all[pe].works)
             result->first_failure = pe;
         if (!all[pe].works &&
-            (all[pe].has_devices || result->speaker < 0 || !all[result->speaker].has_devices))
-            result->speaker = pe;
+            (all[pe].has_devices || result->reporter < 0 || !all[result->reporter].has_devices))
+            result->reporter = pe;
     }
     if (mine.works && (!all || result->first_failure >= 0))
         (*transport)->close(*transport);
@@ -77,7 +77,7 @@ static int elect(fs_bootstrap *bootstrap, candidate which, const fs_transport_op
 static void warn_of_fallback(const char *call, int pe, candidate chosen, const election *verbs,
                              const fs_error *verbs_why)
 {
-    if (verbs->some_have_devices && verbs->speaker == pe)
+    if (verbs->some_have_devices && verbs->reporter == pe)
         fs_log(FS_LOG_WARN, call, "Warning: all PEs use %s, since verbs cannot start here. %s",
                chosen == TCP ? "TCP" : "UCX", verbs_why->text);
     else if (chosen == UCX_OVER_TCP && pe == 0 && fs_topology_has_rdma())
@@ -108,9 +108,9 @@ static int choose_transport(const char *call, fs_bootstrap *bootstrap, const fs_
             return 0;
         }
     }
-    if (results[last].speaker != bootstrap->rank)
+    if (results[last].reporter != bootstrap->rank)
         return fs_error_set(error, "PE %d could not start the network. Its message says why.",
-                            results[last].speaker);
+                            results[last].reporter);
     if (wanted == FS_REMOTE_AUTO)
         return fs_error_set(error,
                             "The job needs a network, and no transport can start. Verbs: %.480s TCP: %.200s",
@@ -122,8 +122,10 @@ static int choose_transport(const char *call, fs_bootstrap *bootstrap, const fs_
 static int start_listening(const fs_transport_options *options, fs_listener *listener, peer_info *mine,
                            fs_error *error)
 {
-    const fs_listener_options where = {
-        options->interface, options->one_host, {options->ports[0], options->ports[1]}, options->seat.index};
+    const fs_listener_options where = {options->interface,
+                                       options->one_host,
+                                       {options->ports[0], options->ports[1]},
+                                       options->locality.index};
     memset(mine, 0, sizeof *mine);
     if (getentropy(&mine->salt, sizeof mine->salt) || getentropy(&mine->token, sizeof mine->token))
         return fs_error_set(error, "Cannot get random bytes: %s.", strerror(errno));
@@ -172,7 +174,7 @@ static int exchange_addresses(fs_bootstrap *bootstrap, const fs_host_id *hosts,
     fs_listener listener = {0};
     peer_info mine, *all = NULL;
     int result = start_listening(options, &listener, &mine, error);
-    if (fs_bootstrap_confer(bootstrap, result, error) || result ||
+    if (fs_bootstrap_agree(bootstrap, result, error) || result ||
         !(all = fs_bootstrap_gather(bootstrap, &mine, sizeof mine, error))) {
         fs_listener_close(&listener);
         return -1;
@@ -182,7 +184,7 @@ static int exchange_addresses(fs_bootstrap *bootstrap, const fs_host_id *hosts,
         result = -1;
     fs_listener_close(&listener);
     free(all);
-    return fs_bootstrap_confer(bootstrap, result, error) || result ? -1 : 0;
+    return fs_bootstrap_agree(bootstrap, result, error) || result ? -1 : 0;
 }
 
 static int open_net(const char *call, fs_net_job job, fs_error *error)
@@ -199,14 +201,14 @@ int fs_network_open(const char *call, fs_bootstrap *bootstrap, const fs_host_id 
 {
     const fs_settings *s = &fs_rt.settings;
     char port[FS_SETTING_TEXT];
-    fs_rt.layout.seat.ignores_gpu = s->nics_by_rank;
-    fs_transport_options options = {fs_settings_mapped_port(s, fs_rt.layout.seat.index, port) ? port
-                                                                                              : s->hcas,
+    fs_rt.layout.locality.ignores_gpu = s->nics_by_rank;
+    fs_transport_options options = {fs_settings_mapped_port(s, fs_rt.layout.locality.index, port) ? port
+                                                                                                  : s->hcas,
                                     s->gid_index == FS_UNSET ? -1 : (int)s->gid_index,
                                     s->interface,
-                                    fs_rt.layout.seat.count == bootstrap->size,
+                                    fs_rt.layout.locality.count == bootstrap->size,
                                     {(unsigned)s->ports[0], (unsigned)s->ports[1]},
-                                    fs_rt.layout.seat,
+                                    fs_rt.layout.locality,
                                     (uint8_t)s->service_level,
                                     (uint8_t)s->traffic_class,
                                     NULL,
@@ -218,7 +220,7 @@ int fs_network_open(const char *call, fs_bootstrap *bootstrap, const fs_host_id 
             "%s is none, but only %d of the %d PEs can map this one's memory. "
             "Unset it, or run on one node without FARSIDE_DISABLE_P2P and FARSIDE_PES_PER_NODE.",
             s->remote_variable, fs_rt.layout.near.count, job.n_pes);
-    fs_cuda_current_address(options.seat.gpu, sizeof options.seat.gpu);
+    fs_cuda_current_address(options.locality.gpu, sizeof options.locality.gpu);
     const int unready = exchange_addresses(bootstrap, hosts, &options, &job, error);
     options.connector = job.connector, options.contacts = job.contacts;
     if (unready || choose_transport(call, bootstrap, &options, &job.transport, error)) {
@@ -227,7 +229,7 @@ int fs_network_open(const char *call, fs_bootstrap *bootstrap, const fs_host_id 
         free(job.contacts);
         return -1;
     }
-    return fs_bootstrap_confer(bootstrap, open_net(call, job, error), error);
+    return fs_bootstrap_agree(bootstrap, open_net(call, job, error), error);
 }
 
 void fs_network_grow(const char *call, fs_segment segment, char *address, size_t bytes)

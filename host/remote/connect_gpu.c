@@ -18,19 +18,19 @@ static bool all_go_direct(const char *call, bool mine, const char *why_not)
     return first == INT32_MAX;
 }
 
-bool fs_network_survey_gpu(const char *call)
+bool fs_network_query_gpu(const char *call)
 {
     fs_gpu *gpu = &fs_rt.gpu;
-    fs_seat seat = fs_rt.layout.seat;
+    fs_locality locality = fs_rt.layout.locality;
     fs_error why_not = {"the transport cannot register GPU memory"};
-    gpu->cuda.DeviceGetPCIBusId(seat.gpu, sizeof seat.gpu, gpu->device);
+    gpu->cuda.DeviceGetPCIBusId(locality.gpu, sizeof locality.gpu, gpu->device);
     fs_net *net = fs_proxy_enter();
-    fs_net_reseat(net, &seat);
+    fs_net_rebind(net, &locality);
     const fs_transport transport = *fs_net_transport(net); /* a failure may close it */
     fs_proxy_leave();
     const bool wanted = transport.has_rdma && !fs_rt.settings.disable_gpudirect;
     if (wanted && transport.takes_gpu)
-        gpu->direct = fs_gpudirect_survey(&gpu->cuda, gpu->device, &why_not);
+        gpu->direct = fs_gpudirect_query(&gpu->cuda, gpu->device, &why_not);
     gpu->direct.possible = all_go_direct(call, gpu->direct.possible, wanted ? why_not.text : NULL);
     return gpu->direct.possible;
 }
@@ -46,12 +46,12 @@ void fs_network_open_gpu(const char *call, fs_view *view)
     fs_gpu *gpu = &fs_rt.gpu;
     fs_staging *staging;
     fs_error error;
-    gpu->ring = fs_gpu_pin(call, sizeof(fs_ring), (void **)&view->ring);
+    gpu->fifo = fs_gpu_pin(call, sizeof(fs_fifo), (void **)&view->fifo);
     if (fs_staging_open(&staging, &gpu->cuda, gpu->device, &error))
         fs_fatal(call, "%s", error.text);
-    _Static_assert(sizeof view->commons->staging_spare >= FS_STAGING_SPARE_BYTES,
+    _Static_assert(sizeof view->workspace->staging_spare >= FS_STAGING_SPARE_BYTES,
                    "staging has its spare bytes");
-    fs_staging_lend(staging, view->commons->staging_spare);
+    fs_staging_lend(staging, view->workspace->staging_spare);
     const bool needs_flush =
         gpu->direct.possible &&
         (gpu->direct.needs_flush || (gpu->direct.peers_need_flush && fs_rt.layout.near.count > 1));
@@ -59,13 +59,13 @@ void fs_network_open_gpu(const char *call, fs_view *view)
     fs_net *net = fs_proxy_enter();
     fs_undo_drop(staging);
     const int result = fs_net_use_gpu(net, staging, needs_flush, &error) ||
-                       fs_net_use_ring(net, gpu->ring, &view->commons->tickets, &error);
+                       fs_net_use_fifo(net, gpu->fifo, &view->workspace->tickets, &error);
     fs_proxy_leave();
     if (result)
         fs_fatal(call, "%s", error.text);
     fs_proxy_watch_kernels();
     if (!registered) /* after CUDA's own handler, and so run before it */
-        registered = atexit(fs_proxy_excuse_gpu) == 0;
+        registered = atexit(fs_proxy_ignore_gpu_errors) == 0;
 }
 
 /* The first piece is the trial: if any PE cannot register it, all stage from then on. */

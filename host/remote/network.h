@@ -14,7 +14,7 @@ void fs_network_grow(const char *call, fs_segment segment, char *address, size_t
 void fs_network_depart(const char *call); /* after the job's last barrier */
 
 /* connect_gpu.c. The first and the third are collective. */
-bool fs_network_survey_gpu(const char *call); /* whether the heap is to be RDMA-capable */
+bool fs_network_query_gpu(const char *call); /* whether the heap is to be RDMA-capable */
 void fs_network_open_gpu(const char *call, fs_view *view);
 void fs_network_grow_gpu(const char *call, char *address, size_t bytes, bool for_rdma);
 void fs_network_log_gpu(const char *call);
@@ -27,14 +27,14 @@ void fs_proxy_leave(void);
 /* Does the proxy's work for a turn, on a thread that is waiting. Returns whether there was any. */
 bool fs_proxy_help(const char *call);
 bool fs_proxy_is_lively(void); /* there has been some of late */
-bool fs_proxy_find_laggard(
-    fs_laggard *laggard); /* never waits; false if there is none, or the net is in use */
+bool fs_proxy_find_stalled_peer(
+    fs_stalled_peer *stalled_peer); /* never waits; false if there is none, or the net is in use */
 void fs_proxy_watch_kernels(void);
 void fs_proxy_expect_kernel(void);
-void fs_proxy_excuse_gpu(void);
+void fs_proxy_ignore_gpu_errors(void);
 /* Passes the verdict, if not 0, on to far PEs, and leaves the network alone from then on. */
-void fs_proxy_abandon(uint32_t verdict);
-void fs_proxy_halt(uint32_t verdict); /* the same for a PE that lives on: see fs_net_halt */
+void fs_proxy_abandon(uint32_t abort_status);
+void fs_proxy_halt(uint32_t abort_status); /* the same for a PE that lives on: see fs_net_halt */
 
 /* remote_rma.c, beside the fs_far_* calls of host/core/platform.h. A note's tag is made of these, a team and
  * a stamp. */
@@ -52,17 +52,17 @@ bool fs_far_is_busy(void);                    /* with the host's non-blocking ca
 void fs_far_push(void);                       /* sends the puts that wait for company */
 void fs_far_complete(const char *call);       /* a quiet of what has been submitted */
 void fs_far_follow_kernels(const char *call); /* waits until all that they have asked for is submitted */
-fs_note *fs_far_await(const char *call, int pe, uint32_t tag);
-void fs_far_serve(const fs_note *note);
-void fs_far_close(void);  /* after the net: frees the ops that it never finished */
-void fs_far_linger(void); /* at exit without finalize: serves the other PEs until they exit too */
+fs_tagged_message *fs_far_await(const char *call, int pe, uint32_t tag);
+void fs_far_serve(const fs_tagged_message *note);
+void fs_far_close(void);    /* after the net: frees the ops that it never finished */
+void fs_far_teardown(void); /* at exit without finalize: serves the other PEs until they exit too */
 
 /* host/team/rendezvous.c: teams whose members do not know each other. Returns the slots that are free on all
  * of them. */
-void fs_gathering_join(const char *call, int host, uint64_t id, int size, int index, int *members,
-                       uint64_t *mask);
-void fs_gathering_serve(const fs_note *note);
-void fs_gathering_close(void);
+void fs_rendezvous_join(const char *call, int host, uint64_t id, int size, int index, int *members,
+                        uint64_t *mask);
+void fs_rendezvous_serve(const fs_tagged_message *note);
+void fs_rendezvous_close(void);
 
 /* host/coll/conduct.c */
 void fs_conduct_for_kernel(int team, unsigned kind);

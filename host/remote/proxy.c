@@ -43,7 +43,7 @@ static struct {
     pthread_mutex_t lock;
     fs_net *net;
     pthread_t thread;
-    int bell;
+    int wake_word;
     bool is_resting, is_conducting;
     deputy *deputies;
     _Atomic bool stop, has_kernels, was_helped, is_abandoned;
@@ -56,7 +56,7 @@ static _Thread_local bool is_proxy, has_abandoned;
 static void rouse(void)
 {
     if (proxy.is_resting)
-        eventfd_write(proxy.bell, 1);
+        eventfd_write(proxy.wake_word, 1);
     proxy.is_resting = false;
 }
 
@@ -161,14 +161,14 @@ static bool turn(const char *call)
         fs_error_format(&error, "%s", fs_net_error(proxy.net));
     while (result >= 0 && proxy.is_conducting && fs_net_take_collective(proxy.net, &team, &kind))
         result = delegate(team, kind, &error) ? -1 : 1;
-    const uint32_t verdict = fs_net_verdict(proxy.net);
+    const uint32_t abort_status = fs_net_abort_status(proxy.net);
     const int lost = fs_net_lost(proxy.net);
-    fs_note *note = fs_net_take_service(proxy.net);
+    fs_tagged_message *note = fs_net_take_service(proxy.net);
     fs_proxy_leave();
     if (note)
         fs_hold(note);
-    if (verdict)
-        fs_failure_adopt(verdict);
+    if (abort_status)
+        fs_failure_adopt(abort_status);
     else if (result < 0 && lost >= 0)
         fs_fatal_stuck(call, lost, "%s", error.text);
     else if (result < 0)
@@ -205,14 +205,14 @@ bool fs_proxy_is_lively(void)
     return fs_clock_ns() - last < LIVELY_NS;
 }
 
-bool fs_proxy_find_laggard(fs_laggard *laggard)
+bool fs_proxy_find_stalled_peer(fs_stalled_peer *stalled_peer)
 {
     int tries = 0;
     for (; tries < 20 && pthread_mutex_trylock(&proxy.lock); tries++)
         fs_clock_sleep_us(100);
     if (tries == 20)
         return false;
-    const bool found = proxy.net && !proxy.is_abandoned && fs_net_find_laggard(proxy.net, laggard);
+    const bool found = proxy.net && !proxy.is_abandoned && fs_net_find_stalled_peer(proxy.net, stalled_peer);
     unlock();
     return found;
 }
@@ -254,10 +254,10 @@ static void rest(int64_t most)
     }
     if (limit > 0 && (most < 0 || limit * INT64_C(1000000) < most))
         most = limit * INT64_C(1000000);
-    struct pollfd watched[] = {{proxy.bell, POLLIN, 0}, {fds[0], POLLIN, 0}, {fds[1], POLLIN, 0}};
+    struct pollfd watched[] = {{proxy.wake_word, POLLIN, 0}, {fds[0], POLLIN, 0}, {fds[1], POLLIN, 0}};
     ppoll(watched, 3, most < 0 ? NULL : &(struct timespec){most / 1000000000, most % 1000000000}, NULL);
     if (watched[0].revents)
-        eventfd_read(proxy.bell, &rings);
+        eventfd_read(proxy.wake_word, &rings);
     lock();
     proxy.is_resting = false;
     unlock();
@@ -318,13 +318,13 @@ int fs_proxy_start(fs_net *net, fs_error *error)
     proxy.is_conducting = proxy.is_resting = false;
     proxy.net = net;
     unlock();
-    proxy.bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (proxy.bell < 0)
+    proxy.wake_word = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (proxy.wake_word < 0)
         fs_error_format(error, "Cannot make an eventfd: %s. Raise ulimit -n.", strerror(errno));
     else if (fs_thread_start(&proxy.thread, serve, NULL, error) == 0)
         return 0;
     else
-        close(proxy.bell);
+        close(proxy.wake_word);
     proxy.net = NULL;
     fs_net_close(net);
     return -1;
@@ -359,7 +359,7 @@ void fs_proxy_stop(void)
     enter_to_stop();
     proxy.net = NULL;
     fs_proxy_leave();
-    close(proxy.bell);
+    close(proxy.wake_word);
     fs_net_close(net);
 }
 
@@ -378,17 +378,17 @@ void fs_proxy_expect_kernel(void)
     }
 }
 
-void fs_proxy_excuse_gpu(void)
+void fs_proxy_ignore_gpu_errors(void)
 {
     if (!fs_in_job() || fs_is_ending() || fs_recovery_has_failed())
         return;
     fs_net *net = fs_proxy_enter();
     if (net)
-        fs_net_excuse_gpu(net);
+        fs_net_ignore_gpu_errors(net);
     fs_proxy_leave();
 }
 
-void fs_proxy_abandon(uint32_t verdict)
+void fs_proxy_abandon(uint32_t abort_status)
 {
     has_abandoned = true;
     /* The holder may be stuck in a driver, and the job must end all the same. */
@@ -396,8 +396,8 @@ void fs_proxy_abandon(uint32_t verdict)
     for (int tries = 0; !proxy.is_abandoned && tries < 500; tries++, fs_clock_sleep_us(1000)) {
         if (pthread_mutex_trylock(&proxy.lock))
             continue;
-        if (proxy.net && !proxy.is_abandoned && verdict)
-            fs_net_announce(proxy.net, verdict);
+        if (proxy.net && !proxy.is_abandoned && abort_status)
+            fs_net_announce(proxy.net, abort_status);
         proxy.is_abandoned = true;
         unlock();
         break;
@@ -405,11 +405,11 @@ void fs_proxy_abandon(uint32_t verdict)
     proxy.waiters--;
 }
 
-void fs_proxy_halt(uint32_t verdict)
+void fs_proxy_halt(uint32_t abort_status)
 {
     lock();
     if (proxy.net && !proxy.is_abandoned)
-        fs_net_announce(proxy.net, verdict);
+        fs_net_announce(proxy.net, abort_status);
     if (proxy.net)
         fs_net_halt(proxy.net);
     proxy.is_abandoned = true;

@@ -55,7 +55,7 @@ static fs_op transfer(fs_op_kind kind, const void *symmetric, const void *local,
 /* The runtime's own questions and answers are no work of the program's. */
 static bool is_counted(const fs_op *op)
 {
-    return op->kind != FS_OP_NOTE || !(op->offset & FS_SERVICE_TAG);
+    return op->kind != FS_OP_TAGGED || !(op->offset & FS_SERVICE_TAG);
 }
 
 /* How soon an op leaves. Each send on a socket costs microseconds, so there puts wait for company. */
@@ -69,7 +69,7 @@ static void submit(fs_net *net, fs_op *op, haste when)
         fs_proxy_leave();
         return;
     }
-    if (op->kind != FS_OP_NOTE)
+    if (op->kind != FS_OP_TAGGED)
         fs_net_catch_up(net); /* a kernel that has finished came first */
     else
         notes_sent += is_counted(op);
@@ -233,7 +233,7 @@ void fs_far_quiet(const char *call)
 
 static fs_op note_to(int pe, uint64_t tag, const void *data, size_t bytes)
 {
-    return (fs_op){FS_OP_NOTE, .pe = pe, .offset = tag, .local = (char *)data, .bytes = bytes};
+    return (fs_op){FS_OP_TAGGED, .pe = pe, .offset = tag, .local = (char *)data, .bytes = bytes};
 }
 
 void fs_far_send(const char *call, int pe, uint64_t tag, const void *data, size_t bytes)
@@ -249,16 +249,16 @@ void fs_far_reply(int pe, uint64_t tag, const void *data, size_t bytes)
     launch("the network", note_to(pe, tag, data, bytes), true, AT_ONCE);
 }
 
-fs_note *fs_far_await(const char *call, int pe, uint32_t tag)
+fs_tagged_message *fs_far_await(const char *call, int pe, uint32_t tag)
 {
     uint64_t probe_time = fs_clock_ns() + PROBE_AFTER_MS * UINT64_C(1000000);
     for (unsigned polls = 0;;
          tag & FS_TAG_JOIN ? fs_wait_for_members(call, &polls) : fs_wait_for_pe(call, pe, &polls)) {
-        fs_note *note = fs_net_take_note(fs_proxy_enter(), pe, tag);
+        fs_tagged_message *note = fs_net_take_tagged(fs_proxy_enter(), pe, tag);
         fs_proxy_leave();
         if (note && note->tag & HAS_EXITED) {
             free(note);
-            fs_stall_blame_exit(call, pe);
+            fs_sequence_blame_exit(call, pe);
         }
         if (note)
             return note;
@@ -269,27 +269,27 @@ fs_note *fs_far_await(const char *call, int pe, uint32_t tag)
     }
 }
 
-void fs_far_serve(const fs_note *note)
+void fs_far_serve(const fs_tagged_message *note)
 {
     uint32_t tag;
     if (note->tag & (FS_TAG_QUESTION | FS_TAG_ANSWER)) {
-        fs_census_serve(note);
+        fs_query_serve(note);
     } else if (note->tag != PROBE) {
-        fs_gathering_serve(note);
-    } else if (fs_rt.notices->left_at && note->bytes == sizeof tag) {
+        fs_rendezvous_serve(note);
+    } else if (fs_rt.control_block->left_at && note->bytes == sizeof tag) {
         memcpy(&tag, note->data, sizeof tag);
         fs_far_reply(note->from, tag | HAS_EXITED, NULL, 0);
     }
 }
 
 /* A near PE's memory outlives it, but a far one's needs its proxy. */
-void fs_far_linger(void)
+void fs_far_teardown(void)
 {
     static const char call[] = "exit";
     fflush(NULL); /* the job may yet end without this PE's exit */
     fs_far_complete(call);
-    fs_census_mark_left(fs_rt.notices);
+    fs_query_mark_left(fs_rt.control_block);
     fs_conduct_exit_barrier(call);
-    fs_rt.notices->has_lingered = true;
+    fs_rt.control_block->has_torn_down = true;
     fs_network_depart(call);
 }

@@ -43,7 +43,7 @@ char *fs_stream_translate(fs_call by, const void *address, size_t bytes, int pe)
         fs_fault_raise(by.name,
                        &(fs_fault){.kind = FS_FAULT_ACCESS, .pe = pe, .value = {(uintptr_t)address, bytes}},
                        true);
-    const int alias = fs_alias(&fs_host_view, pe);
+    const int alias = fs_local_index(&fs_host_view, pe);
     return alias < 0 ? NULL : fs_view_on_pe(view, address, alias);
 }
 
@@ -86,10 +86,10 @@ static void far_on_stream(fs_call by, bool put, const void *symmetric, const voi
     enum { MOST_BLOCKS = 16 }; /* whose warps' cargo fills the ring */
     const bool in_heap = fs_view_holds(&fs_rt.gpu.view, local, bytes);
     unsigned code = (put ? FS_FAR_PUT : FS_FAR_GET) | FS_FAR_ON_HOST | FS_FAR_WAIT;
-    const size_t warps = in_heap ? 1 : fs_stream_blocks(bytes, FS_MOST_CARGO),
+    const size_t warps = in_heap ? 1 : fs_stream_blocks(bytes, FS_MOST_INLINE_BYTES),
                  threads = fs_min(warps * 32, FS_GRID_THREADS);
     if (!fs_gpu_owns(by, local))
-        fs_gpu_launch(by.name, FS_KERNEL_lend, 1, 1, by.stream,
+        fs_gpu_launch(by.name, FS_KERNEL_zero_copy, 1, 1, by.stream,
                       (void *[]){NULL, &code, &symmetric, &local, &bytes, &pe});
     else
         fs_gpu_launch(

@@ -93,7 +93,7 @@ static place place_of(const char *call, const void *source, size_t bytes)
 /* A team's broadcast writes the root's dest, and this one must not. */
 static void broadcast(fs_call by, fs_collective r)
 {
-    const fs_roster team = fs_host_view.teams[r.team].roster;
+    const fs_rank_map team = fs_host_view.teams[r.team].rank_map;
     const size_t bytes = fs_bytes(r.count, FS_TYPE_BYTES(r.type));
     if (r.root < 0 || r.root >= team.size)
         fs_fatal(by.name, "The root is %d. Pass an index within the active set, from 0 to %d.", r.root,
@@ -102,14 +102,14 @@ static void broadcast(fs_call by, fs_collective r)
     place source = is_root && bytes > 0 ? place_of(by.name, r.source, bytes) : (place){0};
     fs_collective tell = fs_collective_of(FS_BROADCAST, r.team, &source, &source, sizeof source, 1);
     tell.root = r.root;
-    if (fs_audit_is_on())
-        fs_audit_bytes(by.name, is_root ? r.source : r.dest, bytes);
+    if (fs_bounds_is_on())
+        fs_bounds_bytes(by.name, is_root ? r.source : r.dest, bytes);
     fs_publish(); /* the source is ready */
-    fs_collective_step(by.name, fs_stamp_of(r.kind, FS_ON_ACTIVE_SET, r), tell);
+    fs_collective_step(by.name, fs_signature_of(r.kind, FS_ON_ACTIVE_SET, r), tell);
     fs_order(); /* pairs with the root's fs_publish */
     if (!is_root)
         fs_host_get(by, r.dest, (const void *)(start_of(source.segment) + source.offset), bytes,
-                    fs_roster_pe(team, r.team, r.root), true);
+                    fs_rank_map_pe(team, r.team, r.root), true);
     fs_collective_sync(by.name, r.team); /* the source is free */
 }
 

@@ -41,11 +41,11 @@ int fs_host_context_pe(fs_call by, const struct farside_context *context, int pe
     const int team = fs_host_context_team(by, context);
     if (team == FS_TEAM_WORLD)
         return pe;
-    const fs_roster roster = fs_host_view.teams[team].roster;
-    if (pe < 0 || pe >= roster.size)
+    const fs_rank_map rank_map = fs_host_view.teams[team].rank_map;
+    if (pe < 0 || pe >= rank_map.size)
         fs_fatal(by.name, "PE %d is not in the context's team. Pass a number within that team, from 0 to %d.",
-                 pe, roster.size - 1);
-    return fs_roster_pe(roster, team, pe);
+                 pe, rank_map.size - 1);
+    return fs_rank_map_pe(rank_map, team, pe);
 }
 
 void fs_host_context_destroy(fs_call by, const struct farside_context *context)

@@ -28,16 +28,16 @@ static size_t answer_bytes(int size)
     return sizeof(gathering) - offsetof(gathering, free_teams) + (size_t)size * sizeof(int32_t);
 }
 
-void fs_gathering_join(const char *call, int host, uint64_t id, int size, int index, int *members,
-                       uint64_t *mask)
+void fs_rendezvous_join(const char *call, int host, uint64_t id, int size, int index, int *members,
+                        uint64_t *mask)
 {
     bid mine = {id, size, index, {0}};
-    if (answer_bytes(size) > FS_NOTE_BYTES)
+    if (answer_bytes(size) > FS_TAGGED_BYTES)
         fs_fatal(call, "A team of %d PEs is too large to make this way. Split one from the world.", size);
     fs_teams_free_slots(mine.free_teams);
     fs_far_send(call, host, FS_SERVICE_TAG | FS_TAG_JOIN, &mine, sizeof mine);
     /* The host answers even while it lingers at exit, so there is no call to probe it. */
-    fs_note *answer = fs_far_await(call, host, FS_TAG_JOIN | FS_TAG_EXIT);
+    fs_tagged_message *answer = fs_far_await(call, host, FS_TAG_JOIN | FS_TAG_EXIT);
     if (answer->bytes != answer_bytes(size))
         fs_fatal(call, "PE %d answered for a team of another size.", host);
     memcpy(mask, answer->data, sizeof mine.free_teams);
@@ -53,7 +53,7 @@ static gathering *begin(const bid *first, int pe)
     return g;
 }
 
-void fs_gathering_serve(const fs_note *note)
+void fs_rendezvous_serve(const fs_tagged_message *note)
 {
     const bid *b = (const bid *)note->data;
     if (note->bytes != sizeof *b || b->size > fs_host_view.n_pes || b->index < 0 || b->index >= b->size)
@@ -63,7 +63,7 @@ void fs_gathering_serve(const fs_note *note)
     while (*link && (*link)->id != b->id)
         link = &(*link)->next;
     gathering *g = *link ? *link : (*link = begin(b, note->from));
-    fs_teams_enrol(serving, g->members, g->size, g->first, (fs_applicant){note->from, b->size, b->index});
+    fs_teams_enrol(serving, g->members, g->size, g->first, (fs_joiner){note->from, b->size, b->index});
     for (int word = 0; word < FS_TEAM_WORDS; word++)
         g->free_teams[word] &= b->free_teams[word];
     const bool is_whole = ++g->count == g->size;
@@ -78,7 +78,7 @@ void fs_gathering_serve(const fs_note *note)
     fs_free_held(g);
 }
 
-void fs_gathering_close(void)
+void fs_rendezvous_close(void)
 {
     for (gathering *next; unfinished; unfinished = next) {
         next = unfinished->next;

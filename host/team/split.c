@@ -91,9 +91,9 @@ static int agree_on_slot(const char *call, int parent, bool is_member)
     }
 }
 
-static fs_roster roster_of(const char *call, int team)
+static fs_rank_map rank_map_of(const char *call, int team)
 {
-    return fs_party_open(fs_caller_of(call), team).team->roster;
+    return fs_local_team_open(fs_caller_of(call), team).team->rank_map;
 }
 
 int fs_host_team_split(const char *call, int parent, int start, int stride, int size, int contexts, int *team)
@@ -104,19 +104,19 @@ int fs_host_team_split(const char *call, int parent, int start, int stride, int 
     *team = INVALID;
     if (parent == INVALID) /* the standard makes this a quiet failure */
         return 1;
-    const fs_roster roster = roster_of(call, parent);
+    const fs_rank_map rank_map = rank_map_of(call, parent);
     triplet *all = fs_collective_gather(call, parent, &mine, sizeof mine);
-    const int refused = check_triplets(all, roster.size, &error);
+    const int refused = check_triplets(all, rank_map.size, &error);
     free(all);
     if (refused) {
-        if (roster.rank == 0)
+        if (rank_map.rank == 0)
             fs_log(FS_LOG_WARN, call, "%s", error.text);
         return 1;
     }
     /* They can be held, since they are evenly spaced or no more than the parent's. */
     int *members = fs_hold(fs_allocate(call, (size_t)size, sizeof *members));
     for (int i = 0; i < size; i++) {
-        members[i] = fs_roster_pe(roster, parent, at_index(mine, i));
+        members[i] = fs_rank_map_pe(rank_map, parent, at_index(mine, i));
         if (members[i] == fs_host_view.pe)
             rank = i;
     }
@@ -127,7 +127,7 @@ int fs_host_team_split(const char *call, int parent, int start, int stride, int 
     }
     fs_free_held(members);
     if (slot == INVALID)
-        return out_of_teams(call, roster.rank == 0);
+        return out_of_teams(call, rank_map.rank == 0);
     fs_collective_sync(call, parent);
     return 0;
 }
@@ -138,7 +138,7 @@ int fs_host_team_split_2d(const char *call, int parent, int xrange, const int co
     *xteam = *yteam = INVALID;
     if (parent == INVALID)
         return 1;
-    const fs_roster head = roster_of(call, parent);
+    const fs_rank_map head = rank_map_of(call, parent);
     if (!fs_collective_agree(call, parent, xrange > 0)) {
         if (xrange <= 0)
             fs_log(FS_LOG_WARN, call, "The xrange is %d. Pass 1 or more.", xrange);
@@ -169,7 +169,7 @@ uint64_t fs_host_team_make_id(const char *call)
     return (uint64_t)(fs_host_my_pe(fs_now(call)) + 1) << 32 | ++made;
 }
 
-void fs_teams_enrol(const char *call, int *members, int size, int first, fs_applicant applicant)
+void fs_teams_enrol(const char *call, int *members, int size, int first, fs_joiner applicant)
 {
     if (applicant.size != size)
         fs_fatal(call, "PE %d gave the team's size as %d, and PE %d as %d. All members must pass the same.",
@@ -182,9 +182,9 @@ void fs_teams_enrol(const char *call, int *members, int size, int first, fs_appl
 
 static void read_notice(const char *call, int pe, int size, int *members, uint64_t *mask)
 {
-    fs_notices *theirs = (fs_notices *)fs_on_pe(fs_rt.notices, pe);
+    fs_control_block *theirs = (fs_control_block *)fs_on_pe(fs_rt.control_block, pe);
     fs_teams_enrol(call, members, size, fs_host_view.pe,
-                   (fs_applicant){pe, theirs->team_size, theirs->team_index});
+                   (fs_joiner){pe, theirs->team_size, theirs->team_index});
     for (int word = 0; word < FS_TEAM_WORDS; word++)
         mask[word] &= theirs->free_teams[word];
     theirs->readers++; /* releases these reads to the owner, who may then write the notice again */
@@ -192,7 +192,7 @@ static void read_notice(const char *call, int pe, int size, int *members, uint64
 
 static void find_members(const char *call, uint64_t id, int size, int index, int *members, uint64_t *mask)
 {
-    fs_notices *mine = fs_rt.notices;
+    fs_control_block *mine = fs_rt.control_block;
     bool seen[FS_NODE_PES] = {false};
     unsigned polls = 0;
     memset(mask, 0xff, FS_TEAM_WORDS * sizeof *mask);
@@ -201,7 +201,7 @@ static void find_members(const char *call, uint64_t id, int size, int index, int
     mine->team_id = id; /* releases the rest of the notice to the load below */
     for (int found = 0; found < size; fs_wait_for_members(call, &polls)) {
         for (int pe = 0; pe < fs_host_view.n_pes; pe++) {
-            if (seen[pe] || ((fs_notices *)fs_on_pe(mine, pe))->team_id != id)
+            if (seen[pe] || ((fs_control_block *)fs_on_pe(mine, pe))->team_id != id)
                 continue;
             read_notice(call, pe, size, members, mask);
             seen[pe] = true, found++;
@@ -221,7 +221,7 @@ int fs_teams_join(const char *call, int host, uint64_t id, int size, int index, 
         members[i] = INVALID;
     fs_lock(&notice_lock);
     if (fs_host_view.networked)
-        fs_gathering_join(call, host, id, size, index, members, mask);
+        fs_rendezvous_join(call, host, id, size, index, members, mask);
     else
         find_members(call, id, size, index, members, mask);
     const int slot = first_slot(mask);

@@ -49,13 +49,13 @@ static void copy_to_gpu(const char *call, int team)
     fs_windows *windows = &fs_rt.teams.windows[team];
     struct {
         fs_team_head head;
-        fs_roster roster;
-    } start = {host->head, host->roster};
-    _Static_assert(offsetof(fs_team, roster) == sizeof(fs_team_head), "one copy takes both");
+        fs_rank_map rank_map;
+    } start = {host->head, host->rank_map};
+    _Static_assert(offsetof(fs_team, rank_map) == sizeof(fs_team_head), "one copy takes both");
     start.head.sync_epoch = start.head.packet_epoch = start.head.calls_ended = 0;
     fs_gpu_copy(call, gpu->members, host->members, (size_t)start.head.size * sizeof *host->members);
-    if (start.roster.step == 0)
-        fs_gpu_copy(call, gpu->pes, host->pes, (size_t)start.roster.size * sizeof *host->pes);
+    if (start.rank_map.step == 0)
+        fs_gpu_copy(call, gpu->pes, host->pes, (size_t)start.rank_map.size * sizeof *host->pes);
     fs_gpu_copy(call, gpu, &start, sizeof start);
     /* It stays until finalize, since unpinning would wait for running kernels. */
     if (host->head.spans && !windows->pinned)
@@ -77,14 +77,14 @@ bool fs_teams_can_hold(const int *members, int size)
     return size <= FS_LISTED_PES || step_of(members, size) != 0;
 }
 
-static void seat_near_members(fs_team *slot, const int *members, int size)
+static void place_near_members(fs_team *slot, const int *members, int size)
 {
     fs_team_head head = {0};
     for (int i = 0; i < size; i++) {
         if (members[i] == fs_host_view.pe)
             head.rank = head.size;
         if (fs_group_of(members[i]) == fs_group_of(fs_host_view.pe))
-            slot->members[head.size++] = fs_alias(&fs_host_view, members[i]);
+            slot->members[head.size++] = fs_local_index(&fs_host_view, members[i]);
     }
     head.start = slot->members[0], head.step = step_of(slot->members, head.size);
     head.lane_pairs = (uint16_t)(FS_PACKET_PAIRS / (head.size ? head.size : 1));
@@ -97,11 +97,11 @@ static void span(const char *call, int team, const int *members, int size, int r
     int *groups = fs_allocate(call, (size_t)size, sizeof *groups);
     for (int i = 0; i < size; i++)
         groups[i] = fs_group_of(members[i]);
-    if (!fs_circle_open(&fs_rt.teams.circles[team], groups, size, rank))
+    if (!fs_hierarchy_open(&fs_rt.teams.hierarchies[team], groups, size, rank))
         fs_fatal(call, "Out of host memory.");
     free(groups);
     fs_rt.teams.windows[team].plain = fs_allocate(call, 1, FS_WINDOW_ROOM);
-    seat_near_members(proxys_slot(team), members, size);
+    place_near_members(proxys_slot(team), members, size);
 }
 
 /* A member that is slow to leave a team must not take the slot's next team for it. So teams of different
@@ -117,10 +117,10 @@ static uint32_t first_number(const int *members, int size)
 void fs_teams_activate(const char *call, int team, const int *members, int size, int rank, int contexts)
 {
     fs_team *slot = &fs_host_view.teams[team];
-    slot->roster = (fs_roster){size, rank, members[0], step_of(members, size)};
-    if (slot->roster.step == 0)
+    slot->rank_map = (fs_rank_map){size, rank, members[0], step_of(members, size)};
+    if (slot->rank_map.step == 0)
         memcpy(slot->pes, members, (size_t)size * sizeof *members);
-    seat_near_members(slot, members, size);
+    place_near_members(slot, members, size);
     slot->calls_begun = slot->head.calls_ended = first_number(members, size);
     if (slot->head.spans)
         span(call, team, members, size, rank);
@@ -156,7 +156,7 @@ void fs_teams_open(const char *call)
         if (fs_teams_can_hold(members, size))
             fs_teams_activate(call, team, members, size, rank, 0);
         if (team == FS_TEAM_SHARED && fs_host_view.networked) /* see fs_conduct_exit_barrier */
-            seat_near_members(proxys_slot(team), members, size);
+            place_near_members(proxys_slot(team), members, size);
     }
     free(members);
     for (int team = FS_BUILT_IN_TEAMS; team < fs_host_view.max_teams; team++)
@@ -212,7 +212,7 @@ static void retire(const char *call, int team)
 
 static void forget_far_members(int team)
 {
-    fs_circle_close(&fs_rt.teams.circles[team]);
+    fs_hierarchy_close(&fs_rt.teams.hierarchies[team]);
     free(fs_rt.teams.windows[team].plain);
     fs_rt.teams.windows[team].plain = NULL;
 }
@@ -237,7 +237,7 @@ void fs_host_team_destroy(const char *call, int team)
 {
     if (team == -1)
         return;
-    fs_party_open(fs_caller_of(call), team);
+    fs_local_team_open(fs_caller_of(call), team);
     if (team < FS_BUILT_IN_TEAMS)
         fs_fatal(call, "Team %d is built in. Destroy only the teams that the program made.", team);
     if (fs_rt.teams.on_streams[team])

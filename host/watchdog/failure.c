@@ -20,10 +20,10 @@
 
 enum {
     THREAD_GRACE_MS = 10,
-    WITNESS_GRACE_MS = 30,
+    WAIT_RECORD_GRACE_MS = 30,
     BYSTANDER_MS = 20,
-    SPEAKER_PATIENCE_MS = 2000,
-    HANDLER_PATIENCE_MS = 30000
+    REPORTER_TIMEOUT_MS = 2000,
+    HANDLER_TIMEOUT_MS = 30000
 };
 
 static struct {
@@ -52,7 +52,7 @@ static void flush(FILE *stream)
 
 static void abort_kernels(void)
 {
-    fs_status *kernels = fs_watcher_kernels();
+    fs_status *kernels = fs_watchdog_kernels();
     if (!kernels)
         return;
     fs_store_release(&kernels->abort, 1, 2); /* kernels poll this with no ordering of their own to keep */
@@ -60,19 +60,19 @@ static void abort_kernels(void)
 }
 
 /* Tells the far PEs, lets the waits say what they were for, and sends the kernels home. */
-static void wind_down(uint32_t verdict, bool stops_program)
+static void wind_down(uint32_t abort_status, bool stops_program)
 {
-    fs_status *kernels = fs_watcher_kernels();
+    fs_status *kernels = fs_watchdog_kernels();
     if (fs_host_view.networked)
-        fs_proxy_abandon(verdict);
-    if (verdict & FS_VERDICT_STUCK) {
-        fs_watcher_next_round(); /* which frees the witnesses */
-        const uint32_t round = fs_round;
+        fs_proxy_abandon(abort_status);
+    if (abort_status & FS_ABORT_STUCK) {
+        fs_watchdog_next_tick(); /* which frees the witnesses */
+        const uint32_t round = fs_tick;
         if (kernels)
             fs_store_release(&kernels->summons, 1, 2); /* kernels read it in one word with the round */
-        fs_clock_sleep_us((kernels ? WITNESS_GRACE_MS : THREAD_GRACE_MS) * 1000L);
-        fs_waits_hear_kernels(round - 1), fs_waits_hear_kernels(round);
-        fs_waits_tell("Was waiting", fs_round - round + 1, life.spoken_for);
+        fs_clock_sleep_us((kernels ? WAIT_RECORD_GRACE_MS : THREAD_GRACE_MS) * 1000L);
+        fs_waits_read_kernels(round - 1), fs_waits_read_kernels(round);
+        fs_waits_report("Was waiting", fs_tick - round + 1, life.spoken_for);
     }
     if (!kernels)
         return;
@@ -83,23 +83,23 @@ static void wind_down(uint32_t verdict, bool stops_program)
     abort_kernels();
 }
 
-static bool is_recoverable(uint32_t verdict)
+static bool is_recoverable(uint32_t abort_status)
 {
-    return verdict & FS_VERDICT_FAILED && fs_recovery_can_unwind() && !life.ending;
+    return abort_status & FS_ABORT_FAILED && fs_recovery_can_unwind() && !life.ending;
 }
 
 /* Without `text`, the verdict is all that this PE knows. */
-static void record(uint32_t verdict, const char *call, const char *text)
+static void record(uint32_t abort_status, const char *call, const char *text)
 {
     static const char *const accounts[] = {[FARSIDE_ERROR_OTHER] = "has met an error",
                                            [FARSIDE_ERROR_PE_LOST] = "has been lost",
                                            [FARSIDE_ERROR_TIMEOUT] = "has not arrived within FARSIDE_TIMEOUT",
                                            [FARSIDE_ERROR_ABORTED] = "has aborted the job"};
-    const int culprit = (int)(verdict >> FS_VERDICT_PE_SHIFT) - 1;
-    const farside_error_code_t code = verdict & FS_VERDICT_ABORTED ? FARSIDE_ERROR_ABORTED
-                                      : verdict & FS_VERDICT_LATE  ? FARSIDE_ERROR_TIMEOUT
-                                      : verdict & FS_VERDICT_STUCK ? FARSIDE_ERROR_PE_LOST
-                                                                   : FARSIDE_ERROR_OTHER;
+    const int culprit = (int)(abort_status >> FS_ABORT_PE_SHIFT) - 1;
+    const farside_error_code_t code = abort_status & FS_ABORT_REQUESTED ? FARSIDE_ERROR_ABORTED
+                                      : abort_status & FS_ABORT_LATE    ? FARSIDE_ERROR_TIMEOUT
+                                      : abort_status & FS_ABORT_STUCK   ? FARSIDE_ERROR_PE_LOST
+                                                                        : FARSIDE_ERROR_OTHER;
     fs_error account;
     if (!text)
         fs_error_format(&account, "%s %s. The job's output says more.",
@@ -110,56 +110,57 @@ static void record(uint32_t verdict, const char *call, const char *text)
 
 /* The error comes first, for a program that sees its kernels end. No thread may leave before the network has
  * halted, since that points into their stacks and buffers. */
-static _Noreturn void recover(uint32_t verdict)
+static _Noreturn void recover(uint32_t abort_status)
 {
-    record(verdict, NULL, NULL);
+    record(abort_status, NULL, NULL);
     if (fs_in_job()) {
         pthread_mutex_lock(&life.lock);
         if (!life.has_wound_down)
-            wind_down(verdict, false);
+            wind_down(abort_status, false);
         life.has_wound_down = true;
-        fs_proxy_halt(verdict);
+        fs_proxy_halt(abort_status);
         pthread_mutex_unlock(&life.lock);
     }
     fs_waits_leave();
-    fs_engaged = (fs_engagement){0};
+    fs_in_collective = (fs_current_collective){0};
     fs_recovery_unwind();
 }
 
 /* Another thread is ending the process, and may get stuck. */
-static _Noreturn void back_up(uint32_t verdict)
+static _Noreturn void back_up(uint32_t abort_status)
 {
-    const bool runs_handlers = verdict & FS_VERDICT_EXIT;
-    fs_clock_sleep_us((runs_handlers ? HANDLER_PATIENCE_MS : SPEAKER_PATIENCE_MS) * 1000L);
+    const bool runs_handlers = abort_status & FS_ABORT_EXIT;
+    fs_clock_sleep_us((runs_handlers ? HANDLER_TIMEOUT_MS : REPORTER_TIMEOUT_MS) * 1000L);
     if (runs_handlers)
         fs_log(FS_LOG_WARN, "global exit",
                "The program's exit handlers still ran after %d s, and were cut off.",
-               HANDLER_PATIENCE_MS / 1000);
+               HANDLER_TIMEOUT_MS / 1000);
     flush(stdout), flush(stderr);
-    _exit(runs_handlers && !(verdict & FS_VERDICT_STATUS) ? EXIT_FAILURE
-                                                          : (int)(verdict & FS_VERDICT_STATUS));
+    _exit(runs_handlers && !(abort_status & FS_ABORT_STATUS) ? EXIT_FAILURE
+                                                             : (int)(abort_status & FS_ABORT_STATUS));
 }
 
 /* `may_exit` allows the program's exit handlers to run, as a global exit should. */
-static _Noreturn void end(uint32_t verdict, bool may_exit)
+static _Noreturn void end(uint32_t abort_status, bool may_exit)
 {
-    const int status = (int)(verdict & FS_VERDICT_STATUS);
+    const int status = (int)(abort_status & FS_ABORT_STATUS);
     fs_waits_record();
-    if (is_recoverable(verdict))
-        recover(verdict);
+    if (is_recoverable(abort_status))
+        recover(abort_status);
     if (!is_ending_thread && atomic_exchange(&life.ending, true))
-        back_up(verdict);
-    may_exit = may_exit && !is_ending_thread && !life.is_exiting && verdict & FS_VERDICT_EXIT;
+        back_up(abort_status);
+    may_exit = may_exit && !is_ending_thread && !life.is_exiting && abort_status & FS_ABORT_EXIT;
     is_ending_thread = true;
     if (fs_in_job() && !fs_recovery_has_failed())
-        wind_down(verdict, !(verdict & FS_VERDICT_EXIT)); /* exit handlers may need the threads' locks */
+        wind_down(abort_status,
+                  !(abort_status & FS_ABORT_EXIT)); /* exit handlers may need the threads' locks */
     /* Launchers blame the first PE to go. */
-    if (fs_in_job() && fs_rt.node->speaker != (uint32_t)fs_host_view.pe + 1)
+    if (fs_in_job() && fs_rt.node->reporter != (uint32_t)fs_host_view.pe + 1)
         fs_clock_sleep_us(BYSTANDER_MS * 1000L);
     flush(stdout), flush(stderr);
     if (may_exit)
         exit(status);
-    if (fs_in_job() && verdict & FS_VERDICT_STUCK) /* a stopped PE cannot end itself */
+    if (fs_in_job() && abort_status & FS_ABORT_STUCK) /* a stopped PE cannot end itself */
         fs_bootstrap_abort(status);
     else if (fs_in_job())
         fs_bootstrap_leave();
@@ -167,35 +168,36 @@ static _Noreturn void end(uint32_t verdict, bool may_exit)
 }
 
 /* Prints `text`, if any, unless another PE is already ending the job. */
-static _Noreturn void conclude(uint32_t verdict, const char *call, const char *text, bool may_exit)
+static _Noreturn void conclude(uint32_t abort_status, const char *call, const char *text, bool may_exit)
 {
     uint32_t nobody = 0;
     /* In the error state the job is over already, and a further failure is no news. */
     const bool is_over = fs_recovery_has_failed(), shared = fs_in_job() && !is_over;
-    if (is_over && is_recoverable(verdict))
-        recover(fs_in_job() && fs_rt.node->verdict & FS_VERDICT_FAILED ? fs_rt.node->verdict : verdict);
+    if (is_over && is_recoverable(abort_status))
+        recover(fs_in_job() && fs_rt.node->abort_status & FS_ABORT_FAILED ? fs_rt.node->abort_status
+                                                                          : abort_status);
     if (shared &&
-        !atomic_compare_exchange_strong(&fs_rt.node->speaker, &nobody, (uint32_t)fs_host_view.pe + 1)) {
-        for (int waited = 0; waited < SPEAKER_PATIENCE_MS && !fs_rt.node->verdict; waited++)
+        !atomic_compare_exchange_strong(&fs_rt.node->reporter, &nobody, (uint32_t)fs_host_view.pe + 1)) {
+        for (int waited = 0; waited < REPORTER_TIMEOUT_MS && !fs_rt.node->abort_status; waited++)
             fs_clock_sleep_us(1000);
         /* An error must not be lost behind another PE's global exit. */
-        if (fs_rt.node->verdict & FS_VERDICT_FAILED || (fs_rt.node->verdict && !text))
-            end(fs_rt.node->verdict, may_exit);
+        if (fs_rt.node->abort_status & FS_ABORT_FAILED || (fs_rt.node->abort_status && !text))
+            end(fs_rt.node->abort_status, may_exit);
     }
     if (text) {
         fs_log(FS_LOG_WARN, call, "%s", text);
         life.spoken_for = call;
     }
-    if (is_recoverable(verdict))
-        record(verdict, call, text);
-    if (shared && verdict & FS_VERDICT_EXIT) { /* which must not hide a far PE's failure */
-        fs_failure_adopt(verdict);
-        verdict = fs_rt.node->verdict;
+    if (is_recoverable(abort_status))
+        record(abort_status, call, text);
+    if (shared && abort_status & FS_ABORT_EXIT) { /* which must not hide a far PE's failure */
+        fs_failure_adopt(abort_status);
+        abort_status = fs_rt.node->abort_status;
     } else if (shared) {
-        fs_rt.node->verdict = verdict;
-        fs_watcher_ring();
+        fs_rt.node->abort_status = abort_status;
+        fs_watchdog_wake();
     }
-    end(verdict, may_exit);
+    end(abort_status, may_exit);
 }
 
 #define FORMAT(error, format)                                           \
@@ -208,14 +210,14 @@ static _Noreturn void conclude(uint32_t verdict, const char *call, const char *t
 
 static uint32_t failure_of(int culprit)
 {
-    return (uint32_t)(culprit + 1) << FS_VERDICT_PE_SHIFT | FS_VERDICT_FAILED | EXIT_FAILURE;
+    return (uint32_t)(culprit + 1) << FS_ABORT_PE_SHIFT | FS_ABORT_FAILED | EXIT_FAILURE;
 }
 
 void fs_fatal(const char *call, const char *format, ...)
 {
     fs_error error;
     FORMAT(error, format);
-    if (fs_rt.patience.has_run_out) /* on a PE that may be stopped, and so cannot end itself */
+    if (fs_rt.timeouts.has_run_out) /* on a PE that may be stopped, and so cannot end itself */
         fs_fatal_late(call, -1, "%s", error.text);
     conclude(failure_of(fs_in_job() ? fs_host_view.pe : -1), call, error.text, false);
 }
@@ -224,26 +226,26 @@ void fs_fatal_stuck(const char *call, int culprit, const char *format, ...)
 {
     fs_error error;
     FORMAT(error, format);
-    conclude(failure_of(culprit) | FS_VERDICT_STUCK, call, error.text, false);
+    conclude(failure_of(culprit) | FS_ABORT_STUCK, call, error.text, false);
 }
 
 void fs_fatal_late(const char *call, int culprit, const char *format, ...)
 {
     fs_error error;
     FORMAT(error, format);
-    conclude(failure_of(culprit) | FS_VERDICT_STUCK | FS_VERDICT_LATE, call, error.text, false);
+    conclude(failure_of(culprit) | FS_ABORT_STUCK | FS_ABORT_LATE, call, error.text, false);
 }
 
 void fs_failure_abort(const char *call, const char *reason)
 {
     fs_error error;
     fs_error_format(&error, "The program has aborted the job%s%s", reason ? ": " : ".", reason ? reason : "");
-    conclude(failure_of(fs_host_view.pe) | FS_VERDICT_STUCK | FS_VERDICT_ABORTED, call, error.text, false);
+    conclude(failure_of(fs_host_view.pe) | FS_ABORT_STUCK | FS_ABORT_REQUESTED, call, error.text, false);
 }
 
 void fs_fatal_deferring(const char *call, bool speaks, const fs_error *error)
 {
-    const uint64_t deadline = fs_clock_ns() + SPEAKER_PATIENCE_MS * UINT64_C(1000000);
+    const uint64_t deadline = fs_clock_ns() + REPORTER_TIMEOUT_MS * UINT64_C(1000000);
     for (unsigned polls = 0; !speaks && fs_clock_ns() < deadline;)
         fs_wait_turn(call, &polls);
     fs_fatal(call, "%s", error->text);
@@ -265,24 +267,23 @@ void *fs_allocate(const char *call, size_t count, size_t size)
     return memory;
 }
 
-void fs_failure_adopt(uint32_t verdict)
+void fs_failure_adopt(uint32_t abort_status)
 {
     uint32_t none = 0;
-    if (atomic_compare_exchange_strong(&fs_rt.node->verdict, &none, verdict))
-        fs_watcher_ring();
+    if (atomic_compare_exchange_strong(&fs_rt.node->abort_status, &none, abort_status))
+        fs_watchdog_wake();
 }
 
 void fs_host_global_exit(fs_call by, int status)
 {
-    conclude(FS_VERDICT_EXIT | ((uint32_t)status & FS_VERDICT_STATUS), by.name, NULL, true);
+    conclude(FS_ABORT_EXIT | ((uint32_t)status & FS_ABORT_STATUS), by.name, NULL, true);
 }
 
 static _Noreturn void speak_for_kernel(const fs_fault *fault, bool may_exit)
 {
     fs_error error;
     if (fault->kind == FS_FAULT_EXIT)
-        conclude(FS_VERDICT_EXIT | ((uint32_t)fault->value[0] & FS_VERDICT_STATUS), fault->call, NULL,
-                 may_exit);
+        conclude(FS_ABORT_EXIT | ((uint32_t)fault->value[0] & FS_ABORT_STATUS), fault->call, NULL, may_exit);
     fs_fault_explain(fault, true, &error);
     if (fs_fault_is_of_host(fault))
         fs_fatal(fs_fault_call(fault), "%s", error.text);
@@ -291,16 +292,16 @@ static _Noreturn void speak_for_kernel(const fs_fault *fault, bool may_exit)
 
 static void end_if_over(bool may_exit)
 {
-    const fs_status *kernels = fs_watcher_kernels();
-    if (fs_rt.node->verdict)
-        end(fs_rt.node->verdict, may_exit);
+    const fs_status *kernels = fs_watchdog_kernels();
+    if (fs_rt.node->abort_status)
+        end(fs_rt.node->abort_status, may_exit);
     if (kernels && fs_load_acquire(&kernels->fault.kind, 4)) /* pairs with the release in fs_report */
         speak_for_kernel(&kernels->fault, may_exit);
 }
 
-bool fs_has_verdict(void)
+bool fs_has_abort_status(void)
 {
-    return fs_rt.node->verdict != 0;
+    return fs_rt.node->abort_status != 0;
 }
 
 bool fs_is_ending(void)
@@ -316,7 +317,7 @@ void fs_end_if_over(void)
 
 void fs_end_if_failed(void)
 {
-    if (life.process && fs_rt.node->verdict & FS_VERDICT_FAILED)
+    if (life.process && fs_rt.node->abort_status & FS_ABORT_FAILED)
         fs_end_if_over();
 }
 
@@ -335,7 +336,7 @@ static void end_at_exit(void *unused)
 static void linger(void *unused)
 {
     (void)unused;
-    fs_far_linger();
+    fs_far_teardown();
 }
 
 /* A program that runs on to its end during the grace must not report success, unless it handles errors. */
@@ -359,10 +360,10 @@ __attribute__((destructor)) static void leave(void)
     }
     if (is_over)
         return;
-    fs_rt.notices->exit_status = life.exit_status & FS_VERDICT_STATUS;
-    fs_rt.notices->has_left = true; /* releases the status to the sentries */
+    fs_rt.control_block->exit_status = life.exit_status & FS_ABORT_STATUS;
+    fs_rt.control_block->has_left = true; /* releases the status to the sentries */
     if (!fs_host_view.networked)
-        fs_census_mark_left(fs_rt.notices);
+        fs_query_mark_left(fs_rt.control_block);
     if (life.ending)
         return;
     life.is_exiting = true;

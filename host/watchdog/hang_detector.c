@@ -21,12 +21,12 @@ enum {
 static const char watching[] = "watching the job";
 
 typedef struct inquiry {
-    fs_census *roll;
-    uint32_t called, hushed; /* rounds, or 0 */
+    fs_status_query *roll;
+    uint32_t called, suppressed; /* rounds, or 0 */
 } inquiry;
 
 static struct {
-    inquiry inquiries[FS_MATTERS];
+    inquiry inquiries[FS_HANG_KINDS];
     fs_long_wait late;
     bool is_fatal;
     bool has_warned_of_exit;
@@ -43,7 +43,7 @@ static bool is_after(uint32_t round, uint32_t other)
 
 static bool is_recent(uint32_t round, uint32_t rounds)
 {
-    return round && fs_round - round < rounds;
+    return round && fs_tick - round < rounds;
 }
 
 /* Each round lets eight times as many PEs of a large job call the roll, in case none has yet. */
@@ -58,17 +58,17 @@ static uint32_t stagger(void)
 
 static void end_inquiry(inquiry *q)
 {
-    fs_census_free(q->roll);
+    fs_query_free(q->roll);
     q->roll = NULL;
 }
 
-static void heed_hush(fs_matter matter)
+static void heed_hush(fs_hang_kind matter)
 {
     inquiry *q = &vigil.inquiries[matter];
-    const uint32_t by = atomic_exchange(&fs_rt.notices->hushed_by[matter], 0);
+    const uint32_t by = atomic_exchange(&fs_rt.control_block->suppressed_by[matter], 0);
     if (!by || (q->roll && (int)by - 1 > fs_host_view.pe))
         return;
-    q->hushed = fs_round;
+    q->suppressed = fs_tick;
     vigil.has_heard_of_lateness |= matter == FS_LATE;
     end_inquiry(q);
 }
@@ -76,17 +76,18 @@ static void heed_hush(fs_matter matter)
 /* A wait's first round is only partly its own. */
 static bool has_outlasted(const fs_long_wait *wait, uint64_t ms, uint32_t more_rounds)
 {
-    return ms && fs_age_of(wait) > (ms + FS_ROUND_MS - 1) / FS_ROUND_MS + more_rounds;
+    return ms && fs_age_of(wait) > (ms + FS_TICK_MS - 1) / FS_TICK_MS + more_rounds;
 }
 
 /* Adds a sentence for the members in this state. Returns the first of them, or -1. */
-static int name_members(const fs_census *roll, int team, fs_state state, const char *heading, fs_error *text)
+static int name_members(const fs_status_query *roll, int team, fs_state state, const char *heading,
+                        fs_error *text)
 {
     const fs_team *slot = &fs_host_view.teams[team];
     int count = 0, first = -1;
-    for (int rank = 0; rank < slot->roster.size; rank++) {
-        const int pe = fs_roster_pe(slot->roster, team, rank);
-        if (pe == fs_host_view.pe || fs_census_standing(roll, pe).state != state)
+    for (int rank = 0; rank < slot->rank_map.size; rank++) {
+        const int pe = fs_rank_map_pe(slot->rank_map, team, rank);
+        if (pe == fs_host_view.pe || fs_query_result(roll, pe).state != state)
             continue;
         if (count++ == 0)
             first = pe;
@@ -100,10 +101,10 @@ static int name_members(const fs_census *roll, int team, fs_state state, const c
     return first;
 }
 
-static bool some_pe_may_work(const fs_census *roll)
+static bool some_pe_may_work(const fs_status_query *roll)
 {
     for (int pe = 0; pe < fs_host_view.n_pes; pe++) {
-        const fs_state state = fs_census_standing(roll, pe).state;
+        const fs_state state = fs_query_result(roll, pe).state;
         if (state == FS_RUNNING || state == FS_PERHAPS_WAITING)
             return true;
     }
@@ -111,7 +112,7 @@ static bool some_pe_may_work(const fs_census *roll)
 }
 
 /* A wait for a value may be long in a healthy job, so while some PE is at work only the first is reported. */
-static void report_late(const fs_census *roll)
+static void report_late(const fs_status_query *roll)
 {
     static const struct {
         fs_state state;
@@ -154,7 +155,7 @@ static void report_late(const fs_census *roll)
 
 static bool is_collective_and_heard(const fs_long_wait *wait)
 {
-    return wait->is_collective && fs_round - wait->round <= 1;
+    return wait->is_collective && fs_tick - wait->round <= 1;
 }
 
 /* The thread that conducts a kernel's collective waits with no team, and could not name who is missing. */
@@ -180,16 +181,16 @@ static void inquire(const fs_long_wait *wait, bool is_fatal)
     if (q->roll)
         return;
     vigil.late = *wait, vigil.is_fatal = is_fatal;
-    q->roll = fs_census_call(wait->team, FS_LATE), q->called = fs_round;
+    q->roll = fs_query_start(wait->team, FS_LATE), q->called = fs_tick;
 }
 
 static void judge_lateness(const fs_long_wait *waits, int count)
 {
     inquiry *q = &vigil.inquiries[FS_LATE];
     const fs_settings *s = &fs_rt.settings;
-    const uint32_t told = is_after(q->hushed, q->called) ? q->hushed : q->called, delay = stagger();
+    const uint32_t told = is_after(q->suppressed, q->called) ? q->suppressed : q->called, delay = stagger();
     bool collective_is_due = false;
-    if (q->roll && fs_census_is_over(q->roll)) {
+    if (q->roll && fs_query_is_over(q->roll)) {
         if (vigil.is_fatal || still_waits(waits, count))
             report_late(q->roll);
         end_inquiry(q);
@@ -197,11 +198,12 @@ static void judge_lateness(const fs_long_wait *waits, int count)
     for (const fs_long_wait *wait = waits; wait < waits + count; wait++) {
         if (!is_collective_and_heard(wait) || kernel_says_more(wait, waits, count))
             continue;
-        const bool is_fatal = has_outlasted(wait, s->timeout_ms, delay) && !is_recent(q->hushed, HUSH_ROUNDS);
+        const bool is_fatal =
+            has_outlasted(wait, s->timeout_ms, delay) && !is_recent(q->suppressed, HUSH_ROUNDS);
         const bool warns = has_outlasted(wait, s->warning_ms, delay) && is_after(wait->first, told);
-        const bool answers = is_after(vigil.asked, told) && is_after(fs_round, vigil.asked + delay) &&
+        const bool answers = is_after(vigil.asked, told) && is_after(fs_tick, vigil.asked + delay) &&
                              is_recent(vigil.asked, HUSH_ROUNDS);
-        collective_is_due |= s->timeout_ms && fs_age_of(wait) + QUICK_ROUNDS > s->timeout_ms / FS_ROUND_MS;
+        collective_is_due |= s->timeout_ms && fs_age_of(wait) + QUICK_ROUNDS > s->timeout_ms / FS_TICK_MS;
         if (is_fatal || warns || answers)
             inquire(wait, is_fatal);
     }
@@ -209,7 +211,7 @@ static void judge_lateness(const fs_long_wait *waits, int count)
     for (const fs_long_wait *wait = waits; wait < waits + count && !collective_is_due; wait++) {
         const uint32_t its_delay = delay + (wait->owner || wait->is_on_gpu ? 0 : QUICK_ROUNDS);
         const bool is_fatal = !wait->is_test && has_outlasted(wait, s->timeout_ms, its_delay) &&
-                              !is_recent(q->hushed, HUSH_ROUNDS);
+                              !is_recent(q->suppressed, HUSH_ROUNDS);
         /* A wait that began just before the last roll call was too young to show in it. */
         const bool warns = has_outlasted(wait, s->warning_ms, its_delay + QUICK_ROUNDS) &&
                            (!told || is_after(wait->first + QUICK_ROUNDS, told));
@@ -224,15 +226,15 @@ static void judge_kernels_collective(const fs_long_wait *wait)
 {
     const fs_team *team = &fs_host_view.teams[wait->team];
     for (int rank = 0; rank < team->head.size && !team->head.spans; rank++) {
-        const fs_standing standing = fs_census_of_near(team->members[rank], wait->team);
-        if (standing.state == FS_LEFT && standing.age > FS_FRESH_ROUNDS + 2)
-            fs_stall_blame_exit(wait->call, fs_pe_of_alias(team->members[rank]));
+        const fs_peer_status status = fs_query_of_near(team->members[rank], wait->team);
+        if (status.state == FS_LEFT && status.age > FS_FRESH_TICKS + 2)
+            fs_sequence_blame_exit(wait->call, fs_pe_of_local_index(team->members[rank]));
     }
 }
 
 static bool has_lasted(uint32_t rounds, uint64_t ms)
 {
-    return ms && rounds > ms / FS_ROUND_MS;
+    return ms && rounds > ms / FS_TICK_MS;
 }
 
 /* For what may be no fault at all: it takes the time-out to end the job, and warns once. */
@@ -246,33 +248,33 @@ static void doubt(uint32_t rounds, int culprit, const char *text)
     }
 }
 
-static void judge_silence(const fs_census *roll)
+static void judge_silence(const fs_status_query *roll)
 {
     fs_error text = {"Some PEs have exited."};
     const int culprit =
         name_members(roll, FS_TEAM_WORLD, FS_SILENT, " Not answering, as if stopped: ", &text);
-    vigil.silent_since = culprit < 0 ? 0 : vigil.silent_since ? vigil.silent_since : fs_round;
+    vigil.silent_since = culprit < 0 ? 0 : vigil.silent_since ? vigil.silent_since : fs_tick;
     if (culprit >= 0)
-        doubt(fs_round - vigil.silent_since, culprit, text.text);
+        doubt(fs_tick - vigil.silent_since, culprit, text.text);
 }
 
 /* `spread` is the rounds that the answers took beyond the usual. */
-static void judge_world(const fs_census *roll, uint32_t spread)
+static void judge_world(const fs_status_query *roll, uint32_t spread)
 {
     fs_error text;
     uint32_t youngest = UINT32_MAX;
     bool some_wait = false, is_sure = true;
     for (int pe = 0; pe < fs_host_view.n_pes; pe++) {
-        const fs_standing standing = fs_census_standing(roll, pe);
-        youngest = standing.age < youngest ? standing.age : youngest;
-        some_wait |= standing.state != FS_LEFT, is_sure &= standing.state != FS_PERHAPS_WAITING;
+        const fs_peer_status status = fs_query_result(roll, pe);
+        youngest = status.age < youngest ? status.age : youngest;
+        some_wait |= status.state != FS_LEFT, is_sure &= status.state != FS_PERHAPS_WAITING;
     }
     if (!some_wait || youngest < HOPELESS_ROUNDS + spread)
         return;
     fs_error_format(&text, "All the PEs that remain are waiting, and so %s for ever. Exited: ",
                     is_sure ? "would" : "may");
     int culprit = name_members(roll, FS_TEAM_WORLD, FS_LEFT, "", &text);
-    if (fs_rt.notices->left_at) {
+    if (fs_rt.control_block->left_at) {
         fs_error_append(&text, culprit < 0 ? "%s." : " Also %s.", fs_pe_name(fs_host_view.pe).text);
         culprit = fs_host_view.pe;
     }
@@ -284,44 +286,44 @@ static void judge_world(const fs_census *roll, uint32_t spread)
 
 static void judge_hope(const fs_long_wait *waits, int count)
 {
-    inquiry *q = &vigil.inquiries[FS_HOPELESS];
+    inquiry *q = &vigil.inquiries[FS_DEADLOCKED];
     if (!fs_rt.node->some_have_left)
         return;
     for (int i = 0; i < count; i++)
         if (waits[i].team >= 0 && waits[i].is_on_gpu)
             judge_kernels_collective(&waits[i]);
-    if (q->roll && fs_census_is_over(q->roll)) {
+    if (q->roll && fs_query_is_over(q->roll)) {
         judge_silence(q->roll);
-        judge_world(q->roll, fs_round - q->called > QUICK_ROUNDS ? fs_round - q->called - QUICK_ROUNDS : 0);
+        judge_world(q->roll, fs_tick - q->called > QUICK_ROUNDS ? fs_tick - q->called - QUICK_ROUNDS : 0);
         end_inquiry(q);
     }
-    if (!q->roll && fs_census_of_near(fs_host_view.pe, FS_TEAM_WORLD).age >= HOPELESS_ROUNDS + stagger() &&
-        !fs_rt.notices->has_lingered && !is_recent(q->called, REPEAT_ROUNDS) &&
-        !is_recent(q->hushed, 2 * REPEAT_ROUNDS))
-        q->roll = fs_census_call(-1, FS_HOPELESS), q->called = fs_round;
+    if (!q->roll && fs_query_of_near(fs_host_view.pe, FS_TEAM_WORLD).age >= HOPELESS_ROUNDS + stagger() &&
+        !fs_rt.control_block->has_torn_down && !is_recent(q->called, REPEAT_ROUNDS) &&
+        !is_recent(q->suppressed, 2 * REPEAT_ROUNDS))
+        q->roll = fs_query_start(-1, FS_DEADLOCKED), q->called = fs_tick;
 }
 
-void fs_vigil_keep(bool is_asked)
+void fs_hang_check(bool is_asked)
 {
     fs_long_wait waits[FS_MOST_WAITS];
-    fs_waits_hear_kernels(fs_round - 1);
+    fs_waits_read_kernels(fs_tick - 1);
     vigil.idle_rounds = fs_host_view.networked && fs_waits_watch_network() ? 0 : vigil.idle_rounds + 1;
     /* A PE that waits at exit for the others is not late. */
-    const int count = fs_rt.notices->left_at ? 0 : fs_waits_list(waits, FS_FRESH_ROUNDS);
-    fs_census_publish(waits, count, vigil.idle_rounds);
-    fs_census_answer();
-    heed_hush(FS_LATE), heed_hush(FS_HOPELESS);
-    if (is_asked && fs_waits_tell("Has been waiting", FS_FRESH_ROUNDS, "") == 0)
+    const int count = fs_rt.control_block->left_at ? 0 : fs_waits_list(waits, FS_FRESH_TICKS);
+    fs_query_publish(waits, count, vigil.idle_rounds);
+    fs_query_answer();
+    heed_hush(FS_LATE), heed_hush(FS_DEADLOCKED);
+    if (is_asked && fs_waits_report("Has been waiting", FS_FRESH_TICKS, "") == 0)
         fs_log(FS_LOG_WARN, "SIGUSR2", "This PE is in no wait of Farside's.");
     if (is_asked)
-        vigil.asked = fs_round;
+        vigil.asked = fs_tick;
     judge_lateness(waits, count);
     judge_hope(waits, count);
 }
 
-void fs_vigil_close(void)
+void fs_hang_close(void)
 {
-    fs_census_close();
+    fs_query_close();
     fs_waits_forget();
     memset(&vigil, 0, sizeof vigil);
 }

@@ -39,39 +39,39 @@ static uint64_t own_pid_space(void)
     return stat("/proc/self/ns/pid", &space) == 0 ? space.st_ino : 0;
 }
 
-void fs_sentry_prepare(void)
+void fs_liveness_prepare(void)
 {
     pthread_mutexattr_t robust;
     pthread_mutexattr_init(&robust);
     pthread_mutexattr_setpshared(&robust, PTHREAD_PROCESS_SHARED);
     pthread_mutexattr_setrobust(&robust, PTHREAD_MUTEX_ROBUST);
-    pthread_mutex_init(&fs_rt.notices->pulse, &robust);
+    pthread_mutex_init(&fs_rt.control_block->heartbeat, &robust);
     pthread_mutexattr_destroy(&robust);
-    fs_rt.notices->pid = getpid(), fs_rt.notices->pid_space = own_pid_space();
+    fs_rt.control_block->pid = getpid(), fs_rt.control_block->pid_space = own_pid_space();
 }
 
-void fs_sentry_show_life(bool alive)
+void fs_liveness_heartbeat(bool alive)
 {
-    (alive ? pthread_mutex_lock : pthread_mutex_unlock)(&fs_rt.notices->pulse);
+    (alive ? pthread_mutex_lock : pthread_mutex_unlock)(&fs_rt.control_block->heartbeat);
 }
 
 /* Takes the result of an attempt on a pulse. It is mended, since glibc's trylock leaves a broken one locked.
  */
-static bool felt_end(fs_notices *theirs, int result)
+static bool felt_end(fs_control_block *theirs, int result)
 {
     if (result == EOWNERDEAD) {
         theirs->has_ended = true;
-        pthread_mutex_consistent(&theirs->pulse);
+        pthread_mutex_consistent(&theirs->heartbeat);
     }
     if (result == 0 || result == EOWNERDEAD)
-        pthread_mutex_unlock(&theirs->pulse);
+        pthread_mutex_unlock(&theirs->heartbeat);
     return theirs->has_ended;
 }
 
 bool fs_has_ended(int alias)
 {
-    fs_notices *theirs = fs_notices_of(alias);
-    return theirs->has_ended || felt_end(theirs, pthread_mutex_trylock(&theirs->pulse));
+    fs_control_block *theirs = fs_control_block_of(alias);
+    return theirs->has_ended || felt_end(theirs, pthread_mutex_trylock(&theirs->heartbeat));
 }
 
 /* Linux 6.15 and later keep it for whoever holds a pidfd, even once the process has been reaped. */
@@ -87,13 +87,13 @@ static int status_by_pidfd(int pidfd)
                                                                                      : UNKNOWN;
 }
 
-static bool shares_pid_space(const fs_notices *theirs)
+static bool shares_pid_space(const fs_control_block *theirs)
 {
-    return theirs->pid_space == fs_rt.notices->pid_space;
+    return theirs->pid_space == fs_rt.control_block->pid_space;
 }
 
 /* As waitpid would give it. /proc shows it until the parent has reaped the process. */
-static int status_of(const fs_notices *theirs)
+static int status_of(const fs_control_block *theirs)
 {
     char path[32], line[2048];
     if (theirs->has_left)
@@ -115,7 +115,7 @@ static void drop_pidfd(void)
 
 static void take_pidfd(int place)
 {
-    const fs_notices *theirs = fs_notices_of(fs_host_view.pe + place - fs_rt.layout.near.place);
+    const fs_control_block *theirs = fs_control_block_of(fs_host_view.pe + place - fs_rt.layout.near.place);
     drop_pidfd();
     if (shares_pid_space(theirs))
         sentry.pidfd = (int)syscall(SYS_pidfd_open, theirs->pid, 0);
@@ -144,18 +144,18 @@ static bool may_be_shared(int status)
            number == SIGPIPE;
 }
 
-static void mourn(int pe, fs_notices *theirs)
+static void mourn(int pe, fs_control_block *theirs)
 {
     const int status = status_of(theirs);
     uint64_t none = 0;
-    if (status > 0 && !may_be_shared(status) && !fs_has_verdict())
+    if (status > 0 && !may_be_shared(status) && !fs_has_abort_status())
         report(pe, status);
     /* In shared memory, since this PE may be the next to go. */
     if (status > 0)
-        fs_rt.node->casualty = (uint64_t)pe << 32 | (uint32_t)status;
+        fs_rt.node->dead_peer = (uint64_t)pe << 32 | (uint32_t)status;
     else if (status == UNKNOWN)
-        atomic_compare_exchange_strong(&fs_rt.node->casualty, &none, (uint64_t)pe << 32 | (uint32_t)status);
-    fs_census_mark_left(theirs);
+        atomic_compare_exchange_strong(&fs_rt.node->dead_peer, &none, (uint64_t)pe << 32 | (uint32_t)status);
+    fs_query_mark_left(theirs);
 }
 
 static void guard(void *unused)
@@ -163,12 +163,12 @@ static void guard(void *unused)
     (void)unused;
     const fs_neighbours *near = &fs_rt.layout.near;
     for (int place = (near->place + 1) % near->count; place != near->place && !sentry.stop;) {
-        fs_notices *theirs = fs_notices_of(fs_host_view.pe + place - near->place);
+        fs_control_block *theirs = fs_control_block_of(fs_host_view.pe + place - near->place);
         struct timespec until;
         clock_gettime(CLOCK_REALTIME, &until);
-        until.tv_nsec += FS_ROUND_MS * 1000000L;
+        until.tv_nsec += FS_TICK_MS * 1000000L;
         until.tv_sec += until.tv_nsec / 1000000000, until.tv_nsec %= 1000000000;
-        const int result = pthread_mutex_timedlock(&theirs->pulse, &until);
+        const int result = pthread_mutex_timedlock(&theirs->heartbeat, &until);
         if (felt_end(theirs, result))
             mourn(near->pes[place], theirs);
         else if (result != ETIMEDOUT) /* it has finalized, and so will all */
@@ -186,7 +186,7 @@ static void *stand_guard(void *unused)
     return unused;
 }
 
-void fs_sentry_start(const char *call)
+void fs_liveness_start(const char *call)
 {
     fs_error error;
     sentry.stop = false;
@@ -200,7 +200,7 @@ void fs_sentry_start(const char *call)
     sentry.runs = true;
 }
 
-void fs_sentry_stop(void)
+void fs_liveness_stop(void)
 {
     sentry.stop = true;
     if (sentry.runs) {
@@ -213,11 +213,11 @@ void fs_sentry_stop(void)
 
 /* An end whose status is unknown may be a clean one, so it counts only for a PE that waits, or that can
  * recover. */
-void fs_sentry_look(void)
+void fs_liveness_check(void)
 {
-    const uint64_t casualty = fs_rt.node->casualty;
-    const int status = (int)(uint32_t)casualty;
-    if (casualty && ++fs_rt.rounds_of_grace > GRACE_ROUNDS &&
-        (status != UNKNOWN || fs_recovery_is_on() || fs_rt.notices->oldest_wait > GRACE_ROUNDS))
-        report((int)(casualty >> 32), status);
+    const uint64_t dead_peer = fs_rt.node->dead_peer;
+    const int status = (int)(uint32_t)dead_peer;
+    if (dead_peer && ++fs_rt.rounds_of_grace > GRACE_ROUNDS &&
+        (status != UNKNOWN || fs_recovery_is_on() || fs_rt.control_block->oldest_wait > GRACE_ROUNDS))
+        report((int)(dead_peer >> 32), status);
 }

@@ -8,7 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { THREADS = FS_MOST_WAITS - FS_WITNESSES - 1, NETWORK = FS_MOST_WAITS - 1 };
+enum { THREADS = FS_MOST_WAITS - FS_WAIT_RECORDS - 1, NETWORK = FS_MOST_WAITS - 1 };
 
 /* Those of the kernels' witnesses come first. */
 static struct {
@@ -24,17 +24,17 @@ static _Thread_local struct {
 
 static bool is_fresh(const fs_long_wait *wait, uint32_t rounds)
 {
-    return *wait->call && fs_round - wait->round <= rounds;
+    return *wait->call && fs_tick - wait->round <= rounds;
 }
 
 /* The thread's own, or else the one that has been silent the longest. */
 static fs_long_wait *record_of(const void *owner)
 {
-    fs_long_wait *const first = table.waits + FS_WITNESSES, *stalest = first;
+    fs_long_wait *const first = table.waits + FS_WAIT_RECORDS, *stalest = first;
     for (fs_long_wait *wait = first; wait < first + THREADS; wait++) {
         if (wait->owner == owner)
             return wait;
-        if (fs_round - wait->round > fs_round - stalest->round)
+        if (fs_tick - wait->round > fs_tick - stalest->round)
             stalest = wait;
     }
     return stalest;
@@ -60,10 +60,10 @@ void fs_waits_record(void)
     const fs_awaited *what = &spin->what;
     fs_long_wait wait = {.owner = &mine,
                          .first = mine.first,
-                         .round = mine.round = fs_round,
-                         .team = fs_engaged.call ? fs_engaged.team : -1,
+                         .round = mine.round = fs_tick,
+                         .team = fs_in_collective.call ? fs_in_collective.team : -1,
                          .pe = spin->pe,
-                         .is_collective = fs_engaged.call || (what->address && !what->test),
+                         .is_collective = fs_in_collective.call || (what->address && !what->test),
                          .is_test = spin->is_test,
                          .may_be_helped = may_be_helped(),
                          .address = spin->shown ? spin->shown : what->address,
@@ -79,8 +79,8 @@ void fs_waits_record(void)
 
 bool fs_waits_enter(bool is_new, const fs_spin *spin)
 {
-    const uint32_t round = atomic_load_explicit(&fs_round, memory_order_relaxed);
-    if (is_new || (spin->is_test && round - mine.round > FS_FRESH_ROUNDS))
+    const uint32_t round = atomic_load_explicit(&fs_tick, memory_order_relaxed);
+    if (is_new || (spin->is_test && round - mine.round > FS_FRESH_TICKS))
         mine.first = mine.round = round;
     mine.spin = spin;
     if (round == mine.round)
@@ -94,19 +94,19 @@ void fs_waits_leave(void)
     mine.spin = NULL;
 }
 
-static fs_long_wait testimony(const fs_witness *witness, uint32_t round)
+static fs_long_wait testimony(const fs_wait_record *wait_record, uint32_t round)
 {
-    const fs_fault *where = &witness->where;
+    const fs_fault *where = &wait_record->where;
     const uint32_t test = (uint32_t)where->pe;
-    const uintptr_t in_teams = (uintptr_t)witness->address - (uintptr_t)fs_rt.gpu.view.teams;
-    fs_long_wait wait = {.first = round - ((round - witness->first) & FS_ROUND_MASK),
+    const uintptr_t in_teams = (uintptr_t)wait_record->address - (uintptr_t)fs_rt.gpu.view.teams;
+    fs_long_wait wait = {.first = round - ((round - wait_record->first) & FS_TICK_MASK),
                          .round = round,
                          .team = test ? -1 : (int)(in_teams / sizeof(fs_team) % FS_MOST_TEAMS),
                          .pe = -1,
-                         .address = witness->address,
+                         .address = wait_record->address,
                          .test = test,
                          .wanted = where->value[0],
-                         .seen = where->value[1] >> (uintptr_t)witness->address % 8 * 8,
+                         .seen = where->value[1] >> (uintptr_t)wait_record->address % 8 * 8,
                          .is_in_kernel = !fs_fault_is_of_host(where),
                          .is_on_gpu = true,
                          .is_collective = !test,
@@ -116,31 +116,32 @@ static fs_long_wait testimony(const fs_witness *witness, uint32_t round)
     return wait;
 }
 
-void fs_waits_hear_kernels(uint32_t round)
+void fs_waits_read_kernels(uint32_t round)
 {
-    const fs_status *kernels = fs_watcher_kernels();
+    const fs_status *kernels = fs_watchdog_kernels();
     pthread_mutex_lock(&table.lock);
-    for (int slot = 0; kernels && slot < FS_WITNESSES; slot++) {
-        const fs_witness *witness = &kernels->witnesses[round % 2][slot];
-        if (round && fs_load_acquire(&witness->round, 4) == round) /* pairs with the release in fs_check_in */
-            table.waits[slot] = testimony(witness, round);
+    for (int slot = 0; kernels && slot < FS_WAIT_RECORDS; slot++) {
+        const fs_wait_record *wait_record = &kernels->wait_records[round % 2][slot];
+        if (round &&
+            fs_load_acquire(&wait_record->round, 4) == round) /* pairs with the release in fs_check_in */
+            table.waits[slot] = testimony(wait_record, round);
     }
     pthread_mutex_unlock(&table.lock);
 }
 
 bool fs_waits_watch_network(void)
 {
-    fs_laggard laggard;
-    if (!fs_proxy_find_laggard(&laggard))
+    fs_stalled_peer stalled_peer;
+    if (!fs_proxy_find_stalled_peer(&stalled_peer))
         return fs_far_is_busy();
     fs_long_wait *wait = &table.waits[NETWORK];
     pthread_mutex_lock(&table.lock);
-    if (laggard.pe != wait->pe || laggard.progress != table.network_progress ||
-        !is_fresh(wait, FS_FRESH_ROUNDS + 1))
-        *wait = (fs_long_wait){.call = "the network", .first = fs_round, .team = -1, .pe = laggard.pe};
-    wait->round = fs_round, table.network_progress = laggard.progress;
+    if (stalled_peer.pe != wait->pe || stalled_peer.progress != table.network_progress ||
+        !is_fresh(wait, FS_FRESH_TICKS + 1))
+        *wait = (fs_long_wait){.call = "the network", .first = fs_tick, .team = -1, .pe = stalled_peer.pe};
+    wait->round = fs_tick, table.network_progress = stalled_peer.progress;
     pthread_mutex_unlock(&table.lock);
-    return laggard.moves_data || fs_far_is_busy();
+    return stalled_peer.moves_data || fs_far_is_busy();
 }
 
 static int by_age(const void *a, const void *b)
@@ -187,7 +188,7 @@ void fs_waits_describe(const fs_long_wait *wait, fs_error *text)
     static const char *const comparisons[8] = {"==", "!=", ">", "<=", "<", ">="};
     *text = (fs_error){""};
     if (fs_age_of(wait) > 0)
-        fs_error_append(text, " for %.1f s", fs_age_of(wait) * FS_ROUND_MS / 1000.0);
+        fs_error_append(text, " for %.1f s", fs_age_of(wait) * FS_TICK_MS / 1000.0);
     if (wait->is_test)
         fs_error_append(text, " by tests");
     if (wait->is_collective && wait->team < 0)
@@ -206,7 +207,7 @@ void fs_waits_describe(const fs_long_wait *wait, fs_error *text)
         fs_error_append(text, " (In a kernel: block %u, thread %u.)", wait->block, wait->thread);
 }
 
-int fs_waits_tell(const char *verb, uint32_t rounds, const char *except)
+int fs_waits_report(const char *verb, uint32_t rounds, const char *except)
 {
     enum { MOST_LINES = 8 };
     fs_long_wait waits[FS_MOST_WAITS];

@@ -2,19 +2,19 @@
 #include "device/team.h"
 #include "host/core/runtime.h"
 
-_Thread_local fs_engagement fs_engaged;
+_Thread_local fs_current_collective fs_in_collective;
 
 static bool is_gone(const fs_team *mine, int alias)
 {
     const fs_team *theirs = (const fs_team *)fs_on_pe(mine, alias);
-    if (!fs_has_ended(alias) && !fs_notices_of(alias)->has_left) /* pairs with leave() */
+    if (!fs_has_ended(alias) && !fs_control_block_of(alias)->has_left) /* pairs with leave() */
         return false;
     /* Their slot may not be this team's any more. */
     return fs_load(&theirs->head.size, 4) == (uint64_t)mine->head.size &&
            fs_load(&theirs->calls_begun, 4) == mine->head.calls_ended;
 }
 
-void fs_stall_blame_exit(const char *call, int pe)
+void fs_sequence_blame_exit(const char *call, int pe)
 {
     fs_fatal_stuck(call, pe,
                    "%s has exited without making this call, so it would wait for ever. All members of "
@@ -27,22 +27,22 @@ static void inspect_exit(void)
 {
     const fs_team *near = &fs_host_view.teams[FS_TEAM_SHARED];
     for (int rank = 0; rank < near->head.size; rank++)
-        if (fs_has_ended(near->members[rank]) && !fs_notices_of(near->members[rank])->has_lingered)
+        if (fs_has_ended(near->members[rank]) && !fs_control_block_of(near->members[rank])->has_torn_down)
             fs_fatal("exit",
                      "%s has ended without waiting for the others, as a job across nodes must: it failed, "
                      "was killed or called _exit. Look for the cause in its output.",
-                     fs_pe_name(fs_pe_of_alias(near->members[rank])).text);
+                     fs_pe_name(fs_pe_of_local_index(near->members[rank])).text);
 }
 
-void fs_stall_inspect(void)
+void fs_sequence_check(void)
 {
-    const fs_engagement wait = fs_engaged;
-    if (fs_rt.notices && fs_rt.notices->has_left)
+    const fs_current_collective wait = fs_in_collective;
+    if (fs_rt.control_block && fs_rt.control_block->has_left)
         inspect_exit();
     if (!wait.call)
         return;
     const fs_team *team = &fs_host_view.teams[wait.team];
     for (int rank = 0; rank < team->head.size; rank++)
         if (is_gone(team, team->members[rank]))
-            fs_stall_blame_exit(wait.call, fs_pe_of_alias(team->members[rank]));
+            fs_sequence_blame_exit(wait.call, fs_pe_of_local_index(team->members[rank]));
 }

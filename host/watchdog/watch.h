@@ -15,35 +15,35 @@
 #pragma GCC visibility push(hidden)
 
 enum {
-    FS_ROUND_MS = 100,
-    FS_FRESH_ROUNDS = 2, /* a wait that has been silent for longer has ended */
+    FS_TICK_MS = 100,
+    FS_FRESH_TICKS = 2, /* a wait that has been silent for longer has ended */
     FS_MOST_WAITS = 64
 };
 
 /* failure.c. A verdict is these flags, an exit status, and above them 1 + the PE at fault. */
 enum {
-    FS_VERDICT_STATUS = 0xff,
-    FS_VERDICT_FAILED = 0x100,
-    FS_VERDICT_EXIT = 0x200,
-    FS_VERDICT_STUCK = 0x400, /* each PE says what it was waiting for */
-    FS_VERDICT_LATE = 0x800,  /* it is stuck by a time-out, and not for a lost PE */
-    FS_VERDICT_ABORTED = 0x1000,
-    FS_VERDICT_PE_SHIFT = 13
+    FS_ABORT_STATUS = 0xff,
+    FS_ABORT_FAILED = 0x100,
+    FS_ABORT_EXIT = 0x200,
+    FS_ABORT_STUCK = 0x400, /* each PE says what it was waiting for */
+    FS_ABORT_LATE = 0x800,  /* it is stuck by a time-out, and not for a lost PE */
+    FS_ABORT_REQUESTED = 0x1000,
+    FS_ABORT_PE_SHIFT = 13
 };
 void fs_failure_open(void);
 void fs_failure_close(void);
 
 /* watchdog.c */
-extern _Atomic uint32_t fs_round;
-void fs_watcher_ring(void);
-fs_status *fs_watcher_kernels(void); /* NULL without a GPU */
-void fs_watcher_next_round(void);
+extern _Atomic uint32_t fs_tick;
+void fs_watchdog_wake(void);
+fs_status *fs_watchdog_kernels(void); /* NULL without a GPU */
+void fs_watchdog_next_tick(void);
 
 /* liveness.c */
-void fs_sentry_prepare(void);
-void fs_sentry_show_life(bool alive); /* on the watcher's thread */
-void fs_sentry_stop(void);
-void fs_sentry_look(void); /* once a round */
+void fs_liveness_prepare(void);
+void fs_liveness_heartbeat(bool alive); /* on the watcher's thread */
+void fs_liveness_stop(void);
+void fs_liveness_check(void); /* once a round */
 
 /* long_waits.c */
 typedef struct fs_long_wait {
@@ -77,14 +77,14 @@ typedef struct fs_spin {
 bool fs_waits_enter(bool is_new, const fs_spin *spin);
 void fs_waits_leave(void);
 void fs_waits_record(void);                 /* this thread's at once, if it is in one */
-void fs_waits_hear_kernels(uint32_t round); /* one that they have finished with */
+void fs_waits_read_kernels(uint32_t round); /* one that they have finished with */
 /* Those that were heard of in the last `rounds`, the oldest first. Returns their number. */
 int fs_waits_list(fs_long_wait waits[FS_MOST_WAITS], uint32_t rounds);
 /* Returns whether the program's data is on its way. */
 bool fs_waits_watch_network(void);                                /* once a round */
 void fs_waits_describe(const fs_long_wait *wait, fs_error *text); /* as in " 2.0 s in team 0." */
 /* Logs the list, but for the waits of one call, and returns its length. */
-int fs_waits_tell(const char *verb, uint32_t rounds, const char *except);
+int fs_waits_report(const char *verb, uint32_t rounds, const char *except);
 void fs_waits_forget(void);
 
 /* status_query.c */
@@ -98,28 +98,28 @@ typedef enum fs_state {
     FS_WAITING_IN_TEAM
 } fs_state;
 
-typedef struct fs_standing {
+typedef struct fs_peer_status {
     fs_state state;
     uint32_t age; /* of its oldest wait, or of its exit */
-} fs_standing;
+} fs_peer_status;
 
-typedef struct fs_census fs_census;
+typedef struct fs_status_query fs_status_query;
 /* Asks a team's members, and hushes those in its collective; or for -1, asks and hushes all PEs. */
-fs_census *fs_census_call(int team, fs_matter matter);
-bool fs_census_is_over(const fs_census *roll);
-fs_standing fs_census_standing(const fs_census *roll, int pe); /* for a member */
-void fs_census_free(fs_census *roll);
-fs_standing fs_census_of_near(int alias, int team);
-void fs_census_mark_left(fs_notices *theirs);
-void fs_census_serve(const fs_note *note);
-void fs_census_publish(const fs_long_wait *waits, int count,
-                       uint32_t idle_rounds); /* these two once a round */
-void fs_census_answer(void);
-void fs_census_close(void);
+fs_status_query *fs_query_start(int team, fs_hang_kind matter);
+bool fs_query_is_over(const fs_status_query *roll);
+fs_peer_status fs_query_result(const fs_status_query *roll, int pe); /* for a member */
+void fs_query_free(fs_status_query *roll);
+fs_peer_status fs_query_of_near(int alias, int team);
+void fs_query_mark_left(fs_control_block *theirs);
+void fs_query_serve(const fs_tagged_message *note);
+void fs_query_publish(const fs_long_wait *waits, int count,
+                      uint32_t idle_rounds); /* these two once a round */
+void fs_query_answer(void);
+void fs_query_close(void);
 
 /* hang_detector.c */
-void fs_vigil_keep(bool is_asked); /* once a round */
-void fs_vigil_close(void);
+void fs_hang_check(bool is_asked); /* once a round */
+void fs_hang_close(void);
 
 #pragma GCC visibility pop
 #endif

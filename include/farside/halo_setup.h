@@ -12,7 +12,7 @@ enum { FS_HALO_ALIGNMENT = 128, FS_HALO_MISFIT = FARSIDE_HALO_MOST_FACES, FS_HAL
 typedef struct {
     uint64_t needs[FS_HALO_NEEDS], greatest_needs[FS_HALO_NEEDS];
     farside_halo_face_t faces[FARSIDE_HALO_MOST_FACES], fetched;
-} fs_halo_survey;
+} fs_halo_gather;
 
 /* An expression whose value is 1. */
 #define FS_HALO_REFUSE(format, ...) \
@@ -55,7 +55,7 @@ static inline int fs_halo_check_alone(const farside_halo_face_t *faces, int coun
     return 0;
 }
 
-static inline int fs_halo_check_fit(fs_halo_survey *survey, farside_halo_face_t mine, int face)
+static inline int fs_halo_check_fit(fs_halo_gather *survey, farside_halo_face_t mine, int face)
 {
     farside_halo_face_t theirs;
     if (mine.pe == FARSIDE_HALO_NOBODY)
@@ -81,8 +81,8 @@ static inline int fs_halo_check_fit(fs_halo_survey *survey, farside_halo_face_t 
 }
 
 /* Gives the greatest of all PEs' needs, since a symmetric block has one layout. */
-static inline void fs_halo_confer(fs_halo_survey *survey, const farside_halo_face_t *faces, int count,
-                                  uint64_t needs[FS_HALO_NEEDS])
+static inline void fs_halo_agree(fs_halo_gather *survey, const farside_halo_face_t *faces, int count,
+                                 uint64_t needs[FS_HALO_NEEDS])
 {
     const farside_halo_face_t none = {FARSIDE_HALO_NOBODY, 0, 0};
     farside_halo_face_t all[FARSIDE_HALO_MOST_FACES];
@@ -153,10 +153,10 @@ static inline farside_halo_t *fs_halo_create(const farside_halo_face_t *faces, i
         (void)FS_HALO_REFUSE("The allocator is NULL. Pass %s.", "nvshmem_calloc or shmem_calloc");
         return NULL;
     }
-    fs_halo_survey *survey = (fs_halo_survey *)fs_halo_allocate(allocate, sizeof *survey);
+    fs_halo_gather *survey = (fs_halo_gather *)fs_halo_allocate(allocate, sizeof *survey);
     if (!survey)
         return NULL;
-    fs_halo_confer(survey, faces, count, needs);
+    fs_halo_agree(survey, faces, count, needs);
     nvshmem_free(survey);
     if (needs[FS_HALO_MISFIT])
         return NULL;

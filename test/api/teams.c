@@ -88,11 +88,11 @@ JOB(built_in_teams_describe_the_nodes, 1, 3, 5)
     host = name_of_host();
     shmem_uint64_fcollect(SHMEM_TEAM_WORLD, hosts, &host, 1);
     for (int pe = 0; pe < pes; pe++) {
-        int seat = 0;
+        int locality = 0;
         for (int earlier = 0; earlier < pe; earlier++)
-            seat += hosts[earlier] == hosts[pe];
-        nodes[pe] = mix(hosts[pe], (uint64_t)(seat / most));
-        places[pe] = (uint64_t)(seat % most);
+            locality += hosts[earlier] == hosts[pe];
+        nodes[pe] = mix(hosts[pe], (uint64_t)(locality / most));
+        places[pe] = (uint64_t)(locality % most);
         groups[pe] = setting("FARSIDE_DISABLE_P2P") ? (uint64_t)pe : nodes[pe];
     }
     prove_strided(SHMEM_TEAM_WORLD, 0, 1, pes);

@@ -66,12 +66,12 @@ void check_barrier(fs_bootstrap *job)
     free(all);
 }
 
-int join_uid(fs_bootstrap **job, const unsigned char *id, int rank, int size, fs_patience *patience,
+int join_uid(fs_bootstrap **job, const unsigned char *id, int rank, int size, fs_deadline *timeouts,
              fs_error *error)
 {
     if (fs_bootstrap_open_uid(job, id, rank, size, error))
         return -1;
-    (*job)->patience = patience;
+    (*job)->timeouts = timeouts;
     if ((*job)->exchange(*job, NULL, NULL, 0, error) == 0)
         return 0;
     (*job)->close(*job);

@@ -16,7 +16,7 @@ void check_error(const char *file, int line, int result, const fs_error *error, 
 #define CHECK_ERROR(call, error, words) check_error(__FILE__, __LINE__, call, &(error), words)
 
 /* Opens a job by unique id, and waits for all its ranks. */
-int join_uid(fs_bootstrap **job, const unsigned char *id, int rank, int size, fs_patience *patience,
+int join_uid(fs_bootstrap **job, const unsigned char *id, int rank, int size, fs_deadline *timeouts,
              fs_error *error);
 
 /* Exchanges a pattern that depends on rank, offset and length, and compares every byte. */

@@ -113,9 +113,9 @@ TEST(a_time_out_tells_all_who_has_not_arrived)
     test_id id = make_id_at(&address, 300);
     const int silent = join_by_hand(id, 1, 4, true);
     test_rank *patient = start_rank(id, 2, 4, NULL);
-    next_patience.timeout_ms = 500;
+    next_timeout.timeout_ms = 500;
     test_rank *hasty = start_rank(id, 0, 4, NULL);
-    next_patience.timeout_ms = 0;
+    next_timeout.timeout_ms = 0;
     finish_rank(hasty, "(FARSIDE_TIMEOUT). Not arrived: PE 1, PE 3. ");
     finish_rank(patient, "(FARSIDE_TIMEOUT). Not arrived: PE 1, PE 3. ");
     close(silent);
@@ -123,7 +123,7 @@ TEST(a_time_out_tells_all_who_has_not_arrived)
 
 static int greet_as_two_versions(fs_bootstrap *job, fs_error *error)
 {
-    const int result = fs_bootstrap_greet(job, job->rank ? "2.0.0" : "1.0.0", 1, job->patience, error);
+    const int result = fs_bootstrap_greet(job, job->rank ? "2.0.0" : "1.0.0", 1, job->timeouts, error);
     CHECK(strstr(error->text, "runs Farside 1.0.0"));
     free(job->greetings);
     return result;
@@ -186,7 +186,7 @@ TEST(the_wait_for_a_silent_maker_is_bounded)
     int fd = listen_idly(&id);
     fs_bootstrap *job;
     fs_error error;
-    CHECK_ERROR(join_uid(&job, id.bytes, 0, 2, &(fs_patience){.timeout_ms = 100}, &error), error,
+    CHECK_ERROR(join_uid(&job, id.bytes, 0, 2, &(fs_deadline){.timeout_ms = 100}, &error), error,
                 "Cannot reach the process that made the unique id, at 127.0.0.1 port");
     close(fd);
 }

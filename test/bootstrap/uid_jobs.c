@@ -151,13 +151,13 @@ TEST(a_long_wait_warns_once_and_goes_on)
     _Atomic int warnings = 0;
     test_id id = make_id();
     test_rank *ranks[8];
-    next_patience = (fs_patience){.warning_ms = 500, .warn = note_warning, .context = (void *)&warnings};
+    next_timeout = (fs_deadline){.warning_ms = 500, .warn = note_warning, .context = (void *)&warnings};
     for (int i = 0; i < 8; i++) {
         if (i == 2)
             fs_clock_sleep_us(1300000);
         ranks[i] = start_rank(id, order[i], 8, exchange_patterns);
     }
-    next_patience = (fs_patience){0};
+    next_timeout = (fs_deadline){0};
     for (int i = 0; i < 8; i++)
         finish_rank(ranks[i], NULL);
     assert_int_equal(warnings, 1);

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-fs_patience next_patience;
+fs_deadline next_timeout;
 
 test_id make_id(void)
 {
@@ -18,11 +18,11 @@ test_id make_id(void)
     return id;
 }
 
-test_id make_id_at(const fs_address *address, int patience_ms)
+test_id make_id_at(const fs_address *address, int timeout_ms)
 {
     fs_uid uid;
     fs_error error;
-    CHECK_OK(fs_uid_listen(&uid, address, patience_ms, &error), error);
+    CHECK_OK(fs_uid_listen(&uid, address, timeout_ms, &error), error);
     test_id id;
     fs_uid_encode(&uid, id.bytes);
     return id;
@@ -37,7 +37,7 @@ static void *run_rank(void *argument)
 {
     test_rank *self = argument;
     fs_bootstrap *job;
-    self->result = join_uid(&job, self->id.bytes, self->rank, self->size, &self->patience, &self->error);
+    self->result = join_uid(&job, self->id.bytes, self->rank, self->size, &self->timeouts, &self->error);
     if (self->result)
         return NULL;
     CHECK(!strcmp(job->name, "uid") && job->rank == self->rank && job->size == self->size);
@@ -51,7 +51,7 @@ test_rank *start_rank(test_id id, int rank, int size, rank_body *body)
 {
     test_rank *self = malloc(sizeof *self);
     CHECK(self);
-    *self = (test_rank){.id = id, .rank = rank, .size = size, .body = body, .patience = next_patience};
+    *self = (test_rank){.id = id, .rank = rank, .size = size, .body = body, .timeouts = next_timeout};
     CHECK(!pthread_create(&self->thread, NULL, run_rank, self));
     return self;
 }

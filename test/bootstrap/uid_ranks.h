@@ -17,16 +17,16 @@ typedef struct test_rank {
     test_id id;
     int rank, size;
     rank_body *body; /* runs between open and close */
-    fs_patience patience;
+    fs_deadline timeouts;
     pthread_t thread;
     int result;
     fs_error error;
 } test_rank;
 
-extern fs_patience next_patience; /* of the ranks that are started from now on */
+extern fs_deadline next_timeout; /* of the ranks that are started from now on */
 
 test_id make_id(void);
-test_id make_id_at(const fs_address *address, int patience_ms);
+test_id make_id_at(const fs_address *address, int timeout_ms);
 fs_address loopback_v4(void);
 
 test_rank *start_rank(test_id id, int rank, int size, rank_body *body);

@@ -49,11 +49,11 @@ static void pose(const char *mishap)
 {
     fs_bootstrap *job;
     fs_error error;
-    fs_patience patience = {0};
+    fs_deadline timeouts = {0};
     const bool is_newer = strcmp(mishap, "newer") == 0, has_newer_abi = strcmp(mishap, "newer_abi") == 0;
     if (fs_bootstrap_open_launcher(&job, NULL, &error) ||
         fs_bootstrap_greet(job, is_newer ? "99.1.2" : FS_VERSION, has_newer_abi ? 77 : FS_ABI_VERSION,
-                           &patience, &error)) {
+                           &timeouts, &error)) {
         fprintf(stderr, "The poser: %s\n", error.text);
         sleep(1); /* for the others' messages */
         _exit(1);

@@ -37,7 +37,7 @@ static void hear(const fs_blob *heard)
     for (int kind = FS_VERBS_OFFER; kind <= FS_VERBS_KEY; kind++) {
         fs_verbs_word word;
         fs_error error;
-        if (fs_verbs_hear(heard, (fs_verbs_kind)kind, &word, &error))
+        if (fs_verbs_read_word(heard, (fs_verbs_kind)kind, &word, &error))
             continue;
         use(&word);
         fs_verbs_say(&word, &said);

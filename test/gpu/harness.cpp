@@ -93,11 +93,11 @@ bool skip_if_serialised()
 
 static void watch()
 {
-    const std::chrono::seconds patience(setting("FARSIDE_TEST_FULL") ? 60 : scaled(12, 40));
+    const std::chrono::seconds timeouts(setting("FARSIDE_TEST_FULL") ? 60 : scaled(12, 40));
     for (;;) {
         sleep(1);
         const std::lock_guard<std::mutex> held(current.lock);
-        if (Clock::now() - current.noted > patience) {
+        if (Clock::now() - current.noted > timeouts) {
             report("hangs");
             sleep(1); /* so that the other PEs say where they are, too */
             _exit(1);

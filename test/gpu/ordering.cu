@@ -2,7 +2,7 @@
 #include "kernel.h"
 
 /* Shows the round, the sender and the place when it is printed in hex. */
-static __device__ uint64_t stamp(unsigned round, int pe, unsigned index)
+static __device__ uint64_t signature(unsigned round, int pe, unsigned index)
 {
     return round ? (uint64_t)round << 32 | (uint64_t)pe << 24 | index : 0;
 }
@@ -27,8 +27,9 @@ static __global__ __launch_bounds__(THREADS) void stream_rounds(uint64_t *inbox,
     const int me = nvshmem_my_pe(), previous = pe_after(-1);
     for (unsigned round = 1; round <= rounds; round++) {
         for (unsigned i = threadIdx.x; i < WORDS; i += THREADS) {
-            EXPECT_EQ(inbox[i], stamp(round - 1, previous, i), round); /* leaves the old words in the cache */
-            outbox[i] = stamp(round, me, i);
+            EXPECT_EQ(inbox[i], signature(round - 1, previous, i),
+                      round); /* leaves the old words in the cache */
+            outbox[i] = signature(round, me, i);
         }
         make_room(signals, round);
         nvshmemx_uint64_put_signal_block(inbox, outbox, WORDS, signals + 1, round, NVSHMEM_SIGNAL_SET,
@@ -37,7 +38,7 @@ static __global__ __launch_bounds__(THREADS) void stream_rounds(uint64_t *inbox,
             nvshmem_signal_wait_until(signals + 1, NVSHMEM_CMP_EQ, round);
         __syncthreads();
         for (unsigned i = WORDS - 1 - threadIdx.x; i < WORDS; i -= THREADS) /* the last sent, first */
-            EXPECT_EQ(inbox[i], stamp(round, previous, i), round);
+            EXPECT_EQ(inbox[i], signature(round, previous, i), round);
     }
 }
 
@@ -65,7 +66,7 @@ template <Form form>
 static __device__ void send_chunks(uint64_t *inbox, uint64_t *outbox, uint64_t *signals, unsigned round)
 {
     for (unsigned i = threadIdx.x; i < CHUNKS * CHUNK; i += blockDim.x)
-        outbox[i] = stamp(round, nvshmem_my_pe(), i);
+        outbox[i] = signature(round, nvshmem_my_pe(), i);
     if (threadIdx.x == 0)
         nvshmem_signal_wait_until(signals, NVSHMEM_CMP_GE, round);
     __syncthreads();
@@ -88,7 +89,7 @@ static __device__ void receive_chunks(uint64_t *inbox, uint64_t *signals, unsign
                 unsigned(nvshmem_signal_wait_until(signals + 1, NVSHMEM_CMP_GT, before + seen) - before);
         __syncthreads();
         for (unsigned i = seen * CHUNK + threadIdx.x; i < arrived * CHUNK; i += blockDim.x)
-            EXPECT_EQ(inbox[i], stamp(round, pe_after(-1), i), round);
+            EXPECT_EQ(inbox[i], signature(round, pe_after(-1), i), round);
         seen = arrived;
         __syncthreads();
     }
@@ -121,7 +122,7 @@ static __global__ void overwrite(uint64_t *inbox, uint64_t *values, const uint64
     const int next = pe_after(1);
     for (unsigned round = 1; round <= rounds; round++) {
         for (unsigned i = threadIdx.x; i < WORDS; i += blockDim.x)
-            values[i] = stamp(round, nvshmem_my_pe(), i);
+            values[i] = signature(round, nvshmem_my_pe(), i);
         nvshmemx_uint64_put_nbi_block(inbox, zeros, WORDS, next);
         if (round % 2)
             nvshmemx_fence_block();
@@ -135,7 +136,7 @@ static __global__ void overwrite(uint64_t *inbox, uint64_t *values, const uint64
         }
         nvshmemx_barrier_all_block();
         for (unsigned i = threadIdx.x; i < WORDS; i += blockDim.x)
-            EXPECT_EQ(inbox[i], stamp(round, pe_after(-1), i), round);
+            EXPECT_EQ(inbox[i], signature(round, pe_after(-1), i), round);
         nvshmemx_sync_all_block();
     }
 }

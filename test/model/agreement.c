@@ -7,7 +7,7 @@ enum { PES = 3, ODD = 2, INT = FS_TYPE(FS_SIGNED, 4), FAR_APART = 1 << 17, SMALL
 
 static const fs_caller by = {"test", FS_BLOCK};
 
-/* A kind from FS_STAMP_SYNC on is a barrier's. The buffers are offsets in the data. */
+/* A kind from FS_SIGNATURE_SYNC on is a barrier's. The buffers are offsets in the data. */
 typedef struct call {
     step_entry entry;
     fs_collective r;
@@ -22,8 +22,8 @@ static call call_of(step_entry entry, int kind, size_t count)
 static void make(call c)
 {
     c.r.dest = model_data() + c.dest, c.r.source = model_data() + c.source;
-    if ((int)c.r.kind >= FS_STAMP_SYNC)
-        fs_barrier(by, c.r.team, (int)c.r.kind == FS_STAMP_BARRIER);
+    if ((int)c.r.kind >= FS_SIGNATURE_SYNC)
+        fs_barrier(by, c.r.team, (int)c.r.kind == FS_SIGNATURE_BARRIER);
     else
         script_call(c.entry, c.r, 1);
 }
@@ -68,12 +68,12 @@ TEST(members_that_disagree_are_refused)
             assert_refused(sum, other_type);
             assert_refused(sum, other_op);
             assert_refused(broadcast, other_root);
-            assert_refused(sum, call_of(entry, FS_STAMP_BARRIER, 0));
+            assert_refused(sum, call_of(entry, FS_SIGNATURE_BARRIER, 0));
             assert_refused(sum, call_of(entry == STEP_STAGED ? STEP_LOCAL : entry, FS_REDUCE, 0));
             assert_refused(sum, call_of(entry, FS_REDUCE, count + 1));
             assert_refused(sum, call_of(entry, FS_REDUCE, SMALL + LARGE - count));
         }
-    assert_refused(call_of(STEP_RUN, FS_STAMP_BARRIER, 0), call_of(STEP_RUN, FS_STAMP_SYNC, 0));
+    assert_refused(call_of(STEP_RUN, FS_SIGNATURE_BARRIER, 0), call_of(STEP_RUN, FS_SIGNATURE_SYNC, 0));
     assert_refused(call_of(STEP_RUN, FS_REDUCE, SMALL), call_of(STEP_LOCAL, FS_REDUCE, SMALL));
 }
 
@@ -92,15 +92,16 @@ TEST(different_symmetric_buffers_are_refused_at_every_size)
 }
 
 /* As the buffers of a reduction in place do. */
-TEST(stamps_that_differ_by_a_power_of_two_have_other_signatures)
+TEST(signatures_that_differ_by_a_power_of_two_have_other_hashes)
 {
     for (unsigned fields = 1; fields < 16; fields++)
         for (unsigned bit = 0; bit < 48; bit++) {
             uint64_t words[] = {FS_REDUCE, 1000, 512, 512};
-            const uint32_t before = fs_signature((fs_stamp){words[0], words[1], words[2], words[3]});
+            const uint32_t before = fs_signature_hash((fs_signature){words[0], words[1], words[2], words[3]});
             for (size_t i = 0; i < LENGTH(words); i++)
                 words[i] += (uint64_t)(fields >> i & 1) << bit;
-            assert_int_not_equal(before, fs_signature((fs_stamp){words[0], words[1], words[2], words[3]}));
+            assert_int_not_equal(before,
+                                 fs_signature_hash((fs_signature){words[0], words[1], words[2], words[3]}));
         }
 }
 

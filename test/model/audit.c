@@ -101,15 +101,17 @@ static void search(void *unused __attribute__((unused)))
         const uint64_t chosen = list_some_blocks();
         for (uint64_t i = 0, end = 0; i < MOST_BLOCKS; i++) {
             end = chosen >> i & 1 ? 2 * i * FS_GPU_GRAIN + i + 1 : end;
-            model_expect(fs_ledger_end(2 * i * FS_GPU_GRAIN + i) == end, "block %ju is wrong", (uintmax_t)i);
+            model_expect(fs_allocation_table_end(2 * i * FS_GPU_GRAIN + i) == end, "block %ju is wrong",
+                         (uintmax_t)i);
         }
         model_self()->watcher = allocate_meanwhile;
-        model_expect(fs_ledger_end((uint64_t)2 * KEPT * FS_GPU_GRAIN) == 2 * KEPT * FS_GPU_GRAIN + KEPT + 1,
+        model_expect(fs_allocation_table_end((uint64_t)2 * KEPT * FS_GPU_GRAIN) ==
+                         2 * KEPT * FS_GPU_GRAIN + KEPT + 1,
                      "a block was lost while others came and went");
         model_self()->watcher = NULL;
     }
     model_list_blocks(fs_here(), NULL, 0);
-    model_expect(fs_ledger_end((uint64_t)2 * KEPT * FS_GPU_GRAIN) == 0, "a freed block was found");
+    model_expect(fs_allocation_table_end((uint64_t)2 * KEPT * FS_GPU_GRAIN) == 0, "a freed block was found");
 }
 
 TEST(a_block_is_found_while_the_host_allocates)

@@ -93,7 +93,7 @@ static void finish(trial *t)
     play(t);
     for (int pe = 0; pe < t->pes; pe++)
         for (int channel = 0; channel < FS_CHANNELS; channel++)
-            assert_int_equal(model_view(t->job, pe)->commons->pool_lock[channel], 0);
+            assert_int_equal(model_view(t->job, pe)->workspace->pool_lock[channel], 0);
     model_close(t->job);
 }
 
@@ -105,8 +105,8 @@ TEST(every_collective_takes_tiny_counts)
         trial t = begin(shapes[i]);
         for (fs_collective_kind kind = 0; kind < FS_COLLECTIVE_KINDS; kind++)
             for (size_t n = 0; n < LENGTH(counts); n++) {
-                add(&t, 0, (step_spec){.kind = kind, .count = counts[n]})->forced = FS_PACKETS;
-                add(&t, 0, (step_spec){.kind = kind, .count = counts[n]})->forced = FS_DIRECT;
+                add(&t, 0, (step_spec){.kind = kind, .count = counts[n]})->forced = FS_LL;
+                add(&t, 0, (step_spec){.kind = kind, .count = counts[n]})->forced = FS_TWO_SHOT;
                 for (step_entry entry = STEP_LOCAL; entry <= STEP_STAGED && kind < FS_COLLECT; entry++)
                     add(&t, 0, (step_spec){.entry = entry, .kind = kind, .count = counts[n]});
             }
@@ -165,7 +165,7 @@ TEST(packets_take_more_than_one_round)
                                  .kind = (fs_collective_kind)(n % FS_COLLECT),
                                  .type = FS_TYPE(FS_FLOAT, 4),
                                  .count = lane * (1 + model_below(&t.random, 2)) + model_below(&t.random, 4)};
-            add(&t, 0, s)->forced = FS_PACKETS;
+            add(&t, 0, s)->forced = FS_LL;
         }
         finish(&t);
     }
@@ -176,10 +176,10 @@ TEST(the_algorithm_follows_the_size_unless_forced)
     static const struct {
         size_t count;
         fs_algorithm forced, ran;
-    } cases[] = {{1, FS_AUTOMATIC, FS_PACKETS},
-                 {FS_PACKET_LIMIT, FS_AUTOMATIC, FS_DIRECT},
-                 {1, FS_DIRECT, FS_DIRECT},
-                 {FS_PACKET_LIMIT, FS_PACKETS, FS_PACKETS}};
+    } cases[] = {{1, FS_AUTOMATIC, FS_LL},
+                 {FS_PACKET_LIMIT, FS_AUTOMATIC, FS_TWO_SHOT},
+                 {1, FS_TWO_SHOT, FS_TWO_SHOT},
+                 {FS_PACKET_LIMIT, FS_LL, FS_LL}};
     for (size_t i = 0; i < LENGTH(cases); i++) {
         trial t = begin((model_shape){.pes = 2});
         const step_spec s = {.kind = FS_REDUCE, .type = FS_TYPE(FS_FLOAT, 4), .count = cases[i].count};
@@ -211,10 +211,10 @@ static void plant_stale_packets(fs_team *team, const step_spec *s)
 {
     fs_collective r = fs_collective_of(s->kind, s->team, NULL, NULL, s->count, s->type);
     r.op = s->op, r.root = s->root;
-    const fs_party party = {.signature = fs_signature(fs_stamp_of(r.kind, FS_ON_ANY, r))};
+    const fs_local_team local_team = {.hash = fs_signature_hash(fs_signature_of(r.kind, FS_ON_ANY, r))};
     for (size_t i = 0; i < FS_PACKET_PAIRS; i++)
         team->packets[1][i] =
-            (fs_vector){{0xbad, fs_packet_flag(&party, 1, 0), 0xbad, fs_packet_flag(&party, 1, 1)}};
+            (fs_vector){{0xbad, fs_packet_flag(&local_team, 1, 0), 0xbad, fs_packet_flag(&local_team, 1, 1)}};
 }
 
 TEST(stale_packets_do_not_survive_the_wrap)
@@ -276,13 +276,13 @@ TEST(staged_collectives_outgrow_the_pool)
 TEST(a_team_that_never_gets_the_pool_finishes)
 {
     trial t = begin((model_shape){.pes = 4, .blocks = 2, .threads = {3, 1}});
-    fs_commons *taken = model_view(t.job, 2)->commons;
+    fs_workspace *taken = model_view(t.job, 2)->workspace;
     taken->pool_lock[1] = 1;
     for (unsigned n = suite_rounds(200); n > 0; n--)
         add_any(&t, 0, STEP_STAGED, any_team(&t), 12);
     play(&t);
     for (int pe = 0; pe < t.pes; pe++)
-        assert_int_equal(model_view(t.job, pe)->commons->pool_lock[1], pe == 2);
+        assert_int_equal(model_view(t.job, pe)->workspace->pool_lock[1], pe == 2);
     for (size_t i = 0; i < FS_SPARE_BYTES; i++)
         assert_int_equal(taken->pool[1][i], 0);
     model_close(t.job);
@@ -307,7 +307,7 @@ TEST(a_missing_fence_shows_as_a_wrong_result)
     for (step_entry entry = STEP_RUN; entry <= STEP_STAGED; entry += STEP_STAGED) {
         trial t = begin((model_shape){.pes = 3, .fences = MODEL_NO_FENCES});
         for (int n = 0; n < MOST_STEPS; n++)
-            add(&t, 0, (step_spec){.entry = entry, .kind = FS_ALLTOALL, .count = 100})->forced = FS_DIRECT;
+            add(&t, 0, (step_spec){.entry = entry, .kind = FS_ALLTOALL, .count = 100})->forced = FS_TWO_SHOT;
         const model_outcome outcome = script_play(t.job, t.scripts);
         assert_non_null(strstr(outcome.broken, "of dest is wrong"));
         model_close(t.job);

@@ -44,12 +44,12 @@ static model_shape with_defaults(model_shape shape)
 
 model_job *model_open(model_shape shape)
 {
-    const size_t heap = sizeof(fs_commons) + MODEL_TEAMS * sizeof(fs_team);
+    const size_t heap = sizeof(fs_workspace) + MODEL_TEAMS * sizeof(fs_team);
     const size_t heap_size = MODEL_FLAG_BYTES + MODEL_DATA_BYTES;
     model_job *job = zeroed(sizeof *job);
     int world[MODEL_PES] = {0};
     job->shape = with_defaults(shape);
-    for (job->stride = 1; job->stride < heap + heap_size + sizeof(fs_ledger);)
+    for (job->stride = 1; job->stride < heap + heap_size + sizeof(fs_allocation_table);)
         job->stride *= 2;
     job->memory = zeroed(job->stride * (size_t)shape.pes);
     job->block_count = (size_t)shape.pes * job->shape.streams * job->shape.blocks;
@@ -63,15 +63,15 @@ model_job *model_open(model_shape shape)
         job->views[pe] = (fs_view){.heap = slot + heap,
                                    .heap_size = heap_size,
                                    .stride = job->stride,
-                                   .commons = (fs_commons *)slot,
-                                   .teams = (fs_team *)(slot + sizeof(fs_commons)),
+                                   .workspace = (fs_workspace *)slot,
+                                   .teams = (fs_team *)(slot + sizeof(fs_workspace)),
                                    .pe = pe,
                                    .n_pes = shape.pes,
                                    .row_count = shape.pes,
                                    .max_teams = MODEL_TEAMS};
         if (shape.checked) {
             job->views[pe].heap_size = 0;
-            job->views[pe].ledger = (fs_ledger *)(slot + heap + heap_size);
+            job->views[pe].allocation_table = (fs_allocation_table *)(slot + heap + heap_size);
             model_list_blocks(&job->views[pe], &(fs_span){0, heap_size}, 1);
         }
         world[pe] = pe;
@@ -106,7 +106,7 @@ void model_team(model_job *job, int handle, const int *members, int size, int st
                                     .step = step,
                                     .sync_epoch = UINT32_MAX - 3, /* so that it wraps */
                                     .lane_pairs = (uint16_t)(FS_PACKET_PAIRS / size)};
-        team->roster = (fs_roster){size, rank, members[0], step};
+        team->rank_map = (fs_rank_map){size, rank, members[0], step};
         for (int m = 0; m < size; m++)
             team->members[m] = team->pes[m] = members[m];
     }
@@ -114,15 +114,16 @@ void model_team(model_job *job, int handle, const int *members, int size, int st
 
 void model_list_blocks(const fs_view *view, const fs_span *blocks, uint32_t count)
 {
-    fs_ledger *ledger = view->ledger;
-    uint32_t edition = __atomic_load_n(&ledger->edition, __ATOMIC_RELAXED);
-    const uint32_t list = fs_ledger_turn(&edition, count) + 1;
+    fs_allocation_table *allocation_table = view->allocation_table;
+    uint32_t edition = __atomic_load_n(&allocation_table->edition, __ATOMIC_RELAXED);
+    const uint32_t list = fs_allocation_table_version(&edition, count) + 1;
     for (uint32_t i = 0; i < count; i++) {
-        __atomic_store_n(&ledger->starts[list + i], (uint32_t)(blocks[i].first / FS_GPU_GRAIN),
+        __atomic_store_n(&allocation_table->starts[list + i], (uint32_t)(blocks[i].first / FS_GPU_GRAIN),
                          __ATOMIC_RELEASE);
-        __atomic_store_n(&ledger->ends[list + i], blocks[i].first + blocks[i].count, __ATOMIC_RELEASE);
+        __atomic_store_n(&allocation_table->ends[list + i], blocks[i].first + blocks[i].count,
+                         __ATOMIC_RELEASE);
     }
-    __atomic_store_n(&ledger->edition, edition, __ATOMIC_RELEASE);
+    __atomic_store_n(&allocation_table->edition, edition, __ATOMIC_RELEASE);
 }
 
 static void *work(void *worker)
@@ -221,7 +222,7 @@ char *fs_locate(const char *call, const void *address, size_t bytes, int pe)
 {
     const fs_view *view = fs_here();
     const uint64_t offset = fs_heap_offset(view, address);
-    const uint64_t end = view->ledger ? fs_ledger_end(offset) : view->heap_size;
+    const uint64_t end = view->allocation_table ? fs_allocation_table_end(offset) : view->heap_size;
     if (!fs_in_row(view, pe) || offset > end || bytes > end - offset)
         fs_fail(call, FS_FAULT_ACCESS, (uintptr_t)address, bytes);
     return fs_view_on_pe(view, address, pe);
@@ -301,7 +302,7 @@ const fs_view *fs_here(void)
     return &model_me->self.view;
 }
 
-unsigned fs_dice(void)
+unsigned fs_random(void)
 {
     return (unsigned)model_random(&model_me->self.random);
 }

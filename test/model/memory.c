@@ -44,14 +44,14 @@ void *model_plain(const void *at, unsigned bytes)
 static bool classify(const void *at, unsigned bytes)
 {
     const model_job *job = model_me->job;
-    const size_t teams = sizeof(fs_commons), heap = teams + MODEL_TEAMS * sizeof(fs_team);
+    const size_t teams = sizeof(fs_workspace), heap = teams + MODEL_TEAMS * sizeof(fs_team);
     size_t offset = (uintptr_t)model_plain(at, bytes) - (uintptr_t)job->memory;
     model_expect(offset < job->stride * (size_t)job->shape.pes, "%p is in no PE's slot", at);
     offset &= job->stride - 1;
     if (offset >= heap)
         return offset < heap + MODEL_FLAG_BYTES || offset >= heap + MODEL_FLAG_BYTES + MODEL_DATA_BYTES;
     if (offset < teams)
-        return offset < offsetof(fs_commons, pool);
+        return offset < offsetof(fs_workspace, pool);
     offset = (offset - teams) % sizeof(fs_team) - offsetof(fs_team, channels);
     if (offset >= FS_CHANNELS * sizeof(fs_channel))
         return true;
@@ -102,7 +102,7 @@ static void issue(const model_store *pieces, unsigned count)
 {
     const fs_view *view = &model_me->self.view;
     if (!model_me->job->shape.prompt) {
-        if ((uintptr_t)pieces->at - (uintptr_t)view->commons >= view->stride) {
+        if ((uintptr_t)pieces->at - (uintptr_t)view->workspace >= view->stride) {
             model_held_add(pieces, count);
             return;
         }

@@ -43,9 +43,9 @@ bool fs_has_spun_long(unsigned polls);
 _Noreturn void fs_fail(const char *call, fs_fault_kind kind, uint64_t first, uint64_t second);
 char *fs_locate(const char *call, const void *address, size_t bytes, int pe);
 char *fs_look_up(const void *address, int pe);
-unsigned fs_dice(void);
+unsigned fs_random(void);
 
-#define fs_doze(dozed, cycles) model_pause(dozed)
+#define fs_back_off(backed_off, cycles) model_pause(backed_off)
 #define fs_lane_follows() false
 uint32_t fs_warp_share(uint32_t value);
 

@@ -24,9 +24,9 @@ void script_call(step_entry entry, fs_collective request, unsigned channels)
 {
     const fs_caller by = {"test", model_self()->size == 1 ? FS_THREAD : FS_BLOCK};
     if (entry == STEP_STAGED)
-        fs_staged(by, request, (int)model_self()->block, (int)channels);
+        fs_buffered(by, request, (int)model_self()->block, (int)channels);
     else if (entry == STEP_LOCAL)
-        fs_collective_local(by, fs_stamp_of(request.kind, FS_ON_ANY, request), request);
+        fs_collective_local(by, fs_signature_of(request.kind, FS_ON_ANY, request), request);
     else
         fs_run(by, request.kind, request);
 }

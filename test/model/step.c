@@ -23,7 +23,7 @@ step_spec step_vary(step_spec s, uint64_t *random)
 {
     s.type = s.type ? s.type : any_type(random, s.entry != STEP_LOCAL);
     s.op = any_op(random, s.type);
-    s.forced = (fs_algorithm)model_below(random, FS_DIRECT + 1);
+    s.forced = (fs_algorithm)model_below(random, FS_TWO_SHOT + 1);
     s.root = (int)model_below(random, (size_t)s.size);
     s.row = s.kind == FS_ALLTOALLV ? 1 + model_below(random, 3) : 1;
     s.dest_stride = s.kind == FS_ALLTOALLS ? 1 + model_below(random, 3) : 1;

@@ -106,9 +106,9 @@ static int shake(fs_transport *transport, fs_link **link, bool dials, void *owne
     return 0;
 }
 
-static bool reseat(fs_transport *self, const fs_seat *seat)
+static bool reseat(fs_transport *self, const fs_locality *locality)
 {
-    (void)self, (void)seat;
+    (void)self, (void)locality;
     return true;
 }
 

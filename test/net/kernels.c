@@ -13,9 +13,9 @@
 
 enum { MOST_THREADS = 64, PATIENCE_S = 60 };
 
-static fs_ring the_ring;
-static fs_commons commons;
-static fs_view view = {memory[0][FS_GPU_HEAP], FIRST_BYTES, .commons = &commons, .ring = &the_ring,
+static fs_fifo the_fifo;
+static fs_workspace workspace;
+static fs_view view = {memory[0][FS_GPU_HEAP], FIRST_BYTES, .workspace = &workspace, .fifo = &the_fifo,
                        .networked = true};
 
 static struct {
@@ -39,15 +39,16 @@ void kernels_open(uint64_t seed, uint64_t first_ticket)
     fs_error error;
     rig_open(shape_of(seed));
     rig.has_kernels = true;
-    memset(the_ring.slots, 0, sizeof the_ring.slots);
-    REQUIRE(fs_net_use_ring(rig.nets[0], &the_ring, &commons.tickets, &error) == 0);
-    rig.nets[0]->drain->read = rig.nets[0]->drain->freed = the_ring.freed = first_ticket;
-    commons.tickets = commons.settled_tickets = first_ticket, commons.ticket_limit = (uint32_t)first_ticket;
+    memset(the_fifo.slots, 0, sizeof the_fifo.slots);
+    REQUIRE(fs_net_use_fifo(rig.nets[0], &the_fifo, &workspace.tickets, &error) == 0);
+    rig.nets[0]->drain->read = rig.nets[0]->drain->freed = the_fifo.freed = first_ticket;
+    workspace.tickets = workspace.settled_tickets = first_ticket,
+    workspace.ticket_limit = (uint32_t)first_ticket;
 }
 
 uint64_t kernels_tickets(void)
 {
-    return fs_word_load(&commons.tickets, 8);
+    return fs_word_load(&workspace.tickets, 8);
 }
 
 static void *run_thread(void *rank)
@@ -136,22 +137,22 @@ bool fs_lane_follows(void)
 static uint64_t take_ticket(void)
 {
     if (me.lane == 0)
-        me.first_ticket = fs_word_modify(&commons.tickets, FS_ATOMIC_ADD, me.lanes, 0, 8);
+        me.first_ticket = fs_word_modify(&workspace.tickets, FS_ATOMIC_ADD, me.lanes, 0, 8);
     return me.first_ticket + me.lane++;
 }
 
 uint64_t fs_load(const void *at, unsigned bytes)
 {
     me.loaded = at, me.loaded_bytes = bytes;
-    return at == &commons.ticket_limit || at == &the_ring.freed ? fs_word_load_acquire(at, bytes)
-                                                                : fs_word_load(at, bytes);
+    return at == &workspace.ticket_limit || at == &the_fifo.freed ? fs_word_load_acquire(at, bytes)
+                                                                  : fs_word_load(at, bytes);
 }
 
 void fs_store(void *at, uint64_t value, unsigned bytes)
 {
     const bool follows_fence = me.words_to_release > 0;
     me.words_to_release -= follows_fence;
-    if (follows_fence || at == &commons.ticket_limit)
+    if (follows_fence || at == &workspace.ticket_limit)
         fs_word_store_release(at, value, bytes);
     else
         fs_word_store(at, value, bytes);
@@ -189,7 +190,7 @@ void fs_store_pair(void *at, uint64_t low, uint64_t high)
 
 uint64_t fs_modify(void *at, fs_atomic_op op, uint64_t operand, uint64_t expected, unsigned bytes)
 {
-    if (at == &commons.tickets && me.lane < me.lanes)
+    if (at == &workspace.tickets && me.lane < me.lanes)
         return take_ticket();
     REQUIRE(op == FS_ATOMIC_ADD && expected == 0);
     if (bytes == 4)
@@ -210,8 +211,8 @@ void fs_order(void)
         (void)fs_word_load_acquire(me.loaded, me.loaded_bytes);
 }
 
-void fs_doze(unsigned *dozed, unsigned cycles)
+void fs_back_off(unsigned *backed_off, unsigned cycles)
 {
-    (void)dozed;
+    (void)backed_off;
     fs_clock_sleep_us(1 + cycles / 1500);
 }

@@ -24,7 +24,7 @@ void fs_store_pair(void *at, uint64_t low, uint64_t high);
 uint64_t fs_modify(void *at, fs_atomic_op op, uint64_t operand, uint64_t expected, unsigned bytes);
 void fs_publish(void);
 void fs_order(void);
-void fs_doze(unsigned *dozed, unsigned cycles);
+void fs_back_off(unsigned *backed_off, unsigned cycles);
 
 _Noreturn void fs_fail(const char *call, fs_fault_kind kind, uint64_t first, uint64_t second);
 char *fs_locate(const char *call, const void *address, size_t bytes, int pe);

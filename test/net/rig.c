@@ -116,7 +116,7 @@ void rig_submit(int pe, fs_op *op)
 
 void rig_reseat(int pe)
 {
-    fs_net_reseat(rig.nets[pe], &(fs_seat){0});
+    fs_net_rebind(rig.nets[pe], &(fs_locality){0});
     rig.asleep[pe] = false;
 }
 

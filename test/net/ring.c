@@ -44,7 +44,7 @@ static void send_rows(unsigned thread)
             kernels_converge((unsigned)fs_min(lanes[thread], ROW - i));
         fs_far_p(call, row + i, ~i - thread, 4, pe);
         if (thread == 3 && i % 4096 == 4095) {
-            fs_ring_get(FS_THREAD, back, row + i - 99, sizeof back, pe, FS_FAR_WAIT);
+            fs_fifo_get(FS_THREAD, back, row + i - 99, sizeof back, pe, FS_FAR_WAIT);
             REQUIRE(back[99] == ~i - thread && fs_far_g(call, row + i - 99, 4, pe) == back[0]);
         }
     }
@@ -58,7 +58,7 @@ TEST(a_full_ring_drains_and_rows_arrive_whole)
     EACH_SEED(seed)
     {
         open_job(*seed, *seed % 2 ? 0 : BEFORE_WRAP(40000));
-        kernels_run(send_rows, THREADS, FS_RING_SLOTS + 1);
+        kernels_run(send_rows, THREADS, FS_FIFO_SLOTS + 1);
         rig_close();
     }
 }
@@ -72,11 +72,11 @@ static struct {
 static void put_and_get_back(unsigned thread)
 {
     (void)thread;
-    fs_ring_put(trip.scope, heap + 64, trip.source + trip.skew, trip.bytes, 1, FS_FAR_WAIT);
+    fs_fifo_put(trip.scope, heap + 64, trip.source + trip.skew, trip.bytes, 1, FS_FAR_WAIT);
     fs_group_sync(trip.scope);
     if (fs_group_rank(trip.scope) == 0)
         memset(trip.source + trip.skew, 0, trip.bytes);
-    fs_ring_get(trip.scope, trip.back + trip.skew, heap + 64, trip.bytes, 1, FS_FAR_WAIT);
+    fs_fifo_get(trip.scope, trip.back + trip.skew, heap + 64, trip.bytes, 1, FS_FAR_WAIT);
     fs_group_sync(trip.scope);
     if (fs_group_rank(trip.scope) == 0)
         fs_far_quiet(call);
@@ -96,20 +96,20 @@ static void round_trip(fs_scope scope, size_t bytes, size_t skew, bool in_heap)
     REQUIRE(memcmp(trip.back, expected + 64 - skew, bytes + 64) == 0);
 }
 
-TEST(cargo_crosses_the_wrap_in_one_piece)
+TEST(inline_data_crosses_the_wrap_in_one_piece)
 {
     /* The put wraps, then the get, and then each takes all of the overhang. */
     static const unsigned before[] = {50, 128 + 50, 1, 128 + 1};
     for (size_t i = 0; i < COUNT(before); i++) {
         open_job(seeds[i], BEFORE_WRAP(before[i]));
-        round_trip(i % 2 ? FS_WARP : FS_THREAD, FS_MOST_CARGO, 0, false);
+        round_trip(i % 2 ? FS_WARP : FS_THREAD, FS_MOST_INLINE_BYTES, 0, false);
         rig_close();
     }
 }
 
 TEST(groups_move_exact_bytes_from_anywhere)
 {
-    static const size_t sizes[] = {1, 3, 8, 128, 129, 257, 8193, FS_MOST_CARGO + 1, 300000};
+    static const size_t sizes[] = {1, 3, 8, 128, 129, 257, 8193, FS_MOST_INLINE_BYTES + 1, 300000};
     EACH_SEED(seed)
     {
         open_job(*seed, BEFORE_WRAP(1000));
@@ -228,7 +228,7 @@ static void take_turns(unsigned thread)
     for (uint64_t turn = thread; turn < TURNS; turn += THREADS) {
         await_baton(turn);
         fs_far_atomic(call, heap, (fs_atomic_request){FS_ATOMIC_COMPARE_SWAP, 8, false, turn + 1, turn}, 1);
-        fs_ring_put(FS_THREAD, heap + 8, (uint64_t[3]){turn, turn, turn}, turn % 3 ? 24 : 8, 1,
+        fs_fifo_put(FS_THREAD, heap + 8, (uint64_t[3]){turn, turn, turn}, turn % 3 ? 24 : 8, 1,
                     turn % 2 ? FS_FAR_MORE : 0);
         pass_baton();
     }
@@ -261,8 +261,8 @@ static void share_quiets(unsigned thread)
         await_baton(round * 3 + thread);
         const uint64_t tickets = kernels_tickets();
         if (thread == 0) {
-            REQUIRE(fs_ring_put(FS_THREAD, remote, memcpy(source, expected, BYTES), BYTES, pe, 0));
-            fs_ring_get(FS_THREAD, back, remote, BYTES / 2, pe, 0);
+            REQUIRE(fs_fifo_put(FS_THREAD, remote, memcpy(source, expected, BYTES), BYTES, pe, 0));
+            fs_fifo_get(FS_THREAD, back, remote, BYTES / 2, pe, 0);
             fs_far_p(call, remote + BYTES - 1, (uint8_t)++expected[BYTES - 1], 1, pe);
         } else {
             fs_far_quiet(call);
@@ -289,7 +289,7 @@ int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_full_ring_drains_and_rows_arrive_whole),
-        cmocka_unit_test(cargo_crosses_the_wrap_in_one_piece),
+        cmocka_unit_test(inline_data_crosses_the_wrap_in_one_piece),
         cmocka_unit_test(groups_move_exact_bytes_from_anywhere),
         cmocka_unit_test(operands_and_answers_keep_their_top_bits),
         cmocka_unit_test(only_a_warps_neighbouring_stores_are_joined),

@@ -24,7 +24,7 @@ bool grow_heap(size_t bytes)
     char *at = bed.heap + bed.mapped;
     unsigned long long piece;
     fs_error why_not;
-    wanted.rdma_capable = fs_gpudirect_survey(&bed.cuda, 0, &why_not).possible;
+    wanted.rdma_capable = fs_gpudirect_query(&bed.cuda, 0, &why_not).possible;
     if (bed.cuda.MemCreate(&piece, bytes, &wanted, 0) != 0)
         return false;
     REQUIRE(bed.cuda.MemMap(at, bytes, 0, piece, 0) == 0 && bed.cuda.MemRelease(piece) == 0);

@@ -35,7 +35,7 @@ static void traffic()
         put(base + at, bed.source + at, 4);
     drain(FS_INBOUND);
     fs_error why_not;
-    if (fs_gpudirect_survey(&bed.cuda, 0, &why_not).peers_need_flush)
+    if (fs_gpudirect_query(&bed.cuda, 0, &why_not).peers_need_flush)
         REQUIRE(fs_staging_flush_rdma(bed.staging, &bed.error) == 0);
     ask_kernel(0, 0, MOST_BYTES);
     meet_sharers();

@@ -93,7 +93,7 @@ static int note_memory(fs_transport *, fs_memory memory, fs_region **, fs_error 
 
 static void dma_buf()
 {
-    const fs_gpudirect support = fs_gpudirect_survey(&bed.cuda, 0, &bed.error);
+    const fs_gpudirect support = fs_gpudirect_query(&bed.cuda, 0, &bed.error);
     if (!support.has_dma_buf) {
         printf("This test needs dma-buf. %s\n", bed.error.text);
         exit(SKIPPED);

@@ -89,10 +89,10 @@ static const char *order_of(int index, int count, char gpu)
 {
     static char digits[16];
     int order[COUNT(nics)];
-    fs_seat seat = {index, count, "", by_rank};
+    fs_locality locality = {index, count, "", by_rank};
     if (gpu != '?')
-        memcpy(seat.gpu, gpus[gpu - '0'], sizeof seat.gpu);
-    fs_topology_rank(nics, n_nics, &seat, order);
+        memcpy(locality.gpu, gpus[gpu - '0'], sizeof locality.gpu);
+    fs_topology_rank(nics, n_nics, &locality, order);
     unsigned seen = 0;
     for (int i = 0; i < n_nics; i++) {
         digits[i] = (char)('0' + order[i]);

@@ -59,7 +59,7 @@ fs_transport_options rig_options(void)
                                   .gid_index = gid ? (int)strtol(gid, NULL, 10) : -1,
                                   .interface = "",
                                   .one_host = true,
-                                  .seat = {.count = 1}};
+                                  .locality = {.count = 1}};
 }
 
 static unsigned char *make_memory(fs_transport *transport, size_t bytes, fs_region **region)

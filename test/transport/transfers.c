@@ -190,13 +190,13 @@ TEST(memory_that_is_registered_later_can_be_reached)
     assert_true(is_filled(whole.local, sizeof later, 8));
 }
 
-TEST(links_work_before_and_after_a_change_of_seat)
+TEST(links_work_before_and_after_a_change_of_locality)
 {
     side *a = open_side(), *b = open_side();
     need_transfers(a);
     route ways[2];
     join(&ways[0], a, b);
-    a->transport->reseat(a->transport, &(fs_seat){.index = 1, .count = 2, .gpu = "0000:3b:00.0"});
+    a->transport->reseat(a->transport, &(fs_locality){.index = 1, .count = 2, .gpu = "0000:3b:00.0"});
     join(&ways[1], a, b);
     for (uint32_t i = 0; i < 2; i++) {
         fill(a->heap, 5000, i);
@@ -217,7 +217,7 @@ int test_transfers(void)
         CASE(no_operation_is_refused_and_each_gives_one_event),
         CASE(a_message_after_a_write_finds_it_in_place),
         CASE(memory_that_is_registered_later_can_be_reached),
-        CASE(links_work_before_and_after_a_change_of_seat),
+        CASE(links_work_before_and_after_a_change_of_locality),
     };
     return cmocka_run_group_tests(transfers, NULL, NULL);
 }

@@ -24,7 +24,7 @@ unit_program(settings_review settings_review.c host/core/settings.c host/core/se
 unit_test(misspelt_settings_get_the_nearest_name unit_settings_review)
 
 unit_program(hierarchy hierarchy.c host/coll/hierarchy.c)
-unit_test(circles_follow_their_definition unit_circle)
+unit_test(hierarchies_follow_their_definition unit_hierarchy)
 
 if(NOT FARSIDE_SANITIZE MATCHES thread) # TSan wraps handlers, and holds signals back
   unit_program(signals signals.c host/watchdog/freeze.c host/watchdog/signals.c)

@@ -264,10 +264,10 @@ TEST(a_pe_that_sends_nothing_is_named_in_a_warning_and_a_time_out)
 {
     fs_error error;
     int from, fd, warnings = 0;
-    fs_patience patience = {
+    fs_deadline timeouts = {
         .timeout_ms = 600, .warning_ms = 100, .warn = count_warning, .context = &warnings};
     open_job(2);
-    pes[0].self.patience = &patience;
+    pes[0].self.timeouts = &timeouts;
     assert_int_equal(fs_descriptors_receive(&pes[0].self, 1, &from, &fd, &error), -1);
     assert_non_null(strstr(error.text, "Timed out after 0.6 s (FARSIDE_TIMEOUT). Not arrived: PE 1 ("));
     assert_int_equal(warnings, 1);

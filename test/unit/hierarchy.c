@@ -20,17 +20,17 @@ static int members_of(const int *numbers, int size, int index, int *members)
 
 static void check(const int *numbers, int size, int me)
 {
-    fs_circle circle;
+    fs_hierarchy hierarchy;
     int members[MOST], order[MOST], groups = 0, widest = 0, seen = 0, my_group = -1, my_place = -1;
     bool in_order = true;
-    assert_true(fs_circle_open(&circle, numbers, size, me));
+    assert_true(fs_hierarchy_open(&hierarchy, numbers, size, me));
     for (int count; (count = members_of(numbers, size, groups, members)) > 0; groups++) {
-        assert_int_equal(fs_circle_count(&circle, groups), count);
+        assert_int_equal(fs_hierarchy_count(&hierarchy, groups), count);
         widest = count > widest ? count : widest;
         for (int place = 0, found_group, found_place; place < count; place++) {
-            assert_int_equal(fs_circle_rank(&circle, groups, place), members[place]);
-            assert_int_equal(fs_circle_rank(&circle, groups, place + 2 * count), members[place]);
-            fs_circle_locate(&circle, members[place], &found_group, &found_place);
+            assert_int_equal(fs_hierarchy_rank(&hierarchy, groups, place), members[place]);
+            assert_int_equal(fs_hierarchy_rank(&hierarchy, groups, place + 2 * count), members[place]);
+            fs_hierarchy_locate(&hierarchy, members[place], &found_group, &found_place);
             assert_true(found_group == groups && found_place == place);
             if (members[place] == me)
                 my_group = groups, my_place = place;
@@ -38,19 +38,19 @@ static void check(const int *numbers, int size, int me)
             order[seen++] = members[place];
         }
     }
-    assert_true(circle.groups == groups && circle.widest == widest && circle.mine == my_group);
-    assert_int_equal(circle.ranks == NULL, in_order);
-    assert_int_equal(circle.starts == NULL, groups * widest == size);
+    assert_true(hierarchy.groups == groups && hierarchy.widest == widest && hierarchy.mine == my_group);
+    assert_int_equal(hierarchy.ranks == NULL, in_order);
+    assert_int_equal(hierarchy.starts == NULL, groups * widest == size);
 
-    const fs_circle flat = fs_circle_flatten(&circle, size, my_place);
-    assert_true(flat.groups == seen && fs_circle_rank(&flat, flat.mine, 0) == me);
+    const fs_hierarchy flat = fs_hierarchy_flatten(&hierarchy, size, my_place);
+    assert_true(flat.groups == seen && fs_hierarchy_rank(&flat, flat.mine, 0) == me);
     for (int i = 0; i < seen; i++)
-        assert_true(fs_circle_count(&flat, i) == 1 && fs_circle_rank(&flat, i, 1) == order[i]);
-    fs_circle_close(&circle);
+        assert_true(fs_hierarchy_count(&flat, i) == 1 && fs_hierarchy_rank(&flat, i, 1) == order[i]);
+    fs_hierarchy_close(&hierarchy);
 }
 
 /* In blocks, in reversed blocks, dealt round, and at random. */
-TEST(circles_follow_their_definition)
+TEST(hierarchies_follow_their_definition)
 {
     uint64_t seed = 1;
     for (int round = 0; round < ROUNDS; round++) {
@@ -67,6 +67,6 @@ TEST(circles_follow_their_definition)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(circles_follow_their_definition)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(hierarchies_follow_their_definition)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

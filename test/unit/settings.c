@@ -167,8 +167,8 @@ TEST(choices_are_whole_words_in_any_case)
     assert_int_equal(with("NVSHMEM_DEBUG", "VERSION").log_level, FS_LOG_WARN);
     assert_int_equal(with("NVSHMEM_DEBUG", "INFO").log_level, FS_LOG_INFO);
     assert_int_equal(with("NVSHMEM_DEBUG", "TRACE").log_level, FS_LOG_TRACE);
-    assert_int_equal(with("FARSIDE_COLLECTIVE_ALGORITHM", "Packets").algorithm, FS_PACKETS);
-    assert_int_equal(with("FARSIDE_COLLECTIVE_ALGORITHM", "direct").algorithm, FS_DIRECT);
+    assert_int_equal(with("FARSIDE_COLLECTIVE_ALGORITHM", "Packets").algorithm, FS_LL);
+    assert_int_equal(with("FARSIDE_COLLECTIVE_ALGORITHM", "direct").algorithm, FS_TWO_SHOT);
     expect_refusal("FARSIDE_COLLECTIVE_ALGORITHM", "packet", "auto, packets, direct");
     expect_refusal("FARSIDE_DEBUG", "information", "warn, info, trace");
     expect_refusal("FARSIDE_INFO", "yes true", "0, 1");

@@ -86,7 +86,7 @@ void rig_error_has(const char *words)
 
 fs_transport_options rig_options(const char *hcas)
 {
-    return (fs_transport_options){.hcas = hcas, .gid_index = -1, .interface = "", .seat.count = 2};
+    return (fs_transport_options){.hcas = hcas, .gid_index = -1, .interface = "", .locality.count = 2};
 }
 
 side *rig_open(const char *hcas, size_t bytes)

@@ -27,7 +27,7 @@ static bool is_taken(fs_verbs_word word)
 {
     fs_blob blob;
     fs_verbs_say(&word, &blob);
-    return fs_verbs_hear(&blob, word.kind, &word, &error) == 0;
+    return fs_verbs_read_word(&blob, word.kind, &word, &error) == 0;
 }
 
 TEST(a_word_is_taken_only_whole_and_in_its_turn)
@@ -38,13 +38,13 @@ TEST(a_word_is_taken_only_whole_and_in_its_turn)
     const size_t whole = blob.bytes;
     for (blob.bytes = 0; blob.bytes <= FS_BLOB_BYTES + 1; blob.bytes++)
         for (int kind = FS_VERBS_OFFER; kind <= FS_VERBS_KEY; kind++)
-            assert_int_equal(fs_verbs_hear(&blob, (fs_verbs_kind)kind, &heard, &error) == 0,
+            assert_int_equal(fs_verbs_read_word(&blob, (fs_verbs_kind)kind, &heard, &error) == 0,
                              blob.bytes == whole && kind == FS_VERBS_OFFER);
     blob.bytes = whole;
-    assert_int_equal(fs_verbs_hear(&blob, FS_VERBS_OFFER, &heard, &error), 0);
+    assert_int_equal(fs_verbs_read_word(&blob, FS_VERBS_OFFER, &heard, &error), 0);
     assert_memory_equal(&heard, &offer, sizeof offer);
     blob.data[0] ^= 1;
-    assert_int_equal(fs_verbs_hear(&blob, FS_VERBS_OFFER, &heard, &error), -1);
+    assert_int_equal(fs_verbs_read_word(&blob, FS_VERBS_OFFER, &heard, &error), -1);
     assert_non_null(strstr(error.text, "same version"));
 }
 
@@ -113,7 +113,7 @@ TEST(gids_rank_by_version_then_reach)
 
 TEST(without_a_device_open_says_so_and_prints_nothing)
 {
-    const fs_transport_options options = {.hcas = "", .gid_index = -1, .interface = "", .seat.count = 1};
+    const fs_transport_options options = {.hcas = "", .gid_index = -1, .interface = "", .locality.count = 1};
     fs_transport *transport;
     const int saved = dup(STDERR_FILENO), caught = memfd_create("stderr", 0);
     assert_int_equal(dup2(caught, STDERR_FILENO), STDERR_FILENO);

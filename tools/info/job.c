@@ -16,7 +16,7 @@ enum { PASSES = 3 };
 typedef struct job {
     const fs_info_options *options;
     const fs_info_gpus *gpus;
-    fs_info_roster roster;
+    fs_info_pe_table pe_table;
     const char **hosts; /* by PE */
     fs_info_report *report;
     FILE *csv;
@@ -64,14 +64,14 @@ static void judge(const job *j, fs_info_links *links, const fs_info_link *rows, 
 /* `gpus` is NULL for the host heap. Only PE 0's links are filled in. */
 static void measure(const job *j, const fs_info_gpus *gpus, fs_info_links *links)
 {
-    const fs_info_roster *r = &j->roster;
+    const fs_info_pe_table *r = &j->pe_table;
     const size_t n = (size_t)r->pes;
-    fs_info_place *places = fs_info_roster_places(r, gpus);
+    fs_info_place *places = fs_info_pe_table_places(r, gpus);
     fs_info_link *row = fs_info_allocate_symmetric(n * sizeof *row, false);
     bool *wanted = fs_info_allocate_symmetric(n * n, false);
     memset(wanted, true, n * n);
     for (int peer = 0; peer < r->pes; peer++)
-        row[peer].path = (uint8_t)fs_info_roster_path(r, gpus, peer);
+        row[peer].path = (uint8_t)fs_info_pe_table_path(r, gpus, peer);
     for (int pass = 0; pass < PASSES && memchr(wanted, true, n * n); pass++) {
         const fs_info_schedule schedule = fs_info_schedule_make(places, r->pes, wanted, r->me);
         fs_info_trials_run(&schedule, gpus ? &gpus->cuda : NULL, milliseconds_for(j, schedule.depth), row);
@@ -87,8 +87,8 @@ static void measure(const job *j, const fs_info_gpus *gpus, fs_info_links *links
 
 static void try_heap(const job *j, bool on_gpu)
 {
-    const bool prints = j->roster.me == 0;
-    fs_info_links links = fs_info_links_open(prints ? j->roster.pes : 0);
+    const bool prints = j->pe_table.me == 0;
+    fs_info_links links = fs_info_links_open(prints ? j->pe_table.pes : 0);
     if (prints) {
         printf("\n%s heap: a signal's flight between %s, and puts of %d MiB\n", on_gpu ? "GPU" : "Host",
                on_gpu ? "kernels on streams" : "CPUs",
@@ -116,8 +116,8 @@ static void collect_problems(const job *j, const fs_info_report *symmetric)
     finding *findings = fs_info_allocate(FS_INFO_MOST_PROBLEMS, sizeof *findings);
     fs_info_report *theirs = fs_info_allocate(1, sizeof *theirs);
     int count = 0;
-    for (int pe = 0; pe < j->roster.pes; pe++) {
-        if (j->roster.hosts[pe] != pe)
+    for (int pe = 0; pe < j->pe_table.pes; pe++) {
+        if (j->pe_table.hosts[pe] != pe)
             continue;
         shmem_getmem(theirs, symmetric, sizeof *theirs, pe);
         for (const fs_info_problem *p = theirs->problems; p < theirs->problems + theirs->count; p++) {
@@ -145,7 +145,7 @@ static void collect_problems(const job *j, const fs_info_report *symmetric)
  * from what it has found so far. */
 static void check_hosts(const job *j, const fs_settings *settings)
 {
-    const fs_info_roster *r = &j->roster;
+    const fs_info_pe_table *r = &j->pe_table;
     fs_info_report *mine = fs_info_allocate_symmetric(sizeof *mine, false);
     *mine = *j->report;
     mine->is_silent = true;
@@ -155,7 +155,7 @@ static void check_hosts(const job *j, const fs_settings *settings)
             fs_info_gpus_check(mine, j->gpus, settings);
         if (r->is_networked)
             fs_info_network_check(mine, j->gpus, settings, r->is_one_host);
-        fs_info_roster_check(r, mine);
+        fs_info_pe_table_check(r, mine);
     }
     shmem_barrier_all();
     if (r->me == 0)
@@ -166,8 +166,8 @@ static void check_hosts(const job *j, const fs_settings *settings)
 static void explain_idle_gpus(const job *j)
 {
     int with = -1, without = -1;
-    for (int pe = j->roster.pes - 1; pe >= 0; pe--)
-        *(j->roster.cards[pe].has_gpu ? &with : &without) = pe;
+    for (int pe = j->pe_table.pes - 1; pe >= 0; pe--)
+        *(j->pe_table.cards[pe].has_gpu ? &with : &without) = pe;
     if (without >= 0 && (with >= 0 || j->options->skips_host))
         fs_info_add(j->report, j->options->skips_host ? FS_INFO_ERROR : FS_INFO_WARNING,
                     "The GPU heap needs a GPU for every PE, and PE %d (%s) has none. Run farside-info alone "
@@ -184,14 +184,16 @@ static void add_csv_error(const job *j)
 void fs_info_job_run(const fs_info_options *options, const fs_info_gpus *gpus, const fs_settings *settings,
                      fs_info_report *report)
 {
-    job j = {
-        .options = options, .gpus = gpus, .roster = fs_info_roster_open(gpus, settings), .report = report};
-    j.hosts = fs_info_allocate((size_t)j.roster.pes, sizeof *j.hosts);
-    for (int pe = 0; pe < j.roster.pes; pe++)
-        j.hosts[pe] = j.roster.cards[pe].host;
+    job j = {.options = options,
+             .gpus = gpus,
+             .pe_table = fs_info_pe_table_open(gpus, settings),
+             .report = report};
+    j.hosts = fs_info_allocate((size_t)j.pe_table.pes, sizeof *j.hosts);
+    for (int pe = 0; pe < j.pe_table.pes; pe++)
+        j.hosts[pe] = j.pe_table.cards[pe].host;
     check_hosts(&j, settings);
-    if (j.roster.me == 0) {
-        fs_info_roster_print(&j.roster);
+    if (j.pe_table.me == 0) {
+        fs_info_pe_table_print(&j.pe_table);
         explain_idle_gpus(&j);
         j.csv = options->csv ? fopen(options->csv, "we") : NULL;
         if (options->csv && (!j.csv || fputs(fs_info_csv_header, j.csv) < 0))
@@ -199,10 +201,10 @@ void fs_info_job_run(const fs_info_options *options, const fs_info_gpus *gpus, c
     }
     if (!options->skips_host)
         try_heap(&j, false);
-    if (j.roster.uses_gpus)
+    if (j.pe_table.uses_gpus)
         try_heap(&j, true);
     if (j.csv && (ferror(j.csv) | fclose(j.csv)))
         add_csv_error(&j);
     free(j.hosts);
-    fs_info_roster_close(&j.roster);
+    fs_info_pe_table_close(&j.pe_table);
 }

@@ -50,18 +50,18 @@ static fs_info_transport try_tcp(const fs_transport_options *options, const fs_s
     return found;
 }
 
-fs_info_transport fs_info_transport_try(fs_remote kind, const fs_settings *settings, fs_seat seat,
+fs_info_transport fs_info_transport_try(fs_remote kind, const fs_settings *settings, fs_locality locality,
                                         bool one_host)
 {
     char port[FS_SETTING_TEXT];
-    seat.ignores_gpu = settings->nics_by_rank;
+    locality.ignores_gpu = settings->nics_by_rank;
     /* Without FARSIDE_PORTS, all of which a running job may hold. */
     const fs_transport_options options = {
-        .hcas = fs_settings_mapped_port(settings, seat.index, port) ? port : settings->hcas,
+        .hcas = fs_settings_mapped_port(settings, locality.index, port) ? port : settings->hcas,
         .gid_index = settings->gid_index == FS_UNSET ? -1 : (int)settings->gid_index,
         .interface = settings->interface,
         .one_host = one_host,
-        .seat = seat};
+        .locality = locality};
     if (kind == FS_REMOTE_TCP)
         return try_tcp(&options, settings);
     const bool verbs = kind == FS_REMOTE_VERBS;
@@ -153,7 +153,7 @@ static const fs_info_transport *check_choice(fs_info_report *report, const fs_in
 bool fs_info_goes_direct(const fs_info_transport *transport, const fs_info_gpus *gpus, int gpu,
                          const fs_settings *settings, fs_error *how)
 {
-    const fs_gpudirect offer = fs_gpudirect_survey(&gpus->cuda, gpu, how);
+    const fs_gpudirect offer = fs_gpudirect_query(&gpus->cuda, gpu, how);
     if (!offer.possible)
         return false;
     const char *obstacle = !transport || !transport->has_rdma ? ", but there is no RDMA"
@@ -173,7 +173,7 @@ static void check_gpu_paths(fs_info_report *report, const fs_info_transport *cho
     for (int gpu = 0; gpu < gpus->count; gpu++) {
         char label[24];
         fs_error how;
-        fs_seat seat = {.index = gpu, .count = gpus->count};
+        fs_locality locality = {.index = gpu, .count = gpus->count};
         const bool direct = fs_info_goes_direct(chosen, gpus, gpu, settings, &how);
         snprintf(label, sizeof label, "GPUDirect %d", gpu);
         fs_info_row(report, label, "%s: %s", direct ? "yes" : "no", how.text);
@@ -183,10 +183,10 @@ static void check_gpu_paths(fs_info_report *report, const fs_info_transport *cho
                         "FARSIDE_DISABLE_GPUDIRECT=1 hides this warning.",
                         how.text);
         if (has_rdma && !report->is_silent) {
-            gpus->cuda.DeviceGetPCIBusId(seat.gpu, sizeof seat.gpu, gpu);
+            gpus->cuda.DeviceGetPCIBusId(locality.gpu, sizeof locality.gpu, gpu);
             snprintf(label, sizeof label, "NIC of GPU %d", gpu);
             fs_info_row(report, label, "%s",
-                        fs_info_transport_try(chosen->kind, settings, seat, false).device);
+                        fs_info_transport_try(chosen->kind, settings, locality, false).device);
         }
     }
 }
@@ -213,16 +213,16 @@ static void check_memlock(fs_info_report *report, bool pins)
 void fs_info_network_check(fs_info_report *report, const fs_info_gpus *gpus, const fs_settings *settings,
                            bool one_host)
 {
-    const fs_seat seat = {.count = 1};
+    const fs_locality locality = {.count = 1};
     fs_info_heading(report, "Network");
     check_interfaces(report, "Interfaces", "FARSIDE_INTERFACE", settings->interface, FS_LISTENER_ADDRESSES);
     check_interfaces(report, "For unique ids", FS_INTERFACE_SETTING, settings->uid_interface, 1);
-    const fs_info_transport verbs = fs_info_transport_try(FS_REMOTE_VERBS, settings, seat, one_host);
+    const fs_info_transport verbs = fs_info_transport_try(FS_REMOTE_VERBS, settings, locality, one_host);
     fs_info_ports_check(report, "/sys/class/infiniband", settings->hcas, &verbs.usable);
     fs_info_row(report, "By verbs", "%s", verbs.works ? verbs.device : verbs.why_not.text);
-    const fs_info_transport ucx = fs_info_transport_try(FS_REMOTE_UCX, settings, seat, one_host);
+    const fs_info_transport ucx = fs_info_transport_try(FS_REMOTE_UCX, settings, locality, one_host);
     fs_info_row(report, "By UCX", "%s", ucx.works ? ucx.device : ucx.why_not.text);
-    const fs_info_transport tcp = fs_info_transport_try(FS_REMOTE_TCP, settings, seat, one_host);
+    const fs_info_transport tcp = fs_info_transport_try(FS_REMOTE_TCP, settings, locality, one_host);
     fs_info_row(report, "By TCP", "%s", tcp.works ? tcp.device : tcp.why_not.text);
     const fs_info_transport *chosen = check_choice(report, &verbs, &ucx, &tcp, settings);
     check_gpu_paths(report, chosen, gpus, settings);

@@ -11,25 +11,25 @@
 
 enum { MOST_ROWS = 32 };
 
-typedef bool likeness(const fs_info_card *a, const fs_info_card *b);
+typedef bool likeness(const fs_info_peer *a, const fs_info_peer *b);
 
-static bool share_a_gpu(const fs_info_card *a, const fs_info_card *b)
+static bool share_a_gpu(const fs_info_peer *a, const fs_info_peer *b)
 {
     return memcmp(a->uuid, b->uuid, sizeof a->uuid) == 0;
 }
 
-static bool share_a_nic(const fs_info_card *a, const fs_info_card *b)
+static bool share_a_nic(const fs_info_peer *a, const fs_info_peer *b)
 {
     return strcmp(a->nic, b->nic) == 0;
 }
 
-static bool share_nothing(const fs_info_card *a, const fs_info_card *b)
+static bool share_nothing(const fs_info_peer *a, const fs_info_peer *b)
 {
     return a == b;
 }
 
 /* The card after the last is this PE's own. */
-static void swap_cards(const fs_info_roster *r)
+static void swap_cards(const fs_info_pe_table *r)
 {
     shmem_barrier_all();
     shmem_fcollectmem(SHMEM_TEAM_WORLD, r->cards, &r->cards[r->pes], sizeof *r->cards);
@@ -43,7 +43,7 @@ static int lowest_near_pe(const void *symmetric)
     return pe;
 }
 
-static void read_first_cards(fs_info_roster *r)
+static void read_first_cards(fs_info_pe_table *r)
 {
     r->uses_gpus = r->is_one_host = true;
     for (int pe = 0; pe < r->pes; pe++) {
@@ -56,7 +56,7 @@ static void read_first_cards(fs_info_roster *r)
 }
 
 /* The library chooses the GPU at the first allocation, and leaves its context current. */
-static void take_gpu(const fs_info_gpus *gpus, fs_info_card *mine)
+static void take_gpu(const fs_info_gpus *gpus, fs_info_peer *mine)
 {
     shmem_free(fs_info_allocate_symmetric(1, true));
     gpus->cuda.CtxGetDevice(&mine->gpu);
@@ -64,17 +64,17 @@ static void take_gpu(const fs_info_gpus *gpus, fs_info_card *mine)
     mine->has_mps = fs_cuda_attribute(&gpus->cuda, mine->gpu, FS_CU_MPS_ENABLED);
 }
 
-static void find_nic(const fs_info_roster *r, const fs_info_gpus *gpus, const fs_settings *settings)
+static void find_nic(const fs_info_pe_table *r, const fs_info_gpus *gpus, const fs_settings *settings)
 {
-    fs_info_card *mine = &r->cards[r->pes];
+    fs_info_peer *mine = &r->cards[r->pes];
     fs_info_transport found = {0};
-    fs_seat seat = {0};
+    fs_locality locality = {0};
     fs_error ignored;
     for (int pe = 0; pe < r->pes; pe++)
         if (r->hosts[pe] == r->hosts[r->me])
-            seat.count++, seat.index += pe < r->me;
+            locality.count++, locality.index += pe < r->me;
     for (fs_remote kind = FS_REMOTE_VERBS; kind <= FS_REMOTE_TCP && !mine->has_transport; kind++) {
-        fs_seat settled = seat; /* only verbs moves once the GPU is known */
+        fs_locality settled = locality; /* only verbs moves once the GPU is known */
         if (settings->remote_transport != FS_REMOTE_AUTO && settings->remote_transport != kind)
             continue;
         if (r->uses_gpus && kind == FS_REMOTE_VERBS)
@@ -90,12 +90,12 @@ static void find_nic(const fs_info_roster *r, const fs_info_gpus *gpus, const fs
     snprintf(mine->nic, sizeof mine->nic, "%s", found.works ? found.device : "an unknown device");
 }
 
-fs_info_roster fs_info_roster_open(const fs_info_gpus *gpus, const fs_settings *settings)
+fs_info_pe_table fs_info_pe_table_open(const fs_info_gpus *gpus, const fs_settings *settings)
 {
-    fs_info_roster r = {.pes = shmem_n_pes(), .me = shmem_my_pe()};
+    fs_info_pe_table r = {.pes = shmem_n_pes(), .me = shmem_my_pe()};
     r.cards = fs_info_allocate_symmetric(((size_t)r.pes + 1) * sizeof *r.cards, false);
     r.hosts = fs_info_allocate((size_t)r.pes, sizeof *r.hosts);
-    fs_info_card *mine = &r.cards[r.pes];
+    fs_info_peer *mine = &r.cards[r.pes];
     gethostname(mine->host, sizeof mine->host - 1);
     if (sched_getaffinity(0, sizeof mine->cores, &mine->cores)) /* there are more than a set holds */
         memset(&mine->cores, 0xff, sizeof mine->cores);
@@ -111,13 +111,13 @@ fs_info_roster fs_info_roster_open(const fs_info_gpus *gpus, const fs_settings *
     return r;
 }
 
-void fs_info_roster_close(fs_info_roster *roster)
+void fs_info_pe_table_close(fs_info_pe_table *pe_table)
 {
-    shmem_free(roster->cards);
-    free(roster->hosts);
+    shmem_free(pe_table->cards);
+    free(pe_table->hosts);
 }
 
-static fs_info_path path_between_gpus(const fs_info_gpus *gpus, const fs_info_card *a, const fs_info_card *b)
+static fs_info_path path_between_gpus(const fs_info_gpus *gpus, const fs_info_peer *a, const fs_info_peer *b)
 {
     if (share_a_gpu(a, b))
         return FS_INFO_ONE_GPU;
@@ -130,10 +130,10 @@ static fs_info_path path_between_gpus(const fs_info_gpus *gpus, const fs_info_ca
     return FS_INFO_PEER;
 }
 
-fs_info_path fs_info_roster_path(const fs_info_roster *roster, const fs_info_gpus *gpus, int peer)
+fs_info_path fs_info_pe_table_path(const fs_info_pe_table *pe_table, const fs_info_gpus *gpus, int peer)
 {
-    const fs_info_card *a = &roster->cards[roster->me], *b = &roster->cards[peer];
-    const bool is_local = roster->hosts[roster->me] == roster->hosts[peer];
+    const fs_info_peer *a = &pe_table->cards[pe_table->me], *b = &pe_table->cards[peer];
+    const bool is_local = pe_table->hosts[pe_table->me] == pe_table->hosts[peer];
     if (a->group == b->group)
         return gpus ? path_between_gpus(gpus, a, b) : FS_INFO_SHARED_MEMORY;
     if (a->transport == FS_REMOTE_VERBS)
@@ -144,7 +144,7 @@ fs_info_path fs_info_roster_path(const fs_info_roster *roster, const fs_info_gpu
 }
 
 /* Lists a host's PEs, returns their number, and counts the cores that they have between them. */
-static int list_host(const fs_info_roster *r, int host, int *pes, int *cores)
+static int list_host(const fs_info_pe_table *r, int host, int *pes, int *cores)
 {
     cpu_set_t all = r->cards[host].cores;
     int count = 0;
@@ -158,7 +158,7 @@ static int list_host(const fs_info_roster *r, int host, int *pes, int *cores)
 }
 
 /* Gives a host's PEs that are alike the same lane, and deals the others out. A lane is named by a PE. */
-static void deal_lanes(const fs_info_roster *r, const int *pes, int count, int most, likeness *alike,
+static void deal_lanes(const fs_info_pe_table *r, const int *pes, int count, int most, likeness *alike,
                        int *lanes)
 {
     for (int i = 0, dealt = 0; i < count; i++) {
@@ -169,57 +169,57 @@ static void deal_lanes(const fs_info_roster *r, const int *pes, int count, int m
     }
 }
 
-fs_info_place *fs_info_roster_places(const fs_info_roster *roster, bool on_gpu)
+fs_info_place *fs_info_pe_table_places(const fs_info_pe_table *pe_table, bool on_gpu)
 {
-    const size_t n = (size_t)roster->pes;
+    const size_t n = (size_t)pe_table->pes;
     fs_info_place *places = fs_info_allocate(n, sizeof *places);
     int *pes = fs_info_allocate(3 * n, sizeof *pes), *near = pes + n, *far = near + n;
-    for (int host = 0, cores; host < roster->pes; host++) {
-        if (roster->hosts[host] != host)
+    for (int host = 0, cores; host < pe_table->pes; host++) {
+        if (pe_table->hosts[host] != host)
             continue;
-        const int count = list_host(roster, host, pes, &cores);
+        const int count = list_host(pe_table, host, pes, &cores);
         const int most = cores > 1 ? cores / 2 : 1; /* both ends of a trial may be in one lane */
-        deal_lanes(roster, pes, count, most, on_gpu ? share_a_gpu : share_nothing, near);
-        deal_lanes(roster, pes, count, most, share_a_nic, far);
+        deal_lanes(pe_table, pes, count, most, on_gpu ? share_a_gpu : share_nothing, near);
+        deal_lanes(pe_table, pes, count, most, share_a_nic, far);
     }
     for (size_t pe = 0; pe < n; pe++)
-        places[pe] = (fs_info_place){roster->cards[pe].group, near[pe], far[pe]};
+        places[pe] = (fs_info_place){pe_table->cards[pe].group, near[pe], far[pe]};
     free(pes);
     return places;
 }
 
-void fs_info_roster_print(const fs_info_roster *roster)
+void fs_info_pe_table_print(const fs_info_pe_table *pe_table)
 {
-    const fs_info_card *cards = roster->cards;
+    const fs_info_peer *cards = pe_table->cards;
     int hosts = 0, direct = 0, first = 0;
-    for (int pe = 0; pe < roster->pes; pe++)
-        hosts += roster->hosts[pe] == pe, direct += cards[pe].goes_direct;
-    printf("\n%d PEs on %d host%s\n", roster->pes, hosts, hosts == 1 ? "" : "s");
-    const bool by_host = roster->pes > MOST_ROWS;
-    for (int rows = 0, end; first < roster->pes && rows < MOST_ROWS; rows++, first = end) {
-        const fs_info_card *card = &cards[first];
+    for (int pe = 0; pe < pe_table->pes; pe++)
+        hosts += pe_table->hosts[pe] == pe, direct += cards[pe].goes_direct;
+    printf("\n%d PEs on %d host%s\n", pe_table->pes, hosts, hosts == 1 ? "" : "s");
+    const bool by_host = pe_table->pes > MOST_ROWS;
+    for (int rows = 0, end; first < pe_table->pes && rows < MOST_ROWS; rows++, first = end) {
+        const fs_info_peer *card = &cards[first];
         char label[32];
-        for (end = first + 1; end < roster->pes && roster->hosts[end] == roster->hosts[first]; end++)
+        for (end = first + 1; end < pe_table->pes && pe_table->hosts[end] == pe_table->hosts[first]; end++)
             if (!by_host && !(share_a_gpu(card, &cards[end]) && share_a_nic(card, &cards[end])))
                 break;
         snprintf(label, sizeof label, "PE %d", first);
         if (end - first > 1)
             snprintf(label, sizeof label, "PEs %d-%d", first, end - 1);
         printf("  %-15s %s", label, card->host);
-        if (roster->uses_gpus && !by_host)
+        if (pe_table->uses_gpus && !by_host)
             printf(", GPU %d%s", card->gpu, card->has_mps ? " under MPS" : "");
-        if (roster->is_networked && !by_host)
+        if (pe_table->is_networked && !by_host)
             printf(", %s: %s", fs_info_transport_name(card->transport), card->nic);
         putchar('\n');
     }
-    if (first < roster->pes)
-        printf("  and %d more\n", roster->pes - first);
-    if (roster->uses_gpus && roster->is_networked)
-        puts(direct == roster->pes ? "  Every PE is offered GPUDirect RDMA."
-                                   : "  GPU memory reaches the network staged through the host.");
+    if (first < pe_table->pes)
+        printf("  and %d more\n", pe_table->pes - first);
+    if (pe_table->uses_gpus && pe_table->is_networked)
+        puts(direct == pe_table->pes ? "  Every PE is offered GPUDirect RDMA."
+                                     : "  GPU memory reaches the network staged through the host.");
 }
 
-static void check_sharing(const fs_info_roster *r, const int *pes, int count, fs_info_report *report)
+static void check_sharing(const fs_info_pe_table *r, const int *pes, int count, fs_info_report *report)
 {
     for (int i = 1; i < count && r->uses_gpus; i++)
         for (int j = 0; j < i; j++)
@@ -232,15 +232,15 @@ static void check_sharing(const fs_info_roster *r, const int *pes, int count, fs
             }
 }
 
-void fs_info_roster_check(const fs_info_roster *roster, fs_info_report *report)
+void fs_info_pe_table_check(const fs_info_pe_table *pe_table, fs_info_report *report)
 {
-    int *pes = fs_info_allocate((size_t)roster->pes, sizeof *pes), cores;
-    const int count = list_host(roster, roster->hosts[roster->me], pes, &cores);
+    int *pes = fs_info_allocate((size_t)pe_table->pes, sizeof *pes), cores;
+    const int count = list_host(pe_table, pe_table->hosts[pe_table->me], pes, &cores);
     if (count > cores)
         fs_info_add(report, FS_INFO_WARNING,
                     "%d PEs share %d core%s, so a program's PEs wait for their turns. Start fewer, or give "
                     "the job more cores.",
                     count, cores, cores == 1 ? "" : "s");
-    check_sharing(roster, pes, count, report);
+    check_sharing(pe_table, pes, count, report);
     free(pes);
 }

@@ -8,7 +8,7 @@
 
 #include <sched.h>
 
-typedef struct fs_info_card {
+typedef struct fs_info_peer {
     char host[72];
     cpu_set_t cores;
     int group; /* the lowest PE whose memory is mapped there */
@@ -19,26 +19,26 @@ typedef struct fs_info_card {
     fs_remote transport;
     bool has_transport, has_rdma;
     char nic[sizeof((fs_transport *)0)->device]; /* "" if the job has no network */
-} fs_info_card;
+} fs_info_peer;
 
-typedef struct fs_info_roster {
+typedef struct fs_info_pe_table {
     int pes, me;
-    fs_info_card *cards; /* symmetric */
+    fs_info_peer *cards; /* symmetric */
     int *hosts;          /* by PE: the lowest PE of its host */
     bool uses_gpus, is_networked, is_one_host;
-} fs_info_roster;
+} fs_info_pe_table;
 
 /* Collective. Sets the GPUs up if all PEs have one. */
-fs_info_roster fs_info_roster_open(const fs_info_gpus *gpus, const fs_settings *settings);
-void fs_info_roster_close(fs_info_roster *roster);
+fs_info_pe_table fs_info_pe_table_open(const fs_info_gpus *gpus, const fs_settings *settings);
+void fs_info_pe_table_close(fs_info_pe_table *pe_table);
 
 /* From this PE. `gpus` is NULL for the host heap. */
-fs_info_path fs_info_roster_path(const fs_info_roster *roster, const fs_info_gpus *gpus, int peer);
+fs_info_path fs_info_pe_table_path(const fs_info_pe_table *pe_table, const fs_info_gpus *gpus, int peer);
 /* From malloc. */
-fs_info_place *fs_info_roster_places(const fs_info_roster *roster, bool on_gpu);
+fs_info_place *fs_info_pe_table_places(const fs_info_pe_table *pe_table, bool on_gpu);
 
-void fs_info_roster_print(const fs_info_roster *roster);
+void fs_info_pe_table_print(const fs_info_pe_table *pe_table);
 /* Adds the problems that come from where the PEs were put. */
-void fs_info_roster_check(const fs_info_roster *roster, fs_info_report *report);
+void fs_info_pe_table_check(const fs_info_pe_table *pe_table, fs_info_report *report);
 
 #endif

@@ -37,7 +37,7 @@ typedef struct fs_info_transport {
 } fs_info_transport;
 
 /* Opens a transport as init would for a PE in that seat, and closes it. */
-fs_info_transport fs_info_transport_try(fs_remote kind, const fs_settings *settings, fs_seat seat,
+fs_info_transport fs_info_transport_try(fs_remote kind, const fs_settings *settings, fs_locality locality,
                                         bool one_host);
 const char *fs_info_transport_name(fs_remote kind);
 /* Returns whether GPU memory would go to the NIC directly. */

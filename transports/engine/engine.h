@@ -15,7 +15,7 @@
 
 #define FS_OWNER(type, member, pointer) ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 
-enum { FS_SMALL_PARCEL = 8 << 10, FS_SMALL_PARCELS = 256, FS_LARGE_PARCELS = 16 };
+enum { FS_SMALL_SEND_BUFFER = 8 << 10, FS_SMALL_SEND_BUFFERS = 256, FS_LARGE_SEND_BUFFERS = 16 };
 
 typedef struct fs_queue {
     fs_op *first, *last;
@@ -52,8 +52,8 @@ static inline fs_piece *fs_piece_holding(fs_piece *piece, uint64_t offset)
 }
 
 /* A message in the making, or the landing place of an RDMA read. */
-typedef struct fs_parcel {
-    struct fs_parcel *next;
+typedef struct fs_send_buffer {
+    struct fs_send_buffer *next;
     struct fs_peer *peer;
     char *data;
     size_t used, capacity;
@@ -62,15 +62,15 @@ typedef struct fs_parcel {
     fs_task filling, sending;
     fs_op *reader;
     char *destination; /* within the reader's buffer */
-} fs_parcel;
+} fs_send_buffer;
 
 /* A receive buffer. */
-typedef struct fs_arrival {
+typedef struct fs_receive {
     fs_task landing;
     struct fs_peer *peer;
     uint64_t number;
     bool wants_ack;
-} fs_arrival;
+} fs_receive;
 
 typedef struct fs_peer {
     int pe;
@@ -88,33 +88,33 @@ typedef struct fs_peer {
     bool has_written, wrote_gpu; /* by RDMA: since the last flush, and since the last message */
     fs_task flushing;
 
-    fs_parcel *first_parcel, *last_parcel;
-    unsigned parcels, unsent_effects;
+    fs_send_buffer *first_send_buffer, *last_send_buffer;
+    unsigned send_buffers, unsent_effects;
     uint64_t sent, last_effect, asked, acked; /* numbers of this PE's messages */
     bool needs_ack;
 
     uint64_t received, applied; /* numbers of the peer's */
     unsigned landings;
     bool owes_ack;
-    fs_note *first_note, *last_note;
+    fs_tagged_message *first_note, *last_note;
 } fs_peer;
 
 /* Tasks that wait for a staging lane, oldest first. A mark of 0 is yet to be made. */
-typedef struct fs_net_errand {
-    struct fs_net_errand *next;
+typedef struct fs_pending_copy {
+    struct fs_pending_copy *next;
     uint64_t mark;
     fs_task *task;
-} fs_net_errand;
+} fs_pending_copy;
 
-typedef struct fs_net_errands {
-    fs_net_errand *first, *last, *unmarked;
-} fs_net_errands;
+typedef struct fs_pending_copies {
+    fs_pending_copy *first, *last, *unmarked;
+} fs_pending_copies;
 
 typedef struct fs_net_gpu {
     fs_staging *staging;
     bool needs_flush, is_excused, is_gone;
     bool is_writing; /* the inbound lane may hold unfinished writes */
-    fs_net_errands errands[FS_LANES];
+    fs_pending_copies pending[FS_LANES];
     uint64_t *words; /* pinned: one to read into, and one to write from */
     char *held;      /* the word of the latest atomics, which is not written back yet */
     unsigned held_bytes;
@@ -136,20 +136,21 @@ struct fs_net {
 
     char *buffers; /* receive buffers, parcels and the GPU's words */
     fs_region *region;
-    fs_arrival arrivals[FS_RECEIVES];
-    fs_parcel parcels[FS_SMALL_PARCELS + FS_LARGE_PARCELS], *small_parcels, *large_parcels;
+    fs_receive arrivals[FS_RECEIVES];
+    fs_send_buffer send_buffers[FS_SMALL_SEND_BUFFERS + FS_LARGE_SEND_BUFFERS], *small_send_buffers,
+        *large_send_buffers;
 
     fs_peer **peers; /* by PE; NULL until spoken to */
     fs_peer *known, *busy, *dirty;
     fs_queue quiets, later_quiets;
     fs_task wave;
-    fs_note *first_service, *last_service;
+    fs_tagged_message *first_service, *last_service;
 
     unsigned turns, shakes;
     uint64_t activity; /* counts whatever happens */
     uint64_t messages; /* sent */
     bool departs;
-    uint32_t verdict;
+    uint32_t abort_status;
     uint64_t loss_deadline; /* 0 unless a peer is lost */
     fs_peer *lost;
     fs_error loss;
@@ -157,8 +158,9 @@ struct fs_net {
 
 enum {
     FS_RECEIVE_AREA = FS_RECEIVES * FS_MESSAGE_BYTES,
-    FS_PARCEL_AREA = FS_SMALL_PARCELS * FS_SMALL_PARCEL + FS_LARGE_PARCELS * FS_MESSAGE_BYTES,
-    FS_BUFFER_BYTES = FS_RECEIVE_AREA + FS_PARCEL_AREA + (64 << 10)
+    FS_SEND_BUFFER_AREA =
+        FS_SMALL_SEND_BUFFERS * FS_SMALL_SEND_BUFFER + FS_LARGE_SEND_BUFFERS * FS_MESSAGE_BYTES,
+    FS_BUFFER_BYTES = FS_RECEIVE_AREA + FS_SEND_BUFFER_AREA + (64 << 10)
 };
 
 static inline void fs_task_drop(fs_net *net, fs_task *task)
@@ -197,13 +199,13 @@ void fs_issue_answer(fs_net *net, fs_peer *peer, fs_op *answer);
 void fs_issue_ask_key(fs_net *net, fs_peer *peer, fs_segment segment, uint64_t offset);
 
 /* send_buffers.c */
-void fs_parcels_open(fs_net *net);
-fs_parcel *fs_parcel_take(fs_net *net, fs_peer *peer, size_t bytes); /* NULL if there is none now */
-void fs_parcel_free(fs_net *net, fs_parcel *parcel);
+void fs_send_buffers_open(fs_net *net);
+fs_send_buffer *fs_send_buffer_take(fs_net *net, fs_peer *peer, size_t bytes); /* NULL if there is none now */
+void fs_send_buffer_free(fs_net *net, fs_send_buffer *send_buffer);
 /* Appends to the peer's last parcel. Returns the place for the payload, or NULL if there is no room now. */
-void *fs_parcels_add(fs_net *net, fs_peer *peer, fs_record record);
-bool fs_parcels_add_empty(fs_net *net, fs_peer *peer);
-void fs_parcels_send(fs_net *net, fs_peer *peer, bool even_the_last);
+void *fs_send_buffers_add(fs_net *net, fs_peer *peer, fs_record record);
+bool fs_send_buffers_add_empty(fs_net *net, fs_peer *peer);
+void fs_send_buffers_send(fs_net *net, fs_peer *peer, bool even_the_last);
 /* These two say whether all earlier messages have taken effect, or RDMA writes. If not, they see to it. */
 bool fs_messages_landed(fs_peer *peer);
 bool fs_writes_landed(fs_net *net, fs_peer *peer);
@@ -211,7 +213,7 @@ bool fs_writes_landed(fs_net *net, fs_peer *peer);
 /* serve.c */
 void fs_serve_open(fs_net *net);
 void fs_serve(fs_net *net, char *buffer, size_t bytes);
-void fs_serve_note(fs_net *net, fs_peer *from, uint64_t tag, const void *data, size_t bytes);
+void fs_serve_tagged(fs_net *net, fs_peer *from, uint64_t tag, const void *data, size_t bytes);
 
 /* memory.c: host memory at once, and GPU memory in the order of a lane. `host` must be pinned for the GPU's.
  */

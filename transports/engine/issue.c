@@ -49,10 +49,10 @@ static bool find_region(const fs_net *net, bool on_gpu, fs_transfer *transfer)
 
 static void bounced(fs_net *net, fs_task *task)
 {
-    fs_parcel *parcel = FS_OWNER(fs_parcel, sending, task);
-    fs_op *reader = parcel->reader;
-    memcpy(parcel->destination, parcel->data, parcel->used);
-    fs_parcel_free(net, parcel);
+    fs_send_buffer *send_buffer = FS_OWNER(fs_send_buffer, sending, task);
+    fs_op *reader = send_buffer->reader;
+    memcpy(send_buffer->destination, send_buffer->data, send_buffer->used);
+    fs_send_buffer_free(net, send_buffer);
     fs_task_drop(net, &reader->task);
 }
 
@@ -60,19 +60,20 @@ static void bounced(fs_net *net, fs_task *task)
  */
 static fs_task *bounce(fs_net *net, fs_peer *peer, fs_op *op, fs_transfer *transfer)
 {
-    fs_parcel *parcel = fs_parcel_take(net, peer, transfer->bytes);
-    if (!parcel)
+    fs_send_buffer *send_buffer = fs_send_buffer_take(net, peer, transfer->bytes);
+    if (!send_buffer)
         return NULL;
-    parcel->reader = op, parcel->destination = transfer->local, parcel->sending.finish = bounced;
-    parcel->used = transfer->bytes = fs_min(transfer->bytes, parcel->capacity);
-    transfer->local = parcel->data, transfer->region = net->region;
-    return &parcel->sending;
+    send_buffer->reader = op, send_buffer->destination = transfer->local,
+    send_buffer->sending.finish = bounced;
+    send_buffer->used = transfer->bytes = fs_min(transfer->bytes, send_buffer->capacity);
+    transfer->local = send_buffer->data, transfer->region = net->region;
+    return &send_buffer->sending;
 }
 
 /* The peer flushes what a NIC has written to its GPU when the next message with effects comes. */
 static bool ask_gpu_flush(fs_net *net, fs_peer *peer)
 {
-    return !peer->wrote_gpu || peer->unsent_effects || fs_parcels_add_empty(net, peer);
+    return !peer->wrote_gpu || peer->unsent_effects || fs_send_buffers_add_empty(net, peer);
 }
 
 /* This and the other issue_ functions return whether the op has left the queue. */
@@ -110,8 +111,8 @@ static bool issue_records(fs_net *net, fs_peer *peer, fs_op *op, fs_record_kind 
 {
     const fs_lane lane = kind == FS_RECORD_PUT ? FS_OUTBOUND : FS_INBOUND; /* a get follows earlier puts */
     do {
-        const size_t bytes = fs_min(op->bytes - op->moved, FS_NOTE_BYTES);
-        void *payload = fs_parcels_add(
+        const size_t bytes = fs_min(op->bytes - op->moved, FS_TAGGED_BYTES);
+        void *payload = fs_send_buffers_add(
             net, peer,
             (fs_record){(uint16_t)kind, (uint16_t)op->segment, (uint32_t)bytes, op->offset + op->moved});
         if (!payload)
@@ -120,7 +121,7 @@ static bool issue_records(fs_net *net, fs_peer *peer, fs_op *op, fs_record_kind 
             fs_memory_read(net, op->on_gpu, lane, payload, op->local + op->moved, bytes);
         /* The answer to an atomic, too, must not leave before the GPU has the result. */
         if (op->on_gpu || (kind == FS_RECORD_DATA && op->segment == FS_GPU_HEAP))
-            fs_memory_await(net, lane, &peer->last_parcel->filling);
+            fs_memory_await(net, lane, &peer->last_send_buffer->filling);
         op->moved += bytes;
     } while (op->moved < op->bytes);
     if (op->on_gpu && kind == FS_RECORD_PUT)
@@ -142,7 +143,7 @@ static bool issue_request(fs_net *net, fs_peer *peer, fs_op *op, fs_record_kind 
                           uint32_t bytes)
 {
     void *payload =
-        fs_parcels_add(net, peer, (fs_record){(uint16_t)kind, (uint16_t)op->segment, bytes, op->offset});
+        fs_send_buffers_add(net, peer, (fs_record){(uint16_t)kind, (uint16_t)op->segment, bytes, op->offset});
     if (payload)
         memcpy(payload, what, bytes);
     return payload != NULL;
@@ -177,10 +178,10 @@ static bool issue_flush(fs_net *net, fs_peer *peer)
 /* A message on the new link must not pass one on the old. */
 static bool issue_relink(fs_net *net, fs_peer *peer)
 {
-    if (!issue_flush(net, peer) || peer->asks_key || peer->first_parcel)
+    if (!issue_flush(net, peer) || peer->asks_key || peer->first_send_buffer)
         return false;
     if (peer->acked < peer->sent) {
-        fs_parcels_add_empty(net, peer);
+        fs_send_buffers_add_empty(net, peer);
         fs_messages_landed(peer);
         return false;
     }
@@ -199,8 +200,8 @@ static bool issue(fs_net *net, fs_peer *peer, fs_op *op)
         return issue_get(net, peer, op);
     case FS_OP_ATOMIC:
         return issue_atomic(net, peer, op);
-    case FS_OP_NOTE:
-        return issue_records(net, peer, op, FS_RECORD_NOTE);
+    case FS_OP_TAGGED:
+        return issue_records(net, peer, op, FS_RECORD_TAGGED);
     case FS_OP_ANSWER:
         return issue_records(net, peer, op, FS_RECORD_DATA);
     case FS_OP_ASK_KEY:
@@ -285,8 +286,8 @@ static void end_wave(fs_net *net, fs_task *task)
 
 static void serve_self(fs_net *net, fs_peer *self, fs_op *op)
 {
-    if (op->kind == FS_OP_NOTE) {
-        fs_serve_note(net, self, op->offset, op->local, op->bytes);
+    if (op->kind == FS_OP_TAGGED) {
+        fs_serve_tagged(net, self, op->offset, op->local, op->bytes);
     } else {
         op->value = fs_memory_modify(net, op->segment, op->offset, op->atomic);
         if (op->segment == FS_GPU_HEAP)
@@ -312,7 +313,7 @@ void fs_net_submit(fs_net *net, fs_op *op)
             serve_self(net, peer, op);
         return;
     }
-    if (op->kind < FS_OP_NOTE && !peer->is_dirty)
+    if (op->kind < FS_OP_TAGGED && !peer->is_dirty)
         peer->is_dirty = true, peer->next_dirty = net->dirty, net->dirty = peer;
     if (!peer->ops.first && issue(net, peer, op))
         issued(net, peer, op);

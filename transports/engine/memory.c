@@ -45,11 +45,11 @@ int fs_net_add_gpu_memory(fs_net *net, char *address, size_t bytes, fs_region *r
 int fs_net_use_gpu(fs_net *net, fs_staging *staging, bool needs_flush, fs_error *error)
 {
     net->gpu.staging = staging, net->gpu.needs_flush = needs_flush;
-    net->gpu.words = (uint64_t *)(net->buffers + FS_RECEIVE_AREA + FS_PARCEL_AREA);
+    net->gpu.words = (uint64_t *)(net->buffers + FS_RECEIVE_AREA + FS_SEND_BUFFER_AREA);
     return fs_staging_pin(staging, net->buffers, FS_BUFFER_BYTES, error);
 }
 
-void fs_net_excuse_gpu(fs_net *net)
+void fs_net_ignore_gpu_errors(fs_net *net)
 {
     net->gpu.is_excused = true;
 }
@@ -187,36 +187,36 @@ void fs_memory_flush_rdma(fs_net *net)
 
 void fs_memory_await(fs_net *net, fs_lane lane, fs_task *task)
 {
-    fs_net_errands *errands = &net->gpu.errands[lane];
-    if (errands->unmarked && errands->last->task == task)
+    fs_pending_copies *pending = &net->gpu.pending[lane];
+    if (pending->unmarked && pending->last->task == task)
         return;
-    fs_net_errand *errand = fs_net_allocate(net, sizeof *errand);
+    fs_pending_copy *async_call = fs_net_allocate(net, sizeof *async_call);
     task->parts++;
-    if (!errand)
+    if (!async_call)
         return;
-    errand->task = task;
-    *(errands->first ? &errands->last->next : &errands->first) = errand;
-    errands->last = errand;
-    if (!errands->unmarked)
-        errands->unmarked = errand;
+    async_call->task = task;
+    *(pending->first ? &pending->last->next : &pending->first) = async_call;
+    pending->last = async_call;
+    if (!pending->unmarked)
+        pending->unmarked = async_call;
 }
 
 void fs_memory_progress(fs_net *net)
 {
     for (fs_lane lane = 0; lane < FS_LANES; lane++) {
-        fs_net_errands *errands = &net->gpu.errands[lane];
-        if (errands->unmarked)
-            for (const uint64_t made = mark(net, lane); errands->unmarked;
-                 errands->unmarked = errands->unmarked->next)
-                errands->unmarked->mark = made;
-        while (errands->first && errands->first->mark && has_passed(net, lane, errands->first->mark) &&
+        fs_pending_copies *pending = &net->gpu.pending[lane];
+        if (pending->unmarked)
+            for (const uint64_t made = mark(net, lane); pending->unmarked;
+                 pending->unmarked = pending->unmarked->next)
+                pending->unmarked->mark = made;
+        while (pending->first && pending->first->mark && has_passed(net, lane, pending->first->mark) &&
                !net->failed) {
-            fs_net_errand *errand = errands->first;
-            errands->first = errand->next;
+            fs_pending_copy *async_call = pending->first;
+            pending->first = async_call->next;
             /* Whoever writes also waits, so with no errand left nothing is unfinished. */
-            net->gpu.is_writing &= lane != FS_INBOUND || errands->first;
-            fs_task_drop(net, errand->task);
-            free(errand);
+            net->gpu.is_writing &= lane != FS_INBOUND || pending->first;
+            fs_task_drop(net, async_call->task);
+            free(async_call);
         }
     }
 }
@@ -225,10 +225,10 @@ void fs_memory_close(fs_net *net)
 {
     for (fs_segment segment = 0; segment < FS_SEGMENTS; segment++)
         fs_pieces_free(&net->pieces[segment]);
-    for (fs_net_errands *errands = net->gpu.errands; errands < net->gpu.errands + FS_LANES; errands++)
-        for (fs_net_errand *next; errands->first; errands->first = next) {
-            next = errands->first->next;
-            free(errands->first);
+    for (fs_pending_copies *pending = net->gpu.pending; pending < net->gpu.pending + FS_LANES; pending++)
+        for (fs_pending_copy *next; pending->first; pending->first = next) {
+            next = pending->first->next;
+            free(pending->first);
         }
     if (net->gpu.staging)
         fs_staging_close(net->gpu.staging);

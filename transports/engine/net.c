@@ -42,7 +42,7 @@ static void prepare(fs_net *net)
     net->buffers = buffers;
     const fs_memory memory = {buffers, FS_BUFFER_BYTES, false, -1};
     if (FS_TRY(net, net->transport->register_memory, net->transport, memory, &net->region)) {
-        fs_parcels_open(net);
+        fs_send_buffers_open(net);
         fs_serve_open(net);
     }
 }
@@ -141,8 +141,8 @@ static void push(fs_net *net, bool even_the_last)
         next = peer->next_busy;
         peer->is_busy = false;
         fs_issue(net, peer);
-        fs_parcels_send(net, peer, even_the_last);
-        if (peer->ops.first || peer->answers.first || peer->first_parcel || peer->owes_ack)
+        fs_send_buffers_send(net, peer, even_the_last);
+        if (peer->ops.first || peer->answers.first || peer->first_send_buffer || peer->owes_ack)
             fs_peer_wake(net, peer);
     }
     (void)FS_TRY(net, net->transport->progress, net->transport, NULL, 0);
@@ -171,10 +171,10 @@ int fs_net_progress(fs_net *net)
 
 int fs_net_rest(fs_net *net, int fds[2])
 {
-    const fs_net_errands *errands = net->gpu.errands;
+    const fs_pending_copies *pending = net->gpu.pending;
     fds[0] = net->transport->fd, fds[1] = fs_oob_fd(net->oob);
     net->turns = 0; /* an out-of-band message may be why the caller wakes */
-    if (net->failed || errands[FS_INBOUND].first || errands[FS_OUTBOUND].first ||
+    if (net->failed || pending[FS_INBOUND].first || pending[FS_OUTBOUND].first ||
         !net->transport->arm(net->transport))
         return 0;
     return net->loss_deadline ? LOSS_CHECK_MS : -1;

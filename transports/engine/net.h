@@ -24,7 +24,7 @@ typedef enum fs_op_kind {
     FS_OP_PUT,
     FS_OP_GET,
     FS_OP_ATOMIC,
-    FS_OP_NOTE, /* `offset` is its tag */
+    FS_OP_TAGGED, /* `offset` is its tag */
     FS_OP_QUIET,
     FS_OP_FLUSH, /* the rest are the engine's own */
     FS_OP_RELINK,
@@ -52,15 +52,15 @@ typedef struct fs_op {
 } fs_op;
 
 /* A message for the peer's runtime. Those of one sender and tag are taken in order. */
-typedef struct fs_note {
-    struct fs_note *next;
+typedef struct fs_tagged_message {
+    struct fs_tagged_message *next;
     uint64_t tag;
     size_t bytes;
     int from;
     _Alignas(16) char data[];
-} fs_note;
+} fs_tagged_message;
 
-enum { FS_NOTE_BYTES = FS_MESSAGE_BYTES - 64 };
+enum { FS_TAGGED_BYTES = FS_MESSAGE_BYTES - 64 };
 /* Marks the tag of a note that no call of the program's waits for. */
 #define FS_SERVICE_TAG ((uint64_t)1 << 63)
 
@@ -100,34 +100,35 @@ int fs_net_add_gpu_memory(fs_net *net, char *address, size_t bytes, fs_region *r
 int fs_net_use_gpu(fs_net *net, fs_staging *staging, bool needs_flush, fs_error *error);
 /* The process is exiting, and CUDA with it. A write to the GPU that fails from here on loses only what nobody
  * would read, and is no error. */
-void fs_net_excuse_gpu(fs_net *net);
+void fs_net_ignore_gpu_errors(fs_net *net);
 
 /* issue.c. An op of kind FS_OP_QUIET is done when all earlier ones have taken effect. Only atomics and notes
  * may go to this PE itself. */
 void fs_net_submit(fs_net *net, fs_op *op);
 
 /* serve.c. These give NULL if there is none; the caller frees it. A tag's upper half need not match. */
-fs_note *fs_net_take_note(fs_net *net, int from, uint32_t tag);
-fs_note *fs_net_take_service(fs_net *net);
+fs_tagged_message *fs_net_take_tagged(fs_net *net, int from, uint32_t tag);
+fs_tagged_message *fs_net_take_service(fs_net *net);
 
 /* peers.c */
 int fs_net_count_peers(const fs_net *net); /* with a connection in either direction */
-void fs_net_reseat(fs_net *net, const fs_seat *seat);
+void fs_net_rebind(fs_net *net, const fs_locality *locality);
 /* Tells the peers that this PE has spoken to that the job is over. */
-void fs_net_announce(fs_net *net, uint32_t verdict);
-uint32_t fs_net_verdict(const fs_net *net); /* what a peer has announced, or 0 */
-int fs_net_lost(const fs_net *net);         /* the peer whose connection has ended, or -1 */
-typedef struct fs_laggard {
+void fs_net_announce(fs_net *net, uint32_t abort_status);
+uint32_t fs_net_abort_status(const fs_net *net); /* what a peer has announced, or 0 */
+int fs_net_lost(const fs_net *net);              /* the peer whose connection has ended, or -1 */
+typedef struct fs_stalled_peer {
     int pe;
     bool moves_data;
     uint64_t progress; /* changes when it answers */
-} fs_laggard;
-bool fs_net_find_laggard(const fs_net *net, fs_laggard *laggard); /* a peer that owes an answer */
+} fs_stalled_peer;
+bool fs_net_find_stalled_peer(const fs_net *net,
+                              fs_stalled_peer *stalled_peer); /* a peer that owes an answer */
 /* After the job's last barrier: returns whether the net can be closed without troubling a peer. */
 bool fs_net_depart(fs_net *net);
 
 /* request_fifo.c. From here on, progress serves kernels. `tickets` is their counter, in GPU memory. */
-int fs_net_use_ring(fs_net *net, fs_ring *ring, const uint64_t *tickets, fs_error *error);
+int fs_net_use_fifo(fs_net *net, fs_fifo *fifo, const uint64_t *tickets, fs_error *error);
 /* Submits the requests that are in the ring now. */
 void fs_net_catch_up(fs_net *net);
 /* For what kernels have asked so far, a number for which fs_net_has_taken will hold once it is all submitted.

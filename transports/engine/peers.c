@@ -9,7 +9,7 @@
 
 #include <stdlib.h>
 
-enum { BEGIN = 1, SHAKE, BYE, VERDICT };
+enum { BEGIN = 1, SHAKE, BYE, ABORT_STATUS };
 
 /* A peer that ends because another PE has failed is no news, so this leaves time for the verdict to come. */
 enum { LOSS_GRACE_MS = 300 };
@@ -73,9 +73,9 @@ void fs_peer_unlink(fs_peer *peer)
         fs_pieces_free(&peer->keys[segment]);
 }
 
-void fs_net_reseat(fs_net *net, const fs_seat *seat)
+void fs_net_rebind(fs_net *net, const fs_locality *locality)
 {
-    if (!net->transport->reseat(net->transport, seat))
+    if (!net->transport->reseat(net->transport, locality))
         return;
     for (fs_peer *peer = net->known; peer; peer = peer->next) {
         peer->relink = (fs_op){.kind = FS_OP_RELINK, .pe = peer->pe};
@@ -110,9 +110,9 @@ static void hear(fs_net *net, fs_peer *peer, const fs_oob_event *event)
 {
     if (event->kind == BYE) {
         peer->has_departed = true;
-    } else if (event->kind == VERDICT && event->message.bytes == sizeof net->verdict) {
-        if (!net->verdict)
-            memcpy(&net->verdict, event->message.data, sizeof net->verdict);
+    } else if (event->kind == ABORT_STATUS && event->message.bytes == sizeof net->abort_status) {
+        if (!net->abort_status)
+            memcpy(&net->abort_status, event->message.data, sizeof net->abort_status);
     } else if (event->kind == BEGIN && !event->dialled) {
         peer->accepted_link = NULL;
         shake(net, peer, false, &event->message, SHAKE);
@@ -160,14 +160,14 @@ static void tell_all(const fs_net *net, uint32_t kind, const void *data, size_t 
     }
 }
 
-void fs_net_announce(fs_net *net, uint32_t verdict)
+void fs_net_announce(fs_net *net, uint32_t abort_status)
 {
-    tell_all(net, VERDICT, &verdict, sizeof verdict);
+    tell_all(net, ABORT_STATUS, &abort_status, sizeof abort_status);
 }
 
-uint32_t fs_net_verdict(const fs_net *net)
+uint32_t fs_net_abort_status(const fs_net *net)
 {
-    return net->verdict;
+    return net->abort_status;
 }
 
 int fs_net_lost(const fs_net *net)
@@ -175,14 +175,14 @@ int fs_net_lost(const fs_net *net)
     return net->loss_deadline ? net->lost->pe : -1;
 }
 
-bool fs_net_find_laggard(const fs_net *net, fs_laggard *laggard)
+bool fs_net_find_stalled_peer(const fs_net *net, fs_stalled_peer *stalled_peer)
 {
     for (const fs_peer *peer = net->known; peer; peer = peer->next)
         if (!peer->has_departed && (peer->ops.first || peer->unanswered.first || peer->gets)) {
-            *laggard =
-                (fs_laggard){peer->pe, peer->gets || (peer->ops.first && peer->ops.first->kind < FS_OP_NOTE),
-                             peer->sent + peer->received + peer->acked + (uintptr_t)peer->ops.first +
-                                 (peer->ops.first ? peer->ops.first->moved : 0)};
+            *stalled_peer = (fs_stalled_peer){
+                peer->pe, peer->gets || (peer->ops.first && peer->ops.first->kind < FS_OP_TAGGED),
+                peer->sent + peer->received + peer->acked + (uintptr_t)peer->ops.first +
+                    (peer->ops.first ? peer->ops.first->moved : 0)};
             return true;
         }
     return false;
@@ -200,9 +200,9 @@ bool fs_net_depart(fs_net *net)
     return true;
 }
 
-static void free_notes(fs_note *note)
+static void free_notes(fs_tagged_message *note)
 {
-    for (fs_note *next; note; note = next) {
+    for (fs_tagged_message *next; note; note = next) {
         next = note->next;
         free(note);
     }

@@ -39,7 +39,7 @@ const char *fs_record_check(const fs_record *record, size_t left, const uint64_t
                    ? check_range(record, ((const fs_wire_key *)fs_payload(record))->bytes, sizes)
                    : wrong_length;
     case FS_RECORD_DATA:
-    case FS_RECORD_NOTE:
+    case FS_RECORD_TAGGED:
         return NULL;
     default:
         return "an unknown kind of record";

@@ -22,7 +22,7 @@ typedef enum fs_record_kind {
     FS_RECORD_ASK_KEY, /* for the piece that holds the offset */
     FS_RECORD_KEY,     /* an fs_wire_key, then the transport's key, for the piece that starts at the offset */
     FS_RECORD_DATA,    /* the next bytes for the oldest get or fetching atomic that lacks some */
-    FS_RECORD_NOTE,    /* the offset is the tag */
+    FS_RECORD_TAGGED,  /* the offset is the tag */
     FS_RECORD_KINDS
 } fs_record_kind;
 

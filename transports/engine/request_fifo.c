@@ -7,7 +7,7 @@
 
 enum {
     SLOTS_A_TURN = 2048,
-    MORE_PATIENCE_NS = 10000 /* for the signal that a put has promised; a send on TCP costs about as much */
+    MORE_TIMEOUT_NS = 10000 /* for the signal that a put has promised; a send on TCP costs about as much */
 };
 
 typedef struct request {
@@ -18,15 +18,15 @@ typedef struct request {
 } request;
 
 typedef struct fs_drain {
-    fs_ring *ring;
+    fs_fifo *fifo;
     const uint64_t *tickets;
     uint64_t read, freed;
-    uint64_t patience; /* when to stop waiting for more, or 0 */
+    uint64_t timeouts; /* when to stop waiting for more, or 0 */
     struct {
         uint16_t team, kind;
     } collectives[FS_MOST_TEAMS]; /* a queue */
     unsigned first_collective, collective_count;
-    request requests[FS_RING_SLOTS];
+    request requests[FS_FIFO_SLOTS];
 } fs_drain;
 
 typedef struct contents {
@@ -35,20 +35,20 @@ typedef struct contents {
     uint64_t offset, a, b;
 } contents;
 
-int fs_net_use_ring(fs_net *net, fs_ring *ring, const uint64_t *tickets, fs_error *error)
+int fs_net_use_fifo(fs_net *net, fs_fifo *fifo, const uint64_t *tickets, fs_error *error)
 {
     if (!(net->drain = calloc(1, sizeof *net->drain)))
         return fs_error_set(error, "Out of host memory.");
-    net->drain->ring = ring, net->drain->tickets = tickets;
+    net->drain->fifo = fifo, net->drain->tickets = tickets;
     return 0;
 }
 
 /* False while any word has yet to come. */
 static bool read_slot(const fs_drain *drain, uint64_t ticket, contents *c)
 {
-    const uint64_t *slot = drain->ring->slots[ticket % FS_RING_SLOTS].word;
+    const uint64_t *slot = drain->fifo->slots[ticket % FS_FIFO_SLOTS].word;
     uint64_t w[4];
-    if (ticket - drain->freed >= FS_RING_SLOTS)
+    if (ticket - drain->freed >= FS_FIFO_SLOTS)
         return false;
     for (int i = 0; i < 4; i++)
         if (!((w[i] = fs_word_load_acquire(slot + i, 8)) & FS_SLOT_FULL)) /* pairs with the kernel's fence */
@@ -65,7 +65,7 @@ static void done(fs_op *op)
     r->is_done = true;
     if (r->words) {
         fs_word_store(r->words + 1, op->value, 8);
-        fs_word_store_release(r->words, FS_SLOT_ANSWERED, 8); /* pairs with fs_ring_await_answer */
+        fs_word_store_release(r->words, FS_SLOT_ANSWERED, 8); /* pairs with fs_fifo_await_answer */
     }
 }
 
@@ -88,11 +88,11 @@ static void take(fs_net *net, contents c)
 {
     fs_drain *drain = net->drain;
     const unsigned kind = c.code & FS_FAR_KIND;
-    request *r = &drain->requests[drain->read % FS_RING_SLOTS];
+    request *r = &drain->requests[drain->read % FS_FIFO_SLOTS];
     fs_op *op = &r->op;
-    *r = (request){{FS_OP_PUT, FS_GPU_HEAP, c.pe, false, c.offset, fs_cargo_of(drain->ring, drain->read), c.b,
-                    .done = done},
-                   c.code & FS_FAR_WAIT ? drain->ring->slots[drain->read % FS_RING_SLOTS].word : NULL,
+    *r = (request){{FS_OP_PUT, FS_GPU_HEAP, c.pe, false, c.offset,
+                    fs_inline_data_of(drain->fifo, drain->read), c.b, .done = done},
+                   c.code & FS_FAR_WAIT ? drain->fifo->slots[drain->read % FS_FIFO_SLOTS].word : NULL,
                    1,
                    false};
     if (kind == FS_FAR_WORD) {
@@ -100,9 +100,9 @@ static void take(fs_net *net, contents c)
         join_words(drain, r, c);
     } else if (kind == FS_FAR_FETCH) {
         op->kind = FS_OP_GET, op->local = (char *)&op->value;
-    } else if (kind == FS_FAR_PUT_CARGO || kind == FS_FAR_GET_CARGO) {
-        op->kind = kind == FS_FAR_PUT_CARGO ? FS_OP_PUT : FS_OP_GET;
-        r->slots = fs_cargo_slots(c.b);
+    } else if (kind == FS_FAR_PUT_INLINE || kind == FS_FAR_GET_INLINE) {
+        op->kind = kind == FS_FAR_PUT_INLINE ? FS_OP_PUT : FS_OP_GET;
+        r->slots = fs_inline_slots(c.b);
     } else if (kind == FS_FAR_PUT || kind == FS_FAR_GET) {
         op->kind = kind == FS_FAR_PUT ? FS_OP_PUT : FS_OP_GET;
         op->local = (char *)(uintptr_t)c.a, op->on_gpu = !(c.code & FS_FAR_ON_HOST);
@@ -132,15 +132,15 @@ static void free_slots(fs_net *net)
     fs_drain *drain = net->drain;
     const uint64_t before = drain->freed;
     while (drain->freed < drain->read) {
-        const request *r = &drain->requests[drain->freed % FS_RING_SLOTS];
+        const request *r = &drain->requests[drain->freed % FS_FIFO_SLOTS];
         if (!r->is_done || (r->words && fs_word_load_acquire(r->words, 8) != 0)) /* pairs with its emptying */
             break;
         for (const uint64_t end = drain->freed + r->slots; drain->freed < end; drain->freed++)
             for (int i = 0; i < 4; i++)
-                fs_word_store(&drain->ring->slots[drain->freed % FS_RING_SLOTS].word[i], 0, 8);
+                fs_word_store(&drain->fifo->slots[drain->freed % FS_FIFO_SLOTS].word[i], 0, 8);
     }
     if (drain->freed != before) {
-        fs_word_store_release(&drain->ring->freed, drain->freed, 8); /* the zeroes, to fs_ring_reserve */
+        fs_word_store_release(&drain->fifo->freed, drain->freed, 8); /* the zeroes, to fs_fifo_reserve */
         net->activity++;
     }
 }
@@ -161,7 +161,7 @@ static bool take_some(fs_net *net, uint64_t most)
 void fs_net_catch_up(fs_net *net)
 {
     if (net->drain)
-        take_some(net, FS_RING_SLOTS);
+        take_some(net, FS_FIFO_SLOTS);
 }
 
 bool fs_drain_progress(fs_net *net)
@@ -171,10 +171,10 @@ bool fs_drain_progress(fs_net *net)
     const bool more = take_some(net, SLOTS_A_TURN);
     free_slots(net);
     if (drain->read != before)
-        drain->patience = more ? fs_clock_ns() + MORE_PATIENCE_NS : 0;
-    else if (drain->patience && fs_clock_ns() > drain->patience)
-        drain->patience = 0;
-    return drain->patience != 0;
+        drain->timeouts = more ? fs_clock_ns() + MORE_TIMEOUT_NS : 0;
+    else if (drain->timeouts && fs_clock_ns() > drain->timeouts)
+        drain->timeouts = 0;
+    return drain->timeouts != 0;
 }
 
 uint64_t fs_net_count_requests(fs_net *net)

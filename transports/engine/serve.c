@@ -5,16 +5,16 @@
 
 static void landed(fs_net *net, fs_task *task);
 
-static void post(fs_net *net, fs_arrival *arrival)
+static void post(fs_net *net, fs_receive *arrival)
 {
     char *buffer = net->buffers + (arrival - net->arrivals) * FS_MESSAGE_BYTES;
-    *arrival = (fs_arrival){.landing = {1, landed}};
+    *arrival = (fs_receive){.landing = {1, landed}};
     (void)FS_TRY(net, net->transport->receive, net->transport, buffer, net->region);
 }
 
 static void landed(fs_net *net, fs_task *task)
 {
-    fs_arrival *arrival = FS_OWNER(fs_arrival, landing, task);
+    fs_receive *arrival = FS_OWNER(fs_receive, landing, task);
     fs_peer *peer = arrival->peer;
     peer->landings--;
     peer->applied = arrival->number;
@@ -27,31 +27,31 @@ static void landed(fs_net *net, fs_task *task)
 
 void fs_serve_open(fs_net *net)
 {
-    for (fs_arrival *arrival = net->arrivals; arrival < net->arrivals + FS_RECEIVES; arrival++)
+    for (fs_receive *arrival = net->arrivals; arrival < net->arrivals + FS_RECEIVES; arrival++)
         post(net, arrival);
 }
 
-void fs_serve_note(fs_net *net, fs_peer *from, uint64_t tag, const void *data, size_t bytes)
+void fs_serve_tagged(fs_net *net, fs_peer *from, uint64_t tag, const void *data, size_t bytes)
 {
     const bool service = tag & FS_SERVICE_TAG;
-    fs_note **first = service ? &net->first_service : &from->first_note;
-    fs_note **last = service ? &net->last_service : &from->last_note;
-    fs_note *note = malloc(sizeof *note + bytes);
+    fs_tagged_message **first = service ? &net->first_service : &from->first_note;
+    fs_tagged_message **last = service ? &net->last_service : &from->last_note;
+    fs_tagged_message *note = malloc(sizeof *note + bytes);
     if (!note) {
         fs_net_fail(net, "Out of host memory.");
         return;
     }
-    *note = (fs_note){NULL, tag, bytes, from->pe};
+    *note = (fs_tagged_message){NULL, tag, bytes, from->pe};
     if (bytes > 0)
         memcpy(note->data, data, bytes);
     *(*first ? &(*last)->next : first) = note;
     *last = note;
 }
 
-fs_note *fs_net_take_note(fs_net *net, int from, uint32_t tag)
+fs_tagged_message *fs_net_take_tagged(fs_net *net, int from, uint32_t tag)
 {
     fs_peer *peer = net->peers[from];
-    for (fs_note *note = peer ? peer->first_note : NULL, *before = NULL; note;
+    for (fs_tagged_message *note = peer ? peer->first_note : NULL, *before = NULL; note;
          before = note, note = note->next) {
         if ((uint32_t)note->tag != tag)
             continue;
@@ -63,9 +63,9 @@ fs_note *fs_net_take_note(fs_net *net, int from, uint32_t tag)
     return NULL;
 }
 
-fs_note *fs_net_take_service(fs_net *net)
+fs_tagged_message *fs_net_take_service(fs_net *net)
 {
-    fs_note *note = net->first_service;
+    fs_tagged_message *note = net->first_service;
     if (note)
         net->first_service = note->next;
     return note;
@@ -177,7 +177,7 @@ static const char *serve_record(fs_net *net, fs_peer *peer, const fs_record *rec
     case FS_RECORD_DATA:
         return serve_data(net, peer, record, uses_gpu);
     default:
-        fs_serve_note(net, peer, record->offset, fs_payload(record), record->bytes);
+        fs_serve_tagged(net, peer, record->offset, fs_payload(record), record->bytes);
         return NULL;
     }
 }
@@ -193,7 +193,7 @@ static fs_peer *sender_of(const fs_net *net, const fs_header *header, size_t byt
 
 void fs_serve(fs_net *net, char *buffer, size_t bytes)
 {
-    fs_arrival *arrival = &net->arrivals[(buffer - net->buffers) / FS_MESSAGE_BYTES];
+    fs_receive *arrival = &net->arrivals[(buffer - net->buffers) / FS_MESSAGE_BYTES];
     const fs_header *header = (const fs_header *)buffer;
     fs_peer *peer = sender_of(net, header, bytes);
     const char *wrong = NULL;

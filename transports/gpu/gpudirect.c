@@ -15,7 +15,7 @@ static bool has_peermem(void)
            access("/sys/kernel/mm/memory_peers/nv_mem_nc/version", F_OK) == 0;
 }
 
-fs_gpudirect fs_gpudirect_survey(const fs_cuda *cuda, int device, fs_error *why_not)
+fs_gpudirect fs_gpudirect_query(const fs_cuda *cuda, int device, fs_error *why_not)
 {
     const bool has_dma_buf = fs_cuda_attribute(cuda, device, FS_CU_DMA_BUF_SUPPORTED);
     const bool can_flush =

@@ -13,7 +13,7 @@ typedef struct fs_gpudirect {
 } fs_gpudirect;
 
 /* If it is not possible, `why_not` gets a phrase. */
-fs_gpudirect fs_gpudirect_survey(const fs_cuda *cuda, int device, fs_error *why_not);
+fs_gpudirect fs_gpudirect_query(const fs_cuda *cuda, int device, fs_error *why_not);
 
 /* Describes one whole piece of the GPU heap, as a dma-buf if it can. The PE's context must be current, and
  * this can wait for the program's other threads. */

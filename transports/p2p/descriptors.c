@@ -130,11 +130,11 @@ static int blame(const fs_pe_list *gone, fs_error *error)
         gone->text);
 }
 
-static int check_patience(const fs_descriptors *self, uint64_t began, const fs_pe_list *absent,
-                          fs_error *error)
+static int check_timeout(const fs_descriptors *self, uint64_t began, const fs_pe_list *absent,
+                         fs_error *error)
 {
-    const fs_patience_step step = fs_patience_check(self->patience, began);
-    return step == FS_PATIENCE_WAIT ? 0 : fs_patience_report(self->patience, step, absent->text, error);
+    const fs_deadline_step step = fs_deadline_check(self->timeouts, began);
+    return step == FS_DEADLINE_WAIT ? 0 : fs_deadline_report(self->timeouts, step, absent->text, error);
 }
 
 int fs_descriptors_send(const fs_descriptors *self, int to, int fd, fs_error *error)
@@ -144,7 +144,7 @@ int fs_descriptors_send(const fs_descriptors *self, int to, int fd, fs_error *er
     int result;
     add_name(self, to, &name);
     while (may_pass(result = try_send(self, to, fd))) {
-        if (check_patience(self, began, &name, error))
+        if (check_timeout(self, began, &name, error))
             return -1;
         fs_clock_sleep_us(1000);
     }
@@ -219,7 +219,7 @@ static int inspect(const fs_descriptors *self, const bool *awaited, uint64_t beg
     }
     if (gone.count && !is_called(self, 0)) /* it may have sent first */
         return blame(&gone, error);
-    return check_patience(self, began, &absent, error);
+    return check_timeout(self, began, &absent, error);
 }
 
 static int receive(const fs_descriptors *self, const bool *awaited, int *from, int *fd, fs_error *error)

@@ -18,7 +18,7 @@ typedef struct fs_descriptors {
     const int32_t *names; /* their numbers in the job, for messages; NULL if the same */
     fs_descriptors_address own;
     fs_descriptors_address *peers; /* the owner fills this in, from malloc */
-    fs_patience *patience;         /* and may set this */
+    fs_deadline *timeouts;         /* and may set this */
 } fs_descriptors;
 
 static inline int fs_descriptors_name(const fs_descriptors *self, int pe)

@@ -150,9 +150,9 @@ static int tcp_shake(fs_transport *self, fs_link **link, bool dials, void *owner
 }
 
 /* The kernel's routes choose the NIC. */
-static bool tcp_reseat(fs_transport *self, const fs_seat *seat)
+static bool tcp_reseat(fs_transport *self, const fs_locality *locality)
 {
-    (void)self, (void)seat;
+    (void)self, (void)locality;
     return false;
 }
 

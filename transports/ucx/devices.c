@@ -125,7 +125,7 @@ static int choose_ports(const fs_transport_options *options, const struct ifaddr
     int order[FS_MOST_PORTS];
     for (int i = 0; i < count; i++)
         names[i] = ports[i].device;
-    fs_topology_rank(names, count, &options->seat, order);
+    fs_topology_rank(names, count, &options->locality, order);
     const port *best = &ports[order[0]];
     fs_ucx_names_add(&devices->rdma, best->name);
     if (options->one_host || has_gateway(best->interface))

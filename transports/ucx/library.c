@@ -31,7 +31,7 @@ static struct {
 } library = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static _Thread_local struct {
-    bool is_hushed;
+    bool is_suppressed;
     ucs_log_level_t level; /* of `logged` */
     char logged[256], explained[320];
 } thread;
@@ -41,7 +41,7 @@ static ucs_log_func_rc_t catch_log(const char *file, unsigned line, const char *
                                    const char *format, va_list arguments)
 {
     (void)file, (void)line, (void)function, (void)component;
-    if (!thread.is_hushed || level == UCS_LOG_LEVEL_FATAL || level > UCS_LOG_LEVEL_WARN)
+    if (!thread.is_suppressed || level == UCS_LOG_LEVEL_FATAL || level > UCS_LOG_LEVEL_WARN)
         return UCS_LOG_FUNC_RC_CONTINUE;
     /* The first of the gravest is nearest the cause. */
     if (!thread.logged[0] || level < thread.level) {
@@ -51,15 +51,15 @@ static ucs_log_func_rc_t catch_log(const char *file, unsigned line, const char *
     return library.prints ? UCS_LOG_FUNC_RC_CONTINUE : UCS_LOG_FUNC_RC_STOP;
 }
 
-void fs_ucx_hush(void)
+void fs_ucx_mute(void)
 {
-    thread.is_hushed = true;
+    thread.is_suppressed = true;
     thread.logged[0] = 0;
 }
 
 void fs_ucx_unhush(void)
 {
-    thread.is_hushed = false;
+    thread.is_suppressed = false;
 }
 
 const char *fs_ucx_explain(ucs_status_t status)

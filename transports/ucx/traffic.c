@@ -122,7 +122,7 @@ static int post(fs_link *link, operation kind, const fs_transfer *what, void *to
         recycle(ucx, notice);
         return -1;
     }
-    fs_ucx_hush();
+    fs_ucx_mute();
     ucx->unfinished++;
     ucs_status_ptr_t request = call_ucx(kind, notice, what);
     fs_ucx_unhush();
@@ -174,7 +174,7 @@ static int post_slot(fs_ucx_slot *slot, fs_error *error)
                                .user_data = slot};
     name_memory(slot->region, &how);
     slot->status = UCS_INPROGRESS;
-    fs_ucx_hush();
+    fs_ucx_mute();
     ucs_status_ptr_t request =
         fs_ucp.tag_recv_nbx(slot->ucx->worker, slot->buffer, FS_MESSAGE_BYTES, 0, 0, &how);
     fs_ucx_unhush();
@@ -255,7 +255,7 @@ static int ucx_progress(fs_transport *self, fs_event *events, int most, fs_error
     /* Messages that are here go first. To read on would only pile more up in UCX's memory. A call that
      * only posts is spared the system call, unless UCX has something queued. */
     if (most == 0 ? ucx->unfinished > 0 : next_landed(ucx) < 0) {
-        fs_ucx_hush();
+        fs_ucx_mute();
         fs_ucp.worker_progress(ucx->worker);
         fs_ucx_unhush();
     }
@@ -284,7 +284,7 @@ static int ucx_progress(fs_transport *self, fs_event *events, int most, fs_error
 static bool ucx_arm(fs_transport *self)
 {
     fs_ucx *ucx = (fs_ucx *)self;
-    fs_ucx_hush();
+    fs_ucx_mute();
     /* UCX may be armed only after a turn in which it found nothing to do. */
     const bool is_idle = fs_ucp.worker_progress(ucx->worker) == 0 && !ucx->ready && next_landed(ucx) < 0 &&
                          fs_ucp.worker_arm(ucx->worker) == UCS_OK;

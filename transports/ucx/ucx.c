@@ -104,7 +104,7 @@ static int join(fs_link *link, const fs_blob *heard, fs_error *error)
                                   .address = (const ucp_address_t *)(heard->data + sizeof head),
                                   .err_mode = UCP_ERR_HANDLING_MODE_PEER,
                                   .err_handler = {on_failed, link}};
-    fs_ucx_hush();
+    fs_ucx_mute();
     const ucs_status_t status = fs_ucp.ep_create(link->ucx->worker, &peer, &link->endpoint);
     fs_ucx_unhush();
     if (status != UCS_OK)
@@ -135,9 +135,9 @@ static int ucx_shake(fs_transport *self, fs_link **link, bool dials, void *owner
 }
 
 /* A context's devices are fixed when it starts. */
-static bool ucx_reseat(fs_transport *self, const fs_seat *seat)
+static bool ucx_reseat(fs_transport *self, const fs_locality *locality)
 {
-    (void)self, (void)seat;
+    (void)self, (void)locality;
     return false;
 }
 
@@ -197,7 +197,7 @@ static int ucx_register(fs_transport *self, fs_memory memory, fs_region **out, f
     if (!region)
         return fs_error_set(error, "Out of memory for a region.");
     *region = (fs_region){.next = ucx->regions, .memory = memory};
-    fs_ucx_hush();
+    fs_ucx_mute();
     const ucs_status_t status = map(ucx, memory, &region->handle);
     fs_ucx_unhush();
     if (status != UCS_OK) {
@@ -247,7 +247,7 @@ static int ucx_unpack_key(fs_transport *self, fs_link *link, const fs_blob *pack
     fs_key *key = calloc(1, sizeof *key);
     if (!key)
         return fs_error_set(error, "Out of memory for a key.");
-    fs_ucx_hush();
+    fs_ucx_mute();
     /* A broken link drops its operations, so its keys are never looked at. */
     const ucs_status_t status =
         link->is_broken ? UCS_OK
@@ -267,7 +267,7 @@ static int ucx_unpack_key(fs_transport *self, fs_link *link, const fs_blob *pack
 static void ucx_close(fs_transport *self)
 {
     fs_ucx *ucx = (fs_ucx *)self;
-    fs_ucx_hush();
+    fs_ucx_mute();
     fs_ucx_traffic_stop(ucx);
     while (ucx->keys) {
         fs_key *key = ucx->keys;
@@ -312,7 +312,7 @@ static int open_ucx(fs_transport **out, const fs_transport_options *options, boo
         free(ucx);
         return -1;
     }
-    fs_ucx_hush();
+    fs_ucx_mute();
     const int result = fs_ucx_start(ucx, options, over_tcp, error);
     fs_ucx_unhush();
     if (result) {

@@ -196,8 +196,8 @@ static int take_answer(fs_link *link, const fs_verbs_word *answer, fs_blob *say,
     return fs_verbs_share_buffers(link->verbs, error);
 }
 
-int fs_verbs_shake(fs_transport *transport, fs_link **link, bool dials, void *owner, const fs_blob *heard,
-                   fs_blob *say, fs_error *error)
+int fs_verbs_wire_up(fs_transport *transport, fs_link **link, bool dials, void *owner, const fs_blob *heard,
+                     fs_blob *say, fs_error *error)
 {
     fs_verbs *self = fs_verbs_of(transport);
     fs_verbs_word word;
@@ -215,7 +215,7 @@ int fs_verbs_shake(fs_transport *transport, fs_link **link, bool dials, void *ow
     if (!kind)
         return fs_error_set(error,
                             "A peer went on with a handshake that had ended. This is a bug in Farside.");
-    if (fs_verbs_hear(heard, kind, &word, error))
+    if (fs_verbs_read_word(heard, kind, &word, error))
         return -1;
     (*link)->expected = 0;
     switch (kind) {

@@ -120,7 +120,7 @@ int fs_verbs_unpack_key(fs_transport *transport, fs_link *link, const fs_blob *p
 {
     fs_verbs_word word;
     (void)transport;
-    if (fs_verbs_hear(packed, FS_VERBS_KEY, &word, error))
+    if (fs_verbs_read_word(packed, FS_VERBS_KEY, &word, error))
         return -1;
     fs_key *key = malloc(sizeof *key);
     if (!key)

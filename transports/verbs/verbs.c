@@ -7,22 +7,22 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
-static void rank_ports(fs_verbs *self, const fs_seat *seat)
+static void rank_ports(fs_verbs *self, const fs_locality *locality)
 {
     const char *names[FS_MOST_PORTS] = {0};
     for (int i = 0; i < self->port_count; i++)
         names[i] = self->ports[i].device->handle->name;
-    fs_topology_rank(names, self->port_count, seat, self->order);
+    fs_topology_rank(names, self->port_count, locality, self->order);
     const fs_verbs_port *best = &self->ports[self->order[0]];
     snprintf(self->base.device, sizeof self->base.device, "%s:%d, GID %d", best->device->handle->name,
              best->number, best->gid_index);
 }
 
-static bool reseat(fs_transport *transport, const fs_seat *seat)
+static bool reseat(fs_transport *transport, const fs_locality *locality)
 {
     fs_verbs *self = fs_verbs_of(transport);
     const fs_verbs_port *before = &self->ports[self->order[0]];
-    rank_ports(self, seat);
+    rank_ports(self, locality);
     const fs_verbs_port *after = &self->ports[self->order[0]];
     /* Each registration counts against the memlock limit, so give up those that nothing can have used. */
     if (after->device != before->device && !before->device->has_links)
@@ -60,7 +60,7 @@ static int start(fs_verbs *self, const fs_transport_options *options, fs_error *
     if (fs_verbs_load(&self->ibv, error) || fs_verbs_find_ports(self, options, error))
         return -1;
     self->service_level = options->service_level, self->traffic_class = options->traffic_class;
-    rank_ports(self, &options->seat);
+    rank_ports(self, &options->locality);
     return fs_verbs_device_open(self, self->ports[self->order[0]].device, error);
 }
 
@@ -76,7 +76,7 @@ int fs_verbs_open(fs_transport **out, const fs_transport_options *options, fs_er
         .ordered = true,
         .takes_gpu = true,
         .fd = epoll_create1(EPOLL_CLOEXEC),
-        .shake = fs_verbs_shake,
+        .shake = fs_verbs_wire_up,
         .reseat = reseat,
         .register_memory = fs_verbs_register,
         .deregister = fs_verbs_deregister,

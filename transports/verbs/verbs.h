@@ -167,8 +167,8 @@ int fs_verbs_unpack_key(fs_transport *transport, fs_link *link, const fs_blob *p
                         fs_error *error);
 
 /* link.c */
-int fs_verbs_shake(fs_transport *transport, fs_link **link, bool dials, void *owner, const fs_blob *heard,
-                   fs_blob *say, fs_error *error);
+int fs_verbs_wire_up(fs_transport *transport, fs_link **link, bool dials, void *owner, const fs_blob *heard,
+                     fs_blob *say, fs_error *error);
 void fs_verbs_link_free(fs_link *link);
 
 /* queue.c */

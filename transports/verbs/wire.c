@@ -52,7 +52,7 @@ static int refuse(fs_error *error)
                                "the same version of Farside, with the same FARSIDE_REMOTE_TRANSPORT.");
 }
 
-int fs_verbs_hear(const fs_blob *blob, fs_verbs_kind kind, fs_verbs_word *word, fs_error *error)
+int fs_verbs_read_word(const fs_blob *blob, fs_verbs_kind kind, fs_verbs_word *word, fs_error *error)
 {
     memset(word, 0, sizeof *word);
     if (!blob || blob->bytes > sizeof *word)

@@ -45,7 +45,7 @@ typedef struct fs_verbs_word {
 
 void fs_verbs_say(fs_verbs_word *word, fs_blob *blob);
 /* Takes only a well-formed word of that kind. */
-int fs_verbs_hear(const fs_blob *blob, fs_verbs_kind kind, fs_verbs_word *word, fs_error *error);
+int fs_verbs_read_word(const fs_blob *blob, fs_verbs_kind kind, fs_verbs_word *word, fs_error *error);
 
 /* `mine` is an offer too. The results are positions in the two offers. */
 int fs_verbs_choose(const fs_verbs_word *mine, const fs_verbs_word *offer, int *my_position,
