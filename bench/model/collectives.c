@@ -4,6 +4,8 @@
  * The schedules are host/coll/conduct.c, which is included here, and the library's own objects for across.c,
  * chores.c, circle.c and tree.c. All PEs share one runtime and one window, so the data means nothing. */
 #include "collectives.h"
+#include "host/core/platform.h"
+#include "host/remote/remote_rma.h"
 #include "simulator.h"
 
 #include "device/coll/select.h"

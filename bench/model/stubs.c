@@ -1,4 +1,8 @@
 /* The rest of what the library's schedules call, none of which takes time in the model. */
+#include "host/coll/collectives.h"
+#include "host/core/platform.h"
+#include "host/remote/remote_rma.h"
+#include "host/watchdog/failure.h"
 #include "simulator.h"
 
 #include "host/check/bounds.h"

@@ -1,5 +1,11 @@
 /* Fills the table of dispatch.h, and shows each visit to those who have asked. */
 #include "host/api/dispatch.h"
+#include "host/coll/stream_collectives.h"
+#include "host/gpu/buffers.h"
+#include "host/gpu/launch.h"
+#include "host/gpu/modules.h"
+#include "host/memory/registrations.h"
+#include "host/watchdog/failure.h"
 
 #include "host/api/summary.h"
 #include "host/api/tracing.h"

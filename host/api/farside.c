@@ -3,7 +3,7 @@
 
 #include "farside/launch.h"
 #include "host/api/shims.h"
-#include "host/core/runtime.h"
+#include "host/gpu/launch.h"
 
 FS_FARSIDE_CALLS
 

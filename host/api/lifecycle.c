@@ -1,9 +1,17 @@
 /* Init and finalize as the program sees them: they nest, and in the error state they return. */
+#include "bootstrap/bootstrap.h"
 #include "device/signature.h"
 #include "farside.h"
+#include "host/api/init.h"
 #include "host/api/summary.h"
 #include "host/api/tracing.h"
-#include "host/remote/network.h"
+#include "host/coll/collectives.h"
+#include "host/core/log.h"
+#include "host/core/platform.h"
+#include "host/gpu/setup.h"
+#include "host/remote/connect.h"
+#include "host/watchdog/failure.h"
+#include "host/watchdog/long_waits.h"
 
 #include <stdlib.h>
 #include <unistd.h>

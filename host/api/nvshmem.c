@@ -3,7 +3,8 @@
 
 #include "bootstrap/bootstrap.h"
 #include "host/api/shims.h"
-#include "host/core/runtime.h"
+#include "host/core/log.h"
+#include "host/core/platform.h"
 
 /* Outside a job the queries answer for the last one, which has no heap or teams but the world. Before the
  * first, there are no PEs. */

@@ -1,5 +1,5 @@
 /* The deprecated start-up, which counts once however often it is called, and finalizes at exit. */
-#include "host/core/runtime.h"
+#include "host/watchdog/failure.h"
 
 #include <stdlib.h>
 #include <unistd.h>

@@ -1,6 +1,12 @@
 /* Keeps the live blocks of both heaps, at the sizes that were asked for, and holds accesses against them. */
 #include "host/check/bounds.h"
 #include "device/coll/variable_count.h"
+#include "host/core/log.h"
+#include "host/core/platform.h"
+#include "host/gpu/driver.h"
+#include "host/gpu/pointers.h"
+#include "host/gpu/setup.h"
+#include "host/watchdog/failure.h"
 #include "host/watchdog/recovery.h"
 
 #include <inttypes.h>

@@ -1,7 +1,17 @@
 /* Collectives from the host. On host memory they run the shared algorithms over the team's host slot; a call
  * that names a stream or GPU memory goes to stream_collectives.c, which uses the team's GPU slot. */
+#include "host/coll/collectives.h"
 #include "device/coll/select.h"
 #include "host/check/bounds.h"
+#include "host/coll/stream_collectives.h"
+#include "host/core/log.h"
+#include "host/core/platform.h"
+#include "host/gpu/pointers.h"
+#include "host/gpu/setup.h"
+#include "host/memory/globals.h"
+#include "host/rma/stream_rma.h"
+#include "host/watchdog/failure.h"
+#include "host/watchdog/sequence_check.h"
 
 #include <stdlib.h>
 

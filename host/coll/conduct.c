@@ -1,6 +1,9 @@
 /* Begins a collective of a team that spans nodes, for the host or for a kernel; and the barrier between
  * nodes. */
 #include "host/coll/conduct.h"
+#include "host/coll/collectives.h"
+#include "host/core/platform.h"
+#include "host/remote/remote_rma.h"
 
 #include "device/coll/select.h"
 #include "host/check/bounds.h"

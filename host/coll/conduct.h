@@ -5,7 +5,8 @@
 #define FS_HOST_COLL_CONDUCT_H
 
 #include "device/coll/plan.h"
-#include "host/remote/network.h"
+#include "host/core/state.h"
+#include "transports/engine/net.h"
 
 #pragma GCC visibility push(hidden)
 
@@ -61,6 +62,11 @@ static inline fs_conductor fs_conduct_on_host(const fs_conductor *c)
     on_host.desk = NULL;
     return on_host;
 }
+
+void fs_conduct_for_kernel(int team, unsigned kind);
+void fs_conduct_exit_barrier(const char *call);
+void fs_conduct_pass_fault(
+    const fs_fault *fault); /* does not return on a thread that conducts for a kernel */
 
 #pragma GCC visibility pop
 #endif

@@ -1,8 +1,12 @@
 /* Says how two members of a collective disagree. device/agreement.h and tree.c find that they do. */
 #include "host/coll/disagreement.h"
 
+#include "device/address.h"
 #include "device/coll/plan.h"
-#include "host/core/runtime.h"
+#include "host/coll/collectives.h"
+#include "host/core/platform.h"
+#include "host/gpu/pointers.h"
+#include "host/memory/heap.h"
 
 #include <inttypes.h>
 

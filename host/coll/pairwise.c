@@ -4,6 +4,9 @@
  * strided ones, and those in buffers that are not symmetric, go in notes, in rounds that fit the window. */
 #include "device/coll/variable_count.h"
 #include "host/coll/conduct.h"
+#include "host/core/platform.h"
+#include "host/remote/remote_rma.h"
+#include "host/watchdog/failure.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,16 @@
 /* Collectives that kernels carry out: those on a stream, and host calls on GPU memory. The kernels check the
  * arguments and keep the epochs, so a launch is the same each time and a CUDA graph can replay it. */
+#include "host/coll/stream_collectives.h"
 #include "device/coll/select.h"
 #include "host/check/bounds.h"
+#include "host/coll/collectives.h"
+#include "host/core/platform.h"
+#include "host/gpu/driver.h"
+#include "host/gpu/pointers.h"
+#include "host/gpu/setup.h"
+#include "host/rma/stream_rma.h"
+#include "host/team/teams.h"
+#include "host/watchdog/failure.h"
 
 enum {
     ONE_BLOCK_BYTES = 256 << 10, /* up to here one launch beats three, with a grid for the second */

@@ -7,7 +7,9 @@
 #include "host/coll/stream_order.h"
 
 #include "host/coll/disagreement.h"
-#include "host/core/runtime.h"
+#include "host/gpu/driver.h"
+#include "host/team/teams.h"
+#include "host/watchdog/failure.h"
 
 #include <stdlib.h>
 

@@ -5,6 +5,7 @@
  * stamp. So members meet here whatever calls they are in, and nothing comes down unless all agree. */
 #include "host/coll/conduct.h"
 #include "host/coll/disagreement.h"
+#include "host/watchdog/failure.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,11 @@
 /* Turns a fault, from the host or from a kernel, into a sentence with the value, the cause and the fix. */
+#include "host/core/fault.h"
 #include "host/check/bounds.h"
+#include "host/coll/conduct.h"
 #include "host/coll/disagreement.h"
-#include "host/remote/network.h"
+#include "host/core/platform.h"
+#include "host/memory/globals.h"
+#include "host/watchdog/failure.h"
 
 #include <inttypes.h>
 

@@ -1,7 +1,8 @@
 /* Works out where the PEs are: on which host, in which node, and whose memory is mapped here. A node is a
  * host, unless FARSIDE_PES_PER_NODE cuts that up; near PEs are a node's, unless FARSIDE_DISABLE_P2P parts
  * them. */
-#include "host/core/runtime.h"
+#include "host/core/locality.h"
+#include "transports/transport.h"
 
 #include <stdlib.h>
 #include <unistd.h>

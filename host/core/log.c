@@ -1,5 +1,5 @@
 /* Writes the runtime's messages: one line each, in one write, so that the PEs' lines do not mix. */
-#include "host/core/runtime.h"
+#include "host/core/log.h"
 
 #include <errno.h>
 #include <fcntl.h>

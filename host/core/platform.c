@@ -1,5 +1,10 @@
 /* The cold paths of the host's platform layer. */
-#include "host/watchdog/watch.h"
+#include "host/core/platform.h"
+#include "host/core/fault.h"
+#include "host/remote/proxy.h"
+#include "host/watchdog/failure.h"
+#include "host/watchdog/long_waits.h"
+#include "host/watchdog/sequence_check.h"
 #include "util/clock.h"
 
 #include <sched.h>

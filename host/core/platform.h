@@ -122,4 +122,15 @@ FS_INLINE void fs_pause(unsigned *polls, fs_awaited what)
     fs_idle(*polls, &copy);
 }
 
+#pragma GCC visibility push(hidden)
+
+/* fs_pause, for a wait that knows its call */
+void fs_wait_turn(const char *call, unsigned *polls);
+void fs_wait_for_pe(const char *call, int pe, unsigned *polls);
+void fs_wait_for_members(const char *call, unsigned *polls); /* of a team that is yet to be made */
+void fs_test_failed(bool is_first, fs_awaited what);
+void fs_await_copy(unsigned *polls, fs_awaited copy, const void *original); /* of a variable in GPU memory */
+
+#pragma GCC visibility pop
+
 #endif

@@ -1,6 +1,10 @@
 /* The private buffers that a program has registered. Any memory can be the local side of a transfer here, so
  * all that is left to do is to pin ordinary host memory, which lets kernels use it. */
-#include "host/core/runtime.h"
+#include "host/gpu/buffers.h"
+#include "host/core/log.h"
+#include "host/gpu/pointers.h"
+#include "host/gpu/setup.h"
+#include "host/watchdog/failure.h"
 
 #include <stdlib.h>
 

@@ -1,5 +1,10 @@
 /* Chooses the PE's GPU, and finds what it can count on there: who shares it, and what its links can do. */
-#include "host/core/runtime.h"
+#include "host/gpu/device_query.h"
+#include "host/coll/collectives.h"
+#include "host/core/log.h"
+#include "host/core/platform.h"
+#include "host/gpu/driver.h"
+#include "host/watchdog/failure.h"
 
 #include <stdlib.h>
 

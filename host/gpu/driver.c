@@ -1,5 +1,8 @@
 /* The few ways in which the runtime uses the CUDA driver once the GPU is set up. Any failure ends the job. */
-#include "host/remote/network.h"
+#include "host/gpu/driver.h"
+#include "host/core/platform.h"
+#include "host/remote/proxy.h"
+#include "host/watchdog/failure.h"
 
 void fs_gpu_check(const char *call, int result, const char *action)
 {

@@ -1,6 +1,10 @@
 /* Collective launch: a cooperative launch whose grid also leaves room for the other PEs on the same GPU. */
 #include "farside/launch.h"
-#include "host/core/runtime.h"
+#include "host/core/log.h"
+#include "host/gpu/device_query.h"
+#include "host/gpu/driver.h"
+#include "host/gpu/launch.h"
+#include "host/gpu/setup.h"
 
 enum { INVALID_VALUE = 1, LAUNCH_FAILED = 6 }; /* NVSHMEM's codes */
 

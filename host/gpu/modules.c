@@ -1,8 +1,14 @@
 /* Keeps the view up to date in every CUDA module of the process. A translation unit announces itself from a
  * static initialiser, before init or, in a library that is opened later, after it. A module that the program
  * has loaded through the driver is named to us by the program. */
+#include "host/gpu/modules.h"
 #include "device/module.h"
-#include "host/core/runtime.h"
+#include "host/core/log.h"
+#include "host/gpu/device_query.h"
+#include "host/gpu/driver.h"
+#include "host/gpu/pointers.h"
+#include "host/gpu/setup.h"
+#include "host/watchdog/failure.h"
 
 #include <stdlib.h>
 

@@ -1,5 +1,6 @@
 /* Finds what kind of memory an address of the program's is in. */
-#include "host/core/runtime.h"
+#include "host/gpu/pointers.h"
+#include "host/core/platform.h"
 
 #include <errno.h>
 #include <linux/futex.h>

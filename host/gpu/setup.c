@@ -1,6 +1,20 @@
 /* Sets the PE's GPU up, grows its heap, and takes it down again. A PE uses the GPU whose context is current
  * when it first needs one, so init can come before cudaSetDevice. */
-#include "host/remote/network.h"
+#include "host/gpu/setup.h"
+#include "host/coll/collectives.h"
+#include "host/core/log.h"
+#include "host/core/platform.h"
+#include "host/gpu/buffers.h"
+#include "host/gpu/device_query.h"
+#include "host/gpu/driver.h"
+#include "host/gpu/modules.h"
+#include "host/memory/heap.h"
+#include "host/memory/registrations.h"
+#include "host/remote/connect_gpu.h"
+#include "host/remote/proxy.h"
+#include "host/team/teams.h"
+#include "host/watchdog/failure.h"
+#include "host/watchdog/watchdog.h"
 
 #include <inttypes.h>
 #include <sys/mman.h>

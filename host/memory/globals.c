@@ -3,7 +3,8 @@
  * A write by another thread between the copy and the remapping would be lost, so this happens when the
  * OpenSHMEM library is loaded, before the program's own code runs. And since a forked child would share the
  * file with its parent, each fork hands the child a copy. */
-#include "host/core/runtime.h"
+#include "host/memory/globals.h"
+#include "host/core/log.h"
 
 #include <errno.h>
 #include <link.h>

@@ -1,7 +1,17 @@
 /* Collective allocation from the host heap and the GPU heap. */
+#include "host/memory/heap.h"
 #include "device/signature.h"
 #include "host/check/bounds.h"
-#include "host/remote/network.h"
+#include "host/coll/collectives.h"
+#include "host/core/log.h"
+#include "host/core/platform.h"
+#include "host/gpu/driver.h"
+#include "host/gpu/pointers.h"
+#include "host/gpu/setup.h"
+#include "host/memory/registrations.h"
+#include "host/remote/connect.h"
+#include "host/watchdog/failure.h"
+#include "transports/engine/net.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

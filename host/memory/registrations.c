@@ -1,7 +1,15 @@
 /* Makes a program's own GPU memory symmetric, by mapping it a second time at the heap's end. Once it is gone
  * the range stays empty for the next graft: to fill it would take memory that nobody has asked for. A graft
  * is never registered with a NIC, whose keys peers would have to forget, so far PEs reach it by staging. */
+#include "host/memory/registrations.h"
 #include "host/check/bounds.h"
+#include "host/coll/collectives.h"
+#include "host/core/log.h"
+#include "host/core/platform.h"
+#include "host/gpu/driver.h"
+#include "host/gpu/setup.h"
+#include "host/memory/heap.h"
+#include "host/watchdog/failure.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,7 +1,15 @@
 /* Starts the network for a job with far PEs, and takes it down. Whatever is optional is used by all PEs or
  * none. */
-#include "host/remote/network.h"
+#include "host/remote/connect.h"
+#include "bootstrap/bootstrap.h"
+#include "host/core/locality.h"
+#include "host/core/log.h"
+#include "host/core/platform.h"
+#include "host/remote/proxy.h"
+#include "host/watchdog/failure.h"
+#include "transports/engine/net.h"
 #include "transports/topology.h"
+#include "transports/transport.h"
 
 #include <errno.h>
 #include <stdlib.h>

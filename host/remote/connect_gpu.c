@@ -1,7 +1,15 @@
 /* Connects the GPU to the network: the ring that kernels post to, staging, and GPUDirect RDMA where all PEs
  * have it. */
-#include "host/remote/network.h"
+#include "host/remote/connect_gpu.h"
+#include "host/coll/collectives.h"
+#include "host/core/log.h"
+#include "host/core/platform.h"
+#include "host/gpu/setup.h"
+#include "host/remote/proxy.h"
+#include "host/watchdog/failure.h"
+#include "transports/engine/net.h"
 #include "transports/topology.h"
+#include "transports/transport.h"
 
 #include <stdlib.h>
 

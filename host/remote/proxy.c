@@ -7,7 +7,11 @@
  *
  * The proxy conducts a kernel's collective itself. One that comes meanwhile, of another team, goes to a
  * deputy. */
-#include "host/remote/network.h"
+#include "host/remote/proxy.h"
+#include "host/coll/conduct.h"
+#include "host/remote/remote_rma.h"
+#include "host/watchdog/failure.h"
+#include "transports/engine/net.h"
 #include "util/clock.h"
 #include "util/thread.h"
 

@@ -1,6 +1,17 @@
 /* The host's calls on far PEs, which go to the net without a ring. Their arguments have been checked. */
+#include "host/remote/remote_rma.h"
+#include "host/coll/conduct.h"
+#include "host/core/platform.h"
+#include "host/gpu/driver.h"
+#include "host/gpu/pointers.h"
+#include "host/remote/connect.h"
+#include "host/remote/proxy.h"
 #include "host/remote/traffic.h"
-#include "host/watchdog/watch.h"
+#include "host/team/rendezvous.h"
+#include "host/watchdog/failure.h"
+#include "host/watchdog/sequence_check.h"
+#include "host/watchdog/status_query.h"
+#include "transports/engine/net.h"
 #include "util/clock.h"
 
 #include <stdlib.h>

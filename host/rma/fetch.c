@@ -1,5 +1,7 @@
 /* Hands the result of a non-blocking atomic to the caller's buffer, which may be on the GPU. */
-#include "host/core/runtime.h"
+#include "host/core/platform.h"
+#include "host/gpu/driver.h"
+#include "host/gpu/pointers.h"
 
 void fs_host_deliver(fs_call by, void *fetch, uint64_t value, unsigned bytes)
 {

@@ -1,7 +1,12 @@
 /* Point-to-point calls from the host. On host memory they run the shared algorithms; a call that names a
  * stream or touches GPU memory goes to stream_rma.c. */
 #include "device/rma.h"
-#include "host/core/runtime.h"
+#include "device/address.h"
+#include "host/core/platform.h"
+#include "host/gpu/driver.h"
+#include "host/gpu/pointers.h"
+#include "host/memory/globals.h"
+#include "host/rma/stream_rma.h"
 
 /* The driver is asked about the local buffer only in a program that has set up a GPU. */
 static inline bool transfer_needs_gpu(fs_call by, const void *symmetric, const void *local, int pe)

@@ -2,8 +2,15 @@
  * which go to a stream of the runtime's own. Plain copies use the copy engines; the rest are small kernels.
  * To a far PE, a stream's kernel posts to the ring, and the host calls the net itself. Arguments are checked
  * here, so that an error comes at the call. */
+#include "host/rma/stream_rma.h"
+#include "device/address.h"
 #include "device/rma.h"
-#include "host/remote/network.h"
+#include "host/core/fault.h"
+#include "host/core/platform.h"
+#include "host/gpu/driver.h"
+#include "host/gpu/pointers.h"
+#include "host/remote/remote_rma.h"
+#include "host/watchdog/failure.h"
 
 #include <stdlib.h>
 

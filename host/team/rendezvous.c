@@ -1,6 +1,12 @@
 /* Brings together the members of a team that has no parent, in a job with far PEs. Each sends its bid to one
  * PE that all can name, whose proxy answers them once it has all the bids. That PE need not be a member. */
-#include "host/remote/network.h"
+#include "host/team/rendezvous.h"
+#include "host/core/platform.h"
+#include "host/remote/remote_rma.h"
+#include "host/team/split.h"
+#include "host/team/teams.h"
+#include "host/watchdog/failure.h"
+#include "transports/engine/net.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,14 @@
 /* Makes teams: the members agree on who they are, and on a slot that is free on all of them. A failure is
  * returned on every PE that took part, and one of them prints the cause. */
+#include "host/team/split.h"
+#include "device/address.h"
 #include "device/team.h"
-#include "host/remote/network.h"
+#include "host/coll/collectives.h"
+#include "host/core/log.h"
+#include "host/core/platform.h"
+#include "host/team/rendezvous.h"
+#include "host/team/teams.h"
+#include "host/watchdog/failure.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,8 +1,14 @@
 /* The table of teams. A team has the same slot on all its members, once in the host heap for host collectives
  * and once in the GPU heap; if it spans nodes, the proxy has a third, for kernels' collectives. A free slot
  * is all zero, so a new team's epochs start afresh. */
+#include "host/team/teams.h"
 #include "device/team.h"
-#include "host/core/runtime.h"
+#include "host/coll/collectives.h"
+#include "host/core/log.h"
+#include "host/core/platform.h"
+#include "host/gpu/driver.h"
+#include "host/gpu/setup.h"
+#include "host/watchdog/failure.h"
 
 #include <stdlib.h>
 

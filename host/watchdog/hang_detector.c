@@ -5,8 +5,16 @@
  *
  * Many PEs come to the same question at once. Each hushes the others as it asks them, and of two callers the
  * higher gives way. */
+#include "host/watchdog/hang_detector.h"
 #include "device/team.h"
-#include "host/watchdog/watch.h"
+#include "host/core/locality.h"
+#include "host/core/log.h"
+#include "host/core/platform.h"
+#include "host/watchdog/failure.h"
+#include "host/watchdog/long_waits.h"
+#include "host/watchdog/sequence_check.h"
+#include "host/watchdog/status_query.h"
+#include "host/watchdog/watchdog.h"
 
 enum {
     /* Waits and exits of this age overlapped in time, however stale the records and however spread the

@@ -4,7 +4,12 @@
  * Only a known failure ends the job from here. A PE that ends in another way has left, and hang_detector.c
  * judges whether the others still need it: programs end without finalize, and Python's child processes even
  * by _exit. */
-#include "host/watchdog/watch.h"
+#include "host/watchdog/liveness.h"
+#include "host/core/locality.h"
+#include "host/core/platform.h"
+#include "host/watchdog/failure.h"
+#include "host/watchdog/status_query.h"
+#include "host/watchdog/watchdog.h"
 #include "util/file.h"
 #include "util/thread.h"
 

@@ -1,6 +1,14 @@
 /* Keeps a record of each wait that has seen a round end: a thread's, a kernel's, or the network's for a
  * peer's answer. */
-#include "host/watchdog/watch.h"
+#include "host/watchdog/long_waits.h"
+#include "host/core/fault.h"
+#include "host/core/locality.h"
+#include "host/core/log.h"
+#include "host/remote/proxy.h"
+#include "host/remote/remote_rma.h"
+#include "host/watchdog/sequence_check.h"
+#include "host/watchdog/watchdog.h"
+#include "transports/engine/net.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -11,7 +11,8 @@
 #include "farside.h"
 #include "host/api/call_info.h"
 #include "host/api/dispatch.h"
-#include "host/core/runtime.h"
+#include "host/core/log.h"
+#include "host/watchdog/failure.h"
 #include "util/clock.h"
 
 #include <stdlib.h>

@@ -3,7 +3,13 @@
  *
  *   caller:     cut the PEs into FAN slices;  ask the first of each;  take what has come by the deadline
  *   the asked:  do the same within its slice, with an earlier deadline;  answer */
-#include "host/watchdog/watch.h"
+#include "host/watchdog/status_query.h"
+#include "host/core/platform.h"
+#include "host/remote/remote_rma.h"
+#include "host/watchdog/failure.h"
+#include "host/watchdog/long_waits.h"
+#include "host/watchdog/watchdog.h"
+#include "transports/engine/net.h"
 #include "util/clock.h"
 
 #include <stdlib.h>

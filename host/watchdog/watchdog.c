@@ -1,7 +1,12 @@
 /* The thread that watches over a PE. It ends the job when the node's bell rings, for when the program is in
  * no wait, and when a kernel has left a fault in pinned memory. It also counts the rounds. */
+#include "host/watchdog/watchdog.h"
+#include "host/core/platform.h"
+#include "host/watchdog/failure.h"
+#include "host/watchdog/hang_detector.h"
+#include "host/watchdog/liveness.h"
 #include "host/watchdog/signals.h"
-#include "host/watchdog/watch.h"
+#include "host/watchdog/status_query.h"
 #include "util/clock.h"
 #include "util/thread.h"
 

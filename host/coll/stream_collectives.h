@@ -1,0 +1,15 @@
+/* Collectives that kernels carry out: those on a stream, and host calls on GPU memory. */
+#ifndef FS_HOST_COLL_STREAM_COLLECTIVES_H
+#define FS_HOST_COLL_STREAM_COLLECTIVES_H
+
+#include "host/core/state.h"
+
+#pragma GCC visibility push(hidden)
+
+void fs_stream_barrier(fs_call by, int team, bool complete);
+void fs_stream_run(fs_call by, fs_collective r);
+void fs_stream_run_anywhere(fs_call by, fs_collective r);
+
+#pragma GCC visibility pop
+
+#endif

@@ -1,0 +1,23 @@
+/* Turns a fault, from the host or from a kernel, into a sentence with the value, the cause and the fix. */
+#ifndef FS_HOST_CORE_FAULT_H
+#define FS_HOST_CORE_FAULT_H
+
+#include "host/core/state.h"
+
+#pragma GCC visibility push(hidden)
+
+static inline bool fs_fault_is_of_host(const fs_fault *fault) /* one of the library's kernels left it */
+{
+    return (uintptr_t)fault->host_call & FS_HOST_NAME;
+}
+static inline const char *fs_fault_call(const fs_fault *fault)
+{
+    return fs_fault_is_of_host(fault) ? (const char *)((uintptr_t)fault->host_call & ~FS_HOST_NAME)
+                                      : fault->call;
+}
+void fs_fault_explain(const fs_fault *fault, bool on_gpu, fs_error *error);
+_Noreturn void fs_fault_raise(const char *call, const fs_fault *fault, bool on_gpu);
+
+#pragma GCC visibility pop
+
+#endif

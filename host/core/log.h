@@ -1,0 +1,17 @@
+/* Writes the runtime's messages: one line each, in one write, so that the PEs' lines do not mix. */
+#ifndef FS_HOST_CORE_LOG_H
+#define FS_HOST_CORE_LOG_H
+
+#include "host/core/state.h"
+
+#pragma GCC visibility push(hidden)
+
+__attribute__((format(printf, 3, 4))) void fs_log(fs_log_level level, const char *call, const char *format,
+                                                  ...);
+/* What the program has asked for: at any level, and to stderr only if there is no log file. */
+__attribute__((format(printf, 2, 3))) void fs_log_result(const char *call, const char *format, ...);
+void fs_log_as(int pe);
+
+#pragma GCC visibility pop
+
+#endif

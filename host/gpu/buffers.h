@@ -1,0 +1,16 @@
+/* The private buffers that a program has registered. */
+#ifndef FS_HOST_GPU_BUFFERS_H
+#define FS_HOST_GPU_BUFFERS_H
+
+#include "host/core/state.h"
+
+#pragma GCC visibility push(hidden)
+
+int fs_buffers_add(const char *call, void *address, size_t bytes);
+int fs_buffers_remove(const char *call, const void *address);
+void fs_buffers_pin(const char *call); /* those that were added before the GPU was set up */
+void fs_buffers_clear(const char *call);
+
+#pragma GCC visibility pop
+
+#endif

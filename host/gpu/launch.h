@@ -1,0 +1,14 @@
+/* Collective launch: a cooperative launch whose grid also leaves room for the other PEs on the same GPU. */
+#ifndef FS_HOST_GPU_LAUNCH_H
+#define FS_HOST_GPU_LAUNCH_H
+
+#include "host/core/state.h"
+
+#pragma GCC visibility push(hidden)
+
+struct fs_launch;
+int fs_launch_run(fs_call by, const struct fs_launch *launch, int *most_blocks);
+
+#pragma GCC visibility pop
+
+#endif

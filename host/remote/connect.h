@@ -1,0 +1,18 @@
+/* Starts the network for a job with far PEs, and takes it down. */
+#ifndef FS_HOST_REMOTE_CONNECT_H
+#define FS_HOST_REMOTE_CONNECT_H
+
+#include "bootstrap/bootstrap.h"
+#include "host/core/state.h"
+#include "transports/engine/net.h"
+
+#pragma GCC visibility push(hidden)
+
+/* The first is collective, through the bootstrap. */
+int fs_network_open(const char *call, fs_bootstrap *bootstrap, const fs_host_id *hosts, fs_error *error);
+void fs_network_grow(const char *call, fs_segment segment, char *address, size_t bytes);
+void fs_network_depart(const char *call); /* after the job's last barrier */
+
+#pragma GCC visibility pop
+
+#endif

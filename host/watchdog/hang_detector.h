@@ -1,0 +1,14 @@
+/* Judges the PE's long waits, once a round. */
+#ifndef FS_HOST_WATCHDOG_HANG_DETECTOR_H
+#define FS_HOST_WATCHDOG_HANG_DETECTOR_H
+
+#include "host/core/state.h"
+
+#pragma GCC visibility push(hidden)
+
+void fs_hang_check(bool is_asked); /* once a round */
+void fs_hang_close(void);
+
+#pragma GCC visibility pop
+
+#endif
