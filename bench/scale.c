@@ -4,7 +4,7 @@
  *   PROGRAM [--fork PES] [PATTERN...]
  *
  * --fork starts the job by a unique id, which leaves out the memory of a launcher's library. A node's first
- * PE speaks for it in barriers, so after init the others, the silent ones, have spoken to no far peer. */
+ * PE is its leader in barriers, so after init the others, the silent ones, have contacted no other node. */
 #include "../host/remote/traffic.h"
 #include "rows.h"
 
@@ -258,7 +258,7 @@ static bool measure(job *j)
     report_if_wanted(j, "resident_after_init", start.resident, "MiB");
     measure_messages(j);
     measure_links(j);
-    count_notes(j, "messages_reduce_1MiB", LARGE_COUNT); /* its ring ends the silence */
+    count_notes(j, "messages_reduce_1MiB", LARGE_COUNT); /* the ring algorithm connects the silent PEs too */
     measure_teams(j);
     if (bench_wanted(&j->filter, "idle"))
         report(j, "idle", bench_idle_percent(), "%");

@@ -234,7 +234,7 @@ class Network(Gpu):
 
 
 class Scale(Suite):
-    """Jobs of several sizes, in pretend nodes of 2 PEs."""
+    """Jobs of several sizes, in simulated nodes of 2 PEs."""
 
     SMALLEST = 4
     LAUNCHED = "_with_pmix"  # ends the name of a row whose jobs farside-run starts

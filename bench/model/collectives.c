@@ -1,8 +1,8 @@
 /* Stands in for all that surrounds the library's schedules: the network, a node's shared memory, and the
- * kernel at its desk. Each stand-in only moves the PE's clock.
- *
- * The schedules are host/coll/conduct.c, which is included here, and the library's own objects for across.c,
- * chores.c, circle.c and tree.c. All PEs share one runtime and one window, so the data means nothing. */
+ * kernel, which takes its local steps (chores) from the proxy through a mailbox (its desk). Each stand-in
+ * only moves the PE's clock. The schedules are host/coll/conduct.c, which is included here, and the library's
+ * own objects for multi_node.c, chores.c, hierarchy.c and tree.c. All PEs share one runtime and one staging
+ * window, so the data means nothing. */
 #include "collectives.h"
 #include "host/core/platform.h"
 #include "host/remote/remote_rma.h"
@@ -50,7 +50,7 @@ static void meet_near(void)
     spend(model_here()->meeting_us);
 }
 
-/* Packets double the bytes. A member writes them for every member, and reads as many. */
+/* LL's flags double the bytes. A member writes packets for every member, and reads as many. */
 static void exchange_packets(fs_plan p)
 {
     const size_t members = (size_t)model_here()->node_gpus, most = FS_PACKET_PAIRS / members * 8;
@@ -64,7 +64,7 @@ void fs_far_send(const char *call, int pe, uint64_t tag, const void *data, size_
 {
     (void)call, (void)data;
     spend(model_here()->overhead_us);
-    copy_on_host(bytes); /* into a parcel */
+    copy_on_host(bytes); /* into a send buffer */
     model_post(pe, tag, bytes, *model_clock());
 }
 
@@ -79,7 +79,7 @@ fs_tagged_message *fs_far_await(const char *call, int pe, uint32_t tag)
                sizeof(fs_signature));
     set_locality();
     spend(model_here()->overhead_us);
-    copy_on_host(2 * message.bytes); /* into the note, and from there into the window */
+    copy_on_host(2 * message.bytes); /* into the tagged message, and from there into the window */
     return note;
 }
 

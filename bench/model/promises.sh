@@ -30,7 +30,7 @@ test_the_model_follows_the_closed_forms_on_16384_gpus() {
     same "messages" "24,4100 24,4100 24,4100" "$(column 5,6 --gpus 16384 barrier reduce_8B reduce_128KiB)"
 }
 
-# Two PEs on an H100 took these over TCP, with a flight of 6.8 us.
+# Two PEs on an H100 took these over TCP, with a one-way latency of 6.8 us.
 test_the_model_gives_back_the_times_that_it_was_fitted_to() {
     same "times" "13.50 22.11" "$(column 4 --gpus 2 --node 1 --set flight_us=6.8 barrier reduce_8B)"
 }

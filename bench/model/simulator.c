@@ -1,4 +1,4 @@
-/* Each PE is a coroutine, which runs until it needs a message or a meeting that is not there yet. A wait
+/* Each PE is a coroutine, which runs until it must wait for a message or at its node's barrier. A wait
  * names its sender, so the order in which PEs run cannot change a time, and no queue of events is sorted.
  *
  * A message is timed as in LogGP. It holds the sender's link and the receiver's for bytes / rate, and the
@@ -27,7 +27,7 @@ typedef struct pe_state {
     port nvlink, nic;
     uint64_t sent;
     int awaited; /* the sender for which it has stopped */
-    int met;     /* on a node's first PE: how many are at the meeting */
+    int met;     /* on a node's first PE: how many have arrived at the barrier */
     TAILQ_HEAD(, letter) mail;
     STAILQ_ENTRY(pe_state) ready;
     ucontext_t context;

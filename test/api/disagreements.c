@@ -31,7 +31,7 @@ JOB(a_double_free_on_one_pe_is_named, 3)
     FAIL("the mistake went unnoticed");
 }
 
-/* An empty allocation is not collective, so the others meet that PE in its next call. */
+/* An empty allocation is not collective, so the others' call pairs with that PE's next one. */
 JOB(an_allocation_that_is_empty_on_one_pe_ends_the_job, 3)
 {
     expect_failure();

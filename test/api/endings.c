@@ -85,7 +85,7 @@ FAR_FORKS(a_killed_far_pe_is_named_without_a_launcher, 4)
         CHECK(WIFEXITED(statuses[process]) && WEXITSTATUS(statuses[process]) == 1);
 }
 
-/* PE 0 never comes. PE 1 does while its watcher is ending the process, which takes 10 ms or more. */
+/* PE 0 never comes. PE 1 does while its watchdog is ending the process, which takes 10 ms or more. */
 static void finalize_after_a_death(int process)
 {
     static int victim, has_arrived;

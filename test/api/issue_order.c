@@ -161,7 +161,7 @@ JOB(a_row_sent_float_by_float_arrives_whole, 2, 3)
     }
 }
 
-/* Only `relay` hears from the others, so no news queues behind the data that it tells of. */
+/* Only `relay` receives the others' signals, so no signal queues behind the data that it announces. */
 static void sync_through(int relay, uint64_t round)
 {
     static uint64_t arrivals, released;
@@ -175,7 +175,7 @@ static void sync_through(int relay, uint64_t round)
     shmem_signal_wait_until(&released, SHMEM_CMP_EQ, round);
 }
 
-/* In some rounds all PEs send, and in the others only one, so that the news comes as early as it can. */
+/* In some rounds all PEs send, and in the others only one, so that the signal comes as early as it can. */
 JOB(after_quiet_the_data_is_there_whoever_brings_the_news, 7)
 {
     enum { EACH = 320 * KIB_WORDS };

@@ -340,7 +340,7 @@ BARE(the_signal_names_who_is_missing_from_init, 2)
     shmem_finalize();
 }
 
-/* As Python's child processes do. Across nodes a PE must linger. */
+/* As Python's child processes do. Across nodes a PE must run its teardown. */
 static void end_abruptly(int process)
 {
     join_by_id(process, 0, 3);
@@ -353,7 +353,7 @@ FORKS(pes_may_end_one_by_one, 3)
     run_processes(3, end_abruptly, NULL);
 }
 
-/* PE 0's puts take longer than a hopeless wait does, and all that time both PEs wait. */
+/* PE 0's puts take longer than it takes to report a deadlock, and all that time both PEs wait. */
 FAR(data_on_its_way_is_hope, 3)
 {
     enum { BYTES = 16 << 20, LEAST_MS = 1500 };

@@ -237,8 +237,8 @@ BARE(running_out_of_teams_is_an_error_on_every_member, 3)
     shmem_finalize();
 }
 
-/* Each team leaves epochs and packets in its slot, which the next, of other members, must not take for its
- * own. */
+/* Each team leaves epochs and LL packets in its slot, which the next, of other members, must not take for
+ * its own. */
 BARE(a_team_slot_is_clean_when_reused, 4)
 {
     static long value, sum;

@@ -6,7 +6,7 @@
  *   stops_signed_in        it stops in the first exchange, which the others then finish
  *   stops_sharing          it stops after the bootstrap, about to pass on the descriptor of its globals
  *   stops, quits           after the first exchange, the second with status 0
- *   newer, newer_abi       it greets as another version would */
+ *   newer, newer_abi       it gives another version in the version check */
 #include "bootstrap/bootstrap.h"
 #include "device/abi.h"
 #include "util/clock.h"

@@ -1,5 +1,5 @@
-/* What kernels may count on between nodes: order without fences, a ring that fills, and a proxy that never
- * needs the GPU or the program's thread. */
+/* What kernels may count on between nodes: order without fences, a full request FIFO, and a proxy that
+ * never needs the GPU or the program's thread. */
 #include "kernel.h"
 
 #include <functional>
@@ -15,7 +15,7 @@ static __global__ void send_row(float *row, size_t count, size_t stride)
         nvshmem_float_p(row + i * stride % count, element(nvshmem_my_pe(), i * stride % count), pe_after(1));
 }
 
-/* The host's barrier completes what the kernel issued. The longer rows go round the ring many times. */
+/* The host's barrier completes what the kernel issued. The longer rows wrap the request FIFO many times. */
 CHECK(network, a_row_sent_by_p_arrives_whole)
 {
     const std::pair<size_t, size_t> rows[] = {{32768, 1}, {scaled(1 << 20, 1 << 16), 1}, {1 << 16, 37}};

@@ -7,7 +7,7 @@ static __device__ uint64_t signature(unsigned round, int pe, unsigned index)
     return round ? (uint64_t)round << 32 | (uint64_t)pe << 24 | index : 0;
 }
 
-/* Tells the previous PE that its next round may come, and waits to hear the same. For a whole block. */
+/* Tells the previous PE that its next round may come, and waits for the same signal. For a whole block. */
 static __device__ void make_room(uint64_t *ready, unsigned round)
 {
     __syncthreads();

@@ -79,7 +79,7 @@ static __global__ void leave_rounds([[maybe_unused]] nvshmem_team_t team, [[mayb
 #endif
 }
 
-/* After each wrap the first epochs come again, and must not meet the packets of their last turn. */
+/* After each wrap the first epochs come again, and must not match the LL packets left from their last use. */
 CHECK(sequences, survive_the_wrap_of_their_epochs)
 {
     const Team team = Team::world().split(0, 1, job.n_pes);

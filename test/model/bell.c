@@ -1,4 +1,4 @@
-/* A counter to sleep on until it changes. */
+/* A wake word: a counter to sleep on until it changes. */
 #include "test/model/machine.h"
 
 #include <errno.h>

@@ -142,7 +142,7 @@ TEST(the_check_lets_every_sound_collective_pass)
         model_shape shape = mixed(pes);
         shape.checked = shape.compares = true, shape.blocks = 2;
         trial t = begin(shape);
-        for (int pe = 0; pe < pes; pe++) { /* the packets' epoch wraps on the way */
+        for (int pe = 0; pe < pes; pe++) { /* the LL epoch wraps on the way */
             fs_team *world = model_view(t.job, pe)->teams;
             world->head.packet_epoch = FS_LAST_PACKET_EPOCH - 5;
         }

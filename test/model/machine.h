@@ -6,15 +6,15 @@
 
 #include <pthread.h>
 
-/* Waiters sleep on a bell rather than yield, which on a busy machine would cost a time slice for each poll.
- * TSan does not see bells, so they order nothing for it. */
+/* Waiters sleep on a wake word rather than yield, which on a busy machine would cost a time slice for each
+ * poll. TSan does not see wake words, so they order nothing for it. */
 typedef struct FS_ALIGNED(64) model_bell {
-    uint32_t word; /* twice the rings, plus 1 while someone may be asleep */
+    uint32_t word; /* twice the number of wake-ups, plus 1 while someone may be asleep */
 } model_bell;
 
 uint32_t model_bell_read(const model_bell *bell);
 void model_bell_ring(model_bell *bell);
-/* Sleeps unless the bell has rung since it read `rings`. Returns false if the time ran out. */
+/* Sleeps unless there has been a wake-up since `rings` was read. Returns false if the time ran out. */
 bool model_bell_wait(model_bell *bell, uint32_t rings, long microseconds);
 
 typedef struct model_barrier {
@@ -50,12 +50,12 @@ typedef struct model_worker {
     model_block *block;
     model_barrier *stream;
     pthread_t thread;
-    uint32_t rings; /* of the PE's bell, before the latest poll */
+    uint32_t rings; /* the PE's wake word, as read before the latest poll */
     void *fiber;    /* TSan: knows what this thread knew at its latest fence */
 } model_worker;
 
 struct model_job {
-    model_bell bells[MODEL_PES]; /* rung when a PE's flags change */
+    model_bell bells[MODEL_PES]; /* wake a PE's waiters when its flags change */
     model_barrier streams[MODEL_PES][MODEL_STREAMS];
     model_shape shape;
     char *memory;
@@ -71,7 +71,7 @@ struct model_job {
 
 extern _Thread_local model_worker *model_me;
 
-/* Sleeps on a bell that must ring. Leaves the thread if the job has ended. */
+/* Sleeps until a wake-up that must come. Leaves the thread if the job has ended. */
 void model_sleep(model_bell *bell, uint32_t rings);
 
 void model_land(model_store store);

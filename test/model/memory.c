@@ -194,7 +194,7 @@ static uint64_t modified(fs_atomic_op op, uint64_t old, uint64_t operand, uint64
     }
 }
 
-/* Overtakes every unsealed store. It acquires, which stands in for the fence that follows a lock's bid. */
+/* Overtakes every unsealed store. It acquires, which stands in for the fence after an attempt to lock. */
 uint64_t fs_modify(void *at, fs_atomic_op op, uint64_t operand, uint64_t expected, unsigned bytes)
 {
     enum { ORDER = MODEL_TSAN ? __ATOMIC_ACQUIRE : __ATOMIC_ACQ_REL };

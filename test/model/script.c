@@ -113,7 +113,7 @@ static void play(void *argument)
                 model_nap();
         }
         self->view.algorithm = s->forced;
-        /* A staged collective is a kernel of its own. */
+        /* A buffered collective is a kernel of its own. */
         if (s->entry == STEP_STAGED)
             model_stream_sync();
         if (s->entry == STEP_STAGED || self->block == 0)

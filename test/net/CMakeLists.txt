@@ -1,4 +1,5 @@
-# Tests of net/ and of the request ring, on simulated hardware. The out-of-band connections are real, on loopback.
+# Tests of transports/engine/ and of the request FIFO, on simulated hardware. The out-of-band connections are
+# real, on loopback.
 
 add_library(net_rig OBJECT fabric.c gpu.c rig.c)
 target_link_libraries(net_rig PUBLIC fs_net PkgConfig::CMOCKA)

@@ -84,7 +84,7 @@ static bool holds(fs_memory memory, uint64_t address, size_t bytes)
     return offset < memory.bytes && bytes <= memory.bytes - offset;
 }
 
-/* The blob is the dialler's link. */
+/* The blob is the link of the side that connects. */
 static int shake(fs_transport *transport, fs_link **link, bool dials, void *owner, const fs_blob *heard,
                  fs_blob *say, fs_error *error)
 {

@@ -167,7 +167,7 @@ TEST(a_broken_link_fails_the_net_and_completes_nothing)
     fabric_break(0, 1);
     for (; !rig.failed[0]; rig_wait())
         if (world.now % 64 == 0)
-            nanosleep(&(struct timespec){0, 5000000}, NULL); /* the net leaves time for a verdict */
+            nanosleep(&(struct timespec){0, 5000000}, NULL); /* the net leaves time for an abort status */
     assert_non_null(strstr(fs_net_error(rig.nets[0]), "Lost PE 1 (unnamed): the cable was cut."));
     assert_int_equal(fs_net_progress(rig.nets[0]), -1);
     assert_false(rig.failed[1] || rig.failed[2]);

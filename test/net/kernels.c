@@ -1,5 +1,5 @@
 /* The platform of platform.h. Accesses are C11 atomics of the order that the GPU's have, so that TSan checks
- * the ring's protocol. It sees neither fences nor control dependencies, so these three stand for them:
+ * the FIFO's protocol. It sees neither fences nor control dependencies, so these three stand for them:
  *
  *   fs_publish           makes the stores of the thread's next slot releases
  *   fs_order             repeats the thread's last load as an acquire

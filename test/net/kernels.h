@@ -5,7 +5,7 @@
 #include "device/request_fifo.h"
 #include "test/net/rig.h"
 
-/* Opens the rig with a ring that has already served that many tickets. */
+/* Opens the rig with a request FIFO that has already served that many tickets. */
 void kernels_open(uint64_t seed, uint64_t first_ticket);
 uint64_t kernels_tickets(void);
 

@@ -1,4 +1,4 @@
-/* The request ring: device/request_fifo.h on threads, against transports/engine/request_fifo.c. */
+/* The request FIFO: device/request_fifo.h on threads, against transports/engine/request_fifo.c. */
 #include "test/net/kernels.h"
 #include "util/clock.h"
 
@@ -9,7 +9,7 @@ enum { THREADS = 4, ROW = 32768, LOCAL = 1 << 20 };
 /* Staged with and without order; direct; and direct with flushes, with and without order. */
 static const uint64_t seeds[] = {0, 1, 11, 17, 18};
 #define EACH_SEED(seed) for (const uint64_t *seed = seeds; seed < seeds + COUNT(seeds); seed++)
-/* So many tickets before both the ring and the low half of the tickets wrap. */
+/* So many tickets before both the FIFO and the low half of the tickets wrap. */
 #define BEFORE_WRAP(tickets) (((uint64_t)1 << 32) - (tickets))
 
 static const char call[] = "test";
@@ -211,7 +211,7 @@ static void await_baton(uint64_t turn)
 {
     while (atomic_load_explicit(&baton, memory_order_relaxed) != turn)
         fs_clock_sleep_us(10);
-    atomic_thread_fence(memory_order_acquire); /* a fence, so that TSan finds no order here but the ring's */
+    atomic_thread_fence(memory_order_acquire); /* a fence, so that TSan finds no order here but the FIFO's */
 }
 
 static void pass_baton(void)

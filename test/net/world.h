@@ -39,7 +39,7 @@ fs_transport *fabric_open(int pe);
 bool fabric_tick(void);
 /* What a readable descriptor would say. */
 bool fabric_has_news(int pe);
-/* Of the links that `from` has dialled. */
+/* Breaks the link that `from` opened to `to`. */
 void fabric_break(int from, int to);
 
 fs_staging *gpu_open(int pe);

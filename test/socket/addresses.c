@@ -1,4 +1,4 @@
-/* What a listener publishes, and the choice among the addresses of made-up hosts, which are never dialled. */
+/* What a listener publishes, and the choice among the addresses of made-up hosts, without connecting. */
 #include "test/socket/job.h"
 
 #include <arpa/inet.h>

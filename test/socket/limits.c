@@ -84,7 +84,7 @@ TEST(at_the_hard_limit_strangers_make_room_and_then_it_is_named)
     connect_raw(2);
     use_up_descriptors(true);
     dial(0, 1);
-    expect_nothing(1, 300); /* a stranger is spared while its hello may be on its way */
+    expect_nothing(1, 300); /* an unauthenticated client is kept while its hello may still come */
     expect_nothing(0, 5);
     expect(1, FS_OOB_ACCEPTED);
     assert_int_equal(fs_oob_connect(oobs[0], 1, contact_of(1), &connection, &error), -1);

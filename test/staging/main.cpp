@@ -30,7 +30,7 @@ static void closing()
     REQUIRE(fs_staging_open(&bed.staging, &bed.cuda, 0, &bed.error) == 0);
     REQUIRE(fs_staging_pin(bed.staging, bed.source, PIECE_BYTES, &bed.error) == 0);
     REQUIRE(fs_staging_pin(bed.staging, bed.source, PIECE_BYTES, &bed.error) == -1);
-    /* No spare bytes were lent to this one. */
+    /* No spare bytes were given to this one. */
     put(bed.flag, bed.source + 9, 1);
     drain(FS_INBOUND);
     REQUIRE(cudaMemcpy(bed.target, bed.flag, 1, cudaMemcpyDefault) == 0 && bed.target[0] == bed.source[9]);

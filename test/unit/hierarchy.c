@@ -1,4 +1,4 @@
-/* A circle against the plain definition, for random ways to group a team. */
+/* Checks a team's hierarchy against the plain definition, for random ways to group a team. */
 #include "host/coll/hierarchy.h"
 #include "test/unit/unit.h"
 
