@@ -1,4 +1,4 @@
-/* The rules for choosing NICs. PEs apply them without speaking to each other. */
+/* Chooses NICs. Each PE applies the same rules on its own, without communication. */
 #include "transports/topology.h"
 #include "transports/topology_tree.h"
 
@@ -49,7 +49,7 @@ static int by_address(const void *a, const void *b)
     return strcmp(((const fs_topology_gpu *)a)->address, ((const fs_topology_gpu *)b)->address);
 }
 
-/* Returns -1 if the tree lacks the seat's GPU. */
+/* Returns the index of this PE's GPU, or -1 if it is not in the tree. */
 static int find_gpu(const fs_topology_gpu *gpus, int n_gpus, const fs_locality *locality)
 {
     if (n_gpus > 0 && !locality->gpu[0])
@@ -60,7 +60,7 @@ static int find_gpu(const fs_topology_gpu *gpus, int n_gpus, const fs_locality *
     return -1;
 }
 
-/* A bit for each of the ports that are nearest. */
+/* Returns the mask of the ports in `among` that are nearest to the GPU. */
 static uint32_t nearest_ports(const fs_topology_gpu *gpu, uint32_t among)
 {
     uint32_t ports = 0;
@@ -74,28 +74,29 @@ static uint32_t nearest_ports(const fs_topology_gpu *gpu, uint32_t among)
     return ports;
 }
 
-/* This PE's number among those that have the same nearest ports. It knows no other PE's GPU. With a PE for
- * each GPU, all GPUs are taken to be in use, and give the order. With fewer, the seats give it. */
-static int turn_of(const fs_topology_gpu *gpus, int n_gpus, int mine, uint32_t ports,
-                   const fs_locality *locality)
+/* This PE's rank among the PEs that have the same nearest ports. A PE does not know the other PEs' GPUs. With
+ * at least as many PEs as GPUs, it assumes that all GPUs are in use, and ranks by GPU. With fewer, it uses
+ * its index on the host. */
+static int rank_among_sharers(const fs_topology_gpu *gpus, int n_gpus, int mine, uint32_t ports,
+                              const fs_locality *locality)
 {
     if (locality->count < n_gpus)
         return locality->index;
-    int rivals = 0, before = 0;
+    int gpus_sharing = 0, before = 0;
     for (int gpu = 0; gpu < n_gpus; gpu++)
         if (nearest_ports(&gpus[gpu], ports) == nearest_ports(&gpus[mine], ports)) {
-            rivals++;
+            gpus_sharing++;
             before += gpu < mine;
         }
-    /* PEs that share GPUs take them in runs (0, 0, 1, 1) or in rounds (0, 1, 0, 1). */
-    const int sharers = (locality->count + n_gpus - 1) / n_gpus;
-    const bool in_rounds = locality->index % n_gpus == mine;
-    return before + rivals * (in_rounds ? locality->index / n_gpus : locality->index % sharers);
+    /* PEs that share GPUs take them in blocks (0, 0, 1, 1) or round-robin (0, 1, 0, 1). */
+    const int pes_per_gpu = (locality->count + n_gpus - 1) / n_gpus;
+    const bool round_robin = locality->index % n_gpus == mine;
+    return before + gpus_sharing * (round_robin ? locality->index / n_gpus : locality->index % pes_per_gpu);
 }
 
 void fs_topology_rank(const char *const *devices, int count, const fs_locality *locality, int *order)
 {
-    static const fs_topology_gpu nowhere;
+    static const fs_topology_gpu unknown_gpu;
     fs_topology_gpu gpus[FS_TOPOLOGY_GPUS];
     for (; count > FS_MOST_PORTS; count--)
         order[count - 1] = count - 1;
@@ -103,11 +104,12 @@ void fs_topology_rank(const char *const *devices, int count, const fs_locality *
     qsort(gpus, (size_t)n_gpus, sizeof *gpus, by_address); /* CUDA's order, for GPUs of one model */
     const int mine = find_gpu(gpus, n_gpus, locality);
     uint32_t left = (uint32_t)((UINT64_C(1) << count) - 1);
-    const int turn = n_gpus == 0 || mine < 0 ? locality->index : turn_of(gpus, n_gpus, mine, left, locality);
+    const int rank =
+        n_gpus == 0 || mine < 0 ? locality->index : rank_among_sharers(gpus, n_gpus, mine, left, locality);
     while (left) {
-        const uint32_t equals = nearest_ports(mine < 0 ? &nowhere : &gpus[mine], left);
+        const uint32_t equals = nearest_ports(mine < 0 ? &unknown_gpu : &gpus[mine], left);
         const int size = __builtin_popcount(equals);
-        for (int port = 0, place = size - turn % size; port < count; port++)
+        for (int port = 0, place = size - rank % size; port < count; port++)
             if (equals >> port & 1)
                 order[place++ % size] = port;
         order += size;

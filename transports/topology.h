@@ -10,11 +10,11 @@ enum { FS_MOST_PORTS = 32 };
 /* Whether the kernel lists an RDMA device, whether or not it works. */
 bool fs_topology_has_rdma(void);
 
-/* Whether FARSIDE_HCA_LIST admits a port. The list is "" for all, or "mlx5_0,mlx5_1:2" for those devices and
- * ports; a leading "^" admits all others. */
+/* Whether FARSIDE_HCA_LIST allows a port. The list is "" for all, or "mlx5_0,mlx5_1:2" for those devices and
+ * ports; a leading "^" allows all others. */
 bool fs_topology_admits(const char *list, const char *device, int port);
 
-/* Whether such a list asks for some ports, and so rules out falling back to TCP. */
+/* Whether FARSIDE_HCA_LIST asks for particular ports, and so rules out falling back to TCP. */
 static inline bool fs_topology_names_ports(const char *hcas)
 {
     return hcas[0] && hcas[0] != '^';
@@ -22,11 +22,11 @@ static inline bool fs_topology_names_ports(const char *hcas)
 
 /* Orders `count` ports, given by the names of their RDMA devices, from best to worst for this PE: the nearest
  * to its GPU first, with the host's PEs spread over equally near ones. `order` gets their indices. While the
- * GPU is not known, it assumes the seat's index modulo the host's GPUs. Without hwloc, all are equally near.
- */
+ * GPU is not known, it is assumed to be `locality->index` modulo the host's number of GPUs. Without hwloc,
+ * all ports are equally near. */
 void fs_topology_rank(const char *const *devices, int count, const fs_locality *locality, int *order);
 
-/* What a host tells another about one of its ports. */
+/* A port's link layer and subnet, which hosts exchange to choose a pair of ports. */
 typedef struct fs_port_place {
     uint8_t is_infiniband;
     fs_subnet subnet; /* RoCE: the GID's IP address and its network. InfiniBand: the GID, and 64 bits. */

@@ -42,8 +42,8 @@ static int bind_hwloc(hwloc_calls *hwloc)
 
 static int load_tree(const hwloc_calls *hwloc, hwloc_topology_t tree)
 {
-    /* Linux's own files tell all. These start GPU drivers, dial X servers or move the thread between cores.
-     */
+    /* Linux's own files are enough. These components start GPU drivers, connect to X servers or move the
+     * thread between cores. */
     static const char *const unwanted[] = {"cuda", "nvml", "opencl", "rsmi", "levelzero", "gl", "x86"};
     for (size_t i = 0; i < sizeof unwanted / sizeof *unwanted; i++)
         hwloc->topology_set_components(tree, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, unwanted[i]);
@@ -61,7 +61,7 @@ static hwloc_obj_t find_nic(hwloc_obj_t device, const char *name)
     return device;
 }
 
-/* The more they share, the nearer: the host, a package, a NUMA node, a host bridge, then each switch. */
+/* More shared ancestors mean nearer: the host, a package, a NUMA node, a host bridge, then each switch. */
 static uint8_t count_shared_ancestors(hwloc_obj_t gpu, hwloc_obj_t nic)
 {
     uint8_t shared = 0;
@@ -72,20 +72,20 @@ static uint8_t count_shared_ancestors(hwloc_obj_t gpu, hwloc_obj_t nic)
     return shared;
 }
 
-static int list_gpus(hwloc_obj_t pci, hwloc_obj_t named, const char *const *devices, int count,
+static int list_gpus(hwloc_obj_t pci, hwloc_obj_t os_devices, const char *const *devices, int count,
                      fs_topology_gpu *gpus)
 {
     int found = 0;
     for (; pci && found < FS_TOPOLOGY_GPUS; pci = pci->next_cousin) {
-        const struct hwloc_pcidev_attr_s *is = &pci->attr->pcidev;
-        if (is->vendor_id != NVIDIA || is->class_id >> 8 != DISPLAY_CLASS)
+        const struct hwloc_pcidev_attr_s *attributes = &pci->attr->pcidev;
+        if (attributes->vendor_id != NVIDIA || attributes->class_id >> 8 != DISPLAY_CLASS)
             continue;
         fs_topology_gpu *gpu = &gpus[found++];
         *gpu = (fs_topology_gpu){0};
-        snprintf(gpu->address, sizeof gpu->address, "%04x:%02x:%02x.%x", is->domain & 0xffffU, is->bus,
-                 is->dev, is->func);
+        snprintf(gpu->address, sizeof gpu->address, "%04x:%02x:%02x.%x", attributes->domain & 0xffffU,
+                 attributes->bus, attributes->dev, attributes->func);
         for (int port = 0; port < count; port++)
-            gpu->nearness[port] = count_shared_ancestors(pci, find_nic(named, devices[port]));
+            gpu->nearness[port] = count_shared_ancestors(pci, find_nic(os_devices, devices[port]));
     }
     return found;
 }

@@ -1,4 +1,4 @@
-/* How near this host's GPUs are to its RDMA ports, from the PCI tree. */
+/* Finds how near this host's GPUs are to its RDMA ports in the PCI tree. */
 #ifndef FS_TRANSPORTS_TOPOLOGY_TREE_H
 #define FS_TRANSPORTS_TOPOLOGY_TREE_H
 
@@ -8,7 +8,7 @@ enum { FS_TOPOLOGY_GPUS = 64 };
 
 typedef struct fs_topology_gpu {
     char address[sizeof((fs_locality *)0)->gpu];
-    uint8_t nearness[FS_MOST_PORTS]; /* of each port; higher is nearer, and 0 is a port of unknown place */
+    uint8_t nearness[FS_MOST_PORTS]; /* of each port; higher is nearer, and 0 if it is not in the tree */
 } fs_topology_gpu;
 
 /* Fills in the GPUs, in any order, and returns their number: 0 if hwloc cannot be used. */

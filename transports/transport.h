@@ -1,9 +1,10 @@
-/* How bytes move between PEs that do not share memory. engine/ builds everything else on these operations.
+/* The interface of a network transport: it moves bytes between PEs that do not share memory. engine/ builds
+ * everything else on these operations.
  *
- * A link carries one PE's operations to one other; answers come back over that PE's own link. A transport is
- * called by one thread at a time, though not always the same one, and never blocks on a peer. It queues what
- * the hardware has no room for, so no operation is refused as busy. Functions that return int give 0, or -1
- * with the error filled in, unless they say otherwise. */
+ * A link is a one-way endpoint: it carries one PE's operations to one peer, and replies come back over the
+ * peer's own link. A transport is called by one thread at a time, though not always the same one, and never
+ * blocks on a peer. It queues what the hardware has no room for, so no operation is refused as busy.
+ * Functions that return int give 0, or -1 with the error filled in, unless they say otherwise. */
 #ifndef FS_TRANSPORTS_TRANSPORT_H
 #define FS_TRANSPORTS_TRANSPORT_H
 
@@ -23,9 +24,9 @@ enum {
 typedef struct fs_transport fs_transport;
 typedef struct fs_link fs_link;
 typedef struct fs_region fs_region; /* registered memory of this PE */
-typedef struct fs_key fs_key;       /* the right to reach a peer's region over one link */
+typedef struct fs_key fs_key;       /* a remote key: access to a peer's region over one link */
 
-/* Bytes that the caller carries to a peer's transport. */
+/* Opaque bytes, such as an address or a packed key, that the caller delivers to a peer's transport. */
 typedef struct fs_blob {
     size_t bytes;
     unsigned char data[FS_BLOB_BYTES];
@@ -46,8 +47,8 @@ typedef struct fs_transport_options {
     unsigned ports[2];     /* FARSIDE_PORTS: the first and last TCP port to listen on, or 0 for any */
     fs_locality locality;
     uint8_t service_level, traffic_class; /* FARSIDE_IB_SL and FARSIDE_IB_TRAFFIC_CLASS, for verbs */
-    fs_connector *connector;              /* for tcp, as is the next; both outlive the transport */
-    const fs_contact *contacts;           /* of all PEs */
+    fs_connector *connector;              /* for tcp only; must outlive the transport */
+    const fs_contact *contacts;           /* of all PEs; for tcp only; must outlive the transport */
 } fs_transport_options;
 
 typedef struct fs_memory {
@@ -69,7 +70,7 @@ typedef struct fs_transfer {
 typedef enum fs_event_kind {
     FS_EVENT_DONE,     /* `token` is the operation's. Its local buffer is free, or for a read, filled. */
     FS_EVENT_RECEIVED, /* `token` is a posted buffer, now the caller's again, with a message of `bytes` */
-    FS_EVENT_BROKEN /* `token` is the link's owner. Once a link. Its unfinished operations give no event. */
+    FS_EVENT_BROKEN /* `token` is the link's owner. Once per link; its unfinished operations give no event. */
 } fs_event_kind;
 
 typedef struct fs_event {
@@ -82,19 +83,20 @@ typedef struct fs_event {
 struct fs_transport {
     const char *name; /* "verbs", "ucx" or "tcp" */
     char device[128]; /* for the log, such as "mlx5_0:1, GID 3" or "10.0.0.7" */
-    bool has_rdma;    /* or it runs over sockets, where each send costs microseconds */
+    bool has_rdma;    /* if false, it runs over sockets, where each send costs microseconds */
     bool ordered;     /* a link's writes land before its later writes, reads and messages take effect */
     bool any_memory;  /* the local side of a transfer needs no region */
     bool takes_gpu;   /* it is worth trying to register GPU memory */
     int fd;           /* readable after `arm` when `progress` may have something to do */
 
-    /* One turn of setting a link up. The side that dials begins, with *link NULL and nothing heard; the other
-     * side's *link is NULL at its first turn. What one says, the other hears. The dialler's link is ready
-     * once it has nothing to say; the other side always answers. `heard` comes from the wire, and must be
-     * checked. Links live until `close`. */
-    int (*shake)(fs_transport *self, fs_link **link, bool dials, void *owner, const fs_blob *heard,
-                 fs_blob *say, fs_error *error);
-    /* The PE's GPU is now known. Returns whether links that are made from here on take a different NIC. */
+    /* One step of a link's wire-up. Each side's `outgoing` becomes the other's next `incoming`. The side that
+     * connects begins, with *link NULL and `incoming` empty; the accepting side's *link is NULL at its first
+     * step. The connecting side's link is ready once its `outgoing` is empty; the accepting side always
+     * replies. `incoming` comes from the network, and must be validated. Links live until `close`. */
+    int (*shake)(fs_transport *self, fs_link **link, bool connects, void *owner, const fs_blob *incoming,
+                 fs_blob *outgoing, fs_error *error);
+    /* Rebinds to a NIC, now that the PE's GPU is known. Returns whether new links will use a different
+     * NIC. */
     bool (*reseat)(fs_transport *self, const fs_locality *locality);
 
     /* Regions live until `close`, or `deregister` if nothing has used them. An error gives the size, and for
@@ -108,21 +110,22 @@ struct fs_transport {
     int (*unpack_key)(fs_transport *self, fs_link *link, const fs_blob *packed, fs_key **key,
                       fs_error *error);
 
-    /* Lends a buffer of FS_MESSAGE_BYTES to messages from any link. Those of one link come in order. While no
-     * buffer is posted, messages wait. */
+    /* Posts a buffer of FS_MESSAGE_BYTES for a message from any link. The messages of one link arrive in
+     * order. While no buffer is posted, messages wait. */
     int (*receive)(fs_transport *self, void *buffer, fs_region *region, fs_error *error);
 
-    /* These four may be held back until the next `progress`, to be posted together. Each gives one event. */
+    /* `send`, `write`, `read` and `flush` may be deferred until the next `progress`, to be posted as a batch.
+     * Each gives one event. */
     int (*send)(fs_link *link, const void *message, size_t bytes, fs_region *region, void *token,
                 fs_error *error);
-    /* The next three are NULL in a transport that has only messages. An aligned write of up to 8 bytes lands
-     * whole. */
+    /* `write`, `read` and `flush` are NULL in a transport that has only messages. An aligned write of up to 8
+     * bytes is never torn. */
     int (*write)(fs_link *link, fs_transfer transfer, void *token, fs_error *error);
     int (*read)(fs_link *link, fs_transfer transfer, void *token, fs_error *error);
     /* Done once the link's earlier writes are in the peer's memory. */
     int (*flush)(fs_link *link, void *token, fs_error *error);
 
-    /* Posts what was held back, and returns the number of events, or -1. `most` may be 0, to post only. */
+    /* Posts deferred operations, and returns the number of events, or -1. `most` may be 0, to post only. */
     int (*progress)(fs_transport *self, fs_event *events, int most, fs_error *error);
     /* Returns whether it is safe to sleep until `fd` is readable. */
     bool (*arm)(fs_transport *self);
@@ -130,11 +133,12 @@ struct fs_transport {
     void (*close)(fs_transport *self);
 };
 
-/* An error says why the transport cannot run here, and lists what exists. All but the last load a library. */
+/* Opens a transport. An error says why it cannot run here, and lists what exists. All but fs_tcp_open load a
+ * library. */
 typedef int fs_transport_opener(fs_transport **out, const fs_transport_options *options, fs_error *error);
 fs_transport_opener fs_verbs_open;
 fs_transport_opener fs_ucx_open;          /* over RDMA alone: it listens on no TCP port */
-fs_transport_opener fs_ucx_over_tcp_open; /* its port lets in anyone, so this is never a default */
+fs_transport_opener fs_ucx_over_tcp_open; /* its port does not authenticate, so it is never a default */
 fs_transport_opener fs_tcp_open;
 
 #endif

@@ -1,12 +1,12 @@
-/* What the files of this folder share. An operation's way:
+/* The network engine's internal state and functions. An operation passes through three files:
  *
- *   issue.c    waits in its peer's queue for its turn; then is an RDMA transfer, or a record in a parcel
- *   send_buffers.c  sends the parcel as a message, or as RDMA writes if it holds only puts
- *   serve.c    at the peer: checks and applies each record, answers, and acknowledges
+ *   issue.c         queues it for its peer, then turns it into an RDMA transfer or a record in a send buffer
+ *   send_buffers.c  sends the buffer as a message, or as RDMA writes if it holds only puts
+ *   serve.c         at the peer: checks and applies each record, replies, and acknowledges
  *
- * Nothing can deadlock. A receive buffer is held only while the GPU copies from it. A parcel is held only
- * until the GPU has filled it and the transport has sent it. Answers and acknowledgements pass queued
- * operations. */
+ * The engine cannot deadlock. A receive buffer is held only while the GPU copies from it. A send buffer is
+ * held only until the GPU has filled it and the transport has sent it. Replies and acknowledgements overtake
+ * queued operations. */
 #ifndef FS_TRANSPORTS_ENGINE_ENGINE_H
 #define FS_TRANSPORTS_ENGINE_ENGINE_H
 
@@ -36,22 +36,22 @@ static inline fs_op *fs_queue_pop(fs_queue *queue)
 }
 
 /* A registered part of a segment: this PE's own, with a region, or a peer's, with a key. */
-typedef struct fs_piece {
-    struct fs_piece *next;
+typedef struct fs_segment_range {
+    struct fs_segment_range *next;
     uint64_t first, bytes, address;
     fs_region *region;
     fs_key *key;
     bool needs_flush;
-} fs_piece;
+} fs_segment_range;
 
-static inline fs_piece *fs_piece_holding(fs_piece *piece, uint64_t offset)
+static inline fs_segment_range *fs_segment_range_find(fs_segment_range *range, uint64_t offset)
 {
-    while (piece && offset - piece->first >= piece->bytes)
-        piece = piece->next;
-    return piece;
+    while (range && offset - range->first >= range->bytes)
+        range = range->next;
+    return range;
 }
 
-/* A message in the making, or the landing place of an RDMA read. */
+/* A message that is being built, or the bounce buffer of an RDMA read. */
 typedef struct fs_send_buffer {
     struct fs_send_buffer *next;
     struct fs_peer *peer;
@@ -64,9 +64,9 @@ typedef struct fs_send_buffer {
     char *destination; /* within the reader's buffer */
 } fs_send_buffer;
 
-/* A receive buffer. */
+/* A receive descriptor: the state of the message in one receive buffer. */
 typedef struct fs_receive {
-    fs_task landing;
+    fs_task applying;
     struct fs_peer *peer;
     uint64_t number;
     bool wants_ack;
@@ -74,32 +74,32 @@ typedef struct fs_receive {
 
 typedef struct fs_peer {
     int pe;
-    fs_oob_connection *dialled, *accepted;
+    fs_oob_connection *connected, *accepted; /* made by this PE; made by the peer */
     fs_link *link, *accepted_link;
-    bool shaking, linked, has_departed;
-    bool is_busy, is_dirty; /* on the net's lists */
+    bool is_wiring_up, linked, has_disconnected;
+    bool is_busy, is_dirty; /* on the net's `busy` and `dirty` lists */
     struct fs_peer *next, *next_busy, *next_dirty;
 
-    fs_queue ops, answers, unanswered;
+    fs_queue ops, replies, unanswered;
     fs_op flush, relink;
     unsigned gets;
-    fs_piece *keys[FS_SEGMENTS];
+    fs_segment_range *keys[FS_SEGMENTS];
     bool asks_key;
-    bool has_written, wrote_gpu; /* by RDMA: since the last flush, and since the last message */
+    bool has_written, wrote_gpu; /* by RDMA: since the last flush; since the last message with effects */
     fs_task flushing;
 
     fs_send_buffer *first_send_buffer, *last_send_buffer;
     unsigned send_buffers, unsent_effects;
-    uint64_t sent, last_effect, asked, acked; /* numbers of this PE's messages */
+    uint64_t sent, last_effect, asked, acked; /* sequence numbers of this PE's messages */
     bool needs_ack;
 
-    uint64_t received, applied; /* numbers of the peer's */
-    unsigned landings;
+    uint64_t received, applied; /* sequence numbers of the peer's messages */
+    unsigned unapplied;         /* received messages that have not taken effect yet */
     bool owes_ack;
-    fs_tagged_message *first_note, *last_note;
+    fs_tagged_message *first_tagged, *last_tagged;
 } fs_peer;
 
-/* Tasks that wait for a staging lane, oldest first. A mark of 0 is yet to be made. */
+/* A task that waits for a staging lane to pass `mark`, which is 0 until the mark has been made. */
 typedef struct fs_pending_copy {
     struct fs_pending_copy *next;
     uint64_t mark;
@@ -112,11 +112,11 @@ typedef struct fs_pending_copies {
 
 typedef struct fs_net_gpu {
     fs_staging *staging;
-    bool needs_flush, is_excused, is_gone;
+    bool needs_flush, ignores_errors, is_gone;
     bool is_writing; /* the inbound lane may hold unfinished writes */
     fs_pending_copies pending[FS_LANES];
     uint64_t *words; /* pinned: one to read into, and one to write from */
-    char *held;      /* the word of the latest atomics, which is not written back yet */
+    char *held;      /* the GPU word of the latest atomics, if it is not written back yet */
     unsigned held_bytes;
     uint64_t held_value;
 } fs_net_gpu;
@@ -130,26 +130,27 @@ struct fs_net {
 
     char *bases[FS_SEGMENTS];
     uint64_t sizes[FS_SEGMENTS];
-    fs_piece *pieces[FS_SEGMENTS];
+    fs_segment_range *ranges[FS_SEGMENTS];
     fs_net_gpu gpu;
-    struct fs_drain *drain;
+    struct fs_fifo_consumer *drain; /* reads the kernels' request FIFO; NULL without one */
 
-    char *buffers; /* receive buffers, parcels and the GPU's words */
+    char *buffers; /* receive buffers, send buffers and `gpu.words` */
     fs_region *region;
-    fs_receive arrivals[FS_RECEIVES];
+    fs_receive receives[FS_RECEIVES];
     fs_send_buffer send_buffers[FS_SMALL_SEND_BUFFERS + FS_LARGE_SEND_BUFFERS], *small_send_buffers,
         *large_send_buffers;
 
-    fs_peer **peers; /* by PE; NULL until spoken to */
+    fs_peer **peers; /* by PE; NULL until first used */
+    /* Lists: all peers; those with work to issue or send; those used since the last flush epoch began. */
     fs_peer *known, *busy, *dirty;
-    fs_queue quiets, later_quiets;
-    fs_task wave;
+    fs_queue quiets, later_quiets; /* of the current flush epoch; of the next */
+    fs_task flush_epoch;
     fs_tagged_message *first_service, *last_service;
 
-    unsigned turns, shakes;
-    uint64_t activity; /* counts whatever happens */
+    unsigned progress_calls, wire_ups;
+    uint64_t activity; /* counts all work done, to tell whether progress was made */
     uint64_t messages; /* sent */
-    bool departs;
+    bool is_disconnecting;
     uint32_t abort_status;
     uint64_t loss_deadline; /* 0 unless a peer is lost */
     fs_peer *lost;
@@ -179,56 +180,59 @@ static inline void fs_peer_wake(fs_net *net, fs_peer *peer)
 /* net.c */
 __attribute__((format(printf, 2, 3))) void fs_net_fail(fs_net *net, const char *format, ...);
 void *fs_net_allocate(fs_net *net, size_t bytes); /* zeroed, or NULL after failing the net */
-/* Makes a call that takes an error as its last argument, and fails the net if it does. Yields whether it
- * worked. */
+/* Calls a function whose last argument is an error, unless the net has already failed. If the call fails, so
+ * does the net. Evaluates to whether it succeeded. */
 #define FS_TRY(net, function, ...) \
     (!(net)->failed && !((net)->failed = (function)(__VA_ARGS__, &(net)->error) < 0))
 
 /* peers.c */
 fs_peer *fs_peer_of(fs_net *net, int pe);           /* NULL after failing the net */
-bool fs_peer_is_linked(fs_net *net, fs_peer *peer); /* begins to link if not */
+bool fs_peer_is_linked(fs_net *net, fs_peer *peer); /* starts the wire-up if not */
 void fs_peer_unlink(fs_peer *peer);
 void fs_peer_lose(fs_net *net, fs_peer *peer, const char *why);
-void fs_peers_attend(fs_net *net);
+void fs_peers_progress(fs_net *net);
 void fs_peers_free(fs_net *net);
 
 /* issue.c */
 void fs_issue(fs_net *net, fs_peer *peer);
-/* Queues an op from malloc that may pass the program's: an answer, a key, or the request for one. */
-void fs_issue_answer(fs_net *net, fs_peer *peer, fs_op *answer);
+/* Queues a reply, a key or a key request, which may overtake the program's ops. The op comes from malloc, and
+ * is freed once it is issued. */
+void fs_issue_reply(fs_net *net, fs_peer *peer, fs_op *reply);
 void fs_issue_ask_key(fs_net *net, fs_peer *peer, fs_segment segment, uint64_t offset);
 
 /* send_buffers.c */
 void fs_send_buffers_open(fs_net *net);
 fs_send_buffer *fs_send_buffer_take(fs_net *net, fs_peer *peer, size_t bytes); /* NULL if there is none now */
 void fs_send_buffer_free(fs_net *net, fs_send_buffer *send_buffer);
-/* Appends to the peer's last parcel. Returns the place for the payload, or NULL if there is no room now. */
+/* Appends a record to the peer's last send buffer. Returns the place for the payload, or NULL if there is no
+ * room now. */
 void *fs_send_buffers_add(fs_net *net, fs_peer *peer, fs_record record);
 bool fs_send_buffers_add_empty(fs_net *net, fs_peer *peer);
-void fs_send_buffers_send(fs_net *net, fs_peer *peer, bool even_the_last);
-/* These two say whether all earlier messages have taken effect, or RDMA writes. If not, they see to it. */
-bool fs_messages_landed(fs_peer *peer);
-bool fs_writes_landed(fs_net *net, fs_peer *peer);
+void fs_send_buffers_send(fs_net *net, fs_peer *peer, bool include_last);
+/* Whether all earlier messages, or all earlier RDMA writes, have taken effect at the peer. If not, these
+ * request an acknowledgement or start a flush. */
+bool fs_messages_completed(fs_peer *peer);
+bool fs_writes_completed(fs_net *net, fs_peer *peer);
 
 /* serve.c */
 void fs_serve_open(fs_net *net);
 void fs_serve(fs_net *net, char *buffer, size_t bytes);
 void fs_serve_tagged(fs_net *net, fs_peer *from, uint64_t tag, const void *data, size_t bytes);
 
-/* memory.c: host memory at once, and GPU memory in the order of a lane. `host` must be pinned for the GPU's.
- */
+/* memory.c. Host memory is accessed at once, and GPU memory in the order of a staging lane. For GPU memory,
+ * `host` must be pinned. */
 void fs_memory_write(fs_net *net, bool on_gpu, char *at, const void *host, size_t bytes);
 void fs_memory_read(fs_net *net, bool on_gpu, fs_lane lane, void *host, const char *at, size_t bytes);
 uint64_t fs_memory_modify(fs_net *net, fs_segment segment, uint64_t offset, fs_atomic_request r);
 uint64_t fs_memory_peek_gpu(fs_net *net, const void *at, unsigned bytes); /* waits; 0 if the GPU is gone */
 void fs_memory_flush_rdma(fs_net *net);
-/* Adds a part to the task, which ends when the lane has done what it holds now. */
+/* Adds a part to the task. The part ends when the lane has finished the copies that are queued now. */
 void fs_memory_await(fs_net *net, fs_lane lane, fs_task *task);
 void fs_memory_progress(fs_net *net);
 void fs_memory_close(fs_net *net);
-void fs_pieces_free(fs_piece **pieces);
+void fs_segment_ranges_free(fs_segment_range **ranges);
 
-/* request_fifo.c. Returns whether a request is about to come that should travel with the last. */
-bool fs_drain_progress(fs_net *net);
+/* request_fifo.c. Returns whether another request is expected soon, to be batched with the last. */
+bool fs_fifo_consumer_progress(fs_net *net);
 
 #endif

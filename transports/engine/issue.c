@@ -1,14 +1,14 @@
-/* Starts each peer's operations in order. RDMA takes effect at once and a message only when the peer's CPU
- * gets to it, so each waits for what it could overtake:
+/* Starts each peer's operations in order. RDMA takes effect at once, but a message only when the peer's CPU
+ * processes it, so each operation waits for those that it could overtake:
  *
- *   an RDMA transfer   for earlier messages to be acknowledged; if the transport has no order, for writes too
- *   a message          for earlier writes, if the transport has no order (send_buffers.c)
+ *   an RDMA transfer   for earlier messages to be acknowledged; on an unordered transport, for writes too
+ *   a message          for earlier writes, on an unordered transport (send_buffers.c)
  *   a put or atomic    for earlier gets */
 #include "transports/engine/engine.h"
 
 #include <stdlib.h>
 
-/* From here on RDMA is worth its waits, beside two copies. */
+/* From these sizes up, RDMA's waits for ordering cost less than a message's two copies. */
 enum { RDMA_BYTES = 16 << 10, SOCKET_RDMA_BYTES = 256 << 10 };
 
 static bool is_large(const fs_net *net, const fs_op *op)
@@ -16,38 +16,39 @@ static bool is_large(const fs_net *net, const fs_op *op)
     return op->bytes >= (net->transport->has_rdma ? RDMA_BYTES : SOCKET_RDMA_BYTES);
 }
 
-/* A piece is registered on all PEs or on none. */
+/* A range is registered on all PEs or on none, so this PE's ranges also stand for the peer's. */
 static bool rdma_reaches(const fs_net *net, const fs_op *op)
 {
     const uint64_t local = (uintptr_t)op->local - (uintptr_t)net->bases[FS_GPU_HEAP];
-    return net->transport->write && fs_piece_holding(net->pieces[op->segment], op->offset) &&
-           (!op->on_gpu || fs_piece_holding(net->pieces[FS_GPU_HEAP], local));
+    return net->transport->write && fs_segment_range_find(net->ranges[op->segment], op->offset) &&
+           (!op->on_gpu || fs_segment_range_find(net->ranges[FS_GPU_HEAP], local));
 }
 
 void fs_issue_ask_key(fs_net *net, fs_peer *peer, fs_segment segment, uint64_t offset)
 {
-    fs_op *question = peer->asks_key ? NULL : fs_net_allocate(net, sizeof *question);
-    if (question) {
-        *question = (fs_op){FS_OP_ASK_KEY, segment, .offset = offset};
+    fs_op *request = peer->asks_key ? NULL : fs_net_allocate(net, sizeof *request);
+    if (request) {
+        *request = (fs_op){FS_OP_ASK_KEY, segment, .offset = offset};
         peer->asks_key = true;
-        fs_issue_answer(net, peer, question);
+        fs_issue_reply(net, peer, request);
     }
 }
 
-/* Cuts the transfer to the registered piece of this PE that holds its start. False if there is none. */
+/* Finds the local region that holds the transfer's start, and shortens the transfer to fit it. Returns false
+ * if the transport needs a region and there is none. */
 static bool find_region(const fs_net *net, bool on_gpu, fs_transfer *transfer)
 {
     const fs_segment segment = on_gpu ? FS_GPU_HEAP : FS_HOST_HEAP;
     const uint64_t offset = (uintptr_t)transfer->local - (uintptr_t)net->bases[segment];
-    const fs_piece *piece = fs_piece_holding(net->pieces[segment], offset);
-    if (piece) {
-        transfer->region = piece->region;
-        transfer->bytes = fs_min(transfer->bytes, piece->first + piece->bytes - offset);
+    const fs_segment_range *range = fs_segment_range_find(net->ranges[segment], offset);
+    if (range) {
+        transfer->region = range->region;
+        transfer->bytes = fs_min(transfer->bytes, range->first + range->bytes - offset);
     }
-    return piece || (!on_gpu && net->transport->any_memory);
+    return range || (!on_gpu && net->transport->any_memory);
 }
 
-static void bounced(fs_net *net, fs_task *task)
+static void finish_bounce(fs_net *net, fs_task *task)
 {
     fs_send_buffer *send_buffer = FS_OWNER(fs_send_buffer, sending, task);
     fs_op *reader = send_buffer->reader;
@@ -56,21 +57,22 @@ static void bounced(fs_net *net, fs_task *task)
     fs_task_drop(net, &reader->task);
 }
 
-/* A read into memory that is not registered lands in a parcel. Returns the transfer's task, or NULL for now.
- */
+/* A read into unregistered memory goes through a send buffer. Returns the transfer's task, or NULL if no
+ * buffer is free now. */
 static fs_task *bounce(fs_net *net, fs_peer *peer, fs_op *op, fs_transfer *transfer)
 {
     fs_send_buffer *send_buffer = fs_send_buffer_take(net, peer, transfer->bytes);
     if (!send_buffer)
         return NULL;
     send_buffer->reader = op, send_buffer->destination = transfer->local,
-    send_buffer->sending.finish = bounced;
+    send_buffer->sending.finish = finish_bounce;
     send_buffer->used = transfer->bytes = fs_min(transfer->bytes, send_buffer->capacity);
     transfer->local = send_buffer->data, transfer->region = net->region;
     return &send_buffer->sending;
 }
 
-/* The peer flushes what a NIC has written to its GPU when the next message with effects comes. */
+/* The peer flushes RDMA writes to its GPU when the next message with effects arrives, so this makes sure that
+ * there is one. Returns false if there is no room for it now. */
 static bool ask_gpu_flush(fs_net *net, fs_peer *peer)
 {
     return !peer->wrote_gpu || peer->unsent_effects || fs_send_buffers_add_empty(net, peer);
@@ -80,33 +82,33 @@ static bool ask_gpu_flush(fs_net *net, fs_peer *peer)
 static bool issue_rdma(fs_net *net, fs_peer *peer, fs_op *op)
 {
     const bool put = op->kind == FS_OP_PUT;
-    if (op->moved == 0 && put && !ask_gpu_flush(net, peer)) /* or a kernel could see it before the last one */
+    if (op->moved == 0 && put && !ask_gpu_flush(net, peer)) /* or it could overtake the previous put */
         return false;
     if (op->moved == 0 &&
-        !(fs_messages_landed(peer) && (net->transport->ordered || fs_writes_landed(net, peer))))
+        !(fs_messages_completed(peer) && (net->transport->ordered || fs_writes_completed(net, peer))))
         return false;
     while (op->moved < op->bytes && !net->failed) {
         const uint64_t offset = op->offset + op->moved;
-        const fs_piece *piece = fs_piece_holding(peer->keys[op->segment], offset);
-        if (!piece) {
+        const fs_segment_range *range = fs_segment_range_find(peer->keys[op->segment], offset);
+        if (!range) {
             fs_issue_ask_key(net, peer, op->segment, offset);
             return false;
         }
-        const size_t most = fs_min(piece->first + piece->bytes - offset, FS_TRANSFER_BYTES);
-        fs_transfer transfer = {op->local + op->moved, NULL, piece->address + (offset - piece->first),
-                                piece->key, fs_min(op->bytes - op->moved, most)};
+        const size_t most = fs_min(range->first + range->bytes - offset, FS_TRANSFER_BYTES);
+        fs_transfer transfer = {op->local + op->moved, NULL, range->address + (offset - range->first),
+                                range->key, fs_min(op->bytes - op->moved, most)};
         fs_task *task =
             find_region(net, op->on_gpu, &transfer) ? &op->task : bounce(net, peer, op, &transfer);
         if (!task)
             return false;
         op->task.parts++, op->moved += transfer.bytes, net->activity++;
-        peer->has_written |= put, peer->wrote_gpu |= put && piece->needs_flush;
+        peer->has_written |= put, peer->wrote_gpu |= put && range->needs_flush;
         (void)FS_TRY(net, put ? net->transport->write : net->transport->read, peer->link, transfer, task);
     }
     return true;
 }
 
-/* Copies the op's bytes into records. Only puts and answers can be too long for one. */
+/* Copies the op's bytes into records. Only puts and replies can be too long for one. */
 static bool issue_records(fs_net *net, fs_peer *peer, fs_op *op, fs_record_kind kind)
 {
     const fs_lane lane = kind == FS_RECORD_PUT ? FS_OUTBOUND : FS_INBOUND; /* a get follows earlier puts */
@@ -119,7 +121,7 @@ static bool issue_records(fs_net *net, fs_peer *peer, fs_op *op, fs_record_kind 
             return false;
         if (bytes > 0)
             fs_memory_read(net, op->on_gpu, lane, payload, op->local + op->moved, bytes);
-        /* The answer to an atomic, too, must not leave before the GPU has the result. */
+        /* The reply to an atomic, too, must not leave before the GPU has the result. */
         if (op->on_gpu || (kind == FS_RECORD_DATA && op->segment == FS_GPU_HEAP))
             fs_memory_await(net, lane, &peer->last_send_buffer->filling);
         op->moved += bytes;
@@ -153,7 +155,7 @@ static bool issue_get(fs_net *net, fs_peer *peer, fs_op *op)
 {
     const uint64_t bytes = op->bytes;
     /* A message must not read before the peer's NIC has finished an earlier write. */
-    if (!net->transport->ordered && op->moved == 0 && !fs_writes_landed(net, peer))
+    if (!net->transport->ordered && op->moved == 0 && !fs_writes_completed(net, peer))
         return false;
     if (rdma_reaches(net, op) && (is_large(net, op) || net->transport->ordered))
         return issue_rdma(net, peer, op);
@@ -171,18 +173,18 @@ static bool issue_flush(fs_net *net, fs_peer *peer)
 {
     if (!ask_gpu_flush(net, peer))
         return false;
-    return fs_messages_landed(peer) && fs_writes_landed(net, peer) && peer->gets == 0 &&
+    return fs_messages_completed(peer) && fs_writes_completed(net, peer) && peer->gets == 0 &&
            !peer->unanswered.first;
 }
 
-/* A message on the new link must not pass one on the old. */
+/* Drains the old link first, since a message on the new link must not overtake one on the old. */
 static bool issue_relink(fs_net *net, fs_peer *peer)
 {
     if (!issue_flush(net, peer) || peer->asks_key || peer->first_send_buffer)
         return false;
     if (peer->acked < peer->sent) {
         fs_send_buffers_add_empty(net, peer);
-        fs_messages_landed(peer);
+        fs_messages_completed(peer);
         return false;
     }
     fs_peer_unlink(peer);
@@ -202,7 +204,7 @@ static bool issue(fs_net *net, fs_peer *peer, fs_op *op)
         return issue_atomic(net, peer, op);
     case FS_OP_TAGGED:
         return issue_records(net, peer, op, FS_RECORD_TAGGED);
-    case FS_OP_ANSWER:
+    case FS_OP_REPLY:
         return issue_records(net, peer, op, FS_RECORD_DATA);
     case FS_OP_ASK_KEY:
         return issue_records(net, peer, op, FS_RECORD_ASK_KEY);
@@ -227,16 +229,16 @@ static void issued(fs_net *net, fs_peer *peer, fs_op *op)
 
 void fs_issue(fs_net *net, fs_peer *peer)
 {
-    while (peer->answers.first && issue(net, peer, peer->answers.first))
-        free(fs_queue_pop(&peer->answers));
+    while (peer->replies.first && issue(net, peer, peer->replies.first))
+        free(fs_queue_pop(&peer->replies));
     while (peer->ops.first && issue(net, peer, peer->ops.first))
         issued(net, peer, fs_queue_pop(&peer->ops));
 }
 
-void fs_issue_answer(fs_net *net, fs_peer *peer, fs_op *answer)
+void fs_issue_reply(fs_net *net, fs_peer *peer, fs_op *reply)
 {
-    fs_queue_push(&peer->answers, answer);
-    net->activity++; /* it is issued only in the next turn */
+    fs_queue_push(&peer->replies, reply);
+    net->activity++; /* it is not issued until the next progress call */
     fs_peer_wake(net, peer);
 }
 
@@ -245,43 +247,43 @@ static void finish(fs_net *net, fs_task *task)
     fs_op *op = FS_OWNER(fs_op, task, task);
     if (op->kind == FS_OP_GET) {
         net->peers[op->pe]->gets--;
-        if (op->on_gpu && net->pieces[FS_GPU_HEAP])
+        if (op->on_gpu && net->ranges[FS_GPU_HEAP])
             fs_memory_flush_rdma(net);
     }
     if (op->kind == FS_OP_FLUSH)
-        fs_task_drop(net, &net->wave);
+        fs_task_drop(net, &net->flush_epoch);
     else if (op->done)
         op->done(op);
 }
 
-/* Quiets go in waves: one flushes every peer that has been used, for all the quiets that came before it
- * began. */
-static void end_wave(fs_net *net, fs_task *task);
+/* Quiets complete in flush epochs. An epoch flushes every peer that was used since the last one, and then
+ * completes all quiets that were submitted before it began. */
+static void end_flush_epoch(fs_net *net, fs_task *task);
 
-static void begin_wave(fs_net *net)
+static void begin_flush_epoch(fs_net *net)
 {
     fs_peer *peer = net->dirty;
     net->quiets = net->later_quiets, net->later_quiets.first = NULL, net->dirty = NULL;
-    net->wave = (fs_task){1, end_wave};
+    net->flush_epoch = (fs_task){1, end_flush_epoch};
     if (net->gpu.is_writing || net->gpu.held) /* this PE's atomics on itself */
-        fs_memory_await(net, FS_INBOUND, &net->wave);
+        fs_memory_await(net, FS_INBOUND, &net->flush_epoch);
     for (; peer; peer = peer->next_dirty) {
         peer->is_dirty = false;
         peer->flush = (fs_op){.kind = FS_OP_FLUSH, .task = {1, finish}};
-        net->wave.parts++;
+        net->flush_epoch.parts++;
         fs_queue_push(&peer->ops, &peer->flush);
         fs_peer_wake(net, peer);
     }
-    fs_task_drop(net, &net->wave);
+    fs_task_drop(net, &net->flush_epoch);
 }
 
-static void end_wave(fs_net *net, fs_task *task)
+static void end_flush_epoch(fs_net *net, fs_task *task)
 {
     (void)task;
     while (net->quiets.first)
         fs_task_drop(net, &fs_queue_pop(&net->quiets)->task);
     if (net->later_quiets.first)
-        begin_wave(net);
+        begin_flush_epoch(net);
 }
 
 static void serve_self(fs_net *net, fs_peer *self, fs_op *op)
@@ -301,8 +303,8 @@ void fs_net_submit(fs_net *net, fs_op *op)
     op->task = (fs_task){1, finish}, op->moved = 0;
     if (op->kind == FS_OP_QUIET) {
         fs_queue_push(&net->later_quiets, op);
-        if (net->wave.parts == 0)
-            begin_wave(net);
+        if (net->flush_epoch.parts == 0)
+            begin_flush_epoch(net);
         return;
     }
     fs_peer *peer = fs_peer_of(net, op->pe);

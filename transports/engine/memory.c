@@ -1,28 +1,28 @@
-/* This PE's segments, and the proxy's reads, writes and atomics on them. The GPU heap is reached by staging.
- * An atomic there is a read and a later write, which is sound since nobody else applies atomics to that heap.
- */
+/* Keeps this PE's segments, and does the proxy's reads, writes and atomics on them. The GPU heap is reached
+ * by staging. An atomic there is a read and a later write, which is safe since only the proxy applies atomics
+ * to that heap. */
 #include "transports/engine/engine.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
 
-static int add_piece(fs_net *net, fs_segment segment, char *address, size_t bytes, fs_region *region,
+static int add_range(fs_net *net, fs_segment segment, char *address, size_t bytes, fs_region *region,
                      fs_error *error)
 {
     if (net->sizes[segment] == 0)
         net->bases[segment] = address;
     if (region) {
-        fs_piece *piece = malloc(sizeof *piece);
-        if (!piece)
+        fs_segment_range *range = malloc(sizeof *range);
+        if (!range)
             return fs_error_set(error, "Out of host memory.");
-        *piece = (fs_piece){net->pieces[segment],
-                            net->sizes[segment],
-                            bytes,
-                            (uintptr_t)address,
-                            region,
-                            NULL,
-                            segment == FS_GPU_HEAP && net->gpu.needs_flush};
-        net->pieces[segment] = piece;
+        *range = (fs_segment_range){net->ranges[segment],
+                                    net->sizes[segment],
+                                    bytes,
+                                    (uintptr_t)address,
+                                    region,
+                                    NULL,
+                                    segment == FS_GPU_HEAP && net->gpu.needs_flush};
+        net->ranges[segment] = range;
     }
     net->sizes[segment] += bytes;
     return 0;
@@ -34,12 +34,12 @@ int fs_net_add_host_memory(fs_net *net, fs_segment segment, char *address, size_
     if (net->transport->register_memory(net->transport, (fs_memory){address, bytes, false, -1}, &region,
                                         error))
         return -1;
-    return add_piece(net, segment, address, bytes, region, error);
+    return add_range(net, segment, address, bytes, region, error);
 }
 
 int fs_net_add_gpu_memory(fs_net *net, char *address, size_t bytes, fs_region *region, fs_error *error)
 {
-    return add_piece(net, FS_GPU_HEAP, address, bytes, region, error);
+    return add_range(net, FS_GPU_HEAP, address, bytes, region, error);
 }
 
 int fs_net_use_gpu(fs_net *net, fs_staging *staging, bool needs_flush, fs_error *error)
@@ -51,23 +51,23 @@ int fs_net_use_gpu(fs_net *net, fs_staging *staging, bool needs_flush, fs_error 
 
 void fs_net_ignore_gpu_errors(fs_net *net)
 {
-    net->gpu.is_excused = true;
+    net->gpu.ignores_errors = true;
 }
 
 static int check_staging(fs_net *net, int result)
 {
     if (result < 0)
-        *(net->gpu.is_excused ? &net->gpu.is_gone : &net->failed) = true;
+        *(net->gpu.ignores_errors ? &net->gpu.is_gone : &net->failed) = true;
     return result;
 }
 
-/* Calls the staging while it works, and otherwise yields -1. */
+/* Calls a staging function, or evaluates to -1 if the net or the GPU has already failed. */
 #define STAGE(net, function, ...)        \
     ((net)->failed || (net)->gpu.is_gone \
          ? -1                            \
          : check_staging(net, function((net)->gpu.staging, __VA_ARGS__, &(net)->error)))
 
-static void refuse_if_gone(fs_net *net)
+static void fail_if_gpu_gone(fs_net *net)
 {
     if (net->gpu.is_gone)
         fs_net_fail(
@@ -99,7 +99,7 @@ static bool has_passed(fs_net *net, fs_lane lane, uint64_t made)
     return STAGE(net, fs_staging_passed, lane, made) != 0;
 }
 
-/* The lane needs nothing of the program's, so this is short. */
+/* Spins until the lane is empty. The wait is short, since the lane does not depend on the program's work. */
 static void drain(fs_net *net, fs_lane lane)
 {
     for (const uint64_t made = mark(net, lane); !has_passed(net, lane, made);)
@@ -107,8 +107,8 @@ static void drain(fs_net *net, fs_lane lane)
     net->gpu.is_writing &= lane != FS_INBOUND;
 }
 
-/* What goes to host memory must not pass what is on its way to the GPU. */
-static void follow_gpu(fs_net *net)
+/* A write to host memory must not overtake an earlier one to the GPU. */
+static void wait_for_gpu_writes(fs_net *net)
 {
     if (net->gpu.is_writing || net->gpu.held)
         drain(net, FS_INBOUND);
@@ -122,7 +122,7 @@ void fs_memory_write(fs_net *net, bool on_gpu, char *at, const void *host, size_
         net->gpu.is_writing = true;
         return;
     }
-    follow_gpu(net);
+    wait_for_gpu_writes(net);
     fs_word_land(at, host, bytes);
 }
 
@@ -137,9 +137,9 @@ void fs_memory_read(fs_net *net, bool on_gpu, fs_lane lane, void *host, const ch
 {
     if (on_gpu) {
         read_gpu(net, lane, host, at, bytes);
-        if (net->gpu.is_excused && lane == FS_INBOUND) {
+        if (net->gpu.ignores_errors && lane == FS_INBOUND) {
             drain(net, lane);
-            refuse_if_gone(net);
+            fail_if_gpu_gone(net);
         }
     } else if (fs_is_word(at, bytes)) { /* pairs with the release before its owner's store */
         fs_from_bits(host, fs_word_load_acquire(at, (unsigned)bytes), bytes);
@@ -161,15 +161,15 @@ uint64_t fs_memory_modify(fs_net *net, fs_segment segment, uint64_t offset, fs_a
     fs_net_gpu *gpu = &net->gpu;
     char *at = net->bases[segment] + offset;
     if (segment != FS_GPU_HEAP) {
-        follow_gpu(net);
-        /* Either pairs with the release before the store that it reads. */
+        wait_for_gpu_writes(net);
+        /* Both accesses pair with the release before the store that they read. */
         return r.op == FS_ATOMIC_FETCH ? fs_word_load_acquire(at, r.bytes)
                                        : fs_word_modify(at, r.op, r.operand, r.expected, r.bytes);
     }
     const bool is_held = gpu->held == at && gpu->held_bytes == r.bytes;
     const uint64_t old = is_held ? gpu->held_value : fs_memory_peek_gpu(net, at, r.bytes);
     if (r.fetch)
-        refuse_if_gone(net);
+        fail_if_gpu_gone(net);
     gpu->held_value = old;
     if (r.op != FS_ATOMIC_FETCH)
         fs_word_modify(&gpu->held_value, r.op, r.operand, r.expected, r.bytes);
@@ -190,15 +190,15 @@ void fs_memory_await(fs_net *net, fs_lane lane, fs_task *task)
     fs_pending_copies *pending = &net->gpu.pending[lane];
     if (pending->unmarked && pending->last->task == task)
         return;
-    fs_pending_copy *async_call = fs_net_allocate(net, sizeof *async_call);
+    fs_pending_copy *copy = fs_net_allocate(net, sizeof *copy);
     task->parts++;
-    if (!async_call)
+    if (!copy)
         return;
-    async_call->task = task;
-    *(pending->first ? &pending->last->next : &pending->first) = async_call;
-    pending->last = async_call;
+    copy->task = task;
+    *(pending->first ? &pending->last->next : &pending->first) = copy;
+    pending->last = copy;
     if (!pending->unmarked)
-        pending->unmarked = async_call;
+        pending->unmarked = copy;
 }
 
 void fs_memory_progress(fs_net *net)
@@ -211,12 +211,12 @@ void fs_memory_progress(fs_net *net)
                 pending->unmarked->mark = made;
         while (pending->first && pending->first->mark && has_passed(net, lane, pending->first->mark) &&
                !net->failed) {
-            fs_pending_copy *async_call = pending->first;
-            pending->first = async_call->next;
-            /* Whoever writes also waits, so with no errand left nothing is unfinished. */
+            fs_pending_copy *copy = pending->first;
+            pending->first = copy->next;
+            /* Every write is followed by a pending copy, so with none left, no write is unfinished. */
             net->gpu.is_writing &= lane != FS_INBOUND || pending->first;
-            fs_task_drop(net, async_call->task);
-            free(async_call);
+            fs_task_drop(net, copy->task);
+            free(copy);
         }
     }
 }
@@ -224,7 +224,7 @@ void fs_memory_progress(fs_net *net)
 void fs_memory_close(fs_net *net)
 {
     for (fs_segment segment = 0; segment < FS_SEGMENTS; segment++)
-        fs_pieces_free(&net->pieces[segment]);
+        fs_segment_ranges_free(&net->ranges[segment]);
     for (fs_pending_copies *pending = net->gpu.pending; pending < net->gpu.pending + FS_LANES; pending++)
         for (fs_pending_copy *next; pending->first; pending->first = next) {
             next = pending->first->next;
@@ -234,10 +234,10 @@ void fs_memory_close(fs_net *net)
         fs_staging_close(net->gpu.staging);
 }
 
-void fs_pieces_free(fs_piece **pieces)
+void fs_segment_ranges_free(fs_segment_range **ranges)
 {
-    for (fs_piece *next; *pieces; *pieces = next) {
-        next = (*pieces)->next;
-        free(*pieces);
+    for (fs_segment_range *next; *ranges; *ranges = next) {
+        next = (*ranges)->next;
+        free(*ranges);
     }
 }

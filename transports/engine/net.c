@@ -1,4 +1,4 @@
-/* Opens and closes the net, and turns its wheels. */
+/* Opens and closes the network engine, and runs its progress loop. */
 #include "transports/engine/engine.h"
 #include "util/clock.h"
 
@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-enum { EVENTS = 32, TURNS_AN_OOB_CHECK = 64, LOSS_CHECK_MS = 20 };
+enum { EVENTS = 32, CALLS_PER_OOB_CHECK = 64, LOSS_CHECK_MS = 20 };
 
 void fs_net_fail(fs_net *net, const char *format, ...)
 {
@@ -33,7 +33,7 @@ static void prepare(fs_net *net)
     if (!FS_TRY(net, fs_oob_open, &net->oob, net->job.connector))
         return;
     net->peers = fs_net_allocate(net, (size_t)net->job.n_pes * sizeof(fs_peer *));
-    /* Shared, so that a fork cannot part the pages from the NIC and the GPU. */
+    /* MAP_SHARED, so that copy-on-write after a fork cannot replace pages that the NIC and the GPU use. */
     void *buffers = mmap(NULL, FS_BUFFER_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (buffers == MAP_FAILED) {
         fs_net_fail(net, "Cannot map the network's buffers: %s.", strerror(errno));
@@ -131,7 +131,7 @@ static void take_events(fs_net *net)
     }
 }
 
-static void push(fs_net *net, bool even_the_last)
+static void push(fs_net *net, bool include_last)
 {
     fs_peer *peer = net->busy;
     if (!peer)
@@ -141,8 +141,8 @@ static void push(fs_net *net, bool even_the_last)
         next = peer->next_busy;
         peer->is_busy = false;
         fs_issue(net, peer);
-        fs_send_buffers_send(net, peer, even_the_last);
-        if (peer->ops.first || peer->answers.first || peer->first_send_buffer || peer->owes_ack)
+        fs_send_buffers_send(net, peer, include_last);
+        if (peer->ops.first || peer->replies.first || peer->first_send_buffer || peer->owes_ack)
             fs_peer_wake(net, peer);
     }
     (void)FS_TRY(net, net->transport->progress, net->transport, NULL, 0);
@@ -156,9 +156,10 @@ void fs_net_push(fs_net *net)
 int fs_net_progress(fs_net *net)
 {
     const uint64_t before = net->activity;
-    if (net->shakes || net->loss_deadline || net->departs || net->turns++ % TURNS_AN_OOB_CHECK == 0)
-        fs_peers_attend(net);
-    const bool expects_more = net->drain && fs_drain_progress(net);
+    if (net->wire_ups || net->loss_deadline || net->is_disconnecting ||
+        net->progress_calls++ % CALLS_PER_OOB_CHECK == 0)
+        fs_peers_progress(net);
+    const bool expects_more = net->drain && fs_fifo_consumer_progress(net);
     push(net, !expects_more);
     if (!net->failed)
         take_events(net);
@@ -173,7 +174,7 @@ int fs_net_rest(fs_net *net, int fds[2])
 {
     const fs_pending_copies *pending = net->gpu.pending;
     fds[0] = net->transport->fd, fds[1] = fs_oob_fd(net->oob);
-    net->turns = 0; /* an out-of-band message may be why the caller wakes */
+    net->progress_calls = 0; /* an out-of-band message may be why the caller wakes */
     if (net->failed || pending[FS_INBOUND].first || pending[FS_OUTBOUND].first ||
         !net->transport->arm(net->transport))
         return 0;

@@ -1,5 +1,5 @@
-/* One-sided operations and notes between PEs, over any transport. Operations to one peer take effect in the
- * order of their submission.
+/* The network engine's interface: one-sided operations and tagged messages between PEs, over any transport.
+ * Operations to one peer take effect in the order of their submission.
  *
  * One thread calls at a time, and nothing waits for a peer: the caller repeats fs_net_progress. The first
  * failure stops all work, and fs_net_progress reports it. */
@@ -14,7 +14,7 @@ typedef struct fs_net fs_net;
 
 typedef enum fs_segment { FS_GLOBALS, FS_HOST_HEAP, FS_GPU_HEAP, FS_SEGMENTS } fs_segment;
 
-/* Work that ends when the last of its parts does. */
+/* A completion counter: `finish` is called when the last of its parts has ended. */
 typedef struct fs_task {
     unsigned parts;
     void (*finish)(fs_net *net, struct fs_task *task);
@@ -26,9 +26,9 @@ typedef enum fs_op_kind {
     FS_OP_ATOMIC,
     FS_OP_TAGGED, /* `offset` is its tag */
     FS_OP_QUIET,
-    FS_OP_FLUSH, /* the rest are the engine's own */
+    FS_OP_FLUSH, /* this and the rest are internal to the engine */
     FS_OP_RELINK,
-    FS_OP_ANSWER,
+    FS_OP_REPLY,
     FS_OP_ASK_KEY,
     FS_OP_KEY
 } fs_op_kind;
@@ -46,7 +46,7 @@ typedef struct fs_op {
     /* Called, perhaps at once, when the local buffer is free or filled. The op is the caller's again. */
     void (*done)(struct fs_op *op);
 
-    fs_task task; /* from here on, the engine's own */
+    fs_task task; /* this and the rest are internal to the engine */
     struct fs_op *next;
     size_t moved;
 } fs_op;
@@ -61,59 +61,61 @@ typedef struct fs_tagged_message {
 } fs_tagged_message;
 
 enum { FS_TAGGED_BYTES = FS_MESSAGE_BYTES - 64 };
-/* Marks the tag of a note that no call of the program's waits for. */
+/* Set in the tag of an unsolicited message: one that no call of the program waits for. */
 #define FS_SERVICE_TAG ((uint64_t)1 << 63)
 
 typedef struct fs_net_job {
     int pe, n_pes;
-    uint64_t token;       /* random, and in every message, so that a transport's strays are dropped */
+    uint64_t token;       /* random; in every message, so that those from outside the job are dropped */
     fs_contact *contacts; /* of all PEs, from malloc */
     fs_connector *connector;
     fs_transport *transport;
-    const char *(*host_of)(int pe); /* for messages, or NULL */
+    const char *(*host_of)(int pe); /* for error messages, or NULL */
 } fs_net_job;
 
-/* net.c. Takes over all that the job holds, even if it fails. */
+/* net.c. Takes ownership of all that the job holds, even if it fails. */
 int fs_net_open(fs_net **out, fs_net_job job, fs_error *error);
 void fs_net_close(fs_net *net);
-/* Hangs up, as the process's end would. No op or buffer is touched from here on, and only close may follow.
- */
+/* Closes all connections, as the process's exit would. No op or buffer is touched afterwards, and only
+ * fs_net_close may follow. */
 void fs_net_halt(fs_net *net);
 void fs_net_disown(fs_net *net); /* see fs_oob_disown */
 fs_transport *fs_net_transport(const fs_net *net);
 uint64_t fs_net_count_messages(const fs_net *net); /* that it has sent */
 
-/* Whether anything happened, or -1 after a failure, which fs_net_error describes. */
+/* Returns whether any work was done, or -1 after a failure, which fs_net_error describes. */
 int fs_net_progress(fs_net *net);
 const char *fs_net_error(const fs_net *net);
-/* Sends what has been held back to travel together, as fs_net_progress does too. */
+/* Sends what is being batched. fs_net_progress does so too. */
 void fs_net_push(fs_net *net);
-/* After progress has found nothing to do: how many milliseconds the caller may wait for one of the two
- * descriptors, with -1 for no limit. It does not account for kernels. */
+/* Prepares to sleep, after progress has found nothing to do. Returns how many milliseconds the caller may
+ * wait for one of the two descriptors, or -1 for no limit. Requests from kernels are not taken into
+ * account. */
 int fs_net_rest(fs_net *net, int fds[2]);
 
-/* memory.c. A segment grows by pieces. The GPU's are registered by the caller, or not at all, as on every PE.
- */
+/* memory.c. Each call appends a range to a segment. For a GPU range, the caller registers it, or passes a
+ * NULL region; all PEs must do the same. */
 int fs_net_add_host_memory(fs_net *net, fs_segment segment, char *address, size_t bytes, fs_error *error);
 int fs_net_add_gpu_memory(fs_net *net, char *address, size_t bytes, fs_region *region, fs_error *error);
-/* `needs_flush` is as in fs_gpudirect. The net takes over the staging, even if it fails. */
+/* `needs_flush` is as in fs_gpudirect. The net takes ownership of the staging, even if it fails. */
 int fs_net_use_gpu(fs_net *net, fs_staging *staging, bool needs_flush, fs_error *error);
-/* The process is exiting, and CUDA with it. A write to the GPU that fails from here on loses only what nobody
- * would read, and is no error. */
+/* For use when the process is exiting, and CUDA with it. From then on a failed write to the GPU is not an
+ * error, since nobody would have read the data. */
 void fs_net_ignore_gpu_errors(fs_net *net);
 
-/* issue.c. An op of kind FS_OP_QUIET is done when all earlier ones have taken effect. Only atomics and notes
- * may go to this PE itself. */
+/* issue.c. An op of kind FS_OP_QUIET is done when all earlier ones have taken effect. Only atomics and tagged
+ * messages may go to this PE itself. */
 void fs_net_submit(fs_net *net, fs_op *op);
 
-/* serve.c. These give NULL if there is none; the caller frees it. A tag's upper half need not match. */
+/* serve.c. These return the oldest matching message, which the caller frees, or NULL. Only the low 32 bits of
+ * a tag are compared. */
 fs_tagged_message *fs_net_take_tagged(fs_net *net, int from, uint32_t tag);
 fs_tagged_message *fs_net_take_service(fs_net *net);
 
 /* peers.c */
 int fs_net_count_peers(const fs_net *net); /* with a connection in either direction */
 void fs_net_rebind(fs_net *net, const fs_locality *locality);
-/* Tells the peers that this PE has spoken to that the job is over. */
+/* Sends the abort status to all connected peers, to say that the job is over. */
 void fs_net_announce(fs_net *net, uint32_t abort_status);
 uint32_t fs_net_abort_status(const fs_net *net); /* what a peer has announced, or 0 */
 int fs_net_lost(const fs_net *net);              /* the peer whose connection has ended, or -1 */
@@ -122,20 +124,22 @@ typedef struct fs_stalled_peer {
     bool moves_data;
     uint64_t progress; /* changes when it answers */
 } fs_stalled_peer;
-bool fs_net_find_stalled_peer(const fs_net *net,
-                              fs_stalled_peer *stalled_peer); /* a peer that owes an answer */
-/* After the job's last barrier: returns whether the net can be closed without troubling a peer. */
+/* Finds a peer that owes this PE a reply. Returns false if there is none. */
+bool fs_net_find_stalled_peer(const fs_net *net, fs_stalled_peer *stalled_peer);
+/* Disconnects, after the job's last barrier. Returns whether the net can be closed yet without a peer taking
+ * that for a failure. */
 bool fs_net_depart(fs_net *net);
 
 /* request_fifo.c. From here on, progress serves kernels. `tickets` is their counter, in GPU memory. */
 int fs_net_use_fifo(fs_net *net, fs_fifo *fifo, const uint64_t *tickets, fs_error *error);
-/* Submits the requests that are in the ring now. */
+/* Submits the requests that are in the FIFO now. */
 void fs_net_catch_up(fs_net *net);
-/* For what kernels have asked so far, a number for which fs_net_has_taken will hold once it is all submitted.
- */
+/* Returns the number of tickets that kernels have taken so far. fs_net_has_taken is true for that number once
+ * all those requests have been submitted. */
 uint64_t fs_net_count_requests(fs_net *net);
 bool fs_net_has_taken(const fs_net *net, uint64_t requests);
-/* A collective that a kernel waits for: FS_FAR_SYNC, FS_FAR_BARRIER or FS_FAR_COLLECTIVE. False if none. */
+/* Dequeues a collective that a kernel waits for: FS_FAR_SYNC, FS_FAR_BARRIER or FS_FAR_COLLECTIVE. Returns
+ * false if there is none. */
 bool fs_net_take_collective(fs_net *net, int *team, unsigned *kind);
 bool fs_net_has_collective(const fs_net *net);
 

@@ -1,5 +1,5 @@
-/* Carries messages over the out-of-band connections, and turns what happens to those into events. A
- * connection holds memory only while a message is under way. */
+/* Sends and receives messages on the out-of-band connections, and reports accepts and closes as events. A
+ * connection holds buffers only while a message is in transit. */
 #include "transports/engine/oob.h"
 #include "util/clock.h"
 #include "util/frame.h"
@@ -12,13 +12,13 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-enum { STEPS = 64, DRAIN_READS = 64, LINGER_MS = 1000 };
+enum { STEPS = 64, DRAIN_READS = 64, CLOSE_TIMEOUT_MS = 1000 };
 
 struct fs_oob_connection {
     fs_oob_connection *next, *next_unreported;
     fs_oob *oob;
     int pe, fd; /* -1 during the handshake, and once it is closed */
-    int cause;  /* an errno, once sending has failed; reading then gives what had come, and the end */
+    int cause;  /* an errno, once a send has failed; reads then give what had arrived, and end of file */
     bool dialled, is_closed, awaits_room;
     fs_contact peer;
     fs_frame_queue output;
@@ -30,13 +30,13 @@ struct fs_oob_connection {
 struct fs_oob {
     fs_connector *connector;
     int epoll;
-    int wake;  /* readable while some are unreported: the transport, too, may make the connector finish one */
-    int cause; /* why one could not be accepted */
+    int wake;  /* eventfd, readable while `unreported` is not empty: the transport also runs the connector */
+    int cause; /* an errno: why a connection could not be accepted */
     fs_oob_connection *all;
     fs_oob_connection *unreported; /* accepted or closed, without an event yet */
 };
 
-/* In epoll's data, a connection is its address, the connector is its own, and `wake` is NULL. */
+/* epoll's data pointer is the connection, the connector, or NULL for `wake`. */
 static int watch(const fs_oob *self, int change, int fd, uint32_t events, void *what)
 {
     return epoll_ctl(self->epoll, change, fd, &(struct epoll_event){.events = events, .data.ptr = what});
@@ -56,7 +56,7 @@ static void free_frames(fs_frame_queue *queue)
         free(fs_frame_pop(queue));
 }
 
-static void hang_up(fs_oob_connection *connection)
+static void disconnect(fs_oob_connection *connection)
 {
     if (connection->fd >= 0) /* a forked child's copy would keep it in epoll */
         watch(connection->oob, EPOLL_CTL_DEL, connection->fd, 0, NULL);
@@ -71,7 +71,7 @@ static void end(fs_oob_connection *connection, int cause, const char *why)
     char text[160];
     fs_socket_explain(&connection->peer, connection->cause ? connection->cause : cause, text, sizeof text);
     connection->why = strdup(why ? why : text);
-    hang_up(connection);
+    disconnect(connection);
     report_later(connection);
 }
 
@@ -245,8 +245,9 @@ int fs_oob_open(fs_oob **out, fs_connector *connector, fs_error *error)
     return 0;
 }
 
-/* A socket that is closed with bytes unread, or gets some later, is reset, and drops what it had still to
- * deliver. So closing throws away what comes, and waits a little for the peer's host to acknowledge all. */
+/* A socket that is closed with unread bytes, or receives some later, is reset and drops what it has not
+ * delivered yet. So closing discards incoming bytes, and waits briefly for the peer's host to acknowledge
+ * everything. */
 static bool is_delivering(fs_oob_connection *connection)
 {
     char discarded[4096];
@@ -272,13 +273,13 @@ static bool any_is_delivering(fs_oob *self)
 
 void fs_oob_close(fs_oob *self)
 {
-    const uint64_t deadline = fs_clock_ns() + LINGER_MS * UINT64_C(1000000);
+    const uint64_t deadline = fs_clock_ns() + CLOSE_TIMEOUT_MS * UINT64_C(1000000);
     fs_connector_serve(self->connector, FS_SERVICE_OOB, NULL, NULL);
     while (any_is_delivering(self) && fs_clock_ns() < deadline)
         fs_clock_sleep_us(1000);
     for (fs_oob_connection *connection = self->all, *next; connection; connection = next) {
         next = connection->next;
-        hang_up(connection);
+        disconnect(connection);
         free(connection->why);
         free(connection);
     }

@@ -1,6 +1,6 @@
-/* The out-of-band connections between PEs, over which links are set up on first use. A PE therefore keeps
- * only a contact for a peer that it has never spoken to. The connection then stays open: it carries the news
- * that the job is ending, and its end tells that the peer has died.
+/* Out-of-band connections between PEs, over which links are wired up on first use. For a peer that it has
+ * never used, a PE keeps only a contact address. After the wire-up the connection stays open: it carries the
+ * message that the job is ending, and if it closes without one, the peer has died.
  *
  * One thread calls at a time, and nothing blocks. */
 #ifndef FS_TRANSPORTS_ENGINE_OOB_H
@@ -24,8 +24,8 @@ void fs_oob_disown(fs_oob *self);
  * closes. Connections live until fs_oob_close. */
 int fs_oob_connect(fs_oob *self, int pe, fs_contact contact, fs_oob_connection **connection, fs_error *error);
 
-/* A message has a kind, which is the caller's, and up to FS_BLOB_BYTES. It goes out at once if the socket has
- * room. A failure closes the connection; on a closed one this does nothing. */
+/* A message has a kind, which the caller defines, and up to FS_BLOB_BYTES. It goes out at once if the socket
+ * has room. A failure closes the connection; on a closed one this does nothing. */
 void fs_oob_send(fs_oob_connection *connection, uint32_t kind, const void *data, size_t bytes);
 
 typedef enum fs_oob_event_type { FS_OOB_ACCEPTED, FS_OOB_MESSAGE, FS_OOB_CLOSED } fs_oob_event_type;
@@ -34,14 +34,14 @@ typedef struct fs_oob_event {
     fs_oob_event_type type;
     fs_oob_connection *connection;
     int pe;
-    bool dialled;  /* by this PE */
-    uint32_t kind; /* FS_OOB_MESSAGE, and the next */
+    bool dialled;  /* this PE made the connection */
+    uint32_t kind; /* `kind` and `message` are for FS_OOB_MESSAGE */
     fs_blob message;
-    const char
-        *why; /* FS_OOB_CLOSED, which comes once, after all messages: a phrase with the peer's address */
+    /* For FS_OOB_CLOSED, which comes once, after all messages: a phrase with the peer's address. */
+    const char *why;
 } fs_oob_event;
 
-/* Does what work there is, the connector's too. Returns 1 with an event, 0 if there is none, or -1. */
+/* Makes progress, on the connector too. Returns 1 with an event, 0 if there is none, or -1. */
 int fs_oob_next(fs_oob *self, fs_oob_event *event, fs_error *error);
 
 /* Readable when fs_oob_next, having returned 0, has more to do. */

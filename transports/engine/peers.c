@@ -1,17 +1,19 @@
-/* Peers: links are made on first use, over an out-of-band connection, which then tells how the peer ends.
+/* Wires up links on first use, over an out-of-band connection, which later shows how the peer has ended.
  *
- *   dialler:   BEGIN ->        SHAKE ->  ...      its link is ready when the transport has no more to say
- *   the other:        <- SHAKE        <- SHAKE
- *   either:    BYE, after the job's last barrier; or VERDICT, when the job is over. Any other end is a loss.
- */
+ *   connecting side:  BEGIN ->            WIRE_UP ->  ...   ready when the transport has no more to send
+ *   accepting side:           <- WIRE_UP             <- WIRE_UP
+ *   either side:      BYE, after the job's last barrier; or ABORT_STATUS, when the job is over
+ *
+ * If a connection ends in any other way, the peer is lost. */
 #include "transports/engine/engine.h"
 #include "util/clock.h"
 
 #include <stdlib.h>
 
-enum { BEGIN = 1, SHAKE, BYE, ABORT_STATUS };
+enum { BEGIN = 1, WIRE_UP, BYE, ABORT_STATUS };
 
-/* A peer that ends because another PE has failed is no news, so this leaves time for the verdict to come. */
+/* A peer may have ended only because another PE failed. Before its loss is reported, this leaves time for the
+ * abort status to arrive. */
 enum { LOSS_GRACE_MS = 300 };
 
 fs_peer *fs_peer_of(fs_net *net, int pe)
@@ -28,40 +30,40 @@ int fs_net_count_peers(const fs_net *net)
 {
     int count = 0;
     for (const fs_peer *peer = net->known; peer; peer = peer->next)
-        count += peer->dialled || peer->accepted;
+        count += peer->connected || peer->accepted;
     return count;
 }
 
-static void stop_shaking(fs_net *net, fs_peer *peer)
+static void finish_wire_up(fs_net *net, fs_peer *peer)
 {
-    net->shakes -= peer->shaking;
-    peer->shaking = false;
+    net->wire_ups -= peer->is_wiring_up;
+    peer->is_wiring_up = false;
 }
 
-static void shake(fs_net *net, fs_peer *peer, bool dials, const fs_blob *heard, uint32_t kind)
+static void wire_up(fs_net *net, fs_peer *peer, bool connects, const fs_blob *incoming, uint32_t kind)
 {
-    fs_blob say = {0};
-    if (!FS_TRY(net, net->transport->shake, net->transport, dials ? &peer->link : &peer->accepted_link, dials,
-                peer, heard, &say)) {
+    fs_blob outgoing = {0};
+    if (!FS_TRY(net, net->transport->shake, net->transport, connects ? &peer->link : &peer->accepted_link,
+                connects, peer, incoming, &outgoing)) {
         const fs_error cause = net->error;
         fs_error_format(&net->error, "Cannot connect to PE %d. %.700s", peer->pe, cause.text);
-    } else if (dials && say.bytes == 0) {
+    } else if (connects && outgoing.bytes == 0) {
         peer->linked = true;
-        stop_shaking(net, peer);
+        finish_wire_up(net, peer);
     } else {
-        fs_oob_send(dials ? peer->dialled : peer->accepted, kind, say.data, say.bytes);
+        fs_oob_send(connects ? peer->connected : peer->accepted, kind, outgoing.data, outgoing.bytes);
     }
 }
 
 bool fs_peer_is_linked(fs_net *net, fs_peer *peer)
 {
     static const fs_blob nothing;
-    if (peer->linked || peer->shaking || peer->has_departed)
+    if (peer->linked || peer->is_wiring_up || peer->has_disconnected)
         return peer->linked;
-    if (peer->dialled ||
-        FS_TRY(net, fs_oob_connect, net->oob, peer->pe, net->job.contacts[peer->pe], &peer->dialled)) {
-        peer->shaking = true, net->shakes++;
-        shake(net, peer, true, &nothing, BEGIN);
+    if (peer->connected ||
+        FS_TRY(net, fs_oob_connect, net->oob, peer->pe, net->job.contacts[peer->pe], &peer->connected)) {
+        peer->is_wiring_up = true, net->wire_ups++;
+        wire_up(net, peer, true, &nothing, BEGIN);
     }
     return peer->linked;
 }
@@ -70,7 +72,7 @@ void fs_peer_unlink(fs_peer *peer)
 {
     peer->link = NULL, peer->linked = false;
     for (fs_segment segment = 0; segment < FS_SEGMENTS; segment++)
-        fs_pieces_free(&peer->keys[segment]);
+        fs_segment_ranges_free(&peer->keys[segment]);
 }
 
 void fs_net_rebind(fs_net *net, const fs_locality *locality)
@@ -79,20 +81,20 @@ void fs_net_rebind(fs_net *net, const fs_locality *locality)
         return;
     for (fs_peer *peer = net->known; peer; peer = peer->next) {
         peer->relink = (fs_op){.kind = FS_OP_RELINK, .pe = peer->pe};
-        if (peer->dialled)
+        if (peer->connected)
             fs_net_submit(net, &peer->relink);
     }
 }
 
 void fs_peer_lose(fs_net *net, fs_peer *peer, const char *why)
 {
-    peer->has_departed |= net->departs;
-    if (peer->has_departed || net->loss_deadline)
+    peer->has_disconnected |= net->is_disconnecting;
+    if (peer->has_disconnected || net->loss_deadline)
         return;
     net->loss_deadline = fs_clock_ns() + LOSS_GRACE_MS * UINT64_C(1000000);
     net->lost = peer;
     const char *host = net->job.host_of ? net->job.host_of(peer->pe) : "unnamed";
-    if (peer->shaking && !peer->accepted)
+    if (peer->is_wiring_up && !peer->accepted)
         fs_error_format(
             &net->loss,
             "Cannot reach PE %d (%s): %s. If it is alive, open the ports of FARSIDE_PORTS in the firewall, "
@@ -106,25 +108,25 @@ void fs_peer_lose(fs_net *net, fs_peer *peer, const char *why)
             peer->pe, host, why);
 }
 
-static void hear(fs_net *net, fs_peer *peer, const fs_oob_event *event)
+static void handle_message(fs_net *net, fs_peer *peer, const fs_oob_event *event)
 {
     if (event->kind == BYE) {
-        peer->has_departed = true;
+        peer->has_disconnected = true;
     } else if (event->kind == ABORT_STATUS && event->message.bytes == sizeof net->abort_status) {
         if (!net->abort_status)
             memcpy(&net->abort_status, event->message.data, sizeof net->abort_status);
     } else if (event->kind == BEGIN && !event->dialled) {
         peer->accepted_link = NULL;
-        shake(net, peer, false, &event->message, SHAKE);
-    } else if (event->kind == SHAKE && (!event->dialled || peer->shaking)) {
-        shake(net, peer, event->dialled, &event->message, SHAKE);
+        wire_up(net, peer, false, &event->message, WIRE_UP);
+    } else if (event->kind == WIRE_UP && (!event->dialled || peer->is_wiring_up)) {
+        wire_up(net, peer, event->dialled, &event->message, WIRE_UP);
     } else {
         fs_net_fail(net, "PE %d said something unknown. All PEs must run the same version of Farside.",
                     peer->pe);
     }
 }
 
-void fs_peers_attend(fs_net *net)
+void fs_peers_progress(fs_net *net)
 {
     fs_oob_event event;
     int result = 0;
@@ -134,27 +136,27 @@ void fs_peers_attend(fs_net *net)
         if (!peer)
             return;
         if (event.type == FS_OOB_MESSAGE) {
-            hear(net, peer, &event);
+            handle_message(net, peer, &event);
         } else if (event.type == FS_OOB_CLOSED) {
             fs_peer_lose(net, peer, event.why);
         } else {
             peer->accepted = event.connection;
-            if (net->departs)
+            if (net->is_disconnecting)
                 fs_oob_send(event.connection, BYE, NULL, 0);
         }
     }
     net->failed |= result < 0;
-    if (net->loss_deadline && (net->lost->has_departed || net->departs))
-        net->lost->has_departed = true, net->loss_deadline = 0;
+    if (net->loss_deadline && (net->lost->has_disconnected || net->is_disconnecting))
+        net->lost->has_disconnected = true, net->loss_deadline = 0;
     if (net->loss_deadline && fs_clock_ns() > net->loss_deadline)
         fs_net_fail(net, "%s", net->loss.text);
 }
 
-static void tell_all(const fs_net *net, uint32_t kind, const void *data, size_t bytes)
+static void send_to_all(const fs_net *net, uint32_t kind, const void *data, size_t bytes)
 {
     for (const fs_peer *peer = net->known; peer; peer = peer->next) {
-        if (peer->dialled)
-            fs_oob_send(peer->dialled, kind, data, bytes);
+        if (peer->connected)
+            fs_oob_send(peer->connected, kind, data, bytes);
         if (peer->accepted)
             fs_oob_send(peer->accepted, kind, data, bytes);
     }
@@ -162,7 +164,7 @@ static void tell_all(const fs_net *net, uint32_t kind, const void *data, size_t 
 
 void fs_net_announce(fs_net *net, uint32_t abort_status)
 {
-    tell_all(net, ABORT_STATUS, &abort_status, sizeof abort_status);
+    send_to_all(net, ABORT_STATUS, &abort_status, sizeof abort_status);
 }
 
 uint32_t fs_net_abort_status(const fs_net *net)
@@ -178,7 +180,7 @@ int fs_net_lost(const fs_net *net)
 bool fs_net_find_stalled_peer(const fs_net *net, fs_stalled_peer *stalled_peer)
 {
     for (const fs_peer *peer = net->known; peer; peer = peer->next)
-        if (!peer->has_departed && (peer->ops.first || peer->unanswered.first || peer->gets)) {
+        if (!peer->has_disconnected && (peer->ops.first || peer->unanswered.first || peer->gets)) {
             *stalled_peer = (fs_stalled_peer){
                 peer->pe, peer->gets || (peer->ops.first && peer->ops.first->kind < FS_OP_TAGGED),
                 peer->sent + peer->received + peer->acked + (uintptr_t)peer->ops.first +
@@ -188,23 +190,23 @@ bool fs_net_find_stalled_peer(const fs_net *net, fs_stalled_peer *stalled_peer)
     return false;
 }
 
-/* A peer says BYE once it is through the barrier too, and so has all that it needs from this PE. */
+/* A peer sends BYE once it has passed the barrier too, and so has all that it needs from this PE. */
 bool fs_net_depart(fs_net *net)
 {
-    if (!net->departs)
-        tell_all(net, BYE, NULL, 0);
-    net->departs = true;
+    if (!net->is_disconnecting)
+        send_to_all(net, BYE, NULL, 0);
+    net->is_disconnecting = true;
     for (const fs_peer *peer = net->known; peer; peer = peer->next)
-        if ((peer->dialled || peer->accepted) && !peer->has_departed)
+        if ((peer->connected || peer->accepted) && !peer->has_disconnected)
             return false;
     return true;
 }
 
-static void free_notes(fs_tagged_message *note)
+static void free_tagged(fs_tagged_message *message)
 {
-    for (fs_tagged_message *next; note; note = next) {
-        next = note->next;
-        free(note);
+    for (fs_tagged_message *next; message; message = next) {
+        next = message->next;
+        free(message);
     }
 }
 
@@ -212,12 +214,12 @@ void fs_peers_free(fs_net *net)
 {
     for (fs_peer *peer = net->known, *next; peer; peer = next) {
         next = peer->next;
-        while (peer->answers.first)
-            free(fs_queue_pop(&peer->answers));
+        while (peer->replies.first)
+            free(fs_queue_pop(&peer->replies));
         fs_peer_unlink(peer);
-        free_notes(peer->first_note);
+        free_tagged(peer->first_tagged);
         free(peer);
     }
-    free_notes(net->first_service);
+    free_tagged(net->first_service);
     free(net->peers);
 }

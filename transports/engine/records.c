@@ -1,4 +1,4 @@
-/* Checks what comes from the wire, before it touches memory. */
+/* Validates each record from the network before it is applied to memory. */
 #include "transports/engine/records.h"
 
 static const char *check_range(const fs_record *record, uint64_t bytes, const uint64_t *sizes)

@@ -1,5 +1,5 @@
-/* What a message holds: a header, then records, each with a payload that is padded to 8 bytes. All supported
- * hosts are little-endian. A record names a segment and an offset, never an address. */
+/* The wire format of a message: a header, then records, each with a payload that is padded to 8 bytes. All
+ * supported hosts are little-endian. A record names a segment and an offset, never an address. */
 #ifndef FS_TRANSPORTS_ENGINE_RECORDS_H
 #define FS_TRANSPORTS_ENGINE_RECORDS_H
 
@@ -19,9 +19,9 @@ typedef enum fs_record_kind {
     FS_RECORD_PUT,
     FS_RECORD_GET,     /* the payload is the length, in 8 bytes */
     FS_RECORD_ATOMIC,  /* an fs_wire_atomic */
-    FS_RECORD_ASK_KEY, /* for the piece that holds the offset */
-    FS_RECORD_KEY,     /* an fs_wire_key, then the transport's key, for the piece that starts at the offset */
-    FS_RECORD_DATA,    /* the next bytes for the oldest get or fetching atomic that lacks some */
+    FS_RECORD_ASK_KEY, /* for the registered range that holds the offset */
+    FS_RECORD_KEY,     /* an fs_wire_key, then the transport's key, for the range that starts at the offset */
+    FS_RECORD_DATA,    /* the next bytes for the oldest get or fetching atomic that is incomplete */
     FS_RECORD_TAGGED,  /* the offset is the tag */
     FS_RECORD_KINDS
 } fs_record_kind;

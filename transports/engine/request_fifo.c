@@ -1,4 +1,4 @@
-/* The proxy's side of the request ring: turns kernels' requests into operations. device/request_fifo.h has
+/* The proxy's side of the request FIFO: turns kernels' requests into operations. device/request_fifo.h has
  * the protocol. */
 #include "transports/engine/engine.h"
 #include "util/clock.h"
@@ -6,8 +6,8 @@
 #include <stdlib.h>
 
 enum {
-    SLOTS_A_TURN = 2048,
-    MORE_TIMEOUT_NS = 10000 /* for the signal that a put has promised; a send on TCP costs about as much */
+    SLOTS_PER_PROGRESS = 2048,
+    MORE_TIMEOUT_NS = 10000 /* the wait for a signal after FS_FAR_MORE; about the cost of a TCP send */
 };
 
 typedef struct request {
@@ -17,23 +17,23 @@ typedef struct request {
     bool is_done;
 } request;
 
-typedef struct fs_drain {
+typedef struct fs_fifo_consumer {
     fs_fifo *fifo;
     const uint64_t *tickets;
     uint64_t read, freed;
-    uint64_t timeouts; /* when to stop waiting for more, or 0 */
+    uint64_t more_deadline; /* when to stop waiting for the signal after FS_FAR_MORE, or 0 */
     struct {
         uint16_t team, kind;
     } collectives[FS_MOST_TEAMS]; /* a queue */
     unsigned first_collective, collective_count;
     request requests[FS_FIFO_SLOTS];
-} fs_drain;
+} fs_fifo_consumer;
 
-typedef struct contents {
+typedef struct slot_contents {
     unsigned code;
     int pe;
     uint64_t offset, a, b;
-} contents;
+} slot_contents;
 
 int fs_net_use_fifo(fs_net *net, fs_fifo *fifo, const uint64_t *tickets, fs_error *error)
 {
@@ -43,19 +43,19 @@ int fs_net_use_fifo(fs_net *net, fs_fifo *fifo, const uint64_t *tickets, fs_erro
     return 0;
 }
 
-/* False while any word has yet to come. */
-static bool read_slot(const fs_drain *drain, uint64_t ticket, contents *c)
+/* Returns false until all four words of the slot have arrived. */
+static bool read_slot(const fs_fifo_consumer *consumer, uint64_t ticket, slot_contents *c)
 {
-    const uint64_t *slot = drain->fifo->slots[ticket % FS_FIFO_SLOTS].word;
+    const uint64_t *slot = consumer->fifo->slots[ticket % FS_FIFO_SLOTS].word;
     uint64_t w[4];
-    if (ticket - drain->freed >= FS_FIFO_SLOTS)
+    if (ticket - consumer->freed >= FS_FIFO_SLOTS)
         return false;
     for (int i = 0; i < 4; i++)
         if (!((w[i] = fs_word_load_acquire(slot + i, 8)) & FS_SLOT_FULL)) /* pairs with the kernel's fence */
             return false;
-    *c = (contents){(unsigned)(w[0] >> 32) & 0xffff, (int)(uint32_t)w[0], w[1] ^ FS_SLOT_FULL,
-                    (w[2] ^ FS_SLOT_FULL) | (w[0] << 1 & FS_SLOT_FULL),
-                    (w[3] ^ FS_SLOT_FULL) | (w[0] << 2 & FS_SLOT_FULL)};
+    *c = (slot_contents){(unsigned)(w[0] >> 32) & 0xffff, (int)(uint32_t)w[0], w[1] ^ FS_SLOT_FULL,
+                         (w[2] ^ FS_SLOT_FULL) | (w[0] << 1 & FS_SLOT_FULL),
+                         (w[3] ^ FS_SLOT_FULL) | (w[0] << 2 & FS_SLOT_FULL)};
     return true;
 }
 
@@ -69,35 +69,35 @@ static void done(fs_op *op)
     }
 }
 
-/* Gathers a warp's stores to neighbouring elements into one put. Those that have an order are never joined,
- * since the bytes of one put have none. */
-static void join_words(const fs_drain *drain, request *r, contents first)
+/* Coalesces a warp's stores to adjacent elements into one put. Stores that are ordered are never coalesced,
+ * since the bytes of one put can arrive in any order. */
+static void coalesce_words(const fs_fifo_consumer *consumer, request *r, slot_contents first)
 {
-    enum { JOINS = FS_FAR_WORD | FS_FAR_FOLLOWS };
-    for (contents c = first;;) {
+    enum { COALESCES = FS_FAR_WORD | FS_FAR_FOLLOWS };
+    for (slot_contents c = first;;) {
         fs_word_store(r->op.local + r->op.bytes, c.a, (unsigned)first.b);
         r->op.bytes += first.b;
-        if (!read_slot(drain, drain->read + r->slots, &c) || c.code != JOINS || c.pe != first.pe ||
+        if (!read_slot(consumer, consumer->read + r->slots, &c) || c.code != COALESCES || c.pe != first.pe ||
             c.b != first.b || c.offset != first.offset + r->op.bytes)
             return;
         r->slots++;
     }
 }
 
-static void take(fs_net *net, contents c)
+static void submit_request(fs_net *net, slot_contents c)
 {
-    fs_drain *drain = net->drain;
+    fs_fifo_consumer *consumer = net->drain;
     const unsigned kind = c.code & FS_FAR_KIND;
-    request *r = &drain->requests[drain->read % FS_FIFO_SLOTS];
+    request *r = &consumer->requests[consumer->read % FS_FIFO_SLOTS];
     fs_op *op = &r->op;
     *r = (request){{FS_OP_PUT, FS_GPU_HEAP, c.pe, false, c.offset,
-                    fs_inline_data_of(drain->fifo, drain->read), c.b, .done = done},
-                   c.code & FS_FAR_WAIT ? drain->fifo->slots[drain->read % FS_FIFO_SLOTS].word : NULL,
+                    fs_inline_data_of(consumer->fifo, consumer->read), c.b, .done = done},
+                   c.code & FS_FAR_WAIT ? consumer->fifo->slots[consumer->read % FS_FIFO_SLOTS].word : NULL,
                    1,
                    false};
     if (kind == FS_FAR_WORD) {
         op->bytes = 0;
-        join_words(drain, r, c);
+        coalesce_words(consumer, r, c);
     } else if (kind == FS_FAR_FETCH) {
         op->kind = FS_OP_GET, op->local = (char *)&op->value;
     } else if (kind == FS_FAR_PUT_INLINE || kind == FS_FAR_GET_INLINE) {
@@ -112,9 +112,9 @@ static void take(fs_net *net, contents c)
                                          r->words != NULL, c.a, c.b};
     } else if (kind == FS_FAR_QUIET) {
         op->kind = FS_OP_QUIET;
-    } else if (drain->collective_count < FS_MOST_TEAMS) {
-        const unsigned last = (drain->first_collective + drain->collective_count++) % FS_MOST_TEAMS;
-        drain->collectives[last].team = (uint16_t)c.a, drain->collectives[last].kind = (uint16_t)kind;
+    } else if (consumer->collective_count < FS_MOST_TEAMS) {
+        const unsigned last = (consumer->first_collective + consumer->collective_count++) % FS_MOST_TEAMS;
+        consumer->collectives[last].team = (uint16_t)c.a, consumer->collectives[last].kind = (uint16_t)kind;
         r->is_done = true;
     } else {
         fs_net_fail(net,
@@ -122,37 +122,40 @@ static void take(fs_net *net, contents c)
                     "warp or block of a PE.");
         return;
     }
-    drain->read += r->slots;
+    consumer->read += r->slots;
     if (!r->is_done)
         fs_net_submit(net, op);
 }
 
 static void free_slots(fs_net *net)
 {
-    fs_drain *drain = net->drain;
-    const uint64_t before = drain->freed;
-    while (drain->freed < drain->read) {
-        const request *r = &drain->requests[drain->freed % FS_FIFO_SLOTS];
-        if (!r->is_done || (r->words && fs_word_load_acquire(r->words, 8) != 0)) /* pairs with its emptying */
+    fs_fifo_consumer *consumer = net->drain;
+    const uint64_t before = consumer->freed;
+    while (consumer->freed < consumer->read) {
+        const request *r = &consumer->requests[consumer->freed % FS_FIFO_SLOTS];
+        /* The acquire pairs with the kernel's clearing of the slot, after it has read the answer. */
+        if (!r->is_done || (r->words && fs_word_load_acquire(r->words, 8) != 0))
             break;
-        for (const uint64_t end = drain->freed + r->slots; drain->freed < end; drain->freed++)
+        for (const uint64_t end = consumer->freed + r->slots; consumer->freed < end; consumer->freed++)
             for (int i = 0; i < 4; i++)
-                fs_word_store(&drain->fifo->slots[drain->freed % FS_FIFO_SLOTS].word[i], 0, 8);
+                fs_word_store(&consumer->fifo->slots[consumer->freed % FS_FIFO_SLOTS].word[i], 0, 8);
     }
-    if (drain->freed != before) {
-        fs_word_store_release(&drain->fifo->freed, drain->freed, 8); /* the zeroes, to fs_fifo_reserve */
+    if (consumer->freed != before) {
+        /* Publishes the zeroed slots; pairs with the load in fs_fifo_reserve. */
+        fs_word_store_release(&consumer->fifo->freed, consumer->freed, 8);
         net->activity++;
     }
 }
 
-/* Returns whether the last one promised more. */
-static bool take_some(fs_net *net, uint64_t most)
+/* Submits requests until `most` slots are read or none is ready. Returns whether the last had FS_FAR_MORE. */
+static bool submit_requests(fs_net *net, uint64_t most)
 {
     const uint64_t end = net->drain->read + most;
     bool more = false;
-    for (contents c; net->drain->read < end && !net->failed && read_slot(net->drain, net->drain->read, &c);) {
+    for (slot_contents c;
+         net->drain->read < end && !net->failed && read_slot(net->drain, net->drain->read, &c);) {
         more = c.code & FS_FAR_MORE;
-        take(net, c);
+        submit_request(net, c);
         net->activity++;
     }
     return more;
@@ -161,20 +164,20 @@ static bool take_some(fs_net *net, uint64_t most)
 void fs_net_catch_up(fs_net *net)
 {
     if (net->drain)
-        take_some(net, FS_FIFO_SLOTS);
+        submit_requests(net, FS_FIFO_SLOTS);
 }
 
-bool fs_drain_progress(fs_net *net)
+bool fs_fifo_consumer_progress(fs_net *net)
 {
-    fs_drain *drain = net->drain;
-    const uint64_t before = drain->read;
-    const bool more = take_some(net, SLOTS_A_TURN);
+    fs_fifo_consumer *consumer = net->drain;
+    const uint64_t before = consumer->read;
+    const bool more = submit_requests(net, SLOTS_PER_PROGRESS);
     free_slots(net);
-    if (drain->read != before)
-        drain->timeouts = more ? fs_clock_ns() + MORE_TIMEOUT_NS : 0;
-    else if (drain->timeouts && fs_clock_ns() > drain->timeouts)
-        drain->timeouts = 0;
-    return drain->timeouts != 0;
+    if (consumer->read != before)
+        consumer->more_deadline = more ? fs_clock_ns() + MORE_TIMEOUT_NS : 0;
+    else if (consumer->more_deadline && fs_clock_ns() > consumer->more_deadline)
+        consumer->more_deadline = 0;
+    return consumer->more_deadline != 0;
 }
 
 uint64_t fs_net_count_requests(fs_net *net)
@@ -194,11 +197,12 @@ bool fs_net_has_collective(const fs_net *net)
 
 bool fs_net_take_collective(fs_net *net, int *team, unsigned *kind)
 {
-    fs_drain *drain = net->drain;
+    fs_fifo_consumer *consumer = net->drain;
     if (!fs_net_has_collective(net))
         return false;
-    *team = drain->collectives[drain->first_collective].team;
-    *kind = drain->collectives[drain->first_collective].kind;
-    drain->first_collective = (drain->first_collective + 1) % FS_MOST_TEAMS, drain->collective_count--;
+    *team = consumer->collectives[consumer->first_collective].team;
+    *kind = consumer->collectives[consumer->first_collective].kind;
+    consumer->first_collective = (consumer->first_collective + 1) % FS_MOST_TEAMS,
+    consumer->collective_count--;
     return true;
 }

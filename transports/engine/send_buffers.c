@@ -1,11 +1,11 @@
-/* Gathers a peer's records into parcels, sends them in order, and keeps count of what has taken effect there.
- */
+/* Batches a peer's records into send buffers, sends those in order, and tracks what has taken effect
+ * there. */
 #include "transports/engine/engine.h"
 
 enum {
-    MOST_SEND_BUFFERS = 8, /* for one peer, so that a slow one leaves some for the rest */
+    MOST_LARGE_BUFFERS = 8, /* large ones per peer, so that a slow peer leaves some for the rest */
     ACK_EVERY = 16,
-    WINDOW = 64 /* messages that may be unacknowledged, which bounds what a receiver's transport must keep */
+    WINDOW = 64 /* the most unacknowledged messages, which bounds what a receiver's transport must keep */
 };
 
 void fs_send_buffer_free(fs_net *net, fs_send_buffer *send_buffer)
@@ -44,7 +44,7 @@ fs_send_buffer *fs_send_buffer_take(fs_net *net, fs_peer *peer, size_t bytes)
 {
     const bool large = bytes > FS_SMALL_SEND_BUFFER;
     fs_send_buffer **pool = large ? &net->large_send_buffers : &net->small_send_buffers, *send_buffer = *pool;
-    if (!send_buffer || (large && peer->send_buffers >= MOST_SEND_BUFFERS))
+    if (!send_buffer || (large && peer->send_buffers >= MOST_LARGE_BUFFERS))
         return NULL;
     *pool = send_buffer->next;
     peer->send_buffers += large;
@@ -60,7 +60,7 @@ static fs_send_buffer *with_room(fs_net *net, fs_peer *peer, size_t bytes, bool 
     if (!peer->first_send_buffer || send_buffer->capacity - send_buffer->used < bytes) {
         fs_send_buffers_send(net, peer, true);
         if (has_effects && peer->last_effect + peer->unsent_effects >= peer->acked + WINDOW &&
-            !fs_messages_landed(peer))
+            !fs_messages_completed(peer))
             return NULL;
         if (!(send_buffer = fs_send_buffer_take(net, peer, sizeof(fs_header) + bytes)))
             return NULL;
@@ -89,7 +89,7 @@ void *fs_send_buffers_add(fs_net *net, fs_peer *peer, fs_record record)
     return place + 1;
 }
 
-/* A message that the peer must acknowledge, though it may hold nothing. */
+/* Makes sure that there is a message that the peer must acknowledge, even if it is empty. */
 bool fs_send_buffers_add_empty(fs_net *net, fs_peer *peer)
 {
     fs_send_buffer *send_buffer = with_room(net, peer, 0, true);
@@ -98,7 +98,7 @@ bool fs_send_buffers_add_empty(fs_net *net, fs_peer *peer)
     return send_buffer != NULL;
 }
 
-bool fs_messages_landed(fs_peer *peer)
+bool fs_messages_completed(fs_peer *peer)
 {
     peer->needs_ack = peer->unsent_effects || peer->acked < peer->last_effect;
     return !peer->needs_ack;
@@ -109,7 +109,7 @@ static void flushed(fs_net *net, fs_task *task)
     fs_peer_wake(net, FS_OWNER(fs_peer, flushing, task));
 }
 
-bool fs_writes_landed(fs_net *net, fs_peer *peer)
+bool fs_writes_completed(fs_net *net, fs_peer *peer)
 {
     if (peer->has_written && peer->flushing.parts == 0) {
         peer->has_written = false;
@@ -127,18 +127,19 @@ static const fs_record *next_record(const fs_send_buffer *send_buffer, const fs_
     return next < send_buffer->data + send_buffer->used ? (const fs_record *)next : NULL;
 }
 
-/* Puts need not trouble the peer's CPU where RDMA keeps their order, once no message could be overtaken.
- * `keyless` gets a record whose key is worth asking for. */
+/* Whether the buffer can go as RDMA writes, which bypass the peer's CPU. It must hold only puts, the
+ * transport must be ordered, and there must be no message that they could overtake. `keyless` gets a record
+ * whose key is worth asking for. */
 static bool can_write(const fs_net *net, const fs_send_buffer *send_buffer, const fs_record **keyless)
 {
     const fs_peer *peer = send_buffer->peer;
     if (!net->transport->ordered || !send_buffer->only_puts)
         return false;
     for (const fs_record *record = NULL; (record = next_record(send_buffer, record));) {
-        const fs_piece *piece = fs_piece_holding(peer->keys[record->segment], record->offset);
-        if (!piece && net->pieces[record->segment])
+        const fs_segment_range *range = fs_segment_range_find(peer->keys[record->segment], record->offset);
+        if (!range && net->ranges[record->segment])
             *keyless = record;
-        if (!piece || piece->needs_flush || record->offset + record->bytes > piece->first + piece->bytes)
+        if (!range || range->needs_flush || record->offset + record->bytes > range->first + range->bytes)
             return false;
     }
     return peer->acked >= peer->last_effect && !peer->wrote_gpu;
@@ -148,9 +149,9 @@ static void write_records(fs_net *net, fs_send_buffer *send_buffer)
 {
     fs_peer *peer = send_buffer->peer;
     for (const fs_record *record = NULL; (record = next_record(send_buffer, record));) {
-        const fs_piece *piece = fs_piece_holding(peer->keys[record->segment], record->offset);
+        const fs_segment_range *range = fs_segment_range_find(peer->keys[record->segment], record->offset);
         const fs_transfer transfer = {(void *)fs_payload(record), net->region,
-                                      piece->address + (record->offset - piece->first), piece->key,
+                                      range->address + (record->offset - range->first), range->key,
                                       record->bytes};
         send_buffer->sending.parts++;
         (void)FS_TRY(net, net->transport->write, peer->link, transfer, &send_buffer->sending);
@@ -159,7 +160,7 @@ static void write_records(fs_net *net, fs_send_buffer *send_buffer)
     fs_task_drop(net, &send_buffer->sending);
 }
 
-static bool has_yet_to_ask(const fs_peer *peer)
+static bool must_request_ack(const fs_peer *peer)
 {
     return peer->needs_ack && !peer->unsent_effects && peer->asked < peer->last_effect &&
            peer->acked < peer->last_effect;
@@ -171,8 +172,8 @@ static void send_message(fs_net *net, fs_send_buffer *send_buffer, bool numbered
     fs_header header = {net->job.token, numbered ? ++peer->sent : 0, peer->applied, net->job.pe, 0};
     if (send_buffer->has_effects)
         peer->last_effect = peer->sent;
-    /* Where puts can go by RDMA, they do so again only once all is acknowledged. */
-    if (has_yet_to_ask(peer) ||
+    /* On an ordered transport, always ask: puts go by RDMA again only once all is acknowledged. */
+    if (must_request_ack(peer) ||
         (send_buffer->has_effects && (net->transport->ordered || peer->sent - peer->asked >= ACK_EVERY)))
         header.flags |= FS_WANTS_ACK, peer->asked = peer->sent;
     if (peer->wrote_gpu && send_buffer->has_effects)
@@ -184,12 +185,12 @@ static void send_message(fs_net *net, fs_send_buffer *send_buffer, bool numbered
                  &send_buffer->sending);
 }
 
-void fs_send_buffers_send(fs_net *net, fs_peer *peer, bool even_the_last)
+void fs_send_buffers_send(fs_net *net, fs_peer *peer, bool include_last)
 {
     for (fs_send_buffer *send_buffer; (send_buffer = peer->first_send_buffer) && !net->failed;) {
         const fs_record *keyless = NULL;
-        if (send_buffer->filling.parts || (!send_buffer->next && !even_the_last) ||
-            (send_buffer->has_effects && !net->transport->ordered && !fs_writes_landed(net, peer)))
+        if (send_buffer->filling.parts || (!send_buffer->next && !include_last) ||
+            (send_buffer->has_effects && !net->transport->ordered && !fs_writes_completed(net, peer)))
             return;
         peer->first_send_buffer = send_buffer->next;
         peer->unsent_effects -= send_buffer->has_effects;
@@ -201,9 +202,9 @@ void fs_send_buffers_send(fs_net *net, fs_peer *peer, bool even_the_last)
             fs_issue_ask_key(net, peer, keyless->segment, keyless->offset);
         send_message(net, send_buffer, true);
     }
-    if ((peer->owes_ack || has_yet_to_ask(peer)) && fs_peer_is_linked(net, peer)) {
-        fs_send_buffer *bare = fs_send_buffer_take(net, peer, 0);
-        if (bare)
-            send_message(net, bare, has_yet_to_ask(peer));
+    if ((peer->owes_ack || must_request_ack(peer)) && fs_peer_is_linked(net, peer)) {
+        fs_send_buffer *header_only = fs_send_buffer_take(net, peer, 0);
+        if (header_only)
+            send_message(net, header_only, must_request_ack(peer));
     }
 }

@@ -1,90 +1,90 @@
-/* Applies the messages that come in, and keeps notes until they are taken. */
+/* Applies incoming messages, and queues tagged messages until the runtime takes them. */
 #include "transports/engine/engine.h"
 
 #include <stdlib.h>
 
-static void landed(fs_net *net, fs_task *task);
+static void finish_receive(fs_net *net, fs_task *task);
 
-static void post(fs_net *net, fs_receive *arrival)
+static void post(fs_net *net, fs_receive *receive)
 {
-    char *buffer = net->buffers + (arrival - net->arrivals) * FS_MESSAGE_BYTES;
-    *arrival = (fs_receive){.landing = {1, landed}};
+    char *buffer = net->buffers + (receive - net->receives) * FS_MESSAGE_BYTES;
+    *receive = (fs_receive){.applying = {1, finish_receive}};
     (void)FS_TRY(net, net->transport->receive, net->transport, buffer, net->region);
 }
 
-static void landed(fs_net *net, fs_task *task)
+static void finish_receive(fs_net *net, fs_task *task)
 {
-    fs_receive *arrival = FS_OWNER(fs_receive, landing, task);
-    fs_peer *peer = arrival->peer;
-    peer->landings--;
-    peer->applied = arrival->number;
-    if (arrival->wants_ack) {
+    fs_receive *receive = FS_OWNER(fs_receive, applying, task);
+    fs_peer *peer = receive->peer;
+    peer->unapplied--;
+    peer->applied = receive->number;
+    if (receive->wants_ack) {
         peer->owes_ack = true;
         fs_peer_wake(net, peer);
     }
-    post(net, arrival);
+    post(net, receive);
 }
 
 void fs_serve_open(fs_net *net)
 {
-    for (fs_receive *arrival = net->arrivals; arrival < net->arrivals + FS_RECEIVES; arrival++)
-        post(net, arrival);
+    for (fs_receive *receive = net->receives; receive < net->receives + FS_RECEIVES; receive++)
+        post(net, receive);
 }
 
 void fs_serve_tagged(fs_net *net, fs_peer *from, uint64_t tag, const void *data, size_t bytes)
 {
     const bool service = tag & FS_SERVICE_TAG;
-    fs_tagged_message **first = service ? &net->first_service : &from->first_note;
-    fs_tagged_message **last = service ? &net->last_service : &from->last_note;
-    fs_tagged_message *note = malloc(sizeof *note + bytes);
-    if (!note) {
+    fs_tagged_message **first = service ? &net->first_service : &from->first_tagged;
+    fs_tagged_message **last = service ? &net->last_service : &from->last_tagged;
+    fs_tagged_message *message = malloc(sizeof *message + bytes);
+    if (!message) {
         fs_net_fail(net, "Out of host memory.");
         return;
     }
-    *note = (fs_tagged_message){NULL, tag, bytes, from->pe};
+    *message = (fs_tagged_message){NULL, tag, bytes, from->pe};
     if (bytes > 0)
-        memcpy(note->data, data, bytes);
-    *(*first ? &(*last)->next : first) = note;
-    *last = note;
+        memcpy(message->data, data, bytes);
+    *(*first ? &(*last)->next : first) = message;
+    *last = message;
 }
 
 fs_tagged_message *fs_net_take_tagged(fs_net *net, int from, uint32_t tag)
 {
     fs_peer *peer = net->peers[from];
-    for (fs_tagged_message *note = peer ? peer->first_note : NULL, *before = NULL; note;
-         before = note, note = note->next) {
-        if ((uint32_t)note->tag != tag)
+    for (fs_tagged_message *message = peer ? peer->first_tagged : NULL, *before = NULL; message;
+         before = message, message = message->next) {
+        if ((uint32_t)message->tag != tag)
             continue;
-        *(before ? &before->next : &peer->first_note) = note->next;
-        if (!note->next)
-            peer->last_note = before;
-        return note;
+        *(before ? &before->next : &peer->first_tagged) = message->next;
+        if (!message->next)
+            peer->last_tagged = before;
+        return message;
     }
     return NULL;
 }
 
 fs_tagged_message *fs_net_take_service(fs_net *net)
 {
-    fs_tagged_message *note = net->first_service;
-    if (note)
-        net->first_service = note->next;
-    return note;
+    fs_tagged_message *message = net->first_service;
+    if (message)
+        net->first_service = message->next;
+    return message;
 }
 
-/* `extra` bytes follow the op, and are what it sends. */
-static fs_op *answer(fs_net *net, fs_peer *peer, fs_op_kind kind, fs_segment segment, size_t extra)
+/* Allocates and queues a reply. Its payload is the `extra` bytes that follow the op. */
+static fs_op *queue_reply(fs_net *net, fs_peer *peer, fs_op_kind kind, fs_segment segment, size_t extra)
 {
     fs_op *op = fs_net_allocate(net, sizeof *op + extra);
     if (op) {
         *op = (fs_op){kind, segment, .local = (char *)(op + 1), .bytes = extra};
-        fs_issue_answer(net, peer, op);
+        fs_issue_reply(net, peer, op);
     }
     return op;
 }
 
 static void serve_get(fs_net *net, fs_peer *peer, const fs_record *record)
 {
-    fs_op *op = answer(net, peer, FS_OP_ANSWER, record->segment, 0);
+    fs_op *op = queue_reply(net, peer, FS_OP_REPLY, record->segment, 0);
     if (op) {
         op->on_gpu = record->segment == FS_GPU_HEAP;
         op->local = net->bases[record->segment] + record->offset;
@@ -97,24 +97,24 @@ static void serve_atomic(fs_net *net, fs_peer *peer, const fs_record *record)
     const fs_wire_atomic *wire = fs_payload(record);
     const fs_atomic_request r = {wire->op, wire->bytes, wire->fetch, wire->operand, wire->expected};
     const uint64_t old = fs_memory_modify(net, record->segment, record->offset, r);
-    fs_op *op = r.fetch ? answer(net, peer, FS_OP_ANSWER, record->segment, r.bytes) : NULL;
+    fs_op *op = r.fetch ? queue_reply(net, peer, FS_OP_REPLY, record->segment, r.bytes) : NULL;
     if (op)
         fs_from_bits(op->local, old, r.bytes);
 }
 
-/* This and the next two return NULL, or what is wrong with the record. */
+/* serve_ask_key, serve_key, serve_data and serve_record return NULL, or what is wrong with the record. */
 static const char *serve_ask_key(fs_net *net, fs_peer *peer, const fs_record *record)
 {
-    const fs_piece *piece = fs_piece_holding(net->pieces[record->segment], record->offset);
+    const fs_segment_range *range = fs_segment_range_find(net->ranges[record->segment], record->offset);
     fs_blob packed;
-    if (!piece || !peer->accepted_link)
+    if (!range || !peer->accepted_link)
         return "a request for the key of memory that is not registered";
-    if (!FS_TRY(net, net->transport->pack_key, net->transport, piece->region, peer->accepted_link, &packed))
+    if (!FS_TRY(net, net->transport->pack_key, net->transport, range->region, peer->accepted_link, &packed))
         return NULL;
-    const fs_wire_key key = {piece->address, piece->bytes, piece->needs_flush};
-    fs_op *op = answer(net, peer, FS_OP_KEY, record->segment, sizeof key + packed.bytes);
+    const fs_wire_key key = {range->address, range->bytes, range->needs_flush};
+    fs_op *op = queue_reply(net, peer, FS_OP_KEY, record->segment, sizeof key + packed.bytes);
     if (op) {
-        op->offset = piece->first;
+        op->offset = range->first;
         memcpy(op->local, &key, sizeof key);
         memcpy(op->local + sizeof key, packed.data, packed.bytes);
     }
@@ -127,14 +127,14 @@ static const char *serve_key(fs_net *net, fs_peer *peer, const fs_record *record
     fs_blob packed = {.bytes = record->bytes - sizeof *wire};
     if (!peer->asks_key || !peer->linked)
         return "a key that was not asked for";
-    fs_piece *piece = fs_net_allocate(net, sizeof *piece);
-    if (!piece)
+    fs_segment_range *range = fs_net_allocate(net, sizeof *range);
+    if (!range)
         return NULL;
-    *piece = (fs_piece){peer->keys[record->segment], record->offset, wire->bytes, wire->address,
-                        .needs_flush = wire->needs_flush};
-    peer->keys[record->segment] = piece, peer->asks_key = false;
+    *range = (fs_segment_range){peer->keys[record->segment], record->offset, wire->bytes, wire->address,
+                                .needs_flush = wire->needs_flush};
+    peer->keys[record->segment] = range, peer->asks_key = false;
     memcpy(packed.data, wire + 1, packed.bytes);
-    (void)FS_TRY(net, net->transport->unpack_key, net->transport, peer->link, &packed, &piece->key);
+    (void)FS_TRY(net, net->transport->unpack_key, net->transport, peer->link, &packed, &range->key);
     return NULL;
 }
 
@@ -182,7 +182,7 @@ static const char *serve_record(fs_net *net, fs_peer *peer, const fs_record *rec
     }
 }
 
-/* NULL for a stray, which is dropped without a word. */
+/* Returns NULL for a message that is not from a known peer of this job, which is dropped silently. */
 static fs_peer *sender_of(const fs_net *net, const fs_header *header, size_t bytes)
 {
     if (bytes < sizeof *header || header->token != net->job.token || header->from < 0 ||
@@ -193,7 +193,7 @@ static fs_peer *sender_of(const fs_net *net, const fs_header *header, size_t byt
 
 void fs_serve(fs_net *net, char *buffer, size_t bytes)
 {
-    fs_receive *arrival = &net->arrivals[(buffer - net->buffers) / FS_MESSAGE_BYTES];
+    fs_receive *receive = &net->receives[(buffer - net->buffers) / FS_MESSAGE_BYTES];
     const fs_header *header = (const fs_header *)buffer;
     fs_peer *peer = sender_of(net, header, bytes);
     const char *wrong = NULL;
@@ -201,7 +201,7 @@ void fs_serve(fs_net *net, char *buffer, size_t bytes)
     if (peer && header->applied > peer->acked)
         peer->acked = header->applied;
     if (!peer || header->number == 0) {
-        post(net, arrival);
+        post(net, receive);
         return;
     }
     if (header->number != ++peer->received)
@@ -221,8 +221,8 @@ void fs_serve(fs_net *net, char *buffer, size_t bytes)
             "PE %d sent %s, which was refused. Check that all PEs run the same program, and that nothing "
             "writes over memory that it does not own.",
             peer->pe, wrong);
-    arrival->peer = peer, arrival->number = header->number, arrival->wants_ack = header->flags & FS_WANTS_ACK;
-    if (peer->landings++ > 0 || uses_gpu) /* messages are acknowledged in order */
-        fs_memory_await(net, FS_INBOUND, &arrival->landing);
-    fs_task_drop(net, &arrival->landing);
+    receive->peer = peer, receive->number = header->number, receive->wants_ack = header->flags & FS_WANTS_ACK;
+    if (peer->unapplied++ > 0 || uses_gpu) /* messages are acknowledged in order */
+        fs_memory_await(net, FS_INBOUND, &receive->applying);
+    fs_task_drop(net, &receive->applying);
 }
