@@ -1,4 +1,5 @@
-/* Fills the table of dispatch.h, and shows each visit to those who have asked. */
+/* Fills the dispatch table, and defines the instrumented wrappers, which add checks, tracing, the summary and
+ * recovery to each call. */
 #include "host/api/dispatch.h"
 #include "host/coll/stream_collectives.h"
 #include "host/gpu/buffers.h"
@@ -26,23 +27,23 @@ static void refuse(fs_call by, const char *why)
 
 #define PLAIN_VOID(name, function, ...) .name = function,
 #define PLAIN(result, failed, name, function, ...) .name = function,
-fs_entries fs_host_entry = {FS_ENTRIES(PLAIN_VOID, PLAIN)};
+fs_dispatch_table fs_host_entry = {FS_ENTRIES(PLAIN_VOID, PLAIN)};
 
 static size_t share_of(fs_collective r)
 {
     return r.kind == FS_ALLTOALLV ? 0 : fs_bytes(r.count, FS_TYPE_BYTES(r.type));
 }
 
-static void audit(const fs_call_info *visit)
+static void check_bounds(const fs_call_info *info)
 {
     if (!fs_rt.settings.check)
         return;
-    for (size_t i = 0; i < sizeof visit->ranges / sizeof *visit->ranges; i++)
-        fs_bounds_bytes(visit->by.name, visit->ranges[i].start, visit->ranges[i].bytes);
-    if (visit->strided)
-        fs_bounds_strided(visit->by.name, *visit->strided);
-    if (visit->wait)
-        fs_bounds_wait(visit->by.name, *visit->wait);
+    for (size_t i = 0; i < sizeof info->ranges / sizeof *info->ranges; i++)
+        fs_bounds_bytes(info->by.name, info->ranges[i].start, info->ranges[i].bytes);
+    if (info->strided)
+        fs_bounds_strided(info->by.name, *info->strided);
+    if (info->wait)
+        fs_bounds_wait(info->by.name, *info->wait);
 }
 
 static int no_team(int *team)
@@ -51,75 +52,75 @@ static int no_team(int *team)
     return 1;
 }
 
-uint64_t fs_entry_begin(const fs_call_info *visit)
+uint64_t fs_dispatch_begin(const fs_call_info *info)
 {
-    if (visit->kind == FS_ASKS)
+    if (info->kind == FS_CALL_QUERY)
         return 0;
-    fs_tracing_begin(visit);
-    return fs_rt.settings.print_summary || visit->kind == FS_ARRANGES ? fs_clock_ns() : 0;
+    fs_tracing_begin(info);
+    return fs_rt.settings.print_summary || info->kind == FS_CALL_SETUP ? fs_clock_ns() : 0;
 }
 
-void fs_entry_end(const fs_call_info *visit, uint64_t start_ns)
+void fs_dispatch_end(const fs_call_info *info, uint64_t start_ns)
 {
-    if (visit->kind == FS_ASKS)
+    if (info->kind == FS_CALL_QUERY)
         return;
     if (fs_rt.settings.print_summary)
-        fs_summary_count(visit, start_ns);
+        fs_summary_count(info, start_ns);
     fs_tracing_end();
 }
 
-typedef struct stay {
+typedef struct call_frame {
     fs_catch catch;
-    const fs_call_info *visit;
+    const fs_call_info *info;
     uint64_t start_ns;
-} stay;
+} call_frame;
 
-/* Returns false if the error state turns the call away. */
-static bool arrive(stay *s, const fs_call_info *visit)
+/* Returns false if the error state refuses the call. */
+static bool enter_call(call_frame *frame, const fs_call_info *info)
 {
-    if (!fs_recovery_admit(&s->catch, visit->kind == FS_ASKS))
+    if (!fs_recovery_enter(&frame->catch, info->kind == FS_CALL_QUERY))
         return false;
-    s->visit = visit, s->start_ns = fs_entry_begin(visit);
+    frame->info = info, frame->start_ns = fs_dispatch_begin(info);
     return true;
 }
 
-static void depart(stay *s)
+static void leave_call(call_frame *frame)
 {
-    fs_entry_end(s->visit, s->start_ns);
-    fs_recovery_dismiss(&s->catch);
+    fs_dispatch_end(frame->info, frame->start_ns);
+    fs_recovery_leave(&frame->catch);
 }
 
-/* Goes on to what follows only if the call has failed. */
-#define VISIT(call, result, ...)                    \
-    const fs_call_info visit = {.by = __VA_ARGS__}; \
-    stay s;                                         \
-    if (arrive(&s, &visit)) {                       \
-        if (!setjmp(s.catch.jump)) {                \
-            audit(&visit);                          \
-            call;                                   \
-            depart(&s);                             \
-            return result;                          \
-        }                                           \
-        depart(&s);                                 \
+/* Falls through to the code after it only if the call has failed. */
+#define WRAP(call, result, ...)                    \
+    const fs_call_info info = {.by = __VA_ARGS__}; \
+    call_frame frame;                              \
+    if (enter_call(&frame, &info)) {               \
+        if (!setjmp(frame.catch.jump)) {           \
+            check_bounds(&info);                   \
+            call;                                  \
+            leave_call(&frame);                    \
+            return result;                         \
+        }                                          \
+        leave_call(&frame);                        \
     }
-#define VISIT_VOID(name, function, parameters, arguments, ...) \
-    static void visit_##name parameters                        \
-    {                                                          \
-        VISIT(function arguments, , __VA_ARGS__)               \
+#define WRAP_VOID(name, function, parameters, arguments, ...) \
+    static void wrapped_##name parameters                     \
+    {                                                         \
+        WRAP(function arguments, , __VA_ARGS__)               \
     }
-#define VISIT_FOR(type, failed, name, function, parameters, arguments, ...) \
-    static type visit_##name parameters                                     \
-    {                                                                       \
-        VISIT(type result = function arguments, result, __VA_ARGS__)        \
-        return failed;                                                      \
+#define WRAP_RESULT(type, failed, name, function, parameters, arguments, ...) \
+    static type wrapped_##name parameters                                     \
+    {                                                                         \
+        WRAP(type result = function arguments, result, __VA_ARGS__)           \
+        return failed;                                                        \
     }
-FS_ENTRIES(VISIT_VOID, VISIT_FOR)
+FS_ENTRIES(WRAP_VOID, WRAP_RESULT)
 
-#define WATCHED_VOID(name, ...) .name = visit_##name,
-#define WATCHED(result, failed, name, ...) .name = visit_##name,
+#define WRAPPED_VOID(name, ...) .name = wrapped_##name,
+#define WRAPPED(result, failed, name, ...) .name = wrapped_##name,
 
-void fs_entry_watch(void)
+void fs_dispatch_instrument(void)
 {
-    if (fs_host_entry.my_pe != visit_my_pe)
-        fs_host_entry = (fs_entries){FS_ENTRIES(WATCHED_VOID, WATCHED)};
+    if (fs_host_entry.my_pe != wrapped_my_pe)
+        fs_host_entry = (fs_dispatch_table){FS_ENTRIES(WRAPPED_VOID, WRAPPED)};
 }

@@ -1,5 +1,5 @@
-/* Start-up and shut-down. The PEs exchange cards through the bootstrap, and from then on speak through the
- * memory that they share and the network. */
+/* Starts and stops the runtime. The PEs exchange peer info through the bootstrap, and from then on
+ * communicate through shared memory and the network. */
 #include "host/api/init.h"
 #include "bootstrap/bootstrap.h"
 #include "host/api/call_info.h"
@@ -40,7 +40,7 @@ static const char *const must_match[] = {"Farside's ABI version",        "FARSID
                                          "FARSIDE_REMOTE_TRANSPORT",     "FARSIDE_DISABLE_P2P",
                                          "FARSIDE_PES_PER_NODE",         "FARSIDE_CHECK"};
 
-typedef struct card {
+typedef struct peer_info {
     fs_host_id host;
     fs_host_name host_name;
     fs_descriptors_address address;
@@ -48,9 +48,9 @@ typedef struct card {
     uint64_t memory, symmetric_size;
     fs_process_limits limits;
     uint64_t globals_bytes;
-    uint64_t review; /* of its settings */
+    uint64_t review_digest; /* of the warnings about its settings */
     uint32_t expects_gpu;
-} card;
+} peer_info;
 
 /* The tightest limit on the way up from this process's control group, or `most`. */
 static uint64_t granted_memory(uint64_t most)
@@ -76,7 +76,7 @@ static uint64_t usable_memory(void)
     return granted_memory(((uint64_t)machine.totalram + machine.totalswap) * machine.mem_unit);
 }
 
-static void fill_card(card *mine, bool expects_gpu)
+static void fill_peer_info(peer_info *mine, bool expects_gpu)
 {
     const fs_settings *s = &fs_rt.settings;
     const uint64_t same[] = {FS_ABI_VERSION,      s->max_teams,   s->algorithm,    s->max_heap_size,
@@ -95,25 +95,25 @@ static void fill_card(card *mine, bool expects_gpu)
     mine->memory = usable_memory(), mine->symmetric_size = s->symmetric_size;
     mine->limits = fs_process_limits_read();
     mine->globals_bytes = fs_rt.globals.data.size;
-    mine->review = fs_settings_review_digest();
+    mine->review_digest = fs_settings_review_digest();
     mine->expects_gpu = expects_gpu || fs_modules_exist();
 }
 
-static int check_cards(const card *cards, int n_pes, fs_error *error)
+static int check_peer_infos(const peer_info *infos, int n_pes, fs_error *error)
 {
     for (int pe = 1; pe < n_pes; pe++) {
         for (size_t i = 0; i < sizeof must_match / sizeof *must_match; i++)
-            if (cards[pe].same[i] != cards[0].same[i])
+            if (infos[pe].same[i] != infos[0].same[i])
                 return fs_error_set(error,
                                     "%s is %s on PE 0 and %s on PE %d. It must be the same on all PEs.",
-                                    must_match[i], fs_settings_spell(must_match[i], cards[0].same[i]).text,
-                                    fs_settings_spell(must_match[i], cards[pe].same[i]).text, pe);
+                                    must_match[i], fs_settings_spell(must_match[i], infos[0].same[i]).text,
+                                    fs_settings_spell(must_match[i], infos[pe].same[i]).text, pe);
     }
     return 0;
 }
 
-/* A host slot is | commons | teams | teams of kernels' collectives across nodes | notices | globals | heap |.
- */
+/* A host slot is
+ *   | workspace | teams | teams of kernels' multi-node collectives | control block | globals | heap | */
 static size_t control_block_offset(void)
 {
     return sizeof(fs_workspace) + 2 * fs_rt.settings.max_teams * sizeof(fs_team);
@@ -125,50 +125,50 @@ static size_t globals_offset(void)
 }
 
 /* Each PE's host gives it an equal share of its memory. */
-static int plan_slots(const card *cards, int n_pes, fs_slot_plan *plan, fs_error *error)
+static int plan_slots(const peer_info *infos, int n_pes, fs_slot_plan *plan, fs_error *error)
 {
     const fs_settings *s = &fs_rt.settings;
     const uint64_t on_a_host = (uint64_t)fs_rt.layout.most_on_a_host;
     const uint64_t on_a_node = s->pes_per_node ? fs_min(s->pes_per_node, on_a_host) : on_a_host;
-    fs_slot_request request = {.limits = cards[0].limits,
+    fs_slot_request request = {.limits = infos[0].limits,
                                .slots = s->disable_p2p ? 1 : (int)on_a_node,
                                .header = globals_offset() + fs_rt.globals.data.size,
                                .needed = s->symmetric_size};
     uint64_t memory = UINT64_MAX;
     for (int pe = 0; pe < n_pes; pe++) {
-        memory = fs_min(memory, cards[pe].memory);
-        request.limits.address_space = fs_min(request.limits.address_space, cards[pe].limits.address_space);
-        request.limits.file_size = fs_min(request.limits.file_size, cards[pe].limits.file_size);
+        memory = fs_min(memory, infos[pe].memory);
+        request.limits.address_space = fs_min(request.limits.address_space, infos[pe].limits.address_space);
+        request.limits.file_size = fs_min(request.limits.file_size, infos[pe].limits.file_size);
     }
     request.wanted = fs_heap_limit(memory / on_a_host);
     return fs_slot_plan_make(plan, request, error);
 }
 
-/* Takes what all PEs must come to the same answer on from all their cards. */
-static int pool_cards(const card *cards, int me, int n_pes, fs_host_id *hosts, fs_error *error)
+/* Derives from all PEs' info the values that they must agree on. */
+static int merge_peer_infos(const peer_info *infos, int me, int n_pes, fs_host_id *hosts, fs_error *error)
 {
     const fs_neighbours *near = &fs_rt.layout.near;
     fs_descriptors *peers = &fs_rt.peers;
     for (int pe = 0; pe < n_pes; pe++) {
-        hosts[pe] = cards[pe].host;
-        fs_rt.gpu.expected |= cards[pe].expects_gpu;
-        if (cards[pe].symmetric_size >
-            fs_rt.settings.symmetric_size) /* programs work it out from their own part */
-            fs_rt.settings.symmetric_size = cards[pe].symmetric_size;
-        if (cards[pe].globals_bytes != fs_rt.globals.data.size && !fs_rt.globals.why_not)
+        hosts[pe] = infos[pe].host;
+        fs_rt.gpu.expected |= infos[pe].expects_gpu;
+        if (infos[pe].symmetric_size >
+            fs_rt.settings.symmetric_size) /* programs compute it from their own share of the data */
+            fs_rt.settings.symmetric_size = infos[pe].symmetric_size;
+        if (infos[pe].globals_bytes != fs_rt.globals.data.size && !fs_rt.globals.why_not)
             fs_rt.globals = (fs_globals){.why_not = "the PEs run different executables"};
     }
     if (fs_layout_open(&fs_rt.layout, hosts, me, n_pes, error))
         return -1;
     for (int pe = 0; pe < n_pes; pe++)
-        if (fs_layout_name_host(&fs_rt.layout, pe, &cards[pe].host_name, error))
+        if (fs_layout_name_host(&fs_rt.layout, pe, &infos[pe].host_name, error))
             return -1;
     peers->pe = near->place, peers->n_pes = near->count, peers->names = near->pes;
     peers->timeouts = &fs_rt.timeouts;
     if (!(peers->peers = calloc((size_t)near->count, sizeof *peers->peers)))
         return fs_error_set(error, "Out of host memory.");
     for (int place = 0; place < near->count; place++)
-        peers->peers[place] = cards[near->pes[place]].address;
+        peers->peers[place] = infos[near->pes[place]].address;
     return 0;
 }
 
@@ -177,27 +177,27 @@ static void warn(void *call, const char *text)
     fs_log(FS_LOG_WARN, call, "Warning: %s", text);
 }
 
-/* Of the PEs that have the same to say, the first says it. */
-static void review_settings(const char *call, const card *cards, int me)
+/* Of the PEs that have the same warnings, only the first prints them. */
+static void review_settings(const char *call, const peer_info *infos, int me)
 {
     for (int pe = 0; pe < me; pe++)
-        if (cards[pe].review == cards[me].review)
+        if (infos[pe].review_digest == infos[me].review_digest)
             return;
     fs_settings_review(warn, (void *)call);
 }
 
-static int meet(const char *call, fs_bootstrap *bootstrap, bool expects_gpu, fs_host_id *hosts,
-                fs_slot_plan *plan, fs_error *error)
+static int exchange_peer_infos(const char *call, fs_bootstrap *bootstrap, bool expects_gpu, fs_host_id *hosts,
+                               fs_slot_plan *plan, fs_error *error)
 {
-    card mine;
-    fill_card(&mine, expects_gpu);
-    card *cards = fs_bootstrap_gather(bootstrap, &mine, sizeof mine, error);
-    if (cards && mine.review)
-        review_settings(call, cards, bootstrap->rank);
-    const int result = !cards || check_cards(cards, bootstrap->size, error) ||
-                       pool_cards(cards, bootstrap->rank, bootstrap->size, hosts, error) ||
-                       plan_slots(cards, bootstrap->size, plan, error);
-    free(cards);
+    peer_info mine;
+    fill_peer_info(&mine, expects_gpu);
+    peer_info *infos = fs_bootstrap_gather(bootstrap, &mine, sizeof mine, error);
+    if (infos && mine.review_digest)
+        review_settings(call, infos, bootstrap->rank);
+    const int result = !infos || check_peer_infos(infos, bootstrap->size, error) ||
+                       merge_peer_infos(infos, bootstrap->rank, bootstrap->size, hosts, error) ||
+                       plan_slots(infos, bootstrap->size, plan, error);
+    free(infos);
     return result;
 }
 
@@ -245,8 +245,8 @@ static int open_bootstrap(fs_start start, fs_bootstrap **bootstrap, fs_error *er
     return fs_bootstrap_open_uid(bootstrap, start.id, start.rank, start.size, error);
 }
 
-/* From here on the PEs can tell each other of a failure, so one can end them all rather than strand the
- * others. */
+/* From here on the PEs can notify each other of a failure, so an error ends the whole job instead of leaving
+ * the others waiting. */
 static void finish(const char *call, int globals_fd)
 {
     fs_error error;
@@ -277,7 +277,7 @@ int fs_init_start(const char *call, fs_start start, fs_error *error)
     fs_rt.peers.listener = -1;
     int result = fs_settings_read(&fs_rt.settings, error) || fs_modules_check(error);
     if (fs_tracing_open() || fs_rt.settings.check || fs_rt.settings.print_summary)
-        fs_entry_watch();
+        fs_dispatch_instrument();
     fs_watchdog_listen();
     fs_rt.timeouts = (fs_deadline){.is_asked = fs_watchdog_is_asked,
                                    .timeout_ms = fs_rt.settings.timeout_ms,
@@ -295,7 +295,7 @@ int fs_init_start(const char *call, fs_start start, fs_error *error)
     result = fs_bootstrap_greet(bootstrap, FS_VERSION, FS_ABI_VERSION, &fs_rt.timeouts,
                                 result ? &unreachable : error) ||
              fs_bootstrap_agree(bootstrap, result, error) ||
-             meet(call, bootstrap, start.expects_gpu, hosts, &plan, error) ||
+             exchange_peer_infos(call, bootstrap, start.expects_gpu, hosts, &plan, error) ||
              fs_bootstrap_agree(
                  bootstrap, map_memory(bootstrap->size, &plan, error) || fs_watchdog_start(error), error) ||
              (fs_host_view.networked && fs_network_open(call, bootstrap, hosts, error));

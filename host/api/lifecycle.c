@@ -20,8 +20,8 @@ fs_identity fs_last_job;
 
 static pthread_mutex_t lifecycle = PTHREAD_MUTEX_INITIALIZER;
 
-/* A nested init cannot change the job. Only its size is held against it, since all PEs must come to the same
- * answer. One whose communicator is no longer of any use is let pass. */
+/* A nested init cannot change the job. Only a different size is an error, since all PEs must reach the same
+ * answer. A communicator that is no longer usable is accepted. */
 static bool names_another_job(const char *call, fs_start *start)
 {
     fs_bootstrap *bootstrap;
@@ -56,15 +56,15 @@ static int nest(const char *call, fs_start start, fs_error *error)
 typedef struct attempt {
     const char *call;
     fs_start start;
-    bool is_first, has_worked;
+    bool is_first, succeeded;
 } attempt;
 
 static void begin(void *argument)
 {
     attempt *a = argument;
     fs_error error;
-    a->has_worked = (a->is_first ? fs_init_start : nest)(a->call, a->start, &error) == 0;
-    if (a->has_worked)
+    a->succeeded = (a->is_first ? fs_init_start : nest)(a->call, a->start, &error) == 0;
+    if (a->succeeded)
         return;
     fs_log(FS_LOG_WARN, a->call, "%s", error.text);
     if (a->is_first && fs_recovery_is_on())
@@ -74,15 +74,15 @@ static void begin(void *argument)
 
 int fs_host_init(const char *call, fs_start start)
 {
-    const fs_call_info visit = {.by = fs_now(call), FS_ARRANGES};
+    const fs_call_info info = {.by = fs_now(call), FS_CALL_SETUP};
     fs_tracing_open();
-    const uint64_t start_ns = fs_entry_begin(&visit);
+    const uint64_t start_ns = fs_dispatch_begin(&info);
     pthread_mutex_lock(&lifecycle);
     attempt a = {call, start, fs_rt.references == 0, false};
     if (a.is_first)
         fs_recovery_forget();
     fs_recovery_try(begin, &a);
-    if (a.has_worked) {
+    if (a.succeeded) {
         fs_rt.references++;
         fs_last_job.pe = fs_host_view.pe;
         fs_last_job.n_pes = fs_host_view.n_pes;
@@ -92,9 +92,9 @@ int fs_host_init(const char *call, fs_start start)
         fs_init_stop(call);
         fs_init_reset();
     }
-    fs_entry_end(&visit, start_ns);
+    fs_dispatch_end(&info, start_ns);
     pthread_mutex_unlock(&lifecycle);
-    return !a.has_worked;
+    return !a.succeeded;
 }
 
 void fs_host_init_or_exit(const char *call, fs_start start)
@@ -122,7 +122,7 @@ bool fs_host_is_initialized(void)
     return fs_rt.references > 0;
 }
 
-static void take_leave(void *call)
+static void finalize_barrier(void *call)
 {
     if (fs_rt.references > 1) {
         fs_host_barrier(fs_now(call), FS_TEAM_WORLD, true);
@@ -139,20 +139,20 @@ static void take_leave(void *call)
 void fs_host_finalize(const char *call)
 {
     if (fs_is_ending()) {
-        fs_end_if_failed(); /* or the program would go on as if all PEs had come */
-        return;             /* to an exit handler, during a global exit: it must not arrive at the barrier */
+        fs_end_if_failed(); /* or the program would go on as if all PEs had arrived */
+        return;             /* an exit handler in a global exit must not enter the barrier */
     }
-    const fs_call_info visit = {.by = fs_now(call), FS_ARRANGES};
-    const uint64_t start_ns = fs_entry_begin(&visit);
+    const fs_call_info info = {.by = fs_now(call), FS_CALL_SETUP};
+    const uint64_t start_ns = fs_dispatch_begin(&info);
     pthread_mutex_lock(&lifecycle);
     const int references = fs_rt.references;
     if (references > 0 && !fs_recovery_has_failed())
-        fs_recovery_try(take_leave, (void *)call);
+        fs_recovery_try(finalize_barrier, (void *)call);
     if (references > 1)
         fs_rt.references--;
     if (references == 1)
         fs_init_stop(call);
-    fs_entry_end(&visit, start_ns);
+    fs_dispatch_end(&info, start_ns);
     if (references == 1) {
         fs_summary_print();
         fs_init_reset();

@@ -1,4 +1,4 @@
-/* The NVSHMEM names. */
+/* Implements the host calls of the NVSHMEM API. */
 #include "nvshmem.h"
 
 #include "bootstrap/bootstrap.h"
@@ -53,8 +53,8 @@ _Static_assert(sizeof(nvshmemx_uniqueid_t) == 128 && sizeof(nvshmemx_init_attr_t
 
 static const fs_start by_launcher = {.method = FS_BY_LAUNCHER, .expects_gpu = true};
 
-/* Calls may always come from any thread. But programs compare the level with the only one that NVSHMEM gives.
- */
+/* Calls may always come from any thread. The default is still SERIALIZED, because programs compare the level
+ * with the only one that NVSHMEM provides. */
 static _Atomic int thread_level = NVSHMEM_THREAD_SERIALIZED;
 
 void nvshmem_init(void)
@@ -158,8 +158,8 @@ void nvshmemx_hostlib_finalize(void)
     fs_host_finalize(__func__);
 }
 
-/* Finalize has forgotten them all, and programs tidy up in either order. */
-static int disown(const char *call, const void *handle)
+/* Finalize has already dropped all modules, and programs clean up in either order. */
+static int forget_module(const char *call, const void *handle)
 {
     return fs_host_is_initialized() ? FS_DO(module_disown)(call, handle) : 0;
 }
@@ -171,7 +171,7 @@ int nvshmemx_cumodule_init(struct CUmod_st *module)
 
 int nvshmemx_cumodule_finalize(struct CUmod_st *module)
 {
-    return disown(__func__, module);
+    return forget_module(__func__, module);
 }
 
 int nvshmemx_culibrary_init(struct CUlib_st *library)
@@ -181,7 +181,7 @@ int nvshmemx_culibrary_init(struct CUlib_st *library)
 
 int nvshmemx_culibrary_finalize(struct CUlib_st *library)
 {
-    return disown(__func__, library);
+    return forget_module(__func__, library);
 }
 
 void *nvshmem_malloc(size_t size)

@@ -1,4 +1,5 @@
-/* The deprecated start-up, which counts once however often it is called, and finalizes at exit. */
+/* Implements the deprecated start_pes, which initializes once however often it is called, and finalizes at
+ * exit. */
 #include "host/watchdog/failure.h"
 
 #include <stdlib.h>

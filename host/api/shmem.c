@@ -1,5 +1,6 @@
-/* The OpenSHMEM names that are no rows. All OpenSHMEM names make a library of their own, so that the NVSHMEM
- * names link beside another OpenSHMEM. None calls another, or a profiler would count twice. */
+/* The OpenSHMEM calls that are not generated from a table. All OpenSHMEM names are in a library of their own,
+ * so that the NVSHMEM names can link beside another OpenSHMEM. None calls another, or a profiler would count
+ * twice. */
 #include "shmemx.h"
 
 #include "host/api/profiled.h"

@@ -1,4 +1,4 @@
-/* The typed OpenSHMEM names. They stand apart from the other rows so that all compile side by side. */
+/* The typed OpenSHMEM calls. They have a file of their own so that the library compiles in parallel. */
 #include "shmem.h"
 
 #include "host/api/profiled.h"

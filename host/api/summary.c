@@ -36,16 +36,16 @@ static row *row_of(const char *name)
     return &summary.rows[ROWS];
 }
 
-void fs_summary_count(const fs_call_info *visit, uint64_t start_ns)
+void fs_summary_count(const fs_call_info *info, uint64_t start_ns)
 {
     const uint64_t ns = fs_clock_ns() - start_ns;
-    row *r = row_of(visit->by.name);
-    if (!summary.start_ns) /* init's */
+    row *r = row_of(info->by.name);
+    if (!summary.start_ns) /* the first call counted is init */
         summary.start_ns = start_ns;
-    r->bytes += visit->bytes;
+    r->bytes += info->bytes;
     r->ns += ns;
     r->calls++;
-    if (visit->kind >= FS_WAITS && visit->by.stream == FS_NO_STREAM)
+    if (info->kind >= FS_CALL_WAIT && info->by.stream == FS_NO_STREAM)
         summary.waited_ns += ns;
 }
 

@@ -1,4 +1,4 @@
-/* FARSIDE_SUMMARY: this PE's calls, bytes and time waited. */
+/* The report of FARSIDE_SUMMARY: this PE's calls, bytes and time spent waiting. */
 #ifndef FS_HOST_API_SUMMARY_H
 #define FS_HOST_API_SUMMARY_H
 
@@ -6,8 +6,8 @@
 
 #pragma GCC visibility push(hidden)
 
-/* For a visit that began at that time, and ends now. */
-void fs_summary_count(const fs_call_info *visit, uint64_t start_ns);
+/* Counts a call that began at `start_ns` and ends now. */
+void fs_summary_count(const fs_call_info *info, uint64_t start_ns);
 /* Prints what has been counted, if anything, and forgets it. */
 void fs_summary_print(void);
 

@@ -11,13 +11,13 @@ static _Atomic(nvtxDomainHandle_t) domain; /* NULL without a tool */
 
 static void make_domain(void)
 {
-    static const char *const categories[] = {[FS_ACTS] = "local",
-                                             [FS_MOVES] = "transfer",
-                                             [FS_WAITS] = "wait",
-                                             [FS_MEETS] = "collective",
-                                             [FS_ARRANGES] = "set-up"};
+    static const char *const categories[] = {[FS_CALL_LOCAL] = "local",
+                                             [FS_CALL_RMA] = "transfer",
+                                             [FS_CALL_WAIT] = "wait",
+                                             [FS_CALL_COLL] = "collective",
+                                             [FS_CALL_SETUP] = "set-up"};
     domain = nvtxDomainCreateA("Farside");
-    for (fs_call_kind kind = FS_ACTS; domain && kind <= FS_ARRANGES; kind++)
+    for (fs_call_kind kind = FS_CALL_LOCAL; domain && kind <= FS_CALL_SETUP; kind++)
         nvtxDomainNameCategoryA(domain, kind, categories[kind]);
 }
 
@@ -28,18 +28,18 @@ bool fs_tracing_open(void)
     return domain != NULL;
 }
 
-void fs_tracing_begin(const fs_call_info *visit)
+void fs_tracing_begin(const fs_call_info *info)
 {
     if (!domain)
         return;
     const nvtxEventAttributes_t range = {.version = NVTX_VERSION,
                                          .size = NVTX_EVENT_ATTRIB_STRUCT_SIZE,
-                                         .category = visit->kind,
-                                         .payloadType = visit->bytes ? NVTX_PAYLOAD_TYPE_UNSIGNED_INT64
-                                                                     : NVTX_PAYLOAD_UNKNOWN,
-                                         .payload.ullValue = visit->bytes,
+                                         .category = info->kind,
+                                         .payloadType = info->bytes ? NVTX_PAYLOAD_TYPE_UNSIGNED_INT64
+                                                                    : NVTX_PAYLOAD_UNKNOWN,
+                                         .payload.ullValue = info->bytes,
                                          .messageType = NVTX_MESSAGE_TYPE_ASCII,
-                                         .message.ascii = visit->by.name};
+                                         .message.ascii = info->by.name};
     nvtxDomainRangePushEx(domain, &range);
 }
 
@@ -56,9 +56,9 @@ bool fs_tracing_open(void)
     return false;
 }
 
-void fs_tracing_begin(const fs_call_info *visit)
+void fs_tracing_begin(const fs_call_info *info)
 {
-    (void)visit;
+    (void)info;
 }
 
 void fs_tracing_end(void)

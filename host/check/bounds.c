@@ -1,4 +1,5 @@
-/* Keeps the live blocks of both heaps, at the sizes that were asked for, and holds accesses against them. */
+/* Keeps a table of the live blocks of both heaps, at their requested sizes, and checks accesses against
+ * it. */
 #include "host/check/bounds.h"
 #include "device/coll/variable_count.h"
 #include "host/core/log.h"
@@ -12,12 +13,12 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* In the order of their addresses. Any thread may check an access while another allocates. */
+/* Sorted by address. Any thread may check an access while another allocates. */
 static struct {
     pthread_mutex_t lock;
     fs_range *blocks;
-    size_t count, room;
-    uint32_t edition; /* of the GPU's copy */
+    size_t count, capacity;
+    uint32_t edition; /* the version of the GPU's copy */
 } allocation_table = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static size_t count_up_to(uintptr_t address)
@@ -35,15 +36,16 @@ static size_t count_up_to(uintptr_t address)
 
 static bool make_room(void)
 {
-    if (allocation_table.count < allocation_table.room)
+    if (allocation_table.count < allocation_table.capacity)
         return true;
-    fs_range *larger = reallocarray(allocation_table.blocks, 2 * allocation_table.room + 16, sizeof *larger);
+    fs_range *larger =
+        reallocarray(allocation_table.blocks, 2 * allocation_table.capacity + 16, sizeof *larger);
     if (larger)
-        allocation_table.blocks = larger, allocation_table.room = 2 * allocation_table.room + 16;
+        allocation_table.blocks = larger, allocation_table.capacity = 2 * allocation_table.capacity + 16;
     return larger != NULL;
 }
 
-static void enter(fs_range block)
+static void update_table(fs_range block)
 {
     const size_t after = count_up_to(block.base);
     const size_t at = after - (after > 0 && allocation_table.blocks[after - 1].base == block.base);
@@ -55,8 +57,8 @@ static void enter(fs_range block)
         allocation_table.blocks[at] = block;
 }
 
-/* See device/allocation_table.h. Only the allocating thread changes the blocks, so it needs no lock to read
- * them. */
+/* Copies the GPU heap's blocks to the kernels' table; see device/allocation_table.h. Only the allocating
+ * thread changes the blocks, so it needs no lock to read them. */
 static void publish(const char *call)
 {
     static atomic_flag has_warned = ATOMIC_FLAG_INIT;
@@ -92,7 +94,7 @@ void fs_bounds_record(const char *call, const void *block, size_t size)
     pthread_mutex_lock(&allocation_table.lock);
     const bool has_room = make_room();
     if (has_room)
-        enter((fs_range){(uintptr_t)block, size});
+        update_table((fs_range){(uintptr_t)block, size});
     pthread_mutex_unlock(&allocation_table.lock);
     if (!has_room)
         fs_fatal(call, "Out of host memory.");
@@ -105,12 +107,12 @@ void fs_bounds_close(void)
     pthread_mutex_lock(&allocation_table.lock);
     free(allocation_table.blocks);
     allocation_table.blocks = NULL,
-    allocation_table.count = allocation_table.room = allocation_table.edition = 0;
+    allocation_table.count = allocation_table.capacity = allocation_table.edition = 0;
     pthread_mutex_unlock(&allocation_table.lock);
 }
 
-/* `block` gets the last of that heap's that begins at or before the address, or else a size of 0. */
-static bool is_astray(const void *address, size_t bytes, fs_range *block)
+/* `block` gets the last block of the same heap that begins at or before the address, or else a size of 0. */
+static bool is_out_of_bounds(const void *address, size_t bytes, fs_range *block)
 {
     const fs_range heap = fs_heap_range(fs_on_gpu(address) ? &fs_rt.gpu.view : &fs_host_view);
     if (bytes == 0 || !fs_range_holds(heap, address, 1))
@@ -127,7 +129,7 @@ static bool is_astray(const void *address, size_t bytes, fs_range *block)
 bool fs_bounds_explain_range(const void *address, size_t bytes, fs_error *error)
 {
     fs_range block;
-    if (!fs_bounds_is_on() || !is_astray(address, bytes, &block))
+    if (!fs_bounds_is_on() || !is_out_of_bounds(address, bytes, &block))
         return false;
     const uint64_t into = (uintptr_t)address - block.base;
     if (into < block.size)
@@ -153,11 +155,11 @@ bool fs_bounds_explain_range(const void *address, size_t bytes, fs_error *error)
 void fs_bounds_bytes(const char *call, const void *address, size_t bytes)
 {
     fs_range block;
-    if (is_astray(address, bytes, &block))
+    if (is_out_of_bounds(address, bytes, &block))
         fs_fail(call, FS_FAULT_ACCESS, (uintptr_t)address, bytes);
 }
 
-static void audit_elements(const char *call, const void *first, ptrdiff_t stride, fs_strided_request r)
+static void check_elements(const char *call, const void *first, ptrdiff_t stride, fs_strided_request r)
 {
     const fs_span span = fs_strided_span(call, stride, r.count, r.element_bytes);
     fs_bounds_bytes(call, first, r.element_bytes); /* the lowest may be in another block, or below the heap */
@@ -168,8 +170,8 @@ void fs_bounds_strided(const char *call, fs_strided_request r)
 {
     if (r.count == 0)
         return;
-    audit_elements(call, r.dest, r.dest_stride, r);
-    audit_elements(call, r.source, r.source_stride, r);
+    check_elements(call, r.dest, r.dest_stride, r);
+    check_elements(call, r.source, r.source_stride, r);
 }
 
 void fs_bounds_wait(const char *call, fs_wait_request r)

@@ -1,5 +1,5 @@
-/* What FARSIDE_CHECK adds: accesses are held against the blocks that were allocated. A check that fails ends
- * the job. device/allocation_table.h has the kernels' part. */
+/* The bounds checks of FARSIDE_CHECK: each access must lie within one allocated block, or the job ends.
+ * device/allocation_table.h has the kernels' part. */
 #ifndef FS_HOST_CHECK_BOUNDS_H
 #define FS_HOST_CHECK_BOUNDS_H
 
@@ -8,16 +8,18 @@
 
 #pragma GCC visibility push(hidden)
 
-/* These take any memory, and let pass what is in neither heap. */
+/* These accept any address, and ignore those outside both heaps. */
 void fs_bounds_bytes(const char *call, const void *address, size_t bytes);
 void fs_bounds_strided(const char *call, fs_strided_request r); /* both sides */
 void fs_bounds_wait(const char *call, fs_wait_request r);
-/* As far as this PE's own arguments tell their extents. The team is valid. */
+/* Checks a collective's buffers, as far as this PE's own arguments give their extents. The team must be
+ * valid. */
 void fs_bounds_buffers(const char *call, fs_collective r);
 
-/* Records a block as it was asked for, or with a size of 0 its end. Does nothing unless the check is on. */
+/* Records a block at its requested size, or with a size of 0 removes it. Does nothing unless the check is
+ * on. */
 void fs_bounds_record(const char *call, const void *block, size_t size);
-/* Returns whether the range begins in a heap and is not within one block. If so, it says why. */
+/* Returns whether the range begins in a heap and is not within one block. If so, `error` says why. */
 bool fs_bounds_explain_range(const void *address, size_t bytes, fs_error *error);
 void fs_bounds_close(void);
 

@@ -1,4 +1,5 @@
-/* The byte-sized calls behind the public names. They are exported for libfarside_shmem alone. */
+/* The untyped calls behind the public names, with sizes in bytes. They are exported only for
+ * libfarside_shmem. */
 #ifndef FS_HOST_CORE_CALLS_H
 #define FS_HOST_CORE_CALLS_H
 
@@ -10,7 +11,7 @@ typedef struct fs_call {
 } fs_call;
 #define FS_NO_STREAM ((void *)UINTPTR_MAX)
 
-/* host/api/init.c */
+/* host/api/lifecycle.c */
 typedef enum fs_start_method { FS_BY_LAUNCHER, FS_BY_MPI, FS_BY_UNIQUE_ID } fs_start_method;
 typedef struct fs_start {
     fs_start_method method;
@@ -25,7 +26,8 @@ int fs_host_make_id(const char *call, unsigned char *id);
 void fs_host_init_or_exit(const char *call, fs_start start);
 void fs_host_finalize(const char *call);
 bool fs_host_is_initialized(void);
-/* This PE in the job that began last. It outlasts finalize, and is 0 of 0 before the first init. */
+/* This PE's number and the size of the most recent job. They outlast finalize, and are 0 before the first
+ * init. */
 typedef struct fs_identity {
     _Atomic int pe, n_pes;
 } fs_identity;

@@ -156,7 +156,7 @@ void fs_fault_explain(const fs_fault *fault, bool on_gpu, fs_error *error)
 void fs_fault_raise(const char *call, const fs_fault *fault, bool on_gpu)
 {
     fs_error error;
-    if (fault->kind != FS_FAULT_DISAGREE) /* whose stamps no kernel can reach */
+    if (fault->kind != FS_FAULT_DISAGREE) /* no kernel can reach that fault's call signatures */
         fs_conduct_pass_fault(fault);
     fs_fault_explain(fault, on_gpu, &error);
     fs_fatal(call, "%s", error.text);

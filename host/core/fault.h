@@ -1,4 +1,4 @@
-/* Turns a fault, from the host or from a kernel, into a sentence with the value, the cause and the fix. */
+/* Explains and raises faults: the argument errors that the host or a kernel detects. */
 #ifndef FS_HOST_CORE_FAULT_H
 #define FS_HOST_CORE_FAULT_H
 
@@ -6,7 +6,7 @@
 
 #pragma GCC visibility push(hidden)
 
-static inline bool fs_fault_is_of_host(const fs_fault *fault) /* one of the library's kernels left it */
+static inline bool fs_fault_is_of_host(const fs_fault *fault) /* left by a kernel run for a host call */
 {
     return (uintptr_t)fault->host_call & FS_HOST_NAME;
 }

@@ -1,6 +1,6 @@
 /* Works out where the PEs are: on which host, in which node, and whose memory is mapped here. A node is a
- * host, unless FARSIDE_PES_PER_NODE cuts that up; near PEs are a node's, unless FARSIDE_DISABLE_P2P parts
- * them. */
+ * host, unless FARSIDE_PES_PER_NODE splits the host into simulated nodes. The near PEs are those of this
+ * node, or only this PE under FARSIDE_DISABLE_P2P. All others are far. */
 #include "host/core/locality.h"
 #include "transports/transport.h"
 
@@ -59,7 +59,7 @@ int fs_layout_open(fs_layout *layout, const fs_host_id *hosts, int pe, int n_pes
     return 0;
 }
 
-/* A node's name is kept once. */
+/* The PEs of a node share one copy of the name. */
 int fs_layout_name_host(fs_layout *layout, int pe, const fs_host_name *name, fs_error *error)
 {
     const uint32_t used = layout->host_name_bytes,

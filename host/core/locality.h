@@ -12,10 +12,10 @@ typedef struct fs_name {
 fs_name fs_pe_name(int pe); /* as in "PE 2 (node7)" */
 const char *fs_host_of(int pe);
 int fs_layout_name_host(fs_layout *layout, int pe, const fs_host_name *name,
-                        fs_error *error); /* for each PE in turn */
+                        fs_error *error); /* call for each PE in order */
 int fs_layout_open(fs_layout *layout, const fs_host_id *hosts, int pe, int n_pes, fs_error *error);
 void fs_layout_close(fs_layout *layout);
-void fs_layout_describe(const fs_layout *layout, int n_pes, fs_view *view); /* which has its commons */
+void fs_layout_describe(const fs_layout *layout, int n_pes, fs_view *view); /* view->workspace must be set */
 
 #pragma GCC visibility pop
 

@@ -16,7 +16,7 @@ void fs_log_as(int pe)
     known_pe = pe;
 }
 
-/* Before init, the launcher may know. */
+/* Before init, falls back on the launcher's rank. */
 static long own_pe(void)
 {
     if (known_pe >= 0)
@@ -55,17 +55,17 @@ static bool is_stderr(int fd)
 }
 
 /* Opens the file for each line, so that there is nothing to close at finalize or to share with a forked
- * child. Returns whether it took the line. */
+ * child. Returns whether the line was written. */
 static bool put_in_file(const char *host, const char *call, const char *text)
 {
-    static atomic_flag has_complained = ATOMIC_FLAG_INIT;
+    static atomic_flag has_warned = ATOMIC_FLAG_INIT;
     char path[PATH_MAX] = "";
     fs_error why;
     expand(fs_rt.settings.log_file, host, path, sizeof path);
     const int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY, 0666);
-    const bool is_apart = fd < 0 || !is_stderr(fd);
-    const bool took = fd >= 0 && is_apart && put_line(fd, host, call, text);
-    if (is_apart && !took && !atomic_flag_test_and_set(&has_complained)) {
+    const bool is_separate = fd < 0 || !is_stderr(fd);
+    const bool written = fd >= 0 && is_separate && put_line(fd, host, call, text);
+    if (is_separate && !written && !atomic_flag_test_and_set(&has_warned)) {
         fs_error_format(
             &why,
             "Warning: cannot write to %.400s: %s. The log goes to stderr. Set FARSIDE_DEBUG_FILE to "
@@ -75,7 +75,7 @@ static bool put_in_file(const char *host, const char *call, const char *text)
     }
     if (fd >= 0)
         close(fd);
-    return took;
+    return written;
 }
 
 __attribute__((format(printf, 3, 0))) static void put(bool is_urgent, const char *call, const char *format,

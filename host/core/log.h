@@ -8,7 +8,8 @@
 
 __attribute__((format(printf, 3, 4))) void fs_log(fs_log_level level, const char *call, const char *format,
                                                   ...);
-/* What the program has asked for: at any level, and to stderr only if there is no log file. */
+/* For output that the user has asked for. It is written at any log level, and to stderr only if there is no
+ * log file. */
 __attribute__((format(printf, 2, 3))) void fs_log_result(const char *call, const char *format, ...);
 void fs_log_as(int pe);
 

@@ -24,8 +24,8 @@ static const char *in_slot(const void *address, size_t bytes, int pe)
 
 static char *on_pe(const char *own, int pe)
 {
-    const int alias = fs_local_index(&fs_host_view, pe);
-    return alias < 0 ? NULL : fs_view_on_pe(&fs_host_view, own, alias);
+    const int local_index = fs_local_index(&fs_host_view, pe);
+    return local_index < 0 ? NULL : fs_view_on_pe(&fs_host_view, own, local_index);
 }
 
 char *fs_locate(const char *call, const void *address, size_t bytes, int pe)
@@ -44,7 +44,7 @@ char *fs_look_up(const void *address, int pe)
     return !own ? NULL : pe == fs_host_view.pe ? (char *)address : on_pe(own, pe);
 }
 
-/* A kernel's buffers come here from the proxy. */
+/* Also handles the GPU heap, because the proxy passes kernels' buffers here. */
 uint64_t fs_offset_outside_heap(const void *address)
 {
     const char *own = in_slot(address, 1, fs_host_view.pe);
@@ -54,15 +54,15 @@ uint64_t fs_offset_outside_heap(const void *address)
                : FS_NOT_SYMMETRIC;
 }
 
-static void give_way(const char *call, unsigned polls)
+static void back_off(const char *call, unsigned polls)
 {
-    /* By then some 10 ms have passed, beside which a sleep's delay is small. */
-    enum { POLLS_BEFORE_SLEEP = 30000, POLLS_A_ROUND_TRIP = 128 };
-    static _Thread_local unsigned idle_turns; /* a PE that has just served a peer may soon be asked again */
+    /* After POLLS_BEFORE_SLEEP about 10 ms have passed, so a sleep adds little delay. */
+    enum { POLLS_BEFORE_SLEEP = 30000, POLLS_PER_ROUND_TRIP = 128 };
+    static _Thread_local unsigned idle_polls; /* a PE that has just served a peer may soon be asked again */
     if (fs_host_view.networked) {
-        idle_turns = fs_proxy_help(call) ? 0 : idle_turns + (idle_turns < POLLS_A_ROUND_TRIP);
-        const bool expects_more = polls > 0 && fs_min(polls, idle_turns) < POLLS_A_ROUND_TRIP;
-        if (idle_turns == 0 || (expects_more && !fs_rt.layout.is_crowded))
+        idle_polls = fs_proxy_help(call) ? 0 : idle_polls + (idle_polls < POLLS_PER_ROUND_TRIP);
+        const bool expects_more = polls > 0 && fs_min(polls, idle_polls) < POLLS_PER_ROUND_TRIP;
+        if (idle_polls == 0 || (expects_more && !fs_rt.layout.is_crowded))
             return;
     }
     if (polls < POLLS_BEFORE_SLEEP || (fs_host_view.networked && fs_proxy_is_lively()))
@@ -77,7 +77,7 @@ static void idle(unsigned polls, bool is_new, const fs_spin *spin)
     fs_end_even_in_handler();
     if (is_long)
         fs_sequence_check();
-    give_way(spin->what.call, polls);
+    back_off(spin->what.call, polls);
     fs_waits_leave();
 }
 

@@ -1,4 +1,5 @@
-/* The platform layer for the host, where a PE is a group of one. device/platform.h lists what it provides. */
+/* The host's version of the platform layer, whose interface device/platform.h lists. On the host, every
+ * thread group has one thread. */
 #ifndef FS_HOST_CORE_PLATFORM_H
 #define FS_HOST_CORE_PLATFORM_H
 
@@ -10,7 +11,8 @@
 #define FS_NATIVE_NETWORK 1
 enum { FS_PACKET_LIMIT = 256, FS_BUSY_POLLS = 128 };
 
-/* Outside the runtime's struct only so that this header need not know that. */
+/* The host's view: the addresses and sizes that the code shared with kernels needs. It is outside fs_rt only
+ * so that this header need not include state.h. */
 extern __attribute__((visibility("hidden"))) fs_view fs_host_view;
 
 char *fs_locate(const char *call, const void *address, size_t bytes, int pe);
@@ -106,8 +108,8 @@ FS_INLINE bool fs_has_spun_long(unsigned polls)
     return polls % 256 == 255;
 }
 
-/* Spins for a few microseconds, and then lets the PE that it waits for have the core. In a job with far PEs,
- * what it waits for may need this thread to take it off the network. */
+/* Spins for a few microseconds, and then yields the core to the PE that it waits for. A job with far PEs
+ * skips the spin, since what it waits for may need this thread to poll the network. */
 FS_INLINE void fs_pause(unsigned *polls, fs_awaited what)
 {
     if (*polls < UINT32_MAX && ++*polls < FS_BUSY_POLLS && !fs_host_view.networked) {
@@ -124,12 +126,13 @@ FS_INLINE void fs_pause(unsigned *polls, fs_awaited what)
 
 #pragma GCC visibility push(hidden)
 
-/* fs_pause, for a wait that knows its call */
+/* Variants of fs_pause for the runtime's own waits. Their arguments describe the wait in a hang report. */
 void fs_wait_turn(const char *call, unsigned *polls);
 void fs_wait_for_pe(const char *call, int pe, unsigned *polls);
 void fs_wait_for_members(const char *call, unsigned *polls); /* of a team that is yet to be made */
 void fs_test_failed(bool is_first, fs_awaited what);
-void fs_await_copy(unsigned *polls, fs_awaited copy, const void *original); /* of a variable in GPU memory */
+void fs_await_copy(unsigned *polls, fs_awaited copy,
+                   const void *original); /* polls a host copy of a GPU variable */
 
 #pragma GCC visibility pop
 

@@ -1,5 +1,5 @@
-/* The one table of settings, and its parser. Under another runtime's name, a setting also takes whatever that
- * runtime takes. */
+/* The one table of settings, and its parser. Under an NVSHMEM or OpenSHMEM name, a setting also accepts every
+ * value that those accept. */
 #include "host/core/settings.h"
 
 #include "device/abi.h"
@@ -49,7 +49,7 @@ static const choice remotes[] = {{"auto libfabric", FS_REMOTE_AUTO},
 
 #define FIELD(name) offsetof(fs_settings, name)
 #define LARGEST_HEAP ((uint64_t)1 << 46)
-#define LONGEST_MS ((uint64_t)12 * 3600 * 1000) /* a kernel's count of rounds wraps after 14 hours */
+#define LONGEST_MS ((uint64_t)12 * 3600 * 1000) /* a kernel's tick count wraps after 14 hours */
 
 /* clang-format off */
 static const setting table[] = {

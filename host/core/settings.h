@@ -33,7 +33,7 @@ typedef struct fs_settings {
     uint64_t remote_transport;   /* an fs_remote */
     const char *remote_variable; /* the one that chose it, or NULL */
     uint64_t disable_p2p, disable_gpudirect, nics_by_rank;
-    uint64_t pes_per_node; /* 0 for a host's */
+    uint64_t pes_per_node; /* 0 for one node per host */
     uint64_t gid_index;    /* FS_UNSET to choose */
     uint64_t service_level, traffic_class;
     uint64_t ports[2];
@@ -59,7 +59,7 @@ int fs_settings_read_one(size_t index, fs_settings *settings, fs_setting_state *
 typedef struct fs_spelling {
     char text[24];
 } fs_spelling;
-/* The word for a value of the setting of this FARSIDE_ name, or else the number. */
+/* The keyword for `value` in the setting with this FARSIDE_ name, or else the number. */
 fs_spelling fs_settings_spell(const char *name, uint64_t value);
 
 /* Whether FARSIDE_HCA_PE_MAPPING decides for the host's PE `index`. If so, `port` gets an HCA list of one. */
@@ -67,7 +67,7 @@ bool fs_settings_mapped_port(const fs_settings *settings, int index, char port[F
 
 /* settings_review.c: calls `warn` for each misspelt name, and each value that was taken as another. */
 void fs_settings_review(void (*warn)(void *context, const char *text), void *context);
-/* Equal for PEs whose reviews say the same. */
+/* A hash of those warnings, equal on PEs that would print the same ones. */
 uint64_t fs_settings_review_digest(void);
 
 /* As a Markdown table, the one that docs/settings.md holds. */

@@ -1,5 +1,5 @@
-/* Finds what in the environment deserves a warning: names that were meant for Farside but are no settings,
- * and values that were taken as others. */
+/* Finds environment variables that deserve a warning: misspelt names of settings, and values that were
+ * replaced by others. */
 #include "host/core/settings.h"
 #include "util/hash.h"
 
@@ -10,14 +10,14 @@
 #define PREFIX "FARSIDE_"
 enum { PREFIX_LENGTH = sizeof PREFIX - 1, LONGEST_NAME = 64 };
 
-/* What follows the prefix in the variables of our wrappers, scripts and build, and in those that modules,
- * package managers and container images name after a package. */
+/* FARSIDE_ variables that are not settings, without the prefix: those of our wrappers, scripts and build, and
+ * those that modules, package managers and container images name after a package. */
 static const char *const others[] = {"CC",       "CXX",     "TEST_*",  "CUDA",      "FUZZ",    "GPU_TESTS",
                                      "SANITIZE", "WERROR",  "HOME",    "*ROOT",     "*DIR",    "*DIRS",
                                      "*PATH",    "*PREFIX", "BIN",     "INC",       "INCLUDE", "INCLUDES",
                                      "LIB",      "LIBS",    "LIBRARY", "LIBRARIES", "*FLAGS"};
 
-static bool is_of_others(const char *stem)
+static bool is_other_variable(const char *stem)
 {
     for (size_t i = 0; i < sizeof others / sizeof *others; i++)
         if (fnmatch(others[i], stem, 0) == 0)
@@ -39,8 +39,8 @@ static size_t in_common(const char *a, const char *b)
     return row[length];
 }
 
-/* By the share of letters in common, since an edit distance would take TRANSPORT for PORTS, the shorter name.
- */
+/* The closest setting by the share of letters in common. An edit distance would match TRANSPORT to PORTS, the
+ * shorter name. */
 static const char *nearest(const char *stem)
 {
     const char *found = NULL;
@@ -54,12 +54,12 @@ static const char *nearest(const char *stem)
     return found;
 }
 
-/* The setting that a variable, given in capitals, was meant to be; or NULL if it is not ours to judge. */
+/* The setting that a variable, given in capitals, was meant to be; or NULL if it is unrelated. */
 static const char *meant_by(const char *name)
 {
     if (strncmp(name, PREFIX, PREFIX_LENGTH) == 0)
-        return is_of_others(name + PREFIX_LENGTH) ? NULL : nearest(name + PREFIX_LENGTH);
-    /* A slip in the prefix itself: one letter wrong, or two swapped. */
+        return is_other_variable(name + PREFIX_LENGTH) ? NULL : nearest(name + PREFIX_LENGTH);
+    /* A typo in the prefix itself: one letter wrong, or two swapped. */
     for (size_t i = 0; name[0] == PREFIX[0] && i < fs_settings_count(); i++) {
         const char *real = fs_settings_name(i);
         if (strlen(real) + strlen(name) <= 2 * in_common(real, name) + 2)

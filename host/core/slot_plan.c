@@ -1,5 +1,6 @@
-/* Under a limit, the slots leave half of the free address space to the program, unless it has said that it
- * needs more heap. Their alignment shrinks with them, so that rounding wastes little. */
+/* Chooses the size and alignment of the host slots. Under a limit, they leave half of the free address space
+ * to the program, unless it has asked for more heap. Their alignment shrinks with them, so that rounding
+ * wastes little. */
 #include "host/core/slot_plan.h"
 
 #include "transports/p2p/p2p.h"
@@ -10,7 +11,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-enum { LEAST_ALIGNMENT = 2 << 20 /* the step in which the heap grows */, ALIGNMENTS_A_SLOT = 32 };
+enum { LEAST_ALIGNMENT = 2 << 20 /* the step in which the heap grows */, ALIGNMENTS_PER_SLOT = 32 };
 
 static uint64_t least(uint64_t a, uint64_t b)
 {
@@ -37,7 +38,7 @@ static fs_slot_plan fit(const fs_slot_request *request, uint64_t bytes, uint64_t
 {
     const uint64_t slots = (uint64_t)request->slots;
     uint64_t alignment = FS_SLOT_ALIGNMENT;
-    while (alignment > LEAST_ALIGNMENT && alignment > bytes / slots / ALIGNMENTS_A_SLOT)
+    while (alignment > LEAST_ALIGNMENT && alignment > bytes / slots / ALIGNMENTS_PER_SLOT)
         alignment /= 2;
     /* The reservation has one alignment to spare. */
     const uint64_t most = (bytes - least(alignment, bytes)) / slots / alignment * alignment;

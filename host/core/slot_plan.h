@@ -1,5 +1,5 @@
 /* Sizes the host slots, within the limits that `ulimit -v` and `ulimit -f` put on the one file that holds
- * them. */
+ * them. A slot is one PE's part of its node's shared memory. */
 #ifndef FS_HOST_CORE_SLOT_PLAN_H
 #define FS_HOST_CORE_SLOT_PLAN_H
 
@@ -17,9 +17,9 @@ typedef struct fs_process_limits {
 
 typedef struct fs_slot_request {
     fs_process_limits limits; /* the tightest of any PE */
-    int slots;                /* the most that a PE maps */
+    int slots;                /* the most that any PE maps */
     uint64_t header;          /* what a slot holds before its heap */
-    uint64_t wanted, needed;  /* of the heap: its limit if there were no others, and the least that will do */
+    uint64_t wanted, needed;  /* heap sizes: the one to use if the limits allow, and the minimum */
 } fs_slot_request;
 
 typedef struct fs_slot_plan {

@@ -1,4 +1,4 @@
-/* The runtime's state, and the small questions that it answers. */
+/* The runtime's global state, fs_rt, and small inline queries on it. */
 #ifndef FS_HOST_CORE_STATE_H
 #define FS_HOST_CORE_STATE_H
 
@@ -20,7 +20,7 @@
 enum {
     FS_TEAM_WORDS = FS_MOST_TEAMS / 64,
     FS_WINDOW_BYTES = 128 << 10,
-    FS_WINDOW_ROOM = FS_WINDOW_BYTES + 4096 /* host/coll/tree.c sends the stamp after the data */
+    FS_WINDOW_ROOM = FS_WINDOW_BYTES + 4096 /* host/coll/tree.c appends the call signature */
 };
 
 typedef struct fs_host_id {
@@ -33,9 +33,9 @@ typedef struct fs_host_name {
 } fs_host_name;
 
 typedef struct fs_layout {
-    int *nodes;                              /* for each PE, the first of its node */
-    char *host_names;                        /* one after another */
-    uint32_t *host_name_at, host_name_bytes; /* for each PE, where its own begins */
+    int *nodes;                              /* for each PE, the first PE of its node */
+    char *host_names;                        /* concatenated, each ending in a NUL */
+    uint32_t *host_name_at, host_name_bytes; /* for each PE, its name's offset */
     int most_on_a_host;
     bool is_crowded; /* this host has more PEs than cores */
     fs_locality locality;
@@ -48,16 +48,17 @@ typedef enum fs_hang_kind {
     FS_HANG_KINDS
 } fs_hang_kind; /* see host/watchdog/hang_detector.c */
 
-/* What the host's slot holds between the teams and the globals. */
+/* Each PE's control block, which the near PEs share. It lies in the host slot, between the teams and the
+ * globals. */
 typedef struct fs_control_block {
     /* Used in the first slot only, for all the near PEs. */
-    _Atomic uint32_t wake_word;    /* the futex that watchers sleep on */
+    _Atomic uint32_t wake_word;    /* the futex that the watchdogs sleep on */
     _Atomic uint32_t reporter;     /* 1 + the PE that ends the job */
-    _Atomic uint32_t abort_status; /* 0 until that PE has said why */
+    _Atomic uint32_t abort_status; /* 0 until that PE has printed the cause */
     _Atomic bool some_have_left;
     _Atomic uint64_t dead_peer; /* a PE << 32 | the status that it ended with, as from waitpid */
     /* How this PE ends (host/watchdog/liveness.c). */
-    pthread_mutex_t heartbeat; /* robust, and held by its watcher */
+    pthread_mutex_t heartbeat; /* robust, and held by its watchdog */
     int pid;
     uint64_t pid_space;
     int exit_status;
@@ -65,13 +66,13 @@ typedef struct fs_control_block {
     _Atomic bool has_torn_down; /* and has then waited for the far PEs */
     _Atomic bool has_ended;     /* its process is gone */
     /* What it is doing (host/watchdog/status_query.c). */
-    _Atomic uint64_t beat,
-        left_at; /* the times of its watcher's last round, and since which it sends nothing more */
+    _Atomic uint64_t published_at,
+        left_at; /* the times of its watchdog's last tick, and since which it has sent nothing more */
     _Atomic uint64_t waits_in[FS_TEAM_WORDS];
     _Atomic uint32_t oldest_wait;
     _Atomic bool surely_waits;
-    _Atomic uint32_t suppressed_by[FS_HANG_KINDS]; /* 1 + a PE */
-    /* This PE's bid to join a team of arbitrary PEs. */
+    _Atomic uint32_t suppressed_by[FS_HANG_KINDS]; /* 1 + a PE that is running this kind of query, or 0 */
+    /* This PE's request to join a team of arbitrary PEs (host/team/rendezvous.c). */
     _Atomic uint64_t team_id;
     _Atomic uint32_t readers;
     int team_size, team_index;
@@ -84,7 +85,7 @@ typedef struct fs_heap {
     uint64_t touched; /* no block has ever reached beyond this */
 } fs_heap;
 
-/* A spanning team's scratch, for host collectives and for kernels'. */
+/* A multi-node team's staging buffers, for host collectives and for kernels'. */
 typedef struct fs_windows {
     char *plain, *pinned, *on_device;
 } fs_windows;
@@ -117,7 +118,7 @@ typedef struct fs_gpu {
     bool has_mps, reads_pageable, lacks_atomics;
     bool loads_lazily;   /* CUDA loads each kernel at its first launch */
     int multiprocessors; /* that this PE can count on */
-    unsigned channels;   /* the most that a staged collective uses */
+    unsigned channels;   /* the most that a buffered collective uses */
     fs_p2p_gpu memory;
     fs_view view;
     fs_heap heap;
@@ -127,7 +128,7 @@ typedef struct fs_gpu {
     bool starts_early; /* see fs_take_turn */
     fs_pinned *pinned, *pinned_on_device;
     struct fs_registration *registrations;
-    struct fs_fifo *fifo; /* in a job with far PEs, and the next two */
+    struct fs_fifo *fifo; /* this and the next two: only in a job with far PEs */
     fs_gpudirect direct;
     unsigned registered_pieces;
 } fs_gpu;
@@ -142,12 +143,12 @@ typedef struct fs_runtime {
     _Atomic int references;
     fs_settings settings;
     fs_layout layout;
-    long lone_threads;    /* in a program that has asked for threads, those that it had after init; else 0 */
+    long lone_threads;    /* the thread count after init, if the program asked for threads; else 0 */
     fs_deadline timeouts; /* of the waits in bootstrap/ and for descriptors */
     fs_descriptors peers;
     fs_slots slots;
     fs_control_block *control_block, *node; /* this PE's, and the first near PE's */
-    unsigned rounds_of_grace;               /* since the node's casualty */
+    unsigned grace_ticks;                   /* since a dead peer was found on this node */
     fs_globals globals;
     fs_heap heap;
     fs_teams teams;
@@ -184,20 +185,20 @@ static inline bool fs_in_host_segment(const void *address)
            fs_range_holds(fs_rt.globals.data, address, 1);
 }
 
-/* The same for PEs that are near each other. */
+/* An id that two PEs share exactly if they are near each other. */
 static inline int fs_group_of(int pe)
 {
     return fs_rt.settings.disable_p2p ? pe : fs_rt.layout.nodes[pe];
 }
 
-static inline fs_control_block *fs_control_block_of(int alias)
+static inline fs_control_block *fs_control_block_of(int local_index)
 {
-    return (fs_control_block *)fs_view_on_pe(&fs_host_view, fs_rt.control_block, alias);
+    return (fs_control_block *)fs_view_on_pe(&fs_host_view, fs_rt.control_block, local_index);
 }
 
-static inline int fs_pe_of_local_index(int alias)
+static inline int fs_pe_of_local_index(int local_index)
 {
-    return fs_rt.layout.near.pes[fs_rt.layout.near.place + alias - fs_host_view.pe];
+    return fs_rt.layout.near.pes[fs_rt.layout.near.place + local_index - fs_host_view.pe];
 }
 
 #pragma GCC visibility pop

@@ -1,4 +1,4 @@
-/* Judges the PE's long waits, once a round. */
+/* Detects and reports waits that are late or deadlocked. */
 #ifndef FS_HOST_WATCHDOG_HANG_DETECTOR_H
 #define FS_HOST_WATCHDOG_HANG_DETECTOR_H
 
@@ -6,7 +6,7 @@
 
 #pragma GCC visibility push(hidden)
 
-void fs_hang_check(bool is_asked); /* once a round */
+void fs_hang_check(bool is_asked); /* once per tick; `is_asked` after SIGUSR2 */
 void fs_hang_close(void);
 
 #pragma GCC visibility pop

@@ -1,9 +1,9 @@
-/* Notices at once that a near PE's process has ended, and finds out how. Each PE's watcher holds a robust
- * mutex, its pulse, and each sentry sleeps on the pulse of the next PE that lives.
+/* Detects at once that a near PE's process has ended, and finds out how. Each PE's watchdog holds a robust
+ * mutex, its heartbeat. Each PE's liveness thread blocks on the heartbeat of the next live PE.
  *
- * Only a known failure ends the job from here. A PE that ends in another way has left, and hang_detector.c
- * judges whether the others still need it: programs end without finalize, and Python's child processes even
- * by _exit. */
+ * Only a known failure ends the job from here. A PE that ends in any other way is marked as having left, and
+ * hang_detector.c decides whether the others still need it: programs exit without finalize, and Python's
+ * child processes even call _exit. */
 #include "host/watchdog/liveness.h"
 #include "host/core/locality.h"
 #include "host/core/platform.h"
@@ -22,9 +22,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* For an end that the others may be about to meet too, as after a usage error or Ctrl-C. */
-enum { GRACE_ROUNDS = 5 };
-enum { UNKNOWN = -1 }; /* as a status */
+/* The delay before reporting an exit that the other PEs may be about to make too, as after a usage error or
+ * Ctrl-C. */
+enum { GRACE_TICKS = 5 };
+enum { UNKNOWN = -1 }; /* an exit status that could not be found */
 
 #ifndef SYS_pidfd_open
 #define SYS_pidfd_open 434 /* on every architecture */
@@ -32,11 +33,11 @@ enum { UNKNOWN = -1 }; /* as a status */
 
 static struct {
     pthread_t thread;
-    bool runs;
+    bool is_running;
     int pidfd; /* of the PE that it watches, or -1 */
     _Atomic bool stop;
     sem_t released;
-} sentry;
+} liveness;
 
 static uint64_t own_pid_space(void)
 {
@@ -60,9 +61,9 @@ void fs_liveness_heartbeat(bool alive)
     (alive ? pthread_mutex_lock : pthread_mutex_unlock)(&fs_rt.control_block->heartbeat);
 }
 
-/* Takes the result of an attempt on a pulse. It is mended, since glibc's trylock leaves a broken one locked.
- */
-static bool felt_end(fs_control_block *theirs, int result)
+/* `result` is that of an attempt to lock the heartbeat. A dead owner's mutex is made consistent, since
+ * glibc's trylock leaves an unrecoverable one locked. */
+static bool found_dead(fs_control_block *theirs, int result)
 {
     if (result == EOWNERDEAD) {
         theirs->has_ended = true;
@@ -73,13 +74,14 @@ static bool felt_end(fs_control_block *theirs, int result)
     return theirs->has_ended;
 }
 
-bool fs_has_ended(int alias)
+bool fs_has_ended(int local_index)
 {
-    fs_control_block *theirs = fs_control_block_of(alias);
-    return theirs->has_ended || felt_end(theirs, pthread_mutex_trylock(&theirs->heartbeat));
+    fs_control_block *theirs = fs_control_block_of(local_index);
+    return theirs->has_ended || found_dead(theirs, pthread_mutex_trylock(&theirs->heartbeat));
 }
 
-/* Linux 6.15 and later keep it for whoever holds a pidfd, even once the process has been reaped. */
+/* Linux 6.15 and later keep the exit status for any holder of a pidfd, even once the process has been
+ * reaped. */
 static int status_by_pidfd(int pidfd)
 {
     enum { WANTS_EXIT = 1 << 3 };
@@ -97,7 +99,7 @@ static bool shares_pid_space(const fs_control_block *theirs)
     return theirs->pid_space == fs_rt.control_block->pid_space;
 }
 
-/* As waitpid would give it. /proc shows it until the parent has reaped the process. */
+/* The exit status, as waitpid would give it. /proc shows it until the parent has reaped the process. */
 static int status_of(const fs_control_block *theirs)
 {
     char path[32], line[2048];
@@ -108,14 +110,14 @@ static int status_of(const fs_control_block *theirs)
     const char *field = shares_pid_space(theirs) ? strrchr(line, ')') : NULL;
     for (int number = 2; field && number < 52; number++) /* exit_code, in proc(5) */
         field = strchr(field + 1, ' ');
-    return field ? (int)strtol(field, NULL, 10) : status_by_pidfd(sentry.pidfd);
+    return field ? (int)strtol(field, NULL, 10) : status_by_pidfd(liveness.pidfd);
 }
 
 static void drop_pidfd(void)
 {
-    if (sentry.pidfd >= 0)
-        close(sentry.pidfd);
-    sentry.pidfd = -1;
+    if (liveness.pidfd >= 0)
+        close(liveness.pidfd);
+    liveness.pidfd = -1;
 }
 
 static void take_pidfd(int place)
@@ -123,7 +125,7 @@ static void take_pidfd(int place)
     const fs_control_block *theirs = fs_control_block_of(fs_host_view.pe + place - fs_rt.layout.near.place);
     drop_pidfd();
     if (shares_pid_space(theirs))
-        sentry.pidfd = (int)syscall(SYS_pidfd_open, theirs->pid, 0);
+        liveness.pidfd = (int)syscall(SYS_pidfd_open, theirs->pid, 0);
 }
 
 static _Noreturn void report(int pe, int status)
@@ -142,20 +144,20 @@ static _Noreturn void report(int pe, int status)
                    fs_pe_name(pe).text, WEXITSTATUS(status));
 }
 
-static bool may_be_shared(int status)
+static bool may_end_all_pes(int status)
 {
     const int number = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
     return !number || number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGQUIT ||
            number == SIGPIPE;
 }
 
-static void mourn(int pe, fs_control_block *theirs)
+static void handle_dead_peer(int pe, fs_control_block *theirs)
 {
     const int status = status_of(theirs);
     uint64_t none = 0;
-    if (status > 0 && !may_be_shared(status) && !fs_has_abort_status())
+    if (status > 0 && !may_end_all_pes(status) && !fs_has_abort_status())
         report(pe, status);
-    /* In shared memory, since this PE may be the next to go. */
+    /* Kept in shared memory, since this PE may be the next to die. */
     if (status > 0)
         fs_rt.node->dead_peer = (uint64_t)pe << 32 | (uint32_t)status;
     else if (status == UNKNOWN)
@@ -163,30 +165,30 @@ static void mourn(int pe, fs_control_block *theirs)
     fs_query_mark_left(theirs);
 }
 
-static void guard(void *unused)
+static void watch_peers(void *unused)
 {
     (void)unused;
     const fs_neighbours *near = &fs_rt.layout.near;
-    for (int place = (near->place + 1) % near->count; place != near->place && !sentry.stop;) {
+    for (int place = (near->place + 1) % near->count; place != near->place && !liveness.stop;) {
         fs_control_block *theirs = fs_control_block_of(fs_host_view.pe + place - near->place);
         struct timespec until;
         clock_gettime(CLOCK_REALTIME, &until);
         until.tv_nsec += FS_TICK_MS * 1000000L;
         until.tv_sec += until.tv_nsec / 1000000000, until.tv_nsec %= 1000000000;
         const int result = pthread_mutex_timedlock(&theirs->heartbeat, &until);
-        if (felt_end(theirs, result))
-            mourn(near->pes[place], theirs);
-        else if (result != ETIMEDOUT) /* it has finalized, and so will all */
+        if (found_dead(theirs, result))
+            handle_dead_peer(near->pes[place], theirs);
+        else if (result != ETIMEDOUT) /* it has finalized, so all PEs will */
             break;
         if (theirs->has_ended)
             take_pidfd(place = (place + 1) % near->count);
     }
 }
 
-static void *stand_guard(void *unused)
+static void *liveness_main(void *unused)
 {
-    fs_recovery_try(guard, NULL);
-    while (sem_wait(&sentry.released)) /* or TSan would tell a program that never finalizes of a leak */
+    fs_recovery_try(watch_peers, NULL);
+    while (sem_wait(&liveness.released)) /* or TSan reports a thread leak if there is no finalize */
         continue;
     return unused;
 }
@@ -194,35 +196,35 @@ static void *stand_guard(void *unused)
 void fs_liveness_start(const char *call)
 {
     fs_error error;
-    sentry.stop = false;
+    liveness.stop = false;
     if (fs_rt.layout.near.count == 1)
         return;
-    sem_init(&sentry.released, 0, 0);
-    sentry.pidfd = -1;
+    sem_init(&liveness.released, 0, 0);
+    liveness.pidfd = -1;
     take_pidfd((fs_rt.layout.near.place + 1) % fs_rt.layout.near.count);
-    if (fs_thread_start(&sentry.thread, stand_guard, NULL, &error))
+    if (fs_thread_start(&liveness.thread, liveness_main, NULL, &error))
         fs_fatal(call, "%s", error.text);
-    sentry.runs = true;
+    liveness.is_running = true;
 }
 
 void fs_liveness_stop(void)
 {
-    sentry.stop = true;
-    if (sentry.runs) {
-        sem_post(&sentry.released);
-        pthread_join(sentry.thread, NULL);
+    liveness.stop = true;
+    if (liveness.is_running) {
+        sem_post(&liveness.released);
+        pthread_join(liveness.thread, NULL);
         drop_pidfd();
     }
-    sentry.runs = false;
+    liveness.is_running = false;
 }
 
-/* An end whose status is unknown may be a clean one, so it counts only for a PE that waits, or that can
+/* An exit with an unknown status may be a clean one, so it is reported only if this PE is waiting or can
  * recover. */
 void fs_liveness_check(void)
 {
     const uint64_t dead_peer = fs_rt.node->dead_peer;
     const int status = (int)(uint32_t)dead_peer;
-    if (dead_peer && ++fs_rt.rounds_of_grace > GRACE_ROUNDS &&
-        (status != UNKNOWN || fs_recovery_is_on() || fs_rt.control_block->oldest_wait > GRACE_ROUNDS))
+    if (dead_peer && ++fs_rt.grace_ticks > GRACE_TICKS &&
+        (status != UNKNOWN || fs_recovery_is_on() || fs_rt.control_block->oldest_wait > GRACE_TICKS))
         report((int)(dead_peer >> 32), status);
 }

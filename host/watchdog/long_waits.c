@@ -1,4 +1,4 @@
-/* Keeps a record of each wait that has seen a round end: a thread's, a kernel's, or the network's for a
+/* Keeps a record of each wait that has lasted into a new tick: a thread's, a kernel's, or the network's for a
  * peer's answer. */
 #include "host/watchdog/long_waits.h"
 #include "host/core/fault.h"
@@ -18,7 +18,7 @@
 
 enum { THREADS = FS_MOST_WAITS - FS_WAIT_RECORDS - 1, NETWORK = FS_MOST_WAITS - 1 };
 
-/* Those of the kernels' witnesses come first. */
+/* The kernels' waits come first, then the threads', and last the network's. */
 static struct {
     pthread_mutex_t lock;
     fs_long_wait waits[FS_MOST_WAITS];
@@ -27,22 +27,22 @@ static struct {
 
 static _Thread_local struct {
     const fs_spin *spin; /* while this thread is on a spin's retry path */
-    uint32_t first, round;
+    uint32_t first, tick;
 } mine;
 
-static bool is_fresh(const fs_long_wait *wait, uint32_t rounds)
+static bool is_fresh(const fs_long_wait *wait, uint32_t ticks)
 {
-    return *wait->call && fs_tick - wait->round <= rounds;
+    return *wait->call && fs_tick - wait->tick <= ticks;
 }
 
-/* The thread's own, or else the one that has been silent the longest. */
+/* The thread's own record, or else the least recently updated one. */
 static fs_long_wait *record_of(const void *owner)
 {
     fs_long_wait *const first = table.waits + FS_WAIT_RECORDS, *stalest = first;
     for (fs_long_wait *wait = first; wait < first + THREADS; wait++) {
         if (wait->owner == owner)
             return wait;
-        if (fs_tick - wait->round > fs_tick - stalest->round)
+        if (fs_tick - wait->tick > fs_tick - stalest->tick)
             stalest = wait;
     }
     return stalest;
@@ -54,7 +54,8 @@ long fs_count_threads(void)
     return stat("/proc/self/task", &tasks) == 0 ? (long)tasks.st_nlink - 2 : 1;
 }
 
-/* Libraries have threads too, so this goes by the main thread, and by those that began after init. */
+/* Whether another thread of the program might end this wait. Libraries have threads too, so only the main
+ * thread and those started after init count. */
 static bool may_be_helped(void)
 {
     return syscall(SYS_gettid) != getpid() || (fs_rt.lone_threads && fs_count_threads() > fs_rt.lone_threads);
@@ -68,7 +69,7 @@ void fs_waits_record(void)
     const fs_awaited *what = &spin->what;
     fs_long_wait wait = {.owner = &mine,
                          .first = mine.first,
-                         .round = mine.round = fs_tick,
+                         .tick = mine.tick = fs_tick,
                          .team = fs_in_collective.call ? fs_in_collective.team : -1,
                          .pe = spin->pe,
                          .is_collective = fs_in_collective.call || (what->address && !what->test),
@@ -87,11 +88,11 @@ void fs_waits_record(void)
 
 bool fs_waits_enter(bool is_new, const fs_spin *spin)
 {
-    const uint32_t round = atomic_load_explicit(&fs_tick, memory_order_relaxed);
-    if (is_new || (spin->is_test && round - mine.round > FS_FRESH_TICKS))
-        mine.first = mine.round = round;
+    const uint32_t tick = atomic_load_explicit(&fs_tick, memory_order_relaxed);
+    if (is_new || (spin->is_test && tick - mine.tick > FS_FRESH_TICKS))
+        mine.first = mine.tick = tick;
     mine.spin = spin;
-    if (round == mine.round)
+    if (tick == mine.tick)
         return false;
     fs_waits_record();
     return true;
@@ -102,13 +103,13 @@ void fs_waits_leave(void)
     mine.spin = NULL;
 }
 
-static fs_long_wait testimony(const fs_wait_record *wait_record, uint32_t round)
+static fs_long_wait from_wait_record(const fs_wait_record *wait_record, uint32_t tick)
 {
     const fs_fault *where = &wait_record->where;
     const uint32_t test = (uint32_t)where->pe;
     const uintptr_t in_teams = (uintptr_t)wait_record->address - (uintptr_t)fs_rt.gpu.view.teams;
-    fs_long_wait wait = {.first = round - ((round - wait_record->first) & FS_TICK_MASK),
-                         .round = round,
+    fs_long_wait wait = {.first = tick - ((tick - wait_record->first) & FS_TICK_MASK),
+                         .tick = tick,
                          .team = test ? -1 : (int)(in_teams / sizeof(fs_team) % FS_MOST_TEAMS),
                          .pe = -1,
                          .address = wait_record->address,
@@ -124,15 +125,15 @@ static fs_long_wait testimony(const fs_wait_record *wait_record, uint32_t round)
     return wait;
 }
 
-void fs_waits_read_kernels(uint32_t round)
+void fs_waits_read_kernels(uint32_t tick)
 {
     const fs_status *kernels = fs_watchdog_kernels();
     pthread_mutex_lock(&table.lock);
     for (int slot = 0; kernels && slot < FS_WAIT_RECORDS; slot++) {
-        const fs_wait_record *wait_record = &kernels->wait_records[round % 2][slot];
-        if (round &&
-            fs_load_acquire(&wait_record->round, 4) == round) /* pairs with the release in fs_check_in */
-            table.waits[slot] = testimony(wait_record, round);
+        const fs_wait_record *wait_record = &kernels->wait_records[tick % 2][slot];
+        if (tick &&
+            fs_load_acquire(&wait_record->round, 4) == tick) /* pairs with the release in fs_check_in */
+            table.waits[slot] = from_wait_record(wait_record, tick);
     }
     pthread_mutex_unlock(&table.lock);
 }
@@ -147,7 +148,7 @@ bool fs_waits_watch_network(void)
     if (stalled_peer.pe != wait->pe || stalled_peer.progress != table.network_progress ||
         !is_fresh(wait, FS_FRESH_TICKS + 1))
         *wait = (fs_long_wait){.call = "the network", .first = fs_tick, .team = -1, .pe = stalled_peer.pe};
-    wait->round = fs_tick, table.network_progress = stalled_peer.progress;
+    wait->tick = fs_tick, table.network_progress = stalled_peer.progress;
     pthread_mutex_unlock(&table.lock);
     return stalled_peer.moves_data || fs_far_is_busy();
 }
@@ -157,12 +158,12 @@ static int by_age(const void *a, const void *b)
     return (int)(((const fs_long_wait *)a)->first - ((const fs_long_wait *)b)->first);
 }
 
-int fs_waits_list(fs_long_wait waits[FS_MOST_WAITS], uint32_t rounds)
+int fs_waits_list(fs_long_wait waits[FS_MOST_WAITS], uint32_t ticks)
 {
     size_t count = 0;
     pthread_mutex_lock(&table.lock);
     for (int i = 0; i < FS_MOST_WAITS; i++)
-        if (is_fresh(&table.waits[i], rounds) && (i != NETWORK || fs_age_of(&table.waits[i]) > 1))
+        if (is_fresh(&table.waits[i], ticks) && (i != NETWORK || fs_age_of(&table.waits[i]) > 1))
             waits[count++] = table.waits[i];
     pthread_mutex_unlock(&table.lock);
     qsort(waits, count, sizeof *waits, by_age);
@@ -215,12 +216,12 @@ void fs_waits_describe(const fs_long_wait *wait, fs_error *text)
         fs_error_append(text, " (In a kernel: block %u, thread %u.)", wait->block, wait->thread);
 }
 
-int fs_waits_report(const char *verb, uint32_t rounds, const char *except)
+int fs_waits_report(const char *verb, uint32_t ticks, const char *except)
 {
     enum { MOST_LINES = 8 };
     fs_long_wait waits[FS_MOST_WAITS];
     fs_error text;
-    const int count = fs_waits_list(waits, rounds);
+    const int count = fs_waits_list(waits, ticks);
     for (int i = 0; i < count && i < MOST_LINES; i++) {
         fs_waits_describe(&waits[i], &text);
         if (strcmp(waits[i].call, except) != 0)

@@ -1,9 +1,9 @@
-/* Keeps the error state, and takes threads out of a job that has failed. fs_fatal does not return in this
+/* Keeps the error state, and unwinds threads out of a job that has failed. fs_fatal does not return in this
  * mode either:
  *
- *   a public call, or a runtime thread:  sets a catch;  registers the locks and memory that it takes
+ *   a public call, or a runtime thread:  sets a catch point;  registers the locks and memory that it takes
  *   failure.c, where it would exit:      records the error;  stops kernels and the network;  unwinds
- *   unwinding:                           undoes what is registered;  jumps to the catch
+ *   unwinding:                           undoes what is registered;  jumps to the catch point
  *   finalize:                            waits until all calls have returned;  frees all, without a barrier
  */
 #include "host/watchdog/recovery.h"
@@ -19,8 +19,8 @@
 
 static struct {
     _Atomic bool is_on, is_open, has_failed;
-    _Atomic unsigned visitors;
-    pthread_mutex_t lock; /* for the error */
+    _Atomic unsigned active_calls;
+    pthread_mutex_t lock; /* guards `error` */
     farside_error_t error;
 } recovery = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
@@ -115,28 +115,28 @@ static bool may_enter(bool is_query)
     return !recovery.has_failed || (is_query && recovery.is_open);
 }
 
-/* Counting and then looking pairs with closing and then counting, in fs_recovery_close. The first look keeps
- * those that are turned away from holding that up. */
-bool fs_recovery_admit(fs_catch *catch, bool is_query)
+/* Incrementing active_calls and then checking pairs with fs_recovery_close, which clears is_open and then
+ * reads active_calls. The first check keeps refused calls from delaying it. */
+bool fs_recovery_enter(fs_catch *catch, bool is_query)
 {
     catch->is_set = recovery.is_on;
     if (!catch->is_set)
         return true;
     if (!may_enter(is_query))
         return false;
-    recovery.visitors++;
+    recovery.active_calls++;
     set_catch(catch);
     if (may_enter(is_query))
         return true;
-    fs_recovery_dismiss(catch);
+    fs_recovery_leave(catch);
     return false;
 }
 
-void fs_recovery_dismiss(fs_catch *catch)
+void fs_recovery_leave(fs_catch *catch)
 {
     if (catch->is_set) {
         innermost = catch->outer;
-        recovery.visitors--;
+        recovery.active_calls--;
     }
 }
 
@@ -155,7 +155,7 @@ void fs_recovery_open(void)
 void fs_recovery_close(void)
 {
     recovery.is_open = false;
-    while (recovery.visitors)
+    while (recovery.active_calls)
         fs_clock_sleep_us(100);
 }
 
@@ -204,7 +204,7 @@ int farside_set_error_mode(farside_error_mode_t mode)
     fs_recovery_forget();
     recovery.is_on = returns;
     if (returns)
-        fs_entry_watch();
+        fs_dispatch_instrument();
     return 0;
 }
 
@@ -224,18 +224,18 @@ farside_error_code_t farside_get_async_error(farside_error_t *error)
     return code;
 }
 
-static void give_up(void *reason)
+static void abort_job(void *reason)
 {
     fs_failure_abort("farside_abort", reason);
 }
 
-/* It may come even while finalize runs. */
+/* May be called even while finalize runs. */
 void farside_abort(const char *reason)
 {
     if (!recovery.is_open || recovery.has_failed)
         return;
-    recovery.visitors++;
+    recovery.active_calls++;
     if (recovery.is_open && fs_in_job())
-        fs_recovery_try(give_up, (void *)reason);
-    recovery.visitors--;
+        fs_recovery_try(abort_job, (void *)reason);
+    recovery.active_calls--;
 }

@@ -1,4 +1,4 @@
-/* The error state, which a program can ask for instead of an exit. */
+/* The error state, which a program can ask for instead of an exit, and the unwinding that leads to it. */
 #ifndef FS_HOST_WATCHDOG_RECOVERY_H
 #define FS_HOST_WATCHDOG_RECOVERY_H
 
@@ -13,7 +13,7 @@
 
 enum { FS_MOST_UNDOS = 16 };
 
-/* Where a thread goes on after a failure, and what it undoes first. */
+/* A catch point: where a thread resumes after a failure, and what it undoes first. */
 typedef struct fs_catch {
     jmp_buf jump;
     struct fs_catch *outer;
@@ -25,8 +25,8 @@ typedef struct fs_catch {
     } undos[FS_MOST_UNDOS];
 } fs_catch;
 
-/* For what a thread holds across anything that can wait or fail. They cost next to nothing without a catch.
- */
+/* These register the locks and memory that a thread holds across anything that can wait or fail, so that
+ * unwinding releases them. They cost almost nothing without a catch point. */
 void fs_undo_push(void (*undo)(void *what), void *what);
 void fs_undo_drop(const void *what);
 void fs_lock(pthread_mutex_t *lock);
@@ -39,9 +39,10 @@ bool fs_recovery_has_failed(void);
 /* Returns false if a failure has cut `body` short. */
 bool fs_recovery_try(void (*body)(void *argument), void *argument);
 
-/* Around a public call, whose caller fills in `jump`. In the error state only queries are admitted. */
-bool fs_recovery_admit(fs_catch *catch, bool is_query);
-void fs_recovery_dismiss(fs_catch *catch);
+/* These two enclose a public call, whose caller fills in `jump`. In the error state only queries may
+ * enter. */
+bool fs_recovery_enter(fs_catch *catch, bool is_query);
+void fs_recovery_leave(fs_catch *catch);
 
 /* Init and finalize call these in this order. Close returns when no other thread is in a call. */
 void fs_recovery_forget(void);

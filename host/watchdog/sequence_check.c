@@ -9,10 +9,10 @@
 
 _Thread_local fs_current_collective fs_in_collective;
 
-static bool is_gone(const fs_team *mine, int alias)
+static bool is_gone(const fs_team *mine, int local_index)
 {
-    const fs_team *theirs = (const fs_team *)fs_on_pe(mine, alias);
-    if (!fs_has_ended(alias) && !fs_control_block_of(alias)->has_left) /* pairs with leave() */
+    const fs_team *theirs = (const fs_team *)fs_on_pe(mine, local_index);
+    if (!fs_has_ended(local_index) && !fs_control_block_of(local_index)->has_left) /* pairs with failure.c */
         return false;
     /* Their slot may not be this team's any more. */
     return fs_load(&theirs->head.size, 4) == (uint64_t)mine->head.size &&
@@ -27,8 +27,8 @@ void fs_sequence_blame_exit(const char *call, int pe)
                    fs_pe_name(pe).text);
 }
 
-/* This PE waits at exit for all others to get there. One that has ended never will. */
-static void inspect_exit(void)
+/* This PE is in teardown, waiting for all the others to get there. One whose process has ended never will. */
+static void check_teardown(void)
 {
     const fs_team *near = &fs_host_view.teams[FS_TEAM_SHARED];
     for (int rank = 0; rank < near->head.size; rank++)
@@ -43,7 +43,7 @@ void fs_sequence_check(void)
 {
     const fs_current_collective wait = fs_in_collective;
     if (fs_rt.control_block && fs_rt.control_block->has_left)
-        inspect_exit();
+        check_teardown();
     if (!wait.call)
         return;
     const fs_team *team = &fs_host_view.teams[wait.team];

@@ -1,6 +1,7 @@
-/* Under MPS, a process that dies with live kernels can fault the GPU's other clients. So the handler stops
- * the program's threads, sets the abort word and waits, as after a failure, and then dies of the same signal.
- * It does all that itself, by async-signal-safe calls, since the watcher may be stuck behind the program. */
+/* Handles terminating signals, because under MPS a process that dies with live kernels can fault the GPU's
+ * other clients. As after a failure, the handler stops the program's threads, sets the abort word and waits.
+ * It then dies of the same signal. It does all this itself, with async-signal-safe calls, since the watchdog
+ * may be blocked by the program. */
 #include "host/watchdog/signals.h"
 
 #include "host/watchdog/freeze.h"
@@ -39,10 +40,10 @@ static void set_action(int number, void (*handler)(int))
 
 static void stop_kernels(void)
 {
-    while (atomic_exchange(&signals.is_dying, true)) /* another thread has had a signal, and ends us all */
+    while (atomic_exchange(&signals.is_dying, true)) /* another thread's handler will end the process */
         pause();
     fs_freeze_program();
-    uint16_t *abort_word = signals.abort_word; /* only now, when no finalize can free it */
+    uint16_t *abort_word = signals.abort_word; /* read after the freeze, so finalize cannot free it */
     if (abort_word) {
         __atomic_store_n(abort_word, 1, __ATOMIC_RELEASE); /* pairs with the polls of the kernels' waits */
         fs_clock_sleep_us(FS_KERNEL_GRACE_MS * 1000L);
@@ -52,7 +53,7 @@ static void stop_kernels(void)
 static void terminate(int number)
 {
     sigset_t only;
-    if (!has_action(number, terminate)) /* a later handler of the program's calls the one that it replaced */
+    if (!has_action(number, terminate)) /* chained from a handler that the program installed later */
         return;
     if (signals.process == getpid())
         stop_kernels();
@@ -61,7 +62,7 @@ static void terminate(int number)
     sigaddset(&only, number);
     pthread_sigmask(SIG_UNBLOCK, &only, NULL);
     raise(number);
-    _exit(128 + number); /* a container's first process survives that */
+    _exit(128 + number); /* PID 1 of a container survives the raise */
 }
 
 void fs_signals_open(uint16_t *abort_word)

@@ -1,4 +1,4 @@
-/* Makes waiting kernels leave before a signal ends the process. */
+/* Makes waiting kernels exit before a signal ends the process. */
 #ifndef FS_HOST_WATCHDOG_SIGNALS_H
 #define FS_HOST_WATCHDOG_SIGNALS_H
 
@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 /* farside-run sends this shortly before SIGKILL, for PEs that handle or ignore SIGTERM. By default it ends a
- * process. freeze.c has the next one. */
+ * process. freeze.c uses SIGRTMAX - 1. */
 #define FS_SIGNAL_BEFORE_KILL (SIGRTMAX - 2)
 
 /* How long kernels get to see the abort word. Their slowest poll of it takes about 30 ms. */
@@ -14,7 +14,7 @@ enum { FS_KERNEL_GRACE_MS = 100, FS_BEFORE_KILL_MS = 3 * FS_KERNEL_GRACE_MS };
 
 #pragma GCC visibility push(hidden)
 
-/* Takes those of the terminating signals whose action is the default, until fs_signals_close. */
+/* Handles each terminating signal that still has its default action, until fs_signals_close. */
 void fs_signals_open(uint16_t *abort_word);
 void fs_signals_close(void);
 

@@ -1,4 +1,4 @@
-/* Calls the roll: finds out what each of some PEs is doing. */
+/* Asks a set of PEs what each is waiting for. Used by the hang detector. */
 #ifndef FS_HOST_WATCHDOG_STATUS_QUERY_H
 #define FS_HOST_WATCHDOG_STATUS_QUERY_H
 
@@ -9,7 +9,7 @@
 #pragma GCC visibility push(hidden)
 
 typedef enum fs_state {
-    FS_UNHEARD, /* its answer was to come through a PE that is silent */
+    FS_NOT_ASKED, /* its answer was to come through a PE that is silent */
     FS_SILENT,
     FS_LEFT,
     FS_RUNNING,
@@ -20,20 +20,21 @@ typedef enum fs_state {
 
 typedef struct fs_peer_status {
     fs_state state;
-    uint32_t age; /* of its oldest wait, or of its exit */
+    uint32_t age; /* in ticks, of its oldest wait or of its exit */
 } fs_peer_status;
 
 typedef struct fs_status_query fs_status_query;
-/* Asks a team's members, and hushes those in its collective; or for -1, asks and hushes all PEs. */
-fs_status_query *fs_query_start(int team, fs_hang_kind matter);
-bool fs_query_is_over(const fs_status_query *roll);
-fs_peer_status fs_query_result(const fs_status_query *roll, int pe); /* for a member */
-void fs_query_free(fs_status_query *roll);
-fs_peer_status fs_query_of_near(int alias, int team);
+/* Asks a team's members, and suppresses the queries of those that wait in its collective. If `team` is -1,
+ * asks and suppresses all PEs. */
+fs_status_query *fs_query_start(int team, fs_hang_kind kind);
+bool fs_query_is_over(const fs_status_query *query);
+fs_peer_status fs_query_result(const fs_status_query *query, int pe); /* for a member */
+void fs_query_free(fs_status_query *query);
+fs_peer_status fs_query_of_near(int local_index, int team);
 void fs_query_mark_left(fs_control_block *theirs);
-void fs_query_serve(const fs_tagged_message *note);
+void fs_query_serve(const fs_tagged_message *message);
 void fs_query_publish(const fs_long_wait *waits, int count,
-                      uint32_t idle_rounds); /* these two once a round */
+                      uint32_t idle_ticks); /* once per tick, as is fs_query_answer */
 void fs_query_answer(void);
 void fs_query_close(void);
 
