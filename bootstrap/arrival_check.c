@@ -1,4 +1,5 @@
-/* The wait looks for ended processes on this host as it ticks, and calls the roll only for a report. */
+/* Waits for an exchange in ticks. Each tick scans this host for PEs that have exited. The PEs are queried for
+ * their arrival only when a warning or a time-out is due. */
 #include "bootstrap/arrival_check.h"
 #include "bootstrap/siblings.h"
 #include "util/clock.h"
@@ -9,44 +10,45 @@
 
 enum {
     TICK_MS = 200,
-    /* A PE may end just after the exchange has. And a launcher may be between starting two. */
-    TICKS_TO_BE_SURE = 2,
-    TICKS_TO_BE_SURE_AT_FIRST = 5,
-    LATEST_SIGN_IN_MS = 5000,
+    /* How many ticks a PE must be missing before it is reported. It may have exited just after the exchange
+     * finished. In the first exchange, the launcher may also still be starting PEs. */
+    CONFIRM_TICKS = 2,
+    FIRST_EXCHANGE_CONFIRM_TICKS = 5,
+    LATEST_ANNOUNCE_MS = 5000,
     MOST_READS_A_TICK = 1024 /* of a process's entry in /proc, by all PEs of a host */
 };
 
-/* Each look reads about every PE of the host. On a crowded host the PEs take turns, or they would starve
- * those that are still starting. */
-typedef struct rota {
+/* A scan reads /proc for every PE of the host. On a crowded host each PE scans only once in `ticks` ticks, or
+ * the scans would starve the PEs that are still starting. */
+typedef struct scan_schedule {
     int ticks, turn;
-} rota;
+} scan_schedule;
 
-static bool is_here(fs_bootstrap *self, const fs_arrival_calls *calls, int pe)
+static bool is_local(fs_bootstrap *self, const fs_arrival_calls *calls, int pe)
 {
     const fs_version_check *all = self->greetings;
     if (!all)
-        return calls->rank_here(self, pe) >= 0;
+        return calls->rank_if_local(self, pe) >= 0;
     return all[self->rank].process_space && all[pe].process_space == all[self->rank].process_space;
 }
 
-static rota make_rota(fs_bootstrap *self, const fs_arrival_calls *calls)
+static scan_schedule make_scan_schedule(fs_bootstrap *self, const fs_arrival_calls *calls)
 {
     int64_t here = 0, before = 0;
     for (int pe = 0; pe < self->size; pe++)
-        if (is_here(self, calls, pe))
+        if (is_local(self, calls, pe))
             here++, before += pe < self->rank;
     const int ticks = (int)(1 + here * here / MOST_READS_A_TICK);
-    return (rota){ticks, (int)(before % ticks)};
+    return (scan_schedule){ticks, (int)(before % ticks)};
 }
 
-/* Returns false if there is no telling at the moment. */
+/* Lists the PEs of this host that have exited. Returns false if that cannot be known right now. */
 static bool list_ended(fs_bootstrap *self, const fs_arrival_calls *calls, fs_pe_list *ended)
 {
     const fs_version_check *all = self->greetings;
     if (all) {
         for (int pe = 0; pe < self->size; pe++)
-            if (is_here(self, calls, pe) && fs_siblings_has_ended((int)all[pe].process))
+            if (is_local(self, calls, pe) && fs_siblings_has_ended((int)all[pe].process))
                 fs_pe_list_add(ended, pe, all[pe].host);
         return true;
     }
@@ -55,14 +57,14 @@ static bool list_ended(fs_bootstrap *self, const fs_arrival_calls *calls, fs_pe_
     gethostname(host, sizeof host - 1);
     fs_siblings_find(&siblings);
     for (int pe = 0; siblings.is_complete && pe < self->size; pe++) {
-        const int rank = calls->rank_here(self, pe);
+        const int rank = calls->rank_if_local(self, pe);
         if (rank >= 0 && !fs_siblings_include(&siblings, rank))
             fs_pe_list_add(ended, pe, host);
     }
     return siblings.is_complete;
 }
 
-static int blame(const fs_pe_list *ended, fs_error *error)
+static int report_ended(const fs_pe_list *ended, fs_error *error)
 {
     return fs_error_set(error,
                         "%s ended before finishing this call, which every PE must make. Look for the cause "
@@ -74,10 +76,10 @@ int fs_arrival_blame(fs_bootstrap *self, const fs_arrival_calls *calls, fs_error
 {
     fs_pe_list ended = {0};
     list_ended(self, calls, &ended);
-    return ended.count ? blame(&ended, error) : 0;
+    return ended.count ? report_ended(&ended, error) : 0;
 }
 
-/* A PE that stopped after it signed in looks present to the launcher. */
+/* Marks stopped PEs as absent. One that stopped after it announced itself looks present to the launcher. */
 static void mark_stopped(fs_bootstrap *self, const fs_arrival_calls *calls, fs_arrival_entry *entries,
                          int count)
 {
@@ -86,8 +88,8 @@ static void mark_stopped(fs_bootstrap *self, const fs_arrival_calls *calls, fs_a
     if (!all)
         fs_siblings_find(&siblings);
     for (fs_arrival_entry *entry = entries; entry < entries + count; entry++) {
-        int process = all && is_here(self, calls, entry->pe) ? (int)all[entry->pe].process : 0;
-        const int rank = siblings.count ? calls->rank_here(self, entry->pe) : -1;
+        int process = all && is_local(self, calls, entry->pe) ? (int)all[entry->pe].process : 0;
+        const int rank = siblings.count ? calls->rank_if_local(self, entry->pe) : -1;
         for (int i = 0; i < siblings.count; i++)
             if (siblings.ranks[i] == rank)
                 process = siblings.processes[i];
@@ -98,7 +100,8 @@ static void mark_stopped(fs_bootstrap *self, const fs_arrival_calls *calls, fs_a
     }
 }
 
-/* Of the PEs that would give the same warning, the first does. */
+/* Warns or fails, naming the absent PEs. Of the PEs that would print the same warning, only the first
+ * does. */
 static int report(fs_bootstrap *self, const fs_arrival_calls *calls, fs_deadline_step step, fs_error *error)
 {
     fs_arrival_entry entries[FS_ARRIVAL_MOST];
@@ -106,11 +109,11 @@ static int report(fs_bootstrap *self, const fs_arrival_calls *calls, fs_deadline
     const int count = self->size > FS_ARRIVAL_MOST ? FS_ARRIVAL_MOST : self->size;
     for (int i = 0; i < count; i++)
         entries[i] = (fs_arrival_entry){.pe = (first + i) % self->size};
-    calls->call(self, entries, count);
+    calls->query(self, entries, count);
     mark_stopped(self, calls, entries, count);
 
     fs_pe_list absent = {0};
-    bool is_first = true, has_heard_all = count == self->size;
+    bool is_first = true, all_are_known = count == self->size;
     for (int i = 0; i < count; i++) {
         const fs_arrival_entry *entry = &entries[i];
         if (entry->pe == self->rank)
@@ -119,21 +122,22 @@ static int report(fs_bootstrap *self, const fs_arrival_calls *calls, fs_deadline
             fs_pe_list_add(&absent, entry->pe,
                            self->greetings ? self->greetings[entry->pe].host : entry->host);
         is_first &= entry->answer != FS_ARRIVAL_PRESENT || first + i > self->rank;
-        has_heard_all &= entry->answer != FS_ARRIVAL_UNKNOWN;
+        all_are_known &= entry->answer != FS_ARRIVAL_UNKNOWN;
     }
     if (step == FS_DEADLINE_WARN && (!is_first || (!absent.count && first > 0)))
         return 0;
     return fs_deadline_report(self->timeouts, step,
                               absent.count    ? absent.text
-                              : has_heard_all ? "the launcher's answer, or a PE that stopped in this call"
+                              : all_are_known ? "the launcher's answer, or a PE that stopped in this call"
                                               : "a PE that this one cannot see",
                               error);
 }
 
-/* Well before another PE's report, but not in a start that is merely slow. */
-static uint64_t sign_in_ms(const fs_deadline *timeouts)
+/* How long a PE waits before it announces itself: well before another PE would report it absent, but long
+ * enough that a merely slow start does not pay for it. */
+static uint64_t announce_after_ms(const fs_deadline *timeouts)
 {
-    uint64_t ms = timeouts ? LATEST_SIGN_IN_MS : UINT64_MAX;
+    uint64_t ms = timeouts ? LATEST_ANNOUNCE_MS : UINT64_MAX;
     if (timeouts && timeouts->timeout_ms && timeouts->timeout_ms / 4 < ms)
         ms = timeouts->timeout_ms / 4;
     if (timeouts && timeouts->warning_ms && timeouts->warning_ms / 4 < ms)
@@ -143,30 +147,31 @@ static uint64_t sign_in_ms(const fs_deadline *timeouts)
 
 int fs_arrival_await(fs_bootstrap *self, const fs_arrival_calls *calls, fs_error *error)
 {
-    const uint64_t began = fs_clock_ns(), early_ms = sign_in_ms(self->timeouts);
-    bool has_signed_in = !calls->sign_in;
+    const uint64_t began = fs_clock_ns(), early_ms = announce_after_ms(self->timeouts);
+    bool has_announced = !calls->announce;
     fs_pe_list suspects = {0};
-    rota looks = {0};
+    scan_schedule scans = {0};
     int ticks = 0, state;
-    bool is_alert = false; /* its last look found some missing */
+    bool saw_ended = false; /* the last scan found PEs missing */
     for (int ms = early_ms < TICK_MS ? (int)early_ms : TICK_MS; !(state = calls->wait(self, ms, error));
          ms = TICK_MS) {
-        if (!has_signed_in && (fs_clock_ns() - began) / 1000000 >= early_ms) {
-            calls->sign_in(self);
-            has_signed_in = true;
+        if (!has_announced && (fs_clock_ns() - began) / 1000000 >= early_ms) {
+            calls->announce(self);
+            has_announced = true;
         }
-        if (!looks.ticks)
-            looks = make_rota(self, calls);
-        looks.turn = (looks.turn + 1) % looks.ticks;
+        if (!scans.ticks)
+            scans = make_scan_schedule(self, calls);
+        scans.turn = (scans.turn + 1) % scans.ticks;
         fs_pe_list ended = {0};
-        const bool is_known = (looks.turn == 0 || is_alert) && list_ended(self, calls, &ended);
-        is_alert = ended.count > 0;
-        /* More may end, because of the first. Fewer means that they had yet to start. */
+        const bool is_known = (scans.turn == 0 || saw_ended) && list_ended(self, calls, &ended);
+        saw_ended = ended.count > 0;
+        /* Keep the first suspects: more may exit because of them. If there are fewer now, they had not
+         * started yet. */
         if (is_known && (!ticks || ended.count < suspects.count))
             suspects = ended, ticks = 0;
         ticks += ended.count > 0;
-        if (ticks >= (self->greetings ? TICKS_TO_BE_SURE : TICKS_TO_BE_SURE_AT_FIRST))
-            return blame(&suspects, error);
+        if (ticks >= (self->greetings ? CONFIRM_TICKS : FIRST_EXCHANGE_CONFIRM_TICKS))
+            return report_ended(&suspects, error);
         const fs_deadline_step step = fs_deadline_check(self->timeouts, began);
         if (step != FS_DEADLINE_WAIT && report(self, calls, step, error))
             return -1;

@@ -1,11 +1,11 @@
-/* Waits for an exchange through a launcher or MPI, and names the PEs that keep it from ending. */
+/* The arrival check: waits for an exchange through a launcher or MPI, and names the PEs that hold it up. */
 #ifndef FS_BOOTSTRAP_ARRIVAL_CHECK_H
 #define FS_BOOTSTRAP_ARRIVAL_CHECK_H
 
 #include "bootstrap/bootstrap.h"
 #include "util/async_call.h"
 
-/* The PEs of a large job each ask after so many: their own block, and the next. */
+/* In a large job, each PE queries only its own block of PEs and the next block. */
 enum { FS_ARRIVAL_BLOCK = 64, FS_ARRIVAL_MOST = 2 * FS_ARRIVAL_BLOCK };
 
 typedef struct fs_arrival_entry {
@@ -14,19 +14,22 @@ typedef struct fs_arrival_entry {
     char host[FS_HOST_BYTES]; /* "" if not known */
 } fs_arrival_entry;
 
+/* What a bootstrap provides to the arrival check. */
 typedef struct fs_arrival_calls {
-    /* Returns 1 if the exchange has ended, 0 if not within `ms`, or -1. */
+    /* Returns 1 if the exchange has finished, 0 if it does not within `ms`, or -1 on failure. */
     int (*wait)(fs_bootstrap *self, int ms, fs_error *error);
-    /* Lets the others see that this PE has arrived. NULL if they can anyway. */
-    void (*sign_in)(fs_bootstrap *self);
-    void (*call)(fs_bootstrap *self, fs_arrival_entry *entries, int count);
-    /* The launcher's number for a PE that is known to be on this host, or -1. */
-    int (*rank_here)(fs_bootstrap *self, int pe);
+    /* Lets the other PEs see that this one has arrived. NULL if they can see that anyway. */
+    void (*announce)(fs_bootstrap *self);
+    /* Fills in whether each entry's PE has arrived. */
+    void (*query)(fs_bootstrap *self, fs_arrival_entry *entries, int count);
+    /* The launcher's rank for a PE that is known to be on this host, or -1. */
+    int (*rank_if_local)(fs_bootstrap *self, int pe);
 } fs_arrival_calls;
 
 int fs_arrival_await(fs_bootstrap *self, const fs_arrival_calls *calls, fs_error *error);
 
-/* Waits for an errand that needs only the launcher, which a stopped PE of this host can hold up. */
+/* Waits for an async call that needs only the launcher. A stopped PE of this host can hold the launcher
+ * up. */
 int fs_arrival_await_launcher(fs_async_call *async_call, fs_deadline *timeouts, fs_error *error);
 
 /* Fails if a PE of this host has ended, and names it. */

@@ -1,4 +1,4 @@
-/* What is the same over every bootstrap. */
+/* The code that all bootstraps share: the version check, gathering, and agreeing on a failure. */
 #include "bootstrap/bootstrap.h"
 #include "bootstrap/launcher.h"
 #include "bootstrap/siblings.h"
@@ -11,18 +11,18 @@
 #include <string.h>
 #include <unistd.h>
 
-static atomic_int under_way; /* greeted and not yet closed */
-static const char *_Atomic latest;
+static atomic_int active_count; /* bootstraps that have begun the version check and are not closed */
+static const char *_Atomic latest_name;
 
 bool fs_bootstrap_has_replaced(const char *name)
 {
-    const char *other = latest;
+    const char *other = latest_name;
     return other && strcmp(other, name) != 0;
 }
 
-bool fs_bootstrap_is_under_way(void)
+bool fs_bootstrap_is_active(void)
 {
-    return under_way > 0;
+    return active_count > 0;
 }
 
 static int compare_versions(const fs_bootstrap *self, fs_error *error)
@@ -49,8 +49,8 @@ int fs_bootstrap_greet(fs_bootstrap *self, const char *version, unsigned abi, fs
     snprintf(mine.version, sizeof mine.version, "%s", version);
     gethostname(mine.host, FS_HOST_BYTES - 1);
     self->timeouts = timeouts;
-    under_way++;
-    latest = self->name;
+    active_count++;
+    latest_name = self->name;
     fs_version_check *all = fs_bootstrap_gather(self, &mine, sizeof mine, error);
     if (!all)
         return -1;
@@ -62,8 +62,9 @@ int fs_bootstrap_greet(fs_bootstrap *self, const char *version, unsigned abi, fs
 
 void fs_bootstrap_close(fs_bootstrap *self)
 {
-    /* After a broken exchange the process stays in debt to its launcher, which then ends the other PEs. */
-    under_way -= self->timeouts && !(self->is_broken && strcmp(self->name, "uid") != 0);
+    /* After a broken exchange a launcher's bootstrap stays active. The process then exits without finalizing,
+     * so the launcher ends the other PEs. */
+    active_count -= self->timeouts && !(self->is_broken && strcmp(self->name, "uid") != 0);
     free(self->greetings);
     self->close(self);
 }
@@ -83,17 +84,18 @@ void *fs_bootstrap_gather(fs_bootstrap *self, const void *mine, size_t bytes, fs
 int fs_bootstrap_agree(fs_bootstrap *self, int result, fs_error *error)
 {
     const bool failed = result != 0;
-    fs_error trouble;
-    if (failed && self->timeouts && self->timeouts->has_run_out) { /* it would wait as long again */
+    fs_error gather_error;
+    if (failed && self->timeouts && self->timeouts->has_run_out) { /* the exchange would time out too */
         self->is_broken = true;
         return -1;
     }
-    char *all = fs_bootstrap_gather(self, &failed, 1, &trouble);
-    const char *culprit = all ? memchr(all, 1, (size_t)self->size) : NULL;
+    char *all = fs_bootstrap_gather(self, &failed, 1, &gather_error);
+    const char *first_failed = all ? memchr(all, 1, (size_t)self->size) : NULL;
     if (!failed && !all)
-        result = fs_error_set(error, "%s", trouble.text);
-    else if (!failed && culprit)
-        result = fs_error_set(error, "PE %d could not start. Its message says why.", (int)(culprit - all));
+        result = fs_error_set(error, "%s", gather_error.text);
+    else if (!failed && first_failed)
+        result =
+            fs_error_set(error, "PE %d could not start. Its message says why.", (int)(first_failed - all));
     free(all);
     return result ? -1 : 0;
 }

@@ -19,31 +19,32 @@ struct fs_bootstrap {
     int (*exchange)(fs_bootstrap *self, const void *mine, void *all, size_t bytes, fs_error *error);
     void (*close)(fs_bootstrap *self); /* for fs_bootstrap_close */
     fs_deadline *timeouts;
-    fs_version_check *greetings; /* every PE's, once they have met */
-    fs_secret key;  /* that all ranks have, and no exchange has carried; zeroes if there is none */
+    fs_version_check *greetings; /* every PE's, after the version check */
+    fs_secret key;  /* shared by all ranks and never sent in an exchange; zeroes if there is none */
     bool is_broken; /* the PEs are out of step */
 };
 
-/* The first exchange, which fails unless all PEs give the same version. `patience` rules this one and the
- * rest. Opening a bootstrap waits for no other PE. */
+/* The version check. It is the first exchange, and fails unless all PEs give the same version. `timeouts`
+ * applies to it and to all later exchanges. Opening a bootstrap waits for no other PE. */
 int fs_bootstrap_greet(fs_bootstrap *self, const char *version, unsigned abi, fs_deadline *timeouts,
                        fs_error *error);
-/* Local. Frees `self`. */
+/* Frees `self`. Not collective. */
 void fs_bootstrap_close(fs_bootstrap *self);
 
-/* An exchange into memory from malloc, or NULL. */
+/* Runs an exchange, and returns the result in memory from malloc, or NULL on failure. */
 void *fs_bootstrap_gather(fs_bootstrap *self, const void *mine, size_t bytes, fs_error *error);
-/* Spreads a failure to all ranks, which would otherwise wait for the one that has left. */
+/* Collective. Fails on all ranks if `result` is nonzero on any. The others would otherwise wait for the rank
+ * that failed. */
 int fs_bootstrap_agree(fs_bootstrap *self, int result, fs_error *error);
 
-/* Joins the job of the launcher that started this process, or makes a job of one PE if none did.
- * `patience` rules the wait for the launcher's answer. */
+/* Joins the job of the launcher that started this process, or makes a job of one PE if none did. `timeouts`
+ * applies to the wait for the launcher's answer. */
 int fs_bootstrap_open_launcher(fs_bootstrap **out, fs_deadline *timeouts, fs_error *error);
 /* Tells the launcher that this process is about to end and leaves no PE waiting. Hydra otherwise kills the
  * rest and loses their status. An exit with status 0 does this by itself. */
 void fs_bootstrap_leave(void);
-/* For when another process may never end by itself. After a moment for their last words, Hydra ends them all
- * with this status. The other launchers need no telling. */
+/* Aborts the job, for when another process may never exit by itself. After a short delay for their last
+ * messages, Hydra ends all processes with this status. The other launchers do not need to be told. */
 void fs_bootstrap_abort(int status);
 
 /* `comm` is the address of an MPI_Comm of the MPI that the program has loaded; NULL means MPI_COMM_WORLD. */

@@ -1,13 +1,14 @@
 /* The bootstrap under Hydra, which is MPICH's mpiexec. It speaks PMI-1, in lines of text, on a socket that
  * the process inherits. An exchange is: put, barrier, and a get for each PE, with the bytes in hex.
  *
- * An MPI in the same process uses the same socket, before or after. That is sound because each request is
- * answered before the next, and Hydra allows a second init. But it closes the socket at the first finalize,
- * and kills the job if a process that has spoken ends without one. So the finalize waits until the process
- * ends, and is MPI's to send once that runs.
+ * An MPI in the same process uses the same socket, before or after. That is safe because each request is
+ * answered before the next, and Hydra allows a second init. But Hydra closes the socket at the first
+ * finalize, and kills the job if a process that sent an init exits without one. So Farside sends the finalize
+ * only when the process exits, and leaves it to MPI if MPI is running.
  *
- * No put shows before the barrier has ended, but a published name does. So a PE that has waited long signs in
- * by one, and the barrier's end may then come before any answer. */
+ * A put is not visible until the barrier has ended, but a published name is. So a PE that has waited long in
+ * the barrier announces its arrival by publishing a name. The barrier's end may then arrive ahead of the
+ * answer to any request. */
 #include "bootstrap/arrival_check.h"
 #include "bootstrap/launcher.h"
 #include "bootstrap/mpi_library.h"
@@ -28,9 +29,9 @@
 enum {
     PIECE_BYTES = 448, /* in hex and after the length, it fits Hydra's values of 1,024 characters */
     LINE_BYTES = 2048,
-    FAREWELL_MS = 2000,
-    LAST_WORDS_MS = 300,
-    ROLL_MS = 500
+    FINALIZE_MS = 2000,
+    ABORT_DELAY_MS = 300,
+    QUERY_MS = 500
 };
 
 typedef struct line {
@@ -40,13 +41,13 @@ typedef struct line {
 static struct {
     int fd;
     pid_t owner; /* 0 unless Hydra waits for a finalize */
-    char store[257];
+    char kvs_name[257];
     unsigned exchanges;
-    atomic_bool talking;
-    bool exits_well, is_left_to_mpi;
-    bool is_in_barrier, is_stranded; /* the second: it has given up on one */
-    int answers_due;                 /* to questions that it has stopped waiting for */
-    line mapping;                    /* of ranks to hosts */
+    atomic_bool is_busy;
+    bool exited_with_zero, is_left_to_mpi;
+    bool is_in_barrier, has_given_up; /* the second: it stopped waiting for a barrier */
+    int answers_due;                  /* includes answers to requests that timed out */
+    line mapping;                     /* of ranks to hosts */
 } client;
 
 static int wait_for(short event, int timeout_ms)
@@ -64,7 +65,7 @@ static bool has_failed(ssize_t moved)
     return moved == 0 || (moved < 0 && errno != EINTR && errno != EAGAIN);
 }
 
-static int say(const line *request, int timeout_ms)
+static int send_line(const line *request, int timeout_ms)
 {
     const size_t length = strlen(request->text);
     for (size_t done = 0; done < length;) {
@@ -76,13 +77,13 @@ static int say(const line *request, int timeout_ms)
     return 0;
 }
 
-static bool starts_with(const line *answer, const char *words)
+static bool starts_with(const line *answer, const char *prefix)
 {
-    return strncmp(answer->text, words, strlen(words)) == 0;
+    return strncmp(answer->text, prefix, strlen(prefix)) == 0;
 }
 
 /* Reads one line and no more, with a space in place of its newline. */
-static int hear(line *answer)
+static int receive_line(line *answer)
 {
     size_t done = 0;
     while (!done || answer->text[done - 1] != '\n') {
@@ -106,12 +107,12 @@ static int hear(line *answer)
 }
 
 /* Sends `io`, and puts the answer there. */
-static int converse(line *io, int timeout_ms)
+static int round_trip(line *io, int timeout_ms)
 {
-    if (say(io, timeout_ms))
+    if (send_line(io, timeout_ms))
         return -1;
     for (client.answers_due++; client.answers_due > 0;)
-        if (wait_for(POLLIN, timeout_ms) || hear(io))
+        if (wait_for(POLLIN, timeout_ms) || receive_line(io))
             return -1;
     return 0;
 }
@@ -130,7 +131,7 @@ __attribute__((format(printf, 4, 5))) static int ask(line *answer, const char *e
     va_start(arguments, format);
     vsnprintf(answer->text, LINE_BYTES, format, arguments);
     va_end(arguments);
-    if (converse(answer, -1))
+    if (round_trip(answer, -1))
         return hung_up(error);
     const char *status = strstr(answer->text, " rc=");
     if (!starts_with(answer, expected) || (status && status[4] != '0'))
@@ -154,7 +155,8 @@ static size_t piece_bytes(size_t bytes, size_t offset)
     return bytes - offset < PIECE_BYTES ? bytes - offset : PIECE_BYTES;
 }
 
-/* A value is the whole part's length, a colon, and the piece that starts at `offset`. */
+/* Puts one piece of this PE's data. The value is the data's whole length, a colon, and the piece that starts
+ * at `offset`. */
 static int put_piece(int rank, const unsigned char *part, size_t bytes, size_t offset, fs_error *error)
 {
     char hex[2 * PIECE_BYTES + 1] = "";
@@ -162,14 +164,14 @@ static int put_piece(int rank, const unsigned char *part, size_t bytes, size_t o
         snprintf(hex + 2 * i, 3, "%02x", part[offset + i]);
     line answer;
     return ask(&answer, "cmd=put_result ", error, "cmd=put kvsname=%s key=farside-%u-%d-%zu value=%zu:%s\n",
-               client.store, client.exchanges, rank, offset, bytes, hex);
+               client.kvs_name, client.exchanges, rank, offset, bytes, hex);
 }
 
 static int get_piece(const fs_bootstrap *self, int rank, unsigned char *all, size_t bytes, size_t offset,
                      fs_error *error)
 {
     line answer;
-    if (ask(&answer, "cmd=get_result ", error, "cmd=get kvsname=%s key=farside-%u-%d-%zu\n", client.store,
+    if (ask(&answer, "cmd=get_result ", error, "cmd=get kvsname=%s key=farside-%u-%d-%zu\n", client.kvs_name,
             client.exchanges, rank, offset))
         return -1;
     char *hex;
@@ -189,20 +191,21 @@ static int wait_for_barrier(fs_bootstrap *self, int ms, fs_error *error)
 {
     (void)self;
     line answer;
-    if (client.is_in_barrier && wait_for(POLLIN, ms) == 0 && hear(&answer))
+    if (client.is_in_barrier && wait_for(POLLIN, ms) == 0 && receive_line(&answer))
         return hung_up(error);
     return !client.is_in_barrier;
 }
 
-static void sign_in(fs_bootstrap *self)
+static void announce(fs_bootstrap *self)
 {
     line io;
-    snprintf(io.text, LINE_BYTES, "cmd=publish_name service=farside-%s-%u-%d port=here\n", client.store,
+    snprintf(io.text, LINE_BYTES, "cmd=publish_name service=farside-%s-%u-%d port=here\n", client.kvs_name,
              client.exchanges, self->rank);
-    converse(&io, ROLL_MS);
+    round_trip(&io, QUERY_MS);
 }
 
-/* The mapping reads (vector,(FIRST HOST,HOSTS,RANKS ON EACH),...), and repeats. Yields -1 for another. */
+/* The index of a rank's host. The mapping has the form (vector,(FIRST HOST,HOSTS,RANKS ON EACH),...), and
+ * repeats. Returns -1 if it has any other form. */
 static long host_of(long rank)
 {
     const char *first = strstr(client.mapping.text, ",(");
@@ -221,41 +224,41 @@ static long host_of(long rank)
     return -1;
 }
 
-static int rank_here(fs_bootstrap *self, int pe)
+static int rank_if_local(fs_bootstrap *self, int pe)
 {
     const bool is_one_host = fs_origin_number("MPI_LOCALNRANKS") == self->size;
     return is_one_host || (host_of(pe) >= 0 && host_of(pe) == host_of(self->rank)) ? pe : -1;
 }
 
-static void call_roll(fs_bootstrap *self, fs_arrival_entry *entries, int count)
+static void query_arrivals(fs_bootstrap *self, fs_arrival_entry *entries, int count)
 {
     for (fs_arrival_entry *entry = entries; entry < entries + count; entry++) {
         line io;
-        snprintf(io.text, LINE_BYTES, "cmd=lookup_name service=farside-%s-%u-%d\n", client.store,
+        snprintf(io.text, LINE_BYTES, "cmd=lookup_name service=farside-%s-%u-%d\n", client.kvs_name,
                  client.exchanges, entry->pe);
-        if (converse(&io, ROLL_MS))
+        if (round_trip(&io, QUERY_MS))
             return;
         entry->answer = strstr(io.text, " port=here ") ? FS_ARRIVAL_PRESENT : FS_ARRIVAL_ABSENT;
-        if (rank_here(self, entry->pe) >= 0)
+        if (rank_if_local(self, entry->pe) >= 0)
             gethostname(entry->host, sizeof entry->host - 1);
     }
 }
 
 static int barrier(fs_bootstrap *self, fs_error *error)
 {
-    static const fs_arrival_calls calls = {wait_for_barrier, sign_in, call_roll, rank_here};
-    if (say(&(line){"cmd=barrier_in\n"}, -1))
+    static const fs_arrival_calls calls = {wait_for_barrier, announce, query_arrivals, rank_if_local};
+    if (send_line(&(line){"cmd=barrier_in\n"}, -1))
         return hung_up(error);
     client.is_in_barrier = true;
-    client.is_stranded = fs_arrival_await(self, &calls, error) != 0;
-    return client.is_stranded ? -1 : 0;
+    client.has_given_up = fs_arrival_await(self, &calls, error) != 0;
+    return client.has_given_up ? -1 : 0;
 }
 
 static int hydra_exchange(fs_bootstrap *self, const void *mine, void *all, size_t bytes, fs_error *error)
 {
     const size_t end = bytes ? bytes : 1; /* an empty part still has a piece, for its length */
     int result = 0;
-    atomic_store(&client.talking, true);
+    atomic_store(&client.is_busy, true);
     for (size_t offset = 0; offset < end && !result; offset += PIECE_BYTES)
         result = put_piece(self->rank, mine, bytes, offset, error);
     if (!result)
@@ -264,26 +267,26 @@ static int hydra_exchange(fs_bootstrap *self, const void *mine, void *all, size_
         for (size_t offset = 0; offset < end && !result; offset += PIECE_BYTES)
             result = get_piece(self, rank, all, bytes, offset, error);
     client.exchanges++;
-    atomic_store(&client.talking, false);
+    atomic_store(&client.is_busy, false);
     return result;
 }
 
-/* True at most once. */
-static bool may_say_farewell(void)
+/* Whether the caller may send the finalize or the abort. True at most once. */
+static bool claim_last_request(void)
 {
     return client.owner == getpid() && !client.is_left_to_mpi && fs_origin_hydra_socket() == client.fd &&
-           !atomic_exchange(&client.talking, true);
+           !atomic_exchange(&client.is_busy, true);
 }
 
 static void finalize(void)
 {
-    if (!client.is_stranded && !fs_bootstrap_is_under_way() && may_say_farewell())
-        converse(&(line){"cmd=finalize\n"}, FAREWELL_MS);
+    if (!client.has_given_up && !fs_bootstrap_is_active() && claim_last_request())
+        round_trip(&(line){"cmd=finalize\n"}, FINALIZE_MS);
 }
 
 void fs_bootstrap_leave(void)
 {
-    if (client.is_stranded || fs_bootstrap_is_under_way())
+    if (client.has_given_up || fs_bootstrap_is_active())
         fs_bootstrap_abort(EXIT_FAILURE);
     else if (!fs_bootstrap_has_replaced("hydra"))
         finalize();
@@ -292,25 +295,25 @@ void fs_bootstrap_leave(void)
 void fs_bootstrap_abort(int status)
 {
     line request;
-    if (!may_say_farewell())
+    if (!claim_last_request())
         return;
-    fs_clock_sleep_us(LAST_WORDS_MS * 1000L);
+    fs_clock_sleep_us(ABORT_DELAY_MS * 1000L);
     snprintf(request.text, LINE_BYTES, "cmd=abort exitcode=%d\n", status);
-    converse(&request, FAREWELL_MS); /* the answer is a kill */
+    round_trip(&request, FINALIZE_MS); /* Hydra answers by killing this process */
 }
 
-/* A process that leaves MPI running may strand the other ranks, so Hydra is right to end them. */
-static void note_exit(int status, void *unused)
+/* If a process exits with MPI still running, the other ranks may hang, so Hydra is right to end them. */
+static void record_exit(int status, void *unused)
 {
     (void)unused;
-    client.exits_well = status == 0;
+    client.exited_with_zero = status == 0;
     client.is_left_to_mpi = client.owner == getpid() && fs_mpi_is_running();
 }
 
 /* A destructor, because it runs after the exit handler in which newer MPICHs send their finalize. */
 __attribute__((destructor)) static void leave_at_exit(void)
 {
-    if (client.exits_well)
+    if (client.exited_with_zero)
         finalize();
 }
 
@@ -319,7 +322,7 @@ static int connect_once(fs_error *error)
     if (client.owner && client.owner != getpid())
         return fs_error_set(error, "This process is a fork of a PE, and cannot use that PE's launcher. "
                                    "Initialise it with a unique id.");
-    if (client.is_stranded)
+    if (client.has_given_up)
         return fs_error_set(error, "An earlier init gave up on mpiexec's other processes, and it still waits "
                                    "for them. Initialise with a unique id.");
     if (!getenv("PMI_FD"))
@@ -342,14 +345,14 @@ static int connect_once(fs_error *error)
     if (ask(&answer, "cmd=response_to_init ", error, "cmd=init pmi_version=1 pmi_subversion=1\n") ||
         ask(&answer, "cmd=my_kvsname ", error, "cmd=get_my_kvsname\n"))
         return -1;
-    const char *store = field(&answer, " kvsname=");
-    snprintf(client.store, sizeof client.store, "%.*s", (int)strcspn(store, " "), store);
+    const char *kvs_name = field(&answer, " kvsname=");
+    snprintf(client.kvs_name, sizeof client.kvs_name, "%.*s", (int)strcspn(kvs_name, " "), kvs_name);
     fs_error ignored; /* without the mapping, reports say less */
     if (ask(&client.mapping, "cmd=get_result ", &ignored, "cmd=get kvsname=%s key=PMI_process_mapping\n",
-            client.store))
+            client.kvs_name))
         client.mapping.text[0] = '\0';
     client.owner = getpid();
-    return on_exit(note_exit, NULL) ? fs_error_set(error, "Out of memory.") : 0;
+    return on_exit(record_exit, NULL) ? fs_error_set(error, "Out of memory.") : 0;
 }
 
 static void hydra_close(fs_bootstrap *self)

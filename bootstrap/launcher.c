@@ -1,4 +1,4 @@
-/* Chooses how a plain init finds its job: by the MPI that runs, by Hydra, by PMIx, or alone. */
+/* Chooses the bootstrap of a plain init: a running MPI, Hydra, PMIx, or a job of one PE. */
 #include "bootstrap/launcher.h"
 #include "bootstrap/mpi_library.h"
 #include "bootstrap/origin.h"
@@ -42,10 +42,10 @@ static int open_solo(fs_bootstrap **out, fs_error *error)
 
 int fs_bootstrap_open_launcher(fs_bootstrap **out, fs_deadline *timeouts, fs_error *error)
 {
-    /* MPI has found the job already, under whatever launcher, and may hold the only way to talk to that. */
+    /* A running MPI has found the job already, and may hold the only connection to the launcher. */
     if (fs_mpi_is_running())
         return fs_bootstrap_open_mpi(out, NULL, error);
-    /* Before PMIx: where srun starts Hydra's helpers, the PMIX_ variables are theirs. */
+    /* Check for Hydra before PMIx: when srun starts Hydra's proxies, the PMIX_ variables belong to those. */
     const fs_origin origin = fs_origin_find();
     if (origin.is_hydra && (origin.processes > 1 || getenv("PMI_PORT")))
         return fs_hydra_open(out, error);
@@ -54,7 +54,7 @@ int fs_bootstrap_open_launcher(fs_bootstrap **out, fs_deadline *timeouts, fs_err
         return -1;
     if ((*out)->size > 1 || origin.processes == 1)
         return 0;
-    /* Each process would run as PE 0 of 1, and say nothing. */
+    /* Otherwise each process would silently run as PE 0 of 1. */
     (*out)->close(*out);
     return fs_error_set(error,
                         "%s started %lld processes (%s) without PMIx, so they cannot find each other. %s. To "

@@ -1,4 +1,4 @@
-/* The bootstraps over a launcher's own protocol. */
+/* Opens the bootstraps that use a launcher's own protocol: PMIx, and Hydra's PMI-1. */
 #ifndef FS_BOOTSTRAP_LAUNCHER_H
 #define FS_BOOTSTRAP_LAUNCHER_H
 
@@ -7,11 +7,11 @@
 int fs_pmix_open(fs_bootstrap **out, fs_deadline *timeouts, fs_error *error);
 int fs_hydra_open(fs_bootstrap **out, fs_error *error);
 
-/* Whether other PEs may be waiting for this process in an exchange. If it then ends without taking leave of
- * its launcher, that ends them too. */
-bool fs_bootstrap_is_under_way(void);
-/* Whether the latest job came from another bootstrap than this, and so may hold only some of its processes.
- */
+/* Whether other PEs may be waiting for this process in an exchange. If so it must exit without finalizing
+ * with its launcher, which then ends them too. */
+bool fs_bootstrap_is_active(void);
+/* Whether the latest job came from a bootstrap other than `name`, and so may hold only some of the launcher's
+ * processes. */
 bool fs_bootstrap_has_replaced(const char *name);
 
 #endif

@@ -1,8 +1,8 @@
 /* The bootstrap over an MPI communicator. It borrows the communicator rather than duplicate it: collectives
  * cannot match the program's own messages, and close then needs no MPI call.
  *
- * A roll call by MPI's messages could meet the program's receives. So it covers only this host, where a PE
- * signs in by holding the name of an abstract socket. */
+ * An arrival check by MPI messages could match the program's receives. So the check covers only this host,
+ * where a PE announces its arrival by binding an abstract socket. */
 #include "bootstrap/arrival_check.h"
 #include "bootstrap/mpi_library.h"
 #include "bootstrap/origin.h"
@@ -26,7 +26,7 @@ typedef struct mpi_bootstrap {
     fs_mpi_handle comm;
     fs_mpi_handle request; /* MPI fills in as much of it as a handle takes */
     unsigned exchanges;
-    int name_socket; /* a socket, or -1 */
+    int name_socket; /* bound to announce this PE's arrival, or -1 */
 } mpi_bootstrap;
 
 /* MPI returns a failure only where the program has asked it not to abort. */
@@ -75,7 +75,7 @@ static int wait_for_request(fs_bootstrap *base, int ms, fs_error *error)
     return 0;
 }
 
-/* Negative for a PE of another world. */
+/* The PE's rank in MPI_COMM_WORLD. Negative if it belongs to another world. */
 static int world_rank(const mpi_bootstrap *self, int pe)
 {
     const fs_mpi_library *mpi = &self->mpi;
@@ -91,8 +91,8 @@ static int world_rank(const mpi_bootstrap *self, int pe)
     return rank;
 }
 
-/* The launchers' variables tell only whether the whole world is here. */
-static int rank_here(fs_bootstrap *base, int pe)
+/* The launchers' variables tell only whether all of MPI_COMM_WORLD is on this host. */
+static int rank_if_local(fs_bootstrap *base, int pe)
 {
     const mpi_bootstrap *self = (mpi_bootstrap *)base;
     const char *local = fs_origin_find().is_hydra ? "MPI_LOCALNRANKS" : "OMPI_COMM_WORLD_LOCAL_SIZE";
@@ -101,21 +101,21 @@ static int rank_here(fs_bootstrap *base, int pe)
     return fs_origin_number(local) == size ? world_rank(self, pe) : -1;
 }
 
-/* Binds the name by which a rank signs in, or connects to it. Returns the socket, or -1. */
-static int use_name(const mpi_bootstrap *self, int launcher, int rank, bool to_sign)
+/* Binds the socket name that announces a rank's arrival, or connects to it. Returns the socket, or -1. */
+static int use_name(const mpi_bootstrap *self, int launcher, int rank, bool to_announce)
 {
     struct sockaddr_un name = {.sun_family = AF_UNIX};
     snprintf(name.sun_path + 1, sizeof name.sun_path - 1, "farside-roll-%d-%d-%u", launcher, rank,
              self->exchanges);
     const int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    if (fd < 0 || (to_sign ? bind(fd, (struct sockaddr *)&name, sizeof name)
-                           : connect(fd, (struct sockaddr *)&name, sizeof name)) == 0)
+    if (fd < 0 || (to_announce ? bind(fd, (struct sockaddr *)&name, sizeof name)
+                               : connect(fd, (struct sockaddr *)&name, sizeof name)) == 0)
         return fd;
     close(fd);
     return -1;
 }
 
-static void sign_in(fs_bootstrap *base)
+static void announce(fs_bootstrap *base)
 {
     mpi_bootstrap *self = (mpi_bootstrap *)base;
     fs_siblings siblings;
@@ -124,7 +124,7 @@ static void sign_in(fs_bootstrap *base)
         self->name_socket = use_name(self, siblings.launcher, world_rank(self, base->rank), true);
 }
 
-static void call_roll(fs_bootstrap *base, fs_arrival_entry *entries, int count)
+static void query_arrivals(fs_bootstrap *base, fs_arrival_entry *entries, int count)
 {
     const mpi_bootstrap *self = (mpi_bootstrap *)base;
     fs_siblings siblings;
@@ -143,7 +143,7 @@ static void call_roll(fs_bootstrap *base, fs_arrival_entry *entries, int count)
 
 static int mpi_exchange(fs_bootstrap *base, const void *mine, void *all, size_t bytes, fs_error *error)
 {
-    static const fs_arrival_calls calls = {wait_for_request, sign_in, call_roll, rank_here};
+    static const fs_arrival_calls calls = {wait_for_request, announce, query_arrivals, rank_if_local};
     static char *volatile abandoned; /* a collective cannot be cancelled, so MPI keeps its buffer */
     mpi_bootstrap *self = (mpi_bootstrap *)base;
     const fs_mpi_library *mpi = &self->mpi;
@@ -163,7 +163,7 @@ static int mpi_exchange(fs_bootstrap *base, const void *mine, void *all, size_t 
     if (check(mpi, "MPI_Iallgather", status, error) || fs_arrival_await(base, &calls, error)) {
         abandoned = buffer;
         (void)abandoned;
-        return -1; /* still signed in, for the other PEs' reports */
+        return -1; /* stay announced, for the other PEs' reports */
     }
     if (bytes)
         memcpy(all, buffer + part, (size_t)base->size * bytes);
@@ -180,7 +180,7 @@ static void mpi_close(fs_bootstrap *base)
     free(base);
 }
 
-/* An MPI under a launcher that it cannot talk to makes each process a world of its own, and says nothing. */
+/* Under a launcher that it cannot talk to, an MPI silently makes each process a world of one. */
 static int check_world(const fs_mpi_library *mpi, fs_error *error)
 {
     const fs_origin origin = fs_origin_find();

@@ -1,4 +1,4 @@
-/* The MPI that the program has loaded, whatever its ABI. */
+/* Binds the MPI that the program has loaded, whatever its ABI. */
 #ifndef FS_BOOTSTRAP_MPI_LIBRARY_H
 #define FS_BOOTSTRAP_MPI_LIBRARY_H
 
@@ -38,8 +38,8 @@ bool fs_mpi_is_running(void);
 /* Whether the program has loaded an MPI and finalised it. */
 bool fs_mpi_has_ended(void);
 
-/* Whether the program has loaded an MPI that is yet to start, and cannot if PMIx is already initialised. Open
- * MPI 5 then skips PMIx_Init, and so never learns its rank. */
+/* Whether the program has loaded an MPI that has not started, and that cannot start once PMIx is initialised.
+ * Open MPI 5 then skips PMIx_Init, and so never learns its rank. */
 bool fs_mpi_must_connect_first(void);
 
 #endif

@@ -11,12 +11,12 @@
 #define OR_MPI_FIRST ", or call MPI_Init first"
 
 typedef struct launcher {
-    const char *name, *mark, *variable, *remedy;
+    const char *name, *marker, *variable, *remedy;
 } launcher;
 
 static const launcher hydra = {"mpiexec", "MPI_LOCALNRANKS", "PMI_SIZE", NULL};
 
-/* Those that may run inside the others come first. farside-run sets Open MPI's variables. */
+/* Launchers that may run inside others come first. farside-run sets Open MPI's variables. */
 static const launcher others[] = {
     {"mpirun or farside-run", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_SIZE",
      "Pass the PMIX_ variables through any wrapper or container" OR_MPI_FIRST},
@@ -34,7 +34,7 @@ long long fs_origin_number(const char *variable)
     return text && *text ? strtoll(text, NULL, 10) : -1;
 }
 
-static bool is_one_of_a_pair(int fd)
+static bool is_socketpair(int fd)
 {
     struct sockaddr_un own = {0}, peer = {0};
     socklen_t own_bytes = sizeof own, peer_bytes = sizeof peer;
@@ -43,32 +43,32 @@ static bool is_one_of_a_pair(int fd)
            own_bytes == sizeof own.sun_family && peer_bytes == own_bytes;
 }
 
-/* MPI_Finalize may close it, and the number then goes to the program's next file. Hydra's is one of a pair
- * that another process made. */
+/* MPI_Finalize may close the socket, and its number then goes to the program's next file. So check that it is
+ * still a socket pair that another process created. */
 int fs_origin_hydra_socket(void)
 {
     const long long number = fs_origin_number("PMI_FD");
     const int fd = number >= 0 && number <= INT_MAX ? (int)number : -1;
-    struct ucred maker;
-    socklen_t bytes = sizeof maker;
-    if (fd < 0 || getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &maker, &bytes) || maker.pid == getpid())
+    struct ucred creator;
+    socklen_t bytes = sizeof creator;
+    if (fd < 0 || getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &creator, &bytes) || creator.pid == getpid())
         return -1;
-    return is_one_of_a_pair(fd) ? fd : -1;
+    return is_socketpair(fd) ? fd : -1;
 }
 
 static bool is_under_hydra(void)
 {
-    if (!getenv(hydra.mark) || !(getenv("PMI_FD") || getenv("PMI_PORT")))
+    if (!getenv(hydra.marker) || !(getenv("PMI_FD") || getenv("PMI_PORT")))
         return false;
     /* Open MPI's mpirun passes the variables on, but not the socket. */
-    return !getenv(others[0].mark) || fs_origin_hydra_socket() >= 0;
+    return !getenv(others[0].marker) || fs_origin_hydra_socket() >= 0;
 }
 
-/* The shell of salloc and a batch script have reserved step ids. Each is one process. */
+/* salloc's shell and a batch script have reserved step ids. Each is a single process. */
 static bool is_slurm_shell(const launcher *candidate)
 {
     const long long first_reserved = 0xfffffff0, step = fs_origin_number("SLURM_STEP_ID");
-    return !strncmp(candidate->mark, "SLURM_", 6) && (step < 0 || step >= first_reserved);
+    return !strncmp(candidate->marker, "SLURM_", 6) && (step < 0 || step >= first_reserved);
 }
 
 static fs_origin describe(const launcher *found)
@@ -83,7 +83,7 @@ fs_origin fs_origin_find(void)
     if (is_under_hydra())
         return describe(&hydra);
     for (size_t i = 0; i < sizeof others / sizeof *others; i++)
-        if (getenv(others[i].mark) && !is_slurm_shell(&others[i]))
+        if (getenv(others[i].marker) && !is_slurm_shell(&others[i]))
             return describe(&others[i]);
     return (fs_origin){.processes = 1};
 }

@@ -7,15 +7,15 @@
 typedef struct fs_origin {
     const char *launcher; /* NULL if none is recognised */
     const char *remedy;   /* what to do if it gave no way to find the other processes */
-    const char *variable; /* that holds `processes` */
+    const char *variable; /* the environment variable that gave `processes` */
     long long processes;  /* 1 if it does not say */
     bool is_hydra;
 } fs_origin;
 
-/* Launchers nest, and their variables pile up. This is the innermost. */
+/* Returns the innermost launcher. Launchers can nest, and each adds its own variables. */
 fs_origin fs_origin_find(void);
 
-/* Yields -1 for a variable that is not set. */
+/* The value of an environment variable, or -1 if it is not set. */
 long long fs_origin_number(const char *variable);
 
 /* The socket that Hydra left to this process, or -1 if that is closed. */

@@ -1,6 +1,6 @@
-/* The bootstrap over a launcher's PMIx server. A trade is: put, commit, one fence that collects the data, and
- * a get for each part wanted. A PE has arrived in it if the server has its part. An exchange is one trade, or
- * in a large job two. */
+/* The bootstrap over a launcher's PMIx server. Each PE contributes a part. A round is: put, commit, one fence
+ * that collects the data, and a get for each part wanted. A PE has arrived in a round if the server has its
+ * part. An exchange is one round, or two in a large job. */
 #include "bootstrap/arrival_check.h"
 #include "bootstrap/launcher.h"
 #include "bootstrap/mpi_library.h"
@@ -16,25 +16,29 @@
 /* By then a slow PE has closed its old connection, whether or not it has made a new one. */
 enum { RECONNECT_S = 10 };
 
-enum { ROLL_MS = 500 /* for other nodes to answer */, SERVER_MS = 1000 /* for this one's */, DYING_MS = 50 };
+enum {
+    QUERY_MS = 500 /* for other nodes to answer */,
+    SERVER_MS = 1000 /* for this one's */,
+    EXIT_DELAY_MS = 50
+};
 
 /* Beyond this many PEs, the gets cost more than a second fence. */
-enum { MOST_IN_ONE_TRADE = 16 };
+enum { MOST_IN_ONE_ROUND = 16 };
 
-/* The ranks whose parts a PE takes, and the size of each. */
-typedef struct wish {
+/* The ranks whose parts a PE fetches, and the size of each part. */
+typedef struct part_range {
     pmix_rank_t first, end, step;
     size_t bytes;
-} wish;
+} part_range;
 
-/* PMIx may answer late, so what it and the errands write to outlives the question. */
+/* Static, because PMIx's callbacks and the async calls may still write here after a time-out. */
 static struct {
     unsigned number;
     pmix_key_t key;
     char *parts;
-    wish wanted;
-    size_t own_bytes, strange_bytes; /* of this PE's part, and of one that is not as wanted */
-    pmix_rank_t next;                /* the first whose part has not been fetched */
+    part_range wanted;
+    size_t own_bytes, received_bytes; /* of this PE's part, and of the last one fetched */
+    pmix_rank_t next;                 /* the first whose part has not been fetched */
     bool waits_for_next;
     pmix_status_t status;
     sem_t fenced;
@@ -49,7 +53,7 @@ static struct {
     fs_arrival_entry entries[FS_ARRIVAL_MOST];
     pmix_proc_t owners[FS_ARRIVAL_MOST];
     atomic_bool is_answered[FS_ARRIVAL_MOST];
-} roll;
+} query;
 
 static bool has_part(pmix_rank_t rank, const char *key)
 {
@@ -59,7 +63,7 @@ static bool has_part(pmix_rank_t rank, const char *key)
     return is_there;
 }
 
-static int rank_here(fs_bootstrap *self, int pe)
+static int rank_if_local(fs_bootstrap *self, int pe)
 {
     (void)self;
     for (char *next = fs_pmix.neighbours; next && *next; next += *next != '\0')
@@ -68,7 +72,7 @@ static int rank_here(fs_bootstrap *self, int pe)
     return -1;
 }
 
-static void note_part(pmix_status_t status, pmix_value_t *value, void *is_answered)
+static void on_part(pmix_status_t status, pmix_value_t *value, void *is_answered)
 {
     (void)value;
     if (status == PMIX_SUCCESS)
@@ -78,7 +82,7 @@ static void note_part(pmix_status_t status, pmix_value_t *value, void *is_answer
 static void find_host(fs_arrival_entry *entry)
 {
     pmix_value_t *host = NULL;
-    if (rank_here(NULL, entry->pe) >= 0)
+    if (rank_if_local(NULL, entry->pe) >= 0)
         gethostname(entry->host, sizeof entry->host - 1);
     else if (fs_pmix_get((pmix_rank_t)entry->pe, PMIX_HOSTNAME, true, &host) == PMIX_SUCCESS && host &&
              host->type == PMIX_STRING)
@@ -88,42 +92,43 @@ static void find_host(fs_arrival_entry *entry)
 
 static void ask_for_parts(void)
 {
-    static const pmix_info_t briefly = {.key = PMIX_TIMEOUT, .value = {.type = PMIX_INT, .data.integer = 1}};
-    bool has_asked_afar = false;
+    static const pmix_info_t short_timeout = {.key = PMIX_TIMEOUT,
+                                              .value = {.type = PMIX_INT, .data.integer = 1}};
+    bool has_asked_remote = false;
     fs_pmix_ignore_leaks();
-    for (int i = 0; i < roll.count; i++) {
-        roll.owners[i] = fs_pmix.me;
-        roll.owners[i].rank = (pmix_rank_t)roll.entries[i].pe;
-        const bool is_here = rank_here(NULL, roll.entries[i].pe) >= 0;
-        roll.is_answered[i] = is_here && has_part(roll.owners[i].rank, roll.key);
-        if (!is_here)
-            has_asked_afar |= fs_pmix.call.Get_nb(&roll.owners[i], roll.key, &briefly, 1, note_part,
-                                                  &roll.is_answered[i]) == PMIX_SUCCESS;
+    for (int i = 0; i < query.count; i++) {
+        query.owners[i] = fs_pmix.me;
+        query.owners[i].rank = (pmix_rank_t)query.entries[i].pe;
+        const bool is_local = rank_if_local(NULL, query.entries[i].pe) >= 0;
+        query.is_answered[i] = is_local && has_part(query.owners[i].rank, query.key);
+        if (!is_local)
+            has_asked_remote |= fs_pmix.call.Get_nb(&query.owners[i], query.key, &short_timeout, 1, on_part,
+                                                    &query.is_answered[i]) == PMIX_SUCCESS;
     }
-    if (has_asked_afar)
-        fs_clock_sleep_us(ROLL_MS * 1000L);
-    for (int i = 0; i < roll.count; i++) {
-        roll.entries[i].answer = roll.is_answered[i] ? FS_ARRIVAL_PRESENT : FS_ARRIVAL_ABSENT;
-        if (roll.entries[i].answer == FS_ARRIVAL_ABSENT && roll.needs_hosts)
-            find_host(&roll.entries[i]);
+    if (has_asked_remote)
+        fs_clock_sleep_us(QUERY_MS * 1000L);
+    for (int i = 0; i < query.count; i++) {
+        query.entries[i].answer = query.is_answered[i] ? FS_ARRIVAL_PRESENT : FS_ARRIVAL_ABSENT;
+        if (query.entries[i].answer == FS_ARRIVAL_ABSENT && query.needs_hosts)
+            find_host(&query.entries[i]);
     }
 }
 
 /* If the server does not answer, the entries stay unknown. */
-static void call_roll(fs_bootstrap *self, fs_arrival_entry *entries, int count)
+static void query_arrivals(fs_bootstrap *self, fs_arrival_entry *entries, int count)
 {
     fs_error ignored;
-    if (!fs_async_call_wait(&roll.async_call, 0))
+    if (!fs_async_call_wait(&query.async_call, 0))
         return;
-    memcpy(roll.key, exchange.key, sizeof roll.key);
-    memcpy(roll.entries, entries, (size_t)count * sizeof *entries);
-    roll.count = count, roll.needs_hosts = !self->greetings;
-    if (fs_async_call_start(&roll.async_call, ask_for_parts, &ignored) == 0 &&
-        fs_async_call_wait(&roll.async_call, SERVER_MS + ROLL_MS))
-        memcpy(entries, roll.entries, (size_t)count * sizeof *entries);
+    memcpy(query.key, exchange.key, sizeof query.key);
+    memcpy(query.entries, entries, (size_t)count * sizeof *entries);
+    query.count = count, query.needs_hosts = !self->greetings;
+    if (fs_async_call_start(&query.async_call, ask_for_parts, &ignored) == 0 &&
+        fs_async_call_wait(&query.async_call, SERVER_MS + QUERY_MS))
+        memcpy(entries, query.entries, (size_t)count * sizeof *entries);
 }
 
-static void note_fence(pmix_status_t status, void *unused)
+static void on_fence(pmix_status_t status, void *unused)
 {
     (void)unused;
     exchange.fence_status = status;
@@ -136,13 +141,13 @@ static int wait_for_fence(fs_bootstrap *self, int ms, fs_error *error)
     return fs_semaphore_wait(&exchange.fenced, ms);
 }
 
-static const fs_arrival_calls roll_calls = {wait_for_fence, NULL, call_roll, rank_here};
+static const fs_arrival_calls arrival_calls = {wait_for_fence, NULL, query_arrivals, rank_if_local};
 
-/* A server tells of a dead PE before that has quite gone. */
-static int blame_the_dead(fs_bootstrap *self, fs_error *error)
+/* The server reports a dead PE just before its process has gone, so wait a moment before looking for it. */
+static int report_dead_peer(fs_bootstrap *self, fs_error *error)
 {
-    fs_clock_sleep_us(DYING_MS * 1000L);
-    return fs_arrival_blame(self, &roll_calls, error);
+    fs_clock_sleep_us(EXIT_DELAY_MS * 1000L);
+    return fs_arrival_blame(self, &arrival_calls, error);
 }
 
 static int fence(fs_bootstrap *self, fs_error *error)
@@ -152,18 +157,18 @@ static int fence(fs_bootstrap *self, fs_error *error)
     pmix_proc_t everyone = fs_pmix.me;
     everyone.rank = PMIX_RANK_WILDCARD;
     sem_init(&exchange.fenced, 0, 0);
-    pmix_status_t status = fs_pmix.call.Fence_nb(&everyone, 1, &collect, 1, note_fence, NULL);
+    pmix_status_t status = fs_pmix.call.Fence_nb(&everyone, 1, &collect, 1, on_fence, NULL);
     if (status == PMIX_SUCCESS) {
-        fs_pmix.is_stranded = fs_arrival_await(self, &roll_calls, error) != 0 ||
-                              fs_arrival_await_launcher(&roll.async_call, self->timeouts, error) != 0;
-        if (fs_pmix.is_stranded)
+        fs_pmix.has_given_up = fs_arrival_await(self, &arrival_calls, error) != 0 ||
+                               fs_arrival_await_launcher(&query.async_call, self->timeouts, error) != 0;
+        if (fs_pmix.has_given_up)
             return -1;
         status = exchange.fence_status;
     }
     if (status == PMIX_SUCCESS || status == PMIX_OPERATION_SUCCEEDED)
         return 0;
     /* Servers report a dead peer by many statuses, PMIX_ERR_PARTIAL_SUCCESS among them. */
-    if (blame_the_dead(self, error))
+    if (report_dead_peer(self, error))
         return -1;
     return fs_error_set(error,
                         "Another PE, or the launcher, ended while this PE waited for the others (PMIx_Fence: "
@@ -171,9 +176,9 @@ static int fence(fs_bootstrap *self, fs_error *error)
                         fs_pmix.call.Error_string(status));
 }
 
-/* MPI_Finalize closes each rank's connection, and the server counts a rank out of any fence that is under way
- * when it sees that. So after it, no PE may enter a fence until the others on its node have connected again,
- * which their parts show. This polls, as the server also drops a get that waits for such a rank. */
+/* MPI_Finalize closes each rank's connection, and the server then drops that rank from any fence in progress.
+ * So after MPI_Finalize, no PE may enter a fence until the others on its node have reconnected, which shows
+ * when their parts appear. This polls, as the server also drops a get that waits for such a rank. */
 static void wait_for_reconnections(void)
 {
     const uint64_t deadline = fs_clock_ns() + RECONNECT_S * UINT64_C(1000000000);
@@ -198,7 +203,7 @@ static void put_part(void)
     fs_pmix.is_reconnecting = false;
 }
 
-static int give(fs_bootstrap *self, const void *mine, fs_error *error)
+static int publish_part(fs_bootstrap *self, const void *mine, fs_error *error)
 {
     if (exchange.own_bytes)
         memcpy(exchange.parts, mine, exchange.own_bytes);
@@ -211,24 +216,24 @@ static int give(fs_bootstrap *self, const void *mine, fs_error *error)
     return 0;
 }
 
-/* What the wanted parts below this rank take together. */
+/* The total size of the wanted parts below this rank. */
 static size_t bytes_before(pmix_rank_t rank)
 {
-    const wish *w = &exchange.wanted;
+    const part_range *w = &exchange.wanted;
     return (rank - w->first + w->step - 1) / w->step * w->bytes;
 }
 
 /* Stops at the first part that is missing or of another size. */
 static void get_parts(void)
 {
-    const wish *w = &exchange.wanted;
+    const part_range *w = &exchange.wanted;
     for (bool is_good = true; is_good && exchange.next < w->end; exchange.next += is_good ? w->step : 0) {
         pmix_value_t *part;
         exchange.status = fs_pmix_get(exchange.next, exchange.key, !exchange.waits_for_next, &part);
         if (exchange.status == PMIX_SUCCESS && (!part || part->type != PMIX_BYTE_OBJECT))
             exchange.status = PMIX_ERR_TYPE_MISMATCH;
-        exchange.strange_bytes = exchange.status == PMIX_SUCCESS ? part->data.bo.size : 0;
-        is_good = exchange.status == PMIX_SUCCESS && exchange.strange_bytes == w->bytes;
+        exchange.received_bytes = exchange.status == PMIX_SUCCESS ? part->data.bo.size : 0;
+        is_good = exchange.status == PMIX_SUCCESS && exchange.received_bytes == w->bytes;
         if (is_good && w->bytes)
             memcpy(exchange.parts + bytes_before(exchange.next), part->data.bo.bytes, w->bytes);
         exchange.waits_for_next &= !is_good;
@@ -236,7 +241,7 @@ static void get_parts(void)
     }
 }
 
-static int take(fs_bootstrap *self, fs_error *error)
+static int fetch_parts(fs_bootstrap *self, fs_error *error)
 {
     exchange.next = exchange.wanted.first;
     for (exchange.waits_for_next = false;; exchange.waits_for_next = true) {
@@ -248,22 +253,22 @@ static int take(fs_bootstrap *self, fs_error *error)
             return fs_error_set(error,
                                 "PE %u exchanged %zu bytes and PE %u %zu. All PEs must run the same version "
                                 "of Farside and make the same calls.",
-                                exchange.next, exchange.strange_bytes, fs_pmix.me.rank,
+                                exchange.next, exchange.received_bytes, fs_pmix.me.rank,
                                 exchange.wanted.bytes);
         if (exchange.waits_for_next)
             return fs_error_set(error,
                                 "PE %u ended, or is not initialising Farside (PMIx_Get: %s). Look at its "
                                 "output; all PEs must initialise together.",
                                 exchange.next, fs_pmix.call.Error_string(exchange.status));
-        /* A server may count a dead PE out of a fence and report success. Its part would never come. */
-        if (rank_here(self, (int)exchange.next) >= 0 && blame_the_dead(self, error))
+        /* A server may drop a dead PE from a fence and report success. Its part would never come. */
+        if (rank_if_local(self, (int)exchange.next) >= 0 && report_dead_peer(self, error))
             return -1;
     }
 }
 
-/* Gives `own_bytes` from `mine`, and puts the first `room` bytes of the wanted parts in `taken`. */
-static int trade(fs_bootstrap *self, const void *mine, size_t own_bytes, wish wanted, void *taken,
-                 size_t room, fs_error *error)
+/* Publishes `own_bytes` from `mine`, and copies the first `room` bytes of the wanted parts to `taken`. */
+static int run_round(fs_bootstrap *self, const void *mine, size_t own_bytes, part_range wanted, void *taken,
+                     size_t room, fs_error *error)
 {
     exchange.own_bytes = own_bytes, exchange.wanted = wanted;
     exchange.parts = malloc(own_bytes + bytes_before(wanted.end) + 1);
@@ -273,18 +278,19 @@ static int trade(fs_bootstrap *self, const void *mine, size_t own_bytes, wish wa
      * of PMIx 4.2 loses the values that follow an entry of the same size as its own end marker. */
     snprintf(exchange.key, sizeof exchange.key, "farside.bootstrap.exchange.%u", exchange.number++);
     atomic_store(&fs_pmix.exchanging, true);
-    const int result = give(self, mine, error) || fence(self, error) || take(self, error) ? -1 : 0;
+    const int result =
+        publish_part(self, mine, error) || fence(self, error) || fetch_parts(self, error) ? -1 : 0;
     atomic_store(&fs_pmix.exchanging, false);
     if (result == 0 && room)
         memcpy(taken, exchange.parts, room);
-    if (!fs_pmix.is_stranded)
+    if (!fs_pmix.has_given_up)
         free(exchange.parts);
     return result;
 }
 
-/* A get takes a trip to PMIx's thread or to the server. So the first PE of each block of about sqrt(N) takes
- * that block's parts, and gives them out again as one. The last block is padded. */
-static int trade_by_blocks(fs_bootstrap *self, const void *mine, void *all, size_t bytes, fs_error *error)
+/* Each get costs a round trip to PMIx's thread or to the server. So the first PE of each block of about
+ * sqrt(N) PEs fetches that block's parts, and publishes them again as one. The last block is padded. */
+static int exchange_by_blocks(fs_bootstrap *self, const void *mine, void *all, size_t bytes, fs_error *error)
 {
     const pmix_rank_t me = fs_pmix.me.rank, size = fs_pmix.size;
     pmix_rank_t block = 1;
@@ -294,10 +300,11 @@ static int trade_by_blocks(fs_bootstrap *self, const void *mine, void *all, size
     char *joined = calloc(block * bytes + 1, 1);
     if (!joined)
         return fs_error_set(error, "Out of host memory.");
-    int result = trade(self, mine, bytes, (wish){me, me + members, 1, bytes}, joined, members * bytes, error);
+    int result = run_round(self, mine, bytes, (part_range){me, me + members, 1, bytes}, joined,
+                           members * bytes, error);
     if (result == 0)
-        result = trade(self, joined, members ? block * bytes : 0, (wish){0, size, block, block * bytes}, all,
-                       size * bytes, error);
+        result = run_round(self, joined, members ? block * bytes : 0,
+                           (part_range){0, size, block, block * bytes}, all, size * bytes, error);
     free(joined);
     return result;
 }
@@ -306,12 +313,14 @@ static int pmix_exchange(fs_bootstrap *self, const void *mine, void *all, size_t
 {
     if (fs_pmix_connect(self->timeouts, error)) /* it may have given up on an earlier exchange */
         return -1;
-    if (fs_pmix.size > MOST_IN_ONE_TRADE)
-        return trade_by_blocks(self, mine, all, bytes, error);
-    return trade(self, mine, bytes, (wish){0, fs_pmix.size, 1, bytes}, all, fs_pmix.size * bytes, error);
+    if (fs_pmix.size > MOST_IN_ONE_ROUND)
+        return exchange_by_blocks(self, mine, all, bytes, error);
+    return run_round(self, mine, bytes, (part_range){0, fs_pmix.size, 1, bytes}, all, fs_pmix.size * bytes,
+                     error);
 }
 
-/* Init ends with a barrier after this, so no PE's MPI_Init meets a server that still has to drop another. */
+/* Init ends with a barrier after this, so no PE calls MPI_Init while the server has yet to drop another PE's
+ * connection. */
 static void pmix_close(fs_bootstrap *self)
 {
     if (fs_mpi_must_connect_first())

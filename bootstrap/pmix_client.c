@@ -1,5 +1,6 @@
-/* The connection lasts as long as the process: a launcher takes PMIx_Finalize for the end of a rank. PMIx
- * counts its users, so an MPI in the same process starts and ends as it likes.
+/* Loads PMIx and connects to the launcher's server. The connection lasts as long as the process, because a
+ * launcher takes PMIx_Finalize for the end of a rank. PMIx counts its users, so an MPI in the same process
+ * can start and end at any time.
  *
  * PMIx's macros turn into library calls that differ between its versions, so Farside fills in and frees the
  * structures itself. Their layout is the same in every libpmix.so.2. */
@@ -27,9 +28,9 @@ fs_pmix_client fs_pmix;
 static struct {
     pid_t owner; /* 0 while there is no connection */
     bool has_connected;
-    pmix_status_t refusal, size_status;
+    pmix_status_t init_status, size_status;
     fs_async_call async_call;
-    void (*body)(void); /* of the errand */
+    void (*body)(void); /* of the async call */
 } connection;
 
 static int load_library(fs_error *error)
@@ -40,8 +41,8 @@ static int load_library(fs_error *error)
     static const fs_symbol symbols[] = {SYMBOL(Init),   SYMBOL(Finalize),    SYMBOL(Put),
                                         SYMBOL(Commit), SYMBOL(Fence_nb),    SYMBOL(Get_nb),
                                         SYMBOL(Get),    SYMBOL(Error_string)};
-    /* By its bare name, dlopen yields a copy that is already loaded, wherever that came from. It must: a
-     * second copy would connect as the same rank. */
+    /* Given a bare name, dlopen returns a copy that is already loaded, wherever that came from. This matters:
+     * a second copy would connect as the same rank. */
     void *handle = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
     if (!handle) {
         fs_error_format(error,
@@ -59,8 +60,8 @@ void fs_pmix_disconnect(void)
 {
     /* A forked child has the socket but not PMIx's thread. And finalizing would free what a thread that is
      * still in an exchange uses. */
-    if (connection.owner != getpid() || atomic_load(&fs_pmix.exchanging) || fs_pmix.is_stranded ||
-        fs_bootstrap_is_under_way())
+    if (connection.owner != getpid() || atomic_load(&fs_pmix.exchanging) || fs_pmix.has_given_up ||
+        fs_bootstrap_is_active())
         return;
     connection.owner = 0;
     fs_pmix.call.Finalize(NULL, 0);
@@ -77,19 +78,19 @@ int fs_pmix_run(void (*body)(void), fs_deadline *timeouts, fs_error *error)
     connection.body = body;
     if (fs_async_call_start(&connection.async_call, run_body, error))
         return -1;
-    fs_pmix.is_stranded = fs_arrival_await_launcher(&connection.async_call, timeouts, error) != 0;
-    return fs_pmix.is_stranded ? -1 : 0;
+    fs_pmix.has_given_up = fs_arrival_await_launcher(&connection.async_call, timeouts, error) != 0;
+    return fs_pmix.has_given_up ? -1 : 0;
 }
 
 pmix_status_t fs_pmix_get(pmix_rank_t rank, const char *key, bool at_once, pmix_value_t **value)
 {
-    static const pmix_info_t ways[] = {
+    static const pmix_info_t modes[] = {
         {.key = PMIX_TIMEOUT, .value = {.type = PMIX_INT, .data.integer = GET_TIMEOUT_S}},
         {.key = PMIX_IMMEDIATE, .value = {.type = PMIX_BOOL, .data.flag = true}}};
     pmix_proc_t owner = fs_pmix.me;
     owner.rank = rank;
     *value = NULL;
-    return fs_pmix.call.Get(&owner, key, &ways[at_once], 1, value);
+    return fs_pmix.call.Get(&owner, key, &modes[at_once], 1, value);
 }
 
 void fs_pmix_free(pmix_value_t *value)
@@ -104,8 +105,8 @@ void fs_pmix_free(pmix_value_t *value)
 static void join(void)
 {
     pmix_value_t *value;
-    connection.refusal = fs_pmix.call.Init(&fs_pmix.me, NULL, 0);
-    if (connection.refusal != PMIX_SUCCESS)
+    connection.init_status = fs_pmix.call.Init(&fs_pmix.me, NULL, 0);
+    if (connection.init_status != PMIX_SUCCESS)
         return;
     connection.size_status = fs_pmix_get(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, false, &value);
     if (connection.size_status == PMIX_SUCCESS && value && value->type == PMIX_UINT32)
@@ -119,7 +120,7 @@ static void join(void)
     fs_pmix_free(value);
 }
 
-static int connect_anew(fs_deadline *timeouts, fs_error *error)
+static int open_connection(fs_deadline *timeouts, fs_error *error)
 {
     if (connection.owner)
         return fs_error_set(error, "This process is a fork of a PE, and cannot use that PE's launcher. "
@@ -132,14 +133,14 @@ static int connect_anew(fs_deadline *timeouts, fs_error *error)
                             "not take it back. Initialise between MPI_Init and MPI_Finalize.",
                             version);
     /* A failure leaves PMIx half set up: a second PMIx_Init would pass, and PMIx_Finalize crashes. */
-    if (load_library(error) || (connection.refusal == PMIX_SUCCESS && fs_pmix_run(join, timeouts, error)))
+    if (load_library(error) || (connection.init_status == PMIX_SUCCESS && fs_pmix_run(join, timeouts, error)))
         return -1;
-    if (connection.refusal != PMIX_SUCCESS)
+    if (connection.init_status != PMIX_SUCCESS)
         return fs_error_set(error,
                             "PMIX_NAMESPACE is set, but the launcher's PMIx server did not accept this "
                             "process (%s). Check that " LIBRARY " suits the launcher; to run without one, "
                             "unset PMIX_NAMESPACE.",
-                            fs_pmix.call.Error_string(connection.refusal));
+                            fs_pmix.call.Error_string(connection.init_status));
     connection.owner = getpid();
     if (!connection.has_connected && atexit(fs_pmix_disconnect))
         return fs_error_set(error, "Out of memory.");
@@ -149,10 +150,10 @@ static int connect_anew(fs_deadline *timeouts, fs_error *error)
 
 int fs_pmix_connect(fs_deadline *timeouts, fs_error *error)
 {
-    if (fs_pmix.is_stranded)
+    if (fs_pmix.has_given_up)
         return fs_error_set(error, "An earlier init gave up on the launcher's other processes, and it still "
                                    "waits for them. Initialise with a unique id.");
-    if (connection.owner != getpid() && connect_anew(timeouts, error))
+    if (connection.owner != getpid() && open_connection(timeouts, error))
         return -1;
     if (fs_pmix.me.rank >= fs_pmix.size || fs_pmix.size > INT_MAX)
         return fs_error_set(

@@ -1,7 +1,7 @@
 /* This process's connection to its launcher's PMIx server.
  *
  * The server has one thread, which blocks on a client that stops in the middle of its handshake. So every
- * call that waits for the server runs as an errand, under the same patience as a wait for a PE. */
+ * call that waits for the server runs as an async call, under the same time-out as a wait for a PE. */
 #ifndef FS_BOOTSTRAP_PMIX_CLIENT_H
 #define FS_BOOTSTRAP_PMIX_CLIENT_H
 
@@ -29,20 +29,20 @@ typedef struct fs_pmix_client {
     uint32_t size;
     char *neighbours;     /* the ranks of this node, with commas between; or NULL */
     bool is_reconnecting; /* this process has had another connection, and has not exchanged on this one */
-    bool is_stranded;     /* in a call that it has given up on */
+    bool has_given_up;    /* it stopped waiting for a call, which may still be running */
     atomic_bool exchanging;
 } fs_pmix_client;
 
 extern fs_pmix_client fs_pmix;
 
-/* Does nothing more if there is a connection. */
+/* Connects, unless this process is already connected. */
 int fs_pmix_connect(fs_deadline *timeouts, fs_error *error);
 void fs_pmix_disconnect(void);
 
-/* Runs `body` as an errand. If that fails, `body` may still be running, and PMIx is not used again. */
+/* Runs `body` as an async call. On failure `body` may still be running, and PMIx is not used again. */
 int fs_pmix_run(void (*body)(void), fs_deadline *timeouts, fs_error *error);
 
-/* These are for errands. */
+/* A get waits for the server, so call it only from an async call. fs_pmix_free frees its value. */
 pmix_status_t fs_pmix_get(pmix_rank_t rank, const char *key, bool at_once, pmix_value_t **value);
 void fs_pmix_free(pmix_value_t *value);
 

@@ -1,6 +1,6 @@
-/* PMIx leaks on its own thread, even within PMIx_Init, where __lsan_disable does not reach. A library cannot
- * add suppressions either. So a hook on malloc exempts each block, and knows PMIx's threads by the name that
- * they inherit from ours. */
+/* Exempts PMIx's allocations from the leak check. PMIx leaks on its own thread, even within PMIx_Init, where
+ * __lsan_disable does not reach, and a library cannot add suppressions. So a malloc hook exempts each block.
+ * It recognises PMIx's threads by the name that they inherit from ours. */
 #include "bootstrap/pmix_leaks.h"
 
 #include <pthread.h>
@@ -13,7 +13,7 @@ __attribute__((weak)) void __lsan_ignore_object(const void *block);
 __attribute__((weak)) int __sanitizer_install_malloc_and_free_hooks(void (*on_malloc)(const void *, size_t),
                                                                     void (*on_free)(const void *));
 
-/* With another model, the first access could call malloc. */
+/* With another TLS model, the first access could call malloc. */
 static _Thread_local __attribute__((tls_model("initial-exec"))) enum { UNKNOWN, OF_PMIX, OTHER } this_thread;
 
 static void after_malloc(const void *block, size_t bytes)
@@ -28,7 +28,7 @@ static void after_malloc(const void *block, size_t bytes)
         __lsan_ignore_object(block);
 }
 
-static void before_free(const void *block) /* the sanitizer takes only a pair */
+static void before_free(const void *block) /* the sanitizer requires both hooks */
 {
     (void)block;
 }

@@ -2,8 +2,8 @@
 #ifndef FS_BOOTSTRAP_PMIX_LEAKS_H
 #define FS_BOOTSTRAP_PMIX_LEAKS_H
 
-/* Exempts from the leak check all that this thread allocates, and all that the threads which it starts do.
- * It does nothing in a program without that check. */
+/* Exempts from the leak check everything allocated by this thread, or by threads that it starts. Does nothing
+ * in a program without that check. */
 void fs_pmix_ignore_leaks(void);
 
 #endif

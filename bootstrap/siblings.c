@@ -1,6 +1,7 @@
-/* Launchers do not tell a rank that another has exited with status 0, and some never notice. But the ranks
- * of a host are the children of one process, and their environments hold their numbers. A wrong verdict
- * would end a healthy job, so anything unusual among those children means that there is none. */
+/* Finds the job's other processes on this host through /proc. Launchers do not tell a rank that another has
+ * exited with status 0, and some never notice. But the ranks of a host are the children of one process, and
+ * their environments hold their ranks. Wrongly calling a rank dead would end a healthy job, so anything
+ * unusual among those children marks the list as incomplete. */
 #include "bootstrap/siblings.h"
 #include "bootstrap/origin.h"
 #include "util/file.h"
@@ -27,7 +28,7 @@ typedef struct process {
     bool has_executed; /* until then it shows its parent's environment */
 } process;
 
-static FILE *open_about(int pid, const char *what)
+static FILE *open_proc_file(int pid, const char *what)
 {
     char path[64];
     snprintf(path, sizeof path, "/proc/%d/%s", pid, what);
@@ -38,7 +39,7 @@ static bool describe(int pid, process *out)
 {
     enum { FORKED_WITHOUT_EXEC = 0x40, FIELDS_BEFORE_FLAGS = 4 };
     char line[256] = "";
-    FILE *file = open_about(pid, "stat");
+    FILE *file = open_proc_file(pid, "stat");
     if (!file)
         return false;
     const bool has_read = fgets(line, sizeof line, file);
@@ -62,10 +63,10 @@ static bool is_among(const char *name, const char *const *names)
     return *names;
 }
 
-/* `prefix` is a variable's name and "=". Yields -1 if the process did not start with that. */
+/* `prefix` is a variable's name and "=". Returns -1 if the process started without that variable. */
 static int number_in_environment(int pid, const char *prefix)
 {
-    FILE *file = open_about(pid, "environ");
+    FILE *file = open_proc_file(pid, "environ");
     char *entry = NULL;
     size_t room = 0;
     int number = -1;
@@ -87,7 +88,7 @@ static int find_launcher(process *launcher)
     return 0;
 }
 
-static void note_child(fs_siblings *siblings, int pid, const char *prefix)
+static void add_child(fs_siblings *siblings, int pid, const char *prefix)
 {
     process child;
     if (!describe(pid, &child) || is_among(child.name, helpers) || fs_siblings_has_ended(pid))
@@ -101,13 +102,13 @@ static void note_child(fs_siblings *siblings, int pid, const char *prefix)
     }
 }
 
-static void note_children(fs_siblings *siblings, const char *path, const char *prefix)
+static void add_children(fs_siblings *siblings, const char *path, const char *prefix)
 {
     FILE *file = fopen(path, "re");
     char *word = NULL;
     size_t room = 0;
     while (file && getdelim(&word, &room, ' ', file) > 0)
-        note_child(siblings, (int)strtol(word, NULL, 10), prefix);
+        add_child(siblings, (int)strtol(word, NULL, 10), prefix);
     free(word);
     if (file)
         fclose(file);
@@ -123,11 +124,11 @@ void fs_siblings_find(fs_siblings *siblings)
     snprintf(pattern, sizeof pattern, "/proc/%d/task/*/children", siblings->launcher);
     if (!siblings->launcher || glob(pattern, GLOB_NOSORT, NULL, &threads))
         return;
-    /* One that is busy may have more to start. Hydra starts all before it answers any, and spins once one has
-     * exited. */
+    /* A busy launcher may have more ranks to start. Hydra is the exception: it starts all before it answers
+     * any, and spins once one has exited. */
     siblings->is_complete = launcher.state == 'S' || (launcher.state == 'R' && !by_pmix);
     for (size_t i = 0; i < threads.gl_pathc; i++)
-        note_children(siblings, threads.gl_pathv[i], by_pmix ? "PMIX_RANK=" : "PMI_RANK=");
+        add_children(siblings, threads.gl_pathv[i], by_pmix ? "PMIX_RANK=" : "PMI_RANK=");
     globfree(&threads);
     if (!fs_siblings_include(siblings, (int)fs_origin_number(by_pmix ? "PMIX_RANK" : "PMI_RANK")))
         *siblings = (fs_siblings){0};

@@ -1,4 +1,5 @@
-/* The bootstrap by unique id, as a rank sees it. uid_wire.h draws the protocol. */
+/* The bootstrap by unique id, as a rank sees it. uid_wire.h draws the protocol. The maker is the
+ * process that made the id. */
 #include "bootstrap/uid_listener.h"
 #include "util/clock.h"
 #include "util/connector.h"
@@ -75,7 +76,7 @@ static void keep_result(void *kept, const fs_connection_result *result)
     *(fs_connection_result *)kept = *result;
 }
 
-/* Sets `*is_local` if it fails for something that this host lacks. */
+/* Sets `*is_local` if the cause of a failure is on this host, such as a lack of descriptors. */
 static int connect_to_maker(uid_bootstrap *self, uint64_t deadline, bool *is_local)
 {
     fs_uid_hello hello = {.size = (uint32_t)self->base.size, .in_maker = fs_uid_was_made_here(&self->uid)};
@@ -105,32 +106,32 @@ static uint64_t deadline_of(const fs_deadline *timeouts, uint64_t grace_ms)
                                             : FS_UID_NEVER;
 }
 
-/* Receives one message, and returns 1 if it is of this kind and length. If the listener says why that cannot
- * come, sets self->failed. */
+/* Receives one message, and returns 1 if it has this kind and length. If the listener reports a failure
+ * instead, sets self->failed. */
 static int receive_message(uid_bootstrap *self, fs_uid_kind expected, void *data, size_t bytes,
                            uint64_t deadline)
 {
     const fs_deadline *timeouts = self->base.timeouts;
     fs_frame_header header;
-    fs_error said = {""};
+    fs_error message = {""};
     if (receive_all(self->fd, &header, sizeof header, deadline))
         return -1;
     const uint32_t kind = header.kind, length = header.bytes;
     if (kind == expected && length == bytes)
         return receive_all(self->fd, data, bytes, deadline) ? -1 : 1;
     if ((kind != FS_UID_WARNING && kind != FS_UID_FAILED && kind != FS_UID_MAKER) ||
-        length >= sizeof said.text) {
+        length >= sizeof message.text) {
         errno = EPROTO;
         return -1;
     }
-    if (receive_all(self->fd, said.text, length, deadline))
+    if (receive_all(self->fd, message.text, length, deadline))
         return -1;
     if (kind == FS_UID_MAKER)
-        fs_error_format(&self->maker, "%.100s, which made the unique id", said.text);
+        fs_error_format(&self->maker, "%.100s, which made the unique id", message.text);
     else if (kind == FS_UID_FAILED)
-        self->failure = said, self->failed = true;
+        self->failure = message, self->failed = true;
     else if (length && timeouts)
-        timeouts->warn(timeouts->context, said.text);
+        timeouts->warn(timeouts->context, message.text);
     return self->failed ? -1 : 0;
 }
 
@@ -205,7 +206,7 @@ static int uid_exchange(fs_bootstrap *base, const void *mine, void *all, size_t 
     if (!self->failed && self->fd < 0)
         self->failed = join(self) != 0;
     if (!self->failed) {
-        /* Read even if a send fails: the listener may have said why before it went. */
+        /* Read even if a send fails: the listener may have sent the reason before it closed. */
         const uint64_t deadline = deadline_of(base->timeouts, (uint64_t)2 * ANSWER_MS);
         fs_frame_header header = fs_uid_make_header(FS_UID_PART, bytes);
         if (!send_all(self->fd, &header, sizeof header, deadline))

@@ -31,7 +31,7 @@ struct fs_uid_job {
     enum { GATHERING, REPLYING, FAILING } phase;
     int size, joined, connected, arrived;
     int expected, answered; /* hellos, counting those that were refused */
-    int first_rank;         /* to join: it set the size */
+    int first_rank;         /* the first to join, which set the size */
     int first_part;         /* the rank that set this exchange's length */
     size_t part_bytes;
     unsigned char *reply; /* header and parts; NULL between exchanges */
@@ -40,8 +40,8 @@ struct fs_uid_job {
     bool failed, warned;
     text_message failure;
     int timeout_ms;
-    uint64_t began;    /* this exchange */
-    uint64_t deadline; /* of the wait for latecomers */
+    uint64_t began;    /* when this exchange began */
+    uint64_t deadline; /* of a failed job's wait for ranks that have not joined */
     fs_pe_list maker;
     member members[];
 };
@@ -78,7 +78,7 @@ static fs_error *failure_of(fs_uid_job *job, fs_error *discarded)
 
 #define fail(job, ...) fs_error_format(failure_of(job, &(fs_error){""}), __VA_ARGS__)
 
-static size_t seal(text_message *message, fs_uid_kind kind)
+static size_t set_header(text_message *message, fs_uid_kind kind)
 {
     size_t bytes = strlen(message->body.text);
     message->header = fs_uid_make_header(kind, bytes);
@@ -86,12 +86,12 @@ static size_t seal(text_message *message, fs_uid_kind kind)
 }
 
 /* For a connection with nothing in flight, whose buffer therefore has room. Poll reports a dead one. */
-static void tell(int fd, fs_uid_kind kind, const char *text)
+static void send_text(int fd, fs_uid_kind kind, const char *text)
 {
     text_message message;
     fs_error_format(&message.body, "%s", text);
     size_t sent = 0;
-    fs_socket_send(fd, &message, seal(&message, kind), &sent);
+    fs_socket_send(fd, &message, set_header(&message, kind), &sent);
 }
 
 static void drop(fs_uid_job *job, int rank)
@@ -112,7 +112,7 @@ static void start_sending(fs_uid_job *job, const void *message, size_t bytes)
         job->members[rank].sent = 0;
 }
 
-static bool is_owed(const fs_uid_job *job, const member *peer)
+static bool has_unsent(const fs_uid_job *job, const member *peer)
 {
     return job->phase != GATHERING && peer->fd >= 0 && peer->sent < job->outgoing_bytes;
 }
@@ -123,17 +123,17 @@ static bool send_to(fs_uid_job *job, bool in_maker)
     bool done = true;
     for (int rank = 0; rank < job->size; rank++) {
         member *peer = &job->members[rank];
-        if (peer->in_maker != in_maker || !is_owed(job, peer))
+        if (peer->in_maker != in_maker || !has_unsent(job, peer))
             continue;
         if (fs_socket_send(peer->fd, job->outgoing, job->outgoing_bytes, &peer->sent) < 0)
             drop(job, rank);
-        done = done && !is_owed(job, peer);
+        done = done && !has_unsent(job, peer);
     }
     return done;
 }
 
-/* A rank in this process may exit as soon as it has its answer, and take this thread with it. So it hears
- * last, when the kernel holds all that the others are owed. */
+/* A rank in this process may exit as soon as it has its answer, which ends this thread too. So it is sent to
+ * last, once the kernel holds all the data for the other ranks. */
 static bool send_to_all(fs_uid_job *job)
 {
     return send_to(job, false) && send_to(job, true);
@@ -161,7 +161,7 @@ static void advance(fs_uid_job *job)
     if (job->phase == GATHERING && job->failed) {
         job->phase = FAILING;
         job->deadline = fs_uid_deadline(job->timeout_ms);
-        start_sending(job, &job->failure, seal(&job->failure, FS_UID_FAILED));
+        start_sending(job, &job->failure, set_header(&job->failure, FS_UID_FAILED));
     }
     if (job->phase == FAILING)
         send_to_all(job);
@@ -170,9 +170,10 @@ static void advance(fs_uid_job *job)
 void fs_uid_job_admit(fs_uid_job *job, int fd, int rank, int size, bool in_maker, const char *host)
 {
     if (job->joined == job->size) {
-        tell(fd, FS_UID_FAILED,
-             "The unique id already has all of its PEs. An id serves one job: get a new one for each, and "
-             "give each PE a rank of its own.");
+        send_text(
+            fd, FS_UID_FAILED,
+            "The unique id already has all of its PEs. An id serves one job: get a new one for each, and "
+            "give each PE a rank of its own.");
         fs_socket_close(fd);
         return;
     }
@@ -187,7 +188,7 @@ void fs_uid_job_admit(fs_uid_job *job, int fd, int rank, int size, bool in_maker
              size - 1);
     if (job->failed) {
         advance(job); /* the others first: this one may be the maker */
-        tell(fd, FS_UID_FAILED, job->failure.body.text);
+        send_text(fd, FS_UID_FAILED, job->failure.body.text);
         fs_socket_close(fd);
         return;
     }
@@ -196,15 +197,15 @@ void fs_uid_job_admit(fs_uid_job *job, int fd, int rank, int size, bool in_maker
     job->connected++;
     job->members[rank] = (member){.fd = fd, .in_maker = in_maker, .slot = -1};
     snprintf(job->members[rank].host, FS_HOST_BYTES, "%s", host);
-    if (in_maker && !job->maker.count) { /* the others first, as it may end at any time */
+    if (in_maker && !job->maker.count) { /* tell the others first, as the maker may exit at any time */
         fs_pe_list_add(&job->maker, rank, host);
         for (int other = 0; other < size; other++)
             if (other != rank && job->members[other].fd >= 0)
-                tell(job->members[other].fd, FS_UID_MAKER, job->maker.text);
+                send_text(job->members[other].fd, FS_UID_MAKER, job->maker.text);
     }
-    tell(fd, FS_UID_WELCOME, "");
+    send_text(fd, FS_UID_WELCOME, "");
     if (job->maker.count && !in_maker)
-        tell(fd, FS_UID_MAKER, job->maker.text);
+        send_text(fd, FS_UID_MAKER, job->maker.text);
 }
 
 void fs_uid_job_cannot_admit(fs_uid_job *job, const fs_error *why)
@@ -244,8 +245,9 @@ static void check_header(fs_uid_job *job, int rank)
     }
 }
 
-/* A rank has run out of patience, unless its exchange has ended since. */
-static void answer(fs_uid_job *job, int rank, fs_deadline_step step)
+/* Answers a rank whose warning or time-out is due by naming the absent ranks, unless its exchange has
+ * finished since. */
+static void report_absent(fs_uid_job *job, int rank, fs_deadline_step step)
 {
     fs_pe_list absent = {0};
     fs_error report = {""};
@@ -262,7 +264,7 @@ static void answer(fs_uid_job *job, int rank, fs_deadline_step step)
     if (step == FS_DEADLINE_GIVE_UP)
         fail(job, "%s", report.text);
     else
-        tell(job->members[rank].fd, FS_UID_WARNING, report.text);
+        send_text(job->members[rank].fd, FS_UID_WARNING, report.text);
 }
 
 /* Returns -1 if the rank has gone. */
@@ -281,7 +283,7 @@ static int receive_from(fs_uid_job *job, int rank)
         if (result != 1)
             return result;
         if ((header->kind == FS_UID_ASK || header->kind == FS_UID_GIVE_UP) && header->bytes == 0) {
-            answer(job, rank, header->kind == FS_UID_ASK ? FS_DEADLINE_WARN : FS_DEADLINE_GIVE_UP);
+            report_absent(job, rank, header->kind == FS_UID_ASK ? FS_DEADLINE_WARN : FS_DEADLINE_GIVE_UP);
             return fs_frame_read_payload(&peer->reader, peer->fd, NULL);
         }
         check_header(job, rank);
@@ -300,15 +302,16 @@ static int receive_from(fs_uid_job *job, int rank)
 
 size_t fs_uid_job_watch(fs_uid_job *job, struct pollfd *watched, uint64_t *deadline)
 {
-    bool others_owed = false;
+    bool others_unsent = false;
     for (int rank = 0; rank < job->size; rank++)
-        others_owed = others_owed || (!job->members[rank].in_maker && is_owed(job, &job->members[rank]));
+        others_unsent =
+            others_unsent || (!job->members[rank].in_maker && has_unsent(job, &job->members[rank]));
     int count = 0;
     for (int rank = 0; rank < job->size; rank++) {
         member *peer = &job->members[rank];
         /* While a reply goes out, a quick rank's next part waits in its socket. */
         short events = job->phase == REPLYING ? 0 : POLLIN;
-        if (is_owed(job, peer) && !(peer->in_maker && others_owed))
+        if (has_unsent(job, peer) && !(peer->in_maker && others_unsent))
             events |= POLLOUT;
         peer->slot = peer->fd >= 0 && events ? count++ : -1;
         if (peer->slot >= 0)

@@ -9,7 +9,8 @@
 
 typedef struct fs_uid_job fs_uid_job;
 
-/* NULL when memory is short. A job that has failed waits `patience_ms` to tell the missing ranks. */
+/* Returns NULL if out of memory. A failed job waits `timeout_ms` for missing ranks, to tell them the
+ * cause. */
 fs_uid_job *fs_uid_job_create(int size, int timeout_ms);
 void fs_uid_job_destroy(fs_uid_job *job);
 
@@ -19,7 +20,8 @@ void fs_uid_job_admit(fs_uid_job *job, int fd, int rank, int size, bool in_maker
 /* Fails a job that still lacks ranks. */
 void fs_uid_job_cannot_admit(fs_uid_job *job, const fs_error *why);
 
-/* Fills in at most one entry a rank, returns their number, and brings `deadline` forward to the job's own. */
+/* Fills in at most one poll entry per rank, and returns their number. Lowers `deadline` to the job's own if
+ * that is earlier. */
 size_t fs_uid_job_watch(fs_uid_job *job, struct pollfd *watched, uint64_t *deadline);
 
 /* Acts on what poll said of those entries. */

@@ -114,7 +114,7 @@ static int start_job(listener *self, int size)
     return 0;
 }
 
-static int make_room_to_watch(listener *self, size_t ranks)
+static int grow_poll_set(listener *self, size_t ranks)
 {
     struct pollfd *watched = realloc(self->watched, (1 + ranks) * sizeof *watched);
     if (!watched)
@@ -132,7 +132,7 @@ static void admit(void *context, const fs_connection_result *result)
     memcpy(&hello, result->identity.detail, sizeof hello);
     memcpy(host, hello.host, sizeof hello.host);
     if (rank >= hello.size || hello.size > FS_UID_MAX_RANKS ||
-        (!self->job && (make_room_to_watch(self, hello.size) || start_job(self, (int)hello.size))))
+        (!self->job && (grow_poll_set(self, hello.size) || start_job(self, (int)hello.size))))
         fs_socket_close(result->fd);
     else
         fs_uid_job_admit(self->job, result->fd, (int)rank, (int)hello.size, hello.in_maker != 0, host);
@@ -192,7 +192,7 @@ static int start(listener *self, fs_uid *uid, fs_error *error)
     if (getentropy(&uid->secret, sizeof uid->secret) || getentropy(&token, sizeof token))
         return fs_error_set(error, "The kernel gave no random bytes for a unique id (%s). Allow getrandom.",
                             strerror(errno));
-    if (make_room_to_watch(self, 0))
+    if (grow_poll_set(self, 0))
         return fs_error_set(error, "Out of memory.");
 
     const fs_contact wanted = fs_contact_of(&uid->address);

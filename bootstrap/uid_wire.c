@@ -1,4 +1,4 @@
-/* The bytes of a unique id, and the deadlines that ranks and listener share. */
+/* Encodes and decodes a unique id, and computes deadlines for the ranks and the listener. */
 #include "bootstrap/uid_wire.h"
 #include "util/clock.h"
 #include "util/hash.h"
@@ -16,7 +16,7 @@ typedef struct id_layout {
     unsigned char address[16];
     fs_secret secret;
     unsigned char maker[8];
-    uint32_t checksum; /* so that a half-copied id never connects to a stranger */
+    uint32_t checksum; /* so that a half-copied id never connects to the wrong address */
 } id_layout;
 
 _Static_assert(sizeof(id_layout) <= FS_UID_BYTES, "the id must fit the public type");

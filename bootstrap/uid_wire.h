@@ -11,8 +11,9 @@
  *      | <------------ ALL: every rank's bytes|   /
  *      | -- closes -------------------------> |
  *
- * FAILED, with a sentence, may stand in for WELCOME or ALL, and is final. All after the handshake
- * are frames. Only while this stays as it is can two versions name each other. */
+ * The maker is the process that made the id. FAILED, with an error message, may replace WELCOME or ALL, and
+ * is final. Every message after the handshake is a frame. The protocol must stay as it is, or two versions
+ * of Farside could not get as far as the version check. */
 #ifndef FS_BOOTSTRAP_UID_WIRE_H
 #define FS_BOOTSTRAP_UID_WIRE_H
 
@@ -29,7 +30,7 @@ enum {
 typedef struct fs_uid {
     fs_address address;
     fs_secret secret;
-    uint64_t maker; /* tells the process that made the id from all others */
+    uint64_t maker; /* identifies the process that made the id */
 } fs_uid;
 
 typedef struct fs_uid_hello {

@@ -1,5 +1,5 @@
-/* The first thing that PEs exchange. Its size and layout never change, so that any two versions of Farside
- * can tell that they differ. */
+/* The version check: the first record that PEs exchange. Its size and layout never change, so that any two
+ * versions of Farside can tell that they differ. */
 #ifndef FS_BOOTSTRAP_VERSION_CHECK_H
 #define FS_BOOTSTRAP_VERSION_CHECK_H
 
@@ -8,7 +8,7 @@
 typedef struct fs_version_check {
     char version[32];
     char host[72];
-    uint64_t process_space; /* equal where `process` means the same; 0 if not known */
+    uint64_t process_space; /* identifies the host and PID namespace of `process`; 0 if not known */
     uint32_t process;
     uint32_t abi; /* big-endian */
     char spare[8];

@@ -1,4 +1,4 @@
-/* A thread for each errand: they are few, and one that is stuck holds up no other. */
+/* Starts a thread for each async call. They are few, and one that is stuck then holds up no other. */
 #include "util/async_call.h"
 #include "util/clock.h"
 #include "util/thread.h"
@@ -17,17 +17,17 @@ int fs_async_call_start(fs_async_call *async_call, void (*body)(void), fs_error 
 {
     async_call->body = body;
     sem_init(&async_call->done, 0, 0);
-    async_call->is_out = fs_thread_start(&async_call->thread, run, async_call, error) == 0;
-    return async_call->is_out ? 0 : -1;
+    async_call->is_running = fs_thread_start(&async_call->thread, run, async_call, error) == 0;
+    return async_call->is_running ? 0 : -1;
 }
 
 bool fs_async_call_wait(fs_async_call *async_call, int ms)
 {
-    if (async_call->is_out && fs_semaphore_wait(&async_call->done, ms)) {
+    if (async_call->is_running && fs_semaphore_wait(&async_call->done, ms)) {
         pthread_join(async_call->thread, NULL);
-        async_call->is_out = false;
+        async_call->is_running = false;
     }
-    return !async_call->is_out;
+    return !async_call->is_running;
 }
 
 bool fs_semaphore_wait(sem_t *semaphore, int ms)

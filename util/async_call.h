@@ -8,17 +8,17 @@
 #include <semaphore.h>
 #include <stdbool.h>
 
-/* It may never return, so this and all that `body` touches must be static, or left allocated. */
+/* The call may never return, so this struct and all that `body` touches must be static, or never freed. */
 typedef struct fs_async_call {
     void (*body)(void);
     pthread_t thread;
     sem_t done;
-    bool is_out;
+    bool is_running;
 } fs_async_call;
 
-/* The last one must have returned. */
+/* The previous call on this struct must have returned. */
 int fs_async_call_start(fs_async_call *async_call, void (*body)(void), fs_error *error);
-/* Whether it has returned, within `ms`. Its writes can then be read. */
+/* Waits up to `ms`, and returns whether the call has returned. If so, its writes are visible. */
 bool fs_async_call_wait(fs_async_call *async_call, int ms);
 
 /* Whether the semaphore was taken within `ms`. */

@@ -1,11 +1,11 @@
 /* Takes each new connection through its handshake. One epoll descriptor holds the listener, those
  * connections, and a timer that is set only while a limit runs.
  *
- *     accepted:    STRANGER -- a valid hello --> CHALLENGED -- a valid response --> the service
- *     connecting:  CONNECTING -- hello sent --> GREETED -- a valid challenge --> the service
+ *     accepted:    ACCEPTED -- a valid hello --> CHALLENGED -- a valid response --> the service
+ *     connecting:  CONNECTING -- hello sent --> HELLO_SENT -- a valid challenge --> the service
  *
- * Until its hello comes a client looks like a stranger, and may be closed to make room. It then tries again.
- */
+ * Until its hello arrives, one of the job's own clients looks like any unauthenticated client, and may be
+ * closed to make room. It then connects again. */
 #include "util/connector.h"
 #include "util/clock.h"
 
@@ -22,16 +22,17 @@
 #endif
 
 enum {
-    SPARE_ROOM = 64, /* on top of what the job's own may need */
+    SPARE_ROOM = 64, /* pending connections allowed beyond those that the job may need */
     ATTEMPTS = 5,
-    STEPS = 64, /* in one call, so that a flood cannot keep the caller */
+    STEPS = 64, /* per progress call, so that a flood cannot hold up the caller */
     HELLO_MS = 10000 / FS_CONNECTOR_SPEEDUP,
     CONNECT_MS = 20000 / FS_CONNECTOR_SPEEDUP,
     PAUSE_MS = 100
 };
 
-/* Only the first two have a time limit: later on, the other end may be a PE that a debugger has stopped. */
-typedef enum stage { STRANGER, CONNECTING, CHALLENGED, GREETED, STAGES } stage;
+/* Only the first two stages have a time limit: in the others, the peer may be a PE that a debugger has
+ * stopped. */
+typedef enum stage { ACCEPTED, CONNECTING, CHALLENGED, HELLO_SENT, STAGES } stage;
 
 typedef struct pending {
     TAILQ_ENTRY(pending) link;
@@ -47,8 +48,8 @@ struct fs_connector {
     fs_connector_options options;
     fs_listener listener;
     int epoll, timer;
-    uint64_t alarm;        /* what the timer is set to, or 0 */
-    uint64_t paused_until; /* accepting, while descriptors are short; or 0 */
+    uint64_t timer_at;     /* what the timer is set to, or 0 */
+    uint64_t paused_until; /* when to accept again after running out of descriptors; or 0 */
     struct {
         fs_connection_handler *handler;
         void *context;
@@ -67,7 +68,8 @@ static int watch(const fs_connector *self, int change, int fd, uint32_t events, 
     return epoll_ctl(self->epoll, change, fd, &(struct epoll_event){.events = events, .data.u64 = what});
 }
 
-/* When the oldest of a stage has been there for so long, or UINT64_MAX. */
+/* When the oldest connection in a stage will have been in it for `milliseconds`, or UINT64_MAX if there is
+ * none. */
 static uint64_t deadline_of(const fs_connector *self, stage which, uint64_t milliseconds)
 {
     const pending *oldest = TAILQ_FIRST(&self->lists[which]);
@@ -76,16 +78,17 @@ static uint64_t deadline_of(const fs_connector *self, stage which, uint64_t mill
 
 static void set_timer(fs_connector *self)
 {
-    const uint64_t times[] = {deadline_of(self, STRANGER, HELLO_MS),
+    const uint64_t times[] = {deadline_of(self, ACCEPTED, HELLO_MS),
                               deadline_of(self, CONNECTING, CONNECT_MS)};
-    uint64_t alarm = self->paused_until;
+    uint64_t timer_at = self->paused_until;
     for (size_t i = 0; i < sizeof times / sizeof *times; i++)
-        if (times[i] != UINT64_MAX && (!alarm || times[i] < alarm))
-            alarm = times[i];
-    const struct itimerspec when = {.it_value = {(time_t)(alarm / 1000000000), (long)(alarm % 1000000000)}};
-    if (alarm != self->alarm)
+        if (times[i] != UINT64_MAX && (!timer_at || times[i] < timer_at))
+            timer_at = times[i];
+    const struct itimerspec when = {
+        .it_value = {(time_t)(timer_at / 1000000000), (long)(timer_at % 1000000000)}};
+    if (timer_at != self->timer_at)
         timerfd_settime(self->timer, TFD_TIMER_ABSTIME, &when, NULL);
-    self->alarm = alarm;
+    self->timer_at = timer_at;
 }
 
 static void enter(fs_connector *self, pending *one, stage next)
@@ -127,7 +130,7 @@ static bool discard_oldest(fs_connector *self, stage which)
     return true;
 }
 
-/* Tells the service. A `cause` of 0 gives it the socket. */
+/* Reports the result to the service. With a `cause` of 0, the service gets the socket. */
 static void finish(fs_connector *self, pending *one, int cause)
 {
     fs_connection_result result = {-1, one->owner, one->handshake.hello.identity, one->peer, cause, NULL};
@@ -157,17 +160,17 @@ static void send_hello(fs_connector *self, pending *one)
         fs_socket_tune(one->fd);
         watch(self, EPOLL_CTL_MOD, one->fd, EPOLLIN, (uintptr_t)one);
         leave(self, one);
-        enter(self, one, GREETED);
+        enter(self, one, HELLO_SENT);
     }
 }
 
-/* Returns an errno if this host lacks something. */
+/* Returns an errno if this host is out of a resource. */
 static int start_connecting(fs_connector *self, pending *one)
 {
     const fs_address address = fs_address_make(one->peer.address, one->peer.port);
     do
         one->fd = fs_socket_open(address.any.sa_family);
-    while (one->fd < 0 && errno == EMFILE && discard_oldest(self, STRANGER));
+    while (one->fd < 0 && errno == EMFILE && discard_oldest(self, ACCEPTED));
     if (one->fd < 0 && errno != EAFNOSUPPORT)
         return errno;
     one->attempts++;
@@ -214,7 +217,7 @@ static void read_hello(fs_connector *self, pending *one)
         return;
     }
     fs_socket_tune(one->fd);
-    /* Only recordings of a hello can be so many. */
+    /* Only replayed hellos can reach this count. */
     if (self->counts[CHALLENGED] - SPARE_ROOM >= FS_SERVICES * (int64_t)self->options.ranks)
         discard_oldest(self, CHALLENGED);
     leave(self, one);
@@ -237,16 +240,17 @@ static void pause_until(fs_connector *self, uint64_t time)
         watch(self, EPOLL_CTL_MOD, self->listener.fds[i], time ? 0 : EPOLLIN, (uint64_t)i);
 }
 
-/* A young stranger may be a client whose hello is on its way, so it gets one pause. */
+/* Frees a descriptor by closing the oldest unauthenticated client. A recent one may have its hello on the
+ * way, so accepting pauses once first. */
 static int make_room(fs_connector *self, int cause)
 {
     const uint64_t now = fs_clock_ns();
-    if (deadline_of(self, STRANGER, PAUSE_MS) <= now) {
-        discard_oldest(self, STRANGER);
+    if (deadline_of(self, ACCEPTED, PAUSE_MS) <= now) {
+        discard_oldest(self, ACCEPTED);
         return 0;
     }
     pause_until(self, now + PAUSE_MS * UINT64_C(1000000));
-    return self->counts[STRANGER] ? 0 : cause;
+    return self->counts[ACCEPTED] ? 0 : cause;
 }
 
 static int accept_one(fs_connector *self, int index)
@@ -270,9 +274,9 @@ static int accept_one(fs_connector *self, int index)
     *one = (pending){.fd = fd,
                      .peer = fs_contact_of(&from),
                      .handshake.server = fs_listener_contact(&self->listener.info, index)};
-    if (self->counts[STRANGER] >= SPARE_ROOM + self->options.expected)
-        discard_oldest(self, STRANGER);
-    enter(self, one, STRANGER);
+    if (self->counts[ACCEPTED] >= SPARE_ROOM + self->options.expected)
+        discard_oldest(self, ACCEPTED);
+    enter(self, one, ACCEPTED);
     read_hello(self, one);
     return 0;
 }
@@ -283,8 +287,8 @@ static void serve_timer(fs_connector *self)
     const uint64_t now = fs_clock_ns();
     if (self->paused_until && self->paused_until <= now) {
         pause_until(self, 0);
-    } else if (deadline_of(self, STRANGER, HELLO_MS) <= now) {
-        discard_oldest(self, STRANGER);
+    } else if (deadline_of(self, ACCEPTED, HELLO_MS) <= now) {
+        discard_oldest(self, ACCEPTED);
     } else if (deadline_of(self, CONNECTING, CONNECT_MS) <= now) {
         pending *slow = TAILQ_FIRST(&self->lists[CONNECTING]);
         const int before = self->counts[CONNECTING];
@@ -296,10 +300,10 @@ static void serve_timer(fs_connector *self)
 
 int fs_connector_progress(fs_connector *self)
 {
-    static void (*const steps[STAGES])(fs_connector *, pending *) = {[STRANGER] = read_hello,
+    static void (*const steps[STAGES])(fs_connector *, pending *) = {[ACCEPTED] = read_hello,
                                                                      [CONNECTING] = send_hello,
                                                                      [CHALLENGED] = read_response,
-                                                                     [GREETED] = respond};
+                                                                     [HELLO_SENT] = respond};
     struct epoll_event ready;
     int cause = 0;
     /* Epoll hands out ready descriptors in turn, so none starves. */

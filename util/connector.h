@@ -1,8 +1,8 @@
 /* Makes the authenticated connections of one rank: accepts on its listener, connects to other ranks', and
  * hands each socket to a service once its handshake has succeeded.
  *
- * One thread calls at a time, and nothing blocks. A stranger, which is a connection without the secret, is
- * closed in silence. However many there are, they neither delay nor crowd out the job's own. */
+ * One thread calls at a time, and nothing blocks. An unauthenticated client, which is one without the
+ * secret, is closed silently. However many there are, they neither delay nor crowd out the job's own. */
 #ifndef FS_UTIL_CONNECTOR_H
 #define FS_UTIL_CONNECTOR_H
 
@@ -11,7 +11,7 @@
 
 typedef struct fs_connector fs_connector;
 
-/* The end of a handshake. */
+/* The result of a handshake. */
 typedef struct fs_connection_result {
     int fd;      /* now the service's; or -1 if connecting failed */
     void *owner; /* as given to fs_connector_connect; NULL if the connection was accepted */
@@ -21,7 +21,7 @@ typedef struct fs_connection_result {
     const char *why; /* a phrase with the peer's address, valid during the call */
 } fs_connection_result;
 
-/* It may not call the connector. */
+/* A handler must not call the connector. */
 typedef void fs_connection_handler(void *context, const fs_connection_result *result);
 
 typedef struct fs_connector_options {
@@ -46,10 +46,11 @@ const fs_listener_info *fs_connector_info(const fs_connector *self);
 void fs_connector_serve(fs_connector *self, fs_service service, fs_connection_handler *handler,
                         void *context);
 
-/* Returns an errno if this host lacks something. Otherwise the handler is called once, perhaps at once. */
+/* Returns an errno if this host is out of a resource. Otherwise the service's handler is called once,
+ * possibly before this returns. */
 int fs_connector_connect(fs_connector *self, fs_connection_id identity, fs_contact server, void *owner);
 
-/* Does what work there is. Returns 0, or the errno for which it cannot accept; it tries again later. */
+/* Advances the pending connections. Returns 0, or the errno that prevents accepting; it tries again later. */
 int fs_connector_progress(fs_connector *self);
 /* Readable when progress has something to do; that includes its time limits. */
 int fs_connector_fd(const fs_connector *self);

@@ -1,5 +1,6 @@
-/* The part of the CUDA driver's API that Farside uses, bound at run time. It is declared here so that the
- * host code is the same with and without the toolkit; a unit test holds these declarations against cuda.h. */
+/* Declares the part of the CUDA driver's API that Farside uses, which is bound at run time. With these
+ * declarations the host code is the same with and without the toolkit. A unit test checks them against the
+ * toolkit's cuda.h. */
 #ifndef FS_UTIL_CUDA_H
 #define FS_UTIL_CUDA_H
 
@@ -204,7 +205,7 @@ bool fs_cuda_has_context(void);
 /* The PCI address of that context's GPU, or "". */
 void fs_cuda_current_address(char *address, int size);
 
-/* 0 if the driver does not know it. */
+/* Returns 0 if the driver does not know the attribute. */
 static inline int fs_cuda_attribute(const fs_cuda *cuda, int device, int which)
 {
     int value = 0;

@@ -7,13 +7,14 @@
 
 enum { MOST_NAMED = 4, LONGEST_STEP_MS = 500 };
 
-/* A long step between two looks is a suspension, which does not count. */
+/* Returns the time waited. A long gap between two checks means that the process was suspended, and does not
+ * count. */
 static uint64_t count_time(fs_deadline *self, uint64_t began)
 {
     if (self->began != began)
-        self->began = self->last_look = began, self->waited_ms = 0;
-    const uint64_t step_ms = (fs_clock_ns() - self->last_look) / 1000000;
-    self->last_look += step_ms * 1000000;
+        self->began = self->last_check = began, self->waited_ms = 0;
+    const uint64_t step_ms = (fs_clock_ns() - self->last_check) / 1000000;
+    self->last_check += step_ms * 1000000;
     return self->waited_ms += step_ms < LONGEST_STEP_MS ? step_ms : LONGEST_STEP_MS;
 }
 

@@ -1,4 +1,4 @@
-/* How long a wait for other PEs lasts where the PEs cannot yet speak to each other, and what it then says. */
+/* Time-outs and warnings for start-up, when a PE waits for others that it cannot yet query. */
 #ifndef FS_UTIL_DEADLINE_H
 #define FS_UTIL_DEADLINE_H
 
@@ -9,23 +9,23 @@
 
 enum { FS_HOST_BYTES = 65 };
 
-/* All the waits of one init share one. Where a pointer to it is NULL, a wait is endless and silent. */
+/* All the waits of one init share one deadline. Given NULL, a wait never times out or warns. */
 typedef struct fs_deadline {
     uint64_t timeout_ms, warning_ms; /* 0 for never */
     void (*warn)(void *context, const char *text);
     void *context;
-    bool (*is_in_vain)(void); /* or NULL; ends a wait as its time-out would */
+    bool (*is_in_vain)(void); /* or NULL; true ends the wait like a time-out */
     bool (*is_asked)(void);   /* or NULL; whether the user wants the warning now */
     bool has_warned, has_run_out, was_asked;
-    uint64_t began, last_look, waited_ms; /* of the latest wait */
+    uint64_t began, last_check, waited_ms; /* of the latest wait */
 } fs_deadline;
 
 typedef enum fs_deadline_step { FS_DEADLINE_WAIT, FS_DEADLINE_WARN, FS_DEADLINE_GIVE_UP } fs_deadline_step;
 
-/* What is due in a wait that began at this time of fs_clock_ns. The warning is due only once. */
+/* What to do now in a wait that started at `began`, by fs_clock_ns. The timed warning is due only once. */
 fs_deadline_step fs_deadline_check(fs_deadline *self, uint64_t began);
 
-/* Reads "PE 2 (host), PE 5 (host) and 9 more". Start from zeroes. */
+/* A list for messages, such as "PE 2 (host), PE 5 (host) and 9 more". Initialise it to zero. */
 typedef struct fs_pe_list {
     int count;
     char text[400];
@@ -33,10 +33,10 @@ typedef struct fs_pe_list {
 
 void fs_pe_list_add(fs_pe_list *list, int pe, const char *host); /* `host` may be "" */
 
-/* The words of a warning or a time-out. */
+/* Formats the text of a warning or a time-out. */
 void fs_deadline_describe(fs_deadline_step step, uint64_t waited_ms, const char *absent, fs_error *text);
 
-/* Warns and returns 0, or fails. */
+/* Prints the warning and returns 0, or for FS_DEADLINE_GIVE_UP fills in the error and returns -1. */
 int fs_deadline_report(const fs_deadline *self, fs_deadline_step step, const char *absent, fs_error *error);
 
 #endif

@@ -9,7 +9,7 @@ typedef struct fs_error {
 } fs_error;
 
 __attribute__((format(printf, 2, 3))) void fs_error_format(fs_error *error, const char *format, ...);
-/* Adds to any string, for as long as there is room. */
+/* Appends to a string, truncating at `size`. */
 __attribute__((format(printf, 3, 4))) void fs_text_append(char *text, size_t size, const char *format, ...);
 #define fs_error_append(error, ...) fs_text_append((error)->text, sizeof(error)->text, __VA_ARGS__)
 

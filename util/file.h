@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-/* The first line without its end, or "". */
+/* Reads the first line without its newline, or "" on failure. */
 static inline void fs_read_line(const char *path, char *line, int size)
 {
     FILE *file = fopen(path, "re");

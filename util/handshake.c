@@ -65,7 +65,8 @@ static int read_and_check(fs_handshake *self, int fd, const fs_secret *secret, p
     return memeql_sec(expected, (char *)message + bytes - sizeof expected, sizeof expected) ? 1 : refuse();
 }
 
-/* An empty socket takes so short a message whole, or while it is still connecting, not at all. */
+/* The messages are so short that an empty socket takes one whole, or not at all while it is still
+ * connecting. */
 static int send_whole(int fd, const void *message, size_t bytes)
 {
     size_t sent = 0;

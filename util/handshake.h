@@ -6,10 +6,10 @@
  *      | -- response: proof 3 -------------------------> |
  *
  * A proof is the HMAC-SHA-256, under the secret, of its number, the server's address and port, and the
- * identity and nonces so far. Proofs 2 and 3 cover a nonce of their checker's, so a recording is of no use;
- * the address keeps whoever holds another port from relaying them. Proof 1 could be a recording. It only lets
- * the server turn strangers away at once, so that a flood of them cannot crowd out a client in mid-handshake.
- */
+ * identity and nonces so far. Proofs 2 and 3 cover the verifier's nonce, so they cannot be replayed. The
+ * address keeps whoever holds another port from relaying them. Proof 1 can be replayed. It only lets the
+ * server reject unauthenticated clients at once, so that a flood of them cannot crowd out a client in
+ * mid-handshake. */
 #ifndef FS_UTIL_HANDSHAKE_H
 #define FS_UTIL_HANDSHAKE_H
 
@@ -30,7 +30,7 @@ typedef enum fs_service { FS_SERVICE_UID, FS_SERVICE_OOB, FS_SERVICE_TCP, FS_SER
 typedef struct fs_connection_id {
     uint32_t service;
     uint32_t from, to;        /* ranks */
-    unsigned char detail[72]; /* the service's own */
+    unsigned char detail[72]; /* defined by the service */
 } fs_connection_id;
 
 /* The client's hello, and the server's challenge. */
@@ -45,7 +45,7 @@ typedef struct fs_challenge {
     unsigned char nonce[FS_NONCE_BYTES], proof[FS_PROOF_BYTES];
 } fs_challenge;
 
-/* One end's state. Start from zeroes, but for `server`, and at the client `hello.identity`. */
+/* One end's state. Initialise it to zero, except for `server`, and at the client `hello.identity`. */
 typedef struct fs_handshake {
     fs_contact server;
     fs_hello hello;

@@ -42,7 +42,7 @@ static int listen_at(const fs_subnet *subnet, uint16_t *port, int *listener)
     const int fd = fs_socket_open(address.any.sa_family);
     if (fd < 0)
         return errno;
-    /* Or the last job's connections would keep a fixed port for a minute. */
+    /* Otherwise the last job's connections would hold a fixed port for a minute. */
     setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
     if (bind(fd, &address.any, bytes) || listen(fd, INT32_MAX) || getsockname(fd, &address.any, &bytes)) {
         const int cause = errno;
@@ -107,7 +107,7 @@ int fs_listener_open(fs_listener *self, const fs_listener_options *options, fs_e
         return -1;
     const unsigned first = options->ports[0], last = options->ports[1] > first ? options->ports[1] : first;
     const unsigned span = last - first + 1;
-    /* Twice round, as two PEs that try a port at the same instant may both fail. */
+    /* Try each port twice, as two PEs that bind one at the same instant may both fail. */
     const unsigned tries = first ? 2 * span : ANY_PORT_TRIES;
     int cause = EADDRINUSE;
     for (unsigned i = 0; i < tries && cause == EADDRINUSE; i++)

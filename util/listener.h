@@ -1,4 +1,4 @@
-/* Where a process listens: one port, on one or more of its host's addresses. */
+/* Opens the sockets that a process listens on: one port, on one or more of its host's addresses. */
 #ifndef FS_UTIL_LISTENER_H
 #define FS_UTIL_LISTENER_H
 
@@ -29,11 +29,11 @@ typedef struct fs_listener_options {
 int fs_listener_find_addresses(const fs_listener_options *options, fs_subnet addresses[FS_LISTENER_ADDRESSES],
                                fs_error *error);
 
-/* Prints them with commas in between. */
+/* Prints addresses, separated by commas. */
 void fs_listener_describe(const fs_subnet *addresses, int count, char *text, size_t size);
 
 int fs_listener_open(fs_listener *self, const fs_listener_options *options, fs_error *error);
-/* On a free port of one address. Returns 0 or an errno. */
+/* Listens on a free port of one address. Returns 0 or an errno. */
 int fs_listener_open_at(fs_listener *self, const uint8_t *address);
 void fs_listener_close(fs_listener *self);
 

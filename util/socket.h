@@ -27,8 +27,8 @@ fs_address_text fs_address_print(const uint8_t *address);
 /* Returns -1 and sets errno on failure. */
 int fs_socket_open(int family);
 
-/* A cut link, or a host that loses power, ends the connection after 8 s of silence. So does a peer that lets
- * the socket stay full for that long, unless the second call follows. */
+/* After fs_socket_tune, a cut link or a host that loses power ends the connection after 8 s of silence. So
+ * does a peer that leaves the socket full for that long, unless fs_socket_allow_stalls is called too. */
 void fs_socket_tune(int fd);
 void fs_socket_allow_stalls(int fd);
 
@@ -44,8 +44,8 @@ void fs_socket_close(int fd);
 /* Why an established connection ended, as a phrase. */
 void fs_socket_explain(const fs_contact *peer, int cause, char *text, size_t size);
 
-/* After a call has failed: whether it lacked a descriptor, and the soft limit could be lifted to the hard
- * one. Keeps errno. */
+/* Call it after a failed system call. If that ran out of descriptors, raises the soft limit to the hard one,
+ * and returns whether it did. Preserves errno. */
 bool fs_socket_raise_limit(void);
 
 /* "Cannot `what`", with the cause and its remedy. Returns -1. */

@@ -14,8 +14,8 @@ static bool is_ours(int kernel, struct sockaddr_in local, struct sockaddr_in rem
     const struct {
         struct nlmsghdr header;
         struct inet_diag_req_v2 body;
-    } question = {
-        {.nlmsg_len = sizeof question, .nlmsg_type = SOCK_DIAG_BY_FAMILY, .nlmsg_flags = NLM_F_REQUEST},
+    } request = {
+        {.nlmsg_len = sizeof request, .nlmsg_type = SOCK_DIAG_BY_FAMILY, .nlmsg_flags = NLM_F_REQUEST},
         {.sdiag_family = AF_INET,
          .sdiag_protocol = IPPROTO_TCP,
          .id = {.idiag_sport = local.sin_port,
@@ -26,11 +26,11 @@ static bool is_ours(int kernel, struct sockaddr_in local, struct sockaddr_in rem
     struct {
         struct nlmsghdr header;
         struct inet_diag_msg body;
-    } answer; /* the attributes that follow are cut off */
-    return send(kernel, &question, sizeof question, 0) == sizeof question &&
-           recv(kernel, &answer, sizeof answer, MSG_DONTWAIT) == sizeof answer &&
-           answer.header.nlmsg_type == SOCK_DIAG_BY_FAMILY && answer.body.idiag_state == state &&
-           answer.body.idiag_uid == geteuid();
+    } reply; /* the attributes that follow are cut off */
+    return send(kernel, &request, sizeof request, 0) == sizeof request &&
+           recv(kernel, &reply, sizeof reply, MSG_DONTWAIT) == sizeof reply &&
+           reply.header.nlmsg_type == SOCK_DIAG_BY_FAMILY && reply.body.idiag_state == state &&
+           reply.body.idiag_uid == geteuid();
 }
 
 bool fs_socket_is_another_users(int listener, int fd)
@@ -39,13 +39,15 @@ bool fs_socket_is_another_users(int listener, int fd)
     const int kernel = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
     if (kernel < 0)
         return false;
-    /* The kernel says "no such socket" also if it cannot look, so the listener serves as a trial. */
-    const bool tells = getsockname(listener, (struct sockaddr *)&server, &(socklen_t){sizeof server}) == 0 &&
-                       server.sin_family == AF_INET && is_ours(kernel, server, client, TCP_LISTEN);
+    /* The kernel also answers "no such socket" if it cannot look sockets up, so test it on the listener
+     * first. */
+    const bool can_query =
+        getsockname(listener, (struct sockaddr *)&server, &(socklen_t){sizeof server}) == 0 &&
+        server.sin_family == AF_INET && is_ours(kernel, server, client, TCP_LISTEN);
     const bool is_foreign =
-        tells && (getpeername(fd, (struct sockaddr *)&client, &(socklen_t){sizeof client}) ||
-                  getsockname(fd, (struct sockaddr *)&server, &(socklen_t){sizeof server}) ||
-                  !is_ours(kernel, client, server, TCP_ESTABLISHED));
+        can_query && (getpeername(fd, (struct sockaddr *)&client, &(socklen_t){sizeof client}) ||
+                      getsockname(fd, (struct sockaddr *)&server, &(socklen_t){sizeof server}) ||
+                      !is_ours(kernel, client, server, TCP_ESTABLISHED));
     close(kernel);
     return is_foreign;
 }

@@ -35,8 +35,9 @@ FS_INLINE bool fs_is_word(const void *at, size_t bytes)
     return bytes - 1 < 8 && (bytes & (bytes - 1)) == 0 && (uintptr_t)at % bytes == 0;
 }
 
-/* Stores a far PE's write, and releases the earlier ones to the acquire load of whoever waits for it. memcpy
- * may store a word twice, and so undo what a waiter stored on seeing the first. */
+/* Stores a remote PE's write. The release pairs with the acquire load of whoever waits for it, and publishes
+ * the earlier writes. A single word avoids memcpy, which may store it twice and so undo what a waiter stored
+ * on seeing the first. */
 FS_INLINE void fs_word_land(void *at, const void *data, size_t bytes)
 {
     if (fs_is_word(at, bytes)) {

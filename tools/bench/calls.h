@@ -66,7 +66,7 @@ static inline size_t fs_bench_shares(const fs_bench_call *call, int pes)
     return call->scatters || call->origin == FS_BENCH_EACH ? (size_t)pes : 1;
 }
 
-/* typed.c */
+/* Defined in typed.c. */
 fs_bench_function fs_bench_reduce, fs_bench_reduce_scatter, fs_bench_alltoalls, fs_bench_iput, fs_bench_iget;
 enum { FS_BENCH_STRIDE = 2 };
 

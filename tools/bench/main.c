@@ -10,7 +10,7 @@ typedef struct sweep {
     fs_bench_options options;
     fs_bench_arguments arguments;
     fs_bench_report report;
-    uint64_t *board; /* symmetric, on the host */
+    uint64_t *shared_value; /* symmetric, on the host */
     uint64_t seed, wrong;
 } sweep;
 
@@ -18,14 +18,14 @@ typedef struct tally {
     uint64_t sum, largest;
 } tally;
 
-/* Of every PE's value, found without the collectives that are under test. */
+/* The sum and the maximum of every PE's value, found without the collectives that are under test. */
 static tally tally_of(const sweep *s, uint64_t mine)
 {
     tally all = {0, 0};
-    *s->board = mine;
+    *s->shared_value = mine;
     shmem_barrier_all();
     for (int pe = 0; pe < s->arguments.pes; pe++) {
-        const uint64_t theirs = shmem_uint64_g(s->board, pe);
+        const uint64_t theirs = shmem_uint64_g(s->shared_value, pe);
         all.sum += theirs;
         all.largest = theirs > all.largest ? theirs : all.largest;
     }
@@ -105,7 +105,7 @@ static int choose_memory(sweep *s, fs_error *error)
     return 0;
 }
 
-/* Every PE takes the same way out, so that PE 0 alone has to explain it. */
+/* Every PE returns by the same path, so only PE 0 has to print the error. */
 static int run(sweep *s, int argc, char **argv, fs_error *error)
 {
     fs_bench_options *o = &s->options;
@@ -130,17 +130,17 @@ int main(int argc, char **argv)
 {
     shmem_init();
     sweep s = {.arguments = {.pe = shmem_my_pe(), .pes = shmem_n_pes()},
-               .board = shmem_malloc(sizeof *s.board)};
+               .shared_value = shmem_malloc(sizeof *s.shared_value)};
     fs_error error = {""};
     int status = FAILURE_STATUS;
-    if (s.board)
+    if (s.shared_value)
         status = run(&s, argc, argv, &error);
     else
         fs_error_format(&error, "the symmetric heap has no room at all.");
     if (s.arguments.pe == 0 && error.text[0])
         fprintf(stderr, "farside-bench: %s\n", error.text);
     fflush(stdout); /* before another PE can exit, and the launcher end this one */
-    shmem_free(s.board);
+    shmem_free(s.shared_value);
     shmem_finalize();
     return status;
 }

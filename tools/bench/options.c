@@ -169,7 +169,7 @@ static int find_call(fs_bench_options *o, int count, char **words, fs_error *err
     return fs_error_set(error, "there is no call '%s'. --help lists them.", words[0]);
 }
 
-static int settle_sizes(fs_bench_options *o, fs_error *error)
+static int resolve_sizes(fs_bench_options *o, fs_error *error)
 {
     if (!o->largest)
         o->largest = o->smallest > DEFAULT_LARGEST ? o->smallest : DEFAULT_LARGEST;
@@ -233,7 +233,7 @@ int fs_bench_options_parse(fs_bench_options *o, int argc, char **argv, int pes, 
         if (o->answer)
             return 0;
     }
-    if (find_call(o, argc - optind, argv + optind, error) || settle_sizes(o, error))
+    if (find_call(o, argc - optind, argv + optind, error) || resolve_sizes(o, error))
         return -1;
     return check_choice(o, pes, error);
 }

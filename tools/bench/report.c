@@ -46,17 +46,17 @@ void fs_bench_report_line(fs_bench_report *report, const fs_bench_arguments *a, 
     const char *type = call->origin == FS_BENCH_NOBODY ? "none" : fs_bench_type_names[a->type];
     const char *op = call->origin == FS_BENCH_COMBINED ? fs_bench_op_names[a->op] : "none";
     const int root = call->origin == FS_BENCH_ROOT ? a->root : -1;
-    char abort_status[24] = "N/A";
+    char wrong_text[24] = "N/A";
     if (report->options->checks && call->origin != FS_BENCH_NOBODY)
-        snprintf(abort_status, sizeof abort_status, "%" PRIu64, wrong);
+        snprintf(wrong_text, sizeof wrong_text, "%" PRIu64, wrong);
 
     printf("%13zu %12zu %9s %6s %5d %11.2f %8.2f %8.2f %7s\n", size, a->count, type, op, root, microseconds,
-           algorithm, bus, abort_status);
+           algorithm, bus, wrong_text);
     fflush(stdout);
     if (report->csv) {
         fprintf(report->csv, "%s,%s,%d,%zu,%zu,%s,%s,%d,%.6g,%.6g,%.6g,%s\n", call->name,
                 fs_bench_memory_names[a->memory], a->pes, size, a->count, type, op, root, microseconds,
-                algorithm, bus, abort_status);
+                algorithm, bus, wrong_text);
         fflush(report->csv); /* so that a failure at a larger size does not lose it */
     }
     report->lines++;

@@ -32,7 +32,7 @@ fs_info_access fs_info_gpu_access(const fs_info_gpus *gpus, int from, int to)
     return !access ? FS_INFO_NO_ACCESS : atomics ? FS_INFO_ACCESS_WITH_ATOMICS : FS_INFO_ACCESS;
 }
 
-/* A host without a GPU has no problem. One whose GPU cannot be used has. */
+/* Having no GPU is not a problem, but having one that cannot be used is. */
 static void explain_absence(fs_info_report *report, const fs_info_gpus *gpus)
 {
     bool has_hardware = access("/dev/nvidiactl", F_OK) == 0;
@@ -67,7 +67,8 @@ static bool has_kernels_for(long capability)
     return false;
 }
 
-/* For the others the library has PTX, which only a driver as new as the toolkit can compile. */
+/* For architectures without machine code the library has PTX, which only a driver as new as the toolkit can
+ * compile. */
 static void check_kernels(fs_info_report *report, int capability, int driver)
 {
     enum { PTX_CAPABILITY = 75 };
@@ -116,7 +117,7 @@ static void check_gpu(fs_info_report *report, const fs_info_gpus *gpus, int gpu,
 static void check_peers(fs_info_report *report, const fs_info_gpus *gpus, const fs_settings *settings)
 {
     static const char *const cells[] = {"no", "map", "all"};
-    char line[512] = "", label[24], parted[48] = "";
+    char line[512] = "", label[24], unmapped[48] = "";
     for (int to = 0; to < gpus->count; to++)
         fs_text_append(line, sizeof line, "%4d", to);
     fs_info_row(report, "Peer access", "%s   (all: with atomics; map: without)", line);
@@ -125,17 +126,17 @@ static void check_peers(fs_info_report *report, const fs_info_gpus *gpus, const 
         for (int to = 0; to < gpus->count; to++) {
             const fs_info_access access = fs_info_gpu_access(gpus, from, to);
             fs_text_append(line, sizeof line, "%4s", from == to ? "-" : cells[access]);
-            if (from != to && access == FS_INFO_NO_ACCESS && !parted[0])
-                snprintf(parted, sizeof parted, "GPU %d cannot map GPU %d", from, to);
+            if (from != to && access == FS_INFO_NO_ACCESS && !unmapped[0])
+                snprintf(unmapped, sizeof unmapped, "GPU %d cannot map GPU %d", from, to);
         }
         snprintf(label, sizeof label, "  from GPU %d", from);
         fs_info_row(report, label, "%s", line);
     }
-    if (parted[0] && !settings->disable_p2p)
+    if (unmapped[0] && !settings->disable_p2p)
         fs_info_add(report, FS_INFO_WARNING,
                     "%s, so a job on both fails. Leave one out with CUDA_VISIBLE_DEVICES, or set "
                     "FARSIDE_DISABLE_P2P=1 to go by the network.",
-                    parted);
+                    unmapped);
 }
 
 static bool is_on_path(const char *program)

@@ -1,4 +1,5 @@
-/* Leads a job through the checks of its hosts and the trials of its pairs. PE 0 collects and judges. */
+/* Runs farside-info as a job: checks each host, and measures each pair of PEs in a trial. PE 0 collects the
+ * results and marks the slow links. */
 #include "tools/info/job.h"
 
 #include "tools/info/matrix.h"
@@ -46,7 +47,7 @@ static void keep_best(fs_info_links *links, int pe, const fs_info_link *row)
     }
 }
 
-static void judge(const job *j, fs_info_links *links, const fs_info_link *rows, bool *again)
+static void collect_and_classify(const job *j, fs_info_links *links, const fs_info_link *rows, bool *again)
 {
     const size_t n = (size_t)links->pes;
     fs_info_link *row = fs_info_allocate(n, sizeof *row);
@@ -55,7 +56,7 @@ static void judge(const job *j, fs_info_links *links, const fs_info_link *rows, 
         keep_best(links, pe, row);
     }
     free(row);
-    fs_info_links_judge(links, j->options->slow);
+    fs_info_links_classify(links, j->options->slow);
     for (int a = 0; a < links->pes; a++)
         for (int b = 0; b < links->pes; b++)
             *again++ = fs_info_pair_is_slow(links, a, b);
@@ -77,7 +78,7 @@ static void measure(const job *j, const fs_info_gpus *gpus, fs_info_links *links
         fs_info_trials_run(&schedule, gpus ? &gpus->cuda : NULL, milliseconds_for(j, schedule.depth), row);
         free(schedule.steps);
         if (r->me == 0)
-            judge(j, links, row, wanted);
+            collect_and_classify(j, links, row, wanted);
         shmem_broadcastmem(SHMEM_TEAM_WORLD, wanted, wanted, n * n, 0);
     }
     shmem_free(wanted);
@@ -110,7 +111,7 @@ typedef struct finding {
     int first, hosts;
 } finding;
 
-/* Says once what many hosts have in common. */
+/* Collects the hosts' problems. One that many hosts share is reported once. */
 static void collect_problems(const job *j, const fs_info_report *symmetric)
 {
     finding *findings = fs_info_allocate(FS_INFO_MOST_PROBLEMS, sizeof *findings);
@@ -134,7 +135,7 @@ static void collect_problems(const job *j, const fs_info_report *symmetric)
         char others[32] = "";
         if (f->hosts > 1)
             snprintf(others, sizeof others, " and %d more", f->hosts - 1);
-        fs_info_add(j->report, f->problem.gravity, "On %s%s: %s", j->hosts[f->first], others,
+        fs_info_add(j->report, f->problem.severity, "On %s%s: %s", j->hosts[f->first], others,
                     f->problem.what.text);
     }
     free(theirs);
@@ -167,7 +168,7 @@ static void explain_idle_gpus(const job *j)
 {
     int with = -1, without = -1;
     for (int pe = j->pe_table.pes - 1; pe >= 0; pe--)
-        *(j->pe_table.cards[pe].has_gpu ? &with : &without) = pe;
+        *(j->pe_table.peers[pe].has_gpu ? &with : &without) = pe;
     if (without >= 0 && (with >= 0 || j->options->skips_host))
         fs_info_add(j->report, j->options->skips_host ? FS_INFO_ERROR : FS_INFO_WARNING,
                     "The GPU heap needs a GPU for every PE, and PE %d (%s) has none. Run farside-info alone "
@@ -190,7 +191,7 @@ void fs_info_job_run(const fs_info_options *options, const fs_info_gpus *gpus, c
              .report = report};
     j.hosts = fs_info_allocate((size_t)j.pe_table.pes, sizeof *j.hosts);
     for (int pe = 0; pe < j.pe_table.pes; pe++)
-        j.hosts[pe] = j.pe_table.cards[pe].host;
+        j.hosts[pe] = j.pe_table.peers[pe].host;
     check_hosts(&j, settings);
     if (j.pe_table.me == 0) {
         fs_info_pe_table_print(&j.pe_table);

@@ -1,4 +1,4 @@
-/* farside-info under a launcher. */
+/* Runs farside-info's checks under a launcher. */
 #ifndef FS_INFO_JOB_H
 #define FS_INFO_JOB_H
 

@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-/* Within this, latencies differ on a sound machine by which caches two cores share. */
+/* On a healthy machine, latencies differ by up to this much depending on which caches two cores share. */
 static const double least_delay_us = 1;
 
 typedef struct tally {
@@ -32,7 +32,7 @@ static int ascending(const void *a, const void *b)
 }
 
 /* Of two middle values it takes the better, since one straggler among four PEs spoils half of the links. */
-static fs_info_norm norm_of(const fs_info_links *links, int path, float *latencies, float *bandwidths)
+static fs_info_path_stats stats_of(const fs_info_links *links, int path, float *latencies, float *bandwidths)
 {
     size_t count = 0;
     for (int from = 0; from < links->pes; from++)
@@ -42,17 +42,18 @@ static fs_info_norm norm_of(const fs_info_links *links, int path, float *latenci
                 latencies[count] = link->latency, bandwidths[count++] = link->bandwidth;
         }
     if (count == 0)
-        return (fs_info_norm){0};
+        return (fs_info_path_stats){0};
     qsort(latencies, count, sizeof *latencies, ascending);
     qsort(bandwidths, count, sizeof *bandwidths, ascending);
-    return (fs_info_norm){count, latencies[(count - 1) / 2], bandwidths[count / 2], latencies[count - 1],
-                          bandwidths[0]};
+    return (fs_info_path_stats){count, latencies[(count - 1) / 2], bandwidths[count / 2],
+                                latencies[count - 1], bandwidths[0]};
 }
 
 bool fs_info_pair_is_slow(const fs_info_links *links, int a, int b)
 {
     const fs_info_link *there = fs_info_link_at(links, a, b), *back = fs_info_link_at(links, b, a);
-    return there->is_late || there->is_narrow || back->is_late || back->is_narrow;
+    return there->has_high_latency || there->has_low_bandwidth || back->has_high_latency ||
+           back->has_low_bandwidth;
 }
 
 /* Adds the pairs that `pe` is in to its peers' tallies, or takes them off. */
@@ -65,7 +66,8 @@ static void count_pairs(const fs_info_links *links, int pe, int change, tally *t
     }
 }
 
-/* By path, since a bad NIC leaves a PE's mapped links alone. One slow pair does not tell which end it is. */
+/* Counts a PE's slow pairs by path, since a bad NIC does not affect its mapped links. A single slow pair does
+ * not show which end is at fault. */
 static int evidence_against(const tally *t)
 {
     int evidence = 0;
@@ -75,7 +77,7 @@ static int evidence_against(const tally *t)
     return evidence;
 }
 
-/* The worst first, whose links then no longer count against its peers. */
+/* Marks the worst PE first. Its links then no longer count against its peers. */
 static void find_stragglers(fs_info_links *links)
 {
     tally *tallies = fs_info_allocate((size_t)links->pes, sizeof *tallies);
@@ -96,20 +98,20 @@ static void find_stragglers(fs_info_links *links)
     free(tallies);
 }
 
-void fs_info_links_judge(fs_info_links *links, double factor)
+void fs_info_links_classify(fs_info_links *links, double factor)
 {
     const size_t size = (size_t)links->pes * (size_t)links->pes;
     float *scratch = fs_info_allocate(2 * size, sizeof *scratch);
     for (int path = 0; path < FS_INFO_PATHS; path++)
-        links->norms[path] = norm_of(links, path, scratch, scratch + size);
+        links->stats[path] = stats_of(links, path, scratch, scratch + size);
     free(scratch);
     for (int from = 0; from < links->pes; from++)
         for (int to = 0; to < links->pes; to++) {
             fs_info_link *link = fs_info_link_at(links, from, to);
-            const fs_info_norm *norm = &links->norms[link->path];
-            link->is_late = from != to && link->latency > factor * norm->latency &&
-                            link->latency > norm->latency + least_delay_us;
-            link->is_narrow = from != to && link->bandwidth * factor < norm->bandwidth;
+            const fs_info_path_stats *stats = &links->stats[link->path];
+            link->has_high_latency = from != to && link->latency > factor * stats->latency &&
+                                     link->latency > stats->latency + least_delay_us;
+            link->has_low_bandwidth = from != to && link->bandwidth * factor < stats->bandwidth;
         }
     find_stragglers(links);
 }

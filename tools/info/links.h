@@ -1,4 +1,4 @@
-/* The measured links between all PEs, and the judgement of which are slow. */
+/* Holds the measured links between all PEs, and finds the slow ones. */
 #ifndef FS_INFO_LINKS_H
 #define FS_INFO_LINKS_H
 
@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Only links of one path are compared. */
+/* A path is the way that data travels between two PEs. Links are compared only within one path. */
 typedef enum fs_info_path {
     FS_INFO_SHARED_MEMORY,
     FS_INFO_ONE_GPU,
@@ -26,19 +26,19 @@ typedef struct fs_info_link {
     float bandwidth; /* GB/s */
     uint32_t wrong;  /* words */
     uint8_t path;
-    bool is_late, is_narrow;
+    bool has_high_latency, has_low_bandwidth;
 } fs_info_link;
 
-typedef struct fs_info_norm {
+typedef struct fs_info_path_stats {
     size_t count;
     float latency, bandwidth; /* medians */
     float worst_latency, worst_bandwidth;
-} fs_info_norm;
+} fs_info_path_stats;
 
 typedef struct fs_info_links {
     int pes;
     fs_info_link *all;
-    fs_info_norm norms[FS_INFO_PATHS];
+    fs_info_path_stats stats[FS_INFO_PATHS];
     bool *stragglers; /* by PE */
 } fs_info_links;
 
@@ -50,8 +50,9 @@ static inline fs_info_link *fs_info_link_at(const fs_info_links *links, int from
 fs_info_links fs_info_links_open(int pes);
 void fs_info_links_close(fs_info_links *links);
 
-/* Fills in the norms, the links' marks and the stragglers. */
-void fs_info_links_judge(fs_info_links *links, double factor);
+/* Fills in the statistics, and marks the slow links and the stragglers: PEs that are slow with most of their
+ * peers. */
+void fs_info_links_classify(fs_info_links *links, double factor);
 bool fs_info_pair_is_slow(const fs_info_links *links, int a, int b); /* in either direction */
 
 #endif

@@ -27,7 +27,8 @@ static void check_all(const fs_info_options *options, fs_info_report *report)
 {
     fs_settings settings;
     fs_info_gpus gpus = {0};
-    /* Only then, since an init that fails ends the process, and this is the tool for finding out why. */
+    /* Initialise only under a launcher: a failed init ends the process, and this is the tool for finding out
+     * why. */
     const bool is_launched = getenv("PMIX_NAMESPACE") || fs_origin_find().processes > 1;
     if (is_launched)
         shmem_init();

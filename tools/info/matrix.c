@@ -1,5 +1,5 @@
-/* The links as matrices, as problems and as CSV. Beyond 16 PEs, a matrix's cell stands for a block of links.
- */
+/* Reports the links as matrices, as problems and as CSV. Beyond 16 PEs, each cell of a matrix stands for a
+ * block of links. */
 #include "tools/info/matrix.h"
 
 #include <string.h>
@@ -34,12 +34,13 @@ static figure figure_of(double value)
     return made;
 }
 
-/* Slow links come first, or one of a fast path would hide behind the sound ones of a slow path. */
+/* Links marked slow rank worst. Otherwise a slow link of a fast path would hide behind the healthy links of a
+ * slow path. */
 static bool is_worse(const fs_info_link *a, const fs_info_link *b, quantity shown)
 {
     if (shown == LATENCY)
-        return a->is_late != b->is_late ? a->is_late : a->latency > b->latency;
-    return a->is_narrow != b->is_narrow ? a->is_narrow : a->bandwidth < b->bandwidth;
+        return a->has_high_latency != b->has_high_latency ? a->has_high_latency : a->latency > b->latency;
+    return a->has_low_bandwidth != b->has_low_bandwidth ? a->has_low_bandwidth : a->bandwidth < b->bandwidth;
 }
 
 static void print_cell(FILE *out, const fs_info_links *links, int row, int column, int block, quantity shown)
@@ -63,9 +64,9 @@ static void print_cell(FILE *out, const fs_info_links *links, int row, int colum
     else if (shown == PATH)
         fprintf(out, " %5s%c", letters, has_wrong ? '!' : ' ');
     else if (shown == LATENCY)
-        fprintf(out, " %5s%c", figure_of(worst->latency).text, worst->is_late ? '*' : ' ');
+        fprintf(out, " %5s%c", figure_of(worst->latency).text, worst->has_high_latency ? '*' : ' ');
     else
-        fprintf(out, " %5s%c", figure_of(worst->bandwidth).text, worst->is_narrow ? '*' : ' ');
+        fprintf(out, " %5s%c", figure_of(worst->bandwidth).text, worst->has_low_bandwidth ? '*' : ' ');
 }
 
 static void print_matrix(FILE *out, const fs_info_links *links, const char *title, int block, quantity shown)
@@ -99,11 +100,11 @@ void fs_info_matrix_print(FILE *out, const fs_info_links *links)
     fprintf(out, "\n  %-29s %7s %10s %8s %12s %8s\n", "Path", "Links", "Median us", "Worst", "Median GB/s",
             "Worst");
     for (int path = 0; path < FS_INFO_PATHS; path++) {
-        const fs_info_norm *norm = &links->norms[path];
-        if (norm->count > 0)
+        const fs_info_path_stats *stats = &links->stats[path];
+        if (stats->count > 0)
             fprintf(out, "  %c: %-26s %7zu %10s %8s %12s %8s\n", paths[path].letter, paths[path].name,
-                    norm->count, figure_of(norm->latency).text, figure_of(norm->worst_latency).text,
-                    figure_of(norm->bandwidth).text, figure_of(norm->worst_bandwidth).text);
+                    stats->count, figure_of(stats->latency).text, figure_of(stats->worst_latency).text,
+                    figure_of(stats->bandwidth).text, figure_of(stats->worst_bandwidth).text);
     }
 }
 
@@ -149,13 +150,13 @@ static void add_slow_pair(fs_info_report *report, const fs_info_links *links, in
                           const char *const *hosts)
 {
     const fs_info_link *there = fs_info_link_at(links, a, b), *back = fs_info_link_at(links, b, a);
-    const fs_info_norm *norm = &links->norms[there->path];
+    const fs_info_path_stats *stats = &links->stats[there->path];
     fs_info_add(report, FS_INFO_WARNING,
                 "In the %s heap, PE %d (%s) and PE %d (%s) have a slow link: %s us, %s GB/s there and %s "
                 "back, where the median for %s is %s us and %s GB/s. %s",
                 heap, a, hosts[a], b, hosts[b], figure_of(there->latency).text,
                 figure_of(there->bandwidth).text, figure_of(back->bandwidth).text, paths[there->path].name,
-                figure_of(norm->latency).text, figure_of(norm->bandwidth).text,
+                figure_of(stats->latency).text, figure_of(stats->bandwidth).text,
                 there->path == FS_INFO_SHARED_MEMORY ? "Check their cores and NUMA nodes."
                 : there->path == FS_INFO_ONE_GPU     ? "Look for other work on that GPU."
                 : there->path < FS_INFO_LOCAL_VERBS  ? "Check their link with nvidia-smi topo -m."
@@ -190,6 +191,6 @@ void fs_info_matrix_write_csv(FILE *out, const fs_info_links *links, const char 
             if (from != to)
                 fprintf(out, "%s,%d,%d,%s,%s,%c,%.4g,%.4g,%u,%d,%d\n", memory, from, to, hosts[from],
                         hosts[to], paths[link->path].letter, link->latency, link->bandwidth, link->wrong,
-                        link->is_late || link->is_narrow, links->stragglers[from]);
+                        link->has_high_latency || link->has_low_bandwidth, links->stragglers[from]);
         }
 }

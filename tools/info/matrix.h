@@ -1,4 +1,4 @@
-/* Prints judged links. */
+/* Prints the measured links, once the slow ones have been marked. */
 #ifndef FS_INFO_MATRIX_H
 #define FS_INFO_MATRIX_H
 

@@ -34,7 +34,7 @@ const char *fs_info_transport_name(fs_remote kind)
     return kind == FS_REMOTE_VERBS ? "verbs" : kind == FS_REMOTE_UCX ? "UCX" : "TCP";
 }
 
-/* It needs only an address, so no port is opened. */
+/* Checking TCP needs only an address, so no port is opened. */
 static fs_info_transport try_tcp(const fs_transport_options *options, const fs_settings *settings)
 {
     const fs_listener_options where = {.interface = options->interface, .one_host = options->one_host};
@@ -55,7 +55,7 @@ fs_info_transport fs_info_transport_try(fs_remote kind, const fs_settings *setti
 {
     char port[FS_SETTING_TEXT];
     locality.ignores_gpu = settings->nics_by_rank;
-    /* Without FARSIDE_PORTS, all of which a running job may hold. */
+    /* Leaves out FARSIDE_PORTS, because a running job may hold all of those ports. */
     const fs_transport_options options = {
         .hcas = fs_settings_mapped_port(settings, locality.index, port) ? port : settings->hcas,
         .gid_index = settings->gid_index == FS_UNSET ? -1 : (int)settings->gid_index,

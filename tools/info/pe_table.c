@@ -1,5 +1,5 @@
-/* Gathers a card from each PE. The API does not tell which transport and NIC a PE has, so each PE opens the
- * transport once more, from the same seat. */
+/* Gathers the peer info of every PE. The API does not tell which transport and NIC a PE has, so each PE opens
+ * the transport once more, with the same locality. */
 #include "tools/info/pe_table.h"
 
 #include "tools/info/trial.h"
@@ -11,7 +11,7 @@
 
 enum { MOST_ROWS = 32 };
 
-typedef bool likeness(const fs_info_peer *a, const fs_info_peer *b);
+typedef bool peer_predicate(const fs_info_peer *a, const fs_info_peer *b);
 
 static bool share_a_gpu(const fs_info_peer *a, const fs_info_peer *b)
 {
@@ -28,11 +28,11 @@ static bool share_nothing(const fs_info_peer *a, const fs_info_peer *b)
     return a == b;
 }
 
-/* The card after the last is this PE's own. */
-static void swap_cards(const fs_info_pe_table *r)
+/* The extra entry after the last PE's holds this PE's own info. */
+static void gather_peers(const fs_info_pe_table *r)
 {
     shmem_barrier_all();
-    shmem_fcollectmem(SHMEM_TEAM_WORLD, r->cards, &r->cards[r->pes], sizeof *r->cards);
+    shmem_fcollectmem(SHMEM_TEAM_WORLD, r->peers, &r->peers[r->pes], sizeof *r->peers);
 }
 
 static int lowest_near_pe(const void *symmetric)
@@ -43,14 +43,14 @@ static int lowest_near_pe(const void *symmetric)
     return pe;
 }
 
-static void read_first_cards(fs_info_pe_table *r)
+static void summarise_peers(fs_info_pe_table *r)
 {
     r->uses_gpus = r->is_one_host = true;
     for (int pe = 0; pe < r->pes; pe++) {
-        while (strcmp(r->cards[r->hosts[pe]].host, r->cards[pe].host) != 0)
+        while (strcmp(r->peers[r->hosts[pe]].host, r->peers[pe].host) != 0)
             r->hosts[pe]++;
-        r->uses_gpus &= r->cards[pe].has_gpu;
-        r->is_networked |= r->cards[pe].group != 0;
+        r->uses_gpus &= r->peers[pe].has_gpu;
+        r->is_networked |= r->peers[pe].group != 0;
         r->is_one_host &= r->hosts[pe] == 0;
     }
 }
@@ -66,7 +66,7 @@ static void take_gpu(const fs_info_gpus *gpus, fs_info_peer *mine)
 
 static void find_nic(const fs_info_pe_table *r, const fs_info_gpus *gpus, const fs_settings *settings)
 {
-    fs_info_peer *mine = &r->cards[r->pes];
+    fs_info_peer *mine = &r->peers[r->pes];
     fs_info_transport found = {0};
     fs_locality locality = {0};
     fs_error ignored;
@@ -74,16 +74,16 @@ static void find_nic(const fs_info_pe_table *r, const fs_info_gpus *gpus, const 
         if (r->hosts[pe] == r->hosts[r->me])
             locality.count++, locality.index += pe < r->me;
     for (fs_remote kind = FS_REMOTE_VERBS; kind <= FS_REMOTE_TCP && !mine->has_transport; kind++) {
-        fs_locality settled = locality; /* only verbs moves once the GPU is known */
+        fs_locality final = locality; /* only verbs rebinds once the GPU is known */
         if (settings->remote_transport != FS_REMOTE_AUTO && settings->remote_transport != kind)
             continue;
         if (r->uses_gpus && kind == FS_REMOTE_VERBS)
-            gpus->cuda.DeviceGetPCIBusId(settled.gpu, sizeof settled.gpu, mine->gpu);
-        found = fs_info_transport_try(kind, settings, settled, r->is_one_host);
+            gpus->cuda.DeviceGetPCIBusId(final.gpu, sizeof final.gpu, mine->gpu);
+        found = fs_info_transport_try(kind, settings, final, r->is_one_host);
         mine->transport = kind, mine->has_transport = found.works;
-        swap_cards(r);
+        gather_peers(r);
         for (int pe = 0; pe < r->pes; pe++)
-            mine->has_transport &= r->cards[pe].has_transport;
+            mine->has_transport &= r->peers[pe].has_transport;
     }
     mine->has_rdma = found.has_rdma;
     mine->goes_direct = r->uses_gpus && fs_info_goes_direct(&found, gpus, mine->gpu, settings, &ignored);
@@ -93,27 +93,27 @@ static void find_nic(const fs_info_pe_table *r, const fs_info_gpus *gpus, const 
 fs_info_pe_table fs_info_pe_table_open(const fs_info_gpus *gpus, const fs_settings *settings)
 {
     fs_info_pe_table r = {.pes = shmem_n_pes(), .me = shmem_my_pe()};
-    r.cards = fs_info_allocate_symmetric(((size_t)r.pes + 1) * sizeof *r.cards, false);
+    r.peers = fs_info_allocate_symmetric(((size_t)r.pes + 1) * sizeof *r.peers, false);
     r.hosts = fs_info_allocate((size_t)r.pes, sizeof *r.hosts);
-    fs_info_peer *mine = &r.cards[r.pes];
+    fs_info_peer *mine = &r.peers[r.pes];
     gethostname(mine->host, sizeof mine->host - 1);
     if (sched_getaffinity(0, sizeof mine->cores, &mine->cores)) /* there are more than a set holds */
         memset(&mine->cores, 0xff, sizeof mine->cores);
-    mine->group = lowest_near_pe(r.cards);
+    mine->group = lowest_near_pe(r.peers);
     mine->has_gpu = gpus->count > 0;
-    swap_cards(&r);
-    read_first_cards(&r);
+    gather_peers(&r);
+    summarise_peers(&r);
     if (r.uses_gpus)
         take_gpu(gpus, mine);
     if (r.is_networked)
         find_nic(&r, gpus, settings);
-    swap_cards(&r);
+    gather_peers(&r);
     return r;
 }
 
 void fs_info_pe_table_close(fs_info_pe_table *pe_table)
 {
-    shmem_free(pe_table->cards);
+    shmem_free(pe_table->peers);
     free(pe_table->hosts);
 }
 
@@ -132,7 +132,7 @@ static fs_info_path path_between_gpus(const fs_info_gpus *gpus, const fs_info_pe
 
 fs_info_path fs_info_pe_table_path(const fs_info_pe_table *pe_table, const fs_info_gpus *gpus, int peer)
 {
-    const fs_info_peer *a = &pe_table->cards[pe_table->me], *b = &pe_table->cards[peer];
+    const fs_info_peer *a = &pe_table->peers[pe_table->me], *b = &pe_table->peers[peer];
     const bool is_local = pe_table->hosts[pe_table->me] == pe_table->hosts[peer];
     if (a->group == b->group)
         return gpus ? path_between_gpus(gpus, a, b) : FS_INFO_SHARED_MEMORY;
@@ -146,26 +146,27 @@ fs_info_path fs_info_pe_table_path(const fs_info_pe_table *pe_table, const fs_in
 /* Lists a host's PEs, returns their number, and counts the cores that they have between them. */
 static int list_host(const fs_info_pe_table *r, int host, int *pes, int *cores)
 {
-    cpu_set_t all = r->cards[host].cores;
+    cpu_set_t all = r->peers[host].cores;
     int count = 0;
     for (int pe = host; pe < r->pes; pe++)
         if (r->hosts[pe] == host) {
             pes[count++] = pe;
-            CPU_OR(&all, &all, &r->cards[pe].cores);
+            CPU_OR(&all, &all, &r->peers[pe].cores);
         }
     *cores = CPU_COUNT(&all);
     return count;
 }
 
-/* Gives a host's PEs that are alike the same lane, and deals the others out. A lane is named by a PE. */
-static void deal_lanes(const fs_info_pe_table *r, const int *pes, int count, int most, likeness *alike,
-                       int *lanes)
+/* Gives the PEs of a host that are alike the same lane (see schedule.h), and spreads the others over `most`
+ * lanes. A lane's number is that of a PE. */
+static void assign_lanes(const fs_info_pe_table *r, const int *pes, int count, int most,
+                         peer_predicate *alike, int *lanes)
 {
-    for (int i = 0, dealt = 0; i < count; i++) {
+    for (int i = 0, assigned = 0; i < count; i++) {
         int first = 0;
-        while (!alike(&r->cards[pes[first]], &r->cards[pes[i]]))
+        while (!alike(&r->peers[pes[first]], &r->peers[pes[i]]))
             first++;
-        lanes[pes[i]] = first < i ? lanes[pes[first]] : pes[dealt++ % most];
+        lanes[pes[i]] = first < i ? lanes[pes[first]] : pes[assigned++ % most];
     }
 }
 
@@ -179,37 +180,37 @@ fs_info_place *fs_info_pe_table_places(const fs_info_pe_table *pe_table, bool on
             continue;
         const int count = list_host(pe_table, host, pes, &cores);
         const int most = cores > 1 ? cores / 2 : 1; /* both ends of a trial may be in one lane */
-        deal_lanes(pe_table, pes, count, most, on_gpu ? share_a_gpu : share_nothing, near);
-        deal_lanes(pe_table, pes, count, most, share_a_nic, far);
+        assign_lanes(pe_table, pes, count, most, on_gpu ? share_a_gpu : share_nothing, near);
+        assign_lanes(pe_table, pes, count, most, share_a_nic, far);
     }
     for (size_t pe = 0; pe < n; pe++)
-        places[pe] = (fs_info_place){pe_table->cards[pe].group, near[pe], far[pe]};
+        places[pe] = (fs_info_place){pe_table->peers[pe].group, near[pe], far[pe]};
     free(pes);
     return places;
 }
 
 void fs_info_pe_table_print(const fs_info_pe_table *pe_table)
 {
-    const fs_info_peer *cards = pe_table->cards;
+    const fs_info_peer *peers = pe_table->peers;
     int hosts = 0, direct = 0, first = 0;
     for (int pe = 0; pe < pe_table->pes; pe++)
-        hosts += pe_table->hosts[pe] == pe, direct += cards[pe].goes_direct;
+        hosts += pe_table->hosts[pe] == pe, direct += peers[pe].goes_direct;
     printf("\n%d PEs on %d host%s\n", pe_table->pes, hosts, hosts == 1 ? "" : "s");
     const bool by_host = pe_table->pes > MOST_ROWS;
     for (int rows = 0, end; first < pe_table->pes && rows < MOST_ROWS; rows++, first = end) {
-        const fs_info_peer *card = &cards[first];
+        const fs_info_peer *peer = &peers[first];
         char label[32];
         for (end = first + 1; end < pe_table->pes && pe_table->hosts[end] == pe_table->hosts[first]; end++)
-            if (!by_host && !(share_a_gpu(card, &cards[end]) && share_a_nic(card, &cards[end])))
+            if (!by_host && !(share_a_gpu(peer, &peers[end]) && share_a_nic(peer, &peers[end])))
                 break;
         snprintf(label, sizeof label, "PE %d", first);
         if (end - first > 1)
             snprintf(label, sizeof label, "PEs %d-%d", first, end - 1);
-        printf("  %-15s %s", label, card->host);
+        printf("  %-15s %s", label, peer->host);
         if (pe_table->uses_gpus && !by_host)
-            printf(", GPU %d%s", card->gpu, card->has_mps ? " under MPS" : "");
+            printf(", GPU %d%s", peer->gpu, peer->has_mps ? " under MPS" : "");
         if (pe_table->is_networked && !by_host)
-            printf(", %s: %s", fs_info_transport_name(card->transport), card->nic);
+            printf(", %s: %s", fs_info_transport_name(peer->transport), peer->nic);
         putchar('\n');
     }
     if (first < pe_table->pes)
@@ -223,7 +224,7 @@ static void check_sharing(const fs_info_pe_table *r, const int *pes, int count, 
 {
     for (int i = 1; i < count && r->uses_gpus; i++)
         for (int j = 0; j < i; j++)
-            if (share_a_gpu(&r->cards[pes[i]], &r->cards[pes[j]]) && !r->cards[pes[i]].has_mps) {
+            if (share_a_gpu(&r->peers[pes[i]], &r->peers[pes[j]]) && !r->peers[pes[i]].has_mps) {
                 fs_info_add(report, FS_INFO_WARNING,
                             "PEs share a GPU without MPS, so each exchange between their kernels costs a "
                             "time slice of about 2 ms. Start one PE for each GPU, or start MPS, as "

@@ -1,4 +1,4 @@
-/* Who the job's PEs are: their hosts, GPUs and NICs, and so the path between any two. */
+/* Describes the job's PEs: their hosts, GPUs and NICs, and so the path between any two. */
 #ifndef FS_INFO_PE_TABLE_H
 #define FS_INFO_PE_TABLE_H
 
@@ -23,7 +23,7 @@ typedef struct fs_info_peer {
 
 typedef struct fs_info_pe_table {
     int pes, me;
-    fs_info_peer *cards; /* symmetric */
+    fs_info_peer *peers; /* symmetric */
     int *hosts;          /* by PE: the lowest PE of its host */
     bool uses_gpus, is_networked, is_one_host;
 } fs_info_pe_table;
@@ -32,9 +32,9 @@ typedef struct fs_info_pe_table {
 fs_info_pe_table fs_info_pe_table_open(const fs_info_gpus *gpus, const fs_settings *settings);
 void fs_info_pe_table_close(fs_info_pe_table *pe_table);
 
-/* From this PE. `gpus` is NULL for the host heap. */
+/* The path from this PE to `peer`. `gpus` is NULL for the host heap. */
 fs_info_path fs_info_pe_table_path(const fs_info_pe_table *pe_table, const fs_info_gpus *gpus, int peer);
-/* From malloc. */
+/* Each PE's group and lanes, in memory from malloc. */
 fs_info_place *fs_info_pe_table_places(const fs_info_pe_table *pe_table, bool on_gpu);
 
 void fs_info_pe_table_print(const fs_info_pe_table *pe_table);

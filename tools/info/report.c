@@ -33,14 +33,14 @@ static bool has(const fs_info_report *report, const char *text)
     return false;
 }
 
-void fs_info_add(fs_info_report *report, fs_info_gravity gravity, const char *format, ...)
+void fs_info_add(fs_info_report *report, fs_info_severity severity, const char *format, ...)
 {
-    fs_info_problem problem = {.gravity = gravity};
+    fs_info_problem problem = {.severity = severity};
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(problem.what.text, sizeof problem.what.text, format, arguments);
     va_end(arguments);
-    report->has_error |= gravity == FS_INFO_ERROR;
+    report->has_error |= severity == FS_INFO_ERROR;
     if (report->count < FS_INFO_MOST_PROBLEMS && !has(report, problem.what.text))
         report->problems[report->count++] = problem;
 }
@@ -49,7 +49,7 @@ void fs_info_print_problems(const fs_info_report *report)
 {
     puts(report->count ? "\nProblems" : "\nNo problems found.");
     for (const fs_info_problem *p = report->problems; p < report->problems + report->count; p++)
-        printf("  %s: %s\n", p->gravity == FS_INFO_ERROR ? "Error" : "Warning", p->what.text);
+        printf("  %s: %s\n", p->severity == FS_INFO_ERROR ? "Error" : "Warning", p->what.text);
     if (report->count == FS_INFO_MOST_PROBLEMS)
         puts("  There may be more. Mend these, and run this again.");
 }

@@ -8,10 +8,10 @@
 #include <stddef.h>
 
 /* An error ends a job or spoils its data. A warning costs speed, or a feature. */
-typedef enum fs_info_gravity { FS_INFO_WARNING, FS_INFO_ERROR } fs_info_gravity;
+typedef enum fs_info_severity { FS_INFO_WARNING, FS_INFO_ERROR } fs_info_severity;
 
 typedef struct fs_info_problem {
-    fs_info_gravity gravity;
+    fs_info_severity severity;
     fs_error what;
 } fs_info_problem;
 
@@ -30,8 +30,9 @@ typedef struct fs_info_report {
 void fs_info_heading(const fs_info_report *report, const char *title);
 FS_INFO_FORMAT(3) void fs_info_row(const fs_info_report *report, const char *label, const char *format, ...);
 
-/* The text gives the cause and the remedy. One that the report has already is dropped. */
-FS_INFO_FORMAT(3) void fs_info_add(fs_info_report *report, fs_info_gravity gravity, const char *format, ...);
+/* Adds a problem, unless the report has it already. The text gives the cause and the remedy. */
+FS_INFO_FORMAT(3)
+void fs_info_add(fs_info_report *report, fs_info_severity severity, const char *format, ...);
 void fs_info_print_problems(const fs_info_report *report);
 
 /* Zeroed. Exits if there is no memory. */

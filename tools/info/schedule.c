@@ -8,7 +8,7 @@
 
 typedef struct trial {
     int pes[2], lanes[2];
-    int wave; /* within the round */
+    int batch; /* within the round */
 } trial;
 
 typedef struct planner {
@@ -23,25 +23,25 @@ static int larger(int a, int b)
     return a > b ? a : b;
 }
 
-static int by_wave(const void *a, const void *b)
+static int by_batch(const void *a, const void *b)
 {
     const trial *left = a, *right = b;
-    return left->wave != right->wave ? left->wave - right->wave : left->pes[0] - right->pes[0];
+    return left->batch != right->batch ? left->batch - right->batch : left->pes[0] - right->pes[0];
 }
 
 /* In the order of their PEs, a round's trials could form one long chain, each sharing a lane with the last.
- * So each wave takes all that are left and share none. */
-static void sort_into_waves(trial *trials, int count, int *busy, int lanes)
+ * So each batch takes as many of the remaining trials as share no lane. */
+static void sort_into_batches(trial *trials, int count, int *busy, int lanes)
 {
     memset(busy, 0, (size_t)lanes * sizeof *busy);
-    for (int wave = 1, left = count; left > 0; wave++)
+    for (int batch = 1, left = count; left > 0; batch++)
         for (trial *t = trials; t < trials + count; t++)
-            if (!t->wave && busy[t->lanes[0]] != wave && busy[t->lanes[1]] != wave)
-                t->wave = busy[t->lanes[0]] = busy[t->lanes[1]] = wave, left--;
-    qsort(trials, (size_t)count, sizeof *trials, by_wave);
+            if (!t->batch && busy[t->lanes[0]] != batch && busy[t->lanes[1]] != batch)
+                t->batch = busy[t->lanes[0]] = busy[t->lanes[1]] = batch, left--;
+    qsort(trials, (size_t)count, sizeof *trials, by_batch);
 }
 
-static void enter(planner *p, const trial *t)
+static void add_trial(planner *p, const trial *t)
 {
     const int lanes = t->lanes[0] == t->lanes[1] ? 1 : 2;
     const int end = 1 + larger(larger(p->lane_ends[t->lanes[0]], p->lane_ends[t->lanes[1]]),
@@ -83,9 +83,9 @@ fs_info_schedule fs_info_schedule_make(const fs_info_place *places, int pes, con
                                       .lanes = {near ? places[a].near_lane : places[a].far_lane,
                                                 near ? places[b].near_lane : places[b].far_lane}};
         }
-        sort_into_waves(trials, count, busy, pes);
+        sort_into_batches(trials, count, busy, pes);
         for (int i = 0; i < count; i++)
-            enter(&p, &trials[i]);
+            add_trial(&p, &trials[i]);
     }
     free(busy);
     free(trials);

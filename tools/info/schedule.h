@@ -1,14 +1,15 @@
 /* Orders the trials of pairs of PEs, so that as many run at once as can without slowing each other.
  *
- * A lane stands for what a trial needs to itself at one end: cores, a GPU or a NIC. In round r, PE p meets
- * the PE r - p, modulo the number of PEs. Each lane serves its trials in turn, and whoever is done with a
- * lane tells the next pair. So there is no barrier, at which idle PEs would spin beside the measurements. */
+ * A lane stands for what a trial needs to itself at one end: cores, a GPU or a NIC. In round r, PE p is
+ * paired with PE r - p, modulo the number of PEs. Each lane serves its trials in turn, and whoever is done
+ * with a lane tells the next pair. So there is no barrier, at which idle PEs would spin beside the
+ * measurements. */
 #ifndef FS_INFO_SCHEDULE_H
 #define FS_INFO_SCHEDULE_H
 
 #include <stdbool.h>
 
-/* Groups and lanes are numbers below that of the PEs. */
+/* Group and lane numbers are less than the number of PEs. */
 typedef struct fs_info_place {
     int group; /* of the PEs whose memory is mapped */
     int near_lane, far_lane;

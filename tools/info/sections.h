@@ -10,7 +10,7 @@
 void fs_info_version(void);
 void fs_info_libraries(fs_info_report *report);
 
-/* settings.c. The first returns whether init would accept them. */
+/* settings.c. The check returns whether init would accept the settings. */
 bool fs_info_settings_check(fs_info_report *report, fs_settings *settings);
 void fs_info_settings_print(bool with_meanings);
 
@@ -36,7 +36,7 @@ typedef struct fs_info_transport {
     fs_error why_not;
 } fs_info_transport;
 
-/* Opens a transport as init would for a PE in that seat, and closes it. */
+/* Opens a transport as init would for a PE with that locality, and closes it. */
 fs_info_transport fs_info_transport_try(fs_remote kind, const fs_settings *settings, fs_locality locality,
                                         bool one_host);
 const char *fs_info_transport_name(fs_remote kind);

@@ -40,7 +40,8 @@ static bool find(void *library, const char *name, void *function)
     return library && fs_library_bind(library, name, &(fs_symbol){name, 0}, 1, function, &ignored) == 0;
 }
 
-/* Past any links, since the file's name often has the version. Valid until the next call. */
+/* The library's path with symbolic links resolved, since the file's name often has the version. Valid until
+ * the next call. */
 static const char *file_of(void *library)
 {
     static char path[PATH_MAX];

@@ -1,6 +1,6 @@
-/* One pair's trial:
+/* Measures the link between two PEs. One pair's trial is:
  *
- *   both     wait for their lanes, and meet
+ *   both     wait for their lanes (see schedule.h), then for each other
  *   both     pass a signal back and forth, in batches whose sizes the lower PE announces
  *   lower    puts to the higher, which then checks what came, and gets and checks a part of it again
  *   higher   the same, the other way
@@ -21,9 +21,9 @@
 
 enum { GET_BYTES = 64 << 10, MOST_TRIPS = 255, MOST_PUTS = 8 };
 
-/* There is one for each peer, since word of a later trial may come during this one. */
+/* There is one for each peer, since a later trial's signal may arrive during this one. */
 typedef struct mailbox {
-    uint64_t lanes, meetings;
+    uint64_t lanes, barriers;
     uint64_t batch; /* its number times 256, plus its round trips */
     int core;
 } mailbox;
@@ -34,14 +34,14 @@ typedef struct bench {
     uint64_t nanoseconds;
     size_t bytes;
     int me;
-    mailbox *mail;                   /* by peer, on the host */
-    uint64_t *outbox, *inbox, *ball; /* in the heap that is tried */
+    mailbox *mail;                                 /* by peer, on the host */
+    uint64_t *send_buffer, *receive_buffer, *ping; /* in the heap that is tried */
     uint64_t *scratch;
 } bench;
 
 typedef struct pair {
     int peer;
-    uint64_t meetings, batches, ball; /* the last of each */
+    uint64_t barriers, batches, ping; /* the last of each */
 } pair;
 
 static void fail(const char *why)
@@ -67,20 +67,20 @@ void *fs_info_allocate_symmetric(size_t bytes, bool on_gpu)
     return block;
 }
 
-static void meet(const bench *b, pair *p)
+static void pair_barrier(const bench *b, pair *p)
 {
-    shmemx_signal_op(&b->mail[b->me].meetings, 1, SHMEM_SIGNAL_ADD, p->peer);
-    shmem_signal_wait_until(&b->mail[p->peer].meetings, SHMEM_CMP_GE, ++p->meetings);
+    shmemx_signal_op(&b->mail[b->me].barriers, 1, SHMEM_SIGNAL_ADD, p->peer);
+    shmem_signal_wait_until(&b->mail[p->peer].barriers, SHMEM_CMP_GE, ++p->barriers);
 }
 
 /* Linux often wakes both on one core, where each signal would cost a context switch. */
-static void meet_on_two_cores(const bench *b, pair *p)
+static void barrier_on_two_cores(const bench *b, pair *p)
 {
     cpu_set_t allowed, others;
     if (b->me < p->peer)
         shmem_int_p(&b->mail[b->me].core, sched_getcpu(), p->peer);
     shmem_fence();
-    meet(b, p);
+    pair_barrier(b, p);
     const int core = b->mail[p->peer].core;
     if (b->me < p->peer || core != sched_getcpu() || sched_getaffinity(0, sizeof allowed, &allowed))
         return;
@@ -91,19 +91,19 @@ static void meet_on_two_cores(const bench *b, pair *p)
 }
 
 /* On the GPU, kernels send and wait. */
-static void rally(const bench *b, pair *p, uint64_t trips)
+static void ping_pong(const bench *b, pair *p, uint64_t trips)
 {
     for (uint64_t half = 0; half < 2 * trips; half++) {
         const bool sends = half % 2 == (b->me > p->peer);
-        p->ball++;
+        p->ping++;
         if (b->cuda && sends)
-            shmemx_signal_op_on_stream(b->ball, p->ball, SHMEM_SIGNAL_SET, p->peer, b->stream);
+            shmemx_signal_op_on_stream(b->ping, p->ping, SHMEM_SIGNAL_SET, p->peer, b->stream);
         else if (b->cuda)
-            shmemx_signal_wait_until_on_stream(b->ball, SHMEM_CMP_EQ, p->ball, b->stream);
+            shmemx_signal_wait_until_on_stream(b->ping, SHMEM_CMP_EQ, p->ping, b->stream);
         else if (sends)
-            shmemx_signal_op(b->ball, p->ball, SHMEM_SIGNAL_SET, p->peer);
+            shmemx_signal_op(b->ping, p->ping, SHMEM_SIGNAL_SET, p->peer);
         else
-            shmem_signal_wait_until(b->ball, SHMEM_CMP_EQ, p->ball);
+            shmem_signal_wait_until(b->ping, SHMEM_CMP_EQ, p->ping);
     }
     if (b->cuda)
         require(b, b->cuda->StreamSynchronize(b->stream), "pass a signal between kernels");
@@ -112,10 +112,10 @@ static void rally(const bench *b, pair *p, uint64_t trips)
 static void lead_batch(const bench *b, pair *p, uint64_t trips)
 {
     shmemx_signal_op(&b->mail[b->me].batch, ++p->batches << 8 | trips, SHMEM_SIGNAL_SET, p->peer);
-    rally(b, p, trips);
+    ping_pong(b, p, trips);
 }
 
-static float lead_rallies(const bench *b, pair *p)
+static float lead_ping_pong(const bench *b, pair *p)
 {
     uint64_t trips = 0, elapsed = 0;
     lead_batch(b, p, 2); /* wakes the peer and the proxies */
@@ -129,11 +129,11 @@ static float lead_rallies(const bench *b, pair *p)
     return (float)elapsed / 1e3F / (float)(2 * trips);
 }
 
-static void follow_rallies(const bench *b, pair *p)
+static void follow_ping_pong(const bench *b, pair *p)
 {
     for (uint64_t trips = 1; trips > 0;) {
         trips = shmem_signal_wait_until(&b->mail[p->peer].batch, SHMEM_CMP_GE, ++p->batches << 8) & 0xff;
-        rally(b, p, trips);
+        ping_pong(b, p, trips);
     }
 }
 
@@ -145,22 +145,22 @@ static uint64_t word_of(int from, int to, size_t index)
 
 static float send_data(const bench *b, pair *p)
 {
-    uint64_t puts = 0, elapsed = 0, *words = b->cuda ? b->scratch : b->outbox;
+    uint64_t puts = 0, elapsed = 0, *words = b->cuda ? b->scratch : b->send_buffer;
     for (size_t i = 0; i < b->bytes / sizeof *words; i++)
         words[i] = word_of(b->me, p->peer, i);
     if (b->cuda)
-        shmem_putmem(b->outbox, words, b->bytes, b->me);
-    shmem_putmem_nbi(b->inbox, b->outbox, b->bytes, p->peer); /* faults the pages in */
+        shmem_putmem(b->send_buffer, words, b->bytes, b->me);
+    shmem_putmem_nbi(b->receive_buffer, b->send_buffer, b->bytes, p->peer); /* faults the pages in */
     shmem_quiet();
     const uint64_t start = fs_clock_ns();
     for (uint64_t batch = 1; puts == 0 || elapsed < b->nanoseconds; elapsed = fs_clock_ns() - start) {
         for (uint64_t i = 0; i < batch; i++)
-            shmem_putmem_nbi(b->inbox, b->outbox, b->bytes, p->peer);
+            shmem_putmem_nbi(b->receive_buffer, b->send_buffer, b->bytes, p->peer);
         shmem_quiet();
         puts += batch;
         batch = puts < MOST_PUTS ? puts : MOST_PUTS;
     }
-    meet(b, p);
+    pair_barrier(b, p);
     return (float)(puts * b->bytes) / (float)elapsed;
 }
 
@@ -174,35 +174,35 @@ static uint32_t count_wrong(const bench *b, const pair *p, const uint64_t *words
 
 static uint32_t receive_data(const bench *b, pair *p)
 {
-    meet(b, p);
+    pair_barrier(b, p);
     if (b->cuda)
-        shmem_getmem(b->scratch, b->inbox, b->bytes, b->me);
-    const uint32_t wrong = count_wrong(b, p, b->cuda ? b->scratch : b->inbox, b->bytes);
+        shmem_getmem(b->scratch, b->receive_buffer, b->bytes, b->me);
+    const uint32_t wrong = count_wrong(b, p, b->cuda ? b->scratch : b->receive_buffer, b->bytes);
     memset(b->scratch, 0, GET_BYTES);
-    shmem_getmem(b->scratch, b->outbox, GET_BYTES, p->peer);
+    shmem_getmem(b->scratch, b->send_buffer, GET_BYTES, p->peer);
     return wrong + count_wrong(b, p, b->scratch, GET_BYTES);
 }
 
 static void run_step(const bench *b, const fs_info_step *step, fs_info_link *link)
 {
     /* No other pair's signals equal these. */
-    pair p = {.peer = step->peer, .ball = (uint64_t)(b->me + step->peer) << 40};
+    pair p = {.peer = step->peer, .ping = (uint64_t)(b->me + step->peer) << 40};
     const bool leads = b->me < p.peer;
-    fs_info_rest_until(&b->mail[p.peer].lanes, (uint64_t)step->waits);
-    meet_on_two_cores(b, &p);
+    fs_info_sleep_until(&b->mail[p.peer].lanes, (uint64_t)step->waits);
+    barrier_on_two_cores(b, &p);
     if (leads)
-        link->latency = lead_rallies(b, &p);
+        link->latency = lead_ping_pong(b, &p);
     else
-        follow_rallies(b, &p);
+        follow_ping_pong(b, &p);
     for (int turn = 0; turn < 2; turn++) {
         if (leads == (turn == 0))
             link->bandwidth = send_data(b, &p);
         else
             link->wrong = receive_data(b, &p);
-        meet(b, &p);
+        pair_barrier(b, &p);
     }
     for (int side = 0; side < 2 && step->next[side] >= 0; side++)
-        fs_info_rouse(&b->mail[step->next[!side]].lanes, 1, step->next[side]);
+        fs_info_wake(&b->mail[step->next[!side]].lanes, 1, step->next[side]);
 }
 
 void fs_info_trials_run(const fs_info_schedule *schedule, const fs_cuda *cuda, double milliseconds,
@@ -212,10 +212,10 @@ void fs_info_trials_run(const fs_info_schedule *schedule, const fs_cuda *cuda, d
     bench b = {
         .cuda = cuda, .nanoseconds = (uint64_t)(milliseconds * 1e6), .bytes = bytes, .me = shmem_my_pe()};
     b.scratch = fs_info_allocate(1, bytes);
-    b.outbox = fs_info_allocate_symmetric(2 * bytes + sizeof *b.ball, cuda);
-    b.inbox = b.outbox + words, b.ball = b.inbox + words;
-    shmem_putmem(b.ball, b.scratch, sizeof *b.ball, b.me);
-    shmem_putmem(b.inbox, b.scratch, bytes, b.me); /* an earlier pass may have left the right data */
+    b.send_buffer = fs_info_allocate_symmetric(2 * bytes + sizeof *b.ping, cuda);
+    b.receive_buffer = b.send_buffer + words, b.ping = b.receive_buffer + words;
+    shmem_putmem(b.ping, b.scratch, sizeof *b.ping, b.me);
+    shmem_putmem(b.receive_buffer, b.scratch, bytes, b.me); /* an earlier pass may have left the right data */
     if (cuda)
         require(&b, cuda->StreamCreate(&b.stream, FS_CU_STREAM_NON_BLOCKING), "make a stream");
     uint64_t *arrivals = fs_info_allocate_symmetric(sizeof *arrivals, false);
@@ -223,11 +223,11 @@ void fs_info_trials_run(const fs_info_schedule *schedule, const fs_cuda *cuda, d
 
     for (const fs_info_step *step = schedule->steps; step < schedule->steps + schedule->count; step++)
         run_step(&b, step, &row[step->peer]);
-    fs_info_rest_at_barrier(arrivals);
+    fs_info_sleeping_barrier(arrivals);
 
     shmem_free(b.mail);
     shmem_free(arrivals);
-    shmem_free(b.outbox);
+    shmem_free(b.send_buffer);
     if (cuda)
         cuda->StreamDestroy(b.stream);
     free(b.scratch);

@@ -1,4 +1,4 @@
-/* Tries pairs of PEs through the public API. */
+/* Measures pairs of PEs through the public API. */
 #ifndef FS_INFO_TRIAL_H
 #define FS_INFO_TRIAL_H
 

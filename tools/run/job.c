@@ -3,7 +3,7 @@
  *   a PE fails or aborts  --GRACE_MS-->  SIGTERM  --TERM_MS-->  SIGKILL
  *   INT, TERM, HUP, QUIT: passed on      --SIGNAL_MS-->         SIGKILL
  *
- * FS_SIGNAL_BEFORE_KILL comes just before SIGKILL, so that a PE's kernels leave whatever it does on SIGTERM.
+ * FS_SIGNAL_BEFORE_KILL comes just before SIGKILL, so that a PE's kernels exit however it handles SIGTERM.
  * Every wait ends as soon as the last PE has gone. */
 #include "tools/run/job.h"
 
@@ -47,8 +47,8 @@ typedef struct fs_job {
 
     bool decided; /* `status` is final */
     int status;
-    int stop_signal;                                   /* the first that asked us to stop */
-    int64_t term_at, kill_at, stranded_at, timeout_at; /* deadlines */
+    int stop_signal;                                 /* the first that asked us to stop */
+    int64_t term_at, kill_at, absent_at, timeout_at; /* deadlines */
 } fs_job;
 
 static int64_t earlier(int64_t a, int64_t b)
@@ -57,7 +57,7 @@ static int64_t earlier(int64_t a, int64_t b)
 }
 
 /* Sets the job's status and begins to end it. Returns false if an earlier failure already has. */
-static bool decide(fs_job *job, int status, int grace_ms)
+static bool end_job(fs_job *job, int status, int grace_ms)
 {
     if (job->decided)
         return false;
@@ -89,7 +89,7 @@ static void check_abort(fs_job *job)
         status = FS_EXIT_FAILURE; /* 256 must not read as success */
     /* "N/A" is how Open MPI says that it has no message. */
     int length = strcmp(request->message, "N/A") != 0 ? (int)strcspn(request->message, "\n") : 0;
-    if (decide(job, status, GRACE_MS) && status)
+    if (end_job(job, status, GRACE_MS) && status)
         fs_output_say(job->output, "PE %d (%s) aborted the job with status %d%s%.*s", request->pe, job->host,
                       request->status, length ? ": " : "", length, request->message);
 }
@@ -98,14 +98,14 @@ static void check_output(fs_job *job)
 {
     int cause = fs_output_failure(job->output);
     if (cause == EPIPE)
-        decide(job, 128 + SIGPIPE, 0); /* in silence, like any program before `| head` */
-    else if (cause && decide(job, FS_EXIT_FAILURE, 0))
+        end_job(job, 128 + SIGPIPE, 0); /* in silence, like any program before `| head` */
+    else if (cause && end_job(job, FS_EXIT_FAILURE, 0))
         fs_output_say(job->output, "cannot write the job's output: %s", strerror(cause));
 }
 
-/* A fence waits for ever for a PE that left without connecting. PMIx does not show who is in a fence, so
- * the sign is a PE that stays connected after that. */
-static void check_stranded(fs_job *job)
+/* A fence waits for ever for a PE that exited without connecting. PMIx does not show who is in a fence, so
+ * this looks for a PE that stays connected after such an exit. */
+static void check_absent_pe(fs_job *job)
 {
     int absent = -1;
     bool waiting = false;
@@ -117,10 +117,10 @@ static void check_stranded(fs_job *job)
             absent = pe;
     }
     if (absent < 0 || !waiting || job->stop_signal)
-        job->stranded_at = NEVER;
-    else if (job->stranded_at == NEVER)
-        job->stranded_at = fs_process_now_ms() + GRACE_MS;
-    else if (fs_process_now_ms() >= job->stranded_at && decide(job, FS_EXIT_FAILURE, 0))
+        job->absent_at = NEVER;
+    else if (job->absent_at == NEVER)
+        job->absent_at = fs_process_now_ms() + GRACE_MS;
+    else if (fs_process_now_ms() >= job->absent_at && end_job(job, FS_EXIT_FAILURE, 0))
         fs_output_say(job->output,
                       "PE %d (%s) exited without joining the job, and the others wait for it. "
                       "Every PE must initialize.",
@@ -132,11 +132,11 @@ static void check_timeout(fs_job *job)
     if (fs_process_now_ms() < job->timeout_at)
         return;
     job->timeout_at = NEVER;
-    if (decide(job, FS_EXIT_TIMEOUT, 0))
+    if (end_job(job, FS_EXIT_TIMEOUT, 0))
         fs_output_say(job->output, "the job still ran after the %d s of --timeout", job->options->timeout_s);
 }
 
-static void note_exit(fs_job *job, pid_t pid, int status)
+static void handle_exit(fs_job *job, pid_t pid, int status)
 {
     if (pid == job->mps.keeper)
         job->mps.keeper = 0;
@@ -150,10 +150,10 @@ static void note_exit(fs_job *job, pid_t pid, int status)
 
     check_abort(job); /* if the PE called PMIx_Abort, that came first */
     if (WIFSIGNALED(status)) {
-        if (decide(job, 128 + WTERMSIG(status), GRACE_MS))
+        if (end_job(job, 128 + WTERMSIG(status), GRACE_MS))
             fs_output_say(job->output, "PE %d (%s) was killed by signal %d (%s)", pe, job->host,
                           WTERMSIG(status), strsignal(WTERMSIG(status)));
-    } else if (WEXITSTATUS(status) && decide(job, WEXITSTATUS(status), GRACE_MS)) {
+    } else if (WEXITSTATUS(status) && end_job(job, WEXITSTATUS(status), GRACE_MS)) {
         fs_output_say(job->output, "PE %d (%s) exited with status %d", pe, job->host, WEXITSTATUS(status));
     }
 }
@@ -163,9 +163,9 @@ static void reap(fs_job *job, pid_t first)
 {
     int status;
     if (first > 0 && waitpid(first, &status, WNOHANG) > 0)
-        note_exit(job, first, status);
+        handle_exit(job, first, status);
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
-        note_exit(job, pid, status);
+        handle_exit(job, pid, status);
 }
 
 static void handle_signal(fs_job *job, int number, pid_t sender)
@@ -179,7 +179,7 @@ static void handle_signal(fs_job *job, int number, pid_t sender)
     } else if (number == FS_SIGNAL_ORPHANED) {
         job->stop_signal = SIGKILL;
         job->kill_at = 0;
-        decide(job, 128 + SIGKILL, 0);
+        end_job(job, 128 + SIGKILL, 0);
     } else {
         signal_pes(job, number);
         signal_pes(job, SIGCONT);
@@ -217,11 +217,11 @@ static void watch(fs_job *job)
     while (job->running) {
         check_abort(job);
         check_output(job);
-        check_stranded(job);
+        check_absent_pe(job);
         check_timeout(job);
         int64_t now = fs_process_now_ms();
         if (now >= job->kill_at) {
-            if (decide(job, 128 + job->stop_signal, 0))
+            if (end_job(job, 128 + job->stop_signal, 0))
                 fs_output_say(job->output, "killed the PEs that still ran %d s after signal %d (%s)",
                               SIGNAL_MS / 1000, job->stop_signal, strsignal(job->stop_signal));
             kill_pes(job);
@@ -232,8 +232,8 @@ static void watch(fs_job *job)
             signal_pes(job, SIGCONT); /* or a stopped PE would outlast it */
             job->term_at = NEVER;
         }
-        await_events(
-            job, earlier(earlier(job->stranded_at, job->timeout_at), earlier(job->term_at, job->kill_at)));
+        await_events(job,
+                     earlier(earlier(job->absent_at, job->timeout_at), earlier(job->term_at, job->kill_at)));
     }
 }
 
@@ -271,12 +271,12 @@ static void launch(fs_job *job, const fs_folder *folder)
     for (int pe = 0; pe < pes && !status; pe++) {
         await_events(job, 0); /* keeps failures in order, and Ctrl-C prompt */
         if (job->stop_signal) {
-            decide(job, 128 + job->stop_signal, 0);
+            end_job(job, 128 + job->stop_signal, 0);
             break;
         }
         status = start_pe(job, pe, &env, &error);
     }
-    if (status && decide(job, status, 0))
+    if (status && end_job(job, status, 0))
         fs_output_say(job->output, "%s", error.text);
     fs_env_free(&env);
 }
@@ -289,7 +289,7 @@ static void flush_output(fs_job *job)
         if (job->stop_signal)
             deadline = earlier(deadline, fs_process_now_ms() + FLUSH_MS);
         if (fs_process_now_ms() >= deadline) {
-            decide(job, 128 + job->stop_signal, 0);
+            end_job(job, 128 + job->stop_signal, 0);
             return;
         }
         await_events(job, deadline);
@@ -315,7 +315,7 @@ static int prepare(fs_job *job, const sigset_t *held, fs_error *error)
 int fs_job_run(const fs_options *options, const fs_folder *folder, const sigset_t *held)
 {
     static fs_job job; /* PMIx's thread outlives this call */
-    job = (fs_job){.options = options, .term_at = NEVER, .kill_at = NEVER, .stranded_at = NEVER};
+    job = (fs_job){.options = options, .term_at = NEVER, .kill_at = NEVER, .absent_at = NEVER};
     job.timeout_at = options->timeout_s ? fs_process_now_ms() + options->timeout_s * INT64_C(1000) : NEVER;
     fs_error error;
     fs_mps_begin(&job.mps, options, folder);

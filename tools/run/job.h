@@ -1,4 +1,4 @@
-/* The supervisor: runs a job from its start to its end. */
+/* The supervisor process: runs a job from its start to its end. */
 #ifndef FS_RUN_JOB_H
 #define FS_RUN_JOB_H
 

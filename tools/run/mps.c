@@ -103,7 +103,7 @@ static int start_daemon(const fs_mps *mps, int gpus, fs_error *error)
     return 0;
 }
 
-static void keep(const fs_mps *mps, int link)
+static void run_keeper(const fs_mps *mps, int link)
 {
     prctl(PR_SET_NAME, "farside-mps");
     prctl(PR_SET_CHILD_SUBREAPER, 1);
@@ -138,7 +138,7 @@ void fs_mps_begin(fs_mps *mps, const fs_options *options, const fs_folder *folde
     pid_t keeper = fork();
     if (keeper == 0) {
         close(ends[0]);
-        keep(mps, ends[1]);
+        run_keeper(mps, ends[1]);
         _exit(0);
     }
     close(ends[1]);

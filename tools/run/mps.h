@@ -19,7 +19,7 @@ typedef struct fs_mps {
 /* Begins to start a daemon if the job needs one. Call it before there are threads. */
 void fs_mps_begin(fs_mps *mps, const fs_options *options, const fs_folder *folder);
 
-/* Waits for that, and points `env` at the daemon. Fails if one is needed and did not start. */
+/* Waits for the daemon to start, and points `env` at it. Fails if one is needed and did not start. */
 int fs_mps_join(fs_mps *mps, fs_env *env, fs_error *error);
 
 void fs_mps_stop(fs_mps *mps);

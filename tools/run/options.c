@@ -104,7 +104,7 @@ __attribute__((format(printf, 2, 3))) static _Noreturn void refuse(int status, c
     exit(status);
 }
 
-static _Noreturn void answer(const char *text)
+static _Noreturn void print_and_exit(const char *text)
 {
     exit(fputs(text, stdout) < 0 || fflush(stdout) ? FS_EXIT_FAILURE : 0);
 }
@@ -156,15 +156,15 @@ static void set_variable(const parser *self, const char *prefix, const char *nam
     free(whole);
 }
 
-static void obey(parser *self, const option *known, const char *value)
+static void apply_option(parser *self, const option *known, const char *value)
 {
     const char *equals = strchr(value, '=');
     fs_error error;
     switch (known->meaning) {
     case HELP:
-        answer(help);
+        print_and_exit(help);
     case VERSION:
-        answer("farside-run " FS_VERSION "\n");
+        print_and_exit("farside-run " FS_VERSION "\n");
     case NO_MPS:
         self->options->no_mps = true;
         break;
@@ -232,10 +232,10 @@ static void read_option(parser *self)
     else if (!known)
         refuse(FS_EXIT_USAGE, "unknown option %s. See farside-run --help.", self->option);
     else
-        obey(self, known, equals ? equals + 1 : known->values ? take_value(self, known) : "");
+        apply_option(self, known, equals ? equals + 1 : known->values ? take_value(self, known) : "");
 }
 
-static void settle_count(const parser *self)
+static void resolve_count(const parser *self)
 {
     int *pes = &self->options->pes;
     if (self->per_node && *pes > self->per_node)
@@ -258,8 +258,8 @@ static void settle_count(const parser *self)
         refuse(FS_EXIT_USAGE, "give the number of PEs with -n N, before the program.");
 }
 
-/* Where the launchers that have these names would do something else with the same command. */
-static void check_namesakes(const parser *self)
+/* When run as oshrun or nvshmrun, catches commands that the original launchers would treat differently. */
+static void check_alias_usage(const parser *self)
 {
     const char *name = program_invocation_short_name, *nodes = getenv("SLURM_JOB_NUM_NODES");
     if (strcmp(name, "oshrun") != 0 && strcmp(name, "nvshmrun") != 0)
@@ -278,7 +278,7 @@ static void check_namesakes(const parser *self)
                 nodes);
 }
 
-static void enter(const char *folder)
+static void change_folder(const char *folder)
 {
     char path[PATH_MAX];
     if (chdir(folder) || !getcwd(path, sizeof path) || setenv("PWD", path, 1))
@@ -297,10 +297,10 @@ void fs_options_parse(fs_options *options, int argc, char **argv)
     }
     if (!*self.next)
         refuse(FS_EXIT_USAGE, "no program to run. Usage: farside-run -n N PROGRAM [ARGS]");
-    check_namesakes(&self);
-    settle_count(&self);
+    check_alias_usage(&self);
+    resolve_count(&self);
     if (self.folder)
-        enter(self.folder);
+        change_folder(self.folder);
     options->argv = self.next;
     fs_error error;
     const int status = fs_program_find(options->argv[0], options->program, &error);

@@ -126,7 +126,7 @@ static bool pump(fs_output *output, int index)
         show_held(output, index);
         emit(output, index, chunk, whole);
     }
-    /* Whole blocks come from a full stdio buffer. That is no prompt: the line ends in the next block. */
+    /* Whole blocks come from a full stdio buffer, not from a prompt, so the line ends in the next block. */
     if (whole < size)
         hold(output, index, chunk + whole, size - whole, size % STDIO_BLOCK == 0);
     return true;

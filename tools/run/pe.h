@@ -16,7 +16,8 @@ typedef struct fs_pe_files {
     size_t count;
 } fs_pe_files;
 
-/* Records them, then raises the caller's limit to what `pes` need. Call it before PMIx opens any. */
+/* Records the open files, then raises the caller's limit to what `pes` need. Call it before PMIx opens
+ * any. */
 int fs_pe_reserve_files(int pes, fs_pe_files *files, fs_error *error);
 
 /* Runs the program with `streams` as its stdout and stderr. Returns 0, or the launcher's exit status. */

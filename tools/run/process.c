@@ -82,9 +82,9 @@ static bool visit_children(pid_t spared, int number)
     return found;
 }
 
-void fs_process_sweep(pid_t spared, int patience_ms)
+void fs_process_sweep(pid_t spared, int grace_ms)
 {
-    int64_t term_at = fs_process_now_ms() + patience_ms;
+    int64_t term_at = fs_process_now_ms() + grace_ms;
     for (int sent = 0;; await_change()) {
         int64_t late = fs_process_now_ms() - term_at;
         const int due = late >= TERM_MS + FS_BEFORE_KILL_MS ? SIGKILL
@@ -93,7 +93,7 @@ void fs_process_sweep(pid_t spared, int patience_ms)
                                                             : 0;
         const int number = due == sent && due != SIGKILL ? 0 : due;
         sent = due;
-        /* The second look spares the wait when the first one reaped the last child. */
+        /* The second scan avoids a wait when the first one reaped the last child. */
         if (!visit_children(spared, number) || !visit_children(spared, 0) || late >= KILL_MS)
             return;
     }

@@ -18,7 +18,7 @@ static inline int64_t fs_process_now_ms(void)
 
 /* Blocks the signals that the launcher waits for and returns them. Ignores SIGPIPE. */
 void fs_process_hold_signals(sigset_t *held);
-/* Undoes that, between fork and exec. */
+/* Undoes fs_process_hold_signals, between fork and exec. */
 void fs_process_release_signals(void);
 
 bool fs_process_has_children(void);
@@ -26,8 +26,8 @@ bool fs_process_has_children(void);
 /* Reaps `child` and returns its wait status, or -1 if it still runs after the time-out. */
 int fs_process_wait(pid_t child, int timeout_ms);
 
-/* Ends every descendant of the caller, a subreaper, except the child `spared` (or 0) and its own.
- * They get `patience_ms` to leave, then SIGTERM, then SIGKILL. */
-void fs_process_sweep(pid_t spared, int patience_ms);
+/* Ends every descendant of the caller, which must be a subreaper, except the child `spared` (or 0) and its
+ * descendants. They get `grace_ms` to exit, then SIGTERM, then SIGKILL. */
+void fs_process_sweep(pid_t spared, int grace_ms);
 
 #endif

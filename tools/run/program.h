@@ -1,4 +1,4 @@
-/* The program that the PEs run. */
+/* Finds the program that the PEs run. */
 #ifndef FS_RUN_PROGRAM_H
 #define FS_RUN_PROGRAM_H
 

@@ -18,9 +18,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-/* Takes the place of libc's, for PMIx, which has no hook of its own here. It admits any tool that names
- * itself, and waits for each caller's first message with all else stopped. So other users must not get that
- * far. */
+/* Overrides libc's accept, because PMIx has no hook here. PMIx admits any tool that names itself, and blocks
+ * all other work while it waits for a client's first message. So other users must not get that far. */
 int accept(int fd, struct sockaddr *addr, socklen_t *addr_len)
 {
     const int connection = accept4(fd, addr, addr_len, 0);
@@ -31,7 +30,7 @@ int accept(int fd, struct sockaddr *addr, socklen_t *addr_len)
     return -1;
 }
 
-static pmix_status_t note_connection(fs_server_client *client, bool connected)
+static pmix_status_t record_connection(fs_server_client *client, bool connected)
 {
     if (client) {
         atomic_store(&client->has_connected, true);
@@ -44,13 +43,13 @@ static pmix_status_t note_connection(fs_server_client *client, bool connected)
 static pmix_status_t on_connect(const pmix_proc_t *proc, void *client, pmix_op_cbfunc_t done, void *context)
 {
     (void)proc, (void)done, (void)context;
-    return note_connection(client, true);
+    return record_connection(client, true);
 }
 
 static pmix_status_t on_finalize(const pmix_proc_t *proc, void *client, pmix_op_cbfunc_t done, void *context)
 {
     (void)proc, (void)done, (void)context;
-    return note_connection(client, false);
+    return record_connection(client, false);
 }
 
 static pmix_status_t on_abort(const pmix_proc_t *proc, void *client, int status, const char message[],
@@ -263,8 +262,8 @@ void fs_server_forget_outer_job(void)
 int fs_server_start(fs_server *server, int pes, const char *host, const char *folder, int wake, fs_env *env,
                     fs_error *error)
 {
-    /* Over TCP, PMIx takes a client's word for its user. So it takes this name to join as a rank, and only
-     * the PEs' environment holds it. */
+    /* Over TCP, PMIx trusts the user id that a client claims. So the job's name acts as the secret: a client
+     * needs it to join as a rank, and only the PEs' environment holds it. */
     uint64_t random[2];
     if (getentropy(random, sizeof random))
         return fs_error_set(error, "cannot get random bytes for the job's name: %s", strerror(errno));

@@ -48,7 +48,7 @@ static int no_size(size_t *bytes, int gpu)
     return 0;
 }
 
-/* `problem` is a part of the only one, or NULL. */
+/* Expects one problem whose text contains `problem`, or none if that is NULL. */
 static void expect(const char *problem)
 {
     assert_int_equal(report.count, problem != NULL);
@@ -80,7 +80,7 @@ TEST(gpus_that_cannot_run_a_job_are_named)
     check_gpus(13010, 121, 0, true, NULL);
     check_gpus(13010, 70, 0, true, "no kernels for sm_70");
     check_gpus(13010, 75, 0, true, "must compile Farside's kernels for sm_75");
-    assert_int_equal(report.problems[0].gravity, FS_INFO_WARNING);
+    assert_int_equal(report.problems[0].severity, FS_INFO_WARNING);
     check_gpus(13000, 90, 0, true, "no kernels for sm_90");
     check_gpus(12090, 80, 0, true, "Update the driver");
     check_gpus(13000, 80, FS_CU_COMPUTE_EXCLUSIVE, true, "exclusive mode");

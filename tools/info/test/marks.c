@@ -7,7 +7,7 @@
 #include <string.h>
 
 /* Hosts of `per_host` PEs, between which links are ten times worse. All vary by up to a half. */
-static fs_info_links sound_links(int pes, int per_host)
+static fs_info_links healthy_links(int pes, int per_host)
 {
     fs_info_links links = fs_info_links_open(pes);
     uint64_t seed = 1;
@@ -36,10 +36,10 @@ static void delay_all(const fs_info_links *links, int pe, fs_info_path path)
             delay(links, pe, peer);
 }
 
-/* Judges and closes the links. `stragglers` has a bit for each PE. */
+/* Classifies the links, checks the result, and closes them. `stragglers` has a bit for each PE. */
 static void expect(fs_info_links links, int slow_pairs, uint64_t stragglers)
 {
-    fs_info_links_judge(&links, 2);
+    fs_info_links_classify(&links, 2);
     for (int a = 0; a < links.pes; a++) {
         assert_int_equal(links.stragglers[a], stragglers >> a & 1);
         for (int b = a; b < links.pes; b++)
@@ -51,27 +51,29 @@ static void expect(fs_info_links links, int slow_pairs, uint64_t stragglers)
 
 TEST(a_slow_path_is_not_a_slow_link)
 {
-    expect(sound_links(2, 1), 0, 0);
-    expect(sound_links(9, 8), 0, 0);
-    expect(sound_links(64, 8), 0, 0);
+    expect(healthy_links(2, 1), 0, 0);
+    expect(healthy_links(9, 8), 0, 0);
+    expect(healthy_links(64, 8), 0, 0);
 }
 
 TEST(a_link_is_held_against_its_own_path_in_each_direction)
 {
-    fs_info_links links = sound_links(16, 4);
+    fs_info_links links = healthy_links(16, 4);
     delay(&links, 0, 1); /* still better than any between hosts */
     fs_info_link_at(&links, 9, 2)->bandwidth /= 4;
-    fs_info_links_judge(&links, 2);
-    assert_true(fs_info_link_at(&links, 0, 1)->is_late && !fs_info_link_at(&links, 0, 1)->is_narrow);
-    assert_true(fs_info_link_at(&links, 9, 2)->is_narrow && !fs_info_link_at(&links, 2, 9)->is_narrow);
-    fs_info_links_judge(&links, 7);
+    fs_info_links_classify(&links, 2);
+    assert_true(fs_info_link_at(&links, 0, 1)->has_high_latency &&
+                !fs_info_link_at(&links, 0, 1)->has_low_bandwidth);
+    assert_true(fs_info_link_at(&links, 9, 2)->has_low_bandwidth &&
+                !fs_info_link_at(&links, 2, 9)->has_low_bandwidth);
+    fs_info_links_classify(&links, 7);
     assert_false(fs_info_pair_is_slow(&links, 0, 1) || fs_info_pair_is_slow(&links, 2, 9));
     expect(links, 2, 0);
 }
 
 TEST(less_than_a_microsecond_is_no_delay)
 {
-    fs_info_links links = sound_links(8, 8);
+    fs_info_links links = healthy_links(8, 8);
     for (int i = 0; i < 64; i++)
         links.all[i].latency /= 50;
     delay(&links, 3, 4);
@@ -80,21 +82,21 @@ TEST(less_than_a_microsecond_is_no_delay)
 
 TEST(one_of_four_pes_can_straggle)
 {
-    fs_info_links links = sound_links(4, 4);
+    fs_info_links links = healthy_links(4, 4);
     delay_all(&links, 2, FS_INFO_SHARED_MEMORY);
     expect(links, 3, 1 << 2);
 }
 
 TEST(a_bad_nic_makes_a_straggler_even_where_most_peers_are_near)
 {
-    fs_info_links links = sound_links(11, 8);
+    fs_info_links links = healthy_links(11, 8);
     delay_all(&links, 5, FS_INFO_VERBS_PATH);
     expect(links, 3, 1 << 5);
 }
 
 TEST(a_pe_is_not_blamed_for_its_neighbours)
 {
-    fs_info_links links = sound_links(24, 3);
+    fs_info_links links = healthy_links(24, 3);
     for (int pe = 1; pe <= 2; pe++) { /* all of PE 0's near links are then slow */
         delay_all(&links, pe, FS_INFO_SHARED_MEMORY);
         delay_all(&links, pe, FS_INFO_VERBS_PATH);
@@ -108,14 +110,14 @@ TEST(a_wide_matrix_hides_no_fault_and_lists_few)
     const char *hosts[300];
     char *text;
     size_t bytes;
-    fs_info_links links = sound_links(COUNT(hosts), 4);
+    fs_info_links links = healthy_links(COUNT(hosts), 4);
     for (size_t pe = 0; pe < COUNT(hosts); pe++)
         hosts[pe] = "node";
     for (int pe = 0; pe < 40; pe += 2)
         delay(&links, pe, pe + 1);
     fs_info_link_at(&links, 298, 299)->bandwidth = 33; /* among links of a worse path */
     fs_info_link_at(&links, 299, 0)->wrong = 1;
-    fs_info_links_judge(&links, 2);
+    fs_info_links_classify(&links, 2);
     FILE *out = open_memstream(&text, &bytes);
     fs_info_matrix_print(out, &links);
     fclose(out);

@@ -1,4 +1,4 @@
-/* Acts schedules out, as the PEs would follow them. */
+/* Simulates schedules, as the PEs would follow them. */
 #include "tools/info/schedule.h"
 
 #include "test/unit/unit.h"
@@ -8,27 +8,27 @@
 
 enum { MOST_PES = 64 };
 
-typedef struct play {
+typedef struct simulation {
     int pes;
     fs_info_place places[MOST_PES];
     bool wanted[MOST_PES * MOST_PES];
     fs_info_schedule schedules[MOST_PES];
     int done[MOST_PES], handed[MOST_PES][MOST_PES];
-} play;
+} simulation;
 
-static int lane_of(const play *p, int pe, int peer)
+static int lane_of(const simulation *p, int pe, int peer)
 {
     return p->places[pe].group == p->places[peer].group ? p->places[pe].near_lane : p->places[pe].far_lane;
 }
 
 /* The peer for which a PE has its lanes, or -1. */
-static int ready_for(const play *p, int pe)
+static int ready_for(const simulation *p, int pe)
 {
     const fs_info_step *step = &p->schedules[pe].steps[p->done[pe]];
     return p->done[pe] < p->schedules[pe].count && p->handed[pe][step->peer] >= step->waits ? step->peer : -1;
 }
 
-static void finish_step(play *p, int pe)
+static void finish_step(simulation *p, int pe)
 {
     const int *next = p->schedules[pe].steps[p->done[pe]++].next;
     if (next[0] >= 0)
@@ -36,7 +36,7 @@ static void finish_step(play *p, int pe)
 }
 
 /* Ends the running trials in a random order, and returns the schedule's depth. */
-static int act_out(play *p, uint64_t seed)
+static int simulate(simulation *p, uint64_t seed)
 {
     for (int pe = 0; pe < p->pes; pe++)
         p->schedules[pe] = fs_info_schedule_make(p->places, p->pes, p->wanted, pe);
@@ -70,9 +70,9 @@ static int act_out(play *p, uint64_t seed)
 
 TEST(each_wanted_pair_meets_once_and_has_its_lanes_to_itself)
 {
-    static play p;
+    static simulation p;
     for (uint64_t seed = 0, run = 0; run < 200; run++) {
-        p = (play){.pes = 2 + (int)(next_random(&seed) % 20)};
+        p = (simulation){.pes = 2 + (int)(next_random(&seed) % 20)};
         const uint64_t lanes = 1 + next_random(&seed) % (unsigned)p.pes;
         for (int a = 0; a < p.pes; a++) {
             p.places[a] = (fs_info_place){(int)(next_random(&seed) % 2), (int)(next_random(&seed) % lanes),
@@ -80,20 +80,20 @@ TEST(each_wanted_pair_meets_once_and_has_its_lanes_to_itself)
             for (int b = a + 1; b < p.pes; b++)
                 p.wanted[a * p.pes + b] = run % 2 || next_random(&seed) % 3 == 0;
         }
-        act_out(&p, run);
+        simulate(&p, run);
     }
 }
 
 static int depth_of_eight_hosts(int pes_per_nic)
 {
-    static play p;
-    p = (play){.pes = MOST_PES};
+    static simulation p;
+    p = (simulation){.pes = MOST_PES};
     for (int a = 0; a < p.pes; a++) {
         p.places[a] = (fs_info_place){a - a % 8, a, a - a % pes_per_nic};
         for (int b = a + 1; b < p.pes; b++)
             p.wanted[a * p.pes + b] = true;
     }
-    return act_out(&p, 1);
+    return simulate(&p, 1);
 }
 
 /* No schedule is shallower than the trials of its busiest lane. */
