@@ -1,11 +1,13 @@
-/* What running code knows about its job, and the layout of the runtime's own symmetric memory. Kernels and
- * the host each have a view, of the GPU heap and of the host heap.
+/* Defines what kernels and the host share: the view, and the layout of the runtime's own symmetric memory. A
+ * view (fs_view) is what running code knows about its job. Kernels have one for the GPU heap, and the host
+ * has one for the host heap.
  *
  *   | a near PE's slot | the next one's | ...        one reservation, `stride` bytes a slot
  *   a slot: | fs_workspace | fs_team x max_teams | the user's heap, growing -> |
  *
  * Near PEs are those whose memory is mapped here, this one included; the network reaches the far ones. A near
- * PE's alias is the number that it would have if they were all numbered in a row, as they mostly are.
+ * PE's local index selects its slot: it is this PE's number plus the distance between the two slots. It
+ * equals the PE's number if the near PEs are numbered consecutively, as they mostly are.
  *
  * Compiled kernels depend on all of this: change FS_ABI_VERSION with it. */
 #ifndef FS_DEVICE_ABI_H
@@ -19,15 +21,15 @@ enum {
     FS_NODE_PES = 1024, /* the most PEs on one node */
     FS_MOST_TEAMS = 1024,
     FS_LISTED_PES = 4096,           /* the largest team whose PEs are not evenly spaced */
-    FS_PACKET_PAIRS = 4096,         /* in each of a team's two packet buffers */
-    FS_CHANNELS = 32,               /* blocks that a staged collective runs on */
+    FS_PACKET_PAIRS = 4096,         /* in each of a team's two LL buffers */
+    FS_CHANNELS = 32,               /* thread blocks that a buffered collective runs on */
     FS_CHANNEL_PES = 64,            /* the largest team that has channels */
     FS_GPU_PACKET_LIMIT = 64 << 10, /* see fs_collective_algorithm */
     FS_CHORE_VECTORS = 3,
     FS_CALL_BYTES = 72,   /* more than the longest public name */
-    FS_WAIT_RECORDS = 16, /* the waits of kernels that the host hears of in one round */
+    FS_WAIT_RECORDS = 16, /* long waits that kernels can report in one tick */
     FS_TABLE_BLOCKS = 1 << 16,
-    FS_GPU_GRAIN = 512, /* of the heap's blocks: programs count on NVSHMEM's alignment */
+    FS_GPU_GRAIN = 512, /* alignment of allocations: programs count on NVSHMEM's */
     FS_GPU_PAGE = 2 << 20,
     FS_SPARE_BYTES = 2048,
     FS_POOL_BYTES = 768 << 10
@@ -44,11 +46,12 @@ typedef enum fs_algorithm {
     FS_ALGORITHMS
 } fs_algorithm;
 
-/* A team's near members. Read whole at the start of each collective, so it is kept to one 32-byte sector. */
+/* A team's header, which describes its near members. Each collective starts by reading all of it, so it is
+ * kept to one 32-byte sector. */
 typedef struct FS_ALIGNED(16) fs_team_head {
-    int32_t size; /* 0 while the slot is free */
+    int32_t size; /* 0 while the handle is free */
     int32_t rank;
-    int32_t start, step; /* member i has the alias start + i * step; if step is 0, see `members` */
+    int32_t start, step; /* member i's local index is start + i * step; if step is 0, see `members` */
     uint32_t sync_epoch, packet_epoch, calls_ended;
     uint16_t lane_pairs; /* FS_PACKET_PAIRS / size */
     uint16_t spans;      /* whether the team has far members too */
@@ -64,12 +67,13 @@ typedef struct fs_span {
     uint64_t first, count;
 } fs_span;
 
-/* See signature.h. The last two are offsets from the heap's start. */
+/* A call signature (signature.h). `dest` and `source` are offsets from the heap's start. */
 typedef struct FS_ALIGNED(16) fs_signature {
     uint64_t what, count, dest, source;
 } fs_signature;
 #define FS_NOT_SYMMETRIC ((uint64_t)1 << 62)
 
+/* The state of one thread block of a buffered collective (coll/buffered.h). */
 typedef struct FS_ALIGNED(128) fs_channel {
     uint32_t epoch, calls_begun, calls_ended;
     uint64_t has_pool;
@@ -77,19 +81,19 @@ typedef struct FS_ALIGNED(128) fs_channel {
     FS_ALIGNED(128) char spare[FS_SPARE_BYTES];
 } fs_channel;
 
-/* A team's state. Every member keeps it in the same slot, whose index is the team's handle. */
+/* A team's state. Every member keeps it at the same index of `teams`, which is the team's handle. */
 typedef struct FS_ALIGNED(4096) fs_team {
     fs_team_head head;
     fs_rank_map rank_map;
-    fs_vector chore[FS_CHORE_VECTORS];               /* see desk.h */
+    fs_vector chore[FS_CHORE_VECTORS];               /* the GPU's copy of its chore: see desk.h */
     uint8_t ran[FS_COLLECTIVE_KINDS][FS_ALGORITHMS]; /* for the debug log */
     int32_t members[FS_NODE_PES], pes[FS_LISTED_PES];
-    FS_ALIGNED(128) fs_signature signature; /* these four are agreement.h's */
+    FS_ALIGNED(128) fs_signature signature; /* this and the next three: see agreement.h */
     uint64_t waiting, root_source;
     uint32_t calls_begun;
     uint64_t finished_blocks; /* see host/coll/stream_order.c */
     FS_ALIGNED(128) uint64_t arrived[FS_NODE_PES];
-    fs_span sent[FS_NODE_PES], received[FS_NODE_PES]; /* the shares of collectives whose shares vary */
+    fs_span sent[FS_NODE_PES], received[FS_NODE_PES]; /* see coll/variable_count.h */
     fs_vector packets[2][FS_PACKET_PAIRS];
     fs_channel channels[FS_CHANNELS];
 } fs_team;
@@ -99,27 +103,29 @@ typedef struct fs_neighbours {
     int32_t pes[FS_NODE_PES]; /* the near PEs, ascending */
 } fs_neighbours;
 
+/* The runtime's symmetric state that belongs to no team. */
 typedef struct FS_ALIGNED(4096) fs_workspace {
     uint32_t reporter;                  /* taken by the first thread that fails */
-    uint32_t recorded[FS_WAIT_RECORDS]; /* the last round in which each was taken */
+    uint32_t recorded[FS_WAIT_RECORDS]; /* the last tick in which each wait record was claimed */
     uint32_t pool_lock[FS_CHANNELS];
     fs_neighbours neighbours;
     char staging_spare[8];
-    FS_ALIGNED(128) uint64_t tickets; /* these four are the request ring's */
+    FS_ALIGNED(128) uint64_t tickets; /* this and the next three: see request_fifo.h */
     FS_ALIGNED(128) uint32_t ticket_limit;
     uint32_t answer_waiters;
     uint64_t settled_tickets;
     FS_ALIGNED(128) char pool[FS_CHANNELS][FS_POOL_BYTES];
 } fs_workspace;
 
-/* Two lists of the live blocks, each in the order of their offsets, after an empty one. See
+/* Two lists of the live allocations. Each starts with an empty entry and is sorted by offset. See
  * allocation_table.h. */
 typedef struct fs_allocation_table {
-    uint32_t edition;                     /* its number * FS_TABLE_BLOCKS + the count of its blocks */
-    uint32_t starts[2 * FS_TABLE_BLOCKS]; /* in grains, which spares a kernel registers */
+    uint32_t edition;                     /* version * FS_TABLE_BLOCKS + the count of blocks */
+    uint32_t starts[2 * FS_TABLE_BLOCKS]; /* in units of FS_GPU_GRAIN, which saves registers */
     uint64_t ends[2 * FS_TABLE_BLOCKS];
 } fs_allocation_table;
 
+/* Why a kernel stops the job. Each comment lists the values that the fault carries. */
 typedef enum fs_fault_kind {
     FS_FAULT_NONE,
     FS_FAULT_EARLY,      /* a call before init */
@@ -135,8 +141,8 @@ typedef enum fs_fault_kind {
     FS_FAULT_OVERLAP,    /* dest, source */
     FS_FAULT_CAPACITY,   /* rows sent, rows that fit */
     FS_FAULT_NO_ATOMICS, /* the PE */
-    FS_FAULT_BUSY,       /* the team's slot */
-    FS_FAULT_DISAGREE,   /* the team's slot, the other member's alias */
+    FS_FAULT_BUSY,       /* the team's fs_team */
+    FS_FAULT_DISAGREE,   /* the team's fs_team, the other member's local index */
     FS_FAULT_EXIT        /* the status: a global exit, which is no error */
 } fs_fault_kind;
 
@@ -152,7 +158,7 @@ typedef struct fs_fault {
 /* Marks a call's name as being in host memory, where a kernel must not read it. */
 #define FS_HOST_NAME ((uintptr_t)1 << 63)
 
-/* What a spin waits for. A collective's address is its fs_team's, and the rest is then 0. */
+/* What a spin loop waits for. In a collective, `address` is the fs_team, and `test` and `wanted` are 0. */
 typedef struct fs_awaited {
     const char *call;
     const void *address;
@@ -161,25 +167,26 @@ typedef struct fs_awaited {
 } fs_awaited;
 enum { FS_TEST_CMP_SHIFT = 16, FS_TEST_OR_OTHERS = 1 << 20 };
 
-/* The watcher counts time in rounds (host/watchdog/watch.h), of which a spin remembers this much. */
+/* The watchdog counts time in ticks (host/watchdog/watchdog.h). A spin loop keeps only these bits of one. */
 enum { FS_TICK_MASK = (1 << 19) - 1 };
 
-/* A kernel's long wait. `where` holds the test as its `pe`, and the values wanted and seen. */
+/* A kernel's report of a long wait. `where.pe` holds the test, and `where.value` the values wanted and
+ * seen. */
 typedef struct fs_wait_record {
     fs_fault where;
     const void *address;
-    uint32_t first, round; /* of the wait, and of this record, which is written last */
+    uint32_t first, round; /* the wait's first tick, and this record's tick, which is written last */
 } fs_wait_record;
 
-/* Pinned host memory, through which kernels and the host speak when things go wrong. */
+/* Pinned host memory through which kernels report faults and long waits, and the host aborts them. */
 typedef struct FS_ALIGNED(16) fs_status {
-    uint16_t abort, summons; /* the second asks all waits to speak, however young */
-    uint32_t round;          /* read in one word with those */
+    uint16_t abort, summons; /* `summons` asks every wait to report, however short */
+    uint32_t round;          /* the watchdog's tick; one load reads it and the two above */
     uint64_t heap_size;      /* ahead of the view's in a kernel that was running when the heap grew */
     fs_fault fault;
     fs_signature signatures[2]; /* of FS_FAULT_DISAGREE: this member's, and the other's */
-    fs_wait_record wait_records[2][FS_WAIT_RECORDS]; /* by the round's parity, so that the host reads none in
-                                                        the making */
+    /* Indexed by the tick's parity, so that the host never reads a record that is being written. */
+    fs_wait_record wait_records[2][FS_WAIT_RECORDS];
 } fs_status;
 
 typedef struct fs_range {
@@ -206,7 +213,7 @@ typedef struct fs_view {
     fs_allocation_table *allocation_table; /* kernels only, under FARSIDE_CHECK */
     fs_range off_limits[2];                /* kernels only: the host heap and the globals */
     int32_t pe, n_pes;
-    int32_t row_first, row_count; /* the near PEs that are numbered in a row with this one */
+    int32_t row_first, row_count; /* the row: consecutively numbered near PEs, this one included */
     int32_t max_teams;
     fs_algorithm algorithm;
     bool networked;     /* the job has far PEs */
@@ -235,7 +242,7 @@ FS_INLINE bool fs_in_own_slot(const fs_view *view, const void *address)
 /* No memory is this large, and below it no share times a team's size can overflow. */
 #define FS_MOST_BYTES ((size_t)1 << 48)
 
-/* -1 for a far PE. */
+/* A PE's local index, or -1 for a far PE. */
 FS_INLINE int fs_local_index(const fs_view *view, int pe)
 {
     const fs_neighbours *near = &view->workspace->neighbours;
@@ -254,11 +261,11 @@ FS_INLINE int fs_local_index(const fs_view *view, int pe)
 
 #ifdef __CUDACC__
 
-/* By way of a double, which is CUDA's only way to join two words that the compiler does not turn into a
+/* Joins the two words through a double: in CUDA, the compiler turns every other way into an add with
  * carry. */
 FS_INLINE uint64_t fs_add_to_high_word(const void *address, uint32_t units)
 {
-    const uint32_t high = (uint32_t)((uintptr_t)address >> 32) + fs_anew(units);
+    const uint32_t high = (uint32_t)((uintptr_t)address >> 32) + fs_opaque32(units);
     return (uint64_t)__double_as_longlong(__hiloint2double((int)high, (int)(uintptr_t)address));
 }
 
@@ -280,7 +287,7 @@ FS_INLINE uint64_t fs_heap_offset(const fs_view *view, const void *address)
     return (uintptr_t)address - (uintptr_t)view->heap;
 }
 
-/* Unchecked: for an address within this PE's slot, and a near PE's alias. */
+/* Unchecked: `address` must be within this PE's slot, and `pe` a near PE's local index. */
 FS_INLINE char *fs_view_on_pe(const fs_view *view, const void *address, int pe)
 {
     return (char *)((uintptr_t)address + (uint64_t)((int64_t)pe - view->pe) * view->stride);

@@ -1,12 +1,13 @@
-/* Turns a symmetric address into the address of a peer's copy, and refuses what is not one. */
+/* Translates a symmetric address to the address of a peer's copy, and rejects addresses that are not
+ * symmetric. */
 #ifndef FS_DEVICE_ADDRESS_H
 #define FS_DEVICE_ADDRESS_H
 
 #include "platform.h"
 
-FS_INLINE char *fs_on_pe(const void *address, int alias)
+FS_INLINE char *fs_on_pe(const void *address, int local_index)
 {
-    return fs_view_on_pe(fs_here(), address, alias);
+    return fs_view_on_pe(fs_here(), address, local_index);
 }
 
 FS_INLINE bool fs_view_holds(const fs_view *view, const void *address, size_t bytes)
@@ -20,7 +21,7 @@ FS_INLINE bool fs_in_heap(const void *address, size_t bytes)
     return fs_view_holds(fs_here(), address, bytes);
 }
 
-/* Calls a slow function, whose first argument is the public name. */
+/* Calls a slow-path function, whose first argument is the public call's name. */
 #define FS_SLOWLY(function, call, ...) (fs_check_set_up(call), function(call, __VA_ARGS__))
 
 FS_INLINE bool fs_is_mapped(const void *address, size_t bytes, int pe)
@@ -34,9 +35,9 @@ FS_INLINE char *fs_resolve(const char *call, const void *address, size_t bytes, 
     return fs_is_private(address, bytes, pe) ? (char *)address : fs_locate(call, address, bytes, pe);
 }
 
-/* Whether fs_on_pe will do for one aligned element. A GPU compares whole pages, of which its heap is made,
- * since that takes one word and not two. */
-FS_INLINE bool fs_is_at_hand(const void *element, int pe)
+/* Whether fs_on_pe is valid for one aligned element. A GPU's heap is whole pages, so a GPU compares page
+ * numbers, which take one register rather than two. */
+FS_INLINE bool fs_is_mapped_element(const void *element, int pe)
 {
     const uint64_t offset = fs_heap_offset(fs_here(), element);
 #ifdef __CUDACC__

@@ -1,11 +1,12 @@
-/* Catches members of a collective that disagree, and two callers in one team at once.
+/* Detects members of a collective whose arguments differ, and two callers that use one team at once.
  *
- *   each member:  take a ticket;  write my stamp;  send flags with its signature;  ...  count the call
- *   a long wait:  post (the call's number, its signature);  fence;  read what the others have posted
+ *   each member:  take a ticket;  write my call signature;  send flags with its hash;  ...  count the call
+ *   a long wait:  post (the call's number, its hash);  fence;  read what the others have posted
  *
- * In its first step every collective hears from every member, and takes only flags with its own signature. So
- * if two members disagree then all wait there, whatever their algorithms, and the second of the two to post
- * finds it out. A caller whose ticket is not the number of calls that had ended has met another.
+ * In its first step every collective waits for a flag from every member, and accepts only flags that carry
+ * its own hash. So if two members disagree then all block there, whatever their algorithms, and the second of
+ * the two to post detects it. A ticket that differs from the count of ended calls means that another caller
+ * is using the team.
  *
  * The group's last thread does all this, since it is the least likely to send or poll. */
 #ifndef FS_DEVICE_AGREEMENT_H
@@ -35,7 +36,7 @@ FS_INLINE fs_local_team fs_local_team_begin(fs_caller by, int handle)
     return fs_local_team_claim(by, handle);
 }
 
-/* Follows fs_local_team_claim. The caller checks its arguments in between, while the ticket travels.
+/* Follows fs_local_team_claim. The caller checks its arguments in between, to hide the ticket's latency.
  * `root_source` is for the other members of a broadcast to read after their first sync. */
 FS_INLINE void fs_local_team_enter(fs_scope scope, fs_local_team *local_team, fs_signature signature,
                                    uint64_t root_source)
@@ -58,32 +59,32 @@ FS_INLINE void fs_local_team_leave(fs_scope scope, const fs_local_team *local_te
     fs_group_sync(scope); /* any of its threads may now tell the next caller to begin */
 }
 
-/* Finds what keeps a first step from ending, if it is a mistake. */
+/* For a first step that is taking long: fails the job if members disagree, or if the team has a second
+ * caller. */
 FS_INLINE void fs_local_team_compare(const fs_local_team *local_team)
 {
     fs_team *team = (fs_team *)fs_opaque(local_team->team);
-    const uint32_t number = fs_anew(local_team->head.calls_ended);
-    const uint64_t mine =
-        (uint64_t)(number << 1 | 1) << 32 | local_team->hash; /* never 0, which is no post */
+    const uint32_t number = fs_opaque32(local_team->head.calls_ended);
+    const uint64_t mine = (uint64_t)(number << 1 | 1) << 32 | local_team->hash; /* 0 would mean no post */
     fs_fault_kind fault =
         (uint32_t)fs_load(&team->calls_begun, 4) - number > 1 ? FS_FAULT_BUSY : FS_FAULT_NONE;
-    int alias = 0;
+    int local_index = 0;
     if (!fault && fs_load(&team->waiting, 8) != mine) {
-        fs_store_release(&team->waiting, mine, 8); /* and the stamp, to the acquire below */
+        fs_store_release(&team->waiting, mine, 8); /* and the signature, to the acquire below */
         fs_complete();
         FS_NO_UNROLL
         for (int rank = 0; !fault && rank < team->head.size; rank++) {
-            alias = team->members[rank];
-            const uint64_t difference = fs_load_acquire(fs_on_pe(&team->waiting, alias), 8) ^ mine;
-            if (difference - 1 < UINT32_MAX) /* in the signature alone */
+            local_index = team->members[rank];
+            const uint64_t difference = fs_load_acquire(fs_on_pe(&team->waiting, local_index), 8) ^ mine;
+            if (difference - 1 < UINT32_MAX) /* the same call, with another hash */
                 fault = FS_FAULT_DISAGREE;
         }
     }
     if (fault)
-        fs_fail(local_team->call, fault, (uintptr_t)team, (uint32_t)alias);
+        fs_fail(local_team->call, fault, (uintptr_t)team, (uint32_t)local_index);
 }
 
-/* The retry path of a wait for members. A step whose signature is 0 comes after they have agreed. */
+/* The retry path of a wait for members. The hash is 0 in steps that come after the members have agreed. */
 FS_INLINE void fs_local_team_pause(unsigned *polls, const fs_local_team *local_team)
 {
     if (FS_UNLIKELY(fs_has_spun_long(*polls)) && local_team->hash)

@@ -1,24 +1,25 @@
-/* Under FARSIDE_CHECK, holds a kernel's access against the live blocks. The view's heap then has the size 0,
- * so every access comes here by way of fs_locate.
+/* Checks a kernel's accesses against the live allocations, under FARSIDE_CHECK. The view's heap size is then
+ * 0, so every access comes here through fs_locate.
  *
- *   host:    write the list that is not in use;  count the edition up
- *   kernel:  read the edition;  search its list;  if the edition is another by now, search again
+ *   host:    write the list that is not in use;  increment the version (`edition`)
+ *   kernel:  read the version;  search its list;  if the version has changed, search again
  *
- * So a kernel that runs while the host allocates is never refused a block that lived all along. */
+ * So a kernel that runs while the host allocates is never refused a block that was live all along. */
 #ifndef FS_DEVICE_ALLOCATION_TABLE_H
 #define FS_DEVICE_ALLOCATION_TABLE_H
 
 /* Part of platform.h. */
 
-/* For the host: moves on to an edition of `count` blocks, and returns where its list begins. */
+/* For the host: advances to a version with `count` blocks, and returns the index where its list begins. */
 FS_INLINE uint32_t fs_allocation_table_version(uint32_t *edition, uint32_t count)
 {
     *edition = (*edition / FS_TABLE_BLOCKS + 1) * FS_TABLE_BLOCKS + count;
     return *edition & FS_TABLE_BLOCKS;
 }
 
-/* Where the last block that begins at or before `offset` ends. One loop rather than two, for the registers'
- * sake. Each load acquires, so that they stay in order; the edition's pairs with the host's copies. */
+/* The end of the last block that begins at or before `offset`. The search and its retry share one loop, to
+ * save registers. Each load acquires, to keep them in order. The load of the version pairs with the host's
+ * copies to the table. */
 FS_INLINE uint64_t fs_allocation_table_end(uint64_t offset)
 {
     const fs_allocation_table *allocation_table = fs_here()->allocation_table;

@@ -1,5 +1,5 @@
-/* The vocabulary that the public calls, the algorithms and the runtime share: element types, operations and
- * the requests that are too large for an argument list. Nothing named fs_ or FS_ is public. */
+/* Defines the types that the public calls, the algorithms and the runtime share: element types, operations
+ * and the requests that are too large for an argument list. Nothing named fs_ or FS_ is public. */
 #ifndef FS_DEVICE_BASE_H
 #define FS_DEVICE_BASE_H
 
@@ -12,7 +12,7 @@
 #endif
 
 #ifdef __CUDACC__
-/* With -rdc a kernel takes the registers of every function that it can reach, and ptxas is lavish with a
+/* With -rdc a kernel takes the registers of every function that it can reach, and ptxas gives many to a
  * function that has no limit. At 32, two blocks of 1,024 threads still fit a multiprocessor. */
 #if defined(__CUDACC_RDC__) && defined(__local_maxnreg__)
 #define FS_REGISTER_LIMIT __local_maxnreg__(32)
@@ -22,7 +22,7 @@
 #define FS_REGISTER_LIMIT
 #define FS_OUTLINE static __device__ __noinline__ __attribute__((unused))
 #endif
-#ifdef __CUDACC_DEBUG__ /* -G folds no branch away, so each inlined call would hold every path */
+#ifdef __CUDACC_DEBUG__ /* -G removes no dead branch, so each inlined call would hold every path */
 #define FS_INLINE static __device__ __noinline__ FS_REGISTER_LIMIT __attribute__((unused))
 #else
 #define FS_INLINE static __device__ __forceinline__
@@ -41,7 +41,8 @@
 #define FS_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define FS_ALIGNED(bytes) __attribute__((aligned(bytes)))
 
-/* Who makes a call together. Only the library's own kernels use FS_GRID, which cannot synchronise. */
+/* The group of threads that makes a call together. Only the library's own kernels use FS_GRID, which cannot
+ * synchronise. */
 typedef enum fs_scope { FS_THREAD, FS_WARP, FS_BLOCK, FS_GRID } fs_scope;
 
 typedef struct fs_caller {
@@ -70,7 +71,7 @@ enum {
     X(f16, FS_TYPE(FS_FLOAT, 2)) \
     X(bf16, FS_TYPE(FS_BFLOAT, 2))
 
-/* These two have the values that the public constants promise. */
+/* These two enums have the values of the public constants. */
 enum { FS_CMP_EQ, FS_CMP_NE, FS_CMP_GT, FS_CMP_LE, FS_CMP_LT, FS_CMP_GE };
 enum { FS_SIGNAL_SET = 9, FS_SIGNAL_ADD = 10 };
 
@@ -176,9 +177,9 @@ FS_INLINE char *fs_opaque(const void *address)
     return (char *)address;
 }
 
-/* Likewise for a number. What is worked out from it cannot move to an earlier place, such as out of the
- * program's loop, where it would hold a register all the while. */
-FS_INLINE unsigned fs_anew(unsigned value)
+/* Hides where a number came from. The compiler then cannot hoist what is computed from it, for example out of
+ * the program's loop, where it would hold a register throughout. */
+FS_INLINE unsigned fs_opaque32(unsigned value)
 {
 #ifdef __CUDACC__
     asm volatile("" : "+r"(value));
@@ -186,7 +187,7 @@ FS_INLINE unsigned fs_anew(unsigned value)
     return value;
 }
 
-FS_INLINE fs_collective fs_collective_anew(fs_collective r)
+FS_INLINE fs_collective fs_collective_opaque(fs_collective r)
 {
     r.dest = fs_opaque(r.dest), r.source = fs_opaque(r.source);
     r.count = (uintptr_t)fs_opaque((void *)r.count);
@@ -221,7 +222,7 @@ FS_INLINE void fs_from_bits(void *value, uint64_t bits, size_t bytes)
     memcpy(value, &bits, bytes);
 }
 
-/* Up to 16 bytes on their way through registers. */
+/* Up to 16 bytes, held in registers. */
 typedef struct FS_ALIGNED(16) __attribute__((may_alias)) fs_vector {
     uint32_t word[4];
 } fs_vector;

@@ -1,4 +1,4 @@
-/* The part of the kernels' platform layer that speaks with the host: long waits, faults, and addresses that
+/* The slow paths of the GPU platform layer, which involve the host: long waits, faults, and addresses that
  * the view does not cover. */
 #ifndef FS_DEVICE_COLD_GPU_H
 #define FS_DEVICE_COLD_GPU_H
@@ -7,17 +7,19 @@
 
 #include "allocation_table.h"
 
-FS_INLINE void fs_leave_if_aborted(void)
+FS_INLINE void fs_exit_if_aborted(void)
 {
     if (fs_load(&fs_here()->status->abort, 2))
-        fs_leave();
+        fs_exit_thread();
 }
 
-/* Says which thread of which call this is. */
-FS_INLINE void fs_sign(fs_fault *fault, const char *call)
+/* Records the block, the thread and the call's name. */
+FS_INLINE void fs_record_caller(fs_fault *fault, const char *call)
 {
     fs_store(&fault->block,
-             fs_anew(blockIdx.x) + gridDim.x * (fs_anew(blockIdx.y) + gridDim.y * fs_anew(blockIdx.z)), 4);
+             fs_opaque32(blockIdx.x) +
+                 gridDim.x * (fs_opaque32(blockIdx.y) + gridDim.y * fs_opaque32(blockIdx.z)),
+             4);
     fs_store(&fault->thread, fs_block_rank(), 4);
     fs_store(&fault->host_call, (uintptr_t)call, 8);
     if ((uintptr_t)call & FS_HOST_NAME)
@@ -30,35 +32,36 @@ FS_INLINE void fs_sign(fs_fault *fault, const char *call)
     } while (letter);
 }
 
-/* A spin's count of polls has the round in which it first checked in above this many bits. */
+/* The low FS_POLL_BITS of a spin loop's counter count polls. The bits above hold the tick of its first
+ * fs_check_in. */
 enum { FS_POLL_BITS = 12, FS_HAS_CHECKED_IN = FS_TICK_MASK + 1 };
 
-/* Tells the host of a wait that is more than a round old, and leaves if the job has failed. Of the threads
- * that share a witness, one a round crosses the bus with more than this first load. Returns the spin's new
- * count. */
+/* Reports a wait that is more than a tick old to the host, and exits the thread if the job has failed. Of the
+ * threads that share a wait record, only one per tick writes it; the others cross the bus only for the first
+ * load. Returns the spin loop's new counter. */
 FS_INLINE unsigned fs_check_in(unsigned polls, const char *call, const void *address, uint32_t test,
                                uint64_t wanted)
 {
     const uint64_t word = fs_load(&fs_here()->status->abort, 8);
-    const unsigned round = (unsigned)(word >> 32), before = (polls >> FS_POLL_BITS) - 1;
-    const unsigned first = before & FS_HAS_CHECKED_IN ? before : round, age = (round - first) & FS_TICK_MASK;
+    const unsigned tick = (unsigned)(word >> 32), before = (polls >> FS_POLL_BITS) - 1;
+    const unsigned first = before & FS_HAS_CHECKED_IN ? before : tick, age = (tick - first) & FS_TICK_MASK;
     const unsigned slot = (unsigned)((uintptr_t)address >> 1) * 0x9e3779b1U / (~0U / FS_WAIT_RECORDS + 1);
     if ((age > 1 || (uint32_t)word >> 16) &&
-        fs_modify32(&fs_here()->workspace->recorded[slot], FS_ATOMIC_SWAP, round, 0) != round) {
-        fs_wait_record *wait_record = &fs_here()->status->wait_records[round % 2][slot];
+        fs_modify32(&fs_here()->workspace->recorded[slot], FS_ATOMIC_SWAP, tick, 0) != tick) {
+        fs_wait_record *wait_record = &fs_here()->status->wait_records[tick % 2][slot];
         fs_store(&wait_record->address, (uintptr_t)address, 8);
         fs_store(&wait_record->where.pe, test, 4);
         fs_store(&wait_record->first, first, 4);
-        if (test) /* the whole word around the variable, from which the host cuts it */
+        if (test) /* the aligned word around the variable; the host extracts the variable */
             fs_store_pair(wait_record->where.value, wanted,
                           fs_load((const char *)address - (uintptr_t)address % 8, 8));
-        fs_sign(&wait_record->where, call);
-        fs_store_release(&wait_record->round, round, 4); /* pairs with the watcher's acquire load */
+        fs_record_caller(&wait_record->where, call);
+        fs_store_release(&wait_record->round, tick, 4); /* pairs with the watchdog's acquire load */
     }
     if ((uint16_t)word) {
-        if (!test) /* the group's other threads do not wait, so they leave at their next call on this team */
+        if (!test) /* the group's other threads do not wait, so they exit at their next call on this team */
             fs_store(&((fs_team *)address)->head.size, 0, 4);
-        fs_leave();
+        fs_exit_thread();
     }
     return (first | FS_HAS_CHECKED_IN) << FS_POLL_BITS;
 }
@@ -70,8 +73,8 @@ FS_OUTLINE unsigned fs_check_in_at(unsigned polls, const char *call, const void 
     return fs_check_in(polls, call, address, test, wanted);
 }
 
-/* A collective's spin makes no call. It has many values alive, and with -rdc only every other register lasts
- * through one. */
+/* A collective's spin loop inlines fs_check_in. It has many live values, and with -rdc only every other
+ * register survives a call. */
 template <int site> FS_INLINE void fs_pause_at(unsigned *polls, fs_awaited what)
 {
     /* A poll takes some 200 ns, so this looks across the bus about once a millisecond. */
@@ -82,7 +85,7 @@ template <int site> FS_INLINE void fs_pause_at(unsigned *polls, fs_awaited what)
 
 #define fs_has_spun_long(polls) (((polls) + 1) % (1 << FS_POLL_BITS) == 0)
 
-/* Each spin gets its own copy, since ptxas needs more registers to suit one to all its callers. */
+/* Each spin loop gets its own instance, since ptxas needs more registers for one that serves all callers. */
 #define fs_pause(polls, what) fs_pause_at<__LINE__>(polls, what)
 
 #ifndef __CUDACC_RTC__ /* which has its own */
@@ -90,42 +93,43 @@ extern "C" __device__ void __assertfail(const void *message, const void *file, u
                                         const void *function, size_t char_size);
 #endif
 
-/* Before set-up there is no way to the host but CUDA's own. A call does this before its slow function and not
- * within it, where the assertion would cost the kernel registers. */
+/* Before set-up, CUDA's assertion is the only way to reach the host. A call checks this before its slow
+ * function and not within it, where the assertion would cost the kernel registers. */
 FS_INLINE void fs_check_set_up(const char *call)
 {
     if (FS_UNLIKELY(fs_here()->n_pes == 0)) {
         __assertfail("Farside is not set up on this GPU. Call cudaSetDevice and then shmem_init, or allocate "
                      "symmetric GPU memory, before launching this kernel.",
                      "farside", 0, call, 1);
-        fs_leave();
+        fs_exit_thread();
         __builtin_unreachable();
     }
 }
 
-/* A fault is reported in steps, each of which needs few registers. Only the first thread gets past this one.
- */
+/* A fault is reported in steps, each of which needs few registers. Only the first thread to fail returns from
+ * this one. */
 FS_OUTLINE void fs_fault_begin(uint64_t first, uint64_t second, int pe)
 {
     if (fs_modify32(&fs_here()->workspace->reporter, FS_ATOMIC_SWAP, 1, 0))
-        fs_leave();
+        fs_exit_thread();
     fs_store(&fs_here()->status->fault.pe, (uint32_t)pe, 4);
     fs_store(&fs_here()->status->fault.value[0], first, 8);
     fs_store(&fs_here()->status->fault.value[1], second, 8);
 }
 
-/* The host cannot fetch them itself, since its copy may wait for this kernel. */
+/* The host cannot fetch the signatures itself, since its copy may wait for this kernel. */
 FS_OUTLINE void fs_fault_copy_signatures(void)
 {
     fs_status *status = fs_here()->status;
     FS_NO_UNROLL
     for (unsigned at = 0; at < sizeof status->signatures; at += 8) {
         const fs_team *team = (const fs_team *)fs_load(&status->fault.value[0], 8);
-        const int alias =
+        const int local_index =
             at < sizeof(fs_signature) ? fs_here()->pe : (int)fs_load(&status->fault.value[1], 4);
-        fs_store((char *)status->signatures + at,
-                 fs_load(fs_view_on_pe(fs_here(), &team->signature, alias) + at % sizeof(fs_signature), 8),
-                 8);
+        fs_store(
+            (char *)status->signatures + at,
+            fs_load(fs_view_on_pe(fs_here(), &team->signature, local_index) + at % sizeof(fs_signature), 8),
+            8);
     }
 }
 
@@ -133,9 +137,9 @@ FS_OUTLINE void fs_fault_copy_signatures(void)
 FS_OUTLINE void fs_fault_end(const char *call, fs_fault_kind kind)
 {
     fs_fault *fault = &fs_here()->status->fault;
-    fs_sign(fault, call);
-    fs_store_release(&fault->kind, kind, 4); /* pairs with the watcher's acquire load */
-    /* Hold the kernel until the host has spoken, or the program would go on as if all were well. */
+    fs_record_caller(fault, call);
+    fs_store_release(&fault->kind, kind, 4); /* pairs with the watchdog's acquire load */
+    /* Wait until the host has aborted the job, or the program would go on as if the kernel had succeeded. */
     while (!fs_load(&fs_here()->status->abort, 2))
         continue;
 }
@@ -147,7 +151,7 @@ FS_INLINE void fs_report(const char *call, fs_fault_kind kind, uint64_t first, u
     if (kind == FS_FAULT_DISAGREE)
         fs_fault_copy_signatures();
     fs_fault_end(call, kind);
-    fs_leave();
+    fs_exit_thread();
     __builtin_unreachable();
 }
 
@@ -156,8 +160,8 @@ FS_INLINE void fs_fail(const char *call, fs_fault_kind kind, uint64_t first, uin
     fs_report(call, kind, first, second, 0);
 }
 
-/* Gives the PE's alias, -1 if it is far, or -2 if the access is out of range. The heap may have grown since
- * this kernel began, so it asks the host's page before it refuses. */
+/* Returns the PE's local index, -1 if it is far, or -2 if the access is out of range. The heap may have grown
+ * since this kernel began, so it reads the current size from fs_status before it refuses. */
 FS_INLINE int fs_search(const void *address, size_t bytes, int pe, bool is_access)
 {
     const fs_view *view = fs_here();
@@ -168,17 +172,17 @@ FS_INLINE int fs_search(const void *address, size_t bytes, int pe, bool is_acces
     if (offset >= end || bytes > end - offset)
         end = is_access && view->allocation_table ? fs_allocation_table_end(offset)
                                                   : fs_load(&view->status->heap_size, 8);
-    if (fs_heap_offset(view, fs_opaque(address)) + bytes > end) /* anew, to spare registers */
+    if (fs_heap_offset(view, fs_opaque(address)) + bytes > end) /* recomputed, to save registers */
         return -2;
     return fs_local_index(view, pe);
 }
 
 FS_INLINE char *fs_locate(const char *call, const void *address, size_t bytes, int pe)
 {
-    const int alias = fs_search(address, bytes, pe, true);
-    if (alias == -2)
+    const int local_index = fs_search(address, bytes, pe, true);
+    if (local_index == -2)
         fs_report(call, FS_FAULT_ACCESS, (uintptr_t)address, bytes, pe);
-    return alias < 0 ? NULL : fs_view_on_pe(fs_here(), address, alias);
+    return local_index < 0 ? NULL : fs_view_on_pe(fs_here(), address, local_index);
 }
 
 /* Whether a call names this PE's own memory outside the heap, which makes it a local access. */
@@ -198,20 +202,20 @@ FS_INLINE bool fs_takes_atomics(const void *address)
 
 FS_OUTLINE char *fs_look_up(const void *address, int pe)
 {
-    const int alias = fs_search(address, 1, pe, false);
-    return alias < 0 ? NULL : fs_view_on_pe(fs_here(), address, alias);
+    const int local_index = fs_search(address, 1, pe, false);
+    return local_index < 0 ? NULL : fs_view_on_pe(fs_here(), address, local_index);
 }
 
-/* fs_pause, for a spin that thousands of threads may be in. It may last longer than nanosleep's millisecond.
- * Loads of one word across the bus queue up, at a microsecond each, so it looks at the abort word only about
- * every 30 ms. */
+/* Replaces fs_pause in a loop that thousands of threads may be in. The delay may exceed nanosleep's limit of
+ * a millisecond. Loads of one word across the bus queue up, at a microsecond each, so it reads the abort word
+ * only about every 30 ms. */
 FS_INLINE void fs_back_off(unsigned *backed_off, unsigned cycles)
 {
     for (const unsigned end = fs_cycles() + cycles; (int)(end - fs_cycles()) > 0;)
         continue;
     if (FS_UNLIKELY((*backed_off += cycles + 1500) > 45000000)) {
         *backed_off = 0;
-        fs_leave_if_aborted();
+        fs_exit_if_aborted();
     }
 }
 

@@ -11,7 +11,7 @@ typedef enum fs_sides { FS_TO_PEER = 1, FS_FROM_PEER = 2 } fs_sides;
 /* Plain accesses of 1, 2, 4, 8 or 16 bytes to memory of any type. */
 #if defined(__CUDACC__)
 #define FS_PLAIN(T, at) (*(T *)(at))
-#elif !defined(FS_PLAIN) /* a test platform brings its own */
+#elif !defined(FS_PLAIN) /* a test platform defines its own */
 typedef uint8_t fs_any_uint8_t;
 typedef uint16_t __attribute__((may_alias, aligned(1))) fs_any_uint16_t;
 typedef uint32_t __attribute__((may_alias, aligned(1))) fs_any_uint32_t;
@@ -84,9 +84,9 @@ FS_INLINE void fs_copy_unit(fs_sides sides, char *dest, const char *source, unsi
         fs_write(sides, dest, fs_read(sides, source, 4), 4);
 }
 
-/* An access at a time for each thread, as wide as the alignment allows, up to `widest`. */
-FS_INLINE void fs_copy_plainly(fs_sides sides, char *dest, const char *source, size_t bytes, unsigned widest,
-                               unsigned rank, unsigned threads)
+/* Each thread makes one access at a time, as wide as the alignment allows, up to `widest`. */
+FS_INLINE void fs_copy_simple(fs_sides sides, char *dest, const char *source, size_t bytes, unsigned widest,
+                              unsigned rank, unsigned threads)
 {
     const unsigned unit = fs_unit((uintptr_t)dest | (uintptr_t)source | bytes, widest);
     FS_NO_UNROLL
@@ -98,7 +98,7 @@ FS_INLINE void fs_copy_plainly(fs_sides sides, char *dest, const char *source, s
 FS_INLINE void fs_copy_short(fs_sides sides, char *dest, const char *source, unsigned bytes, unsigned rank,
                              unsigned threads)
 {
-    fs_copy_plainly(sides, dest, source, bytes, 8, rank, threads);
+    fs_copy_simple(sides, dest, source, bytes, 8, rank, threads);
 }
 
 /* How many vectors a thread has in registers at once. Four keep a copy within 32 registers. */
@@ -113,10 +113,11 @@ enum { FS_WARP_LANES = 1 };
 enum { FS_WARP_LANES = 32 };
 #endif
 
-/* What is left, in one word: enough to tell which of a thread's next few accesses exist. */
+/* Clamps what is left to 32 bits, which is enough to tell which of a thread's next few accesses are in
+ * range. */
 FS_INLINE unsigned fs_room(int64_t left)
 {
-    return fs_anew(left > INT32_MAX ? (unsigned)INT32_MAX : (unsigned)left);
+    return fs_opaque32(left > INT32_MAX ? (unsigned)INT32_MAX : (unsigned)left);
 }
 
 /* A step among threads fits 32 bits, and a wider product would take two registers.
@@ -144,15 +145,15 @@ FS_INLINE void fs_copy_vectors(fs_sides sides, char *dest, const char *source, s
     }
 }
 
-/* Most of a long copy goes in chunks. One is FS_CHUNK_DEPTH vectors for each lane of a warp, or for a lone
- * thread. They lie a constant step apart, which needs no address registers.
+/* Most of a long copy goes in chunks. A chunk is FS_CHUNK_DEPTH vectors for each lane of a warp, or for a
+ * lone thread. The vectors lie a constant step apart, which needs no address registers.
  *
- * A word of each 32-byte sector that finds no registers is loaded with the first ones. That brings it into
- * the L1 cache, which a GPU's prefetch does not, so a chunk waits for memory once. Loads from a peer pass the
- * cache by. */
+ * Only FS_COPY_HELD of them fit in registers. For the rest, one word of each 32-byte sector is loaded early
+ * ("touched"). That brings the sector into the L1 cache, which a GPU's prefetch does not, so a chunk waits
+ * for memory once. Loads from a peer bypass the cache. */
 enum { FS_CHUNK_DEPTH = 8 };
 
-/* Without FS_HIDDEN_ZERO, ptxas would drop those loads. */
+/* Without FS_HIDDEN_ZERO, ptxas would drop the touching loads. */
 #ifdef __CUDACC__
 #define fs_touch(at) ((uint32_t)fs_load_plain(at, 4))
 #else
@@ -160,7 +161,8 @@ enum { FS_CHUNK_DEPTH = 8 };
 #define fs_touch(at) ((void)(at), 0U)
 #endif
 
-/* Returns 0, made from the touched words and the last one, so that nothing waits for them earlier. */
+/* Returns 0, computed from the touched words and the last word copied, so that nothing waits for them
+ * earlier. */
 FS_INLINE uint32_t fs_copy_chunk(fs_sides sides, char *to, const char *from, unsigned lanes)
 {
     const size_t step = (size_t)lanes * 16;
@@ -201,7 +203,7 @@ FS_INLINE void fs_copy_aligned(fs_sides sides, char *dest, const char *source, s
     }
     if (whole < bytes) /* two at a time, since what the chunks need is in registers too */
         fs_copy_vectors(sides, dest + whole, source + whole, bytes - whole, 2, threads - 1 - rank, threads);
-    const unsigned warp = fs_anew(rank) / lanes, warps = fs_anew(threads) / lanes;
+    const unsigned warp = fs_opaque32(rank) / lanes, warps = fs_opaque32(threads) / lanes;
     const size_t start = (size_t)warp * chunk + rank % lanes * 16;
     if (warp >= warps)
         return;
@@ -209,13 +211,13 @@ FS_INLINE void fs_copy_aligned(fs_sides sides, char *dest, const char *source, s
     FS_NO_UNROLL
     for (int left = (int)(chunks - warp); left > 0; left -= (int)warps) {
         left -= (int)fs_copy_chunk(sides, (char *)to, (const char *)from, lanes);
-        const size_t step = (size_t)fs_anew(warps) * chunk;
+        const size_t step = (size_t)fs_opaque32(warps) * chunk;
         to += step, from += step;
     }
 }
 
-/* These call nothing, and a call that is aligned comes straight to them. With -rdc each function on the way
- * saves its registers in local memory, which can be as many bytes as a thread copies. */
+/* These are leaf functions, and an aligned copy calls them directly. With -rdc each function in between would
+ * save its registers in local memory, which can be as many bytes as a thread copies. */
 #define FS_ALIGNED_COPIES(name, sides, ...)                                                              \
     FS_OUTLINE void fs_thread_vectors_##name(char *dest, const char *source, size_t bytes)               \
     {                                                                                                    \
@@ -361,8 +363,8 @@ FS_INLINE void fs_copy(fs_scope scope, fs_sides sides, void *dest, const void *s
         return;
     }
 #endif
-    /* One access a thread is the quickest way through, for the messages that are all latency. A lone thread
-     * may make more, while they come from one sector of its cache. */
+    /* One access per thread is fastest for small, latency-bound messages. A lone thread may make more, as
+     * long as they come from one sector of its cache. */
     const unsigned unit = fs_unit((uintptr_t)to | (uintptr_t)from | bytes, 16);
     const bool repeats = scope == FS_THREAD && sides == FS_TO_PEER;
     if (unit >= 4 && bytes <= (repeats ? 32 : threads * unit)) {

@@ -1,5 +1,6 @@
 /* A kernel's side of a collective whose team spans nodes. The proxy runs the algorithm (host/coll/conduct.c),
- * so that kernels carry none of it, and hands the group the chores that only the GPU can do:
+ * so that kernels carry none of it. It hands the group chores: copies and reductions that only the GPU can
+ * do. The two take turns at the team's desk, a mailbox in pinned host memory:
  *
  *   kernel:  write the request;  post it           do the chore;  give the turn back
  *   proxy:                        write a chore;  give the turn                       ...  the last chore */
@@ -26,8 +27,7 @@ FS_INLINE fs_chore fs_desk_chore(int team)
 FS_INLINE void fs_desk_yield(const char *call, int team, unsigned code)
 {
     uint64_t *turn = &fs_here()->fifo->desks[team].turn;
-    /* All that the group has done, to the proxy's acquire of the turn, and from there to the other members.
-     */
+    /* Releases the group's writes to the proxy's acquire of the turn, and so to the other members. */
     fs_store_release(turn, FS_PROXYS_TURN, 8);
     if (code)
         fs_fifo_post(code, NULL, (uint64_t)team, 0, 0);
@@ -47,8 +47,8 @@ FS_INLINE void fs_desk_fetch_chore(int team)
         fs_here()->teams[team].chore[i] = parts[i];
 }
 
-/* What the rest of the group finds if the job fails, and this thread leaves in its wait: nothing more to do.
- */
+/* Presets an empty last chore, which the rest of the group finds if the job fails and this thread exits in
+ * its wait. */
 FS_INLINE void fs_desk_set_last_chore(int team)
 {
     fs_chore *chore = (fs_chore *)fs_here()->teams[team].chore;
@@ -63,7 +63,7 @@ FS_OUTLINE void fs_desk_take_turn(const char *call, int team, unsigned code)
         fs_desk_set_last_chore(team);
     fs_desk_yield(call, team, code);
     if (has_chores)
-        fs_desk_fetch_chore((int)fs_anew((unsigned)team));
+        fs_desk_fetch_chore((int)fs_opaque32((unsigned)team));
 }
 
 FS_INLINE void fs_far_barrier(fs_caller by, int team, bool complete)

@@ -1,5 +1,5 @@
-/* Makes a unit define every device call for other units, which need then only declare those that they use.
- * That is how Numba binds to them. The linker drops the rest. */
+/* Makes a translation unit define every device call, so that other units need only declare those that they
+ * use. That is how Numba binds to them. The linker drops the rest. */
 #ifndef FS_DEVICE_EXPORTS_H
 #define FS_DEVICE_EXPORTS_H
 

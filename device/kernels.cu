@@ -31,7 +31,7 @@ KERNEL(put_signal, FS_BLOCK_THREADS)
     fs_put_signal({call, FS_BLOCK}, dest, source, bytes, signal, value, op, pe, blocking);
 }
 
-/* These three are for far PEs. */
+/* put, get and zero_copy are for far PEs. */
 KERNEL(put, FS_GRID_THREADS)
 (const char *call, void *dest, const void *source, size_t bytes, int pe, unsigned how)
 {
@@ -73,7 +73,8 @@ KERNEL(quiet, 1)(const char *call)
     fs_quiet({call, FS_THREAD});
 }
 
-/* The last thing in each block that can end a collective. See host/coll/stream_order.c. */
+/* Counts this block as finished. Each block that can end a collective calls it last. See
+ * host/coll/stream_order.c. */
 FS_INLINE void count_block(int team)
 {
     __syncthreads();
@@ -88,8 +89,8 @@ KERNEL(barrier, FS_SYNC_THREADS)(const char *call, int team, bool complete)
     count_block(team);
 }
 
-/* A large collective is open, work, close and perhaps finish. Only single blocks ever wait, so a late PE
- * keeps no GPU busy, and nothing depends on a grid being resident. */
+/* A large collective is the kernels open, work, close and perhaps finish. Only single blocks ever wait, so a
+ * late PE keeps no GPU busy, and nothing depends on a grid being resident. */
 KERNEL(open, FS_SYNC_THREADS)(const char *call, fs_collective r)
 {
     fs_take_turn();
@@ -125,7 +126,7 @@ KERNEL(finish, FS_GRID_THREADS)(const char *call, fs_collective r)
     count_block(r.team);
 }
 
-/* Tells the compiler what the host has made sure of. */
+/* Tells the compiler what the host has already checked. */
 FS_INLINE fs_collective narrowed(fs_collective r, bool reduces, fs_type type)
 {
     if (reduces)
@@ -146,33 +147,33 @@ FS_INLINE void work(const char *call, fs_collective r)
         fs_two_shot_work(by, &local_team, r.kind, r);
 }
 
-FS_INLINE void staged(const char *call, fs_collective r, bool by_packets)
+FS_INLINE void buffered(const char *call, fs_collective r, bool use_ll)
 {
-    if (by_packets)
+    if (use_ll)
         fs_collective_local({call, FS_BLOCK}, fs_signature_of(r.kind, FS_ON_ANY, r), r);
     else
         fs_buffered({call, FS_BLOCK}, r, blockIdx.x, gridDim.x);
     count_block(r.team);
 }
 
-/* Unless it is told that one block is all, ptxas may squeeze a whole one into 64 registers, and spill. */
+/* Without a launch bound of one block, ptxas may limit a whole_* kernel to 64 registers, and spill. */
 #define NARROWED(name, type) narrowed(r, FS_KERNEL_whole_##name != FS_KERNEL_whole_move, type)
-#define VARIANT(name, type)                                                                            \
-    KERNEL(whole_##name, FS_BLOCK_THREADS, 1)(const char *call, fs_collective r)                       \
-    {                                                                                                  \
-        fs_take_turn();                                                                                \
-        r = NARROWED(name, type);                                                                      \
-        fs_run({call, FS_BLOCK}, r.kind, r);                                                           \
-        count_block(r.team);                                                                           \
-    }                                                                                                  \
-    KERNEL(work_##name, FS_GRID_THREADS)(const char *call, fs_collective r)                            \
-    {                                                                                                  \
-        fs_take_turn();                                                                                \
-        work(call, NARROWED(name, type));                                                              \
-    }                                                                                                  \
-    KERNEL(buffered_##name, FS_CHANNEL_THREADS, 2)(const char *call, fs_collective r, bool by_packets) \
-    {                                                                                                  \
-        fs_take_turn();                                                                                \
-        staged(call, NARROWED(name, type), by_packets);                                                \
+#define VARIANT(name, type)                                                                        \
+    KERNEL(whole_##name, FS_BLOCK_THREADS, 1)(const char *call, fs_collective r)                   \
+    {                                                                                              \
+        fs_take_turn();                                                                            \
+        r = NARROWED(name, type);                                                                  \
+        fs_run({call, FS_BLOCK}, r.kind, r);                                                       \
+        count_block(r.team);                                                                       \
+    }                                                                                              \
+    KERNEL(work_##name, FS_GRID_THREADS)(const char *call, fs_collective r)                        \
+    {                                                                                              \
+        fs_take_turn();                                                                            \
+        work(call, NARROWED(name, type));                                                          \
+    }                                                                                              \
+    KERNEL(buffered_##name, FS_CHANNEL_THREADS, 2)(const char *call, fs_collective r, bool use_ll) \
+    {                                                                                              \
+        fs_take_turn();                                                                            \
+        buffered(call, NARROWED(name, type), use_ll);                                              \
     }
 FS_KERNEL_VARIANTS(VARIANT)

@@ -1,4 +1,4 @@
-/* The kernels behind the stream calls, as the host knows them. kernels.cu has their parameters. */
+/* Lists the kernels behind the stream calls, for the host. kernels.cu has their parameters. */
 #ifndef FS_DEVICE_KERNELS_H
 #define FS_DEVICE_KERNELS_H
 

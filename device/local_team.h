@@ -1,4 +1,4 @@
-/* A team as one call sees it. */
+/* Looks up a team for one call, and addresses its near members. */
 #ifndef FS_DEVICE_LOCAL_TEAM_H
 #define FS_DEVICE_LOCAL_TEAM_H
 
@@ -7,13 +7,13 @@
 /* A team's near members during one call. */
 typedef struct fs_local_team {
     fs_team *team;
-    fs_team_head head; /* a copy, whose epochs the call keeps in step */
+    fs_team_head head; /* a copy, whose epochs the call keeps up to date */
     const char *call;
     uint32_t hash, ticket; /* see agreement.h */
 } fs_local_team;
 
-/* One thread may be counting the call as ended, while others that have no use for that count read the head.
- */
+/* On the host `calls_ended` is atomic: one thread may be storing it while others, which do not use it, copy
+ * the header. */
 FS_INLINE fs_team_head fs_head_of(const fs_team *team)
 {
 #ifdef __CUDACC__
@@ -41,7 +41,7 @@ FS_INLINE void fs_set_calls_ended(fs_team *team, uint32_t count)
 #endif
 }
 
-/* Reads the head again after a step, so that the step need not keep it in registers. The group must have
+/* Reads the header again after a step, so that the step need not keep it in registers. The group must have
  * synchronised since an epoch last changed. */
 FS_INLINE void fs_local_team_reload(fs_local_team *local_team)
 {
@@ -87,7 +87,7 @@ FS_INLINE int fs_member(const fs_local_team *local_team, int rank)
                                  : local_team->team->members[rank];
 }
 
-/* The rank that is `steps` after this PE's, round the team. */
+/* The rank that is `steps` after this PE's, wrapping around. */
 FS_INLINE int fs_member_after(const fs_local_team *local_team, int steps)
 {
     const int rank = local_team->head.rank + steps;

@@ -54,7 +54,7 @@ struct fs_module_registration {
         void *address = nullptr;
         if (cudaGetSymbolAddress(&address, FS_VIEW) == cudaSuccess)
             return address;
-        (void)cudaGetLastError(); /* the program did not cause this error, and must not meet it */
+        (void)cudaGetLastError(); /* the program did not cause this error, and must not see it */
         return nullptr;
     }
     fs_module_registration() noexcept

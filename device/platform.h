@@ -3,28 +3,29 @@
  *   fs_here()                            the view
  *   fs_group_rank, _size, _sync          of the threads that make a call together
  *   fs_warpgroup_sync                    on a GPU
- *   fs_load, fs_store                    1 to 8 bytes, whole, and visible to every PE in time
+ *   fs_load, fs_store                    1 to 8 bytes, never torn, eventually visible to every PE
  *   fs_store_if                          on a GPU; elsewhere this file makes it
  *   fs_load_acquire, fs_store_release    the same, ordered
  *   fs_load_vector, fs_store_vector      16 bytes of data, which may arrive in pieces
  *   fs_load_pair, fs_store_pair          16 bytes, each half of which arrives whole
  *   fs_modify                            an atomic operation
  *   fs_publish, fs_order, fs_complete    fences: release, acquire-release, sequentially consistent
- *   fs_pause                             the retry path of every spin: it tells of a long one, and leaves
+ *   fs_pause                             the retry path of every spin: it reports a long wait, and exits
  *                                        if the job has failed
  *   fs_has_spun_long                     true once in many polls
  *   fs_offset_outside_heap               see fs_symmetric_offset
- *   fs_locate, fs_look_up                translation's cold path, which gives NULL for a far PE. For a bad
+ *   fs_locate, fs_look_up                translation's slow path, which gives NULL for a far PE. For a bad
  *                                        address the first ends the job, and the second gives NULL
  *   fs_check_set_up, fs_is_private,      on a GPU; elsewhere this file makes them
  *   fs_takes_atomics, fs_take_ticket
  *   fs_fail                              ends the job
- *   fs_random                              a number that varies
+ *   fs_random                            a cheap pseudo-random number
  *   fs_half_to_float, fs_float_to_half
  *   FS_PACKET_LIMIT                      see fs_collective_algorithm
  *   FS_NATIVE_COPY                       if memcpy is the best copy there
- *   FS_NATIVE_NETWORK                    if it has fs_far_* calls of its own. If not, request_fifo.h and
- * desk.h make them from fs_lane_follows, fs_warp_share and fs_back_off */
+ *   FS_NATIVE_NETWORK                    if it has fs_far_* calls of its own. If not, request_fifo.h
+ *                                        and desk.h make them from fs_lane_follows, fs_warp_share and
+ *                                        fs_back_off */
 #ifndef FS_DEVICE_PLATFORM_H
 #define FS_DEVICE_PLATFORM_H
 

@@ -14,12 +14,12 @@ FS_INLINE const fs_view *fs_here(void)
 
 FS_INLINE unsigned fs_block_rank(void)
 {
-    return fs_anew(threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z));
+    return fs_opaque32(threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z));
 }
 
 FS_INLINE unsigned fs_block_size(void)
 {
-    return fs_anew(blockDim.x * blockDim.y * blockDim.z);
+    return fs_opaque32(blockDim.x * blockDim.y * blockDim.z);
 }
 
 FS_INLINE unsigned fs_group_rank(fs_scope scope)
@@ -87,7 +87,7 @@ FS_INLINE void fs_warpgroup_sync(void)
 FS_PTX_ACCESSORS(fs_load, fs_store, "relaxed", "relaxed")
 FS_PTX_ACCESSORS(fs_load_acquire, fs_store_release, "acquire", "release")
 
-/* With no branch, so that the compiler cannot put one before it. */
+/* A predicated store. It has no branch, so that the compiler cannot put one before it. */
 #define FS_PTX_STORE_IF(type, constraint, value)                                                         \
     asm volatile("{.reg .pred p; setp.ne.u32 p, %2, 0; @p st.relaxed.sys." type " [%0], %1;}" ::"l"(at), \
                  constraint(value), "r"((uint32_t)wanted)                                                \
@@ -207,7 +207,7 @@ FS_INLINE void fs_order(void)
     asm volatile("fence.acq_rel.sys;" ::: "memory");
 }
 
-/* Where there is a release fence, it spares the L1 cache, which an acquire empties. */
+/* A release fence, where there is one, keeps the L1 cache, which an acquire invalidates. */
 FS_INLINE void fs_publish(void)
 {
 #if __CUDA_ARCH__ >= 900 && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
@@ -222,11 +222,11 @@ FS_INLINE void fs_complete(void)
     asm volatile("fence.sc.sys;" ::: "memory");
 }
 
-/* 0, in a way that ptxas cannot foresee. See FS_GPU_SLOT_UNIT. */
+/* Always 0, but ptxas cannot know that. See FS_GPU_SLOT_UNIT. */
 #define FS_HIDDEN_ZERO ((uint32_t)fs_here()->stride)
 
-/* The address seems to differ by thread, or ptxas would join a warp's adds and wait at once for the result.
- */
+/* The address appears to differ by thread, or ptxas would merge a warp's adds and wait for the result at
+ * once. */
 FS_INLINE uint32_t fs_take_ticket(uint32_t *count)
 {
     return fs_modify32(count + (threadIdx.x & FS_HIDDEN_ZERO), FS_ATOMIC_ADD, 1, 0);
@@ -239,7 +239,7 @@ FS_INLINE void fs_count_on_gpu(uint64_t *count)
 }
 
 /* `exit` rather than `trap`, which would fault every MPS client of this GPU. */
-FS_INLINE void fs_leave(void)
+FS_INLINE void fs_exit_thread(void)
 {
 #ifdef FS_DRIVER_MODULE /* a stream may be waiting for this block to be counted */
     FS_NO_UNROLL
@@ -270,9 +270,9 @@ FS_INLINE unsigned fs_cycles(void)
     return cycles;
 }
 
-/* The first thing in each of the library's kernels. From sm_90 on they may start while the kernel before them
- * still runs, which hides the launch. This waits until that one's writes are done, and lets the next start
- * early too. */
+/* Each of the library's kernels calls this first. From sm_90 on, one may start while the previous kernel
+ * still runs, which hides the launch latency. This waits until that kernel's writes are done, and lets the
+ * next kernel start early too. */
 FS_INLINE void fs_take_turn(void)
 {
 #if __CUDA_ARCH__ >= 900

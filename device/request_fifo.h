@@ -1,11 +1,12 @@
-/* A kernel's side of the request ring: puts, gets and atomics on far PEs.
+/* A kernel's side of the request FIFO, which hands puts, gets and atomics on far PEs to the proxy.
  *
- *   caller:  take tickets;  wait for room;  write the cargo;  fill the slot;  perhaps wait, and empty it
+ *   caller:  take tickets;  wait for room;  write inline data;  fill the slot;  perhaps wait, and empty it
  *   proxy:   read the slots in the order of their tickets;  answer;  zero them;  advance `freed`
  *
- * Tickets come from one counter, so a call that happens after another, on any thread or in a later kernel, is
- * sent after it. The proxy frees a slot without any help from later requests, so a full ring always drains.
- * It touches no GPU memory but the heap: other local buffers go through the cargo. */
+ * A ticket is a slot's sequence number. Tickets come from one counter, so a call that happens after another,
+ * on any thread or in a later kernel, is sent after it. The proxy frees a slot without any help from later
+ * requests, so a full FIFO always drains. The proxy touches no GPU memory but the heap: other local buffers
+ * are copied through the inline data. */
 #ifndef FS_DEVICE_REQUEST_FIFO_H
 #define FS_DEVICE_REQUEST_FIFO_H
 
@@ -20,14 +21,14 @@ FS_INLINE uint64_t *fs_fifo_words(uint32_t ticket)
     return fs_here()->fifo->slots[ticket % FS_FIFO_SLOTS].word;
 }
 
-/* Takes tickets, waits until their slots are free, and returns the first. Its low half is enough, since far
- * fewer are out at once. Only the caller whose tickets are the first beyond the limit looks across the bus,
- * and moves the limit for the rest, who sleep by their distance from it. The stores that follow depend on
- * these loads, so they cannot come before the proxy's zeroes.
+/* Takes tickets, waits until their slots are free, and returns the first. Its low 32 bits are enough, since
+ * far fewer tickets are outstanding. Only the caller whose tickets are the first beyond the limit reads
+ * `freed` across the bus. It moves the limit for the rest, which back off in proportion to their distance
+ * from it. The stores that follow depend on these loads, so they cannot come before the proxy's zeroes.
  *
- * ptxas makes one atomic of a warp's, which gives its lanes tickets in their order. Do not do that by hand:
- * with a shuffle or a vote here, lanes that had run ahead and spun kept the rest of their warp from running,
- * on an H100. */
+ * ptxas merges a warp's atomics into one, which gives the lanes tickets in lane order. Do not do that by
+ * hand: on an H100, with a shuffle or a vote here, lanes that run ahead and spin starve the rest of their
+ * warp. */
 FS_INLINE uint32_t fs_fifo_reserve(unsigned slots)
 {
     const uint32_t ticket = (uint32_t)fs_modify(&fs_here()->workspace->tickets, FS_ATOMIC_ADD, slots, 0, 8);
@@ -42,8 +43,8 @@ FS_INLINE uint32_t fs_fifo_reserve(unsigned slots)
     }
 }
 
-/* A grid's p calls would be slow at one word a store. Other requests go that way, which takes fewer
- * registers. */
+/* A p call writes its slot two words at a time, since a grid's worth would be slow at one. Other requests
+ * write single words, which takes fewer registers. */
 FS_INLINE void fs_fifo_fill(uint64_t *words, unsigned code, const void *symmetric, uint64_t a, uint64_t b,
                             int pe)
 {
@@ -63,12 +64,12 @@ FS_INLINE void fs_fifo_fill(uint64_t *words, unsigned code, const void *symmetri
  * wait, the longer each sleeps. */
 FS_INLINE void fs_fifo_await_answer(const uint64_t *words)
 {
-    enum { FS_CYCLES_A_WAITER = 384 };
+    enum { FS_CYCLES_PER_WAITER = 384 };
     uint32_t *waiters = &fs_here()->workspace->answer_waiters;
     fs_modify(waiters, FS_ATOMIC_ADD, 1, 0, 4);
     /* Pairs with the proxy's release, which follows whatever it wrote for this request. */
     for (unsigned backed_off = 0; fs_load_acquire(words, 8) != FS_SLOT_ANSWERED;)
-        fs_back_off(&backed_off, (unsigned)fs_load(waiters, 4) * FS_CYCLES_A_WAITER);
+        fs_back_off(&backed_off, (unsigned)fs_load(waiters, 4) * FS_CYCLES_PER_WAITER);
     fs_modify(waiters, FS_ATOMIC_ADD, UINT32_MAX, 0, 4);
 }
 
@@ -89,7 +90,7 @@ FS_INLINE uint64_t fs_fifo_ask(unsigned code, const void *symmetric, uint64_t a,
         return 0;
     fs_fifo_await_answer(words);
     const uint64_t answer = fs_load(words + 1, 8);
-    fs_store_release(words, 0, 8); /* that load, to the proxy's reuse of the slot */
+    fs_store_release(words, 0, 8); /* releases the load above to the proxy's reuse of the slot */
     return answer;
 }
 
@@ -97,7 +98,7 @@ FS_INLINE uint64_t fs_fifo_ask(unsigned code, const void *symmetric, uint64_t a,
 FS_INLINE void fs_fifo_zero_copy(unsigned code, const void *symmetric, const void *local, size_t bytes,
                                  int pe)
 {
-    fs_publish(); /* what the group has written there, to the proxy's acquire of the slot */
+    fs_publish(); /* releases the group's writes to the buffer; pairs with the proxy's acquire of the slot */
     fs_fifo_ask(code, symmetric, (uintptr_t)local, bytes, pe);
 }
 
@@ -125,8 +126,8 @@ FS_INLINE uint64_t fs_far_atomic(const char *call, const void *dest, fs_atomic_r
     return fs_fifo_ask(fs_atomic_code(r), dest, r.operand, r.expected, pe);
 }
 
-/* Completes the requests of all this PE's kernels. A fence must follow, for what another caller has settled.
- */
+/* Completes the requests of all this PE's kernels. A fence must follow, to acquire what another caller's
+ * quiet has completed. */
 FS_OUTLINE void fs_fifo_quiet(void)
 {
     fs_workspace *workspace = fs_here()->workspace;
@@ -137,7 +138,7 @@ FS_OUTLINE void fs_fifo_quiet(void)
     fs_fifo_await_answer(fs_fifo_words(ticket));
     fs_store(fs_fifo_words(ticket), 0, 8);
     const uint64_t now = fs_load(&workspace->tickets, 8); /* for the ticket's high half */
-    /* What the answer has acquired, to the fence of a caller who finds nothing left to settle. */
+    /* Releases what the answer has acquired to the fence of a caller that finds nothing left to complete. */
     fs_store_release(&workspace->settled_tickets, now - (uint32_t)((uint32_t)now - ticket - 1), 8);
 }
 
@@ -148,41 +149,42 @@ FS_INLINE void fs_far_quiet(const char *call)
     fs_order();
 }
 
-/* The warps of a group take the pieces in turn, each with tickets of its own. They copy plainly, since every
- * kernel that communicates carries this code. */
+/* Moves a buffer as inline data. The warps of a group take the pieces in turn, each with tickets of its own.
+ * They use the simplest copy loop, since every kernel that communicates carries this code. */
 FS_INLINE void fs_fifo_inline(fs_scope scope, unsigned code, const char *symmetric, char *local, size_t bytes,
                               int pe)
 {
     const bool put = (code & FS_FAR_KIND) == FS_FAR_PUT_INLINE;
-    const fs_scope crew = scope == FS_THREAD ? FS_THREAD : FS_WARP;
-    const unsigned lane = fs_group_rank(crew), lanes = fs_group_size(crew);
-    const size_t crews = (fs_group_size(scope) + 31) / 32;
+    const fs_scope subgroup = scope == FS_THREAD ? FS_THREAD : FS_WARP;
+    const unsigned lane = fs_group_rank(subgroup), lanes = fs_group_size(subgroup);
+    const size_t subgroups = (fs_group_size(scope) + 31) / 32;
     FS_NO_UNROLL
     for (size_t at = (size_t)(fs_group_rank(scope) / 32) * FS_MOST_INLINE_BYTES; at < bytes;
-         at += crews * FS_MOST_INLINE_BYTES) {
+         at += subgroups * FS_MOST_INLINE_BYTES) {
         const size_t piece = fs_min(bytes - at, FS_MOST_INLINE_BYTES);
         uint32_t ticket = lane == 0 ? fs_fifo_reserve(fs_inline_slots(piece)) : 0;
-        if (crew == FS_WARP)
+        if (subgroup == FS_WARP)
             ticket = fs_warp_share(ticket);
         uint64_t *words = fs_fifo_words(ticket);
         char *inline_data = fs_inline_data_of(fs_here()->fifo, ticket);
         if (put) {
-            fs_copy_plainly(FS_TO_PEER, inline_data, local + at, piece, 16, lane, lanes);
-            fs_group_sync(crew);
+            fs_copy_simple(FS_TO_PEER, inline_data, local + at, piece, 16, lane, lanes);
+            fs_group_sync(subgroup);
         }
         if (lane == 0) {
             if (put)
-                fs_publish(); /* the cargo, to the proxy's acquire of the slot */
+                fs_publish(); /* releases the inline data to the proxy's acquire of the slot */
             fs_fifo_fill(words, code, symmetric + at, 0, piece, pe);
         }
         if (!put) {
             if (lane == 0)
                 fs_fifo_await_answer(words);
-            fs_group_sync(crew);
-            fs_copy_plainly(FS_FROM_PEER, local + at, inline_data, piece, 16, lane, lanes);
-            fs_group_sync(crew);
+            fs_group_sync(subgroup);
+            fs_copy_simple(FS_FROM_PEER, local + at, inline_data, piece, 16, lane, lanes);
+            fs_group_sync(subgroup);
             if (lane == 0)
-                fs_store_release(words, 0, 8); /* the loads of the cargo, to the proxy's reuse of the slot */
+                /* Releases the loads of the inline data to the proxy's reuse of the slot. */
+                fs_store_release(words, 0, 8);
         }
     }
 }
@@ -193,16 +195,16 @@ FS_OUTLINE bool fs_fifo_put(fs_scope scope, void *dest, const void *source, size
 {
     /* Up to here, copying beats the 9 us that the proxy takes to fetch from the GPU. */
     const size_t copied = scope == FS_THREAD ? 256 : 8 << 10;
-    const bool speaks = fs_group_rank(scope) == 0;
+    const bool is_leader = fs_group_rank(scope) == 0;
     if (bytes <= 8 && fs_unit((uintptr_t)source | bytes, 8) == bytes) {
-        if (speaks)
+        if (is_leader)
             fs_fifo_ask(FS_FAR_WORD | (how & FS_FAR_MORE), dest, fs_load_plain(source, (unsigned)bytes),
                         bytes, pe);
     } else if (bytes <= copied || !fs_in_heap(source, bytes)) {
         fs_fifo_inline(scope, FS_FAR_PUT_INLINE | (how & FS_FAR_MORE), (char *)dest, (char *)source, bytes,
                        pe);
     } else {
-        if (speaks)
+        if (is_leader)
             fs_fifo_zero_copy(FS_FAR_PUT | how, dest, source, bytes, pe);
         return !(how & FS_FAR_WAIT);
     }
@@ -218,7 +220,7 @@ FS_OUTLINE void fs_fifo_get(fs_scope scope, void *dest, const void *source, size
         fs_fifo_zero_copy(FS_FAR_GET | how, source, dest, bytes, pe);
 }
 
-/* These two do not synchronise the group. */
+/* fs_far_put and fs_far_get do not synchronise the group. */
 FS_INLINE bool fs_far_put(fs_caller by, void *dest, const void *source, size_t bytes, int pe, unsigned how)
 {
     return fs_fifo_put(by.scope, dest, source, bytes, pe, how);
@@ -231,8 +233,8 @@ FS_INLINE void fs_far_get(fs_caller by, void *dest, const void *source, size_t b
 
 #endif
 
-/* The far half of a group's quiet. Does not synchronise the group. */
-FS_INLINE void fs_settle(fs_caller by)
+/* The part of a group's quiet that covers far PEs. Does not synchronise the group. */
+FS_INLINE void fs_group_far_quiet(fs_caller by)
 {
     if (FS_UNLIKELY(fs_here()->networked) && fs_group_rank(by.scope) == 0)
         fs_far_quiet(by.call);

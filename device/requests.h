@@ -1,6 +1,5 @@
-/* The pinned host memory through which kernels ask the proxy for what needs the network: a ring of requests,
- * which request_fifo.h fills and transports/engine/request_fifo.c drains, and a desk for each team (desk.h).
- */
+/* Lays out the pinned host memory through which kernels send requests to the proxy. It holds the request
+ * FIFO, which request_fifo.h fills and transports/engine/request_fifo.c drains, and a desk for each team. */
 #ifndef FS_DEVICE_REQUESTS_H
 #define FS_DEVICE_REQUESTS_H
 
@@ -53,11 +52,12 @@ typedef struct FS_ALIGNED(32) fs_fifo_slot {
 #define FS_SLOT_FULL ((uint64_t)1 << 63)
 enum { FS_SLOT_ANSWERED = 1 };
 
+/* A chore is a step of a multi-node collective that the proxy asks the kernel to do. See desk.h. */
 typedef enum fs_chore_kind {
     FS_CHORE_NONE,
     FS_CHORE_GIVE, /* copy from the program's buffer, which may be a stack or shared memory */
     FS_CHORE_TAKE, /* copy to such a buffer */
-    FS_CHORE_FOLD, /* combine `count` bytes of the near members' `source` */
+    FS_CHORE_FOLD, /* reduce `count` bytes of the near members' `source` */
     FS_CHORE_FAIL  /* report a fault: its kind in `unit`, its values in `count` and `dest_step` */
 } fs_chore_kind;
 
@@ -74,6 +74,7 @@ typedef struct FS_ALIGNED(16) fs_chore {
 
 enum { FS_KERNELS_TURN, FS_PROXYS_TURN };
 
+/* A team's mailbox, where a kernel leaves a collective's request and the proxy leaves chores. */
 typedef struct FS_ALIGNED(128) fs_desk {
     uint64_t turn;
     fs_chore chore;
@@ -83,7 +84,7 @@ typedef struct FS_ALIGNED(128) fs_desk {
 
 typedef struct fs_fifo {
     fs_fifo_slot slots[FS_FIFO_SLOTS];
-    /* The overhang keeps the cargo of a request that wraps in one piece. */
+    /* The extra bytes at the end keep a request's inline data contiguous when its slots wrap around. */
     char inline_data[FS_FIFO_SLOTS * FS_SLOT_INLINE_BYTES + FS_MOST_INLINE_BYTES];
     FS_ALIGNED(128) uint64_t freed; /* the tickets whose slots are empty again */
     fs_desk desks[FS_MOST_TEAMS];

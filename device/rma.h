@@ -8,8 +8,8 @@
 #include "request_fifo.h"
 #include "strided.h"
 
-/* Each call is a test and its fast path, inline. All else is in one slow function, which ends the call, so
- * that none of the call's values outlives it in a register. */
+/* Each call inlines a test and its fast path. Everything else is in one slow function, which ends the call,
+ * so that none of the call's values stays in a register across it. */
 
 FS_OUTLINE void fs_p_slow(const char *call, void *dest, uint64_t value, unsigned bytes, int pe)
 {
@@ -22,9 +22,9 @@ FS_OUTLINE void fs_p_slow(const char *call, void *dest, uint64_t value, unsigned
 
 FS_INLINE void fs_p(fs_caller by, void *dest, uint64_t value, unsigned bytes, int pe)
 {
-    const bool at_hand = fs_is_at_hand(dest, pe);
-    fs_store_if(at_hand, fs_on_pe(dest, pe), value, bytes);
-    if (FS_UNLIKELY(!at_hand))
+    const bool fast = fs_is_mapped_element(dest, pe);
+    fs_store_if(fast, fs_on_pe(dest, pe), value, bytes);
+    if (FS_UNLIKELY(!fast))
         FS_SLOWLY(fs_p_slow, by.call, dest, value, bytes, pe);
 }
 
@@ -36,7 +36,7 @@ FS_OUTLINE uint64_t fs_g_slow(const char *call, const void *source, unsigned byt
 
 FS_INLINE uint64_t fs_g(fs_caller by, const void *source, unsigned bytes, int pe)
 {
-    if (FS_LIKELY(fs_is_at_hand(source, pe)))
+    if (FS_LIKELY(fs_is_mapped_element(source, pe)))
         return fs_load(fs_on_pe(source, pe), bytes);
     return FS_SLOWLY(fs_g_slow, by.call, source, bytes, pe);
 }
@@ -76,7 +76,7 @@ FS_OUTLINE void fs_get_slow(const char *call, fs_scope scope, void *dest, const 
 FS_INLINE void fs_put(fs_caller by, void *dest, const void *source, size_t bytes, int pe, bool blocking)
 {
     fs_group_sync(by.scope);
-    dest = fs_opaque(dest), source = fs_opaque(source); /* see fs_anew */
+    dest = fs_opaque(dest), source = fs_opaque(source); /* see fs_opaque32 */
     if (FS_LIKELY((int)fs_is_mapped(dest, bytes, pe) & fs_is_local(source)))
         fs_copy(by.scope, FS_TO_PEER, fs_on_pe(dest, pe), source, bytes);
     else
@@ -100,7 +100,7 @@ FS_INLINE uint64_t fs_atomic_by_proxy(const char *call, const void *dest, fs_ato
                                       bool near)
 {
     if (near)
-        fs_publish(); /* earlier stores to that PE, to whoever sees the atomic */
+        fs_publish(); /* releases earlier stores to that PE to whoever sees the atomic */
     r.fetch = r.fetch || near;
     return fs_far_atomic(call, dest, r, pe);
 }
@@ -127,8 +127,8 @@ FS_INLINE void fs_check_atomics(const char *call, int pe)
 }
 
 /* The atomics of a GPU and of a proxy are not atomic with each other, so in a job with far PEs the owner's
- * proxy does all those that write the GPU heap. The rest of the request is in `code`, for the registers'
- * sake. */
+ * proxy does all those that write the GPU heap. The rest of the request is packed into `code`, to save
+ * registers. */
 FS_OUTLINE uint64_t fs_atomic_slow(const char *call, const void *dest, uint64_t operand, uint64_t expected,
                                    unsigned code, int pe)
 {
@@ -147,9 +147,9 @@ FS_OUTLINE uint64_t fs_atomic_slow(const char *call, const void *dest, uint64_t 
 
 FS_INLINE uint64_t fs_atomic(fs_caller by, const void *dest, fs_atomic_request r, int pe)
 {
-    const bool at_hand = (int)fs_is_at_hand(dest, pe) & ((uintptr_t)dest % r.bytes == 0) &
-                         (r.op == FS_ATOMIC_FETCH || !fs_here()->lacks_atomics);
-    if (FS_LIKELY(at_hand))
+    const bool fast = (int)fs_is_mapped_element(dest, pe) & ((uintptr_t)dest % r.bytes == 0) &
+                      (r.op == FS_ATOMIC_FETCH || !fs_here()->lacks_atomics);
+    if (FS_LIKELY(fast))
         return fs_apply(fs_on_pe(dest, pe), r);
     return FS_SLOWLY(fs_atomic_slow, by.call, dest, r.operand, r.expected, fs_atomic_code(r), pe);
 }
@@ -189,13 +189,13 @@ FS_INLINE void fs_signal_slow(const char *call, uint64_t *signal, uint64_t value
         fs_signal_set_slow(call, signal, value, op, pe);
 }
 
-FS_INLINE bool fs_signal_is_at_hand(const uint64_t *signal, int op, int pe)
+FS_INLINE bool fs_signal_has_fast_path(const uint64_t *signal, int op, int pe)
 {
-    return (int)fs_is_at_hand(signal, pe) & ((uintptr_t)signal % 8 == 0) &
+    return (int)fs_is_mapped_element(signal, pe) & ((uintptr_t)signal % 8 == 0) &
            (op == FS_SIGNAL_SET || (op == FS_SIGNAL_ADD && !fs_here()->lacks_atomics));
 }
 
-FS_INLINE void fs_raise_if(bool wanted, uint64_t *signal, uint64_t value, int op, int pe)
+FS_INLINE void fs_signal_if(bool wanted, uint64_t *signal, uint64_t value, int op, int pe)
 {
     if (op == FS_SIGNAL_SET)
         fs_store_if(wanted, fs_on_pe(signal, pe), value, 8);
@@ -203,12 +203,12 @@ FS_INLINE void fs_raise_if(bool wanted, uint64_t *signal, uint64_t value, int op
         fs_modify(fs_on_pe(signal, pe), FS_ATOMIC_ADD, value, 0, 8);
 }
 
-/* A signal alone orders nothing among near PEs: on a GPU a fence would cost twice its whole flight. */
+/* A signal alone orders nothing among near PEs: on a GPU a fence would cost twice its one-way latency. */
 FS_INLINE void fs_signal(fs_caller by, uint64_t *signal, uint64_t value, int op, int pe)
 {
-    const bool at_hand = fs_signal_is_at_hand(signal, op, pe);
-    fs_raise_if(at_hand, signal, value, op, pe);
-    if (FS_UNLIKELY(!at_hand))
+    const bool fast = fs_signal_has_fast_path(signal, op, pe);
+    fs_signal_if(fast, signal, value, op, pe);
+    if (FS_UNLIKELY(!fast))
         FS_SLOWLY(fs_signal_slow, by.call, signal, value, op, pe);
 }
 
@@ -217,14 +217,15 @@ FS_OUTLINE void fs_check_signal_slow(const char *call, uint64_t *signal, int op,
     fs_locate_signal(call, signal, op, pe);
 }
 
-/* The signal of a put that has gone the slow way. `settles` if the proxy must be done with the source. */
+/* Signals after a put that took the slow path. With `needs_quiet`, it also waits until the proxy is done with
+ * the source. */
 FS_OUTLINE void fs_signal_after_put(const char *call, uint64_t *signal, uint64_t value, int op, int pe,
-                                    bool settles)
+                                    bool needs_quiet)
 {
     if (fs_locate_signal(call, signal, op, pe))
         fs_publish(); /* as in fs_put_signal */
     fs_signal_slow(call, signal, value, op, pe);
-    if (settles)
+    if (needs_quiet)
         fs_far_quiet(call);
 }
 
@@ -233,7 +234,7 @@ FS_INLINE void fs_put_signal(fs_caller by, void *dest, const void *source, size_
 {
     const unsigned at = fs_group_rank(by.scope) * 8;
     dest = fs_opaque(dest), source = fs_opaque(source);
-    /* A word a thread is all latency, so the checks run while the word is on its way. */
+    /* At one word per thread the call is latency-bound, so the checks overlap the word's load. */
     const bool by_words = ((uintptr_t)dest | (uintptr_t)source | bytes) % 8 == 0 &&
                           bytes - 1 < (size_t)fs_group_size(by.scope) * 8;
     const bool is_local = fs_is_local(source);
@@ -241,7 +242,7 @@ FS_INLINE void fs_put_signal(fs_caller by, void *dest, const void *source, size_
     fs_group_sync(by.scope);
     if (by_words && at < bytes && is_local)
         word = fs_load_plain((const char *)source + at, 8);
-    if (FS_LIKELY((int)fs_signal_is_at_hand(signal, op, pe) &
+    if (FS_LIKELY((int)fs_signal_has_fast_path(signal, op, pe) &
                   (((int)fs_in_heap(dest, bytes) & is_local) | (bytes == 0)))) {
         if (by_words)
             fs_store_if(at < bytes, fs_on_pe(dest, pe) + at, word, 8);
@@ -249,22 +250,21 @@ FS_INLINE void fs_put_signal(fs_caller by, void *dest, const void *source, size_
             fs_copy(by.scope, FS_TO_PEER, fs_on_pe(dest, pe), source, bytes);
         fs_group_sync(by.scope);
         if (at == 0) {
-            fs_publish(); /* the whole group's stores, which the sync gathered, to the waiter's acquire load
-                           */
-            fs_raise_if(true, signal, value, op, pe);
+            /* Releases the whole group's stores, after the sync, to the waiter's acquire load. */
+            fs_publish();
+            fs_signal_if(true, signal, value, op, pe);
         }
     } else {
         FS_SLOWLY(fs_check_signal_slow, by.call, signal, op, pe); /* before any data is written */
-        const bool lent = fs_put_slow(by.call, by.scope, dest, source, bytes, pe, FS_FAR_MORE);
+        const bool source_in_use = fs_put_slow(by.call, by.scope, dest, source, bytes, pe, FS_FAR_MORE);
         fs_group_sync(by.scope);
         if (at == 0)
-            fs_signal_after_put(by.call, signal, value, op, pe, lent && blocking);
+            fs_signal_after_put(by.call, signal, value, op, pe, source_in_use && blocking);
     }
     fs_group_sync(by.scope);
 }
 
-/* Pairs with the acquire load of whoever waits for a later store. What goes to a far PE is in order anyway.
- */
+/* Pairs with the acquire load of whoever waits for a later store. Requests to far PEs are already ordered. */
 FS_INLINE void fs_fence(fs_caller by)
 {
     fs_n_pes(by);
@@ -278,7 +278,7 @@ FS_INLINE void fs_quiet(fs_caller by)
 {
     fs_n_pes(by);
     fs_group_sync(by.scope);
-    fs_settle(by);
+    fs_group_far_quiet(by);
     fs_complete();
     fs_group_sync(by.scope);
 }
@@ -288,7 +288,7 @@ FS_INLINE void fs_flush(fs_caller by)
 {
     fs_n_pes(by);
     fs_group_sync(by.scope);
-    fs_settle(by);
+    fs_group_far_quiet(by);
     fs_group_sync(by.scope);
 }
 

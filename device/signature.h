@@ -1,4 +1,5 @@
-/* A stamp holds what all members of a collective must agree on. agreement.h says how they compare it. */
+/* Builds a call signature: what all members of a collective must agree on. agreement.h compares
+ * signatures. */
 #ifndef FS_DEVICE_SIGNATURE_H
 #define FS_DEVICE_SIGNATURE_H
 
@@ -12,11 +13,10 @@ enum {
     FS_SIGNATURE_FINALIZE
 };
 
-/* Collectives of one kind that have different protocols. The forms of one call share a family. */
+/* Tells apart collectives of one kind that use different protocols. All forms of one call share a family. */
 typedef enum fs_family { FS_ON_SYMMETRIC, FS_ON_ANY, FS_ON_ACTIVE_SET, FS_FOR_RUNTIME } fs_family;
 
-/* Where the fields of `what` begin. The detail is a root, an alltoalls' stride in dest, or an fs_heap_action.
- */
+/* Bit positions in `what`. The detail is a root, an alltoalls' stride in dest, or an fs_heap_action. */
 enum { FS_SIGNATURE_FAMILY = 4, FS_SIGNATURE_TYPE = 6, FS_SIGNATURE_OP = 17, FS_SIGNATURE_DETAIL = 20 };
 
 /* From the heap's start, and so the same on all PEs if the address is symmetric. */

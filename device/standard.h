@@ -1,5 +1,5 @@
-/* The integer types, which are all that the public declarations need of C's library. NVRTC has none, so there
- * they are libcu++'s, or the same by hand. */
+/* Provides the integer types, which are all that the public declarations need of the C library. NVRTC has no
+ * C library, so there they come from libcu++ or are defined here. */
 #ifndef FS_DEVICE_STANDARD_H
 #define FS_DEVICE_STANDARD_H
 

@@ -15,7 +15,7 @@ FS_INLINE fs_span fs_strided_span(const char *call, ptrdiff_t stride, size_t cou
     return span;
 }
 
-/* The one side's checks. Returns where its first element is, or NULL if the PE is far. */
+/* Checks one side of the transfer. Returns where its first element is, or NULL if the PE is far. */
 FS_OUTLINE char *fs_strided_resolve(const char *call, const void *first, ptrdiff_t stride, size_t count,
                                     unsigned element_bytes, int pe)
 {
@@ -24,7 +24,8 @@ FS_OUTLINE char *fs_strided_resolve(const char *call, const void *first, ptrdiff
     return lowest ? lowest + span.first : NULL;
 }
 
-/* A put goes a word at a time, and a get an element at a time. The quiet is for the local buffer's sake. */
+/* A put goes a word at a time, and a get an element at a time. A get ends with a quiet, so that the local
+ * buffer is filled on return. */
 FS_INLINE void fs_far_strided(fs_caller by, fs_strided_request r, bool put, int pe)
 {
     const fs_caller alone = {by.call, FS_THREAD};

@@ -1,11 +1,11 @@
-/* Team queries, and the barrier: one round in which every member tells every other.
+/* Team queries, and the barrier: one round in which every member signals every other.
  *
- *   a flag:    | epoch, 4 bytes | signature, 4 bytes |
+ *   a flag:    | epoch, 4 bytes | the call signature's hash, 4 bytes |
  *   member r:  fence;  for each member m: m.arrived[r] = flag;
  *              for each member m: wait until arrived[m] is this flag, or one of the next epoch
  *
  * Each word has one writer, which is never more than a round ahead, so nothing is reset. Epochs live in the
- * team's slot, where the replay of a CUDA graph finds the current one. */
+ * fs_team, where the replay of a CUDA graph finds the current one. */
 #ifndef FS_DEVICE_TEAM_H
 #define FS_DEVICE_TEAM_H
 
@@ -56,7 +56,7 @@ FS_INLINE int fs_team_translate_pe(fs_caller by, int from_handle, int rank, int 
     return -1;
 }
 
-/* The first warp of a group speaks for it. */
+/* A group's first warp is its leader warp, which fences and sends the flags. */
 enum { FS_LEADER_LANES = 32 };
 
 FS_INLINE int fs_leader_lanes(fs_scope scope)
@@ -87,7 +87,7 @@ FS_INLINE void fs_arrive(fs_scope scope, const fs_local_team *local_team, uint64
                      (uint64_t)epoch << 32 | local_team->hash, 8);
 }
 
-/* A member that is in the next round has found that all signatures of this one were the same. */
+/* A member that is in the next round has found that all hashes of this one were the same. */
 FS_INLINE bool fs_has_arrived(uint64_t flag, uint32_t epoch, uint32_t hash)
 {
     return flag == ((uint64_t)epoch << 32 | hash) || (uint32_t)(flag >> 32) == epoch + 1;
@@ -104,7 +104,7 @@ FS_INLINE void fs_await_arrivals(fs_scope scope, const fs_local_team *local_team
     fs_group_sync(scope);
 }
 
-/* A round on the team's own words, after fs_release. The bookkeeping hides behind the flight. */
+/* One round on the team's own flags, after fs_release. The epoch is stored while the flags are in transit. */
 FS_INLINE void fs_barrier_round(fs_scope scope, fs_local_team *local_team)
 {
     const uint32_t epoch = ++local_team->head.sync_epoch;
@@ -127,7 +127,7 @@ FS_INLINE void fs_barrier_as(fs_caller by, int handle, fs_signature signature, b
 {
     fs_group_sync(by.scope);
     /* A round among all PEs orders everything before it against everything after it, so only a smaller team
-     * needs the fence of a quiet. Meanwhile a block's other warps bring the team's head into the cache. */
+     * needs the fence of a quiet. Meanwhile a block's other warps bring the team's header into the cache. */
     fs_release(by.scope, complete && handle != FS_TEAM_WORLD);
     fs_local_team local_team = fs_local_team_claim(by, handle);
     fs_local_team_enter(by.scope, &local_team, signature, 0);
@@ -137,7 +137,7 @@ FS_INLINE void fs_barrier_as(fs_caller by, int handle, fs_signature signature, b
         local_team = fs_local_team_of(by, handle);
     } else {
         if (FS_UNLIKELY(fs_here()->networked && complete)) {
-            fs_settle(by);
+            fs_group_far_quiet(by);
             fs_group_sync(by.scope);
             fs_release(by.scope, true); /* what the proxy has just completed, too */
             fs_local_team_reload(&local_team);

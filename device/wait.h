@@ -6,7 +6,7 @@
 #include "address.h"
 #include "copy.h"
 
-FS_INLINE bool fs_holds(fs_type type, int cmp, uint64_t seen, uint64_t wanted)
+FS_INLINE bool fs_satisfies(fs_type type, int cmp, uint64_t seen, uint64_t wanted)
 {
     /* Shifting to the top and flipping the sign bit lets one unsigned comparison serve every type. */
     const unsigned shift = 64 - 8 * FS_TYPE_BYTES(type);
@@ -30,7 +30,7 @@ FS_INLINE uint64_t fs_await(fs_awaited what, const void *ivar, fs_type type, int
 {
     for (unsigned polls = 0;; fs_pause(&polls, what)) {
         const uint64_t seen = fs_load_acquire(ivar, FS_TYPE_BYTES(type));
-        if (fs_holds(type, cmp, seen, wanted))
+        if (fs_satisfies(type, cmp, seen, wanted))
             return seen;
     }
 }
@@ -75,7 +75,7 @@ typedef struct fs_progress {
     size_t result; /* what the public call returns */
 } fs_progress;
 
-/* One look at the variables. Returns whether there is nothing more to wait for. */
+/* One pass over the variables. Returns whether there is nothing more to wait for. */
 FS_INLINE bool fs_scan(fs_wait_request r, fs_progress *progress)
 {
     const unsigned bytes = FS_TYPE_BYTES(r.type);
@@ -92,7 +92,7 @@ FS_INLINE bool fs_scan(fs_wait_request r, fs_progress *progress)
         empty = false;
         const uint64_t wanted = r.values ? fs_load_plain((const char *)r.values + i * bytes, bytes) : r.value;
         const bool holds =
-            fs_holds(r.type, r.cmp, fs_load_acquire((const char *)r.ivars + i * bytes, bytes), wanted);
+            fs_satisfies(r.type, r.cmp, fs_load_acquire((const char *)r.ivars + i * bytes, bytes), wanted);
         if (r.quantifier == FS_ALL && !holds) {
             progress->passed = n, progress->result = 0;
             return false;
@@ -108,7 +108,7 @@ FS_INLINE bool fs_scan(fs_wait_request r, fs_progress *progress)
     return r.quantifier == FS_ALL || empty || found > 0;
 }
 
-/* The first variable that the wait has not got past. */
+/* Describes the first variable that is still awaited, for the hang report. */
 FS_INLINE fs_awaited fs_for_values(const char *call, fs_wait_request r, size_t first)
 {
     const unsigned bytes = FS_TYPE_BYTES(r.type);

@@ -1,6 +1,6 @@
-/* What Farside has beyond OpenSHMEM and NVSHMEM: stream collectives on ordinary GPU buffers, and an alltoall
- * whose counts are known only on the GPU; and an error state for programs that outlive a failure.
- * A team is a shmem_team_t or an nvshmem_team_t; they are the same. The collectives return 0, unless in the
+/* Declares what Farside adds to OpenSHMEM and NVSHMEM: stream collectives on ordinary GPU buffers, an
+ * alltoall whose counts are known only on the GPU, and an error state for programs that outlive a failure.
+ * A team is a shmem_team_t or an nvshmem_team_t; they are the same. The collectives return 0, except in the
  * error state. Bad arguments are failures. */
 #ifndef FS_FARSIDE_H
 #define FS_FARSIDE_H
@@ -90,10 +90,10 @@ int farside_broadcast(const void *source, void *dest, size_t count, farside_type
 int farside_alltoall(const void *source, void *dest, size_t count, farside_type_t type, int32_t team,
                      cudaStream_t stream);
 
-/* Holds for all later jobs. Returns 0, or 1 for an unknown mode or between init and finalize. */
+/* Applies to all later jobs. Returns 0, or 1 for an unknown mode or between init and finalize. */
 int farside_set_error_mode(farside_error_mode_t mode);
-/* The first failure since the last init began. `error` may be NULL. Any thread may call this and the next, at
- * any time. */
+/* The first failure since the last init began. `error` may be NULL. Any thread may call this and
+ * farside_abort at any time. */
 farside_error_code_t farside_get_async_error(farside_error_t *error);
 /* Makes the job fail on all its PEs. `reason` may be NULL. Does nothing outside a job. */
 void farside_abort(const char *reason);

@@ -7,10 +7,10 @@
  *   are a near PE's own inboxes     sets the flags to n                 own flag are n, then reads
  *
  * Odd and even rounds have boxes of their own, and nothing is acknowledged. A PE writes round n + 2 only
- * after its neighbour's flag for n + 1, which that set when all its blocks had finished with n.
+ * after its neighbour's flag for n + 1, which is set once all the neighbour's blocks have finished with n.
  *
- * The blocks count themselves by tickets. Each round's tickets have numbers of their own, so a block too many
- * draws one that is out of range, even after the round has been sent. */
+ * Each block takes a ticket from a counter. Each round has its own range of tickets, so a surplus block
+ * gets one that is out of range, even after the round has been sent. */
 #ifndef FS_FARSIDE_HALO_H
 #define FS_FARSIDE_HALO_H
 
@@ -26,8 +26,8 @@ typedef struct {
     size_t bytes; /* sent each way in a round */
 } farside_halo_face_t;
 
-/* Opaque. It points as many bytes into its state as the PE has faces, so that a face is checked without a
- * load, which every other load of a round would have to wait for. */
+/* Opaque. The pointer's low bits hold the number of faces, so that a face is checked without a load, which
+ * every other load of a round would have to wait for. */
 typedef struct fs_halo_handle farside_halo_t;
 #define FS_HALO_STATE_ALIGNMENT 64
 #define FS_HALO_FACES(halo) ((int)((size_t)(halo) % FS_HALO_STATE_ALIGNMENT))
@@ -38,11 +38,11 @@ typedef struct {
     /* The last round that all blocks have started, and then the last that each face has received. A face
      * with no neighbour has received them all. */
     uint64_t fs_flags[1 + FARSIDE_HALO_MOST_FACES];
-    uint64_t fs_awaited; /* the last round that a block has waited for */
-    uint64_t fs_opener;  /* the low halves of the last round started, and of its launch's id */
+    uint64_t fs_awaited;    /* the last round that a block has waited for */
+    uint64_t fs_last_start; /* the low halves of the last round started, and of its launch's id */
     unsigned fs_tickets;
-    char fs_apart[100]; /* keeps what follows, which never changes, off the lines that are polled */
-    size_t fs_pitch;    /* from an even round's box to an odd round's */
+    char fs_padding[100]; /* keeps what follows, which never changes, off the lines that are polled */
+    size_t fs_pitch;      /* from an even round's box to an odd round's */
     int fs_pe;
     struct {
         int pe;
@@ -115,7 +115,7 @@ FS_HALO_CALL unsigned fs_halo_launch_id(void)
 #define FS_HALO_LOAD(word) __atomic_load_n(word, __ATOMIC_RELAXED)
 #define FS_HALO_STORE(word, value) __atomic_store_n(word, value, __ATOMIC_RELAXED)
 #define FS_HALO_PRINT(...) fprintf(stderr, __VA_ARGS__)
-#define FS_HALO_IS_FIRST(flag) ((void)(flag), 1) /* a thread that kept quiet could end the job too soon */
+#define FS_HALO_IS_FIRST(flag) ((void)(flag), 1) /* a thread that skipped the print could exit too soon */
 /* In Farside's error state every test is false. Signals and waits do nothing there, so the counts go wrong.
  */
 #define FS_HALO_HAS_FAILED(state) (!nvshmem_uint64_test((state)->fs_flags, NVSHMEM_CMP_GE, 0))
@@ -130,8 +130,8 @@ FS_HALO_CALL unsigned fs_halo_launch_id(void)
  * two numbers. */
 FS_HALO_COLD void fs_halo_fail(const char *format, long long first, long long second)
 {
-    static unsigned has_spoken;
-    if (FS_HALO_IS_FIRST(&has_spoken))
+    static unsigned has_printed;
+    if (FS_HALO_IS_FIRST(&has_printed))
         FS_HALO_PRINT(format, nvshmem_my_pe(), first, second);
     for (;;)
         nvshmem_global_exit(1);
@@ -171,7 +171,7 @@ FS_HALO_CALL const void *farside_halo_inbox(const farside_halo_t *halo, uint64_t
 FS_HALO_CALL void fs_halo_send(farside_halo_t *halo, uint64_t round)
 {
     fs_halo_state *state = FS_HALO_STATE(halo);
-    nvshmem_fence(); /* every block's writes, to the acquire loads of the waits */
+    nvshmem_fence(); /* releases every block's writes to the acquire loads of the waits */
     for (int face = 0; face < FS_HALO_FACES(halo); face++) {
         const int pe = state->fs_routes[face].pe, theirs = state->fs_routes[face].face;
         if (state->fs_routes[face].is_far)
@@ -185,7 +185,7 @@ FS_HALO_CALL void fs_halo_send(farside_halo_t *halo, uint64_t round)
     nvshmemx_signal_op(&state->fs_flags[0], round, NVSHMEM_SIGNAL_SET, state->fs_pe);
 }
 
-/* Counts a block in, and returns whether it is the last. */
+/* Counts a block's arrival, and returns whether it is the last. */
 FS_HALO_CALL int fs_halo_arrive(farside_halo_t *halo, uint64_t round, unsigned blocks)
 {
     fs_halo_state *state = FS_HALO_STATE(halo);
@@ -194,7 +194,7 @@ FS_HALO_CALL int fs_halo_arrive(farside_halo_t *halo, uint64_t round, unsigned b
         "farside_halo_start: `blocks` is %lld, but from 1 to %lld can start a round here. Pass the "
         "number of blocks that call it.",
         blocks, FS_HALO_GRID);
-    const uint64_t awaited = FS_HALO_LOAD(&state->fs_awaited); /* before the fence, which hides it */
+    const uint64_t awaited = FS_HALO_LOAD(&state->fs_awaited); /* the fence below hides its latency */
     const unsigned ticket =
         FS_HALO_GRID == 1 ? 0 : FS_HALO_TICKET(&state->fs_tickets) - FS_HALO_TICKET_AFTER(round - 1);
     FS_HALO_REQUIRE(
@@ -208,11 +208,11 @@ FS_HALO_CALL int fs_halo_arrive(farside_halo_t *halo, uint64_t round, unsigned b
         "each round, and pass as `blocks` the number of blocks that start it.",
         round, awaited);
     if (ticket == 0)
-        FS_HALO_STORE(&state->fs_opener, round << 32 | fs_halo_launch_id());
+        FS_HALO_STORE(&state->fs_last_start, round << 32 | fs_halo_launch_id());
     return ticket == blocks - 1;
 }
 
-/* All threads of `blocks` blocks of one kernel call this once a round. The last to come sends the faces. */
+/* All threads of `blocks` blocks of one kernel call this once a round. The last to arrive sends the faces. */
 FS_HALO_CALL void farside_halo_start(farside_halo_t *halo, uint64_t round, unsigned blocks)
 {
     FS_HALO_SYNC();
@@ -227,11 +227,11 @@ FS_HALO_CALL void farside_halo_start(farside_halo_t *halo, uint64_t round, unsig
 
 /* A kernel that waits for `farside_halo_round(halo) - 1` would get the round before, and its old faces, if
  * the kernel before it has left a round short of blocks. */
-FS_HALO_CALL void fs_halo_check_opener(const farside_halo_t *halo, uint64_t round)
+FS_HALO_CALL void fs_halo_check_last_start(const farside_halo_t *halo, uint64_t round)
 {
-    const uint64_t opener = FS_HALO_LOAD(&FS_HALO_STATE(halo)->fs_opener);
+    const uint64_t last_start = FS_HALO_LOAD(&FS_HALO_STATE(halo)->fs_last_start);
     FS_HALO_REQUIRE(
-        (unsigned)(opener >> 32) != (unsigned)round + 1 || (unsigned)opener == fs_halo_launch_id(),
+        (unsigned)(last_start >> 32) != (unsigned)round + 1 || (unsigned)last_start == fs_halo_launch_id(),
         "farside_halo_wait: This waits for round %lld, but an earlier kernel has started round %lld, "
         "perhaps with fewer blocks than its `blocks`. Pass the number of blocks that start a round.",
         round, round + 1);
@@ -243,8 +243,9 @@ FS_HALO_CALL void farside_halo_wait(farside_halo_t *halo, uint64_t round)
 {
     fs_halo_state *state = FS_HALO_STATE(halo);
     if (FS_HALO_RANK == FS_HALO_SIZE - 1) /* which polls no flag, in a block of two warps or more */
-        fs_halo_check_opener(halo, round);
-    /* To ask whether a thread's first flag is in use would take as long as the flag's flight. */
+        fs_halo_check_last_start(halo, round);
+    /* A thread polls its first flag even if that is unused: checking would take as long as the flag's one-way
+     * latency. */
     for (int i = FS_HALO_RANK;
          i <= FARSIDE_HALO_MOST_FACES && (i == FS_HALO_RANK || i <= FS_HALO_FACES(halo)); i += FS_HALO_SIZE)
         nvshmem_signal_wait_until(&state->fs_flags[i], NVSHMEM_CMP_GE, round);

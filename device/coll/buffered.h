@@ -1,11 +1,12 @@
-/* Large collectives on buffers that no peer can reach. Each channel, a block of its own, pipes its part of
- * the data through symmetric scratch, and speaks only to the same channel of the other members:
+/* The buffered algorithm (`staged` to users), for large collectives on buffers that no peer can reach. Each
+ * channel, one thread block, moves its part of the data through symmetric scratch memory, and communicates
+ * only with the same channel of the other members:
  *
- *   for each chunk:  copy in;  meet;  the direct algorithm on the scratch;  meet;  copy out
+ *   for each chunk:  copy in;  barrier;  two-shot on the scratch;  barrier;  copy out
  *
  * The scratch is a piece of the pool that all teams share, if every member can lock that piece at once.
- * Nobody waits for it, so teams cannot deadlock over it: the loser works through its own small spare, and
- * bids again for the next chunk. */
+ * Nobody waits for the lock, so teams cannot deadlock over it: a channel that fails to get it uses its own
+ * small spare buffer, and tries again for the next chunk. */
 #ifndef FS_DEVICE_COLL_BUFFERED_H
 #define FS_DEVICE_COLL_BUFFERED_H
 
@@ -18,42 +19,42 @@ typedef struct fs_channel_call {
     uint32_t epoch;
 } fs_channel_call;
 
-FS_INLINE void fs_channel_barrier(fs_scope scope, fs_channel_call *stage)
+FS_INLINE void fs_channel_barrier(fs_scope scope, fs_channel_call *state)
 {
     fs_group_sync(scope);
     fs_release(scope, false);
-    fs_arrive(scope, &stage->local_team, stage->channel->arrived, ++stage->epoch);
-    fs_await_arrivals(scope, &stage->local_team, stage->channel->arrived, stage->epoch);
+    fs_arrive(scope, &state->local_team, state->channel->arrived, ++state->epoch);
+    fs_await_arrivals(scope, &state->local_team, state->channel->arrived, state->epoch);
 }
 
-/* Whether every member got its piece of the pool. The chunk's meets keep has_pool still until all have read
- * it. */
-FS_INLINE bool fs_channel_try_pool(fs_scope scope, fs_channel_call *stage)
+/* Whether every member got its piece of the pool. The chunk's barriers keep has_pool from changing until all
+ * have read it. */
+FS_INLINE bool fs_channel_try_pool(fs_scope scope, fs_channel_call *state)
 {
     bool mine = false;
     uint64_t all = 1;
     if (fs_group_rank(scope) == 0) {
-        mine = fs_modify(stage->lock, FS_ATOMIC_COMPARE_SWAP, 1, 0, 4) == 0;
+        mine = fs_modify(state->lock, FS_ATOMIC_COMPARE_SWAP, 1, 0, 4) == 0;
         fs_order(); /* pairs with the last holder's release */
-        fs_store(&stage->channel->has_pool, mine, 8);
+        fs_store(&state->channel->has_pool, mine, 8);
     }
-    fs_channel_barrier(scope, stage);
-    for (int m = 0; m < stage->local_team.head.size; m++)
-        all &= fs_load(fs_on_member(&stage->local_team, &stage->channel->has_pool, m), 8);
+    fs_channel_barrier(scope, state);
+    for (int m = 0; m < state->local_team.head.size; m++)
+        all &= fs_load(fs_on_member(&state->local_team, &state->channel->has_pool, m), 8);
     if (mine && !all)
-        fs_store_release(stage->lock, 0, 4); /* passes the last holder's release on to the next bid */
+        fs_store_release(state->lock, 0, 4); /* passes the last holder's release on to the next holder */
     return all;
 }
 
 /* `p` covers one chunk, whose shares lie `pitch` apart in the scratch. */
-FS_INLINE void fs_channel_chunk(fs_scope scope, fs_channel_call *stage, fs_plan p, char *scratch,
+FS_INLINE void fs_channel_chunk(fs_scope scope, fs_channel_call *state, fs_plan p, char *scratch,
                                 size_t pitch)
 {
-    const int size = stage->local_team.head.size;
+    const int size = state->local_team.head.size;
     fs_plan inner = p;
     if (!fs_gathers(p.kind)) {
         int shares = p.kind == FS_REDUCE_SCATTER ? size : 1;
-        if (p.kind == FS_BROADCAST && stage->local_team.head.rank != p.root)
+        if (p.kind == FS_BROADCAST && state->local_team.head.rank != p.root)
             shares = 0;
         FS_NO_UNROLL
         for (int m = 0; m < shares; m++)
@@ -63,9 +64,9 @@ FS_INLINE void fs_channel_chunk(fs_scope scope, fs_channel_call *stage, fs_plan 
     }
     if (p.kind != FS_REDUCE_SCATTER)
         inner.dest = scratch, inner.dest_pitch = pitch;
-    fs_channel_barrier(scope, stage);
-    fs_two_shot_move(scope, &stage->local_team, inner.kind, inner, false);
-    fs_channel_barrier(scope, stage);
+    fs_channel_barrier(scope, state);
+    fs_two_shot_move(scope, &state->local_team, inner.kind, inner, false);
+    fs_channel_barrier(scope, state);
     if (p.kind != FS_REDUCE_SCATTER) {
         FS_NO_UNROLL
         for (int m = 0; m < (fs_gathers(p.kind) ? size : 1); m++)
@@ -79,39 +80,39 @@ FS_INLINE void fs_channel_chunk(fs_scope scope, fs_channel_call *stage, fs_plan 
  * the arguments for all, since the kernel cannot end before it. */
 FS_INLINE void fs_buffered(fs_caller by, fs_collective r, int index, int channels)
 {
-    fs_channel_call stage;
-    stage.local_team = index == 0 ? fs_local_team_begin(by, r.team) : fs_local_team_open(by, r.team);
-    stage.channel = &stage.local_team.team->channels[index];
-    stage.lock = &fs_here()->workspace->pool_lock[index];
+    fs_channel_call state;
+    state.local_team = index == 0 ? fs_local_team_begin(by, r.team) : fs_local_team_open(by, r.team);
+    state.channel = &state.local_team.team->channels[index];
+    state.lock = &fs_here()->workspace->pool_lock[index];
     if (index == 0)
-        fs_local_team_enter(by.scope, &stage.local_team, fs_signature_of(r.kind, FS_ON_ANY, r), 0);
+        fs_local_team_enter(by.scope, &state.local_team, fs_signature_of(r.kind, FS_ON_ANY, r), 0);
     else if (fs_is_last_thread(by.scope) &&
-             fs_take_ticket(&stage.channel->calls_begun) != stage.channel->calls_ended)
-        fs_fail(by.call, FS_FAULT_BUSY, (uintptr_t)stage.local_team.team, 0);
-    stage.epoch = stage.channel->epoch;
-    const fs_plan whole = fs_plan_check(by.call, &stage.local_team, r);
+             fs_take_ticket(&state.channel->calls_begun) != state.channel->calls_ended)
+        fs_fail(by.call, FS_FAULT_BUSY, (uintptr_t)state.local_team.team, 0);
+    state.epoch = state.channel->epoch;
+    const fs_plan whole = fs_plan_check(by.call, &state.local_team, r);
     const fs_span part = fs_slice(whole.bytes, index, channels);
     const unsigned shares =
-        r.kind == FS_REDUCE || r.kind == FS_BROADCAST ? 1 : (unsigned)stage.local_team.head.size;
+        r.kind == FS_REDUCE || r.kind == FS_BROADCAST ? 1 : (unsigned)state.local_team.head.size;
     bool pooled = false;
     FS_NO_UNROLL
     for (size_t done = 0; done < part.count;) {
-        pooled = pooled || fs_channel_try_pool(by.scope, &stage);
+        pooled = pooled || fs_channel_try_pool(by.scope, &state);
         const size_t pitch = (pooled ? FS_POOL_BYTES : FS_SPARE_BYTES) / shares & ~(size_t)15;
         const fs_plan chunk = fs_plan_part(whole, part.first + done, fs_min(pitch, part.count - done));
-        fs_channel_chunk(by.scope, &stage, chunk,
-                         pooled ? fs_here()->workspace->pool[index] : stage.channel->spare, pitch);
+        fs_channel_chunk(by.scope, &state, chunk,
+                         pooled ? fs_here()->workspace->pool[index] : state.channel->spare, pitch);
         done += chunk.bytes;
     }
     if (part.count > 0 && fs_group_rank(by.scope) == 0) {
-        stage.channel->epoch = stage.epoch;
+        state.channel->epoch = state.epoch;
         if (pooled)
-            fs_store_release(stage.lock, 0, 4); /* pairs with the next bid */
+            fs_store_release(state.lock, 0, 4); /* pairs with the fence in fs_channel_try_pool */
     }
     if (index == 0)
-        fs_local_team_leave(by.scope, &stage.local_team);
+        fs_local_team_leave(by.scope, &state.local_team);
     else if (fs_is_last_thread(by.scope))
-        stage.channel->calls_ended++;
+        state.channel->calls_ended++;
 }
 
 #endif

@@ -1,11 +1,13 @@
-/* Small collectives in one flight and with no fence: the flag travels in the same word as the data.
+/* The LL algorithm (`packets` to users), for small collectives. The flag travels in the same word as the
+ * data, so it takes one message step and no fence.
  *
- *   a packet:  | half of the signature, 2 bytes | epoch, 2 bytes | data, 4 bytes |
+ *   a packet:  | half of the signature's hash, 2 bytes | epoch, 2 bytes | data, 4 bytes |
  *   a pair:    two packets, which carry 8 bytes
+ *   a lane:    the part of a buffer that one member writes
  *   member r:  write my pairs to packets[epoch % 2][lane r] of every member, myself included;
  *              poll all lanes of my own buffer until they show this epoch
  *
- * Two buffers are enough because every member hears from every other in every round: nobody can send round
+ * Two buffers are enough because every member receives from every other in every round: nobody can send round
  * e + 2 until all have sent e + 1, and so have finished reading e. In a broadcast the other members send one
  * empty pair for that reason, which is the credit that keeps the root from running ahead. */
 #ifndef FS_DEVICE_COLL_LL_H
@@ -24,7 +26,7 @@ FS_INLINE fs_vector *fs_pair_at(const fs_local_team *local_team, uint32_t epoch,
     return &local_team->team->packets[epoch % 2][tile * FS_PACKET_TILE + pair % FS_PACKET_TILE];
 }
 
-/* Of a pair's first or second packet. */
+/* The flag of a pair's first or second packet. */
 FS_INLINE uint32_t fs_packet_flag(const fs_local_team *local_team, uint32_t epoch, int half)
 {
     return (half ? local_team->hash & 0xffff0000 : local_team->hash << 16) | (epoch & 0xffff);
@@ -73,14 +75,14 @@ FS_INLINE fs_rows fs_rows_of(fs_scope scope, unsigned pairs)
 FS_INLINE void fs_ll_send(fs_rows rows, const fs_local_team *local_team, fs_plan p, unsigned bytes,
                           uint32_t epoch)
 {
-    const bool silent = p.kind == FS_BROADCAST && local_team->head.rank != p.root;
-    const unsigned pairs = silent ? 1 : (bytes + 7) / 8;
+    const bool credit_only = p.kind == FS_BROADCAST && local_team->head.rank != p.root;
+    const unsigned pairs = credit_only ? 1 : (bytes + 7) / 8;
     if (rows.row >= rows.count || rows.row >= local_team->head.size)
         return;
     FS_NO_UNROLL
     for (unsigned i = rows.column; i < pairs; i += rows.width) {
-        const char *from = p.source + (silent ? 0 : (size_t)i * 8);
-        uint64_t bits = silent || fs_scatters(p.kind) ? 0 : fs_pack(from, bytes - i * 8);
+        const char *from = p.source + (credit_only ? 0 : (size_t)i * 8);
+        uint64_t bits = credit_only || fs_scatters(p.kind) ? 0 : fs_pack(from, bytes - i * 8);
         FS_NO_UNROLL
         for (int m = rows.row; m < local_team->head.size; m += rows.count) {
             if (fs_scatters(p.kind))
@@ -100,8 +102,8 @@ FS_INLINE void fs_ll_await(const fs_local_team *local_team, const fs_vector *pai
                            uint64_t *bits)
 {
     for (unsigned polls = 0;; fs_local_team_pause(&polls, local_team)) {
-        const uint32_t first = fs_packet_flag(local_team, fs_anew(epoch), 0),
-                       second = fs_packet_flag(local_team, fs_anew(epoch), 1);
+        const uint32_t first = fs_packet_flag(local_team, fs_opaque32(epoch), 0),
+                       second = fs_packet_flag(local_team, fs_opaque32(epoch), 1);
         uint64_t low[FS_PACKET_BATCH], high[FS_PACKET_BATCH];
         const char *at = fs_opaque(pair);
         uint32_t stale = 0;
@@ -175,7 +177,7 @@ FS_INLINE void fs_ll_reduce(fs_scope scope, const fs_local_team *local_team, fs_
  * round on it reads only pairs that it has written two rounds before. */
 enum { FS_LAST_PACKET_EPOCH = 0xfff0 };
 
-/* Before the epoch wraps: a pair that was last written 2^16 rounds ago must not pass for new. The first sync
+/* Before the epoch wraps: a pair that was last written 2^16 rounds ago must not look new. The first sync
  * ends all reading; the second keeps the next round from landing before the buffers are clear. */
 FS_OUTLINE void fs_ll_rewind(const char *call, fs_scope scope, fs_team *team)
 {

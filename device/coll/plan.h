@@ -50,7 +50,7 @@ FS_INLINE fs_plan fs_plan_of(fs_collective r)
  * forgets the constants in a struct that a loop changes. */
 FS_INLINE fs_plan fs_plan_part(fs_plan p, size_t first, size_t bytes)
 {
-    /* By integers, since only a broadcast's root needs a source. */
+    /* Integer arithmetic, since only a broadcast's root needs a source. */
     const fs_plan part = {p.kind, p.type,         p.op,
                           p.root, p.dest + first, (const char *)((uintptr_t)p.source + first),
                           bytes,  p.dest_pitch,   p.source_pitch};
@@ -78,7 +78,7 @@ FS_INLINE bool fs_in_place(const fs_local_team *local_team, fs_plan p)
     return p.dest == p.source && (p.kind != FS_ALLTOALL || local_team->head.size == 1);
 }
 
-/* What fs_plan_check takes for a team that may have far members. */
+/* Only the size and rank, for calling fs_plan_check on a team that may have far members. */
 FS_INLINE fs_local_team fs_local_team_of_all(fs_rank_map rank_map)
 {
     const fs_local_team local_team = {NULL, {rank_map.size, rank_map.rank, 0, 0, 0, 0, 0, 0, 0}, NULL, 0, 0};
@@ -96,7 +96,7 @@ FS_INLINE bool fs_plan_reads_source(const fs_local_team *local_team, fs_plan p)
     return p.kind != FS_BROADCAST || p.root == local_team->head.rank;
 }
 
-/* For the kinds before FS_COLLECT: all but where the buffers lie. */
+/* For the kinds before FS_COLLECT: checks everything except which memory the buffers are in. */
 FS_INLINE fs_plan fs_plan_check_shape(const char *call, const fs_local_team *local_team, fs_collective r)
 {
     const fs_plan p = fs_plan_of(r);
@@ -111,7 +111,7 @@ FS_INLINE fs_plan fs_plan_check_shape(const char *call, const fs_local_team *loc
     return p;
 }
 
-/* The same, and that the caller can reach the buffers. */
+/* fs_plan_check_shape, and that the caller can reach the buffers. */
 FS_INLINE fs_plan fs_plan_check(const char *call, const fs_local_team *local_team, fs_collective r)
 {
     const fs_plan p = fs_plan_check_shape(call, local_team, r);
@@ -123,18 +123,18 @@ FS_INLINE fs_plan fs_plan_check(const char *call, const fs_local_team *local_tea
 }
 
 /* Whether other members read this one's source. */
-FS_INLINE bool fs_plan_lends_source(const fs_local_team *local_team, fs_plan p)
+FS_INLINE bool fs_plan_exposes_source(const fs_local_team *local_team, fs_plan p)
 {
     return p.kind == FS_BROADCAST ? p.root == local_team->head.rank : !fs_gathers(p.kind);
 }
 
-/* With the addresses in this PE's slot, on the sides that the direct algorithm reaches into. */
+/* Translates the buffers that other members access in two-shot to their addresses in this PE's slot. */
 FS_INLINE fs_plan fs_plan_share(const char *call, const fs_local_team *local_team, fs_plan p)
 {
     char *dest = p.kind == FS_REDUCE_SCATTER
                      ? p.dest
                      : fs_symmetric(call, p.dest, fs_extent(local_team, p.bytes, p.dest_pitch));
-    const char *source = !fs_plan_lends_source(local_team, p)
+    const char *source = !fs_plan_exposes_source(local_team, p)
                              ? p.source
                              : fs_symmetric(call, p.source, fs_extent(local_team, p.bytes, p.source_pitch));
     const fs_plan shared = {p.kind, p.type,  p.op,         p.root,        dest,

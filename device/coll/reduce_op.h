@@ -1,5 +1,5 @@
 /* The arithmetic of reductions, on 16 bytes at a time. With a constant type and operation, as in every call
- * from a kernel, all but one branch folds away. */
+ * from a kernel, the compiler keeps only one branch. */
 #ifndef FS_DEVICE_COLL_REDUCE_OP_H
 #define FS_DEVICE_COLL_REDUCE_OP_H
 

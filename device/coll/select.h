@@ -1,4 +1,4 @@
-/* Chooses a collective's algorithm and runs it. The direct algorithm comes in three steps, so that a stream
+/* Chooses a collective's algorithm and runs it. Two-shot comes in three steps, so that a stream
  * can give the middle one, which never waits, to a whole grid.
  *
  * `kind` repeats the request's. nvcc sees a constant in an argument as it inlines, and one in a struct only
@@ -10,10 +10,10 @@
 #include "two_shot.h"
 #include "variable_count.h"
 
-/* Packets cost one flight, and time in proportion to bytes * (members + 4). The direct algorithm costs two
- * syncs. `limit` is that product where the two were measured to take the same time. The choice must not
- * depend on the caller's scope, since members may call with different ones. A call with no data has no
- * packets, and needs the syncs to compare its arguments. */
+/* LL costs one message step, and time in proportion to bytes * (members + 4). Two-shot costs two syncs.
+ * `limit` is that product where the two were measured to take the same time. The choice must not depend on
+ * the caller's scope, since members may call with different ones. A call with no data has no packets, and
+ * needs the syncs to compare its arguments. */
 FS_INLINE fs_algorithm fs_collective_algorithm(fs_collective r, int members, size_t limit,
                                                fs_algorithm forced)
 {
@@ -59,7 +59,7 @@ FS_INLINE void fs_two_shot_work(fs_caller by, fs_local_team *local_team, fs_coll
 }
 
 #ifndef FS_NATIVE_NETWORK
-/* For a team that spans nodes. The proxy leads, and the group does the chores that need the GPU. */
+/* For a team that spans nodes. The proxy runs the algorithm, and the group does its chores (desk.h). */
 FS_INLINE void fs_far_run(fs_caller by, fs_collective_kind kind, fs_collective r, bool anywhere)
 {
     fs_desk *desk = &fs_here()->fifo->desks[r.team];
@@ -89,12 +89,12 @@ FS_INLINE void fs_far_run(fs_caller by, fs_collective_kind kind, fs_collective r
 }
 #endif
 
-FS_INLINE void fs_run_across(fs_caller by, fs_local_team *local_team, fs_collective_kind kind,
-                             fs_collective r, bool anywhere)
+FS_INLINE void fs_run_multi_node(fs_caller by, fs_local_team *local_team, fs_collective_kind kind,
+                                 fs_collective r, bool anywhere)
 {
     fs_group_sync(by.scope); /* a second caller must not reach the desk */
     fs_far_run(by, kind, r, anywhere);
-    *local_team = fs_local_team_of(by, (int)fs_anew((unsigned)r.team));
+    *local_team = fs_local_team_of(by, (int)fs_opaque32((unsigned)r.team));
 }
 
 FS_INLINE uint64_t fs_root_source(fs_collective_kind kind, fs_collective r)
@@ -109,13 +109,13 @@ FS_INLINE void fs_collective_enter(fs_scope scope, fs_local_team *local_team, fs
                         fs_root_source(kind, r));
 }
 
-/* On buffers that need not be symmetric: by packets, within a node. */
+/* On buffers that need not be symmetric: within a node it uses LL. */
 FS_INLINE void fs_collective_local(fs_caller by, fs_signature signature, fs_collective r)
 {
     fs_local_team local_team = fs_local_team_begin(by, r.team);
     fs_local_team_enter(by.scope, &local_team, signature, 0);
     if (FS_UNLIKELY(local_team.head.spans)) {
-        fs_run_across(by, &local_team, r.kind, r, true);
+        fs_run_multi_node(by, &local_team, r.kind, r, true);
     } else if (fs_plan_check(by.call, &local_team, r).bytes == 0) {
         fs_local_team_sync(by.scope, &local_team);
     } else {
@@ -124,8 +124,8 @@ FS_INLINE void fs_collective_local(fs_caller by, fs_signature signature, fs_coll
     fs_local_team_leave(by.scope, &local_team);
 }
 
-/* `other` must be symmetric too if `both`. It shares no function with the transfers: without -rdc one keeps
- * clear of the registers of all its callers, and so adds theirs together. */
+/* `other` must be symmetric too if `both`. This shares no function with the transfers: without -rdc a
+ * function avoids the registers of all its callers, so sharing one adds up their register counts. */
 FS_OUTLINE void fs_check_buffers_slow(const char *call, const void *symmetric, size_t bytes,
                                       const void *other, size_t other_bytes, bool both)
 {
@@ -134,8 +134,8 @@ FS_OUTLINE void fs_check_buffers_slow(const char *call, const void *symmetric, s
         fs_locate(call, other, other_bytes, fs_here()->pe);
 }
 
-/* For the kinds before FS_COLLECT. It requires the sides that the direct algorithm reaches into to be
- * symmetric at every size, so that a program which works on small inputs does not fail on large ones. */
+/* For the kinds before FS_COLLECT. The buffers that other members access in two-shot must be symmetric at
+ * every size, so that a program which works on small inputs does not fail on large ones. */
 FS_INLINE void fs_collective_check(fs_caller by, fs_local_team *local_team, fs_collective_kind kind,
                                    fs_collective r)
 {
@@ -150,12 +150,13 @@ FS_INLINE void fs_collective_check(fs_caller by, fs_local_team *local_team, fs_c
     if (read > 0)
         fs_check_local(by.call, p.source);
     if ((dest_in_heap || kind == FS_REDUCE_SCATTER) &&
-        (source_in_heap || !fs_plan_lends_source(local_team, p)))
+        (source_in_heap || !fs_plan_exposes_source(local_team, p)))
         return;
     if (kind == FS_REDUCE_SCATTER)
         fs_check_buffers_slow(by.call, p.source, read, p.dest, written, false);
     else
-        fs_check_buffers_slow(by.call, p.dest, written, p.source, read, fs_plan_lends_source(local_team, p));
+        fs_check_buffers_slow(by.call, p.dest, written, p.source, read,
+                              fs_plan_exposes_source(local_team, p));
     fs_local_team_reload(local_team);
 }
 
@@ -173,9 +174,9 @@ FS_INLINE void fs_run_two_shot(fs_caller by, fs_local_team *local_team, fs_colle
                                fs_collective r)
 {
     fs_two_shot_begin(by, local_team, kind, r);
-    fs_two_shot_work(by, local_team, kind, fs_collective_anew(r));
+    fs_two_shot_work(by, local_team, kind, fs_collective_opaque(r));
     fs_local_team_reload(local_team);
-    fs_local_team_sync(by.scope, local_team); /* every dest is whole, and every source free */
+    fs_local_team_sync(by.scope, local_team); /* every dest is complete, and every source free */
     if (kind == FS_REDUCE_SCATTER && fs_two_shot_defers(local_team, r)) {
         fs_two_shot_finish(by.scope, local_team, fs_plan_of(r));
         fs_group_sync(by.scope);
@@ -186,11 +187,11 @@ FS_INLINE int fs_run(fs_caller by, fs_collective_kind kind, fs_collective reques
 {
     fs_local_team local_team = fs_local_team_begin(by, request.team);
     if (kind < FS_COLLECT && FS_LIKELY(!local_team.head.spans))
-        fs_collective_check(by, &local_team, kind, fs_collective_anew(request));
-    const fs_collective r = fs_collective_anew(request);
+        fs_collective_check(by, &local_team, kind, fs_collective_opaque(request));
+    const fs_collective r = fs_collective_opaque(request);
     fs_collective_enter(by.scope, &local_team, kind, r);
     if (FS_UNLIKELY(local_team.head.spans)) {
-        fs_run_across(by, &local_team, kind, r, false);
+        fs_run_multi_node(by, &local_team, kind, r, false);
     } else if (fs_collective_algorithm(r, local_team.head.size, FS_PACKET_LIMIT, fs_here()->algorithm) ==
                FS_LL) {
         fs_record_algorithm(by.scope, &local_team, kind, FS_LL);

@@ -1,4 +1,5 @@
-/* Large collectives: between two syncs, each member moves its part straight between the users' buffers.
+/* The two-shot algorithm (`direct` to users), for large collectives. Between two syncs, each member moves its
+ * part straight between the users' buffers.
  *
  *   reduce          member r reads slice r of every source, and writes the result to every dest:
  *                   a reduce-scatter and an all-gather in one pass
@@ -26,44 +27,44 @@ typedef struct fs_reduction {
     bool is_chore; /* of a collective across nodes */
 } fs_reduction;
 
-enum { FS_REDUCE_DEPTH = FS_COPY_HELD < 8 ? 3 : 4 }; /* the most vectors in a turn */
+enum { FS_REDUCE_DEPTH = FS_COPY_HELD < 8 ? 3 : 4 }; /* the most vectors in a pass */
 
-/* One turn of a thread: up to `depth` units, `step` bytes apart. */
-typedef struct fs_turn {
+/* One pass of a thread's loop: up to `depth` units, `step` bytes apart. */
+typedef struct fs_thread_pass {
     char *to;
     const char *from;
     unsigned room, depth, step, unit;
-} fs_turn;
+} fs_thread_pass;
 
 /* A step among threads fits 32 bits, and a wider product would take two registers.
  * NOLINTBEGIN(bugprone-implicit-widening-of-multiplication-result) */
 
-FS_INLINE void fs_reduce_read(const fs_local_team *local_team, fs_reduction f, fs_turn turn, int member,
-                              fs_vector *v)
+FS_INLINE void fs_reduce_read(const fs_local_team *local_team, fs_reduction f, fs_thread_pass pass,
+                              int member, fs_vector *v)
 {
-    const char *from = fs_opaque(f.from_members ? fs_on_member(local_team, turn.from, member) : turn.from);
+    const char *from = fs_opaque(f.from_members ? fs_on_member(local_team, pass.from, member) : pass.from);
     FS_UNROLL
     for (unsigned i = 0; i < FS_REDUCE_DEPTH; i++)
-        if (i < turn.depth && i * turn.step < turn.room)
-            v[i] = fs_read(f.from_members ? FS_FROM_PEER : FS_TO_PEER, from + i * turn.step, turn.unit);
+        if (i < pass.depth && i * pass.step < pass.room)
+            v[i] = fs_read(f.from_members ? FS_FROM_PEER : FS_TO_PEER, from + i * pass.step, pass.unit);
 }
 
-FS_INLINE void fs_reduce_turn(const fs_local_team *local_team, fs_reduction f, fs_turn turn)
+FS_INLINE void fs_reduce_pass(const fs_local_team *local_team, fs_reduction f, fs_thread_pass pass)
 {
     fs_vector v[FS_REDUCE_DEPTH] = {{{0}}};
-    fs_reduce_read(local_team, f, turn, f.first, v);
+    fs_reduce_read(local_team, f, pass, f.first, v);
     if (f.type) {
         fs_partial result[FS_REDUCE_DEPTH];
         FS_UNROLL
         for (size_t i = 0; i < FS_REDUCE_DEPTH; i++)
             result[i] = fs_widen(f.type, v[i]);
         FS_NO_UNROLL
-        for (int m = f.first + 1; m < f.end; m++) { /* in rank order, like the packets */
+        for (int m = f.first + 1; m < f.end; m++) { /* in rank order, as in LL */
             fs_vector next[FS_REDUCE_DEPTH] = {{{0}}};
-            fs_reduce_read(local_team, f, turn, m, next);
+            fs_reduce_read(local_team, f, pass, m, next);
             FS_UNROLL
             for (size_t i = 0; i < FS_REDUCE_DEPTH; i++)
-                if (i < turn.depth)
+                if (i < pass.depth)
                     fs_combine(f.type, f.op, &result[i], next[i]);
         }
         FS_UNROLL
@@ -73,11 +74,11 @@ FS_INLINE void fs_reduce_turn(const fs_local_team *local_team, fs_reduction f, f
     /* Each member starts with a different target, so that they do not all queue on one link. */
     FS_NO_UNROLL
     for (int n = f.to_members ? local_team->head.size : 1, m = local_team->head.rank; n > 0; n--) {
-        char *to = fs_opaque(f.to_members ? fs_on_member(local_team, turn.to, m) : turn.to);
+        char *to = fs_opaque(f.to_members ? fs_on_member(local_team, pass.to, m) : pass.to);
         FS_UNROLL
         for (unsigned i = 0; i < FS_REDUCE_DEPTH; i++)
-            if (i < turn.depth && i * turn.step < turn.room)
-                fs_write(f.to_members ? FS_TO_PEER : FS_FROM_PEER, to + i * turn.step, v[i], turn.unit);
+            if (i < pass.depth && i * pass.step < pass.room)
+                fs_write(f.to_members ? FS_TO_PEER : FS_FROM_PEER, to + i * pass.step, v[i], pass.unit);
         m = m + 1 == local_team->head.size ? 0 : m + 1;
     }
 }
@@ -96,21 +97,21 @@ FS_INLINE void fs_reduce_range(fs_scope scope, const fs_local_team *local_team, 
     FS_NO_UNROLL
     for (size_t at = (size_t)rank * element; at < bytes - body; at += (size_t)threads * element) {
         const size_t offset = at < head ? at : at + body;
-        const fs_turn edge = {f.dest + offset, f.source + offset, 1, 1, 0, element};
-        fs_reduce_turn(local_team, f, edge);
+        const fs_thread_pass edge = {f.dest + offset, f.source + offset, 1, 1, 0, element};
+        fs_reduce_pass(local_team, f, edge);
     }
     uintptr_t to = (uintptr_t)f.dest + head + rank * 16, from = (uintptr_t)f.source + head + rank * 16;
     FS_NO_UNROLL
     for (int64_t left = (int64_t)body - rank * 16; left > 0; left -= depth * threads * 16) {
-        const fs_turn turn = {(char *)to, (const char *)from, fs_room(left), depth, threads * 16, 16};
-        fs_reduce_turn(local_team, f, turn);
+        const fs_thread_pass pass = {(char *)to, (const char *)from, fs_room(left), depth, threads * 16, 16};
+        fs_reduce_pass(local_team, f, pass);
         to += depth * threads * 16, from += depth * threads * 16;
     }
 }
 
 /* NOLINTEND(bugprone-implicit-widening-of-multiplication-result) */
 
-/* Whether one read of a source can serve many stores. A host's memcpy is quicker all the same. */
+/* Whether one read of a source can serve many stores. A host's memcpy is faster anyway. */
 FS_INLINE bool fs_reads_once(const char *dest, const char *source)
 {
 #ifdef FS_NATIVE_COPY

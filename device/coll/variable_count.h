@@ -1,5 +1,5 @@
 /* The collectives whose shares differ in size or are strided: collect, alltoalls and alltoallv. They have the
- * direct algorithm's shape. Where sizes differ, a round of packets first tells them to every member. */
+ * same steps as two-shot. Where sizes differ, an LL alltoall first sends them to every member. */
 #ifndef FS_DEVICE_COLL_VARIABLE_COUNT_H
 #define FS_DEVICE_COLL_VARIABLE_COUNT_H
 
@@ -56,7 +56,7 @@ FS_INLINE void fs_check_strided(const char *call, fs_collective r)
         fs_fail(call, FS_FAULT_OVERLAP, (uintptr_t)r.dest, (uintptr_t)r.source);
 }
 
-/* Once the sizes are known. `row` is the bytes of one. */
+/* Checks the buffers, once the sizes are known. `row` is the bytes of one row. */
 FS_OUTLINE void fs_variable_check(const char *call, fs_collective_kind kind, int team, void *dest,
                                   const void *source, size_t count, size_t row)
 {
@@ -121,10 +121,10 @@ FS_INLINE void fs_alltoallv_move(fs_caller by, fs_local_team *local_team, fs_col
         if (fs_group_rank(by.scope) == 0)
             r.dest_counts[m] = span.count;
         if (bytes > 0) {
-            const int alias = fs_member(local_team, m);
+            const int local_index = fs_member(local_team, m);
             const char *from =
                 fs_symmetric(by.call, (const char *)r.source + span.first * r.row_bytes, bytes);
-            fs_copy(by.scope, FS_FROM_PEER, to, fs_on_pe(from, alias), bytes);
+            fs_copy(by.scope, FS_FROM_PEER, to, fs_on_pe(from, local_index), bytes);
         }
     }
 }

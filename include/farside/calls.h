@@ -1,4 +1,4 @@
-/* Every call that OpenSHMEM and NVSHMEM share, once. forms.h says how a row becomes a function.
+/* Lists each call that OpenSHMEM and NVSHMEM share, as a macro row. forms.h turns a row into a function.
  * F is the form, P and X the two prefixes, N the type's name, T the type and C its class.
  * Programs include shmem.h or nvshmem.h, never this. */
 #ifndef FS_CALLS_H

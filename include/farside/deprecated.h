@@ -1,4 +1,4 @@
-/* The deprecated constants of OpenSHMEM, and its deprecated calls that are no rows of openshmem.h.
+/* The deprecated constants of OpenSHMEM, and its deprecated calls that openshmem.h does not list.
  * Programs include shmem.h, never this. */
 #ifndef FS_DEPRECATED_H
 #define FS_DEPRECATED_H

@@ -3,7 +3,8 @@
  *   FORM(prefix, extension prefix, _type, _stem, result, (parameters), (arguments), body)
  *
  * and its body hands over to FS_DO(operation): fs_operation of the device headers in a kernel, and
- * an entry of host/api/dispatch.h in the library. Everywhere else a row is just a declaration.
+ * a function of the dispatch table (host/api/dispatch.h) in the library. Everywhere else a row is just a
+ * declaration.
  * Programs include shmem.h or nvshmem.h, never this. */
 #ifndef FS_FORMS_H
 #define FS_FORMS_H

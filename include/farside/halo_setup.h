@@ -6,15 +6,16 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { FS_HALO_ALIGNMENT = 128, FS_HALO_MISFIT = FARSIDE_HALO_MOST_FACES, FS_HALO_NEEDS };
+enum { FS_HALO_ALIGNMENT = 128, FS_HALO_MISMATCH = FARSIDE_HALO_MOST_FACES, FS_HALO_NEEDS };
 
-/* `needs` has each face's bytes, and then whether a face does not fit. */
+/* Symmetric scratch memory for set-up. `needs` has each face's bytes, and then whether a face does not match
+ * its neighbour. */
 typedef struct {
     uint64_t needs[FS_HALO_NEEDS], greatest_needs[FS_HALO_NEEDS];
     farside_halo_face_t faces[FARSIDE_HALO_MOST_FACES], fetched;
-} fs_halo_gather;
+} fs_halo_scratch;
 
-/* An expression whose value is 1. */
+/* Prints why the halo cannot be created, and evaluates to 1. */
 #define FS_HALO_REFUSE(format, ...) \
     (fprintf(stderr, "farside: PE %d: farside_halo_create: " format "\n", nvshmem_my_pe(), __VA_ARGS__), 1)
 
@@ -55,13 +56,13 @@ static inline int fs_halo_check_alone(const farside_halo_face_t *faces, int coun
     return 0;
 }
 
-static inline int fs_halo_check_fit(fs_halo_gather *survey, farside_halo_face_t mine, int face)
+static inline int fs_halo_check_fit(fs_halo_scratch *scratch, farside_halo_face_t mine, int face)
 {
     farside_halo_face_t theirs;
     if (mine.pe == FARSIDE_HALO_NOBODY)
         return 0;
-    nvshmem_getmem(&survey->fetched, &survey->faces[mine.face], sizeof theirs, mine.pe);
-    fs_halo_load(&theirs, &survey->fetched, sizeof theirs);
+    nvshmem_getmem(&scratch->fetched, &scratch->faces[mine.face], sizeof theirs, mine.pe);
+    fs_halo_load(&theirs, &scratch->fetched, sizeof theirs);
     if (theirs.pe == FARSIDE_HALO_NOBODY)
         return FS_HALO_REFUSE(
             "Face %d meets face %d of PE %d, but that has no neighbour. Two faces must name "
@@ -81,25 +82,25 @@ static inline int fs_halo_check_fit(fs_halo_gather *survey, farside_halo_face_t 
 }
 
 /* Gives the greatest of all PEs' needs, since a symmetric block has one layout. */
-static inline void fs_halo_agree(fs_halo_gather *survey, const farside_halo_face_t *faces, int count,
+static inline void fs_halo_agree(fs_halo_scratch *scratch, const farside_halo_face_t *faces, int count,
                                  uint64_t needs[FS_HALO_NEEDS])
 {
     const farside_halo_face_t none = {FARSIDE_HALO_NOBODY, 0, 0};
     farside_halo_face_t all[FARSIDE_HALO_MOST_FACES];
-    int misfit = fs_halo_check_alone(faces, count);
+    int mismatch = fs_halo_check_alone(faces, count);
     for (int i = 0; i < FARSIDE_HALO_MOST_FACES; i++) {
         all[i] = faces && i < count && count <= FARSIDE_HALO_MOST_FACES ? faces[i] : none;
         needs[i] = all[i].bytes;
     }
-    fs_halo_store(survey->faces, all, sizeof all);
+    fs_halo_store(scratch->faces, all, sizeof all);
     nvshmem_barrier_all();
-    for (int i = 0; i < count && !misfit; i++)
-        misfit = fs_halo_check_fit(survey, all[i], i);
-    needs[FS_HALO_MISFIT] = (uint64_t)misfit;
-    fs_halo_store(survey->needs, needs, sizeof survey->needs);
+    for (int i = 0; i < count && !mismatch; i++)
+        mismatch = fs_halo_check_fit(scratch, all[i], i);
+    needs[FS_HALO_MISMATCH] = (uint64_t)mismatch;
+    fs_halo_store(scratch->needs, needs, sizeof scratch->needs);
     nvshmem_quiet();
-    nvshmem_uint64_max_reduce(NVSHMEM_TEAM_WORLD, survey->greatest_needs, survey->needs, FS_HALO_NEEDS);
-    fs_halo_load(needs, survey->greatest_needs, sizeof survey->needs);
+    nvshmem_uint64_max_reduce(NVSHMEM_TEAM_WORLD, scratch->greatest_needs, scratch->needs, FS_HALO_NEEDS);
+    fs_halo_load(needs, scratch->greatest_needs, sizeof scratch->needs);
 }
 
 static inline size_t fs_halo_round_up(size_t bytes)
@@ -153,12 +154,12 @@ static inline farside_halo_t *fs_halo_create(const farside_halo_face_t *faces, i
         (void)FS_HALO_REFUSE("The allocator is NULL. Pass %s.", "nvshmem_calloc or shmem_calloc");
         return NULL;
     }
-    fs_halo_gather *survey = (fs_halo_gather *)fs_halo_allocate(allocate, sizeof *survey);
-    if (!survey)
+    fs_halo_scratch *scratch = (fs_halo_scratch *)fs_halo_allocate(allocate, sizeof *scratch);
+    if (!scratch)
         return NULL;
-    fs_halo_agree(survey, faces, count, needs);
-    nvshmem_free(survey);
-    if (needs[FS_HALO_MISFIT])
+    fs_halo_agree(scratch, faces, count, needs);
+    nvshmem_free(scratch);
+    if (needs[FS_HALO_MISMATCH])
         return NULL;
 
     fs_halo_state plan;

@@ -1,5 +1,5 @@
-/* The rows that OpenSHMEM has and NVSHMEM lacks: non-blocking atomics, contexts, locks, and the deprecated
- * calls. Kernels get only the first; the rest are declarations, which cost nvcc little.
+/* Lists the calls that OpenSHMEM has and NVSHMEM lacks: non-blocking atomics, contexts, locks, and the
+ * deprecated calls. Kernels get only the atomics; the rest are declarations, which cost nvcc little.
  * Programs include shmem.h, never this. */
 #ifndef FS_OPENSHMEM_H
 #define FS_OPENSHMEM_H
@@ -114,7 +114,7 @@
     FS_COMPLEX_TYPES_C(FS_ROWS_SET_ARITHMETIC, FS_BY_HOST, P)                                                 \
     FS_INTEGER_TYPES_C(FS_ROWS_SET_BITWISE, FS_BY_HOST, P)
 
-/* With the two before, all the rows of shmem.h. */
+/* With FS_CONTEXT_CALLS and FS_DEPRECATED_CALLS, all the rows of shmem.h. */
 #define FS_CURRENT_CALLS(P)                                                                                   \
     FS_STANDARD_CALLS(P)                                                                                      \
     FS_ROWS_HOST_TYPES(FS_BY_HOST, P)                                                                         \
