@@ -1,5 +1,5 @@
-/* A conductor's reads and writes of the program's buffers: done here for host memory, and handed to the
- * waiting kernel for GPU memory. */
+/* Runs chores: the steps of a multi-node collective that read or write the program's buffers. The CPU does
+ * them for host memory, and hands them to the waiting kernel for GPU memory. conduct.h defines the terms. */
 #include "device/coll/reduce_op.h"
 #include "host/check/bounds.h"
 #include "host/coll/conduct.h"
@@ -12,7 +12,8 @@ _Static_assert(sizeof(fs_chore) == FS_CHORE_VECTORS * sizeof(fs_vector), "kernel
 static void hand_over(fs_desk *desk, fs_chore chore)
 {
     desk->chore = chore;
-    fs_store_release(&desk->turn, FS_KERNELS_TURN, 8); /* the chore and the window, to fs_desk_yield */
+    /* Publishes the chore and the window. Pairs with the acquire in fs_desk_yield. */
+    fs_store_release(&desk->turn, FS_KERNELS_TURN, 8);
 }
 
 void fs_chore_await_turn(const fs_conductor *c)
@@ -22,14 +23,14 @@ void fs_chore_await_turn(const fs_conductor *c)
         fs_wait_turn(c->call, &polls);
 }
 
-static void have_done(const fs_conductor *c, fs_chore chore)
+static void run_on_kernel(const fs_conductor *c, fs_chore chore)
 {
     hand_over(c->desk, chore);
     if (!chore.last)
         fs_chore_await_turn(c);
 }
 
-/* The kernel reports it, since only it has the call's name. The watcher then ends the job. */
+/* The kernel reports the fault, since only it has the call's name. The watchdog then ends the job. */
 void fs_chore_fail(fs_desk *desk, const fs_fault *fault)
 {
     hand_over(desk, (fs_chore){.count = fault->value[0],
@@ -40,7 +41,7 @@ void fs_chore_fail(fs_desk *desk, const fs_fault *fault)
         fs_end_if_over();
 }
 
-/* The address that the kernel knows this by. */
+/* Translates an address to the one that the kernel must use. */
 static char *for_kernel(const fs_conductor *c, const void *address)
 {
     const fs_range *off_limits = fs_rt.gpu.view.off_limits;
@@ -57,8 +58,8 @@ static void copy(const fs_conductor *c, fs_chore_kind kind, void *dest, const vo
     if (!c->desk && bytes > 0)
         memmove(dest, source, bytes);
     else if (c->desk && (bytes > 0 || last))
-        have_done(c, (fs_chore){for_kernel(c, dest), for_kernel(c, source), bytes / unit, unit, unit, unit,
-                                (uint16_t)(bytes ? kind : FS_CHORE_NONE), last});
+        run_on_kernel(c, (fs_chore){for_kernel(c, dest), for_kernel(c, source), bytes / unit, unit, unit,
+                                    unit, (uint16_t)(bytes ? kind : FS_CHORE_NONE), last});
 }
 
 void fs_chore_give(const fs_conductor *c, void *dest, const void *source, size_t bytes)
@@ -85,10 +86,10 @@ void fs_chore_strided(const fs_conductor *c, fs_chore_kind kind, fs_strided_requ
         fs_copy_strided(FS_THREAD, FS_TO_PEER, r);
     else
         for (unsigned part = 0; part < r.element_bytes; part += unit)
-            have_done(c,
-                      (fs_chore){for_kernel(c, r.dest) + part, for_kernel(c, r.source) + part, r.count,
-                                 (uint64_t)r.dest_stride * r.element_bytes,
-                                 (uint64_t)r.source_stride * r.element_bytes, unit, (uint16_t)kind, false});
+            run_on_kernel(c, (fs_chore){for_kernel(c, r.dest) + part, for_kernel(c, r.source) + part, r.count,
+                                        (uint64_t)r.dest_stride * r.element_bytes,
+                                        (uint64_t)r.source_stride * r.element_bytes, unit, (uint16_t)kind,
+                                        false});
 }
 
 char *fs_conduct_symmetric(const fs_conductor *c, const void *address, size_t bytes)
@@ -139,7 +140,7 @@ void fs_combine_into(fs_type type, fs_reduce_op op, char *result, const char *ne
 void fs_chore_fold(const fs_conductor *c, fs_plan p, const char *source, size_t bytes)
 {
     if (c->desk) {
-        have_done(c, (fs_chore){for_kernel(c, c->window), source, bytes, .kind = FS_CHORE_FOLD});
+        run_on_kernel(c, (fs_chore){for_kernel(c, c->window), source, bytes, .kind = FS_CHORE_FOLD});
         return;
     }
     memcpy(c->window, fs_conduct_on_near(c, source, 0), bytes);

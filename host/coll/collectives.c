@@ -36,17 +36,17 @@ void fs_trace_collective(const char *call, fs_collective r, fs_algorithm algorit
                r.count, fs_algorithm_name(algorithm));
 }
 
-/* Says what this thread is about to wait in, or with NULL that it is through. */
-static void engage(const char *call, int team)
+/* Records, for the sequence check, which collective this thread is in. NULL means that it has left. */
+static void set_current_collective(const char *call, int team)
 {
     fs_in_collective = (fs_current_collective){call, team};
 }
 
 void fs_collective_step(const char *call, fs_signature signature, fs_collective r)
 {
-    engage(call, r.team);
+    set_current_collective(call, r.team);
     fs_collective_local(fs_caller_of(call), signature, r);
-    engage(NULL, 0);
+    set_current_collective(NULL, 0);
 }
 
 static void run_local(const char *call, fs_family family, fs_collective r)
@@ -54,16 +54,16 @@ static void run_local(const char *call, fs_family family, fs_collective r)
     fs_collective_step(call, fs_signature_of(r.kind, family, r), r);
 }
 
-FS_INLINE void meet(const char *call, int team, fs_signature signature, bool complete)
+FS_INLINE void run_barrier(const char *call, int team, fs_signature signature, bool complete)
 {
-    engage(call, team);
+    set_current_collective(call, team);
     fs_barrier_as(fs_caller_of(call), team, signature, complete);
-    engage(NULL, 0);
+    set_current_collective(NULL, 0);
 }
 
 void fs_collective_sync_as(const char *call, int team, fs_signature signature)
 {
-    meet(call, team, signature, false);
+    run_barrier(call, team, signature, false);
 }
 
 void fs_collective_sync(const char *call, int team)
@@ -109,7 +109,7 @@ void fs_host_barrier(fs_call by, int team, bool complete)
         fs_gpu_set_up_if_chosen(by.name);
     if (fs_gpu_in_flight() && complete)
         fs_stream_quiet(by);
-    meet(by.name, team, fs_signature_of_barrier(FS_ON_SYMMETRIC, complete), complete);
+    run_barrier(by.name, team, fs_signature_of_barrier(FS_ON_SYMMETRIC, complete), complete);
 }
 
 #define RUN_SUM(name, element)                                                          \
@@ -143,8 +143,8 @@ static const void *copy_to_dest(const char *call, fs_collective r)
     return memcpy(r.dest, r.source, bytes);
 }
 
-/* Under FARSIDE_CHECK: the extent that depends on the other members' counts, or on counts in memory. */
-static void audit_shares(const char *call, fs_collective r)
+/* Under FARSIDE_CHECK: checks the extents that depend on other members' counts, or on counts in memory. */
+static void check_variable_bounds(const char *call, fs_collective r)
 {
     size_t rows = r.kind == FS_COLLECT ? r.count : 0;
     if (r.kind == FS_COLLECT) {
@@ -161,27 +161,27 @@ static void audit_shares(const char *call, fs_collective r)
     }
 }
 
-/* Programs that get away with it elsewhere gather into a dest that runs into the source. Only this PE reads
- * that source, so a copy of it gives the right result. Returns the copy, or NULL if none is needed. A
- * collect's extent is a guess here, from equal shares: it warrants no warning, and the exact check comes
+/* Some programs gather into a dest that overlaps the source, which other libraries tolerate. Only this PE
+ * reads that source, so a copy of it gives the right result. Returns the copy, or NULL if none is needed. A
+ * collect's extent is only estimated here, from equal shares, so it gets no warning; the exact check comes
  * later. */
-static void *spare_source(const char *call, fs_collective r, fs_rank_map rank_map)
+static void *copy_overlapping_source(const char *call, fs_collective r, fs_rank_map rank_map)
 {
     static atomic_flag has_warned = ATOMIC_FLAG_INIT;
-    const bool is_ragged = r.kind == FS_COLLECT;
-    if (!is_ragged && !fs_gathers(r.kind))
+    const bool is_variable = r.kind == FS_COLLECT;
+    if (!is_variable && !fs_gathers(r.kind))
         return NULL;
     fs_check_count(call, r.count, FS_TYPE_BYTES(r.type));
-    r.kind = is_ragged ? FS_FCOLLECT : r.kind;
+    r.kind = is_variable ? FS_FCOLLECT : r.kind;
     const fs_local_team all = fs_local_team_of_all(rank_map);
     const fs_plan p = fs_plan_of(r);
     const size_t written = fs_extent(&all, p.bytes, p.dest_pitch),
                  read = fs_extent(&all, p.bytes, p.source_pitch);
     if (!fs_overlap(p.dest, written, p.source, read) || fs_in_place(&all, p))
         return NULL;
-    fs_symmetric(call, p.dest,
-                 is_ragged ? p.bytes : written); /* a wild count must not get as far as the copy */
-    if (!is_ragged && rank_map.rank == 0 && !atomic_flag_test_and_set(&has_warned))
+    /* Reject a bad count before it reaches the copy. */
+    fs_symmetric(call, p.dest, is_variable ? p.bytes : written);
+    if (!is_variable && rank_map.rank == 0 && !atomic_flag_test_and_set(&has_warned))
         fs_log(FS_LOG_WARN, call,
                "Warning: the %zu bytes of the destination %p overlap the source %p, which OpenSHMEM forbids. "
                "Farside "
@@ -216,7 +216,7 @@ int fs_host_run(fs_call by, fs_collective r)
                  other, by_source ? r.source : r.dest);
     if (fs_bounds_is_on()) {
         fs_bounds_buffers(by.name, r);
-        audit_shares(by.name, r);
+        check_variable_bounds(by.name, r);
     }
     if (r.kind == FS_BROADCAST && has_source && FS_UNLIKELY(is_constant(r.source)))
         r.source = copy_to_dest(by.name, r);
@@ -229,15 +229,15 @@ int fs_host_run(fs_call by, fs_collective r)
     if (!head.spans)
         fs_trace_collective(by.name, r,
                             fs_collective_algorithm(r, head.size, FS_PACKET_LIMIT, fs_host_view.algorithm));
-    void *spare = spare_source(by.name, r, fs_host_view.teams[r.team].rank_map);
-    r.source = spare ? spare : r.source;
-    /* Packets order nothing, but programs written on x86 use any collective as a sync. */
+    void *source_copy = copy_overlapping_source(by.name, r, fs_host_view.teams[r.team].rank_map);
+    r.source = source_copy ? source_copy : r.source;
+    /* The LL algorithm orders no other memory, but programs written on x86 use any collective as a sync. */
     fs_publish();
-    engage(by.name, r.team);
+    set_current_collective(by.name, r.team);
     run_on_host(by.name, r);
-    engage(NULL, 0);
+    set_current_collective(NULL, 0);
     fs_order(); /* pairs with the other members' fs_publish */
-    if (FS_UNLIKELY(spare))
-        fs_free_held(spare);
+    if (FS_UNLIKELY(source_copy))
+        fs_free_held(source_copy);
     return 0;
 }

@@ -1,4 +1,5 @@
-/* Collectives from the host. */
+/* Small collectives for the runtime's own use, on any host memory, and the names that logs give to
+ * collectives and algorithms. */
 #ifndef FS_HOST_COLL_COLLECTIVES_H
 #define FS_HOST_COLL_COLLECTIVES_H
 
@@ -6,17 +7,18 @@
 
 #pragma GCC visibility push(hidden)
 
-/* For the runtime's own use, on any host memory */
-void *fs_collective_gather(const char *call, int team, const void *mine,
-                           size_t bytes); /* the caller frees it */
+/* Collective. Returns every member's `mine`, in rank order. The caller frees the result. */
+void *fs_collective_gather(const char *call, int team, const void *mine, size_t bytes);
+/* Collective reductions: bitwise AND, minimum, and whether `mine` is true on all members. */
 void fs_collective_and(const char *call, int team, uint64_t *words, size_t count);
 int fs_collective_least(const char *call, int team, int mine);
 bool fs_collective_agree(const char *call, int team, bool mine);
+/* Collective. A barrier that does not complete outstanding operations. */
 void fs_collective_sync(const char *call, int team);
-void fs_collective_sync_as(const char *call, int team,
-                           fs_signature signature); /* a sync that stands for that call */
-void fs_collective_step(const char *call, fs_signature signature,
-                        fs_collective r); /* and a collective that does */
+/* Collective. These run a sync, or `r`, as one step of a larger call. The members compare that call's
+ * signature. */
+void fs_collective_sync_as(const char *call, int team, fs_signature signature);
+void fs_collective_step(const char *call, fs_signature signature, fs_collective r);
 const char *fs_collective_name(fs_collective_kind kind);
 const char *fs_algorithm_name(fs_algorithm algorithm);
 void fs_trace_collective(const char *call, fs_collective r, fs_algorithm algorithm);

@@ -1,5 +1,5 @@
-/* Begins a collective of a team that spans nodes, for the host or for a kernel; and the barrier between
- * nodes. */
+/* Starts a multi-node collective, for the host or for a kernel, and implements the barrier between nodes.
+ * conduct.h defines conductor, chore and desk. */
 #include "host/coll/conduct.h"
 #include "host/coll/collectives.h"
 #include "host/core/platform.h"
@@ -12,8 +12,7 @@
 
 static _Thread_local fs_desk *served_desk;
 
-/* Kernels' collectives have a slot of their own in host memory, since the host may run one at the same time.
- */
+/* Kernels' collectives have their own slot in host memory, since the host may run one concurrently. */
 static fs_conductor conductor(const char *call, int team, bool for_kernel)
 {
     fs_team *slot = &fs_host_view.teams[for_kernel ? fs_host_view.max_teams + team : team];
@@ -28,8 +27,8 @@ static fs_conductor conductor(const char *call, int team, bool for_kernel)
                           {0}};
 }
 
-/* For a host call, which has entered its slot. */
-static fs_conductor take_over(const char *call, int team)
+/* For a host call, which has already entered its team's slot and stored its signature there. */
+static fs_conductor conductor_for_host(const char *call, int team)
 {
     fs_conductor c = conductor(call, team, false);
     c.signature = c.near.team->signature;
@@ -54,13 +53,13 @@ fs_tagged_message *fs_conduct_receive(const fs_conductor *c, int rank)
 
 void fs_conduct_receive_into(const fs_conductor *c, int rank, void *data, size_t bytes)
 {
-    fs_tagged_message *note = fs_conduct_receive(c, rank);
+    fs_tagged_message *message = fs_conduct_receive(c, rank);
     if (bytes > 0)
-        memcpy(data, note->data, bytes);
-    free(note);
+        memcpy(data, message->data, bytes);
+    free(message);
 }
 
-/* The head is read anew, since a step on host memory may have run on a copy of the conductor. */
+/* Reloads the team's header, since a step on host memory may have run on a copy of the conductor. */
 void fs_conduct_sync_near(fs_conductor *c)
 {
     c->near.head = c->near.team->head;
@@ -94,7 +93,7 @@ static void run(fs_conductor *c, fs_collective r, bool anywhere)
 
 void fs_far_barrier(fs_caller by, int team, bool complete)
 {
-    fs_conductor c = take_over(by.call, team);
+    fs_conductor c = conductor_for_host(by.call, team);
     if (complete)
         fs_far_quiet(by.call);
     fs_conduct_barrier(&c);
@@ -103,11 +102,12 @@ void fs_far_barrier(fs_caller by, int team, bool complete)
 void fs_far_run(fs_caller by, fs_collective_kind kind, fs_collective r, bool anywhere)
 {
     (void)kind;
-    fs_conductor c = take_over(by.call, r.team);
+    fs_conductor c = conductor_for_host(by.call, r.team);
     run(&c, r, anywhere);
 }
 
-/* The kernel has the ticket, and can begin its next call before the proxy has returned from this one. */
+/* The kernel already holds the team's ticket, and can begin its next call before the proxy has returned from
+ * this one. */
 static void enter_for_kernel(fs_conductor *c, uint64_t root_source)
 {
     c->near.team->calls_begun = ++c->near.team->head.calls_ended;
@@ -118,7 +118,7 @@ static void enter_for_kernel(fs_conductor *c, uint64_t root_source)
 void fs_conduct_for_kernel(int team, unsigned kind)
 {
     fs_conductor c = conductor("a kernel's collective", team, true);
-    fs_chore_await_turn(&c); /* the request in the ring can come before it */
+    fs_chore_await_turn(&c); /* the request in the FIFO can arrive before the turn does */
     served_desk = c.desk;
     if (kind == FS_FAR_COLLECTIVE) {
         const fs_collective r = c.desk->request;
@@ -144,8 +144,8 @@ void fs_conduct_pass_fault(const fs_fault *fault)
         fs_chore_fail(served_desk, fault);
 }
 
-/* It must not pass for one of the program's barriers. The shared team has the world's near members and never
- * spans, so its slot for kernels is free for this. */
+/* This must not match one of the program's barriers, so it has its own tag and slot. The shared team has the
+ * world's near members and never spans nodes, so its slot for kernels is free for this. */
 void fs_conduct_exit_barrier(const char *call)
 {
     fs_conductor c = conductor(call, FS_TEAM_WORLD, false);

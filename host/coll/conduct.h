@@ -1,6 +1,11 @@
-/* Collectives of teams that span nodes. They run on the CPU: on the calling thread for host memory, and on
- * the proxy for a kernel, which does the copies and folds that need the GPU (device/desk.h). Between nodes
- * the data travels in notes, by way of the team's window in host memory. */
+/* Collectives of teams that span nodes. Their algorithms run on the CPU: on the calling thread for host
+ * memory, and on the proxy for a kernel. Between nodes the data travels in tagged messages.
+ *
+ *   conduct    to run such an algorithm on the CPU
+ *   conductor  one PE's state while it does so
+ *   window     the team's staging buffer in host memory
+ *   chore      a copy or reduction on the program's buffers; for GPU memory, the waiting kernel does it
+ *   desk       the shared memory through which the proxy hands chores to that kernel (device/desk.h) */
 #ifndef FS_HOST_COLL_CONDUCT_H
 #define FS_HOST_COLL_CONDUCT_H
 
@@ -10,20 +15,20 @@
 
 #pragma GCC visibility push(hidden)
 
-/* One PE's part in one collective. */
+/* One PE's state during one collective. */
 typedef struct fs_conductor {
     const char *call;
     int team;
     fs_rank_map rank_map;
     fs_hierarchy hierarchy;
-    fs_local_team near; /* in host memory, for a kernel too */
-    uint64_t tag;       /* of its notes */
+    fs_local_team near; /* the members on this node; in host memory even for a kernel */
+    uint64_t tag;       /* of its messages */
     char *window;       /* FS_WINDOW_BYTES */
     fs_desk *desk;      /* NULL if the buffers are in host memory */
     fs_signature signature;
 } fs_conductor;
 
-/* conduct.c: the steps. */
+/* conduct.c: the communication steps. */
 void fs_conduct_send(const fs_conductor *c, int rank, const void *data, size_t bytes);
 fs_tagged_message *fs_conduct_receive(const fs_conductor *c, int rank); /* the caller frees it */
 void fs_conduct_receive_into(const fs_conductor *c, int rank, void *data, size_t bytes);
@@ -31,7 +36,8 @@ void fs_conduct_barrier(fs_conductor *c);
 void fs_conduct_sync_near(fs_conductor *c);
 void fs_conduct_among_near(fs_conductor *c, fs_collective r); /* on host memory */
 
-/* tree.c: for each node's first member, on its window. */
+/* tree.c: reduces the windows of the node leaders. A node's leader is its first member, and only it calls
+ * this. */
 void fs_tree_reduce(const fs_conductor *c, fs_type type, fs_reduce_op op, size_t bytes);
 
 /* chores.c: the steps that touch the program's buffers. Those that `give` read one, and those that `take`
@@ -39,23 +45,23 @@ void fs_tree_reduce(const fs_conductor *c, fs_type type, fs_reduce_op op, size_t
 void fs_chore_give(const fs_conductor *c, void *dest, const void *source, size_t bytes);
 void fs_chore_take(const fs_conductor *c, void *dest, const void *source, size_t bytes);
 void fs_chore_strided(const fs_conductor *c, fs_chore_kind kind, fs_strided_request r);
-/* Combines the near members' `source` into the window. */
+/* Reduces the near members' `source` into the window. */
 void fs_chore_fold(const fs_conductor *c, fs_plan p, const char *source, size_t bytes);
-/* Takes, and lets the kernel go on. Each collective ends with one of these. */
+/* Like fs_chore_take, and then lets the kernel continue. Every collective ends with this. */
 void fs_chore_end(const fs_conductor *c, void *dest, const void *source, size_t bytes);
 void fs_chore_await_turn(const fs_conductor *c);
 _Noreturn void fs_chore_fail(fs_desk *desk, const fs_fault *fault);
-/* Checks a symmetric range, and returns what fs_conduct_on_near takes. */
+/* Checks a symmetric range, and returns the address to pass to fs_conduct_on_near. */
 char *fs_conduct_symmetric(const fs_conductor *c, const void *address, size_t bytes);
 char *fs_conduct_on_near(const fs_conductor *c, const void *symmetric, int near_rank);
 void fs_combine_into(fs_type type, fs_reduce_op op, char *result, const char *next, size_t bytes);
 
-/* multi_node.c, for all kinds but the alltoalls, which are pairwise.c's. They return the algorithm that ran.
- */
+/* fs_pairwise (pairwise.c) runs the alltoalls, and fs_across (multi_node.c) all other kinds. With `anywhere`,
+ * the buffers need not be symmetric. Both return the algorithm that ran. */
 fs_algorithm fs_across(fs_conductor *c, fs_collective r, bool anywhere);
 fs_algorithm fs_pairwise(fs_conductor *c, fs_collective r, bool anywhere);
 
-/* For a step of a collective's own, on host memory. */
+/* A conductor for a collective's internal step on host memory, such as exchanging counts. */
 static inline fs_conductor fs_conduct_on_host(const fs_conductor *c)
 {
     fs_conductor on_host = *c;
@@ -63,10 +69,11 @@ static inline fs_conductor fs_conduct_on_host(const fs_conductor *c)
     return on_host;
 }
 
+/* conduct.c: runs the collective that a kernel has requested, on the proxy or one of its workers. */
 void fs_conduct_for_kernel(int team, unsigned kind);
 void fs_conduct_exit_barrier(const char *call);
-void fs_conduct_pass_fault(
-    const fs_fault *fault); /* does not return on a thread that conducts for a kernel */
+/* On a thread that conducts for a kernel, passes the fault to that kernel and does not return. */
+void fs_conduct_pass_fault(const fs_fault *fault);
 
 #pragma GCC visibility pop
 #endif

@@ -1,4 +1,5 @@
-/* Says how two members of a collective disagree. device/agreement.h and tree.c find that they do. */
+/* Builds the error message for two members of a collective whose call signatures differ. device/agreement.h
+ * and tree.c detect the mismatch. */
 #include "host/coll/disagreement.h"
 
 #include "device/address.h"
@@ -30,7 +31,7 @@ static int64_t detail_of(const fs_signature *s)
     return (int64_t)s->what >> FS_SIGNATURE_DETAIL;
 }
 
-static void say_heap_action(const fs_signature *s, fs_error *text)
+static void describe_heap_action(const fs_signature *s, fs_error *text)
 {
     const fs_heap_action action = (fs_heap_action)detail_of(s);
     const uint64_t size = s->count, offset = s->dest, alignment = s->source;
@@ -49,12 +50,12 @@ static void say_heap_action(const fs_signature *s, fs_error *text)
         fs_error_append(text, " aligned to %" PRIu64, alignment);
 }
 
-static void say_kind(const fs_signature *s, fs_error *text)
+static void describe_kind(const fs_signature *s, fs_error *text)
 {
     static const char *const families[] = {"", " of farside.h", " of an active set"};
     const unsigned kind = kind_of(s);
     if (kind == FS_SIGNATURE_HEAP) {
-        say_heap_action(s, text);
+        describe_heap_action(s, text);
     } else if (kind == FS_SIGNATURE_FINALIZE) {
         fs_error_append(text, "is in finalize");
     } else if (family_of(s) == FS_FOR_RUNTIME) {
@@ -68,7 +69,7 @@ static void say_kind(const fs_signature *s, fs_error *text)
     }
 }
 
-static void say_type(const fs_signature *s, fs_error *text)
+static void describe_type(const fs_signature *s, fs_error *text)
 {
     static const char *const classes[] = {"unsigned integers", "signed integers", "floats",
                                           "bfloats",           "complex numbers", "located doubles"};
@@ -78,26 +79,26 @@ static void say_type(const fs_signature *s, fs_error *text)
                     is_plain ? "elements" : classes[FS_TYPE_CLASS(type) / FS_SIGNED]);
 }
 
-static void say_op(const fs_signature *s, fs_error *text)
+static void describe_op(const fs_signature *s, fs_error *text)
 {
     static const char *const names[] = {"sum", "prod", "max", "min", "and", "or", "xor"};
     fs_error_append(text, "reduces by %s", names[field(s, FS_SIGNATURE_OP, FS_SIGNATURE_DETAIL)]);
 }
 
-static void say_detail(const fs_signature *s, fs_error *text)
+static void describe_detail(const fs_signature *s, fs_error *text)
 {
     fs_error_append(text, "passed the %s %" PRId64, kind_of(s) == FS_ALLTOALLS ? "dest stride" : "root",
                     detail_of(s));
 }
 
-static void say_count(const fs_signature *s, fs_error *text)
+static void describe_count(const fs_signature *s, fs_error *text)
 {
     fs_error_append(
         text, kind_of(s) == FS_ALLTOALLV ? "passed rows of %" PRId64 " bytes" : "passed a count of %" PRId64,
         (int64_t)s->count);
 }
 
-static void say_buffer(const char *name, uint64_t offset, fs_error *text)
+static void describe_buffer(const char *name, uint64_t offset, fs_error *text)
 {
     const uint64_t in_globals = (uintptr_t)fs_host_view.heap + offset - (uintptr_t)fs_rt.globals.alias;
     if (offset == FS_NOT_SYMMETRIC)
@@ -108,14 +109,14 @@ static void say_buffer(const char *name, uint64_t offset, fs_error *text)
         fs_error_append(text, "passed a %s at offset %" PRIu64 " of the heap", name, offset);
 }
 
-static void say_dest(const fs_signature *s, fs_error *text)
+static void describe_dest(const fs_signature *s, fs_error *text)
 {
-    say_buffer("dest", s->dest, text);
+    describe_buffer("dest", s->dest, text);
 }
 
-static void say_source(const fs_signature *s, fs_error *text)
+static void describe_source(const fs_signature *s, fs_error *text)
 {
-    say_buffer("source", s->source, text);
+    describe_buffer("source", s->source, text);
 }
 
 typedef void describer(const fs_signature *s, fs_error *text);
@@ -124,13 +125,13 @@ static describer *first_difference(const fs_signature *a, const fs_signature *b)
 {
     const fs_signature differing = {.what = a->what ^ b->what};
     if (family_of(a) == FS_FOR_RUNTIME || field(&differing, 0, FS_SIGNATURE_TYPE))
-        return say_kind;
-    return field(&differing, 0, FS_SIGNATURE_OP)       ? say_type
-           : field(&differing, 0, FS_SIGNATURE_DETAIL) ? say_op
-           : differing.what                            ? say_detail
-           : a->count != b->count                      ? say_count
-           : a->dest != b->dest                        ? say_dest
-                                                       : say_source;
+        return describe_kind;
+    return field(&differing, 0, FS_SIGNATURE_OP)       ? describe_type
+           : field(&differing, 0, FS_SIGNATURE_DETAIL) ? describe_op
+           : differing.what                            ? describe_detail
+           : a->count != b->count                      ? describe_count
+           : a->dest != b->dest                        ? describe_dest
+                                                       : describe_source;
 }
 
 void fs_disagreement_explain(int team, const fs_signature *mine, int pe, const fs_signature *theirs,
@@ -146,7 +147,7 @@ void fs_disagreement_explain(int team, const fs_signature *mine, int pe, const f
     if (kind_of(mine) == FS_SIGNATURE_HEAP && kind_of(theirs) == FS_SIGNATURE_HEAP)
         fs_error_append(error,
                         ". All PEs must allocate the same size and free the same block, in the same order.");
-    else if (describe == say_dest || describe == say_source)
+    else if (describe == describe_dest || describe == describe_source)
         fs_error_append(error, ". A symmetric buffer must be the same one on all members.");
     else
         fs_error_append(error, ". All must make the same calls in the same order, with the same count, type, "
@@ -158,13 +159,13 @@ void fs_disagreement_explain_fault(const fs_fault *fault, fs_error *error)
     const fs_team *slot = (const fs_team *)(uintptr_t)fault->value[0];
     const bool on_gpu = fs_on_gpu(slot);
     const int team = (int)(slot - (on_gpu ? fs_rt.gpu.view : fs_host_view).teams) % fs_host_view.max_teams;
-    const int alias = (int)fault->value[1];
+    const int local_index = (int)fault->value[1];
     const fs_signature *copies = on_gpu ? fs_rt.gpu.pinned->status.signatures : NULL;
     if (fault->kind == FS_FAULT_BUSY)
         fs_error_format(error, "Another %s is in a collective of team %d. " FS_ONE_AT_A_TIME,
                         on_gpu ? "block, warp or thread" : "thread", team);
     else
-        fs_disagreement_explain(team, on_gpu ? copies : &slot->signature, fs_pe_of_local_index(alias),
-                                on_gpu ? copies + 1 : (const fs_signature *)fs_on_pe(&slot->signature, alias),
-                                error);
+        fs_disagreement_explain(
+            team, on_gpu ? copies : &slot->signature, fs_pe_of_local_index(local_index),
+            on_gpu ? copies + 1 : (const fs_signature *)fs_on_pe(&slot->signature, local_index), error);
 }

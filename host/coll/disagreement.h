@@ -1,4 +1,4 @@
-/* The messages for members that disagree, and for two callers in one team at once. */
+/* Builds the error messages for members whose calls differ, and for two concurrent callers in one team. */
 #ifndef FS_HOST_COLL_DISAGREEMENT_H
 #define FS_HOST_COLL_DISAGREEMENT_H
 

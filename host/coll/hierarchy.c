@@ -1,4 +1,4 @@
-/* Sorts a team's members into groups. */
+/* Groups a team's members by node. */
 #include "host/coll/hierarchy.h"
 
 #include <stdlib.h>
@@ -53,21 +53,21 @@ int fs_hierarchy_count(const fs_hierarchy *hierarchy, int group)
     return start_of(hierarchy, group + 1) - start_of(hierarchy, group);
 }
 
-int fs_hierarchy_rank(const fs_hierarchy *hierarchy, int group, int place)
+int fs_hierarchy_rank(const fs_hierarchy *hierarchy, int group, int local_rank)
 {
-    const int index = start_of(hierarchy, group) + place % fs_hierarchy_count(hierarchy, group);
+    const int index = start_of(hierarchy, group) + local_rank % fs_hierarchy_count(hierarchy, group);
     return hierarchy->ranks ? hierarchy->ranks[index] : index;
 }
 
-void fs_hierarchy_locate(const fs_hierarchy *hierarchy, int rank, int *group, int *place)
+void fs_hierarchy_locate(const fs_hierarchy *hierarchy, int rank, int *group, int *local_rank)
 {
     for (*group = 0; *group < hierarchy->groups; ++*group)
-        for (*place = 0; *place < fs_hierarchy_count(hierarchy, *group); ++*place)
-            if (fs_hierarchy_rank(hierarchy, *group, *place) == rank)
+        for (*local_rank = 0; *local_rank < fs_hierarchy_count(hierarchy, *group); ++*local_rank)
+            if (fs_hierarchy_rank(hierarchy, *group, *local_rank) == rank)
                 return;
 }
 
-fs_hierarchy fs_hierarchy_flatten(const fs_hierarchy *hierarchy, int size, int place)
+fs_hierarchy fs_hierarchy_flatten(const fs_hierarchy *hierarchy, int size, int local_rank)
 {
-    return (fs_hierarchy){size, start_of(hierarchy, hierarchy->mine) + place, 1, hierarchy->ranks, NULL};
+    return (fs_hierarchy){size, start_of(hierarchy, hierarchy->mine) + local_rank, 1, hierarchy->ranks, NULL};
 }

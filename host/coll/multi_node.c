@@ -1,11 +1,12 @@
 /* Reductions, broadcasts and gathers across nodes: within the node first, then a tree or a ring.
  *
- * Tree, for small ones. A node's members combine their windows, and its first member takes that through
- * tree.c. A gather or broadcast is an OR of zeroes and shares.
+ * Tree, for small sizes. A node's members reduce their windows (staging buffers), and the node leader takes
+ * the result through tree.c. A gather or broadcast is an OR of windows that are zero outside each member's
+ * share.
  *
- * Ring, for large ones. There is a ring for each place within a node, so all of a node's NICs carry a part.
- * Each node has a block on each ring, which goes round in chunks: once to be reduced, and once to be spread.
- * Buffers that near members cannot reach have a single ring, in which each member is a node.
+ * Ring, for large sizes. There is one ring for each local rank, so all of a node's NICs carry a part. Each
+ * node has a block on each ring, which goes around in chunks: once to be reduced, and once to be distributed.
+ * Buffers that near members cannot reach use a single flat ring, in which each member counts as a node.
  *
  * Either way each element's result is computed once, or in one order, so all members get the same bits. */
 #include "device/coll/select.h"
@@ -17,17 +18,17 @@
 #include <stdlib.h>
 
 enum {
-    TREE_BYTES_A_NODE =
-        4 << 10,      /* a ring takes a flight for each node, so the tree wins for longer among many */
-    ROUND_CHUNKS = 4, /* of each block, so that one is on the wire while the next is folded */
+    /* A ring takes one message step per node, so with more nodes the tree wins up to a larger size. */
+    TREE_BYTES_PER_NODE = 4 << 10,
+    ROUND_CHUNKS = 4, /* chunks of a block per round, so one is sent while the next is reduced */
     CHUNKS_AHEAD = 2 * ROUND_CHUNKS
 };
 
-static void absorb(const fs_conductor *c, int rank, fs_type type, fs_reduce_op op, size_t bytes)
+static void receive_and_reduce(const fs_conductor *c, int rank, fs_type type, fs_reduce_op op, size_t bytes)
 {
-    fs_tagged_message *note = fs_conduct_receive(c, rank);
-    fs_combine_into(type, op, c->window, note->data, bytes);
-    free(note);
+    fs_tagged_message *message = fs_conduct_receive(c, rank);
+    fs_combine_into(type, op, c->window, message->data, bytes);
+    free(message);
 }
 
 /* A collective's buffers. For collect, member m's share starts at starts[m], and starts[members] is the
@@ -73,10 +74,10 @@ typedef struct ring {
     fs_conductor *c;
     const shares *s;
     fs_hierarchy hierarchy;
-    bool alone; /* each member is a node */
-    int lane, previous, next;
-    int root_group, root_place;
-    char *result; /* where a reduce-scatter's goes */
+    bool is_flat; /* each member counts as a node */
+    int ring_index, previous, next;
+    int root_group, root_local_rank;
+    char *result; /* where a reduce-scatter's result goes */
     int credits;
 } ring;
 
@@ -85,17 +86,17 @@ static fs_span block_of(const ring *r, int group)
 {
     const fs_plan p = r->s->p;
     if (p.kind == FS_FCOLLECT || p.kind == FS_REDUCE_SCATTER)
-        return r->lane < fs_hierarchy_count(&r->hierarchy, group)
-                   ? share_of(r->s, fs_hierarchy_rank(&r->hierarchy, group, r->lane))
+        return r->ring_index < fs_hierarchy_count(&r->hierarchy, group)
+                   ? share_of(r->s, fs_hierarchy_rank(&r->hierarchy, group, r->ring_index))
                    : (fs_span){0, 0};
-    const fs_span slice = fs_slice(p.bytes, r->lane, r->hierarchy.widest);
+    const fs_span slice = fs_slice(p.bytes, r->ring_index, r->hierarchy.widest);
     if (p.kind == FS_BROADCAST)
         return group == r->root_group ? slice : (fs_span){0, 0};
     const fs_span part = fs_slice(slice.count, group, r->hierarchy.groups);
     return (fs_span){slice.first + part.first, part.count};
 }
 
-/* The chunk from `at` on, of the block of the group that is `behind` this one. */
+/* The chunk at offset `at` in the block of the group that is `behind` steps before this one on the ring. */
 static fs_span chunk_of(const ring *r, int behind, size_t at)
 {
     const fs_span block =
@@ -117,7 +118,7 @@ static void await_credits(ring *r, int wanted)
         fs_conduct_receive_into(&c, r->next, NULL, 0);
 }
 
-static void pass_on(ring *r, size_t bytes)
+static void send_to_next(ring *r, size_t bytes)
 {
     await_credits(r, 1);
     r->credits--;
@@ -130,43 +131,43 @@ static void give_credit(const ring *r)
     fs_conduct_send(&c, r->previous, NULL, 0);
 }
 
-/* The window holds a finished chunk, of the group that is `behind` this one. */
+/* Forwards and stores the finished chunk in the window, which belongs to the group `behind` steps back. */
 static void deliver(ring *r, int behind, fs_span chunk)
 {
     const fs_conductor *c = r->c;
     char *own = r->s->p.dest + chunk.first;
     if (behind < r->hierarchy.groups - 1)
-        pass_on(r, chunk.count);
+        send_to_next(r, chunk.count);
     fs_chore_take(c, own, c->window, chunk.count);
-    for (int m = 0; !r->alone && m < c->near.head.size; m++)
+    for (int m = 0; !r->is_flat && m < c->near.head.size; m++)
         if (m != c->near.head.rank)
             fs_chore_give(c, fs_conduct_on_near(c, own, m), own, chunk.count);
 }
 
-/* `behind` goes from 1 to the number of groups, which comes round to this group's own block. */
+/* `behind` goes from 1 to the number of groups, where it wraps around to this group's own block. */
 static void reduce_step(ring *r, int behind, size_t at)
 {
     const fs_plan p = r->s->p;
     const fs_span chunk = chunk_of(r, behind, at);
     if (chunk.count == 0)
         return;
-    if (r->alone)
+    if (r->is_flat)
         fs_chore_give(r->c, r->c->window, p.source + chunk.first, chunk.count);
     else
         fs_chore_fold(r->c, p, p.source + chunk.first, chunk.count);
     if (behind > 1) {
-        absorb(r->c, r->previous, p.type, p.op, chunk.count);
+        receive_and_reduce(r->c, r->previous, p.type, p.op, chunk.count);
         give_credit(r);
     }
     if (behind < r->hierarchy.groups)
-        pass_on(r, chunk.count);
+        send_to_next(r, chunk.count);
     else if (p.kind == FS_REDUCE_SCATTER)
         fs_chore_take(r->c, r->result + at, r->c->window, chunk.count);
     else
         deliver(r, 0, chunk);
 }
 
-static void spread_step(ring *r, int behind, size_t at)
+static void allgather_step(ring *r, int behind, size_t at)
 {
     const fs_conductor *c = r->c;
     const fs_plan p = r->s->p;
@@ -180,21 +181,22 @@ static void spread_step(ring *r, int behind, size_t at)
         fs_chore_give(c, c->window, p.source + at, chunk.count);
     } else {
         const char *heap = c->desk ? fs_rt.gpu.view.heap : fs_host_view.heap;
-        const char *roots =
-            r->alone ? p.source
-                     : fs_conduct_on_near(c, fs_roots_source(&c->near, heap, r->root_place), r->root_place);
-        fs_chore_give(c, c->window, roots + chunk.first, chunk.count);
+        const char *root_source =
+            r->is_flat ? p.source
+                       : fs_conduct_on_near(c, fs_roots_source(&c->near, heap, r->root_local_rank),
+                                            r->root_local_rank);
+        fs_chore_give(c, c->window, root_source + chunk.first, chunk.count);
     }
     deliver(r, behind, chunk);
 }
 
-static void run_lane(ring *r)
+static void run_ring(ring *r)
 {
     const int groups = r->hierarchy.groups, mine = r->hierarchy.mine;
     const fs_collective_kind kind = r->s->p.kind;
     size_t longest = 0;
-    r->previous = fs_hierarchy_rank(&r->hierarchy, (mine + groups - 1) % groups, r->lane);
-    r->next = fs_hierarchy_rank(&r->hierarchy, (mine + 1) % groups, r->lane);
+    r->previous = fs_hierarchy_rank(&r->hierarchy, (mine + groups - 1) % groups, r->ring_index);
+    r->next = fs_hierarchy_rank(&r->hierarchy, (mine + 1) % groups, r->ring_index);
     for (int group = 0; group < groups; group++)
         if (block_of(r, group).count > longest)
             longest = block_of(r, group).count;
@@ -205,29 +207,30 @@ static void run_lane(ring *r)
                 reduce_step(r, behind, at);
         for (int behind = kind == FS_REDUCE; kind != FS_REDUCE_SCATTER && behind < groups; behind++)
             for (size_t at = first; at < end; at += FS_WINDOW_BYTES)
-                spread_step(r, behind, at);
+                allgather_step(r, behind, at);
     }
-    await_credits(r, CHUNKS_AHEAD); /* so that none is left over for the next collective */
+    await_credits(r, CHUNKS_AHEAD); /* so that no credit is left over for the next collective */
 }
 
-/* A node with fewer members than the widest has each take several rings, in the same order as everyone else.
- */
-static void rings(fs_conductor *c, const shares *s, bool alone, bool defers)
+/* On a node with fewer members than the largest, each member runs several rings, in the same order as on
+ * other nodes. */
+static void rings(fs_conductor *c, const shares *s, bool is_flat, bool defers)
 {
     const fs_plan p = s->p;
-    ring r = {c, s, c->hierarchy, alone, .result = p.dest, .credits = CHUNKS_AHEAD};
-    if (alone)
+    ring r = {c, s, c->hierarchy, is_flat, .result = p.dest, .credits = CHUNKS_AHEAD};
+    if (is_flat)
         r.hierarchy = fs_hierarchy_flatten(&c->hierarchy, c->rank_map.size, c->near.head.rank);
     if (p.kind == FS_BROADCAST)
-        fs_hierarchy_locate(&r.hierarchy, p.root, &r.root_group, &r.root_place);
+        fs_hierarchy_locate(&r.hierarchy, p.root, &r.root_group, &r.root_local_rank);
     if (defers)
         r.result = (char *)p.source + share_of(s, c->rank_map.rank).first;
     fs_conduct_barrier(c); /* the members agree, every source is ready, and every dest free */
     const int count = fs_hierarchy_count(&r.hierarchy, r.hierarchy.mine);
-    for (r.lane = alone ? 0 : c->near.head.rank; r.lane < r.hierarchy.widest; r.lane += count)
-        run_lane(&r);
-    if (!alone)
-        fs_conduct_sync_near(c); /* every dest is whole, and every source free */
+    for (r.ring_index = is_flat ? 0 : c->near.head.rank; r.ring_index < r.hierarchy.widest;
+         r.ring_index += count)
+        run_ring(&r);
+    if (!is_flat)
+        fs_conduct_sync_near(c); /* every dest is complete, and every source free */
     fs_chore_end(c, p.dest, r.result, defers ? p.bytes : 0);
 }
 
@@ -235,16 +238,17 @@ static void rings(fs_conductor *c, const shares *s, bool alone, bool defers)
 static fs_algorithm run(fs_conductor *c, shares s, bool anywhere, bool defers)
 {
     const fs_plan p = s.p;
-    const size_t tree_limit = fs_host_view.algorithm == FS_TWO_SHOT ? 0
-                              : fs_host_view.algorithm == FS_LL
-                                  ? FS_WINDOW_BYTES
-                                  : fs_min((size_t)c->hierarchy.groups * TREE_BYTES_A_NODE, FS_WINDOW_BYTES);
+    const size_t tree_limit =
+        fs_host_view.algorithm == FS_TWO_SHOT ? 0
+        : fs_host_view.algorithm == FS_LL
+            ? FS_WINDOW_BYTES
+            : fs_min((size_t)c->hierarchy.groups * TREE_BYTES_PER_NODE, FS_WINDOW_BYTES);
     if (s.total == 0) {
         fs_conduct_barrier(c); /* the members agree */
         fs_chore_end(c, NULL, NULL, 0);
         return FS_AUTOMATIC;
     }
-    /* As within a node, and at every size. */
+    /* The same buffers must be symmetric as within a node, whatever the size. */
     if (!anywhere && p.kind != FS_REDUCE_SCATTER)
         s.p.dest = fs_conduct_symmetric(c, p.dest, s.total);
     if (!anywhere && (p.kind == FS_BROADCAST ? p.root == c->rank_map.rank : p.kind != FS_FCOLLECT))

@@ -1,7 +1,8 @@
-/* The alltoalls across nodes, where every member has something of its own for every other.
+/* The alltoalls across nodes, in which every member sends a different share to every other.
  *
  * Large shares move straight between the program's buffers, by puts or gets between two barriers. Small or
- * strided ones, and those in buffers that are not symmetric, go in notes, in rounds that fit the window. */
+ * strided shares, and those in buffers that are not symmetric, go in tagged messages, in rounds that fit the
+ * window (the team's staging buffer). */
 #include "device/coll/variable_count.h"
 #include "host/coll/conduct.h"
 #include "host/core/platform.h"
@@ -10,11 +11,11 @@
 
 #include <stdlib.h>
 
-/* Up to here a single flight beats the barriers. */
-enum { NOTED_SHARE_BYTES = 4 << 10 };
+/* Up to this size, one message step is faster than the two barriers. */
+enum { TAGGED_SHARE_BYTES = 4 << 10 };
 
-/* The window holds a part of each member's share, first those to send and then those received. */
-static void swap_window(fs_conductor *c, size_t part)
+/* The window holds `part` bytes for each member: on entry those to send, and on return those received. */
+static void exchange_window(fs_conductor *c, size_t part)
 {
     const fs_hierarchy *hierarchy = &c->hierarchy;
     const int near = c->near.head.size;
@@ -24,18 +25,19 @@ static void swap_window(fs_conductor *c, size_t part)
         for (int step = 1; step < hierarchy->groups; step++) {
             const int group =
                 (hierarchy->mine + (pass ? hierarchy->groups - step : step)) % hierarchy->groups;
-            for (int place = 0; place < fs_hierarchy_count(hierarchy, group); place++) {
-                const int rank = fs_hierarchy_rank(hierarchy, group, place);
+            for (int local_rank = 0; local_rank < fs_hierarchy_count(hierarchy, group); local_rank++) {
+                const int rank = fs_hierarchy_rank(hierarchy, group, local_rank);
                 if (pass == 0)
                     fs_conduct_send(c, rank, c->window + (size_t)rank * part, part);
                 else
                     fs_conduct_receive_into(c, rank, c->window + (size_t)rank * part, part);
             }
         }
-        for (int place = 0; near > 1 && place < near; place++) {
-            char *share = c->window + (size_t)fs_hierarchy_rank(hierarchy, hierarchy->mine, place) * part;
-            memcpy(pass ? share : packed + (size_t)place * part,
-                   pass ? unpacked + (size_t)place * part : share, part);
+        for (int local_rank = 0; near > 1 && local_rank < near; local_rank++) {
+            char *share =
+                c->window + (size_t)fs_hierarchy_rank(hierarchy, hierarchy->mine, local_rank) * part;
+            memcpy(pass ? share : packed + (size_t)local_rank * part,
+                   pass ? unpacked + (size_t)local_rank * part : share, part);
         }
         if (pass == 0)
             fs_conduct_among_near(c, fs_collective_of(FS_ALLTOALL, 0, unpacked, packed, part, 1));
@@ -52,15 +54,15 @@ static void move_parts(const fs_conductor *c, fs_collective r, fs_chore_kind kin
                  stride = (size_t)(gives ? r.source_stride : r.dest_stride);
     for (size_t m = 0; m < (whole ? 1 : members); m++) {
         char *own = (char *)(gives ? r.source : r.dest) + (m * r.count + first) * stride * element;
-        char *held = c->window + m * count * element;
+        char *staging = c->window + m * count * element;
         const size_t moved = whole ? members * count : count;
         fs_chore_strided(c, kind,
-                         gives ? (fs_strided_request){held, own, 1, (ptrdiff_t)stride, moved, element}
-                               : (fs_strided_request){own, held, (ptrdiff_t)stride, 1, moved, element});
+                         gives ? (fs_strided_request){staging, own, 1, (ptrdiff_t)stride, moved, element}
+                               : (fs_strided_request){own, staging, (ptrdiff_t)stride, 1, moved, element});
     }
 }
 
-static void by_notes(fs_conductor *c, fs_collective r)
+static void by_messages(fs_conductor *c, fs_collective r)
 {
     const size_t element = FS_TYPE_BYTES(r.type), most = FS_WINDOW_BYTES / (size_t)c->rank_map.size / element;
     if (most == 0)
@@ -70,27 +72,27 @@ static void by_notes(fs_conductor *c, fs_collective r)
     for (size_t first = 0; first < r.count; first += most) {
         const size_t count = fs_min(most, r.count - first);
         move_parts(c, r, FS_CHORE_GIVE, first, count);
-        swap_window(c, count * element);
+        exchange_window(c, count * element);
         move_parts(c, r, FS_CHORE_TAKE, first, count);
     }
 }
 
-/* The proxy reaches no GPU memory but the heap, so any other goes by the window. */
+/* The proxy can reach no GPU memory but the heap, so any other is staged through the window. */
 static void transfer_far(const fs_conductor *c, bool put, char *symmetric, char *local, size_t bytes, int pe)
 {
     const fs_caller by = fs_caller_of(c->call);
     const bool reaches = !c->desk || fs_view_holds(&fs_rt.gpu.view, local, bytes);
     for (size_t at = 0, part; at < bytes; at += part) {
-        char *held = reaches ? local : c->window;
+        char *staging = reaches ? local : c->window;
         part = reaches ? bytes : fs_min(bytes - at, FS_WINDOW_BYTES);
         if (put && !reaches)
-            fs_chore_give(c, held, local + at, part);
+            fs_chore_give(c, staging, local + at, part);
         if (put)
-            fs_far_put(by, symmetric + at, held, part, pe, reaches ? 0 : FS_FAR_WAIT);
+            fs_far_put(by, symmetric + at, staging, part, pe, reaches ? 0 : FS_FAR_WAIT);
         else
-            fs_far_get(by, held, symmetric + at, part, pe, reaches ? 0 : FS_FAR_WAIT);
+            fs_far_get(by, staging, symmetric + at, part, pe, reaches ? 0 : FS_FAR_WAIT);
         if (!put && !reaches)
-            fs_chore_take(c, local + at, held, part);
+            fs_chore_take(c, local + at, staging, part);
     }
 }
 
@@ -98,7 +100,7 @@ static void transfer_far(const fs_conductor *c, bool put, char *symmetric, char 
 typedef struct exchange {
     bool put;
     char *symmetric, *local;
-    size_t bytes;         /* for an alltoall, or else these two */
+    size_t bytes;         /* of each share, in an alltoall; an alltoallv uses `spans` and `starts` */
     const fs_span *spans; /* in bytes */
     const size_t *starts;
 } exchange;
@@ -112,8 +114,8 @@ static void by_transfers(fs_conductor *c, exchange e)
         const int group = (hierarchy->mine + step) % hierarchy->groups,
                   count = fs_hierarchy_count(hierarchy, group);
         for (int n = 0; n < count; n++) {
-            const int place = (c->near.head.rank + n) % count,
-                      rank = fs_hierarchy_rank(hierarchy, group, place);
+            const int local_rank = (c->near.head.rank + n) % count,
+                      rank = fs_hierarchy_rank(hierarchy, group, local_rank);
             const fs_span span =
                 e.spans ? e.spans[rank] : (fs_span){(size_t)c->rank_map.rank * e.bytes, e.bytes};
             if (span.count == 0)
@@ -124,26 +126,26 @@ static void by_transfers(fs_conductor *c, exchange e)
                 transfer_far(c, e.put, e.symmetric + span.first, local, span.count,
                              fs_rank_map_pe(c->rank_map, c->team, rank));
             else if (e.put)
-                fs_chore_give(c, fs_conduct_on_near(c, checked, place), local, span.count);
+                fs_chore_give(c, fs_conduct_on_near(c, checked, local_rank), local, span.count);
             else
-                fs_chore_take(c, local, fs_conduct_on_near(c, checked, place), span.count);
+                fs_chore_take(c, local, fs_conduct_on_near(c, checked, local_rank), span.count);
         }
     }
     fs_far_complete(c->call);
-    fs_conduct_barrier(c); /* every dest is whole, and every source free */
+    fs_conduct_barrier(c); /* every dest is complete, and every source free */
 }
 
-/* Copies counts between a buffer of the program's and host memory. */
-static void copy_counts(const fs_conductor *c, bool reads, size_t *theirs, size_t *ours)
+/* Copies the counts between the program's buffer and host memory. */
+static void copy_counts(const fs_conductor *c, bool reads, size_t *user, size_t *host)
 {
-    const size_t total = (size_t)c->rank_map.size * sizeof *ours;
+    const size_t total = (size_t)c->rank_map.size * sizeof *host;
     for (size_t at = 0; at < total; at += FS_WINDOW_BYTES) {
         const size_t bytes = fs_min(total - at, FS_WINDOW_BYTES);
         if (reads)
-            fs_chore_give(c, c->window, (char *)theirs + at, bytes);
-        memcpy(reads ? (char *)ours + at : c->window, reads ? c->window : (char *)ours + at, bytes);
+            fs_chore_give(c, c->window, (char *)user + at, bytes);
+        memcpy(reads ? (char *)host + at : c->window, reads ? c->window : (char *)host + at, bytes);
         if (!reads)
-            fs_chore_take(c, (char *)theirs + at, c->window, bytes);
+            fs_chore_take(c, (char *)user + at, c->window, bytes);
     }
 }
 
@@ -162,7 +164,7 @@ static void alltoallv(fs_conductor *c, fs_collective r)
         fs_check_count(c->call, counts[m], r.row_bytes);
         sent[m] = (fs_span){rows_sent, counts[m]};
     }
-    by_notes(&on_host, fs_collective_of(FS_ALLTOALL, r.team, received, sent, sizeof *sent, 1));
+    by_messages(&on_host, fs_collective_of(FS_ALLTOALL, r.team, received, sent, sizeof *sent, 1));
     for (size_t m = 0; m < members; rows += counts[m++]) {
         counts[m] = received[m].count, starts[m] = rows * r.row_bytes;
         received[m] = (fs_span){received[m].first * r.row_bytes, counts[m] * r.row_bytes};
@@ -196,9 +198,9 @@ fs_algorithm fs_pairwise(fs_conductor *c, fs_collective r, bool anywhere)
                 c, r.dest,
                 fs_strided_span(c->call, r.dest_stride, r.count * members, FS_TYPE_BYTES(r.type)).count);
         if (r.kind == FS_ALLTOALLS || anywhere || bytes == 0 ||
-            (bytes <= NOTED_SHARE_BYTES && bytes * members <= FS_WINDOW_BYTES &&
+            (bytes <= TAGGED_SHARE_BYTES && bytes * members <= FS_WINDOW_BYTES &&
              fs_host_view.algorithm != FS_TWO_SHOT))
-            by_notes(c, r);
+            by_messages(c, r);
         else
             by_transfers(c, (exchange){true, r.dest, (char *)r.source, bytes, NULL, NULL});
     }

@@ -13,8 +13,9 @@
 #include "host/watchdog/failure.h"
 
 enum {
-    ONE_BLOCK_BYTES = 256 << 10, /* up to here one launch beats three, with a grid for the second */
-    GRID_BLOCK_BYTES = FS_GRID_THREADS * 16 * 4, /* a turn of the fold */
+    /* Up to this size, one launch of one block is faster than three launches: open, a grid, and close. */
+    ONE_BLOCK_BYTES = 256 << 10,
+    GRID_BLOCK_BYTES = FS_GRID_THREADS * 16 * 4, /* one iteration of the reduction loop */
     CHANNEL_BYTES = 32 << 10
 };
 
@@ -60,14 +61,14 @@ static void launch(fs_call by, fs_kernel kernel, unsigned blocks, unsigned threa
     fs_gpu_launch(by.name, kernel, blocks, threads, by.stream, (void *[]){NULL, &r});
 }
 
-/* A thread for each pair that a member sends or receives, whichever is more. */
-static unsigned packet_threads(fs_collective r, int members, size_t most)
+/* One thread for each LL pair (8 bytes of data) that a member sends or receives, whichever is more. */
+static unsigned ll_threads(fs_collective r, int members, size_t most)
 {
     const size_t pairs = fs_bytes(fs_bytes(r.count, FS_TYPE_BYTES(r.type)) / 8 + 1, (size_t)members);
     return (unsigned)fs_round_up(fs_min(pairs, most), 32);
 }
 
-/* A kernel cannot tell pageable memory from its own, and would crash on it without a word. */
+/* A kernel cannot tell pageable memory from GPU memory, and would crash on it with no message. */
 static void check_buffers(fs_call by, fs_collective r, int rank)
 {
     if (r.kind == FS_ALLTOALLV) {
@@ -82,9 +83,9 @@ static void check_buffers(fs_call by, fs_collective r, int rank)
         fs_bounds_buffers(by.name, r);
 }
 
-/* How the members' launches differ does not matter: the syncs are the same for one block and for a grid.
- * Returns the blocks that count themselves. */
-static unsigned launch_direct(fs_call by, fs_collective r, fs_kernel whole, const fs_local_team *local_team)
+/* Members may choose different launches, since the syncs are the same for one block and for a grid. Returns
+ * how many blocks will add themselves to the team's count of finished blocks. */
+static unsigned launch_two_shot(fs_call by, fs_collective r, fs_kernel whole, const fs_local_team *local_team)
 {
     const size_t members = (size_t)local_team->head.size, bytes = fs_bytes(r.count, fs_row_bytes(r));
     const bool sliced = r.kind == FS_REDUCE || r.kind == FS_BROADCAST || r.kind == FS_ALLTOALLV;
@@ -120,9 +121,9 @@ void fs_stream_run(fs_call by, fs_collective r)
     if (local_team.head.spans)
         launch(by, whole, 1, FS_BLOCK_THREADS, r);
     else if (algorithm == FS_LL)
-        launch(by, whole, 1, packet_threads(r, members, FS_BLOCK_THREADS), r);
+        launch(by, whole, 1, ll_threads(r, members, FS_BLOCK_THREADS), r);
     else
-        blocks = launch_direct(by, r, whole, &local_team);
+        blocks = launch_two_shot(by, r, whole, &local_team);
     fs_stream_order_end(by, r.team, blocks);
     if (from_host)
         fs_gpu_wait(by.name, by.stream);
@@ -135,21 +136,20 @@ void fs_stream_run_anywhere(fs_call by, fs_collective r)
     const int members = local_team.head.size;
     const fs_local_team whole = fs_local_team_of_all(local_team.team->rank_map);
     const size_t bytes = fs_plan_check(by.name, &whole, r).bytes;
-    bool by_packets =
-        local_team.head.spans || bytes == 0 || members > FS_CHANNEL_PES ||
-        fs_collective_algorithm(r, members, FS_GPU_PACKET_LIMIT, fs_host_view.algorithm) == FS_LL;
+    bool use_ll = local_team.head.spans || bytes == 0 || members > FS_CHANNEL_PES ||
+                  fs_collective_algorithm(r, members, FS_GPU_PACKET_LIMIT, fs_host_view.algorithm) == FS_LL;
     check_buffers(by, r, whole.head.rank);
     if (!local_team.head.spans)
-        fs_trace_collective(by.name, r, by_packets ? FS_LL : FS_BUFFERED);
-    /* All members must come to the same number of channels. */
+        fs_trace_collective(by.name, r, use_ll ? FS_LL : FS_BUFFERED);
+    /* All members must compute the same number of channels. */
     const size_t moved = fs_gathers(r.kind) || fs_scatters(r.kind) ? bytes * (size_t)members : bytes;
     const unsigned blocks =
-        by_packets ? 1 : (unsigned)fs_min(fs_stream_blocks(moved, CHANNEL_BYTES), fs_rt.gpu.channels);
+        use_ll ? 1 : (unsigned)fs_min(fs_stream_blocks(moved, CHANNEL_BYTES), fs_rt.gpu.channels);
     const fs_kernel kernel = variant_for(by.name, r) + 2;
     fs_stream_order_begin(by, r.team);
     fs_gpu_launch(by.name, kernel, blocks,
-                  by_packets ? packet_threads(r, members, FS_CHANNEL_THREADS) : FS_CHANNEL_THREADS, by.stream,
-                  (void *[]){NULL, &r, &by_packets});
+                  use_ll ? ll_threads(r, members, FS_CHANNEL_THREADS) : FS_CHANNEL_THREADS, by.stream,
+                  (void *[]){NULL, &r, &use_ll});
     fs_stream_order_end(by, r.team, blocks);
     fs_stream_order_release(r.team);
 }

@@ -8,6 +8,7 @@
 
 void fs_stream_barrier(fs_call by, int team, bool complete);
 void fs_stream_run(fs_call by, fs_collective r);
+/* Like fs_stream_run, for buffers that need not be symmetric. */
 void fs_stream_run_anywhere(fs_call by, fs_collective r);
 
 #pragma GCC visibility pop

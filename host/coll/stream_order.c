@@ -1,9 +1,11 @@
-/* An event after each launch would slow every collective. So the kernels count their blocks as they finish,
- * and a call on another stream than the last makes its stream wait for the count.
+/* Runs a team's collectives in the order of their calls, across streams and graphs.
  *
- * The host cannot count a graph's replays. So once a team has been captured it has an event, for which each
- * of its graphs and later calls waits, and which each records. Within a graph the calls depend on each other.
- */
+ * An event after each launch would slow every collective. So the kernels count their blocks as they finish,
+ * and a call on a different stream from the previous call makes its stream wait for that count.
+ *
+ * The host cannot count a graph's replays. So once a team has been captured it gets an event, which each of
+ * its graphs and later calls waits for and then records. Within a graph, each call depends on the one
+ * before. */
 #include "host/coll/stream_order.h"
 
 #include "host/coll/disagreement.h"
@@ -18,7 +20,7 @@ enum { CAPTURES_AT_ONCE = 8 };
 typedef struct fs_capture {
     unsigned long long id;
     void *graph, *stream;
-    void *last, *record; /* nodes: the last call's, and the event's after it */
+    void *last, *record; /* graph nodes: the last call, and the event record after it */
     bool takes_events;
 } fs_capture;
 
@@ -33,14 +35,14 @@ static void check(fs_call by, int result)
     fs_gpu_check(by.name, result, "order this collective after the team's earlier ones");
 }
 
-/* A waiting kernel would take room that an earlier cooperative launch may need. */
+/* Uses a stream wait, since a waiting kernel would take room that an earlier cooperative launch may need. */
 static void await_blocks(fs_call by, int team)
 {
     check(by, fs_rt.gpu.cuda.StreamWaitValue64(by.stream, &fs_rt.gpu.view.teams[team].finished_blocks,
                                                fs_rt.teams.order[team].blocks, FS_CU_WAIT_AT_LEAST));
 }
 
-/* The event begins as that of the calls so far. */
+/* The event's first record covers all the calls so far. */
 static void make_event(fs_call by, int team)
 {
     const fs_cuda *cuda = &fs_rt.gpu.cuda;
@@ -57,8 +59,9 @@ static void depend(fs_call by, void *node)
     check(by, fs_rt.gpu.cuda.StreamUpdateCaptureDependencies(by.stream, &node, 1, FS_CU_DEPENDENCIES_ADD));
 }
 
-/* CUDA would refuse an event there, but only when the graph is instantiated. It has no query for this. But it
- * clones every other graph, unless that allocates or has conditional nodes of its own. */
+/* Whether the graph is the body of a conditional node. CUDA refuses an event there, but only when the graph
+ * is instantiated, and has no query for this. It can clone any other graph, though, unless that graph
+ * allocates or has conditional nodes of its own. */
 static bool is_conditional_body(fs_call by, void *graph)
 {
     const fs_cuda *cuda = &fs_rt.gpu.cuda;

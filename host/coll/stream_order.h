@@ -8,13 +8,14 @@
 
 typedef struct fs_stream_order {
     const char *_Atomic caller; /* the call that is launching, or NULL */
-    uint64_t blocks;            /* launched so far, of the kernels that count theirs when they finish */
-    unsigned long long stream;  /* the id of the last one's */
+    uint64_t blocks;            /* blocks launched so far, of the kernels that count them as they finish */
+    unsigned long long stream;  /* the id of the last call's stream */
     struct fs_graph_order *graphs;
     struct fs_capture *capture; /* during a call that is being captured */
 } fs_stream_order;
 
-/* A collective's launches go between the first two, and the host's wait for them before the third. */
+/* A collective calls begin, launches its kernels, and calls end. It then waits for the kernels, if it blocks,
+ * and calls release. */
 void fs_stream_order_begin(fs_call by, int team);
 void fs_stream_order_end(fs_call by, int team, unsigned counted_blocks);
 void fs_stream_order_release(int team);

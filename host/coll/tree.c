@@ -1,8 +1,9 @@
-/* A reduction among the first members of a team's nodes: up a tree of radix 8, whose top level tells each
- * other and so saves a flight, and down again.
+/* An allreduce among a team's node leaders: up a tree of radix 8, and down again. The nodes at the top level
+ * exchange directly with each other, which saves a message step.
  *
- * Every collective across nodes begins with it, if only with no data, and each note ends with the sender's
- * stamp. So members meet here whatever calls they are in, and nothing comes down unless all agree. */
+ * Every multi-node collective begins with it, if only with no data, and each message on the way up ends with
+ * the sender's call signature. So members reach this point even if they are in different calls, and nothing
+ * is sent down unless all agree. */
 #include "host/coll/conduct.h"
 #include "host/coll/disagreement.h"
 #include "host/watchdog/failure.h"
@@ -22,28 +23,29 @@ static void send_window(const fs_conductor *c, int64_t group, size_t bytes)
     fs_conduct_send(c, leader(c, group), c->window, bytes + sizeof c->signature);
 }
 
-/* At the top all hear from all, so the first node `speaks` for them. The caller frees the note. */
-static fs_tagged_message *receive(const fs_conductor *c, int64_t group, bool speaks)
+/* Receives from a node's leader and checks its signature. `reports` says whether this PE reports a mismatch:
+ * at the top every node sees it, so only the first does. The caller frees the message. */
+static fs_tagged_message *receive(const fs_conductor *c, int64_t group, bool reports)
 {
-    fs_tagged_message *note = fs_conduct_receive(c, leader(c, group));
+    fs_tagged_message *message = fs_conduct_receive(c, leader(c, group));
     fs_signature theirs;
     fs_error error;
-    memcpy(&theirs, note->data + note->bytes - sizeof theirs, sizeof theirs);
+    memcpy(&theirs, message->data + message->bytes - sizeof theirs, sizeof theirs);
     if (memcmp(&theirs, &c->signature, sizeof theirs) == 0)
-        return note;
-    fs_disagreement_explain(c->team, &c->signature, note->from, &theirs, &error);
-    free(note);
-    fs_fatal_deferring(c->call, speaks, &error);
+        return message;
+    fs_disagreement_explain(c->team, &c->signature, message->from, &theirs, &error);
+    free(message);
+    fs_fatal_deferring(c->call, reports, &error);
 }
 
-static void combine(fs_type type, fs_reduce_op op, char *result, fs_tagged_message *note, size_t bytes)
+static void combine(fs_type type, fs_reduce_op op, char *result, fs_tagged_message *message, size_t bytes)
 {
-    fs_combine_into(type, op, result, note->data, bytes);
-    free(note);
+    fs_combine_into(type, op, result, message->data, bytes);
+    free(message);
 }
 
-/* Every `step`th node takes part, and combines all their windows in their order. */
-static void confer_at_top(const fs_conductor *c, int64_t step, fs_type type, fs_reduce_op op, size_t bytes)
+/* Every `step`th node takes part. Each reduces all their windows, in node order. */
+static void exchange_at_top(const fs_conductor *c, int64_t step, fs_type type, fs_reduce_op op, size_t bytes)
 {
     const int64_t groups = c->hierarchy.groups, mine = c->hierarchy.mine;
     for (int64_t group = 0; group < groups; group += step)
@@ -73,7 +75,7 @@ void fs_tree_reduce(const fs_conductor *c, fs_type type, fs_reduce_op op, size_t
         send_window(c, parent, bytes);
         fs_conduct_receive_into(c, leader(c, parent), c->window, bytes);
     } else {
-        confer_at_top(c, step, type, op, bytes);
+        exchange_at_top(c, step, type, op, bytes);
     }
     while ((step /= RADIX) > 0)
         for (int64_t child = mine + step; child < mine + step * RADIX && child < groups; child += step)

@@ -1,5 +1,5 @@
-/* The private buffers that a program has registered. Any memory can be the local side of a transfer here, so
- * all that is left to do is to pin ordinary host memory, which lets kernels use it. */
+/* Tracks the private (non-symmetric) buffers that a program has registered. Any memory can be the local side
+ * of a transfer, so registration only pins ordinary host memory, which lets kernels use it. */
 #include "host/gpu/buffers.h"
 #include "host/core/log.h"
 #include "host/gpu/pointers.h"
@@ -11,7 +11,7 @@
 typedef struct fs_buffer {
     char *address;
     size_t bytes;
-    bool is_pinned; /* by us */
+    bool is_pinned; /* by this file, and not by the program */
     struct fs_buffer *next;
 } fs_buffer;
 

@@ -1,4 +1,4 @@
-/* The private buffers that a program has registered. */
+/* Tracks the private (non-symmetric) buffers that a program has registered, and pins them for kernels. */
 #ifndef FS_HOST_GPU_BUFFERS_H
 #define FS_HOST_GPU_BUFFERS_H
 
@@ -6,9 +6,10 @@
 
 #pragma GCC visibility push(hidden)
 
+/* On failure, add and remove log the cause and return 1. */
 int fs_buffers_add(const char *call, void *address, size_t bytes);
 int fs_buffers_remove(const char *call, const void *address);
-void fs_buffers_pin(const char *call); /* those that were added before the GPU was set up */
+void fs_buffers_pin(const char *call); /* pins those added before the GPU was set up */
 void fs_buffers_clear(const char *call);
 
 #pragma GCC visibility pop

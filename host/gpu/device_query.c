@@ -1,4 +1,4 @@
-/* Chooses the PE's GPU, and finds what it can count on there: who shares it, and what its links can do. */
+/* Chooses the PE's GPU and queries it: which PEs share it, and whether its links support atomics. */
 #include "host/gpu/device_query.h"
 #include "host/coll/collectives.h"
 #include "host/core/log.h"
@@ -46,15 +46,16 @@ int fs_gpu_share(int device, int sharers)
                percent = text ? strtol(text, NULL, 10) : 0;
     long share = count / sharers;
     if (sharers == 1 || !attribute(FS_CU_MPS_ENABLED, device))
-        return (int)count; /* alone, or taking turns */
-    /* An MPS percentage is already off the count. But the sets that it gives its clients overlap: on an H100,
-     * grids that fill three quarters of theirs can deadlock, and half never did. */
+        return (int)count; /* not shared, or time-sliced */
+    /* The count already reflects an MPS percentage. But MPS gives its clients overlapping sets of
+     * multiprocessors: on an H100, grids that fill three quarters of their set can deadlock, and grids that
+     * fill half never did. */
     if (percent > 0 && percent < 100)
         share = (percent * sharers > 100 ? count * 100 / (percent * sharers) : count) / 2;
     return share > 0 ? (int)share : 1;
 }
 
-/* A GPU that this process cannot see cannot be asked about, but cannot be mapped either. */
+/* A GPU that this process cannot see cannot be queried. It cannot be mapped either, so it does not count. */
 static bool has_atomics_with(const char *uuid)
 {
     const fs_cuda *cuda = &fs_rt.gpu.cuda;
@@ -97,7 +98,8 @@ uint64_t fs_gpu_query(const char *call)
     gpu->loads_lazily =
         gpu->cuda.ModuleGetLoadingMode(&loading) == FS_CU_SUCCESS && loading == FS_CU_MODULES_LAZY;
     gpu->multiprocessors = fs_gpu_share(device, gpu->sharers);
-    /* Two staged blocks fit a multiprocessor, so this leaves room for four staged collectives at once. */
+    /* Two blocks of the buffered algorithm fit a multiprocessor, so this leaves room for four buffered
+     * collectives at once. */
     const int channels =
         gpu->multiprocessors < 2 ? 1 : (int)fs_min((size_t)gpu->multiprocessors / 2, FS_CHANNELS);
     gpu->channels = (unsigned)fs_collective_least(call, FS_TEAM_WORLD, channels);

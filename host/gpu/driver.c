@@ -1,4 +1,4 @@
-/* The few ways in which the runtime uses the CUDA driver once the GPU is set up. Any failure ends the job. */
+/* Wraps the CUDA driver calls that the runtime makes once the GPU is set up. Any failure ends the job. */
 #include "host/gpu/driver.h"
 #include "host/core/platform.h"
 #include "host/remote/proxy.h"
@@ -93,7 +93,8 @@ void fs_gpu_launch(const char *call, fs_kernel kernel, unsigned blocks, unsigned
 {
     const uintptr_t name = (uintptr_t)call | FS_HOST_NAME;
     void *previous = fs_gpu_enter(call);
-    /* A grid that started early would hold multiprocessors while it waited for its turn. */
+    /* Only single blocks start early: a grid would hold multiprocessors while it waited for the kernel before
+     * it. */
     fs_cu_launch_attribute early = {.id = FS_CU_LAUNCH_EARLY, .value = {1}};
     const fs_cu_launch launch = {{blocks, 1, 1}, {threads, 1, 1}, 0,
                                  stream,         &early,          fs_rt.gpu.starts_early && blocks == 1};

@@ -8,8 +8,8 @@
 
 enum { INVALID_VALUE = 1, LAUNCH_FAILED = 6 }; /* NVSHMEM's codes */
 
-/* The multiprocessors that this PE can count on. Before the GPUs are set up, it assumes that the PEs will
- * spread evenly over them, since the query is not collective. */
+/* How many multiprocessors this PE can rely on. A grid size query is not collective, so before the GPUs are
+ * set up this assumes that the PEs will spread evenly over them. */
 static int own_multiprocessors(const char *call)
 {
     const fs_gpu *gpu = &fs_rt.gpu;
@@ -21,7 +21,7 @@ static int own_multiprocessors(const char *call)
     return fs_gpu_share(device, (fs_rt.layout.locality.count + gpus - 1) / gpus);
 }
 
-static int refuse(const char *call, int code, int result, const char *action)
+static int report_failure(const char *call, int code, int result, const char *action)
 {
     fs_error error;
     fs_cuda_check(&fs_rt.gpu.cuda, result, action, &error);
@@ -44,7 +44,7 @@ static int launch_resident(const fs_launch *l, int *most_blocks)
     int result = cuda->OccupancyMaxActiveBlocksPerMultiprocessor(
         &per_multiprocessor, function, (int)fs_min(threads, INT32_MAX), l->shared_bytes);
     if (result)
-        return refuse(l->call, INVALID_VALUE, result, "find how many such blocks fit the GPU");
+        return report_failure(l->call, INVALID_VALUE, result, "find how many such blocks fit the GPU");
     const int most = per_multiprocessor * own_multiprocessors(l->call);
     if (most_blocks) {
         *most_blocks = most;
@@ -62,7 +62,7 @@ static int launch_resident(const fs_launch *l, int *most_blocks)
     }
     result = cuda->LaunchCooperativeKernel(function, grid[0], grid[1], grid[2], l->block[0], l->block[1],
                                            l->block[2], (unsigned)l->shared_bytes, l->stream, l->arguments);
-    return result ? refuse(l->call, LAUNCH_FAILED, result, "launch the kernel") : 0;
+    return result ? report_failure(l->call, LAUNCH_FAILED, result, "launch the kernel") : 0;
 }
 
 int fs_launch_run(fs_call by, const fs_launch *launch, int *most_blocks)

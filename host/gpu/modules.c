@@ -1,6 +1,8 @@
-/* Keeps the view up to date in every CUDA module of the process. A translation unit announces itself from a
- * static initialiser, before init or, in a library that is opened later, after it. A module that the program
- * has loaded through the driver is named to us by the program. */
+/* Keeps the view up to date in every CUDA module of the process. The view (fs_view) is the runtime state that
+ * kernels read, and each module has its own copy.
+ *
+ * A translation unit registers itself from a static initialiser: before init, or after it if its library is
+ * opened later. A module loaded through the driver API is registered by the program. */
 #include "host/gpu/modules.h"
 #include "device/module.h"
 #include "host/core/log.h"
@@ -12,18 +14,18 @@
 
 #include <stdlib.h>
 
-/* With -rdc a late unit announces itself before CUDA knows it, so it is tried again at later calls; but not
- * for ever, since one that has no code for this GPU never succeeds. */
+/* With -rdc, a late translation unit registers before CUDA knows it, so later calls retry the look-up. The
+ * retries are limited, since a unit that has no code for this GPU never succeeds. */
 enum { ATTEMPTS = 4 };
 
 typedef struct module {
-    void *(*find)(void); /* a translation unit's */
-    const void *handle;  /* or else the driver's */
+    void *(*find)(void); /* a translation unit's look-up of its view */
+    const void *handle;  /* or else the CUmodule or CUlibrary */
     void *view;
-    unsigned char held[sizeof(fs_view)]; /* what a driver's module was last seen to hold there */
+    unsigned char last_seen[sizeof(fs_view)]; /* the view's last known contents, for is_still_loaded */
     int abi_version;
     int attempts;
-    unsigned search; /* the last that has tried it */
+    unsigned search; /* the number of the last search that tried this module */
     bool is_current;
     struct module *next;
 } module;
@@ -42,7 +44,7 @@ static void drop(module **link)
     free(m);
 }
 
-/* The link to the module, or else the list's end. */
+/* Returns the link that points to the module, or else the list's final NULL link. */
 static module **link_to(void *(*find)(void), const void *handle)
 {
     module **link = &modules.first;
@@ -60,14 +62,14 @@ static void describe_mismatch(int version, fs_error *error)
         version, FS_ABI_VERSION);
 }
 
-/* Programs unload modules without saying so, and the memory may be something else's by now. */
+/* Programs unload modules without telling the runtime, and the memory may have been reused by now. */
 static bool is_still_loaded(const char *call, const module *m)
 {
-    unsigned char now[sizeof m->held];
+    unsigned char now[sizeof m->last_seen];
     if (!fs_gpu_knows(m->view))
         return false;
     fs_gpu_copy(call, now, m->view, sizeof now);
-    return memcmp(now, m->held, sizeof now) == 0;
+    return memcmp(now, m->last_seen, sizeof now) == 0;
 }
 
 static void write_view(const char *call, module *m, const fs_view *view)
@@ -76,14 +78,14 @@ static void write_view(const char *call, module *m, const fs_view *view)
         m->view = NULL;
         return;
     }
-    memcpy(m->held, view, sizeof m->held);
+    memcpy(m->last_seen, view, sizeof m->last_seen);
     if (view->allocation_table) /* see device/allocation_table.h */
-        memset(m->held + offsetof(fs_view, heap_size), 0, sizeof view->heap_size);
-    fs_gpu_copy_async(call, m->view, m->held, sizeof m->held, fs_rt.gpu.stream);
+        memset(m->last_seen + offsetof(fs_view, heap_size), 0, sizeof view->heap_size);
+    fs_gpu_copy_async(call, m->view, m->last_seen, sizeof m->last_seen, fs_rt.gpu.stream);
 }
 
-/* Asks CUDA where the views are, of one unit or of all. That can open a library, so it is done without the
- * lock, which a thread inside dlopen may be waiting for. Returns whether it has found one. */
+/* Asks CUDA for the address of one unit's view, or of all if `only` is NULL. That can open a library, so it
+ * is done without the lock, which a thread inside dlopen may be waiting for. Returns whether it found any. */
 static bool search(const char *call, void *(*only)(void))
 {
     bool found = false;
@@ -110,7 +112,7 @@ static bool search(const char *call, void *(*only)(void))
     return found;
 }
 
-static void fill(const char *call, bool even_the_current)
+static void fill(const char *call, bool rewrite_current)
 {
     fs_error error;
     fs_lock(&modules.lock);
@@ -119,7 +121,7 @@ static void fill(const char *call, bool even_the_current)
             describe_mismatch(m->abi_version, &error);
             fs_fatal(call, "%s", error.text);
         }
-        if (m->view && (even_the_current || !m->is_current))
+        if (m->view && (rewrite_current || !m->is_current))
             write_view(call, m, &fs_rt.gpu.view);
         m->is_current = m->view != NULL;
     }
@@ -127,12 +129,12 @@ static void fill(const char *call, bool even_the_current)
     fs_gpu_wait(call, fs_rt.gpu.stream);
 }
 
-static void fill_all(const char *call, bool even_the_current)
+static void fill_all(const char *call, bool rewrite_current)
 {
     modules.some_missing = false;
     if (fs_rt.gpu.view.n_pes)
         search(call, NULL);
-    fill(call, even_the_current);
+    fill(call, rewrite_current);
 }
 
 void fs_modules_publish(const char *call)
@@ -214,7 +216,8 @@ void farside_module_retry(void)
         fs_recovery_try(retry, NULL);
 }
 
-/* CUDA learns of all the units of a device link with the last, so one success is the time to try the rest. */
+/* CUDA learns of all the units of a device link together with the last one, so one success triggers a retry
+ * of the rest. */
 static void add_unit(void *unit)
 {
     add(loading, *(module *)unit);
@@ -227,7 +230,7 @@ void farside_module_add(void *(*find)(void), int abi_version)
     fs_recovery_try(add_unit, &(module){.find = find, .abi_version = abi_version});
 }
 
-/* A thread that met the job's end may have stopped for good with the lock. */
+/* If the job is ending, a thread may have stopped for good while holding the lock. */
 void farside_module_remove(void *(*find)(void))
 {
     if (!fs_is_ending())
@@ -276,8 +279,8 @@ int fs_modules_adopt(const char *call, void *handle, bool is_library)
         fs_log(FS_LOG_WARN, call, "%s", error.text);
         return 1;
     }
-    if (fs_rt.gpu.ready) /* before that it holds zeroes */
-        fs_gpu_copy(call, m.held, m.view, sizeof m.held);
+    if (fs_rt.gpu.ready) /* until then the view is all zero */
+        fs_gpu_copy(call, m.last_seen, m.view, sizeof m.last_seen);
     remove_one(NULL, handle);
     add(call, m);
     if (fs_rt.gpu.ready)
@@ -285,8 +288,8 @@ int fs_modules_adopt(const char *call, void *handle, bool is_library)
     return 0;
 }
 
-/* So that its kernels say that they are not set up, rather than use a heap that is gone. Returns whether it
- * is known. */
+/* Zeroes a module's view, so that its kernels report that they are not set up, rather than use a heap that is
+ * gone. Returns whether the module is registered. */
 static bool clear_view(const char *call, const void *handle)
 {
     fs_lock(&modules.lock);

@@ -1,4 +1,4 @@
-/* Keeps the view up to date in every CUDA module of the process. */
+/* Keeps the view, the runtime state that kernels read, up to date in every CUDA module of the process. */
 #ifndef FS_HOST_GPU_MODULES_H
 #define FS_HOST_GPU_MODULES_H
 
@@ -7,11 +7,11 @@
 #pragma GCC visibility push(hidden)
 
 bool fs_modules_exist(void);
-int fs_modules_check(fs_error *error);     /* their ABI versions */
-void fs_modules_publish(const char *call); /* the GPU's view as it is now, to every module */
+int fs_modules_check(fs_error *error);     /* checks their ABI versions */
+void fs_modules_publish(const char *call); /* copies the GPU's current view to every module */
 void fs_modules_retry(const char *call);
 void fs_modules_forget(void);
-/* For a CUmodule or CUlibrary. These print the cause of a failure, and return 1. */
+/* Register and unregister a CUmodule or CUlibrary. On failure, they log the cause and return 1. */
 int fs_modules_adopt(const char *call, void *handle, bool is_library);
 int fs_modules_disown(const char *call, const void *handle);
 

@@ -1,4 +1,4 @@
-/* Finds what kind of memory an address of the program's is in. */
+/* Finds what kind of memory a program's pointer refers to. */
 #include "host/gpu/pointers.h"
 #include "host/core/platform.h"
 
@@ -8,7 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* 0 for memory that the driver does not know. */
+/* Returns 0 for memory that the driver does not know. */
 static unsigned memory_type(const void *address)
 {
     int attribute = FS_CU_POINTER_MEMORY_TYPE;
@@ -18,8 +18,8 @@ static unsigned memory_type(const void *address)
     return type;
 }
 
-/* Whether the process has reserved the address, but the CPU cannot read it. That is how the driver holds
- * addresses for a GPU. The futex call only reads the word. */
+/* Whether the address is mapped but the CPU cannot read it, which is how the driver reserves addresses for a
+ * GPU. The futex call only reads the word, and fails with EFAULT where a load would crash. */
 static bool is_reserved(const void *address)
 {
     const uintptr_t page = (uintptr_t)address & -(uintptr_t)sysconf(_SC_PAGESIZE);
@@ -28,7 +28,8 @@ static bool is_reserved(const void *address)
            syscall(SYS_futex, page, FUTEX_CMP_REQUEUE_PRIVATE, 0, NULL, page, 0) < 0 && errno == EFAULT;
 }
 
-/* What cudaMallocAsync gives during a capture is unknown to the driver's queries until the graph runs. */
+/* Memory that cudaMallocAsync returns during a capture is unknown to the driver's queries until the graph
+ * runs. */
 static unsigned memory_type_for(fs_call by, const void *address)
 {
     const unsigned type = memory_type(address);

@@ -1,4 +1,4 @@
-/* Finds what kind of memory an address of the program's is in. */
+/* Finds what kind of memory a program's pointer refers to. */
 #ifndef FS_HOST_GPU_POINTERS_H
 #define FS_HOST_GPU_POINTERS_H
 
@@ -14,7 +14,7 @@ void fs_gpu_check_reach(fs_call by, const void *address);
 /* Whether a call names this PE's own GPU memory outside the heap, which makes it a local access. */
 bool fs_gpu_is_private(fs_call by, const void *address, int pe);
 
-/* An address in, or just past, the GPU heap. */
+/* Whether the address is in, or just past, the GPU heap. */
 static inline bool fs_on_gpu(const void *address)
 {
     return (uintptr_t)address - (uintptr_t)fs_rt.gpu.view.workspace < fs_rt.gpu.view.stride;

@@ -1,5 +1,5 @@
-/* Sets the PE's GPU up, grows its heap, and takes it down again. A PE uses the GPU whose context is current
- * when it first needs one, so init can come before cudaSetDevice. */
+/* Sets up the PE's GPU, grows its heap, and tears it down. A PE uses the GPU whose context is current when it
+ * first needs one, so init can come before cudaSetDevice. */
 #include "host/gpu/setup.h"
 #include "host/coll/collectives.h"
 #include "host/core/log.h"
@@ -35,7 +35,7 @@ void fs_gpu_release(void *memory)
     fs_p2p_gpu_release(&fs_rt.gpu.memory, *(fs_gpu_memory *)memory);
 }
 
-/* Maps a piece on every PE, or on none if one has no room. */
+/* Collective. Maps a piece of GPU memory on every PE, or on none if any PE has no room. */
 static bool add_piece(const char *call, fs_gpu_piece piece)
 {
     fs_p2p_gpu *memory = &fs_rt.gpu.memory;
@@ -51,8 +51,8 @@ static bool add_piece(const char *call, fs_gpu_piece piece)
     if (!all_have_room) {
         if (outcome == 0)
             fs_p2p_gpu_release(memory, mine);
-        fs_collective_sync(
-            call, FS_TEAM_WORLD); /* PEs that share a GPU need that memory back before they try for less */
+        /* PEs that share a GPU need that memory back before they try for less. */
+        fs_collective_sync(call, FS_TEAM_WORLD);
         return false;
     }
     if (fs_p2p_gpu_map(memory, mine, piece, &error))
@@ -81,7 +81,8 @@ void fs_gpu_unregister(const char *call, void *memory)
     }
 }
 
-/* Our own pages, not the driver's, so that the host can still read them while the process exits. */
+/* Uses mmap, not the driver's allocator, so that the host can still read the pages while the process
+ * exits. */
 void *fs_gpu_pin(const char *call, size_t bytes, void **on_device)
 {
     void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -100,7 +101,8 @@ void fs_gpu_unpin(void *memory, size_t bytes)
     munmap(memory, bytes);
 }
 
-/* It outlasts finalize, because the driver keeps some 350 KiB of the GPU each time that it is unloaded. */
+/* The module stays loaded after finalize, because each unload leaks some 350 KiB of GPU memory in the
+ * driver. */
 static void *load_module(const char *call)
 {
     static void *module;
@@ -113,8 +115,8 @@ static void *load_module(const char *call)
     return module;
 }
 
-/* All of them now: loading one later would wait for any kernel that is running, which may be waiting for it.
- */
+/* Loads all kernels now. A lazy load would wait for any running kernel, which may itself be waiting for the
+ * one being loaded. */
 static void load_kernels(const char *call)
 {
 #define PLAIN_NAME(name) "fs_kernel_" #name,
@@ -129,8 +131,8 @@ static void load_kernels(const char *call)
     for (size_t i = 0; i < FS_KERNELS; i++)
         fs_gpu_check(call, gpu->cuda.ModuleGetFunction(&gpu->kernels[i], module, names[i]),
                      "load Farside's kernels");
-    /* PTX for an older GPU runs on newer ones, but does not wait for its turn. Graphs need CUDA 12.3 for
-     * this. */
+    /* An early start is safe only if the kernel waits for the one before it. PTX for an older GPU runs on
+     * newer ones, but lacks that wait. Graphs need CUDA 12.3 for early starts. */
     int compiled_for = 0, driver = 0;
     gpu->cuda.FuncGetAttribute(&compiled_for, FS_CU_FUNCTION_PTX_VERSION, gpu->kernels[0]);
     gpu->cuda.DriverGetVersion(&driver);
@@ -210,7 +212,7 @@ static void set_up(const char *call, void *stream)
     fs_gpu_check(call, gpu->cuda.CtxGetId(gpu->context, &gpu->context_id), "use the current GPU");
     const uint64_t limit = fs_heap_limit(fs_gpu_query(call));
     gpu->stream = fs_gpu_make_stream(call);
-    if (!is_captured(stream)) /* which this would break, so then it waits until there is a heap */
+    if (!is_captured(stream)) /* this would break a capture; it is then done once there is a heap */
         make_memory_calls_synchronous(call);
     gpu->pinned = fs_gpu_pin(call, PINNED_BYTES, (void **)&gpu->pinned_on_device);
     fs_watchdog_watch_kernels(&gpu->pinned->status);
@@ -226,7 +228,8 @@ static void set_up(const char *call, void *stream)
            gpu->device, gpu->sharers, gpu->has_mps ? " under MPS" : "", limit >> 20);
     if (fs_host_view.networked)
         fs_network_log_gpu(call);
-    fs_collective_sync(call, FS_TEAM_WORLD); /* every slot is clear before any kernel writes to one */
+    /* Every PE's slot must be zeroed before any kernel writes to one. */
+    fs_collective_sync(call, FS_TEAM_WORLD);
     gpu->ready = true;
 }
 
@@ -270,12 +273,12 @@ bool fs_gpu_grow(const char *call, uint64_t size)
     fs_gpu *gpu = &fs_rt.gpu;
     const size_t grain = gpu->memory.granularity, mapped = gpu->view.heap_size;
     const size_t needed = fs_round_up(size, grain) - mapped;
-    /* A piece costs a mapping of every PE's, so many small blocks should not each make one. */
-    const size_t ample = fs_min(fs_round_up(fs_min(mapped / 4, 16 << 20), grain),
-                                fs_round_up(gpu->heap.limit, grain) - mapped);
-    fs_gpu_piece piece = {FS_GPU_SLOT_UNIT + mapped, ample};
+    /* Each piece must be mapped by every PE, so grow by more than a small allocation needs. */
+    const size_t preferred = fs_min(fs_round_up(fs_min(mapped / 4, 16 << 20), grain),
+                                    fs_round_up(gpu->heap.limit, grain) - mapped);
+    fs_gpu_piece piece = {FS_GPU_SLOT_UNIT + mapped, preferred};
     void *previous = fs_gpu_enter(call);
-    bool grown = ample > needed && add_piece(call, piece);
+    bool grown = preferred > needed && add_piece(call, piece);
     if (!grown) {
         piece.bytes = needed;
         grown = add_piece(call, piece);
@@ -301,8 +304,8 @@ void fs_gpu_extend(const char *call, size_t bytes, bool for_rdma)
     fs_log(FS_LOG_INFO, call, "The GPU heap has grown to %" PRIu64 " MiB.", gpu->view.heap_size >> 20);
 }
 
-/* Not after cudaDeviceReset, nor when finalize runs in an exit handler after CUDA's own. The stream is
- * the first thing that set-up makes. */
+/* False after cudaDeviceReset, and when finalize runs in an exit handler after CUDA's own. The stream shows
+ * that set-up has begun, since it is the first thing that set-up creates. */
 bool fs_gpu_is_alive(void)
 {
     unsigned long long id = 0;
@@ -331,7 +334,7 @@ static void withdraw_view(void *call)
     fs_gpu_leave(previous);
 }
 
-/* Also after a set-up that a failure has cut short. */
+/* Also cleans up after a set-up that failed part way. */
 void fs_gpu_close(const char *call)
 {
     fs_gpu *gpu = &fs_rt.gpu;

@@ -1,6 +1,8 @@
-/* Best fit with immediate merging. The block at the very end is used last, since using it makes the heap
- * grow. The other free blocks are holes. What a hole can hold depends on the alignment, so each alignment
- * that is asked for gets a search tree of the holes, and a call takes logarithmic time. */
+/* A best-fit allocator of heap offsets, which merges free blocks at once.
+ *
+ * The block at the very end is used last, since using it makes the heap grow. The other free blocks are
+ * holes. What a hole can hold depends on the alignment, so each alignment that is asked for gets a search
+ * tree of the holes, and a call takes logarithmic time. */
 #include "host/memory/allocator.h"
 
 #include <search.h>
@@ -43,7 +45,7 @@ static void drop_tree(fs_allocator *self, int order)
     self->orders &= ~(UINT64_C(1) << order);
 }
 
-/* Without memory it drops the whole tree, which the next call that needs it builds again. */
+/* If memory runs out, this drops the whole tree. The next call that needs the tree rebuilds it. */
 static bool add_hole(fs_allocator *self, int order, fs_block *block)
 {
     const uint64_t room = room_in(block, UINT64_C(1) << order);
@@ -59,13 +61,13 @@ static bool add_hole(fs_allocator *self, int order, fs_block *block)
     return false;
 }
 
-static void shelve(fs_allocator *self, fs_block *block)
+static void add_to_trees(fs_allocator *self, fs_block *block)
 {
     for (uint64_t orders = self->orders; orders && block->after; orders &= orders - 1)
         (void)add_hole(self, __builtin_ctzll(orders), block);
 }
 
-static void unshelve(fs_allocator *self, const fs_block *block)
+static void remove_from_trees(fs_allocator *self, const fs_block *block)
 {
     for (uint64_t orders = self->orders; orders && block->after; orders &= orders - 1) {
         const int order = __builtin_ctzll(orders);
@@ -93,8 +95,9 @@ typedef struct query {
     fs_block **best;
 } query;
 
-/* It matches nothing, so the search runs to a leaf, and the last hole that fits is the smallest. */
-static int note_fit(const void *key, const void *entry)
+/* A comparator that never matches, so the search runs to a leaf, and the last hole that fits is the
+ * smallest. */
+static int record_fit(const void *key, const void *entry)
 {
     const query *wanted = key;
     const hole *candidate = entry;
@@ -110,7 +113,7 @@ static int by_offset(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
-/* Leaves `size` in the block, and makes `rest` of the remainder. */
+/* Shrinks the block to `size`, and stores the remainder in `rest`. */
 static void split(fs_allocator *self, fs_block *block, uint64_t size, fs_block *rest)
 {
     *rest = (fs_block){
@@ -123,7 +126,7 @@ static void split(fs_allocator *self, fs_block *block, uint64_t size, fs_block *
     block->size = size;
 }
 
-static void absorb_next(fs_allocator *self, fs_block *block)
+static void merge_with_next(fs_allocator *self, fs_block *block)
 {
     fs_block *next = block->after;
     block->size += next->size;
@@ -139,15 +142,15 @@ static void release(fs_allocator *self, fs_block *block)
 {
     block->live = false;
     if (block->after && !block->after->live) {
-        unshelve(self, block->after);
-        absorb_next(self, block);
+        remove_from_trees(self, block->after);
+        merge_with_next(self, block);
     }
     if (block->before && !block->before->live) {
         block = block->before;
-        unshelve(self, block);
-        absorb_next(self, block);
+        remove_from_trees(self, block);
+        merge_with_next(self, block);
     }
-    shelve(self, block);
+    add_to_trees(self, block);
 }
 
 bool fs_allocator_open(fs_allocator *self, uint64_t capacity, uint64_t grain)
@@ -160,14 +163,14 @@ bool fs_allocator_open(fs_allocator *self, uint64_t capacity, uint64_t grain)
     return true;
 }
 
-static void keep(void *block)
+static void do_not_free(void *block)
 {
     (void)block;
 }
 
 void fs_allocator_close(fs_allocator *self)
 {
-    tdestroy(self->live, keep);
+    tdestroy(self->live, do_not_free);
     while (self->orders)
         drop_tree(self, __builtin_ctzll(self->orders));
     for (fs_block *block = self->first, *next; block; block = next) {
@@ -185,15 +188,15 @@ static fs_allocation carve(fs_allocator *self, fs_block *block, uint64_t skip, u
         free(body), free(tail);
         return FS_NO_METADATA;
     }
-    unshelve(self, block);
+    remove_from_trees(self, block);
     if (body) {
         split(self, block, skip, body);
-        shelve(self, block);
+        add_to_trees(self, block);
         block = body;
     }
     if (tail) {
         split(self, block, size, tail);
-        shelve(self, tail);
+        add_to_trees(self, tail);
     }
     if (!tsearch(block, &self->live, by_offset)) {
         release(self, block);
@@ -212,7 +215,7 @@ fs_allocation fs_allocator_take(fs_allocator *self, uint64_t size, uint64_t alig
     if (!ensure_tree(self, order))
         return FS_NO_METADATA;
     fs_block *block = !self->last->live && room_in(self->last, alignment) >= size ? self->last : NULL;
-    (void)tfind(&(query){size, &block}, &self->holes[order], note_fit);
+    (void)tfind(&(query){size, &block}, &self->holes[order], record_fit);
     if (!block)
         return FS_HEAP_FULL;
     const uint64_t skip = padding(block, alignment);
@@ -254,12 +257,12 @@ fs_allocation fs_allocator_resize(fs_allocator *self, uint64_t offset, uint64_t 
     if (size < room && !tail)
         return FS_NO_METADATA;
     if (has_spare) {
-        unshelve(self, block->after);
-        absorb_next(self, block);
+        remove_from_trees(self, block->after);
+        merge_with_next(self, block);
     }
     if (tail) {
         split(self, block, size, tail);
-        shelve(self, tail);
+        add_to_trees(self, tail);
     }
     return FS_ALLOCATED;
 }

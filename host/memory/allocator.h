@@ -11,9 +11,9 @@ typedef struct fs_block fs_block;
 typedef struct fs_allocator {
     uint64_t grain;         /* every offset and size is a multiple of this */
     fs_block *first, *last; /* all blocks, in order */
-    void *holes[64];        /* the free ones but the last, in a search tree for each alignment's logarithm */
-    uint64_t orders;        /* a bit for each of those trees that is kept */
-    void *live;             /* the others, in a search tree */
+    void *holes[64];        /* free blocks except the last, in a search tree per log2(alignment) */
+    uint64_t orders;        /* a bit for each of those trees that exists */
+    void *live;             /* allocated blocks, in a search tree */
 } fs_allocator;
 
 typedef enum fs_allocation { FS_ALLOCATED, FS_HEAP_FULL, FS_NO_METADATA } fs_allocation;
@@ -34,7 +34,7 @@ uint64_t fs_allocator_size(const fs_allocator *self, uint64_t offset);
 /* Shrinks or grows a live block where it is. `size` is not 0. */
 fs_allocation fs_allocator_resize(fs_allocator *self, uint64_t offset, uint64_t size);
 
-/* Returns false, and does nothing, if no live block starts there. */
+/* Frees a block. Returns false, and does nothing, if no live block starts there. */
 bool fs_allocator_give(fs_allocator *self, uint64_t offset);
 
 /* The start of the live block that holds `offset`, if there is one. Slow: for error messages. */

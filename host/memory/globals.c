@@ -26,10 +26,10 @@ static struct {
     ino_t inode;
 } program = {.why_not = "the program does not link the shmem_ names", .fd = -1};
 
-typedef struct survey {
+typedef struct executable_query {
     const char *library;
     bool links_library;
-} survey;
+} executable_query;
 
 static bool needs(const struct dl_phdr_info *info, const ElfW(Dyn) * dynamic, const char *library)
 {
@@ -44,11 +44,11 @@ static bool needs(const struct dl_phdr_info *info, const ElfW(Dyn) * dynamic, co
 }
 
 /* The first object is the executable. */
-static int survey_executable(struct dl_phdr_info *info, size_t size, void *context)
+static int query_executable(struct dl_phdr_info *info, size_t size, void *context)
 {
-    survey *s = context;
+    executable_query *s = context;
     const uintptr_t page = (uintptr_t)sysconf(_SC_PAGESIZE);
-    uintptr_t begin = UINTPTR_MAX, end = 0, frozen = 0;
+    uintptr_t begin = UINTPTR_MAX, end = 0, relro_end = 0;
     size_t constants = 0;
     (void)size;
     for (const ElfW(Phdr) *header = info->dlpi_phdr; header < info->dlpi_phdr + info->dlpi_phnum; header++) {
@@ -64,11 +64,11 @@ static int survey_executable(struct dl_phdr_info *info, size_t size, void *conte
             program.constant[constants++] = range;
         }
         if (header->p_type == PT_GNU_RELRO)
-            frozen = range.base + range.size;
+            relro_end = range.base + range.size;
         if (header->p_type == PT_DYNAMIC)
             s->links_library = needs(info, (const ElfW(Dyn) *)range.base, s->library);
     }
-    begin = (frozen > begin ? frozen : begin) / page * page;
+    begin = (relro_end > begin ? relro_end : begin) / page * page;
     if (end > begin)
         program.data = (fs_range){begin, fs_round_up(end, page) - begin};
     return 1;
@@ -80,7 +80,7 @@ static bool is_only_thread(void)
     return stat("/proc/self/task", &tasks) == 0 && tasks.st_nlink == 3;
 }
 
-/* Both of these read the gaps that a sanitizer keeps between variables, so they avoid its checks. */
+/* is_zero and save read the red zones that a sanitizer keeps between variables, so they avoid its checks. */
 __attribute__((no_sanitize("address", "thread"))) static bool is_zero(const volatile uint64_t *words,
                                                                       size_t bytes)
 {
@@ -109,7 +109,7 @@ static bool has_file(void)
     return program.fd >= 0 && fstat(program.fd, &file) == 0 && file.st_ino == program.inode;
 }
 
-/* A larger file would bring SIGXFSZ. */
+/* A larger file would raise SIGXFSZ. */
 static bool is_within_file_limit(void)
 {
     struct rlimit limit;
@@ -177,8 +177,7 @@ static void in_child(void)
     pthread_mutex_unlock(&forking);
 }
 
-/* A widely aligned variable makes the linker leave gaps between the writable segments, which cannot be read.
- */
+/* A highly aligned variable makes the linker leave unreadable gaps between the writable segments. */
 static bool fill_gaps(void)
 {
     for (size_t i = 0; i < program.gap_count; i++) {
@@ -192,10 +191,10 @@ static bool fill_gaps(void)
 
 void fs_host_share_globals(const char *library)
 {
-    survey s = {library, false};
+    executable_query s = {library, false};
     if (program.fd >= 0)
         return;
-    dl_iterate_phdr(survey_executable, &s);
+    dl_iterate_phdr(query_executable, &s);
     /* Threads that other libraries start before main do not write the executable's variables. */
     if (!s.links_library && !is_only_thread())
         program.why_not = "the library was loaded while other threads ran (link the executable with it)";

@@ -32,7 +32,7 @@ void fs_heap_open(const char *call, fs_heap *heap, uint64_t limit, uint64_t grai
         fs_fatal(call, "Out of host memory.");
 }
 
-/* Heaps that differ would put data in the wrong place without a sign. */
+/* If the PEs' heaps differed, data would silently go to the wrong place. */
 void fs_heap_check_agreement(const char *call, fs_heap_claim mine)
 {
     const uint64_t what = FS_SIGNATURE_HEAP | FS_FOR_RUNTIME << FS_SIGNATURE_FAMILY |
@@ -48,8 +48,8 @@ static bool grow(const char *call, bool on_gpu, uint64_t size)
     if (size <= old)
         return true;
     if (fs_host_view.networked) { /* each piece costs a registration, and a key at each peer */
-        const uint64_t ample = fs_min(old + fs_min(old / 4, 64 << 20), fs_rt.heap.limit);
-        size = size > ample ? size : ample;
+        const uint64_t preferred = fs_min(old + fs_min(old / 4, 64 << 20), fs_rt.heap.limit);
+        size = size > preferred ? size : preferred;
         fs_network_grow(call, FS_HOST_HEAP, fs_host_view.heap + old, fs_round_up(size, HOST_STEP) - old);
     }
     fs_host_view.heap_size = fs_round_up(size, HOST_STEP);
@@ -90,7 +90,7 @@ static char *take(const char *call, fs_heap_request r)
     char *block = (r.on_gpu ? fs_rt.gpu.view.heap : fs_host_view.heap) + offset;
     if (r.zeroed && r.on_gpu)
         fs_gpu_clear(call, block, r.size);
-    else if (r.zeroed && offset < heap->touched) /* beyond that the pages are new, and stay untouched */
+    else if (r.zeroed && offset < heap->touched) /* pages beyond that are new, so already zero */
         memset(block, 0, fs_min(r.size, heap->touched - offset));
     touch(heap, offset + r.size);
     fs_bounds_record(call, block, r.size);
@@ -204,7 +204,7 @@ void *fs_host_reallocate(const char *call, void *address, size_t size)
     const live_block block = find_block(call, address);
     fs_heap_check_agreement(
         call, (fs_heap_claim){block.on_gpu ? FS_RESIZE_GPU : FS_RESIZE_HOST, size, .offset = block.offset});
-    fs_host_barrier(fs_now(call), FS_TEAM_WORLD, true); /* what was put to the old place has landed */
+    fs_host_barrier(fs_now(call), FS_TEAM_WORLD, true); /* completes puts to the old address */
     void *result = resize_or_move(call, address, block, size);
     fs_host_barrier(fs_now(call), FS_TEAM_WORLD, true);
     return result;

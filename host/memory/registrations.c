@@ -1,6 +1,9 @@
-/* Makes a program's own GPU memory symmetric, by mapping it a second time at the heap's end. Once it is gone
- * the range stays empty for the next graft: to fill it would take memory that nobody has asked for. A graft
- * is never registered with a NIC, whose keys peers would have to forget, so far PEs reach it by staging. */
+/* Symmetric registration: makes a program's own GPU memory symmetric, by mapping it a second time at the
+ * heap's end.
+ *
+ * Once it is unregistered, its range stays a hole for the next registration, since backing the range would
+ * take memory that nobody has asked for. Such memory is never registered with a NIC, because peers would
+ * later have to drop its keys, so far PEs reach it by staging. */
 #include "host/memory/registrations.h"
 #include "host/check/bounds.h"
 #include "host/coll/collectives.h"
@@ -14,10 +17,10 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* In the order of their offsets. */
+/* A registered range or a hole. The list is sorted by offset. */
 typedef struct fs_registration {
     uint64_t offset, bytes;
-    bool is_vacant;
+    bool is_hole;
     struct fs_registration *next;
 } fs_registration;
 
@@ -28,11 +31,11 @@ static fs_registration *insert(const char *call, fs_registration **link, uint64_
     return *link = registration;
 }
 
-static void join_vacancies(void)
+static void merge_holes(void)
 {
     for (fs_registration *registration = fs_rt.gpu.registrations, *next;
          registration && (next = registration->next);) {
-        if (registration->is_vacant && next->is_vacant &&
+        if (registration->is_hole && next->is_hole &&
             registration->offset + registration->bytes == next->offset) {
             registration->bytes += next->bytes, registration->next = next->next;
             free(next);
@@ -42,13 +45,14 @@ static void join_vacancies(void)
     }
 }
 
-/* A vacancy of exactly this size, or NULL if the heap is at its limit. Every PE comes to the same result. */
+/* Returns a hole of exactly this size, or NULL if the heap is at its limit. Every PE comes to the same
+ * result. */
 static fs_registration *make_room(const char *call, uint64_t bytes)
 {
     const uint64_t end = fs_rt.gpu.view.heap_size;
     fs_registration **link = &fs_rt.gpu.registrations;
     for (; *link; link = &(*link)->next)
-        if ((*link)->is_vacant && ((*link)->bytes >= bytes || (*link)->offset + (*link)->bytes == end))
+        if ((*link)->is_hole && ((*link)->bytes >= bytes || (*link)->offset + (*link)->bytes == end))
             break;
     fs_registration *registration = *link;
     const uint64_t lacking = bytes - fs_min(registration ? registration->bytes : 0, bytes);
@@ -75,7 +79,7 @@ static bool all_succeed(const char *call, int result, const fs_error *error)
     return fs_collective_agree(call, FS_TEAM_WORLD, result == 0);
 }
 
-static char *registration_on(const char *call, void *buffer, size_t bytes)
+static char *map_buffer(const char *call, void *buffer, size_t bytes)
 {
     fs_gpu *gpu = &fs_rt.gpu;
     fs_gpu_memory memory = 0;
@@ -94,7 +98,7 @@ static char *registration_on(const char *call, void *buffer, size_t bytes)
             fs_p2p_gpu_release(&gpu->memory, memory);
         return NULL;
     }
-    registration->is_vacant = false;
+    registration->is_hole = false;
     if (fs_p2p_gpu_map(&gpu->memory, memory, (fs_gpu_piece){FS_GPU_SLOT_UNIT + registration->offset, bytes},
                        &error))
         fs_fatal(call, "%s", error.text);
@@ -109,7 +113,7 @@ void *fs_registration_add(const char *call, void *buffer, size_t bytes)
     fs_heap_check_agreement(call, (fs_heap_claim){FS_REGISTER, bytes, 0, 0});
     fs_gpu_set_up(call, FS_NO_STREAM);
     void *previous = fs_gpu_enter(call);
-    char *address = registration_on(call, buffer, bytes);
+    char *address = map_buffer(call, buffer, bytes);
     fs_gpu_leave(previous);
     if (address)
         fs_bounds_record(call, address, bytes);
@@ -117,7 +121,7 @@ void *fs_registration_add(const char *call, void *buffer, size_t bytes)
     return address;
 }
 
-static fs_registration *holder_of(uint64_t offset)
+static fs_registration *find_registration(uint64_t offset)
 {
     fs_registration *registration = fs_rt.gpu.registrations;
     while (registration && offset - registration->offset >= registration->bytes)
@@ -131,8 +135,8 @@ int fs_registration_remove(const char *call, void *address, size_t bytes)
     int result = 0;
     fs_host_n_pes(fs_now(call));
     const uint64_t offset = (uintptr_t)address - (uintptr_t)fs_rt.gpu.view.heap;
-    fs_registration *registration = holder_of(offset);
-    if (!registration || registration->is_vacant || registration->offset != offset ||
+    fs_registration *registration = find_registration(offset);
+    if (!registration || registration->is_hole || registration->offset != offset ||
         registration->bytes != bytes)
         result = fs_error_set(&error,
                               "No buffer of %zu bytes is registered at %p. Pass what "
@@ -146,14 +150,14 @@ int fs_registration_remove(const char *call, void *address, size_t bytes)
     void *previous = fs_gpu_enter(call);
     fs_p2p_gpu_unmap(&fs_rt.gpu.memory, FS_GPU_SLOT_UNIT + offset);
     fs_gpu_leave(previous);
-    registration->is_vacant = true;
-    join_vacancies();
+    registration->is_hole = true;
+    merge_holes();
     return 0;
 }
 
 bool fs_registration_holds(uint64_t offset)
 {
-    return holder_of(offset) != NULL;
+    return find_registration(offset) != NULL;
 }
 
 void fs_registrations_close(void)

@@ -6,10 +6,12 @@
 
 #pragma GCC visibility push(hidden)
 
-/* The first two are collective. */
+/* Collective. Returns the buffer's symmetric address, or NULL. */
 void *fs_registration_add(const char *call, void *buffer, size_t bytes);
+/* Collective. On failure, logs the cause and returns 1. */
 int fs_registration_remove(const char *call, void *address, size_t bytes);
-bool fs_registration_holds(uint64_t offset); /* or has held */
+/* Whether this offset of the GPU heap is in a registered range, or in the hole that one has left. */
+bool fs_registration_holds(uint64_t offset);
 void fs_registrations_close(void);
 
 #pragma GCC visibility pop

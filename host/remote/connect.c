@@ -1,5 +1,5 @@
-/* Starts the network for a job with far PEs, and takes it down. Whatever is optional is used by all PEs or
- * none. */
+/* Starts and stops the network in a job with far PEs: selects a transport and exchanges addresses. Each
+ * optional feature is used by all PEs or by none. */
 #include "host/remote/connect.h"
 #include "bootstrap/bootstrap.h"
 #include "host/core/locality.h"
@@ -15,19 +15,21 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-typedef struct ballot {
+/* One PE's result of opening a transport. */
+typedef struct transport_support {
     bool works, has_devices;
-} ballot;
+} transport_support;
 
-typedef struct election {
-    int first_failure; /* or -1 */
-    int reporter;      /* the failure that is most worth telling of */
+/* All PEs' results for one transport. */
+typedef struct selection {
+    int first_failure; /* the lowest PE that failed, or -1 */
+    int reporter;      /* the failed PE that reports why; one with RDMA devices is preferred */
     bool some_have_devices;
-} election;
+} selection;
 
 typedef struct peer_info {
     fs_listener_info listener;
-    fs_secret salt; /* PE 0's are the job's */
+    fs_secret salt; /* the job uses PE 0's salt and token */
     uint64_t token;
 } peer_info;
 
@@ -43,7 +45,8 @@ static const struct {
                             {fs_ucx_over_tcp_open, FS_REMOTE_UCX, "ucx"},
                             {fs_tcp_open, FS_REMOTE_TCP, "tcp"}};
 
-/* The transports know the port that a mapping gives only as an HCA list. */
+/* Transports see the port that FARSIDE_HCA_PE_MAPPING selects only as an HCA list, so the error says where
+ * that list came from. */
 static int open_transport(candidate which, const fs_transport_options *options, fs_transport **transport,
                           fs_error *why)
 {
@@ -60,12 +63,13 @@ static int open_transport(candidate which, const fs_transport_options *options, 
 }
 
 /* Tries a transport on all PEs. If any lacks it, none keeps it. `why` gets this PE's own reason. */
-static int elect(fs_bootstrap *bootstrap, candidate which, const fs_transport_options *options,
-                 fs_transport **transport, election *result, fs_error *why, fs_error *error)
+static int try_on_all_pes(fs_bootstrap *bootstrap, candidate which, const fs_transport_options *options,
+                          fs_transport **transport, selection *result, fs_error *why, fs_error *error)
 {
-    const ballot mine = {open_transport(which, options, transport, why) == 0, fs_topology_has_rdma()};
-    ballot *all = fs_bootstrap_gather(bootstrap, &mine, sizeof mine, error);
-    *result = (election){-1, -1, false};
+    const transport_support mine = {open_transport(which, options, transport, why) == 0,
+                                    fs_topology_has_rdma()};
+    transport_support *all = fs_bootstrap_gather(bootstrap, &mine, sizeof mine, error);
+    *result = (selection){-1, -1, false};
     for (int pe = bootstrap->size - 1; all && pe >= 0; pe--) {
         result->some_have_devices |= all[pe].has_devices || (which == VERBS && all[pe].works);
         if (!all[pe].works)
@@ -82,7 +86,7 @@ static int elect(fs_bootstrap *bootstrap, candidate which, const fs_transport_op
     return all ? 0 : -1;
 }
 
-static void warn_of_fallback(const char *call, int pe, candidate chosen, const election *verbs,
+static void warn_of_fallback(const char *call, int pe, candidate chosen, const selection *verbs,
                              const fs_error *verbs_why)
 {
     if (verbs->some_have_devices && verbs->reporter == pe)
@@ -101,7 +105,7 @@ static int choose_transport(const char *call, fs_bootstrap *bootstrap, const fs_
                             fs_transport **transport, fs_error *error)
 {
     const uint64_t wanted = fs_rt.settings.remote_transport;
-    election results[CANDIDATES] = {{-1, -1, false}};
+    selection results[CANDIDATES] = {{-1, -1, false}};
     fs_error why[CANDIDATES] = {{""}};
     candidate last = VERBS;
     for (candidate which = VERBS; which < CANDIDATES; which++) {
@@ -109,7 +113,7 @@ static int choose_transport(const char *call, fs_bootstrap *bootstrap, const fs_
         if (wanted == FS_REMOTE_AUTO ? !is_automatic : wanted != candidates[which].setting)
             continue;
         last = which;
-        if (elect(bootstrap, which, options, transport, &results[which], &why[which], error))
+        if (try_on_all_pes(bootstrap, which, options, transport, &results[which], &why[which], error))
             return -1;
         if (*transport) {
             warn_of_fallback(call, bootstrap->rank, which, &results[VERBS], &why[VERBS]);
@@ -162,8 +166,9 @@ static int choose_addresses(const fs_host_id *hosts, const peer_info *all, fs_li
     return 0;
 }
 
-/* Takes over the listener. The salt has passed through the bootstrap, whose key keeps it from being the
- * secret where Farside's own sockets carried it. */
+/* Takes ownership of the listener. The salt has passed through the bootstrap, so the secret is derived from
+ * it and the bootstrap's key: where Farside's own sockets carried the salt, seeing it does not reveal the
+ * secret. */
 static int open_connector(const fs_bootstrap *bootstrap, const peer_info *first, fs_listener *listener,
                           fs_net_job *job, fs_error *error)
 {
@@ -229,9 +234,9 @@ int fs_network_open(const char *call, fs_bootstrap *bootstrap, const fs_host_id 
             "Unset it, or run on one node without FARSIDE_DISABLE_P2P and FARSIDE_PES_PER_NODE.",
             s->remote_variable, fs_rt.layout.near.count, job.n_pes);
     fs_cuda_current_address(options.locality.gpu, sizeof options.locality.gpu);
-    const int unready = exchange_addresses(bootstrap, hosts, &options, &job, error);
+    const int failed = exchange_addresses(bootstrap, hosts, &options, &job, error);
     options.connector = job.connector, options.contacts = job.contacts;
-    if (unready || choose_transport(call, bootstrap, &options, &job.transport, error)) {
+    if (failed || choose_transport(call, bootstrap, &options, &job.transport, error)) {
         if (job.connector)
             fs_connector_close(job.connector);
         free(job.contacts);

@@ -1,4 +1,4 @@
-/* Starts the network for a job with far PEs, and takes it down. */
+/* Starts and stops the network in a job with far PEs, and registers host memory with it. */
 #ifndef FS_HOST_REMOTE_CONNECT_H
 #define FS_HOST_REMOTE_CONNECT_H
 
@@ -8,10 +8,11 @@
 
 #pragma GCC visibility push(hidden)
 
-/* The first is collective, through the bootstrap. */
+/* Collective, through the bootstrap. */
 int fs_network_open(const char *call, fs_bootstrap *bootstrap, const fs_host_id *hosts, fs_error *error);
+/* Adds a range of host memory to a segment. Not collective. */
 void fs_network_grow(const char *call, fs_segment segment, char *address, size_t bytes);
-void fs_network_depart(const char *call); /* after the job's last barrier */
+void fs_network_depart(const char *call); /* call after the job's last barrier */
 
 #pragma GCC visibility pop
 

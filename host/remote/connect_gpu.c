@@ -1,5 +1,5 @@
-/* Connects the GPU to the network: the ring that kernels post to, staging, and GPUDirect RDMA where all PEs
- * have it. */
+/* Connects the GPU to the network: the kernels' request FIFO, staging through host memory, and GPUDirect RDMA
+ * if all PEs have it. */
 #include "host/remote/connect_gpu.h"
 #include "host/coll/collectives.h"
 #include "host/core/log.h"
@@ -13,9 +13,9 @@
 
 #include <stdlib.h>
 
-/* Collective. Returns whether all can; if not, the first that cannot says why, where RDMA could have been
- * used. */
-static bool all_go_direct(const char *call, bool mine, const char *why_not)
+/* Collective. Returns whether all PEs can use GPUDirect RDMA. If not, the first PE that cannot logs
+ * `why_not`, which is NULL where RDMA was not an option anyway. */
+static bool all_have_gpudirect(const char *call, bool mine, const char *why_not)
 {
     const int first = fs_collective_least(call, FS_TEAM_WORLD, mine ? INT32_MAX : fs_host_view.pe);
     if (first == fs_host_view.pe && why_not)
@@ -34,12 +34,12 @@ bool fs_network_query_gpu(const char *call)
     gpu->cuda.DeviceGetPCIBusId(locality.gpu, sizeof locality.gpu, gpu->device);
     fs_net *net = fs_proxy_enter();
     fs_net_rebind(net, &locality);
-    const fs_transport transport = *fs_net_transport(net); /* a failure may close it */
+    const fs_transport transport = *fs_net_transport(net); /* copied, since a failure may close it */
     fs_proxy_leave();
     const bool wanted = transport.has_rdma && !fs_rt.settings.disable_gpudirect;
     if (wanted && transport.takes_gpu)
         gpu->direct = fs_gpudirect_query(&gpu->cuda, gpu->device, &why_not);
-    gpu->direct.possible = all_go_direct(call, gpu->direct.possible, wanted ? why_not.text : NULL);
+    gpu->direct.possible = all_have_gpudirect(call, gpu->direct.possible, wanted ? why_not.text : NULL);
     return gpu->direct.possible;
 }
 
@@ -72,11 +72,11 @@ void fs_network_open_gpu(const char *call, fs_view *view)
     if (result)
         fs_fatal(call, "%s", error.text);
     fs_proxy_watch_kernels();
-    if (!registered) /* after CUDA's own handler, and so run before it */
+    if (!registered) /* registered after CUDA's own handler, so it runs before it */
         registered = atexit(fs_proxy_ignore_gpu_errors) == 0;
 }
 
-/* The first piece is the trial: if any PE cannot register it, all stage from then on. */
+/* The first piece is a test: if any PE cannot register it, all PEs stage through the host from then on. */
 void fs_network_grow_gpu(const char *call, char *address, size_t bytes, bool for_rdma)
 {
     fs_gpu *gpu = &fs_rt.gpu;
@@ -89,7 +89,7 @@ void fs_network_grow_gpu(const char *call, char *address, size_t bytes, bool for
         result = fs_gpudirect_register(fs_net_transport(fs_proxy_enter()), piece, &region, &error);
         fs_proxy_leave();
     }
-    if (for_rdma && gpu->registered_pieces++ == 0 && !all_go_direct(call, result == 0, error.text)) {
+    if (for_rdma && gpu->registered_pieces++ == 0 && !all_have_gpudirect(call, result == 0, error.text)) {
         fs_transport *transport = fs_net_transport(fs_proxy_enter());
         if (result == 0)
             transport->deregister(transport, region);

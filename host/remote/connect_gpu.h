@@ -1,5 +1,5 @@
-/* Connects the GPU to the network: the ring that kernels post to, staging, and GPUDirect RDMA where all PEs
- * have it. */
+/* Connects the GPU to the network: the kernels' request FIFO, staging through host memory, and GPUDirect RDMA
+ * if all PEs have it. */
 #ifndef FS_HOST_REMOTE_CONNECT_GPU_H
 #define FS_HOST_REMOTE_CONNECT_GPU_H
 
@@ -7,9 +7,10 @@
 
 #pragma GCC visibility push(hidden)
 
-/* The first and the third are collective. */
-bool fs_network_query_gpu(const char *call); /* whether the heap is to be RDMA-capable */
+/* Collective. Returns whether the GPU heap must be allocated as RDMA-capable. */
+bool fs_network_query_gpu(const char *call);
 void fs_network_open_gpu(const char *call, fs_view *view);
+/* Collective. Adds a range of the GPU heap to the network. */
 void fs_network_grow_gpu(const char *call, char *address, size_t bytes, bool for_rdma);
 void fs_network_log_gpu(const char *call);
 

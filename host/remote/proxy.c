@@ -1,12 +1,12 @@
-/* The thread that keeps the network moving while the program computes, and the lock around the net.
+/* The proxy thread, which makes network progress while the program computes, and the lock around the net.
  *
- * A thread of the program's that waits does that work itself, which spares two hand-overs a message; the
- * proxy then only looks in now and then. Left alone, it spins for a moment and sleeps on the network's
- * descriptors. Kernels cannot wake it, so with a GPU it sleeps for a small part of the time that it has been
- * idle.
+ * A program thread that is waiting makes progress itself, which saves two thread switches per message; the
+ * proxy then backs off and polls only occasionally. With no such thread, the proxy spins briefly and then
+ * sleeps on the network's descriptors. Kernels cannot wake it, so with a GPU each sleep is limited to a small
+ * fraction of the time that it has been idle.
  *
- * The proxy conducts a kernel's collective itself. One that comes meanwhile, of another team, goes to a
- * deputy. */
+ * The proxy also conducts kernels' collectives: it runs their algorithm on the CPU (host/coll/conduct.h). If
+ * another team's collective arrives meanwhile, it goes to a worker thread. */
 #include "host/remote/proxy.h"
 #include "host/coll/conduct.h"
 #include "host/remote/remote_rma.h"
@@ -25,43 +25,45 @@
 enum {
     SPIN_NS = 50000,
     KERNEL_SPIN_NS = 2000000,
-    NAP_NS = 200000, /* while the program's threads do the work, so also how long a put may be held back */
-    LONG_NAP_NS = 3200000, /* what that grows to while each look finds one waiting, whose core a look takes */
+    /* The proxy's sleep while program threads make progress. A batched put may wait for the whole sleep. */
+    BACK_OFF_NS = 200000,
+    /* That sleep grows to this while every poll finds a waiting thread, since a poll takes its core. */
+    MOST_BACK_OFF_NS = 3200000,
     WAITING_NS = 50000,
-    IDLE_SHARE = 32, /* so a kernel's first request after a pause is late by 3% of that pause */
-    LONGEST_REST_NS = 20000000,
-    LIVELY_NS = 2000000
+    IDLE_DIVISOR = 32, /* so a kernel's first request after a pause is late by 3% of that pause */
+    LONGEST_SLEEP_NS = 20000000,
+    RECENT_WORK_NS = 2000000
 };
 
 static const char proxy_call[] = "the network";
 
-typedef struct deputy {
-    struct deputy *next;
+typedef struct worker {
+    struct worker *next;
     pthread_t thread;
     pthread_cond_t wake;
     int team; /* -1 while it has no work */
     unsigned kind;
-} deputy;
+} worker;
 
 static struct {
     pthread_mutex_t lock;
     fs_net *net;
     pthread_t thread;
     int wake_word;
-    bool is_resting, is_conducting;
-    deputy *deputies;
+    bool is_sleeping, is_conducting;
+    worker *workers;
     _Atomic bool stop, has_kernels, was_helped, is_abandoned;
-    _Atomic unsigned waiters;              /* for the lock, to whom pollers give way */
-    _Atomic uint64_t last_work, last_wait; /* their times */
+    _Atomic unsigned waiters;              /* threads waiting for the lock; pollers give way to them */
+    _Atomic uint64_t last_work, last_wait; /* timestamps, in nanoseconds */
 } proxy = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static _Thread_local bool is_proxy, has_abandoned;
 
-static void rouse(void)
+static void wake_proxy(void)
 {
-    if (proxy.is_resting)
+    if (proxy.is_sleeping)
         eventfd_write(proxy.wake_word, 1);
-    proxy.is_resting = false;
+    proxy.is_sleeping = false;
 }
 
 static void lock(void)
@@ -69,9 +71,10 @@ static void lock(void)
     if (pthread_mutex_trylock(&proxy.lock) == 0)
         return;
     proxy.waiters++;
+    /* Spin first: a progress call is shorter than a sleep and a wake-up, unless its thread has lost its
+     * core. */
     for (int tries = 0; pthread_mutex_trylock(&proxy.lock); tries++) {
-        if (tries ==
-            100) { /* a turn is shorter than a sleep and a wake-up, unless its thread has lost its core */
+        if (tries == 100) {
             pthread_mutex_lock(&proxy.lock);
             break;
         }
@@ -93,7 +96,7 @@ static bool try_lock(void)
 fs_net *fs_proxy_enter(void)
 {
     lock();
-    /* The process is on its way out, and its libraries with it; or the net has halted. */
+    /* Either the process is exiting, and its libraries are being torn down, or the net has halted. */
     while (proxy.net && proxy.is_abandoned && !has_abandoned) {
         unlock();
         fs_end_even_in_handler();
@@ -103,18 +106,18 @@ fs_net *fs_proxy_enter(void)
     return proxy.net;
 }
 
-/* This thread may have taken the event that the proxy's sleep was to end on, or left it work. */
+/* Wakes the proxy, since this thread may have consumed the event that it sleeps on, or left it work. */
 void fs_proxy_leave(void)
 {
     if (!is_proxy)
         atomic_store_explicit(&proxy.was_helped, true, memory_order_relaxed);
-    rouse();
+    wake_proxy();
     unlock();
 }
 
-static void stand_in(void *argument)
+static void worker_loop(void *argument)
 {
-    deputy *self = argument;
+    worker *self = argument;
     pthread_mutex_lock(&proxy.lock);
     while (!proxy.stop) {
         if (self->team < 0) {
@@ -129,34 +132,34 @@ static void stand_in(void *argument)
     unlock();
 }
 
-static void *deputise(void *self)
+static void *worker_main(void *self)
 {
-    fs_recovery_try(stand_in, self);
+    fs_recovery_try(worker_loop, self);
     return NULL;
 }
 
-static int delegate(int team, unsigned kind, fs_error *error)
+static int hand_to_worker(int team, unsigned kind, fs_error *error)
 {
-    deputy *d = proxy.deputies;
-    while (d && d->team >= 0)
-        d = d->next;
-    if (!d) {
-        if (!(d = malloc(sizeof *d)))
+    worker *w = proxy.workers;
+    while (w && w->team >= 0)
+        w = w->next;
+    if (!w) {
+        if (!(w = malloc(sizeof *w)))
             return fs_error_set(error, "Out of host memory.");
-        *d = (deputy){.next = proxy.deputies, .wake = PTHREAD_COND_INITIALIZER};
-        if (fs_thread_start(&d->thread, deputise, d, error)) {
-            free(d);
+        *w = (worker){.next = proxy.workers, .wake = PTHREAD_COND_INITIALIZER};
+        if (fs_thread_start(&w->thread, worker_main, w, error)) {
+            free(w);
             return -1;
         }
-        proxy.deputies = d;
+        proxy.workers = w;
     }
-    d->team = team, d->kind = kind;
-    pthread_cond_signal(&d->wake);
+    w->team = team, w->kind = kind;
+    pthread_cond_signal(&w->wake);
     return 0;
 }
 
-/* Called with the lock, which it gives up. Returns whether anything happened. */
-static bool turn(const char *call)
+/* Polls the net once. Called with the lock, which it releases. Returns whether anything happened. */
+static bool progress(const char *call)
 {
     fs_error error;
     int team, result = fs_net_progress(proxy.net);
@@ -164,35 +167,35 @@ static bool turn(const char *call)
     if (result < 0)
         fs_error_format(&error, "%s", fs_net_error(proxy.net));
     while (result >= 0 && proxy.is_conducting && fs_net_take_collective(proxy.net, &team, &kind))
-        result = delegate(team, kind, &error) ? -1 : 1;
+        result = hand_to_worker(team, kind, &error) ? -1 : 1;
     const uint32_t abort_status = fs_net_abort_status(proxy.net);
     const int lost = fs_net_lost(proxy.net);
-    fs_tagged_message *note = fs_net_take_service(proxy.net);
+    fs_tagged_message *message = fs_net_take_service(proxy.net);
     fs_proxy_leave();
-    if (note)
-        fs_hold(note);
+    if (message)
+        fs_hold(message);
     if (abort_status)
         fs_failure_adopt(abort_status);
     else if (result < 0 && lost >= 0)
         fs_fatal_stuck(call, lost, "%s", error.text);
     else if (result < 0)
         fs_fatal(call, "%s", error.text);
-    const bool worked = result > 0 || note;
-    if (note) {
-        fs_far_serve(note);
-        fs_free_held(note);
+    const bool worked = result > 0 || message;
+    if (message) {
+        fs_far_serve(message);
+        fs_free_held(message);
     }
     if (worked)
         atomic_store_explicit(&proxy.last_work, fs_clock_ns(), memory_order_relaxed);
     return worked;
 }
 
-static bool try_turn(const char *call)
+static bool try_progress(const char *call)
 {
     if (!try_lock())
         return false;
     if (proxy.net && !proxy.is_abandoned)
-        return turn(call);
+        return progress(call);
     unlock();
     return false;
 }
@@ -200,13 +203,13 @@ static bool try_turn(const char *call)
 bool fs_proxy_help(const char *call)
 {
     atomic_store_explicit(&proxy.last_wait, fs_clock_ns(), memory_order_relaxed);
-    return try_turn(call ? call : proxy_call);
+    return try_progress(call ? call : proxy_call);
 }
 
 bool fs_proxy_is_lively(void)
 {
     const uint64_t last = proxy.last_work;
-    return fs_clock_ns() - last < LIVELY_NS;
+    return fs_clock_ns() - last < RECENT_WORK_NS;
 }
 
 bool fs_proxy_find_stalled_peer(fs_stalled_peer *stalled_peer)
@@ -241,18 +244,18 @@ static bool conduct(void)
 }
 
 /* `most` is in nanoseconds, or negative for no limit. */
-static void rest(int64_t most)
+static void sleep_on_events(int64_t most)
 {
     int fds[2] = {-1, -1};
-    eventfd_t rings;
+    eventfd_t wakeups;
     lock();
     const int limit = proxy.is_abandoned ? -1 : fs_net_rest(proxy.net, fds);
-    /* Another thread may have left work since this one's last turn. */
-    proxy.is_resting = limit != 0 && !proxy.stop && !atomic_exchange(&proxy.was_helped, false) &&
-                       (proxy.is_abandoned || !fs_net_has_collective(proxy.net));
-    const bool rests = proxy.is_resting;
+    /* Another thread may have left work since this one last polled. */
+    proxy.is_sleeping = limit != 0 && !proxy.stop && !atomic_exchange(&proxy.was_helped, false) &&
+                        (proxy.is_abandoned || !fs_net_has_collective(proxy.net));
+    const bool sleeps = proxy.is_sleeping;
     unlock();
-    if (!rests) {
+    if (!sleeps) {
         sched_yield();
         return;
     }
@@ -261,42 +264,43 @@ static void rest(int64_t most)
     struct pollfd watched[] = {{proxy.wake_word, POLLIN, 0}, {fds[0], POLLIN, 0}, {fds[1], POLLIN, 0}};
     ppoll(watched, 3, most < 0 ? NULL : &(struct timespec){most / 1000000000, most % 1000000000}, NULL);
     if (watched[0].revents)
-        eventfd_read(proxy.wake_word, &rings);
+        eventfd_read(proxy.wake_word, &wakeups);
     lock();
-    proxy.is_resting = false;
+    proxy.is_sleeping = false;
     unlock();
 }
 
-static void keep_moving(void *unused)
+static void proxy_loop(void *unused)
 {
     (void)unused;
-    size_t nap = NAP_NS / 2;
+    size_t back_off = BACK_OFF_NS / 2;
     is_proxy = true;
     for (unsigned spins = 0; !proxy.stop; spins++) {
-        const uint64_t last_wait = proxy.last_wait; /* before a turn, during which the waiter has no core */
+        /* Read before polling, since the waiter has no core during the poll. */
+        const uint64_t last_wait = proxy.last_wait;
         const bool finds_waiter = !proxy.has_kernels && fs_clock_ns() - last_wait < WAITING_NS;
-        const bool worked = try_turn(proxy_call);
+        const bool worked = try_progress(proxy_call);
         if (conduct())
             continue;
         if (!proxy.has_kernels && atomic_exchange(&proxy.was_helped, false)) {
-            nap = finds_waiter ? fs_min(2 * nap, LONG_NAP_NS) : NAP_NS;
-            fs_clock_sleep_us((long)nap / 1000);
+            back_off = finds_waiter ? fs_min(2 * back_off, MOST_BACK_OFF_NS) : BACK_OFF_NS;
+            fs_clock_sleep_us((long)back_off / 1000);
             continue;
         }
-        nap = NAP_NS / 2;
+        back_off = BACK_OFF_NS / 2;
         if (worked)
             continue;
         const uint64_t last = proxy.last_work, idle = fs_clock_ns() - last;
         if (idle > (proxy.has_kernels ? KERNEL_SPIN_NS : SPIN_NS))
-            rest(proxy.has_kernels ? (int64_t)fs_min(idle / IDLE_SHARE, LONGEST_REST_NS) : -1);
+            sleep_on_events(proxy.has_kernels ? (int64_t)fs_min(idle / IDLE_DIVISOR, LONGEST_SLEEP_NS) : -1);
         else if (!proxy.has_kernels || spins % 16 == 0)
             sched_yield();
     }
 }
 
-static void *serve(void *unused)
+static void *proxy_main(void *unused)
 {
-    while (!fs_recovery_try(keep_moving, NULL)) /* once the net has halted, it only rests */
+    while (!fs_recovery_try(proxy_loop, NULL)) /* once the net has halted, it only sleeps */
         continue;
     return unused;
 }
@@ -315,17 +319,17 @@ int fs_proxy_start(fs_net *net, fs_error *error)
     static bool registered;
     if (!registered)
         registered = pthread_atfork(lock, unlock, in_child) == 0;
-    lock(); /* the watcher runs already */
+    lock(); /* the watchdog is already running */
     proxy.stop = false;
     proxy.has_kernels = false;
     proxy.is_abandoned = false;
-    proxy.is_conducting = proxy.is_resting = false;
+    proxy.is_conducting = proxy.is_sleeping = false;
     proxy.net = net;
     unlock();
     proxy.wake_word = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (proxy.wake_word < 0)
         fs_error_format(error, "Cannot make an eventfd: %s. Raise ulimit -n.", strerror(errno));
-    else if (fs_thread_start(&proxy.thread, serve, NULL, error) == 0)
+    else if (fs_thread_start(&proxy.thread, proxy_main, NULL, error) == 0)
         return 0;
     else
         close(proxy.wake_word);
@@ -346,19 +350,19 @@ static fs_net *enter_to_stop(void)
 void fs_proxy_stop(void)
 {
     fs_net *net = enter_to_stop();
-    deputy *deputies = proxy.deputies;
+    worker *workers = proxy.workers;
     proxy.stop = true;
-    proxy.deputies = NULL;
-    for (deputy *d = deputies; d; d = d->next)
-        pthread_cond_signal(&d->wake);
+    proxy.workers = NULL;
+    for (worker *w = workers; w; w = w->next)
+        pthread_cond_signal(&w->wake);
     fs_proxy_leave();
     if (!net)
         return;
     pthread_join(proxy.thread, NULL);
-    for (deputy *next; deputies; deputies = next) {
-        next = deputies->next;
-        pthread_join(deputies->thread, NULL);
-        free(deputies);
+    for (worker *next; workers; workers = next) {
+        next = workers->next;
+        pthread_join(workers->thread, NULL);
+        free(workers);
     }
     enter_to_stop();
     proxy.net = NULL;
@@ -395,7 +399,7 @@ void fs_proxy_ignore_gpu_errors(void)
 void fs_proxy_abandon(uint32_t abort_status)
 {
     has_abandoned = true;
-    /* The holder may be stuck in a driver, and the job must end all the same. */
+    /* The lock's holder may be stuck in a driver, and the job must end all the same. */
     proxy.waiters++;
     for (int tries = 0; !proxy.is_abandoned && tries < 500; tries++, fs_clock_sleep_us(1000)) {
         if (pthread_mutex_trylock(&proxy.lock))

@@ -1,8 +1,9 @@
-/* Locks, as a queue (Mellor-Crummey and Scott): PEs are served in order, and each waits on its own memory.
+/* Distributed locks, as MCS queue locks (Mellor-Crummey and Scott): PEs are served in order, and each waits
+ * on its own memory.
  *
  *   a lock:  | tail, on PE 0 only: 1 + the last PE in the queue | node: GRANTED, QUEUED, 1 + the next PE |
- *   set:     swap myself into the tail; if a PE was there, enter myself in its node and wait for GRANTED
- *   clear:   quiet; empty the tail if it is still me, or else wait for the next PE's entry and grant it
+ *   set:     swap this PE into the tail; if a PE was there, link this PE into its node and wait for GRANTED
+ *   clear:   quiet; empty the tail if it is still this PE, or else wait for the next PE's link and grant it
  *
  * A lock that nobody holds is 0 on all PEs. The atomic that grants or frees it releases the holder's work to
  * the next holder's wait or swap. */

@@ -115,7 +115,7 @@ void fs_host_signal(fs_call by, uint64_t *signal, uint64_t value, int op, int pe
     if (fs_needs_gpu(by, signal, pe)) {
         fs_stream_put_signal(by, NULL, NULL, 0, signal, value, op, pe, false);
     } else {
-        fs_host_fence(by); /* nearly free here, unlike in a kernel, and programs lean on it */
+        fs_host_fence(by); /* nearly free here, unlike in a kernel, and programs rely on it */
         fs_signal(fs_caller_of(by.name), signal, value, op, pe);
     }
 }
@@ -140,10 +140,11 @@ uint64_t fs_host_atomic(fs_call by, const void *dest, fs_atomic_request r, int p
         return fs_stream_atomic(by, dest, r, pe);
     if (r.op == FS_ATOMIC_FETCH && is_constant(dest, r.bytes, pe))
         return fs_to_bits(dest, r.bytes);
-    /* Free on x86, where programs have come to release their locks with a plain atomic set. */
+    /* This fence costs nothing on x86, where programs have come to release their locks with a plain atomic
+     * set. */
     fs_publish();
     const uint64_t old = fs_atomic(fs_caller_of(by.name), dest, r, pe);
-    fs_order(); /* pairs with that, on the PE whose value this has read */
+    fs_order(); /* pairs with that fs_publish, on the PE whose value this has read */
     return old;
 }
 
@@ -162,7 +163,7 @@ void fs_host_quiet(fs_call by)
     fs_quiet(fs_caller_of(by.name));
 }
 
-/* Within a node a stream's own order already keeps later work off the sources. */
+/* Within a node, stream order already keeps later work from overwriting the source buffers. */
 void fs_host_flush(fs_call by)
 {
     fs_host_n_pes(by);

@@ -1,7 +1,7 @@
 /* Point-to-point calls that the GPU carries out: those on a stream, and host calls that touch GPU memory,
  * which go to a stream of the runtime's own. Plain copies use the copy engines; the rest are small kernels.
- * To a far PE, a stream's kernel posts to the ring, and the host calls the net itself. Arguments are checked
- * here, so that an error comes at the call. */
+ * For a far PE, a stream's kernel posts to the request FIFO, and a host call uses the net directly. Arguments
+ * are checked here, so that an error is reported at the call. */
 #include "host/rma/stream_rma.h"
 #include "device/address.h"
 #include "device/rma.h"
@@ -14,7 +14,8 @@
 
 #include <stdlib.h>
 
-/* Up to here one block's copy beats starting a copy engine and then a kernel for the signal. */
+/* Up to this size, one block's copy is faster than starting a copy engine and then a kernel for the
+ * signal. */
 enum { FUSED_SIGNAL_BYTES = 128 << 10 };
 
 static void *stream_of(fs_call by)
@@ -22,8 +23,8 @@ static void *stream_of(fs_call by)
     return by.stream == FS_NO_STREAM ? fs_rt.gpu.stream : by.stream;
 }
 
-/* After a host call has queued its work. */
-static void settle(fs_call by, bool blocking)
+/* After a host call has queued its work: waits for it, or counts it for the next quiet. */
+static void finish_host_call(fs_call by, bool blocking)
 {
     if (by.stream != FS_NO_STREAM)
         return;
@@ -50,8 +51,8 @@ char *fs_stream_translate(fs_call by, const void *address, size_t bytes, int pe)
         fs_fault_raise(by.name,
                        &(fs_fault){.kind = FS_FAULT_ACCESS, .pe = pe, .value = {(uintptr_t)address, bytes}},
                        true);
-    const int alias = fs_local_index(&fs_host_view, pe);
-    return alias < 0 ? NULL : fs_view_on_pe(view, address, alias);
+    const int local_index = fs_local_index(&fs_host_view, pe);
+    return local_index < 0 ? NULL : fs_view_on_pe(view, address, local_index);
 }
 
 void fs_stream_copy(fs_call by, void *dest, const void *source, size_t bytes, bool blocking)
@@ -59,7 +60,7 @@ void fs_stream_copy(fs_call by, void *dest, const void *source, size_t bytes, bo
     if (!dest || !source)
         fs_fail(by.name, FS_FAULT_LOCAL, 0, 0);
     fs_gpu_copy_async(by.name, dest, source, bytes, stream_of(by));
-    settle(by, blocking);
+    finish_host_call(by, blocking);
 }
 
 static void far_transfer(fs_call by, bool put, const void *symmetric, const void *local, size_t bytes, int pe,
@@ -71,26 +72,26 @@ static void far_transfer(fs_call by, bool put, const void *symmetric, const void
         fs_far_get(fs_caller_of(by.name), (void *)local, symmetric, bytes, pe, how);
 }
 
-/* The proxy reaches no GPU memory but the heap. */
+/* The proxy can reach no GPU memory but the heap, so any other is staged through host memory. */
 static void far_through_host(fs_call by, bool put, const char *symmetric, char *local, size_t bytes, int pe)
 {
     enum { PART = 4 << 20 };
-    char *held = fs_hold(fs_allocate(by.name, 1, fs_min(bytes, PART)));
+    char *staging = fs_hold(fs_allocate(by.name, 1, fs_min(bytes, PART)));
     for (size_t at = 0; at < bytes; at += PART) {
         const size_t part = fs_min(bytes - at, PART);
         if (put)
-            fs_gpu_copy(by.name, held, local + at, part);
-        far_transfer(by, put, symmetric + at, held, part, pe, FS_FAR_WAIT);
+            fs_gpu_copy(by.name, staging, local + at, part);
+        far_transfer(by, put, symmetric + at, staging, part, pe, FS_FAR_WAIT);
         if (!put)
-            fs_gpu_copy(by.name, local + at, held, part);
+            fs_gpu_copy(by.name, local + at, staging, part);
     }
-    fs_free_held(held);
+    fs_free_held(staging);
 }
 
 static void far_on_stream(fs_call by, bool put, const void *symmetric, const void *local, size_t bytes,
                           int pe, unsigned how)
 {
-    enum { MOST_BLOCKS = 16 }; /* whose warps' cargo fills the ring */
+    enum { MOST_BLOCKS = 16 }; /* enough for their warps' inline data to fill the request FIFO */
     const bool in_heap = fs_view_holds(&fs_rt.gpu.view, local, bytes);
     unsigned code = (put ? FS_FAR_PUT : FS_FAR_GET) | FS_FAR_ON_HOST | FS_FAR_WAIT;
     const size_t warps = in_heap ? 1 : fs_stream_blocks(bytes, FS_MOST_INLINE_BYTES),
@@ -116,7 +117,7 @@ void fs_stream_transfer(fs_call by, bool put, const void *symmetric, const void 
         fs_stream_copy(by, put ? remote : (void *)local, put ? local : remote, bytes, blocking);
         return;
     }
-    if (fs_on_gpu(local)) /* the proxy would run past the heap's end unawares */
+    if (fs_on_gpu(local)) /* check the range, since the proxy would not notice the heap's end */
         fs_stream_translate(by, local, bytes, fs_host_view.pe);
     if (by.stream != FS_NO_STREAM) {
         far_on_stream(by, put, symmetric, local, bytes, pe, how);
@@ -159,7 +160,7 @@ void fs_stream_strided(fs_call by, fs_strided_request r, bool put, int pe)
         if (!near && by.stream == FS_NO_STREAM)
             fs_far_quiet(by.name);
     }
-    settle(by, true);
+    finish_host_call(by, true);
 }
 
 void fs_stream_put_signal(fs_call by, void *dest, const void *source, size_t bytes, uint64_t *signal,
@@ -180,8 +181,8 @@ void fs_stream_put_signal(fs_call by, void *dest, const void *source, size_t byt
     }
     if (bytes > 0) {
         fs_stream_translate(by, dest, bytes, pe);
-        const bool is_lent = !near && fs_view_holds(&fs_rt.gpu.view, source, bytes);
-        if (!is_lent && (bytes > FUSED_SIGNAL_BYTES || !fs_gpu_owns(by, source))) {
+        const bool is_zero_copy = !near && fs_view_holds(&fs_rt.gpu.view, source, bytes);
+        if (!is_zero_copy && (bytes > FUSED_SIGNAL_BYTES || !fs_gpu_owns(by, source))) {
             fs_stream_transfer(by, true, dest, source, bytes, pe, false);
             bytes = 0;
         }
@@ -212,7 +213,7 @@ uint64_t fs_stream_atomic(fs_call by, const void *dest, fs_atomic_request r, int
     fs_lock(&result_lock);
     fs_gpu_launch(by.name, FS_KERNEL_atomic, 1, 1, fs_rt.gpu.stream,
                   (void *[]){NULL, &dest, &r, &pe, &result});
-    settle(by, true);
+    finish_host_call(by, true);
     const uint64_t old = fs_rt.gpu.pinned->fetched;
     fs_unlock(&result_lock);
     return old;

@@ -13,10 +13,10 @@ static inline bool fs_gpu_in_flight(void)
     return FS_UNLIKELY(fs_rt.gpu.completed != fs_rt.gpu.issued);
 }
 
-/* Calls on a stream, and host calls that touch GPU
- * memory */
+/* The grid size for `items`, at least 1 and capped. */
 unsigned fs_stream_blocks(size_t items, size_t per_block);
-char *fs_stream_translate(fs_call by, const void *address, size_t bytes, int pe); /* NULL if the PE is far */
+/* Checks a symmetric range, and returns this process's address for `pe`'s copy, or NULL if that PE is far. */
+char *fs_stream_translate(fs_call by, const void *address, size_t bytes, int pe);
 void fs_stream_copy(fs_call by, void *dest, const void *source, size_t bytes, bool blocking);
 void fs_stream_transfer(fs_call by, bool put, const void *symmetric, const void *local, size_t bytes, int pe,
                         bool blocking);

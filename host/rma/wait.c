@@ -62,7 +62,7 @@ size_t fs_host_wait(fs_call by, fs_wait_request r)
 {
     static _Thread_local struct {
         unsigned failures;
-        bool is_in_run; /* none has succeeded since the last that was reported */
+        bool is_in_run; /* no test has succeeded since the last reported failure */
     } tests;
     uint64_t unused;
     if (r.count > 0 && fs_needs_gpu(by, r.ivars, fs_host_view.pe))

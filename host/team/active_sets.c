@@ -1,8 +1,10 @@
-/* Runs the deprecated collectives on teams. The members of an active set make its team on first use.
+/* Runs the deprecated active-set collectives on teams. The members of an active set create its team on first
+ * use.
  *
- * A kept team can never be evicted, since that takes all its members and they may not meet again. So a team
- * is kept only if its slot is in the lower half of the table, which all members see alike. Any other lasts
- * for one call: slower, but any number of sets works, and half of the slots stay the program's. */
+ * A cached team can never be evicted, since that takes all its members and they may never make a call
+ * together again. So a team is cached only if its slot is in the lower half of the table, which all members
+ * see alike. Any other lasts for one call. That is slower, but any number of sets works, and half of the
+ * slots stay free for the program. */
 #include "device/team.h"
 #include "host/check/bounds.h"
 #include "host/coll/collectives.h"
@@ -77,10 +79,10 @@ void fs_host_set_barrier(fs_call by, fs_active_set set, bool complete)
     close_team(by, team);
 }
 
-/* An address as all PEs know it: from the start of the host heap, the GPU heap or the globals. */
-typedef struct place {
+/* An address that means the same on all PEs: an offset into the host heap, the GPU heap or the globals. */
+typedef struct location {
     uint64_t segment, offset;
-} place;
+} location;
 
 static uintptr_t start_of(uint64_t segment)
 {
@@ -88,12 +90,12 @@ static uintptr_t start_of(uint64_t segment)
                          fs_rt.globals.data.base}[segment];
 }
 
-static place place_of(const char *call, const void *source, size_t bytes)
+static location location_of(const char *call, const void *source, size_t bytes)
 {
     const uint64_t segment = fs_in_heap(source, 1) ? 0 : fs_on_gpu(source) ? 1 : 2;
     if (segment != 1 && !fs_globals_constant(source, bytes))
         fs_symmetric(call, source, bytes);
-    return (place){segment, (uintptr_t)source - start_of(segment)};
+    return (location){segment, (uintptr_t)source - start_of(segment)};
 }
 
 /* A team's broadcast writes the root's dest, and this one must not. */
@@ -105,13 +107,13 @@ static void broadcast(fs_call by, fs_collective r)
         fs_fatal(by.name, "The root is %d. Pass an index within the active set, from 0 to %d.", r.root,
                  team.size - 1);
     const bool is_root = r.root == team.rank;
-    place source = is_root && bytes > 0 ? place_of(by.name, r.source, bytes) : (place){0};
-    fs_collective tell = fs_collective_of(FS_BROADCAST, r.team, &source, &source, sizeof source, 1);
-    tell.root = r.root;
+    location source = is_root && bytes > 0 ? location_of(by.name, r.source, bytes) : (location){0};
+    fs_collective announce = fs_collective_of(FS_BROADCAST, r.team, &source, &source, sizeof source, 1);
+    announce.root = r.root;
     if (fs_bounds_is_on())
         fs_bounds_bytes(by.name, is_root ? r.source : r.dest, bytes);
     fs_publish(); /* the source is ready */
-    fs_collective_step(by.name, fs_signature_of(r.kind, FS_ON_ACTIVE_SET, r), tell);
+    fs_collective_step(by.name, fs_signature_of(r.kind, FS_ON_ACTIVE_SET, r), announce);
     fs_order(); /* pairs with the root's fs_publish */
     if (!is_root)
         fs_host_get(by, r.dest, (const void *)(start_of(source.segment) + source.offset), bytes,

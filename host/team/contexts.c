@@ -1,5 +1,6 @@
 /* Communication contexts. All share one path to each peer, so a context owns nothing and only names the team
- * whose PE numbers it uses. The handle holds that itself, and leaves nothing to free with the team:
+ * whose PE numbers it uses. The handle itself encodes the team, so there is nothing to free when the team is
+ * destroyed:
  *
  *   | serial number | team, 16 bits | 1 |     odd, unlike the default context's address */
 #include "device/team.h"

@@ -1,5 +1,6 @@
-/* Brings together the members of a team that has no parent, in a job with far PEs. Each sends its bid to one
- * PE that all can name, whose proxy answers them once it has all the bids. That PE need not be a member. */
+/* Finds the members of a team that has no parent, in a job with far PEs. Each member sends a request to one
+ * PE that all of them know, the `host`, whose proxy replies once it has all the requests. The host need not
+ * be a member. */
 #include "host/team/rendezvous.h"
 #include "host/core/platform.h"
 #include "host/remote/remote_rma.h"
@@ -10,39 +11,39 @@
 
 #include <stdlib.h>
 
-typedef struct bid {
+typedef struct join_request {
     uint64_t id;
     int32_t size, index;
     uint64_t free_teams[FS_TEAM_WORDS];
-} bid;
+} join_request;
 
-/* The answer is this from `free_teams` on. */
-typedef struct gathering {
-    struct gathering *next;
+/* A team whose requests are still arriving. The reply is this struct from `free_teams` on. */
+typedef struct rendezvous {
+    struct rendezvous *next;
     uint64_t id;
     int size, count, first;
     uint64_t free_teams[FS_TEAM_WORDS];
     int32_t members[];
-} gathering;
+} rendezvous;
 
 static const char serving[] = "making a team";
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static gathering *unfinished;
+static rendezvous *unfinished;
 
 static size_t answer_bytes(int size)
 {
-    return sizeof(gathering) - offsetof(gathering, free_teams) + (size_t)size * sizeof(int32_t);
+    return sizeof(rendezvous) - offsetof(rendezvous, free_teams) + (size_t)size * sizeof(int32_t);
 }
 
 void fs_rendezvous_join(const char *call, int host, uint64_t id, int size, int index, int *members,
                         uint64_t *mask)
 {
-    bid mine = {id, size, index, {0}};
+    join_request mine = {id, size, index, {0}};
     if (answer_bytes(size) > FS_TAGGED_BYTES)
         fs_fatal(call, "A team of %d PEs is too large to make this way. Split one from the world.", size);
     fs_teams_free_slots(mine.free_teams);
     fs_far_send(call, host, FS_SERVICE_TAG | FS_TAG_JOIN, &mine, sizeof mine);
-    /* The host answers even while it lingers at exit, so there is no call to probe it. */
+    /* The host replies even during its teardown at exit, so FS_TAG_EXIT turns off probing for its exit. */
     fs_tagged_message *answer = fs_far_await(call, host, FS_TAG_JOIN | FS_TAG_EXIT);
     if (answer->bytes != answer_bytes(size))
         fs_fatal(call, "PE %d answered for a team of another size.", host);
@@ -51,42 +52,44 @@ void fs_rendezvous_join(const char *call, int host, uint64_t id, int size, int i
     free(answer);
 }
 
-static gathering *begin(const bid *first, int pe)
+static rendezvous *begin(const join_request *first, int pe)
 {
-    gathering *g = fs_allocate(serving, 1, sizeof *g + (size_t)first->size * sizeof *g->members);
-    *g = (gathering){.id = first->id, .size = first->size, .first = pe};
-    memset(g->free_teams, 0xff, answer_bytes(g->size)); /* which makes each member -1 too */
-    return g;
+    rendezvous *r = fs_allocate(serving, 1, sizeof *r + (size_t)first->size * sizeof *r->members);
+    *r = (rendezvous){.id = first->id, .size = first->size, .first = pe};
+    memset(r->free_teams, 0xff, answer_bytes(r->size)); /* which makes each member -1 too */
+    return r;
 }
 
-void fs_rendezvous_serve(const fs_tagged_message *note)
+void fs_rendezvous_serve(const fs_tagged_message *message)
 {
-    const bid *b = (const bid *)note->data;
-    if (note->bytes != sizeof *b || b->size > fs_host_view.n_pes || b->index < 0 || b->index >= b->size)
-        fs_fatal(serving, "PE %d sent a bid that makes no sense, which was refused.", note->from);
+    const join_request *request = (const join_request *)message->data;
+    if (message->bytes != sizeof *request || request->size > fs_host_view.n_pes || request->index < 0 ||
+        request->index >= request->size)
+        fs_fatal(serving, "PE %d sent a bid that makes no sense, which was refused.", message->from);
     fs_lock(&lock);
-    gathering **link = &unfinished;
-    while (*link && (*link)->id != b->id)
+    rendezvous **link = &unfinished;
+    while (*link && (*link)->id != request->id)
         link = &(*link)->next;
-    gathering *g = *link ? *link : (*link = begin(b, note->from));
-    fs_teams_enrol(serving, g->members, g->size, g->first, (fs_joiner){note->from, b->size, b->index});
+    rendezvous *r = *link ? *link : (*link = begin(request, message->from));
+    fs_teams_enrol(serving, r->members, r->size, r->first,
+                   (fs_joiner){message->from, request->size, request->index});
     for (int word = 0; word < FS_TEAM_WORDS; word++)
-        g->free_teams[word] &= b->free_teams[word];
-    const bool is_whole = ++g->count == g->size;
-    if (is_whole)
-        *link = g->next;
+        r->free_teams[word] &= request->free_teams[word];
+    const bool is_complete = ++r->count == r->size;
+    if (is_complete)
+        *link = r->next;
     fs_unlock(&lock);
-    if (!is_whole)
+    if (!is_complete)
         return;
-    fs_hold(g);
-    for (int i = 0; i < g->size; i++)
-        fs_far_reply(g->members[i], FS_TAG_JOIN | FS_TAG_EXIT, g->free_teams, answer_bytes(g->size));
-    fs_free_held(g);
+    fs_hold(r);
+    for (int i = 0; i < r->size; i++)
+        fs_far_reply(r->members[i], FS_TAG_JOIN | FS_TAG_EXIT, r->free_teams, answer_bytes(r->size));
+    fs_free_held(r);
 }
 
 void fs_rendezvous_close(void)
 {
-    for (gathering *next; unfinished; unfinished = next) {
+    for (rendezvous *next; unfinished; unfinished = next) {
         next = unfinished->next;
         free(unfinished);
     }

@@ -1,4 +1,4 @@
-/* Brings together the members of a team that has no parent, in a job with far PEs. */
+/* Finds the members of a team that has no parent, in a job with far PEs. */
 #ifndef FS_HOST_TEAM_RENDEZVOUS_H
 #define FS_HOST_TEAM_RENDEZVOUS_H
 
@@ -7,11 +7,12 @@
 
 #pragma GCC visibility push(hidden)
 
-/* Teams whose members do not know each other. Returns the slots that are free on all
- * of them. */
+/* Collective over the new team, whose members do not know each other yet. Fills `members` with their PEs, and
+ * `mask` with the team slots that are free on all of them. */
 void fs_rendezvous_join(const char *call, int host, uint64_t id, int size, int index, int *members,
                         uint64_t *mask);
-void fs_rendezvous_serve(const fs_tagged_message *note);
+/* Handles a member's request, on the PE that the members named as `host`. */
+void fs_rendezvous_serve(const fs_tagged_message *message);
 void fs_rendezvous_close(void);
 
 #pragma GCC visibility pop

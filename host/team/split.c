@@ -1,4 +1,4 @@
-/* Makes teams: the members agree on who they are, and on a slot that is free on all of them. A failure is
+/* Creates teams: the members agree on who they are, and on a slot that is free on all of them. A failure is
  * returned on every PE that took part, and one of them prints the cause. */
 #include "host/team/split.h"
 #include "device/address.h"
@@ -23,9 +23,9 @@ static int first_slot(const uint64_t *mask)
     return INVALID;
 }
 
-static int out_of_teams(const char *call, bool speaks)
+static int out_of_teams(const char *call, bool reports)
 {
-    if (speaks)
+    if (reports)
         fs_log(FS_LOG_WARN, call,
                "No team slot is free on all the members; there are %d. Destroy some teams, or raise "
                "FARSIDE_MAX_TEAMS.",
@@ -50,7 +50,7 @@ static bool fits(triplet t, int parent_size)
 }
 
 /* PEs may pass different triplets, and so make disjoint teams in one call; but the PEs that a triplet names
- * must all have passed it. Every PE judges all of them, so that all come to the same answer. */
+ * must all have passed it. Every PE checks all the triplets, so that all reach the same result. */
 static int check_triplets(const triplet *all, int count, fs_error *error)
 {
     for (int rank = 0; rank < count; rank++) {
@@ -61,7 +61,7 @@ static int check_triplets(const triplet *all, int count, fs_error *error)
                 "Start %d, stride %d and size %d, from member %d, do not fit a parent team of %d. "
                 "Name distinct members from 0 to %d.",
                 t.start, t.stride, t.size, rank, count, count - 1);
-        /* Its first member's check serves for all that pass the same, or this would be quadratic. */
+        /* A triplet is checked only for its first member, or this would be quadratic. */
         if (rank != t.start && memcmp(&t, &all[t.start], sizeof t) == 0)
             continue;
         for (int i = 0; i < t.size; i++) {
@@ -120,7 +120,7 @@ int fs_host_team_split(const char *call, int parent, int start, int stride, int 
             fs_log(FS_LOG_WARN, call, "%s", error.text);
         return 1;
     }
-    /* They can be held, since they are evenly spaced or no more than the parent's. */
+    /* These pass fs_teams_can_hold, since they are evenly spaced or no more than the parent's members. */
     int *members = fs_hold(fs_allocate(call, (size_t)size, sizeof *members));
     for (int i = 0; i < size; i++) {
         members[i] = fs_rank_map_pe(rank_map, parent, at_index(mine, i));
@@ -163,12 +163,12 @@ int fs_host_team_split_2d(const char *call, int parent, int xrange, const int co
     return 1;
 }
 
-/* A team of arbitrary PEs has no parent to talk through, and its members do not know each other. With
+/* A team of arbitrary PEs has no parent to communicate through, and its members do not know each other. With
  * far PEs, rendezvous.c finds them. Otherwise:
  *
- *   each member:  post (id, size, index, free slots) in its own notices;
- *                 search all PEs' notices for the id, and count itself as a reader of each that it finds;
- *                 take the notice down when all members have read it */
+ *   each member:  post a request (id, size, index, free slots) in its own control block;
+ *                 search all PEs' control blocks for the id, and count itself as a reader of each match;
+ *                 withdraw the request when all members have read it */
 
 uint64_t fs_host_team_make_id(const char *call)
 {
@@ -176,25 +176,25 @@ uint64_t fs_host_team_make_id(const char *call)
     return (uint64_t)(fs_host_my_pe(fs_now(call)) + 1) << 32 | ++made;
 }
 
-void fs_teams_enrol(const char *call, int *members, int size, int first, fs_joiner applicant)
+void fs_teams_enrol(const char *call, int *members, int size, int first, fs_joiner joiner)
 {
-    if (applicant.size != size)
+    if (joiner.size != size)
         fs_fatal(call, "PE %d gave the team's size as %d, and PE %d as %d. All members must pass the same.",
-                 applicant.pe, applicant.size, first, size);
-    if (members[applicant.index] != INVALID)
+                 joiner.pe, joiner.size, first, size);
+    if (members[joiner.index] != INVALID)
         fs_fatal(call, "PEs %d and %d both gave the index %d. Each member needs its own.",
-                 members[applicant.index], applicant.pe, applicant.index);
-    members[applicant.index] = applicant.pe;
+                 members[joiner.index], joiner.pe, joiner.index);
+    members[joiner.index] = joiner.pe;
 }
 
-static void read_notice(const char *call, int pe, int size, int *members, uint64_t *mask)
+static void read_request(const char *call, int pe, int size, int *members, uint64_t *mask)
 {
     fs_control_block *theirs = (fs_control_block *)fs_on_pe(fs_rt.control_block, pe);
     fs_teams_enrol(call, members, size, fs_host_view.pe,
                    (fs_joiner){pe, theirs->team_size, theirs->team_index});
     for (int word = 0; word < FS_TEAM_WORDS; word++)
         mask[word] &= theirs->free_teams[word];
-    theirs->readers++; /* releases these reads to the owner, who may then write the notice again */
+    theirs->readers++; /* releases these reads to the owner, which may then post another request */
 }
 
 static void find_members(const char *call, uint64_t id, int size, int index, int *members, uint64_t *mask)
@@ -205,12 +205,12 @@ static void find_members(const char *call, uint64_t id, int size, int index, int
     memset(mask, 0xff, FS_TEAM_WORDS * sizeof *mask);
     mine->team_size = size, mine->team_index = index, mine->readers = 0;
     fs_teams_free_slots(mine->free_teams);
-    mine->team_id = id; /* releases the rest of the notice to the load below */
+    mine->team_id = id; /* releases the rest of the request to the load below */
     for (int found = 0; found < size; fs_wait_for_members(call, &polls)) {
         for (int pe = 0; pe < fs_host_view.n_pes; pe++) {
             if (seen[pe] || ((fs_control_block *)fs_on_pe(mine, pe))->team_id != id)
                 continue;
-            read_notice(call, pe, size, members, mask);
+            read_request(call, pe, size, members, mask);
             seen[pe] = true, found++;
         }
     }
@@ -221,12 +221,12 @@ static void find_members(const char *call, uint64_t id, int size, int index, int
 
 int fs_teams_join(const char *call, int host, uint64_t id, int size, int index, int contexts)
 {
-    static pthread_mutex_t notice_lock = PTHREAD_MUTEX_INITIALIZER;
+    static pthread_mutex_t request_lock = PTHREAD_MUTEX_INITIALIZER;
     int *members = fs_hold(fs_allocate(call, (size_t)size, sizeof *members));
     uint64_t mask[FS_TEAM_WORDS];
     for (int i = 0; i < size; i++)
         members[i] = INVALID;
-    fs_lock(&notice_lock);
+    fs_lock(&request_lock);
     if (fs_host_view.networked)
         fs_rendezvous_join(call, host, id, size, index, members, mask);
     else
@@ -235,7 +235,7 @@ int fs_teams_join(const char *call, int host, uint64_t id, int size, int index, 
     if (slot != INVALID && !fs_teams_claim(slot))
         fs_fatal(call,
                  "Another thread split a team during this call. Make teams of arbitrary PEs one at a time.");
-    fs_unlock(&notice_lock);
+    fs_unlock(&request_lock);
     if (!fs_teams_can_hold(members, size))
         fs_fatal(call, "The team has %d members. One whose PEs are not evenly spaced can have %d.", size,
                  FS_LISTED_PES);
@@ -250,7 +250,7 @@ int fs_teams_join(const char *call, int host, uint64_t id, int size, int index, 
 int fs_host_team_join(const char *call, uint64_t id, int size, int index, int contexts, int *team)
 {
     const int n_pes = fs_host_n_pes(fs_now(call));
-    /* The other members cannot be told of these, and would wait for ever. */
+    /* These errors are fatal, since the other members cannot be told of them and would wait for ever. */
     if (id >> 32 == 0 || id >> 32 > (uint64_t)n_pes)
         fs_fatal(call,
                  "%#" PRIx64 " is not a team's unique id. Get one on one PE, and send it to the members.",

@@ -1,4 +1,4 @@
-/* Makes teams: the members agree on who they are, and on a slot that is free on all of them. */
+/* Creates a team of arbitrary PEs, which have only an id in common. */
 #ifndef FS_HOST_TEAM_SPLIT_H
 #define FS_HOST_TEAM_SPLIT_H
 
@@ -6,15 +6,15 @@
 
 #pragma GCC visibility push(hidden)
 
-/* Returns the team, or -1 if no slot is free. All members name the same `host`, any PE of
- * the job.
- */
+/* Collective over the new team. Returns the team, or -1 if no slot is free. All members pass the same `host`:
+ * the PE that runs the rendezvous, which can be any PE of the job. */
 int fs_teams_join(const char *call, int host, uint64_t id, int size, int index, int contexts);
 typedef struct fs_joiner {
     int pe, size, index;
 } fs_joiner;
-/* Enters a PE among the `size` members that PE `first` has spoken of. */
-void fs_teams_enrol(const char *call, int *members, int size, int first, fs_joiner applicant);
+/* Adds the joiner to `members`. Ends the job if its index is taken, or if its size differs from `size`, which
+ * PE `first` gave. */
+void fs_teams_enrol(const char *call, int *members, int size, int first, fs_joiner joiner);
 
 #pragma GCC visibility pop
 

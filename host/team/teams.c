@@ -43,7 +43,7 @@ void fs_teams_unclaim(int team)
     mark(team, true);
 }
 
-static fs_team *proxys_slot(int team)
+static fs_team *proxy_slot(int team)
 {
     return &fs_host_view.teams[fs_host_view.max_teams + team];
 }
@@ -63,12 +63,12 @@ static void copy_to_gpu(const char *call, int team)
     if (start.rank_map.step == 0)
         fs_gpu_copy(call, gpu->pes, host->pes, (size_t)start.rank_map.size * sizeof *host->pes);
     fs_gpu_copy(call, gpu, &start, sizeof start);
-    /* It stays until finalize, since unpinning would wait for running kernels. */
+    /* The window stays pinned until finalize, since unpinning would wait for running kernels. */
     if (host->head.spans && !windows->pinned)
         windows->pinned = fs_gpu_pin(call, FS_WINDOW_ROOM, (void **)&windows->on_device);
 }
 
-/* The distance between neighbours, or 0 if that varies. */
+/* The stride between consecutive numbers, or 0 if it varies. */
 static int step_of(const int *numbers, int count)
 {
     const int step = count > 1 ? numbers[1] - numbers[0] : 1;
@@ -98,7 +98,7 @@ static void place_near_members(fs_team *slot, const int *members, int size)
     slot->head = head;
 }
 
-static void span(const char *call, int team, const int *members, int size, int rank)
+static void open_multi_node(const char *call, int team, const int *members, int size, int rank)
 {
     int *groups = fs_allocate(call, (size_t)size, sizeof *groups);
     for (int i = 0; i < size; i++)
@@ -107,12 +107,12 @@ static void span(const char *call, int team, const int *members, int size, int r
         fs_fatal(call, "Out of host memory.");
     free(groups);
     fs_rt.teams.windows[team].plain = fs_allocate(call, 1, FS_WINDOW_ROOM);
-    place_near_members(proxys_slot(team), members, size);
+    place_near_members(proxy_slot(team), members, size);
 }
 
-/* A member that is slow to leave a team must not take the slot's next team for it. So teams of different
+/* A member that is slow to leave a team must not mistake the slot's next team for it. So teams with different
  * members number their calls from different starts. */
-static uint32_t first_number(const int *members, int size)
+static uint32_t first_call_number(const int *members, int size)
 {
     uint32_t start = 0;
     for (int i = 0; i < size; i++)
@@ -127,42 +127,42 @@ void fs_teams_activate(const char *call, int team, const int *members, int size,
     if (slot->rank_map.step == 0)
         memcpy(slot->pes, members, (size_t)size * sizeof *members);
     place_near_members(slot, members, size);
-    slot->calls_begun = slot->head.calls_ended = first_number(members, size);
+    slot->calls_begun = slot->head.calls_ended = first_call_number(members, size);
     if (slot->head.spans)
-        span(call, team, members, size, rank);
+        open_multi_node(call, team, members, size, rank);
     fs_rt.teams.contexts[team] = contexts;
     if (fs_rt.gpu.ready)
         copy_to_gpu(call, team);
 }
 
-/* `places` has each PE's index within its node. */
-static bool belongs(int team, int pe, const int *places)
+/* `local_ranks` has each PE's index within its node. */
+static bool belongs(int team, int pe, const int *local_ranks)
 {
     const int me = fs_host_view.pe;
     return team == FS_TEAM_SHARED ? fs_group_of(pe) == fs_group_of(me)
            : team == FS_TEAM_NODE ? fs_rt.layout.nodes[pe] == fs_rt.layout.nodes[me]
-                                  : team == FS_TEAM_WORLD || places[pe] == places[me];
+                                  : team == FS_TEAM_WORLD || local_ranks[pe] == local_ranks[me];
 }
 
 void fs_teams_open(const char *call)
 {
     const size_t n_pes = (size_t)fs_host_view.n_pes;
-    int *members = fs_allocate(call, 3 * n_pes, sizeof *members), *places = members + n_pes,
-        *counts = places + n_pes;
+    int *members = fs_allocate(call, 3 * n_pes, sizeof *members), *local_ranks = members + n_pes,
+        *counts = local_ranks + n_pes;
     for (size_t pe = 0; pe < n_pes; pe++)
-        places[pe] = counts[fs_rt.layout.nodes[pe]]++;
+        local_ranks[pe] = counts[fs_rt.layout.nodes[pe]]++;
     for (int team = 0; team < FS_BUILT_IN_TEAMS; team++) {
         int size = 0, rank = 0;
         for (int pe = 0; pe < fs_host_view.n_pes; pe++) {
             if (pe == fs_host_view.pe)
                 rank = size;
-            if (belongs(team, pe, places))
+            if (belongs(team, pe, local_ranks))
                 members[size++] = pe;
         }
         if (fs_teams_can_hold(members, size))
             fs_teams_activate(call, team, members, size, rank, 0);
         if (team == FS_TEAM_SHARED && fs_host_view.networked) /* see fs_conduct_exit_barrier */
-            place_near_members(proxys_slot(team), members, size);
+            place_near_members(proxy_slot(team), members, size);
     }
     free(members);
     for (int team = FS_BUILT_IN_TEAMS; team < fs_host_view.max_teams; team++)
@@ -197,14 +197,14 @@ static void log_algorithms(const char *call, int team, const char *memory, const
                        fs_collective_name(kind), memory, fs_algorithm_name(algorithm));
 }
 
-static void retire(const char *call, int team)
+static void close_team(const char *call, int team)
 {
     const bool has_gpu = fs_gpu_is_alive();
     uint8_t ran[FS_COLLECTIVE_KINDS * FS_ALGORITHMS];
     memcpy(ran, fs_host_view.teams[team].ran, sizeof ran);
     log_algorithms(call, team, "host", ran);
     if (fs_host_view.teams[team].head.spans) {
-        memcpy(ran, proxys_slot(team)->ran, sizeof ran);
+        memcpy(ran, proxy_slot(team)->ran, sizeof ran);
         log_algorithms(call, team, "GPU", ran);
     } else if (has_gpu && fs_rt.gpu.ready && fs_rt.settings.log_level >= FS_LOG_INFO) {
         fs_gpu_copy(call, ran, fs_rt.gpu.view.teams[team].ran, sizeof ran);
@@ -233,7 +233,7 @@ void fs_teams_close(const char *call)
 {
     for (int team = 0; team < fs_host_view.max_teams; team++) {
         if (is_live(team))
-            retire(call, team);
+            close_team(call, team);
         if (fs_rt.teams.windows[team].pinned)
             fs_gpu_unpin(fs_rt.teams.windows[team].pinned, FS_WINDOW_ROOM);
     }
@@ -249,13 +249,13 @@ void fs_host_team_destroy(const char *call, int team)
     if (fs_rt.teams.on_streams[team])
         fs_gpu_drain(call);
     fs_rt.teams.on_streams[team] = false;
-    /* Each member hears from every other in every collective, so once it is through, nothing more will land.
-     */
+    /* Every collective has each member wait for every other, so after this sync nothing more is written to
+     * this slot. */
     fs_collective_sync(call, team);
-    retire(call, team);
+    close_team(call, team);
     forget_far_members(team);
     if (fs_host_view.teams[team].head.spans)
-        fs_p2p_host_clear(proxys_slot(team), sizeof(fs_team));
+        fs_p2p_host_clear(proxy_slot(team), sizeof(fs_team));
     fs_p2p_host_clear(&fs_host_view.teams[team], sizeof(fs_team));
     if (fs_rt.gpu.ready)
         fs_gpu_clear(call, &fs_rt.gpu.view.teams[team], sizeof(fs_team));
