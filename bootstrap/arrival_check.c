@@ -26,7 +26,7 @@ typedef struct scan_schedule {
 
 static bool is_local(fs_bootstrap *self, const fs_arrival_calls *calls, int pe)
 {
-    const fs_version_check *all = self->greetings;
+    const fs_version_check *all = self->versions;
     if (!all)
         return calls->rank_if_local(self, pe) >= 0;
     return all[self->rank].process_space && all[pe].process_space == all[self->rank].process_space;
@@ -45,7 +45,7 @@ static scan_schedule make_scan_schedule(fs_bootstrap *self, const fs_arrival_cal
 /* Lists the PEs of this host that have exited. Returns false if that cannot be known right now. */
 static bool list_ended(fs_bootstrap *self, const fs_arrival_calls *calls, fs_pe_list *ended)
 {
-    const fs_version_check *all = self->greetings;
+    const fs_version_check *all = self->versions;
     if (all) {
         for (int pe = 0; pe < self->size; pe++)
             if (is_local(self, calls, pe) && fs_siblings_has_ended((int)all[pe].process))
@@ -83,7 +83,7 @@ int fs_arrival_blame(fs_bootstrap *self, const fs_arrival_calls *calls, fs_error
 static void mark_stopped(fs_bootstrap *self, const fs_arrival_calls *calls, fs_arrival_entry *entries,
                          int count)
 {
-    const fs_version_check *all = self->greetings;
+    const fs_version_check *all = self->versions;
     fs_siblings siblings = {0};
     if (!all)
         fs_siblings_find(&siblings);
@@ -119,8 +119,7 @@ static int report(fs_bootstrap *self, const fs_arrival_calls *calls, fs_deadline
         if (entry->pe == self->rank)
             continue;
         if (entry->answer == FS_ARRIVAL_ABSENT)
-            fs_pe_list_add(&absent, entry->pe,
-                           self->greetings ? self->greetings[entry->pe].host : entry->host);
+            fs_pe_list_add(&absent, entry->pe, self->versions ? self->versions[entry->pe].host : entry->host);
         is_first &= entry->answer != FS_ARRIVAL_PRESENT || first + i > self->rank;
         all_are_known &= entry->answer != FS_ARRIVAL_UNKNOWN;
     }
@@ -170,7 +169,7 @@ int fs_arrival_await(fs_bootstrap *self, const fs_arrival_calls *calls, fs_error
         if (is_known && (!ticks || ended.count < suspects.count))
             suspects = ended, ticks = 0;
         ticks += ended.count > 0;
-        if (ticks >= (self->greetings ? CONFIRM_TICKS : FIRST_EXCHANGE_CONFIRM_TICKS))
+        if (ticks >= (self->versions ? CONFIRM_TICKS : FIRST_EXCHANGE_CONFIRM_TICKS))
             return report_ended(&suspects, error);
         const fs_deadline_step step = fs_deadline_check(self->timeouts, began);
         if (step != FS_DEADLINE_WAIT && report(self, calls, step, error))

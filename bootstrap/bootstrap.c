@@ -27,9 +27,9 @@ bool fs_bootstrap_is_active(void)
 
 static int compare_versions(const fs_bootstrap *self, fs_error *error)
 {
-    const fs_version_check *first = &self->greetings[0];
+    const fs_version_check *first = &self->versions[0];
     for (int pe = 1; pe < self->size; pe++) {
-        const fs_version_check *other = &self->greetings[pe];
+        const fs_version_check *other = &self->versions[pe];
         if (other->abi != first->abi || strcmp(other->version, first->version) != 0)
             return fs_error_set(error,
                                 "PE 0 (%s) runs Farside %s with ABI version %u, and PE %d (%s) runs Farside "
@@ -41,8 +41,8 @@ static int compare_versions(const fs_bootstrap *self, fs_error *error)
     return 0;
 }
 
-int fs_bootstrap_greet(fs_bootstrap *self, const char *version, unsigned abi, fs_deadline *timeouts,
-                       fs_error *error)
+int fs_bootstrap_check_versions(fs_bootstrap *self, const char *version, unsigned abi, fs_deadline *timeouts,
+                                fs_error *error)
 {
     fs_version_check mine = {
         .process_space = fs_siblings_process_space(), .process = (uint32_t)getpid(), .abi = htonl(abi)};
@@ -56,7 +56,7 @@ int fs_bootstrap_greet(fs_bootstrap *self, const char *version, unsigned abi, fs
         return -1;
     for (int pe = 0; pe < self->size; pe++)
         all[pe].version[sizeof mine.version - 1] = all[pe].host[FS_HOST_BYTES - 1] = '\0';
-    self->greetings = all;
+    self->versions = all;
     return compare_versions(self, error);
 }
 
@@ -65,7 +65,7 @@ void fs_bootstrap_close(fs_bootstrap *self)
     /* After a broken exchange a launcher's bootstrap stays active. The process then exits without finalizing,
      * so the launcher ends the other PEs. */
     active_count -= self->timeouts && !(self->is_broken && strcmp(self->name, "uid") != 0);
-    free(self->greetings);
+    free(self->versions);
     self->close(self);
 }
 

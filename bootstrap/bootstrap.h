@@ -19,15 +19,15 @@ struct fs_bootstrap {
     int (*exchange)(fs_bootstrap *self, const void *mine, void *all, size_t bytes, fs_error *error);
     void (*close)(fs_bootstrap *self); /* for fs_bootstrap_close */
     fs_deadline *timeouts;
-    fs_version_check *greetings; /* every PE's, after the version check */
+    fs_version_check *versions; /* every PE's, after the version check */
     fs_secret key;  /* shared by all ranks and never sent in an exchange; zeroes if there is none */
     bool is_broken; /* the PEs are out of step */
 };
 
 /* The version check. It is the first exchange, and fails unless all PEs give the same version. `timeouts`
  * applies to it and to all later exchanges. Opening a bootstrap waits for no other PE. */
-int fs_bootstrap_greet(fs_bootstrap *self, const char *version, unsigned abi, fs_deadline *timeouts,
-                       fs_error *error);
+int fs_bootstrap_check_versions(fs_bootstrap *self, const char *version, unsigned abi, fs_deadline *timeouts,
+                                fs_error *error);
 /* Frees `self`. Not collective. */
 void fs_bootstrap_close(fs_bootstrap *self);
 

@@ -122,7 +122,7 @@ static void query_arrivals(fs_bootstrap *self, fs_arrival_entry *entries, int co
         return;
     memcpy(query.key, exchange.key, sizeof query.key);
     memcpy(query.entries, entries, (size_t)count * sizeof *entries);
-    query.count = count, query.needs_hosts = !self->greetings;
+    query.count = count, query.needs_hosts = !self->versions;
     if (fs_async_call_start(&query.async_call, ask_for_parts, &ignored) == 0 &&
         fs_async_call_wait(&query.async_call, SERVER_MS + QUERY_MS))
         memcpy(entries, query.entries, (size_t)count * sizeof *entries);

@@ -20,11 +20,11 @@
 enum {
     FS_NODE_PES = 1024, /* the most PEs on one node */
     FS_MOST_TEAMS = 1024,
-    FS_LISTED_PES = 4096,           /* the largest team whose PEs are not evenly spaced */
-    FS_PACKET_PAIRS = 4096,         /* in each of a team's two LL buffers */
-    FS_CHANNELS = 32,               /* thread blocks that a buffered collective runs on */
-    FS_CHANNEL_PES = 64,            /* the largest team that has channels */
-    FS_GPU_PACKET_LIMIT = 64 << 10, /* see fs_collective_algorithm */
+    FS_LISTED_PES = 4096,       /* the largest team whose PEs are not evenly spaced */
+    FS_LL_PAIRS = 4096,         /* in each of a team's two LL buffers */
+    FS_CHANNELS = 32,           /* thread blocks that a buffered collective runs on */
+    FS_CHANNEL_PES = 64,        /* the largest team that has channels */
+    FS_GPU_LL_LIMIT = 64 << 10, /* see fs_collective_algorithm */
     FS_CHORE_VECTORS = 3,
     FS_CALL_BYTES = 72,   /* more than the longest public name */
     FS_WAIT_RECORDS = 16, /* long waits that kernels can report in one tick */
@@ -52,9 +52,9 @@ typedef struct FS_ALIGNED(16) fs_team_head {
     int32_t size; /* 0 while the handle is free */
     int32_t rank;
     int32_t start, step; /* member i's local index is start + i * step; if step is 0, see `members` */
-    uint32_t sync_epoch, packet_epoch, calls_ended;
-    uint16_t lane_pairs; /* FS_PACKET_PAIRS / size */
-    uint16_t spans;      /* whether the team has far members too */
+    uint32_t sync_epoch, ll_epoch, calls_ended;
+    uint16_t lane_pairs;    /* FS_LL_PAIRS / size */
+    uint16_t is_multi_node; /* whether the team has far members too */
 } fs_team_head;
 
 /* All of a team's members, as the program numbers them. */
@@ -94,7 +94,7 @@ typedef struct FS_ALIGNED(4096) fs_team {
     uint64_t finished_blocks; /* see host/coll/stream_order.c */
     FS_ALIGNED(128) uint64_t arrived[FS_NODE_PES];
     fs_span sent[FS_NODE_PES], received[FS_NODE_PES]; /* see coll/variable_count.h */
-    fs_vector packets[2][FS_PACKET_PAIRS];
+    fs_vector packets[2][FS_LL_PAIRS];
     fs_channel channels[FS_CHANNELS];
 } fs_team;
 
@@ -120,7 +120,7 @@ typedef struct FS_ALIGNED(4096) fs_workspace {
 /* Two lists of the live allocations. Each starts with an empty entry and is sorted by offset. See
  * allocation_table.h. */
 typedef struct fs_allocation_table {
-    uint32_t edition;                     /* version * FS_TABLE_BLOCKS + the count of blocks */
+    uint32_t version;                     /* version * FS_TABLE_BLOCKS + the count of blocks */
     uint32_t starts[2 * FS_TABLE_BLOCKS]; /* in units of FS_GPU_GRAIN, which saves registers */
     uint64_t ends[2 * FS_TABLE_BLOCKS];
 } fs_allocation_table;
@@ -175,14 +175,14 @@ enum { FS_TICK_MASK = (1 << 19) - 1 };
 typedef struct fs_wait_record {
     fs_fault where;
     const void *address;
-    uint32_t first, round; /* the wait's first tick, and this record's tick, which is written last */
+    uint32_t first, tick; /* the wait's first tick, and this record's tick, which is written last */
 } fs_wait_record;
 
 /* Pinned host memory through which kernels report faults and long waits, and the host aborts them. */
 typedef struct FS_ALIGNED(16) fs_status {
-    uint16_t abort, summons; /* `summons` asks every wait to report, however short */
-    uint32_t round;          /* the watchdog's tick; one load reads it and the two above */
-    uint64_t heap_size;      /* ahead of the view's in a kernel that was running when the heap grew */
+    uint16_t abort, report_all; /* `report_all` asks every wait to report, however short */
+    uint32_t tick;              /* the watchdog's tick; one load reads it and the two above */
+    uint64_t heap_size;         /* ahead of the view's in a kernel that was running when the heap grew */
     fs_fault fault;
     fs_signature signatures[2]; /* of FS_FAULT_DISAGREE: this member's, and the other's */
     /* Indexed by the tick's parity, so that the host never reads a record that is being written. */

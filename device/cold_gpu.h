@@ -56,7 +56,7 @@ FS_INLINE unsigned fs_check_in(unsigned polls, const char *call, const void *add
             fs_store_pair(wait_record->where.value, wanted,
                           fs_load((const char *)address - (uintptr_t)address % 8, 8));
         fs_record_caller(&wait_record->where, call);
-        fs_store_release(&wait_record->round, tick, 4); /* pairs with the watchdog's acquire load */
+        fs_store_release(&wait_record->tick, tick, 4); /* pairs with the watchdog's acquire load */
     }
     if ((uint16_t)word) {
         if (!test) /* the group's other threads do not wait, so they exit at their next call on this team */

@@ -10,13 +10,13 @@
 
 KERNEL(p, 1)(const char *call, void *dest, uint64_t value, unsigned bytes, int pe)
 {
-    fs_take_turn();
+    fs_await_previous_kernel();
     fs_p({call, FS_THREAD}, dest, value, bytes, pe);
 }
 
 KERNEL(atomic, 1)(const char *call, void *dest, fs_atomic_request r, int pe, uint64_t *fetched)
 {
-    fs_take_turn();
+    fs_await_previous_kernel();
     fs_order(); /* the host's fence is the order of its stream: release what came before on it */
     const uint64_t old = fs_atomic({call, FS_THREAD}, dest, r, pe);
     if (r.fetch)
@@ -27,7 +27,7 @@ KERNEL(put_signal, FS_BLOCK_THREADS)
 (const char *call, void *dest, const void *source, size_t bytes, uint64_t *signal, uint64_t value, int op,
  int pe, bool blocking)
 {
-    fs_take_turn();
+    fs_await_previous_kernel();
     fs_put_signal({call, FS_BLOCK}, dest, source, bytes, signal, value, op, pe, blocking);
 }
 
@@ -35,14 +35,14 @@ KERNEL(put_signal, FS_BLOCK_THREADS)
 KERNEL(put, FS_GRID_THREADS)
 (const char *call, void *dest, const void *source, size_t bytes, int pe, unsigned how)
 {
-    fs_take_turn();
+    fs_await_previous_kernel();
     fs_far_put({call, FS_GRID}, dest, source, bytes, pe, how);
 }
 
 KERNEL(get, FS_GRID_THREADS)
 (const char *call, void *dest, const void *source, size_t bytes, int pe, unsigned how)
 {
-    fs_take_turn();
+    fs_await_previous_kernel();
     fs_far_get({call, FS_GRID}, dest, source, bytes, pe, how);
 }
 
@@ -50,26 +50,26 @@ KERNEL(get, FS_GRID_THREADS)
 KERNEL(zero_copy, 1)
 (const char *, unsigned code, const void *symmetric, const void *local, size_t bytes, int pe)
 {
-    fs_take_turn();
+    fs_await_previous_kernel();
     fs_fifo_zero_copy(code, symmetric, local, bytes, pe);
 }
 
 KERNEL(strided, FS_GRID_THREADS)(const char *call, fs_strided_request r, bool put, int pe)
 {
-    fs_take_turn();
+    fs_await_previous_kernel();
     fs_strided({call, FS_GRID}, r, put, pe);
 }
 
 KERNEL(wait, 1)(const char *call, fs_wait_request r)
 {
-    fs_take_turn();
+    fs_await_previous_kernel();
     r.quantifier = FS_ALL, r.block = true;
     fs_wait({call, FS_THREAD}, r);
 }
 
 KERNEL(quiet, 1)(const char *call)
 {
-    fs_take_turn();
+    fs_await_previous_kernel();
     fs_quiet({call, FS_THREAD});
 }
 
@@ -84,7 +84,7 @@ FS_INLINE void count_block(int team)
 
 KERNEL(barrier, FS_SYNC_THREADS)(const char *call, int team, bool complete)
 {
-    fs_take_turn();
+    fs_await_previous_kernel();
     fs_barrier({call, FS_BLOCK}, team, complete);
     count_block(team);
 }
@@ -93,7 +93,7 @@ KERNEL(barrier, FS_SYNC_THREADS)(const char *call, int team, bool complete)
  * late PE keeps no GPU busy, and nothing depends on a grid being resident. */
 KERNEL(open, FS_SYNC_THREADS)(const char *call, fs_collective r)
 {
-    fs_take_turn();
+    fs_await_previous_kernel();
     const fs_caller by = {call, FS_BLOCK};
     fs_local_team local_team = fs_local_team_begin(by, r.team);
     if (r.kind < FS_COLLECT)
@@ -104,7 +104,7 @@ KERNEL(open, FS_SYNC_THREADS)(const char *call, fs_collective r)
 
 KERNEL(close, FS_SYNC_THREADS)(const char *call, fs_collective r)
 {
-    fs_take_turn();
+    fs_await_previous_kernel();
     fs_local_team local_team = fs_local_team_open({call, FS_BLOCK}, r.team);
     fs_local_team_sync(FS_BLOCK, &local_team);
     fs_local_team_leave(FS_BLOCK, &local_team);
@@ -119,7 +119,7 @@ FS_INLINE bool has_failed()
 
 KERNEL(finish, FS_GRID_THREADS)(const char *call, fs_collective r)
 {
-    fs_take_turn();
+    fs_await_previous_kernel();
     const fs_local_team local_team = fs_local_team_open({call, FS_GRID}, r.team);
     if (!has_failed())
         fs_two_shot_finish(FS_GRID, &local_team, fs_plan_of(r));
@@ -161,19 +161,19 @@ FS_INLINE void buffered(const char *call, fs_collective r, bool use_ll)
 #define VARIANT(name, type)                                                                        \
     KERNEL(whole_##name, FS_BLOCK_THREADS, 1)(const char *call, fs_collective r)                   \
     {                                                                                              \
-        fs_take_turn();                                                                            \
+        fs_await_previous_kernel();                                                                \
         r = NARROWED(name, type);                                                                  \
         fs_run({call, FS_BLOCK}, r.kind, r);                                                       \
         count_block(r.team);                                                                       \
     }                                                                                              \
     KERNEL(work_##name, FS_GRID_THREADS)(const char *call, fs_collective r)                        \
     {                                                                                              \
-        fs_take_turn();                                                                            \
+        fs_await_previous_kernel();                                                                \
         work(call, NARROWED(name, type));                                                          \
     }                                                                                              \
     KERNEL(buffered_##name, FS_CHANNEL_THREADS, 2)(const char *call, fs_collective r, bool use_ll) \
     {                                                                                              \
-        fs_take_turn();                                                                            \
+        fs_await_previous_kernel();                                                                \
         buffered(call, NARROWED(name, type), use_ll);                                              \
     }
 FS_KERNEL_VARIANTS(VARIANT)

@@ -25,10 +25,10 @@ FS_INLINE fs_team_head fs_head_of(const fs_team *team)
                           h->start,
                           h->step,
                           h->sync_epoch,
-                          h->packet_epoch,
+                          h->ll_epoch,
                           __atomic_load_n(&h->calls_ended, __ATOMIC_RELAXED),
                           h->lane_pairs,
-                          h->spans};
+                          h->is_multi_node};
 #endif
 }
 

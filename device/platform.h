@@ -21,7 +21,7 @@
  *   fs_fail                              ends the job
  *   fs_random                            a cheap pseudo-random number
  *   fs_half_to_float, fs_float_to_half
- *   FS_PACKET_LIMIT                      see fs_collective_algorithm
+ *   FS_LL_LIMIT                      see fs_collective_algorithm
  *   FS_NATIVE_COPY                       if memcpy is the best copy there
  *   FS_NATIVE_NETWORK                    if it has fs_far_* calls of its own. If not, request_fifo.h
  *                                        and desk.h make them from fs_lane_follows, fs_warp_share and

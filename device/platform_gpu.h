@@ -5,7 +5,7 @@
 
 #include "module.h"
 
-enum { FS_PACKET_LIMIT = FS_GPU_PACKET_LIMIT };
+enum { FS_LL_LIMIT = FS_GPU_LL_LIMIT };
 
 FS_INLINE const fs_view *fs_here(void)
 {
@@ -273,7 +273,7 @@ FS_INLINE unsigned fs_cycles(void)
 /* Each of the library's kernels calls this first. From sm_90 on, one may start while the previous kernel
  * still runs, which hides the launch latency. This waits until that kernel's writes are done, and lets the
  * next kernel start early too. */
-FS_INLINE void fs_take_turn(void)
+FS_INLINE void fs_await_previous_kernel(void)
 {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");

@@ -55,10 +55,10 @@ enum { FS_SLOT_ANSWERED = 1 };
 /* A chore is a step of a multi-node collective that the proxy asks the kernel to do. See desk.h. */
 typedef enum fs_chore_kind {
     FS_CHORE_NONE,
-    FS_CHORE_GIVE, /* copy from the program's buffer, which may be a stack or shared memory */
-    FS_CHORE_TAKE, /* copy to such a buffer */
-    FS_CHORE_FOLD, /* reduce `count` bytes of the near members' `source` */
-    FS_CHORE_FAIL  /* report a fault: its kind in `unit`, its values in `count` and `dest_step` */
+    FS_CHORE_GIVE,   /* copy from the program's buffer, which may be a stack or shared memory */
+    FS_CHORE_TAKE,   /* copy to such a buffer */
+    FS_CHORE_REDUCE, /* reduce `count` bytes of the near members' `source` */
+    FS_CHORE_FAIL    /* report a fault: its kind in `unit`, its values in `count` and `dest_step` */
 } fs_chore_kind;
 
 /* A copy moves `count` units. Those of 16 bytes are contiguous. */

@@ -131,7 +131,7 @@ FS_INLINE void fs_barrier_as(fs_caller by, int handle, fs_signature signature, b
     fs_release(by.scope, complete && handle != FS_TEAM_WORLD);
     fs_local_team local_team = fs_local_team_claim(by, handle);
     fs_local_team_enter(by.scope, &local_team, signature, 0);
-    if (FS_UNLIKELY(local_team.head.spans)) {
+    if (FS_UNLIKELY(local_team.head.is_multi_node)) {
         fs_group_sync(by.scope); /* a second caller must not reach the desk */
         fs_far_barrier(by, handle, complete);
         local_team = fs_local_team_of(by, handle);

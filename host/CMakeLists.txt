@@ -4,7 +4,7 @@
 add_library(farside_core SHARED
   core/fault.c core/locality.c core/log.c core/platform.c core/settings.c core/settings_review.c
   core/slot_plan.c
-  gpu/buffers.c gpu/device_query.c gpu/driver.c gpu/launch.c gpu/modules.c gpu/pointers.c gpu/setup.c
+  gpu/abi_layout.c gpu/buffers.c gpu/device_query.c gpu/driver.c gpu/launch.c gpu/modules.c gpu/pointers.c gpu/setup.c
   remote/connect.c remote/connect_gpu.c remote/proxy.c remote/remote_rma.c
   coll/chores.c coll/collectives.c coll/conduct.c coll/disagreement.c coll/hierarchy.c coll/multi_node.c
   coll/pairwise.c coll/stream_collectives.c coll/stream_order.c coll/tree.c

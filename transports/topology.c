@@ -30,7 +30,7 @@ static bool names_port(const char *item, size_t length, const char *device, int 
     return length == name || (length == name + digits && memcmp(item + name, suffix, digits) == 0);
 }
 
-bool fs_topology_admits(const char *list, const char *device, int port)
+bool fs_topology_allows(const char *list, const char *device, int port)
 {
     const bool excludes = !*list || *list == '^';
     list += *list == '^';

@@ -12,7 +12,7 @@ bool fs_topology_has_rdma(void);
 
 /* Whether FARSIDE_HCA_LIST allows a port. The list is "" for all, or "mlx5_0,mlx5_1:2" for those devices and
  * ports; a leading "^" allows all others. */
-bool fs_topology_admits(const char *list, const char *device, int port);
+bool fs_topology_allows(const char *list, const char *device, int port);
 
 /* Whether FARSIDE_HCA_LIST asks for particular ports, and so rules out falling back to TCP. */
 static inline bool fs_topology_names_ports(const char *hcas)

@@ -93,11 +93,11 @@ struct fs_transport {
      * connects begins, with *link NULL and `incoming` empty; the accepting side's *link is NULL at its first
      * step. The connecting side's link is ready once its `outgoing` is empty; the accepting side always
      * replies. `incoming` comes from the network, and must be validated. Links live until `close`. */
-    int (*shake)(fs_transport *self, fs_link **link, bool connects, void *owner, const fs_blob *incoming,
-                 fs_blob *outgoing, fs_error *error);
+    int (*wire_up)(fs_transport *self, fs_link **link, bool connects, void *owner, const fs_blob *incoming,
+                   fs_blob *outgoing, fs_error *error);
     /* Rebinds to a NIC, now that the PE's GPU is known. Returns whether new links will use a different
      * NIC. */
-    bool (*reseat)(fs_transport *self, const fs_locality *locality);
+    bool (*rebind)(fs_transport *self, const fs_locality *locality);
 
     /* Regions live until `close`, or `deregister` if nothing has used them. An error gives the size, and for
      * host memory the memlock limit. */

@@ -22,7 +22,7 @@ fs_deadline_step fs_deadline_check(fs_deadline *self, uint64_t began)
 {
     if (!self)
         return FS_DEADLINE_WAIT;
-    if (self->is_in_vain && self->is_in_vain())
+    if (self->should_give_up && self->should_give_up())
         return FS_DEADLINE_GIVE_UP;
     const uint64_t waited_ms = count_time(self, began);
     if (self->timeout_ms && waited_ms >= self->timeout_ms) {

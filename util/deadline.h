@@ -14,8 +14,8 @@ typedef struct fs_deadline {
     uint64_t timeout_ms, warning_ms; /* 0 for never */
     void (*warn)(void *context, const char *text);
     void *context;
-    bool (*is_in_vain)(void); /* or NULL; true ends the wait like a time-out */
-    bool (*is_asked)(void);   /* or NULL; whether the user wants the warning now */
+    bool (*should_give_up)(void); /* or NULL; true ends the wait like a time-out */
+    bool (*is_asked)(void);       /* or NULL; whether the user wants the warning now */
     bool has_warned, has_run_out, was_asked;
     uint64_t began, last_check, waited_ms; /* of the latest wait */
 } fs_deadline;

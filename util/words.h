@@ -38,7 +38,7 @@ FS_INLINE bool fs_is_word(const void *at, size_t bytes)
 /* Stores a remote PE's write. The release pairs with the acquire load of whoever waits for it, and publishes
  * the earlier writes. A single word avoids memcpy, which may store it twice and so undo what a waiter stored
  * on seeing the first. */
-FS_INLINE void fs_word_land(void *at, const void *data, size_t bytes)
+FS_INLINE void fs_word_deliver(void *at, const void *data, size_t bytes)
 {
     if (fs_is_word(at, bytes)) {
         fs_word_store_release(at, fs_to_bits(data, bytes), (unsigned)bytes);

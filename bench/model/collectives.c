@@ -53,7 +53,7 @@ static void meet_near(void)
 /* LL's flags double the bytes. A member writes packets for every member, and reads as many. */
 static void exchange_packets(fs_plan p)
 {
-    const size_t members = (size_t)model_here()->node_gpus, most = FS_PACKET_PAIRS / members * 8;
+    const size_t members = (size_t)model_here()->node_gpus, most = FS_LL_PAIRS / members * 8;
     for (size_t done = 0; done < p.bytes; done += most) {
         meet_near();
         copy_on_host(2 * members * fs_min(p.bytes - done, most));
@@ -93,7 +93,8 @@ static void do_chore(void)
 {
     const model_machine *m = model_here();
     const fs_chore chore = desk()->chore;
-    const uint64_t bytes = chore.count * (chore.kind == FS_CHORE_FOLD ? (unsigned)m->node_gpus : chore.unit);
+    const uint64_t bytes =
+        chore.count * (chore.kind == FS_CHORE_REDUCE ? (unsigned)m->node_gpus : chore.unit);
     spend(m->turn_us / 2);
     if (chore.kind != FS_CHORE_NONE)
         spend(m->chore_us + model_transfer_us((double)bytes, m->block_GBps));
@@ -106,7 +107,7 @@ static void yield_to_proxy(void)
 }
 
 /* The only wait that gets here is the proxy's for its kernel. No other PE runs meanwhile. */
-void fs_wait_turn(const char *call, unsigned *polls)
+void fs_wait_step(const char *call, unsigned *polls)
 {
     (void)call, (void)polls;
     do_chore();
@@ -146,7 +147,7 @@ void model_collectives_open(const model_machine *machine)
         model_fail("Out of memory.");
     free(nodes);
     teams[0].rank_map = (fs_rank_map){.size = machine->gpus, .step = 1};
-    teams[1].head = (fs_team_head){.size = machine->node_gpus, .step = 1, .spans = true};
+    teams[1].head = (fs_team_head){.size = machine->node_gpus, .step = 1, .is_multi_node = true};
     fs_host_view.teams = teams, fs_host_view.max_teams = 1;
     fs_rt.teams.windows[FS_TEAM_WORLD] = (fs_windows){window, window, window};
     fs_rt.gpu.fifo = &fifo;

@@ -18,12 +18,12 @@
 
 /* Lanes interleave in tiles of one cache line, so that the same pair of consecutive lanes is a constant
  * apart. */
-enum { FS_PACKET_TILE = 4 };
+enum { FS_LL_TILE = 4 };
 
 FS_INLINE fs_vector *fs_pair_at(const fs_local_team *local_team, uint32_t epoch, int lane, unsigned pair)
 {
-    const unsigned tile = pair / FS_PACKET_TILE * (unsigned)local_team->head.size + (unsigned)lane;
-    return &local_team->team->packets[epoch % 2][tile * FS_PACKET_TILE + pair % FS_PACKET_TILE];
+    const unsigned tile = pair / FS_LL_TILE * (unsigned)local_team->head.size + (unsigned)lane;
+    return &local_team->team->packets[epoch % 2][tile * FS_LL_TILE + pair % FS_LL_TILE];
 }
 
 /* The flag of a pair's first or second packet. */
@@ -95,26 +95,26 @@ FS_INLINE void fs_ll_send(fs_rows rows, const fs_local_team *local_team, fs_plan
     }
 }
 
-enum { FS_PACKET_BATCH = 4 };
+enum { FS_LL_BATCH = 4 };
 
-/* Polls one pair in each of up to FS_PACKET_BATCH lanes, with all the loads in flight at once. */
+/* Polls one pair in each of up to FS_LL_BATCH lanes, with all the loads in flight at once. */
 FS_INLINE void fs_ll_await(const fs_local_team *local_team, const fs_vector *pair, int lanes, uint32_t epoch,
                            uint64_t *bits)
 {
     for (unsigned polls = 0;; fs_local_team_pause(&polls, local_team)) {
         const uint32_t first = fs_packet_flag(local_team, fs_opaque32(epoch), 0),
                        second = fs_packet_flag(local_team, fs_opaque32(epoch), 1);
-        uint64_t low[FS_PACKET_BATCH], high[FS_PACKET_BATCH];
+        uint64_t low[FS_LL_BATCH], high[FS_LL_BATCH];
         const char *at = fs_opaque(pair);
         uint32_t stale = 0;
         FS_UNROLL
-        for (int i = 0; i < FS_PACKET_BATCH; i++) {
+        for (int i = 0; i < FS_LL_BATCH; i++) {
             low[i] = (uint64_t)first << 32, high[i] = (uint64_t)second << 32;
             if (i < lanes)
-                fs_load_pair(at + (size_t)i * FS_PACKET_TILE * sizeof *pair, &low[i], &high[i]);
+                fs_load_pair(at + (size_t)i * FS_LL_TILE * sizeof *pair, &low[i], &high[i]);
         }
         FS_UNROLL
-        for (int i = 0; i < FS_PACKET_BATCH; i++) {
+        for (int i = 0; i < FS_LL_BATCH; i++) {
             stale |= ((uint32_t)(low[i] >> 32) ^ first) | ((uint32_t)(high[i] >> 32) ^ second);
             bits[i] = high[i] << 32 | (uint32_t)low[i];
         }
@@ -127,7 +127,7 @@ FS_INLINE void fs_ll_await(const fs_local_team *local_team, const fs_vector *pai
 FS_INLINE void fs_ll_deliver(fs_rows rows, const fs_local_team *local_team, fs_plan p, unsigned bytes,
                              uint32_t epoch)
 {
-    const int size = local_team->head.size, batch = rows.count >= size ? 1 : FS_PACKET_BATCH;
+    const int size = local_team->head.size, batch = rows.count >= size ? 1 : FS_LL_BATCH;
     FS_NO_UNROLL
     for (unsigned at = rows.column * 8; at < bytes && rows.row < rows.count; at += rows.width * 8) {
         const bool root_only = p.kind == FS_BROADCAST && at > 0;
@@ -136,10 +136,10 @@ FS_INLINE void fs_ll_deliver(fs_rows rows, const fs_local_team *local_team, fs_p
         for (int first = (root_only ? p.root : 0) + rows.row * batch; first < end;
              first += rows.count * batch) {
             const int lanes = end - first < batch ? end - first : batch;
-            uint64_t bits[FS_PACKET_BATCH];
+            uint64_t bits[FS_LL_BATCH];
             fs_ll_await(local_team, fs_pair_at(local_team, epoch, first, at / 8), lanes, epoch, bits);
             FS_UNROLL
-            for (int i = 0; i < FS_PACKET_BATCH; i++)
+            for (int i = 0; i < FS_LL_BATCH; i++)
                 if (i < lanes && (p.kind != FS_BROADCAST || first + i == p.root))
                     fs_unpack(p.dest + (size_t)(first + i) * p.dest_pitch + at, bits[i], bytes - at);
         }
@@ -153,12 +153,12 @@ FS_INLINE void fs_ll_reduce(fs_scope scope, const fs_local_team *local_team, fs_
     for (unsigned at = fs_group_rank(scope) * 8; at < bytes; at += fs_group_size(scope) * 8) {
         fs_partial result = {{0}};
         FS_NO_UNROLL
-        for (int first = 0; first < local_team->head.size; first += FS_PACKET_BATCH) {
-            uint64_t bits[FS_PACKET_BATCH];
+        for (int first = 0; first < local_team->head.size; first += FS_LL_BATCH) {
+            uint64_t bits[FS_LL_BATCH];
             fs_ll_await(local_team, fs_pair_at(local_team, epoch, first, at / 8),
                         local_team->head.size - first, epoch, bits);
             FS_UNROLL
-            for (int i = 0; i < FS_PACKET_BATCH; i++) {
+            for (int i = 0; i < FS_LL_BATCH; i++) {
                 const fs_vector v = {{(uint32_t)bits[i], (uint32_t)(bits[i] >> 32), 0, 0}};
                 if (first + i >= local_team->head.size)
                     break;
@@ -175,7 +175,7 @@ FS_INLINE void fs_ll_reduce(fs_scope scope, const fs_local_team *local_team, fs_
 
 /* A call that ends here or later sets the epoch back to 0. A long call may pass it, and wrap: from its third
  * round on it reads only pairs that it has written two rounds before. */
-enum { FS_LAST_PACKET_EPOCH = 0xfff0 };
+enum { FS_LAST_LL_EPOCH = 0xfff0 };
 
 /* Before the epoch wraps: a pair that was last written 2^16 rounds ago must not look new. The first sync
  * ends all reading; the second keeps the next round from landing before the buffers are clear. */
@@ -185,11 +185,11 @@ FS_OUTLINE void fs_ll_rewind(const char *call, fs_scope scope, fs_team *team)
     FS_NO_UNROLL
     for (unsigned pass = 0; fs_group_rank(scope) == 0 && pass < 2; pass++) {
         FS_NO_UNROLL
-        for (unsigned i = 0; pass == 1 && i < 2 * FS_PACKET_PAIRS; i++)
-            fs_store_pair(&team->packets[i / FS_PACKET_PAIRS][i % FS_PACKET_PAIRS], 0, 0);
+        for (unsigned i = 0; pass == 1 && i < 2 * FS_LL_PAIRS; i++)
+            fs_store_pair(&team->packets[i / FS_LL_PAIRS][i % FS_LL_PAIRS], 0, 0);
         fs_local_team local_team = {team, team->head, call, 0, 0};
         fs_local_team_sync(FS_THREAD, &local_team);
-        team->head.packet_epoch = 0;
+        team->head.ll_epoch = 0;
     }
     fs_group_sync(scope);
 }
@@ -199,15 +199,15 @@ FS_INLINE void fs_ll(fs_scope scope, fs_local_team *local_team, fs_plan p)
 {
     FS_NO_UNROLL
     for (size_t done = 0; done < p.bytes; fs_local_team_reload(local_team)) {
-        const unsigned most = local_team->head.lane_pairs / FS_PACKET_TILE * FS_PACKET_TILE * 8;
+        const unsigned most = local_team->head.lane_pairs / FS_LL_TILE * FS_LL_TILE * 8;
         const unsigned bytes = (unsigned)fs_min(p.bytes - done, most);
         const fs_plan part = fs_plan_part(p, done, bytes);
-        const uint32_t epoch = ++local_team->head.packet_epoch;
+        const uint32_t epoch = ++local_team->head.ll_epoch;
         const fs_rows rows = fs_rows_of(scope, (bytes + 7) / 8);
         fs_ll_send(rows, local_team, part, bytes, epoch);
         fs_group_sync(scope); /* the source may be the destination, and every thread has read the old epoch */
         if (fs_group_rank(scope) == 0)
-            local_team->team->head.packet_epoch = epoch;
+            local_team->team->head.ll_epoch = epoch;
         if (fs_reduces(p.kind))
             fs_ll_reduce(scope, local_team, part, bytes, epoch);
         else
@@ -216,7 +216,7 @@ FS_INLINE void fs_ll(fs_scope scope, fs_local_team *local_team, fs_plan p)
         if ((done += bytes) == p.bytes)
             break; /* without the reload, which would miss the cache */
     }
-    if (FS_UNLIKELY(local_team->head.packet_epoch >= FS_LAST_PACKET_EPOCH)) {
+    if (FS_UNLIKELY(local_team->head.ll_epoch >= FS_LAST_LL_EPOCH)) {
         fs_ll_rewind(local_team->call, scope, local_team->team);
         fs_local_team_reload(local_team);
     }

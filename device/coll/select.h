@@ -33,7 +33,7 @@ FS_INLINE void fs_record_algorithm(fs_scope scope, const fs_local_team *local_te
 }
 
 /* A broadcast's source is the root's, whatever this member has passed. */
-FS_INLINE const char *fs_roots_source(const fs_local_team *local_team, const char *heap, int root)
+FS_INLINE const char *fs_source_of_root(const fs_local_team *local_team, const char *heap, int root)
 {
     return (const char *)((uintptr_t)heap +
                           fs_load(fs_on_member(local_team, &local_team->team->root_source, root), 8));
@@ -54,7 +54,7 @@ FS_INLINE void fs_two_shot_work(fs_caller by, fs_local_team *local_team, fs_coll
     fs_plan plan = fs_plan_share(by.call, local_team, fs_plan_of(r));
 #endif
     if (kind == FS_BROADCAST)
-        plan.source = fs_roots_source(local_team, fs_here()->heap, r.root);
+        plan.source = fs_source_of_root(local_team, fs_here()->heap, r.root);
     fs_two_shot_move(by.scope, local_team, kind, plan, fs_two_shot_defers(local_team, r));
 }
 
@@ -77,7 +77,7 @@ FS_INLINE void fs_far_run(fs_caller by, fs_collective_kind kind, fs_collective r
             fs_fail(by.call, (fs_fault_kind)chore.unit, chore.count, chore.dest_step);
         if (chore.kind == FS_CHORE_GIVE || chore.kind == FS_CHORE_TAKE)
             fs_desk_copy(by.scope, r.team);
-        else if (chore.kind == FS_CHORE_FOLD && fs_reduces(kind)) {
+        else if (chore.kind == FS_CHORE_REDUCE && fs_reduces(kind)) {
             const fs_local_team local_team =
                 fs_local_team_of(by, r.team); /* again, since holding it would cost registers */
             const fs_reduction f = {r.type, r.op,  chore.dest, chore.source, 0, local_team.head.size,
@@ -114,7 +114,7 @@ FS_INLINE void fs_collective_local(fs_caller by, fs_signature signature, fs_coll
 {
     fs_local_team local_team = fs_local_team_begin(by, r.team);
     fs_local_team_enter(by.scope, &local_team, signature, 0);
-    if (FS_UNLIKELY(local_team.head.spans)) {
+    if (FS_UNLIKELY(local_team.head.is_multi_node)) {
         fs_run_multi_node(by, &local_team, r.kind, r, true);
     } else if (fs_plan_check(by.call, &local_team, r).bytes == 0) {
         fs_local_team_sync(by.scope, &local_team);
@@ -186,14 +186,13 @@ FS_INLINE void fs_run_two_shot(fs_caller by, fs_local_team *local_team, fs_colle
 FS_INLINE int fs_run(fs_caller by, fs_collective_kind kind, fs_collective request)
 {
     fs_local_team local_team = fs_local_team_begin(by, request.team);
-    if (kind < FS_COLLECT && FS_LIKELY(!local_team.head.spans))
+    if (kind < FS_COLLECT && FS_LIKELY(!local_team.head.is_multi_node))
         fs_collective_check(by, &local_team, kind, fs_collective_opaque(request));
     const fs_collective r = fs_collective_opaque(request);
     fs_collective_enter(by.scope, &local_team, kind, r);
-    if (FS_UNLIKELY(local_team.head.spans)) {
+    if (FS_UNLIKELY(local_team.head.is_multi_node)) {
         fs_run_multi_node(by, &local_team, kind, r, false);
-    } else if (fs_collective_algorithm(r, local_team.head.size, FS_PACKET_LIMIT, fs_here()->algorithm) ==
-               FS_LL) {
+    } else if (fs_collective_algorithm(r, local_team.head.size, FS_LL_LIMIT, fs_here()->algorithm) == FS_LL) {
         fs_record_algorithm(by.scope, &local_team, kind, FS_LL);
         fs_ll(by.scope, &local_team, fs_plan_of(r));
     } else {

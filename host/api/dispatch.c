@@ -27,7 +27,7 @@ static void refuse(fs_call by, const char *why)
 
 #define PLAIN_VOID(name, function, ...) .name = function,
 #define PLAIN(result, failed, name, function, ...) .name = function,
-fs_dispatch_table fs_host_entry = {FS_ENTRIES(PLAIN_VOID, PLAIN)};
+fs_dispatch_table fs_host_dispatch = {FS_ENTRIES(PLAIN_VOID, PLAIN)};
 
 static size_t share_of(fs_collective r)
 {
@@ -121,6 +121,6 @@ FS_ENTRIES(WRAP_VOID, WRAP_RESULT)
 
 void fs_dispatch_instrument(void)
 {
-    if (fs_host_entry.my_pe != wrapped_my_pe)
-        fs_host_entry = (fs_dispatch_table){FS_ENTRIES(WRAPPED_VOID, WRAPPED)};
+    if (fs_host_dispatch.my_pe != wrapped_my_pe)
+        fs_host_dispatch = (fs_dispatch_table){FS_ENTRIES(WRAPPED_VOID, WRAPPED)};
 }

@@ -1,4 +1,4 @@
-/* The dispatch table, fs_host_entry, through which every public call but init and finalize goes. It points
+/* The dispatch table, fs_host_dispatch, through which every public call but init and finalize goes. It points
  * straight at the calls of host/core/calls.h, until checks, tracing, the summary or recovery switch it to
  * instrumented wrappers. */
 #ifndef FS_HOST_API_DISPATCH_H
@@ -100,9 +100,9 @@ struct fs_launch;
     R(int, no_team(team), team_join, fs_host_team_join,                                                       \
       (const char *call, uint64_t id, int size, int index, int contexts, int *team),                          \
       (call, id, size, index, contexts, team), fs_now(call), FS_CALL_SETUP)                                   \
-    R(int, 1, module_adopt, fs_modules_adopt, (const char *call, void *handle, bool is_library),              \
+    R(int, 1, module_adopt, fs_modules_add, (const char *call, void *handle, bool is_library),              \
       (call, handle, is_library), fs_now(call), FS_CALL_LOCAL)                                                \
-    R(int, 1, module_disown, fs_modules_disown, (const char *call, const void *handle), (call, handle),       \
+    R(int, 1, module_disown, fs_modules_remove, (const char *call, const void *handle), (call, handle),       \
       fs_now(call), FS_CALL_LOCAL)                                                                            \
     R(int, 1, buffer_add, fs_buffers_add, (const char *call, void *at, size_t bytes), (call, at, bytes),      \
       fs_now(call), FS_CALL_LOCAL)                                                                            \
@@ -124,7 +124,7 @@ typedef struct fs_dispatch_table {
     FS_ENTRIES(FS_VOID_ENTRY, FS_ENTRY)
 } fs_dispatch_table;
 
-extern fs_dispatch_table fs_host_entry;
+extern fs_dispatch_table fs_host_dispatch;
 
 /* For the calls that have nothing else to return: 1 in the error state, and else 0. */
 int fs_host_outcome(void);

@@ -252,7 +252,7 @@ static void finish(const char *call, int globals_fd)
     fs_error error;
     const size_t alias = (size_t)(fs_rt.globals.alias - (char *)fs_host_view.workspace);
     fs_recovery_open();
-    fs_rt.timeouts.is_in_vain = fs_recovery_has_failed;
+    fs_rt.timeouts.should_give_up = fs_recovery_has_failed;
     fs_liveness_start(call);
     fs_heap_open(call, &fs_rt.heap, fs_rt.heap.limit, HOST_GRAIN);
     fs_teams_open(call);
@@ -292,8 +292,8 @@ int fs_init_start(const char *call, fs_start start, fs_error *error)
     if (result == 0)
         result = hosts ? fs_descriptors_open(&fs_rt.peers, bootstrap->rank, bootstrap->size, error)
                        : fs_error_set(error, "Out of host memory.");
-    result = fs_bootstrap_greet(bootstrap, FS_VERSION, FS_ABI_VERSION, &fs_rt.timeouts,
-                                result ? &unreachable : error) ||
+    result = fs_bootstrap_check_versions(bootstrap, FS_VERSION, FS_ABI_VERSION, &fs_rt.timeouts,
+                                         result ? &unreachable : error) ||
              fs_bootstrap_agree(bootstrap, result, error) ||
              exchange_peer_infos(call, bootstrap, start.expects_gpu, hosts, &plan, error) ||
              fs_bootstrap_agree(

@@ -133,7 +133,7 @@ static void finalize_barrier(void *call)
         fs_far_quiet(call);
     fs_collective_sync_as(call, FS_TEAM_WORLD, (fs_signature){.what = FS_SIGNATURE_FINALIZE});
     if (fs_host_view.networked)
-        fs_network_depart(call);
+        fs_network_disconnect(call);
 }
 
 void fs_host_finalize(const char *call)

@@ -18,7 +18,7 @@ static struct {
     pthread_mutex_t lock;
     fs_range *blocks;
     size_t count, capacity;
-    uint32_t edition; /* the version of the GPU's copy */
+    uint32_t version; /* the version of the GPU's copy */
 } allocation_table = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static size_t count_up_to(uintptr_t address)
@@ -68,7 +68,7 @@ static void publish(const char *call)
     const bool fits = live < FS_TABLE_BLOCKS;
     const fs_range *blocks = fits ? allocation_table.blocks + first : &heap;
     const size_t count = fits ? live : 1,
-                 list = fs_allocation_table_version(&allocation_table.edition, (uint32_t)count);
+                 list = fs_allocation_table_advance(&allocation_table.version, (uint32_t)count);
     uint64_t *ends = fs_hold(fs_allocate(call, count + 1, sizeof *theirs->ends + sizeof *theirs->starts));
     uint32_t *starts = (uint32_t *)(ends + count + 1);
     if (!fits && fs_host_view.pe == 0 && !atomic_flag_test_and_set(&has_warned))
@@ -83,7 +83,7 @@ static void publish(const char *call)
     }
     fs_gpu_copy(call, theirs->starts + list, starts, (count + 1) * sizeof *starts);
     fs_gpu_copy(call, theirs->ends + list, ends, (count + 1) * sizeof *ends);
-    fs_gpu_copy(call, &theirs->edition, &allocation_table.edition, sizeof allocation_table.edition);
+    fs_gpu_copy(call, &theirs->version, &allocation_table.version, sizeof allocation_table.version);
     fs_free_held(ends);
 }
 
@@ -107,7 +107,7 @@ void fs_bounds_close(void)
     pthread_mutex_lock(&allocation_table.lock);
     free(allocation_table.blocks);
     allocation_table.blocks = NULL,
-    allocation_table.count = allocation_table.capacity = allocation_table.edition = 0;
+    allocation_table.count = allocation_table.capacity = allocation_table.version = 0;
     pthread_mutex_unlock(&allocation_table.lock);
 }
 

@@ -20,7 +20,7 @@ void fs_chore_await_turn(const fs_conductor *c)
 {
     /* Pairs with the release in fs_desk_yield. */
     for (unsigned polls = 0; fs_load_acquire(&c->desk->turn, 8) != FS_PROXYS_TURN;)
-        fs_wait_turn(c->call, &polls);
+        fs_wait_step(c->call, &polls);
 }
 
 static void run_on_kernel(const fs_conductor *c, fs_chore chore)
@@ -137,10 +137,10 @@ void fs_combine_into(fs_type type, fs_reduce_op op, char *result, const char *ne
     FS_COMMON_SUMS(IF_SUM) combine_all(type, op, result, next, bytes);
 }
 
-void fs_chore_fold(const fs_conductor *c, fs_plan p, const char *source, size_t bytes)
+void fs_chore_reduce(const fs_conductor *c, fs_plan p, const char *source, size_t bytes)
 {
     if (c->desk) {
-        run_on_kernel(c, (fs_chore){for_kernel(c, c->window), source, bytes, .kind = FS_CHORE_FOLD});
+        run_on_kernel(c, (fs_chore){for_kernel(c, c->window), source, bytes, .kind = FS_CHORE_REDUCE});
         return;
     }
     memcpy(c->window, fs_conduct_on_near(c, source, 0), bytes);

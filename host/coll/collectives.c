@@ -226,9 +226,9 @@ int fs_host_run(fs_call by, fs_collective r)
         run_local(by.name, FS_ON_SYMMETRIC, r);
         return 0;
     }
-    if (!head.spans)
+    if (!head.is_multi_node)
         fs_trace_collective(by.name, r,
-                            fs_collective_algorithm(r, head.size, FS_PACKET_LIMIT, fs_host_view.algorithm));
+                            fs_collective_algorithm(r, head.size, FS_LL_LIMIT, fs_host_view.algorithm));
     void *source_copy = copy_overlapping_source(by.name, r, fs_host_view.teams[r.team].rank_map);
     r.source = source_copy ? source_copy : r.source;
     /* The LL algorithm orders no other memory, but programs written on x86 use any collective as a sync. */

@@ -84,7 +84,7 @@ void fs_conduct_barrier(fs_conductor *c)
 static void run(fs_conductor *c, fs_collective r, bool anywhere)
 {
     const bool is_pairwise = r.kind == FS_ALLTOALL || r.kind == FS_ALLTOALLS || r.kind == FS_ALLTOALLV;
-    const fs_algorithm algorithm = (is_pairwise ? fs_pairwise : fs_across)(c, r, anywhere);
+    const fs_algorithm algorithm = (is_pairwise ? fs_pairwise : fs_multi_node_run)(c, r, anywhere);
     if (algorithm == FS_AUTOMATIC || (anywhere && !c->desk)) /* nothing moved, or it was the runtime's own */
         return;
     __atomic_store_n(&c->near.team->ran[r.kind][algorithm], 1, __ATOMIC_RELAXED);

@@ -46,7 +46,7 @@ void fs_chore_give(const fs_conductor *c, void *dest, const void *source, size_t
 void fs_chore_take(const fs_conductor *c, void *dest, const void *source, size_t bytes);
 void fs_chore_strided(const fs_conductor *c, fs_chore_kind kind, fs_strided_request r);
 /* Reduces the near members' `source` into the window. */
-void fs_chore_fold(const fs_conductor *c, fs_plan p, const char *source, size_t bytes);
+void fs_chore_reduce(const fs_conductor *c, fs_plan p, const char *source, size_t bytes);
 /* Like fs_chore_take, and then lets the kernel continue. Every collective ends with this. */
 void fs_chore_end(const fs_conductor *c, void *dest, const void *source, size_t bytes);
 void fs_chore_await_turn(const fs_conductor *c);
@@ -56,9 +56,9 @@ char *fs_conduct_symmetric(const fs_conductor *c, const void *address, size_t by
 char *fs_conduct_on_near(const fs_conductor *c, const void *symmetric, int near_rank);
 void fs_combine_into(fs_type type, fs_reduce_op op, char *result, const char *next, size_t bytes);
 
-/* fs_pairwise (pairwise.c) runs the alltoalls, and fs_across (multi_node.c) all other kinds. With `anywhere`,
- * the buffers need not be symmetric. Both return the algorithm that ran. */
-fs_algorithm fs_across(fs_conductor *c, fs_collective r, bool anywhere);
+/* fs_pairwise (pairwise.c) runs the alltoalls, and fs_multi_node_run (multi_node.c) all other kinds. With
+ * `anywhere`, the buffers need not be symmetric. Both return the algorithm that ran. */
+fs_algorithm fs_multi_node_run(fs_conductor *c, fs_collective r, bool anywhere);
 fs_algorithm fs_pairwise(fs_conductor *c, fs_collective r, bool anywhere);
 
 /* A conductor for a collective's internal step on host memory, such as exchanging counts. */

@@ -154,7 +154,7 @@ static void reduce_step(ring *r, int behind, size_t at)
     if (r->is_flat)
         fs_chore_give(r->c, r->c->window, p.source + chunk.first, chunk.count);
     else
-        fs_chore_fold(r->c, p, p.source + chunk.first, chunk.count);
+        fs_chore_reduce(r->c, p, p.source + chunk.first, chunk.count);
     if (behind > 1) {
         receive_and_reduce(r->c, r->previous, p.type, p.op, chunk.count);
         give_credit(r);
@@ -183,7 +183,7 @@ static void allgather_step(ring *r, int behind, size_t at)
         const char *heap = c->desk ? fs_rt.gpu.view.heap : fs_host_view.heap;
         const char *root_source =
             r->is_flat ? p.source
-                       : fs_conduct_on_near(c, fs_roots_source(&c->near, heap, r->root_local_rank),
+                       : fs_conduct_on_near(c, fs_source_of_root(&c->near, heap, r->root_local_rank),
                                             r->root_local_rank);
         fs_chore_give(c, c->window, root_source + chunk.first, chunk.count);
     }
@@ -283,7 +283,7 @@ static fs_algorithm collect(fs_conductor *c, fs_collective r)
     return algorithm;
 }
 
-fs_algorithm fs_across(fs_conductor *c, fs_collective r, bool anywhere)
+fs_algorithm fs_multi_node_run(fs_conductor *c, fs_collective r, bool anywhere)
 {
     const fs_local_team whole = fs_local_team_of_all(c->rank_map);
     if (r.kind == FS_COLLECT)

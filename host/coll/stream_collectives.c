@@ -110,15 +110,15 @@ void fs_stream_run(fs_call by, fs_collective r)
     const int members = local_team.head.size;
     const fs_kernel whole = variant_for(by.name, r);
     const fs_algorithm algorithm =
-        fs_collective_algorithm(r, members, FS_GPU_PACKET_LIMIT, fs_host_view.algorithm);
+        fs_collective_algorithm(r, members, FS_GPU_LL_LIMIT, fs_host_view.algorithm);
     check_buffers(by, r, local_team.team->rank_map.rank);
     if (from_host) /* so that threads can run several teams' collectives at once */
         by.stream = fs_teams_stream(by.name, r.team);
-    if (!local_team.head.spans)
+    if (!local_team.head.is_multi_node)
         fs_trace_collective(by.name, r, algorithm);
     unsigned blocks = 1;
     fs_stream_order_begin(by, r.team);
-    if (local_team.head.spans)
+    if (local_team.head.is_multi_node)
         launch(by, whole, 1, FS_BLOCK_THREADS, r);
     else if (algorithm == FS_LL)
         launch(by, whole, 1, ll_threads(r, members, FS_BLOCK_THREADS), r);
@@ -136,10 +136,10 @@ void fs_stream_run_anywhere(fs_call by, fs_collective r)
     const int members = local_team.head.size;
     const fs_local_team whole = fs_local_team_of_all(local_team.team->rank_map);
     const size_t bytes = fs_plan_check(by.name, &whole, r).bytes;
-    bool use_ll = local_team.head.spans || bytes == 0 || members > FS_CHANNEL_PES ||
-                  fs_collective_algorithm(r, members, FS_GPU_PACKET_LIMIT, fs_host_view.algorithm) == FS_LL;
+    bool use_ll = local_team.head.is_multi_node || bytes == 0 || members > FS_CHANNEL_PES ||
+                  fs_collective_algorithm(r, members, FS_GPU_LL_LIMIT, fs_host_view.algorithm) == FS_LL;
     check_buffers(by, r, whole.head.rank);
-    if (!local_team.head.spans)
+    if (!local_team.head.is_multi_node)
         fs_trace_collective(by.name, r, use_ll ? FS_LL : FS_BUFFERED);
     /* All members must compute the same number of channels. */
     const size_t moved = fs_gathers(r.kind) || fs_scatters(r.kind) ? bytes * (size_t)members : bytes;

@@ -65,7 +65,7 @@ static void back_off(const char *call, unsigned polls)
         if (idle_polls == 0 || (expects_more && !fs_rt.layout.is_crowded))
             return;
     }
-    if (polls < POLLS_BEFORE_SLEEP || (fs_host_view.networked && fs_proxy_is_lively()))
+    if (polls < POLLS_BEFORE_SLEEP || (fs_host_view.networked && fs_proxy_is_active()))
         sched_yield();
     else
         fs_clock_sleep_us(50);
@@ -97,7 +97,7 @@ static void count_and_idle(unsigned *polls, fs_spin spin)
     idle(*polls, *polls == 1, &spin);
 }
 
-void fs_wait_turn(const char *call, unsigned *polls)
+void fs_wait_step(const char *call, unsigned *polls)
 {
     fs_wait_for_pe(call, -1, polls);
 }

@@ -9,7 +9,7 @@
 
 #define FS_NATIVE_COPY 1
 #define FS_NATIVE_NETWORK 1
-enum { FS_PACKET_LIMIT = 256, FS_BUSY_POLLS = 128 };
+enum { FS_LL_LIMIT = 256, FS_BUSY_POLLS = 128 };
 
 /* The host's view: the addresses and sizes that the code shared with kernels needs. It is outside fs_rt only
  * so that this header need not include state.h. */
@@ -127,7 +127,7 @@ FS_INLINE void fs_pause(unsigned *polls, fs_awaited what)
 #pragma GCC visibility push(hidden)
 
 /* Variants of fs_pause for the runtime's own waits. Their arguments describe the wait in a hang report. */
-void fs_wait_turn(const char *call, unsigned *polls);
+void fs_wait_step(const char *call, unsigned *polls);
 void fs_wait_for_pe(const char *call, int pe, unsigned *polls);
 void fs_wait_for_members(const char *call, unsigned *polls); /* of a team that is yet to be made */
 void fs_test_failed(bool is_first, fs_awaited what);

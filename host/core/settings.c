@@ -70,7 +70,7 @@ static const setting table[] = {
     {{"FARSIDE_DISABLE_P2P", "NVSHMEM_DISABLE_P2P"}, CHOICE, FIELD(disable_p2p), "off",
      "Reaches every other PE by the network, even on the same node.", switches, 0, 0},
     {{"FARSIDE_PES_PER_NODE"}, COUNT, FIELD(pes_per_node), "0",
-     "Cuts each host into pretend nodes of this many PEs, with the network between them. 0 keeps it whole.", NULL, 0, FS_NODE_PES},
+     "Cuts each host into simulated nodes of this many PEs, with the network between them. 0 keeps it whole.", NULL, 0, FS_NODE_PES},
     {{"FARSIDE_HCA_LIST", "NVSHMEM_HCA_LIST"}, TEXT, FIELD(hcas), "",
      "The RDMA devices and ports to choose from, as in `mlx5_0,mlx5_1:2`, or after `^` those to leave out.", NULL, 0, 0},
     {{"FARSIDE_HCA_PE_MAPPING", "NVSHMEM_HCA_PE_MAPPING"}, MAPPING, FIELD(hca_mapping), "",

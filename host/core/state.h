@@ -125,7 +125,7 @@ typedef struct fs_gpu {
     void *stream;                       /* for host transfers */
     _Atomic uint64_t issued, completed; /* the non-blocking ones among them */
     void *kernels[FS_KERNELS];
-    bool starts_early; /* see fs_take_turn */
+    bool starts_early; /* see fs_await_previous_kernel */
     fs_pinned *pinned, *pinned_on_device;
     struct fs_registration *registrations;
     struct fs_fifo *fifo; /* this and the next two: only in a job with far PEs */

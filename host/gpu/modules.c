@@ -261,7 +261,7 @@ static int inspect(module *m, void *handle, bool is_library, fs_error *error)
                         "This module has no Farside code. Compile it with Farside's nvshmem.h or shmem.h.");
 }
 
-int fs_modules_adopt(const char *call, void *handle, bool is_library)
+int fs_modules_add(const char *call, void *handle, bool is_library)
 {
     module m = {.handle = handle, .abi_version = FS_ABI_VERSION};
     fs_error error = {"The handle is NULL. Load the code first."};
@@ -303,7 +303,7 @@ static bool clear_view(const char *call, const void *handle)
     return m != NULL;
 }
 
-int fs_modules_disown(const char *call, const void *handle)
+int fs_modules_remove(const char *call, const void *handle)
 {
     if (handle && clear_view(call, handle) && remove_one(NULL, handle))
         return 0;

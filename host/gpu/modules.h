@@ -12,8 +12,8 @@ void fs_modules_publish(const char *call); /* copies the GPU's current view to e
 void fs_modules_retry(const char *call);
 void fs_modules_forget(void);
 /* Register and unregister a CUmodule or CUlibrary. On failure, they log the cause and return 1. */
-int fs_modules_adopt(const char *call, void *handle, bool is_library);
-int fs_modules_disown(const char *call, const void *handle);
+int fs_modules_add(const char *call, void *handle, bool is_library);
+int fs_modules_remove(const char *call, const void *handle);
 
 #pragma GCC visibility pop
 

@@ -126,7 +126,7 @@ static void load_kernels(const char *call)
                                                       FS_KERNEL_VARIANTS(VARIANT_NAMES)};
     fs_gpu *gpu = &fs_rt.gpu;
     void *module = load_module(call);
-    if (fs_modules_adopt(call, module, false))
+    if (fs_modules_add(call, module, false))
         fs_fatal(call, "Cannot load Farside's kernels.");
     for (size_t i = 0; i < FS_KERNELS; i++)
         fs_gpu_check(call, gpu->cuda.ModuleGetFunction(&gpu->kernels[i], module, names[i]),

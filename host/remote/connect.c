@@ -254,10 +254,10 @@ void fs_network_grow(const char *call, fs_segment segment, char *address, size_t
         fs_fatal(call, "%s", error.text);
 }
 
-void fs_network_depart(const char *call)
+void fs_network_disconnect(const char *call)
 {
-    for (unsigned polls = 0;; fs_wait_turn(call, &polls)) {
-        const bool may_close = fs_net_depart(fs_proxy_enter());
+    for (unsigned polls = 0;; fs_wait_step(call, &polls)) {
+        const bool may_close = fs_net_disconnect(fs_proxy_enter());
         fs_proxy_leave();
         if (may_close)
             break;

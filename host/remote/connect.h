@@ -12,7 +12,7 @@
 int fs_network_open(const char *call, fs_bootstrap *bootstrap, const fs_host_id *hosts, fs_error *error);
 /* Adds a range of host memory to a segment. Not collective. */
 void fs_network_grow(const char *call, fs_segment segment, char *address, size_t bytes);
-void fs_network_depart(const char *call); /* call after the job's last barrier */
+void fs_network_disconnect(const char *call); /* call after the job's last barrier */
 
 #pragma GCC visibility pop
 

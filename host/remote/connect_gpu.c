@@ -59,7 +59,7 @@ void fs_network_open_gpu(const char *call, fs_view *view)
         fs_fatal(call, "%s", error.text);
     _Static_assert(sizeof view->workspace->staging_spare >= FS_STAGING_SPARE_BYTES,
                    "staging has its spare bytes");
-    fs_staging_lend(staging, view->workspace->staging_spare);
+    fs_staging_set_scratch(staging, view->workspace->staging_spare);
     const bool needs_flush =
         gpu->direct.possible &&
         (gpu->direct.needs_flush || (gpu->direct.peers_need_flush && fs_rt.layout.near.count > 1));

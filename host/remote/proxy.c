@@ -206,7 +206,7 @@ bool fs_proxy_help(const char *call)
     return try_progress(call ? call : proxy_call);
 }
 
-bool fs_proxy_is_lively(void)
+bool fs_proxy_is_active(void)
 {
     const uint64_t last = proxy.last_work;
     return fs_clock_ns() - last < RECENT_WORK_NS;
@@ -249,7 +249,7 @@ static void sleep_on_events(int64_t most)
     int fds[2] = {-1, -1};
     eventfd_t wakeups;
     lock();
-    const int limit = proxy.is_abandoned ? -1 : fs_net_rest(proxy.net, fds);
+    const int limit = proxy.is_abandoned ? -1 : fs_net_arm(proxy.net, fds);
     /* Another thread may have left work since this one last polled. */
     proxy.is_sleeping = limit != 0 && !proxy.stop && !atomic_exchange(&proxy.was_helped, false) &&
                         (proxy.is_abandoned || !fs_net_has_collective(proxy.net));
@@ -405,7 +405,7 @@ void fs_proxy_abandon(uint32_t abort_status)
         if (pthread_mutex_trylock(&proxy.lock))
             continue;
         if (proxy.net && !proxy.is_abandoned && abort_status)
-            fs_net_announce(proxy.net, abort_status);
+            fs_net_send_abort(proxy.net, abort_status);
         proxy.is_abandoned = true;
         unlock();
         break;
@@ -417,7 +417,7 @@ void fs_proxy_halt(uint32_t abort_status)
 {
     lock();
     if (proxy.net && !proxy.is_abandoned)
-        fs_net_announce(proxy.net, abort_status);
+        fs_net_send_abort(proxy.net, abort_status);
     if (proxy.net)
         fs_net_halt(proxy.net);
     proxy.is_abandoned = true;

@@ -14,7 +14,7 @@ fs_net *fs_proxy_enter(void);
 void fs_proxy_leave(void);
 /* Makes network progress once, on a thread that is waiting. Returns whether there was any work. */
 bool fs_proxy_help(const char *call);
-bool fs_proxy_is_lively(void); /* whether there has been network work recently */
+bool fs_proxy_is_active(void); /* whether there has been network work recently */
 /* Never blocks on the lock. Returns false if no peer is stalled, or if the net stays in use. */
 bool fs_proxy_find_stalled_peer(fs_stalled_peer *stalled_peer);
 void fs_proxy_watch_kernels(void);

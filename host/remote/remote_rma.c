@@ -158,7 +158,7 @@ static void launch(const char *call, fs_op op, bool copy, send_policy when)
 static void start(const char *call, fs_op op, bool copy, send_policy when)
 {
     for (unsigned polls = 0; unfinished >= MOST_UNFINISHED;)
-        fs_wait_turn(call, &polls);
+        fs_wait_step(call, &polls);
     launch(call, op, copy, when);
 }
 
@@ -227,7 +227,7 @@ void fs_far_follow_kernels(const char *call)
 {
     const uint64_t requests = fs_net_count_requests(fs_proxy_enter());
     fs_proxy_leave();
-    for (unsigned polls = 0;; fs_wait_turn(call, &polls)) {
+    for (unsigned polls = 0;; fs_wait_step(call, &polls)) {
         const bool taken = fs_net_has_taken(fs_proxy_enter(), requests);
         fs_proxy_leave();
         if (taken)
@@ -285,7 +285,7 @@ fs_tagged_message *fs_far_await(const char *call, int pe, uint32_t tag)
 void fs_far_serve(const fs_tagged_message *message)
 {
     uint32_t tag;
-    if (message->tag & (FS_TAG_QUESTION | FS_TAG_ANSWER)) {
+    if (message->tag & (FS_TAG_QUERY | FS_TAG_REPLY)) {
         fs_query_serve(message);
     } else if (message->tag != PROBE) {
         fs_rendezvous_serve(message);
@@ -304,5 +304,5 @@ void fs_far_teardown(void)
     fs_query_mark_left(fs_rt.control_block);
     fs_conduct_exit_barrier(call);
     fs_rt.control_block->has_torn_down = true;
-    fs_network_depart(call);
+    fs_network_disconnect(call);
 }

@@ -14,8 +14,8 @@ enum {
     FS_TAG_CREDIT = 1 << 17,
     FS_TAG_EXIT = 1 << 18,
     FS_TAG_JOIN = 1 << 19,
-    FS_TAG_QUESTION = 1 << 20,
-    FS_TAG_ANSWER = 1 << 21
+    FS_TAG_QUERY = 1 << 20,
+    FS_TAG_REPLY = 1 << 21
 };
 void fs_far_send(const char *call, int pe, uint64_t tag, const void *data, size_t bytes);
 void fs_far_reply(int pe, uint64_t tag, const void *data,

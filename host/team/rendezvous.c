@@ -65,14 +65,15 @@ void fs_rendezvous_serve(const fs_tagged_message *message)
     const join_request *request = (const join_request *)message->data;
     if (message->bytes != sizeof *request || request->size > fs_host_view.n_pes || request->index < 0 ||
         request->index >= request->size)
-        fs_fatal(serving, "PE %d sent a bid that makes no sense, which was refused.", message->from);
+        fs_fatal(serving, "PE %d sent a request to join that makes no sense, which was refused.",
+                 message->from);
     fs_lock(&lock);
     rendezvous **link = &unfinished;
     while (*link && (*link)->id != request->id)
         link = &(*link)->next;
     rendezvous *r = *link ? *link : (*link = begin(request, message->from));
-    fs_teams_enrol(serving, r->members, r->size, r->first,
-                   (fs_joiner){message->from, request->size, request->index});
+    fs_teams_add_member(serving, r->members, r->size, r->first,
+                        (fs_joiner){message->from, request->size, request->index});
     for (int word = 0; word < FS_TEAM_WORDS; word++)
         r->free_teams[word] &= request->free_teams[word];
     const bool is_complete = ++r->count == r->size;

@@ -176,7 +176,7 @@ uint64_t fs_host_team_make_id(const char *call)
     return (uint64_t)(fs_host_my_pe(fs_now(call)) + 1) << 32 | ++made;
 }
 
-void fs_teams_enrol(const char *call, int *members, int size, int first, fs_joiner joiner)
+void fs_teams_add_member(const char *call, int *members, int size, int first, fs_joiner joiner)
 {
     if (joiner.size != size)
         fs_fatal(call, "PE %d gave the team's size as %d, and PE %d as %d. All members must pass the same.",
@@ -190,8 +190,8 @@ void fs_teams_enrol(const char *call, int *members, int size, int first, fs_join
 static void read_request(const char *call, int pe, int size, int *members, uint64_t *mask)
 {
     fs_control_block *theirs = (fs_control_block *)fs_on_pe(fs_rt.control_block, pe);
-    fs_teams_enrol(call, members, size, fs_host_view.pe,
-                   (fs_joiner){pe, theirs->team_size, theirs->team_index});
+    fs_teams_add_member(call, members, size, fs_host_view.pe,
+                        (fs_joiner){pe, theirs->team_size, theirs->team_index});
     for (int word = 0; word < FS_TEAM_WORDS; word++)
         mask[word] &= theirs->free_teams[word];
     theirs->readers++; /* releases these reads to the owner, which may then post another request */
@@ -215,7 +215,7 @@ static void find_members(const char *call, uint64_t id, int size, int index, int
         }
     }
     while (mine->readers < (uint32_t)size)
-        fs_wait_turn(call, &polls);
+        fs_wait_step(call, &polls);
     mine->team_id = 0;
 }
 

@@ -14,7 +14,7 @@ typedef struct fs_joiner {
 } fs_joiner;
 /* Adds the joiner to `members`. Ends the job if its index is taken, or if its size differs from `size`, which
  * PE `first` gave. */
-void fs_teams_enrol(const char *call, int *members, int size, int first, fs_joiner joiner);
+void fs_teams_add_member(const char *call, int *members, int size, int first, fs_joiner joiner);
 
 #pragma GCC visibility pop
 

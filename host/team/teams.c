@@ -58,13 +58,13 @@ static void copy_to_gpu(const char *call, int team)
         fs_rank_map rank_map;
     } start = {host->head, host->rank_map};
     _Static_assert(offsetof(fs_team, rank_map) == sizeof(fs_team_head), "one copy takes both");
-    start.head.sync_epoch = start.head.packet_epoch = start.head.calls_ended = 0;
+    start.head.sync_epoch = start.head.ll_epoch = start.head.calls_ended = 0;
     fs_gpu_copy(call, gpu->members, host->members, (size_t)start.head.size * sizeof *host->members);
     if (start.rank_map.step == 0)
         fs_gpu_copy(call, gpu->pes, host->pes, (size_t)start.rank_map.size * sizeof *host->pes);
     fs_gpu_copy(call, gpu, &start, sizeof start);
     /* The window stays pinned until finalize, since unpinning would wait for running kernels. */
-    if (host->head.spans && !windows->pinned)
+    if (host->head.is_multi_node && !windows->pinned)
         windows->pinned = fs_gpu_pin(call, FS_WINDOW_ROOM, (void **)&windows->on_device);
 }
 
@@ -93,8 +93,8 @@ static void place_near_members(fs_team *slot, const int *members, int size)
             slot->members[head.size++] = fs_local_index(&fs_host_view, members[i]);
     }
     head.start = slot->members[0], head.step = step_of(slot->members, head.size);
-    head.lane_pairs = (uint16_t)(FS_PACKET_PAIRS / (head.size ? head.size : 1));
-    head.spans = head.size < size;
+    head.lane_pairs = (uint16_t)(FS_LL_PAIRS / (head.size ? head.size : 1));
+    head.is_multi_node = head.size < size;
     slot->head = head;
 }
 
@@ -128,7 +128,7 @@ void fs_teams_activate(const char *call, int team, const int *members, int size,
         memcpy(slot->pes, members, (size_t)size * sizeof *members);
     place_near_members(slot, members, size);
     slot->calls_begun = slot->head.calls_ended = first_call_number(members, size);
-    if (slot->head.spans)
+    if (slot->head.is_multi_node)
         open_multi_node(call, team, members, size, rank);
     fs_rt.teams.contexts[team] = contexts;
     if (fs_rt.gpu.ready)
@@ -203,7 +203,7 @@ static void close_team(const char *call, int team)
     uint8_t ran[FS_COLLECTIVE_KINDS * FS_ALGORITHMS];
     memcpy(ran, fs_host_view.teams[team].ran, sizeof ran);
     log_algorithms(call, team, "host", ran);
-    if (fs_host_view.teams[team].head.spans) {
+    if (fs_host_view.teams[team].head.is_multi_node) {
         memcpy(ran, proxy_slot(team)->ran, sizeof ran);
         log_algorithms(call, team, "GPU", ran);
     } else if (has_gpu && fs_rt.gpu.ready && fs_rt.settings.log_level >= FS_LOG_INFO) {
@@ -254,7 +254,7 @@ void fs_host_team_destroy(const char *call, int team)
     fs_collective_sync(call, team);
     close_team(call, team);
     forget_far_members(team);
-    if (fs_host_view.teams[team].head.spans)
+    if (fs_host_view.teams[team].head.is_multi_node)
         fs_p2p_host_clear(proxy_slot(team), sizeof(fs_team));
     fs_p2p_host_clear(&fs_host_view.teams[team], sizeof(fs_team));
     if (fs_rt.gpu.ready)

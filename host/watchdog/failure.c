@@ -80,7 +80,7 @@ static void wind_down(uint32_t abort_status, bool stops_program)
         fs_watchdog_next_tick(); /* a new tick frees the kernels' wait records */
         const uint32_t tick = fs_tick;
         if (kernels)
-            fs_store_release(&kernels->summons, 1, 2); /* kernels read it in one word with the tick */
+            fs_store_release(&kernels->report_all, 1, 2); /* kernels read it in one word with the tick */
         fs_clock_sleep_us((kernels ? WAIT_RECORD_GRACE_MS : THREAD_GRACE_MS) * 1000L);
         fs_waits_read_kernels(tick - 1), fs_waits_read_kernels(tick);
         fs_waits_report("Was waiting", fs_tick - tick + 1, failure.reported_call);
@@ -260,7 +260,7 @@ void fs_fatal_deferring(const char *call, bool speaks, const fs_error *error)
 {
     const uint64_t deadline = fs_clock_ns() + REPORTER_TIMEOUT_MS * UINT64_C(1000000);
     for (unsigned polls = 0; !speaks && fs_clock_ns() < deadline;)
-        fs_wait_turn(call, &polls);
+        fs_wait_step(call, &polls);
     fs_fatal(call, "%s", error->text);
 }
 

@@ -239,7 +239,7 @@ static void check_late(const fs_long_wait *waits, int count)
 static void check_kernel_collective(const fs_long_wait *wait)
 {
     const fs_team *team = &fs_host_view.teams[wait->team];
-    for (int rank = 0; rank < team->head.size && !team->head.spans; rank++) {
+    for (int rank = 0; rank < team->head.size && !team->head.is_multi_node; rank++) {
         const fs_peer_status status = fs_query_of_near(team->members[rank], wait->team);
         if (status.state == FS_LEFT && status.age > FS_FRESH_TICKS + 2)
             fs_sequence_blame_exit(wait->call, fs_pe_of_local_index(team->members[rank]));

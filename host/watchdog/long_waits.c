@@ -132,7 +132,7 @@ void fs_waits_read_kernels(uint32_t tick)
     for (int slot = 0; kernels && slot < FS_WAIT_RECORDS; slot++) {
         const fs_wait_record *wait_record = &kernels->wait_records[tick % 2][slot];
         if (tick &&
-            fs_load_acquire(&wait_record->round, 4) == tick) /* pairs with the release in fs_check_in */
+            fs_load_acquire(&wait_record->tick, 4) == tick) /* pairs with the release in fs_check_in */
             table.waits[slot] = from_wait_record(wait_record, tick);
     }
     pthread_mutex_unlock(&table.lock);

@@ -16,8 +16,8 @@
 
 enum { FANOUT = 32, TICKS_PER_LEVEL = 7, SILENT_MS = 600 };
 
-#define QUESTION (FS_SERVICE_TAG | FS_TAG_QUESTION)
-#define ANSWER (FS_SERVICE_TAG | FS_TAG_ANSWER)
+#define QUESTION (FS_SERVICE_TAG | FS_TAG_QUERY)
+#define ANSWER (FS_SERVICE_TAG | FS_TAG_REPLY)
 
 typedef struct question {
     int32_t id, first; /* the asker's query, and the slice's offset in it */
@@ -38,7 +38,7 @@ struct fs_status_query {
     fs_peer_status statuses[];
 };
 
-static const char call_name[] = "calling the roll";
+static const char call_name[] = "a status query";
 
 static struct {
     pthread_mutex_t lock;
@@ -249,7 +249,7 @@ void fs_query_serve(const fs_tagged_message *message)
     else if (message->tag == QUESTION && message->bytes == sizeof *q && is_valid(q))
         start_query(*q, message->from);
     else
-        fs_fatal(call_name, "PE %d sent a note that makes no sense, which was refused.", message->from);
+        fs_fatal(call_name, "PE %d sent a message that makes no sense, which was refused.", message->from);
     fs_query_answer();
 }
 

@@ -47,7 +47,7 @@ void fs_watchdog_next_tick(void)
     fs_status *kernels = watchdog.kernels;
     const uint32_t tick = ++fs_tick;
     if (kernels)
-        fs_store(&kernels->round, tick, 4);
+        fs_store(&kernels->tick, tick, 4);
 }
 
 static void tick_loop(void *unused)
@@ -121,7 +121,7 @@ int fs_watchdog_start(fs_error *error)
 
 void fs_watchdog_watch_kernels(fs_status *status)
 {
-    status->round = fs_tick;
+    status->tick = fs_tick;
     watchdog.kernels = status;
     fs_signals_open(&status->abort);
 }

@@ -123,9 +123,10 @@ TEST(a_time_out_tells_all_who_has_not_arrived)
 
 static int greet_as_two_versions(fs_bootstrap *job, fs_error *error)
 {
-    const int result = fs_bootstrap_greet(job, job->rank ? "2.0.0" : "1.0.0", 1, job->timeouts, error);
+    const int result =
+        fs_bootstrap_check_versions(job, job->rank ? "2.0.0" : "1.0.0", 1, job->timeouts, error);
     CHECK(strstr(error->text, "runs Farside 1.0.0"));
-    free(job->greetings);
+    free(job->versions);
     return result;
 }
 

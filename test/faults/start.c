@@ -52,8 +52,8 @@ static void pose(const char *mishap)
     fs_deadline timeouts = {0};
     const bool is_newer = strcmp(mishap, "newer") == 0, has_newer_abi = strcmp(mishap, "newer_abi") == 0;
     if (fs_bootstrap_open_launcher(&job, NULL, &error) ||
-        fs_bootstrap_greet(job, is_newer ? "99.1.2" : FS_VERSION, has_newer_abi ? 77 : FS_ABI_VERSION,
-                           &timeouts, &error)) {
+        fs_bootstrap_check_versions(job, is_newer ? "99.1.2" : FS_VERSION,
+                                    has_newer_abi ? 77 : FS_ABI_VERSION, &timeouts, &error)) {
         fprintf(stderr, "The poser: %s\n", error.text);
         sleep(1); /* for the others' messages */
         _exit(1);

@@ -35,8 +35,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                                        .ifa_name = names[count],
                                        .ifa_flags = IFF_UP | take_byte(&in),
                                        .ifa_addr = &addresses[count].any};
-        const bool admitted = fs_topology_admits(filter, names[count], port);
-        REQUIRE(!has_opposite || admitted != fs_topology_admits(opposite, names[count], port));
+        const bool admitted = fs_topology_allows(filter, names[count], port);
+        REQUIRE(!has_opposite || admitted != fs_topology_allows(opposite, names[count], port));
     } while (++count < INTERFACES && in.left);
     const int admitted = count_admitted(&list[count - 1], filter);
     REQUIRE(!has_opposite || admitted + count_admitted(&list[count - 1], opposite) == count);

@@ -47,17 +47,17 @@ struct Verdict {
     long long got, want, where;
     char expression[80];
 };
-static __device__ Verdict abort_status;
+static __device__ Verdict outcome;
 
 [[maybe_unused]] static __device__ __noinline__ void record(const char *expression, int line, long long got,
                                                             long long want, long long where)
 {
-    if (atomicAdd(&abort_status.wrong, 1) > 0)
+    if (atomicAdd(&outcome.wrong, 1) > 0)
         return;
-    abort_status.block = blockIdx.x, abort_status.thread = group_of(BLOCK).rank, abort_status.line = line;
-    abort_status.got = got, abort_status.want = want, abort_status.where = where;
-    for (unsigned i = 0; i + 1 < sizeof abort_status.expression && expression[i]; i++)
-        abort_status.expression[i] = expression[i];
+    outcome.block = blockIdx.x, outcome.thread = group_of(BLOCK).rank, outcome.line = line;
+    outcome.got = got, outcome.want = want, outcome.where = where;
+    for (unsigned i = 0; i + 1 < sizeof outcome.expression && expression[i]; i++)
+        outcome.expression[i] = expression[i];
 }
 
 static inline __host__ __device__ void expect_equal(const char *expression, int line, long long got,
@@ -82,13 +82,13 @@ static inline void finish()
     Verdict found, none = {};
     CUDA(cudaGetLastError());
     CUDA(cudaDeviceSynchronize());
-    CUDA(cudaMemcpyFromSymbol(&found, abort_status, sizeof found));
+    CUDA(cudaMemcpyFromSymbol(&found, outcome, sizeof found));
     if (found.wrong == 0)
         return;
     fail("line %d, at %lld, block %u, thread %u: %s is %lld (%#llx), not %lld (%#llx); %u wrong in all",
          found.line, found.where, found.block, found.thread, found.expression, found.got, found.got,
          found.want, found.want, found.wrong);
-    CUDA(cudaMemcpyToSymbol(abort_status, &none, sizeof none));
+    CUDA(cudaMemcpyToSymbol(outcome, &none, sizeof none));
     CUDA(cudaDeviceSynchronize());
 }
 

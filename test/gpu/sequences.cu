@@ -75,7 +75,7 @@ CHECK(sequences, let_no_root_overrun_its_members)
 static __global__ void leave_rounds([[maybe_unused]] nvshmem_team_t team, [[maybe_unused]] uint32_t left)
 {
 #ifdef __CUDA_ARCH__
-    fs_here()->teams[team].head.packet_epoch = FS_LAST_PACKET_EPOCH - 1 - left;
+    fs_here()->teams[team].head.ll_epoch = FS_LAST_LL_EPOCH - 1 - left;
 #endif
 }
 

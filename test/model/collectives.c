@@ -144,7 +144,7 @@ TEST(the_check_lets_every_sound_collective_pass)
         trial t = begin(shape);
         for (int pe = 0; pe < pes; pe++) { /* the LL epoch wraps on the way */
             fs_team *world = model_view(t.job, pe)->teams;
-            world->head.packet_epoch = FS_LAST_PACKET_EPOCH - 5;
+            world->head.ll_epoch = FS_LAST_LL_EPOCH - 5;
         }
         for (unsigned n = suite_rounds(400); n > 0; n--)
             add_any(&t, 0,
@@ -159,7 +159,7 @@ TEST(packets_take_more_than_one_round)
 {
     for (int pes = 1; pes <= MODEL_PES; pes += MODEL_TSAN ? 3 : 1) {
         trial t = begin(mixed(pes));
-        const size_t lane = FS_PACKET_PAIRS / (size_t)pes * 2; /* in floats */
+        const size_t lane = FS_LL_PAIRS / (size_t)pes * 2; /* in floats */
         for (unsigned n = 0; n < suite_rounds(4) * FS_COLLECT; n++) {
             const step_spec s = {.entry = n % 2 ? STEP_LOCAL : STEP_RUN,
                                  .kind = (fs_collective_kind)(n % FS_COLLECT),
@@ -177,9 +177,9 @@ TEST(the_algorithm_follows_the_size_unless_forced)
         size_t count;
         fs_algorithm forced, ran;
     } cases[] = {{1, FS_AUTOMATIC, FS_LL},
-                 {FS_PACKET_LIMIT, FS_AUTOMATIC, FS_TWO_SHOT},
+                 {FS_LL_LIMIT, FS_AUTOMATIC, FS_TWO_SHOT},
                  {1, FS_TWO_SHOT, FS_TWO_SHOT},
-                 {FS_PACKET_LIMIT, FS_LL, FS_LL}};
+                 {FS_LL_LIMIT, FS_LL, FS_LL}};
     for (size_t i = 0; i < LENGTH(cases); i++) {
         trial t = begin((model_shape){.pes = 2});
         const step_spec s = {.kind = FS_REDUCE, .type = FS_TYPE(FS_FLOAT, 4), .count = cases[i].count};
@@ -212,7 +212,7 @@ static void plant_stale_packets(fs_team *team, const step_spec *s)
     fs_collective r = fs_collective_of(s->kind, s->team, NULL, NULL, s->count, s->type);
     r.op = s->op, r.root = s->root;
     const fs_local_team local_team = {.hash = fs_signature_hash(fs_signature_of(r.kind, FS_ON_ANY, r))};
-    for (size_t i = 0; i < FS_PACKET_PAIRS; i++)
+    for (size_t i = 0; i < FS_LL_PAIRS; i++)
         team->packets[1][i] =
             (fs_vector){{0xbad, fs_packet_flag(&local_team, 1, 0), 0xbad, fs_packet_flag(&local_team, 1, 1)}};
 }
@@ -228,22 +228,22 @@ TEST(stale_packets_do_not_survive_the_wrap)
             add(&t, 0, (step_spec){.entry = STEP_LOCAL, .kind = any_kind(&t, STEP_LOCAL), .count = 99});
         for (int pe = 0; pe < t.pes; pe++) {
             fs_team *world = model_view(t.job, pe)->teams;
-            world->head.packet_epoch = FS_LAST_PACKET_EPOCH - rounds_left;
+            world->head.ll_epoch = FS_LAST_LL_EPOCH - rounds_left;
             plant_stale_packets(world, large);
         }
         play(&t);
-        assert_int_equal(model_view(t.job, 0)->teams->head.packet_epoch, 1);
+        assert_int_equal(model_view(t.job, 0)->teams->head.ll_epoch, 1);
         model_close(t.job);
     }
 }
 
 TEST(a_long_call_passes_the_wrap)
 {
-    enum { PES = 4, ROUNDS = 24, FLOATS = ROUNDS * FS_PACKET_PAIRS / PES * 2 };
+    enum { PES = 4, ROUNDS = 24, FLOATS = ROUNDS * FS_LL_PAIRS / PES * 2 };
     for (fs_collective_kind kind = 0; kind < FS_COLLECT; kind += MODEL_TSAN ? 3 : 1) {
         trial t = begin((model_shape){.pes = PES});
         for (int pe = 0; pe < PES; pe++)
-            model_view(t.job, pe)->teams->head.packet_epoch = FS_LAST_PACKET_EPOCH - 1;
+            model_view(t.job, pe)->teams->head.ll_epoch = FS_LAST_LL_EPOCH - 1;
         add(&t, 0,
             (step_spec){.entry = STEP_LOCAL, .kind = kind, .type = FS_TYPE(FS_FLOAT, 4), .count = FLOATS});
         add_any(&t, 0, STEP_LOCAL, 0, 9);

@@ -105,7 +105,7 @@ void model_team(model_job *job, int handle, const int *members, int size, int st
                                     .start = members[0],
                                     .step = step,
                                     .sync_epoch = UINT32_MAX - 3, /* so that it wraps */
-                                    .lane_pairs = (uint16_t)(FS_PACKET_PAIRS / size)};
+                                    .lane_pairs = (uint16_t)(FS_LL_PAIRS / size)};
         team->rank_map = (fs_rank_map){size, rank, members[0], step};
         for (int m = 0; m < size; m++)
             team->members[m] = team->pes[m] = members[m];
@@ -115,15 +115,15 @@ void model_team(model_job *job, int handle, const int *members, int size, int st
 void model_list_blocks(const fs_view *view, const fs_span *blocks, uint32_t count)
 {
     fs_allocation_table *allocation_table = view->allocation_table;
-    uint32_t edition = __atomic_load_n(&allocation_table->edition, __ATOMIC_RELAXED);
-    const uint32_t list = fs_allocation_table_version(&edition, count) + 1;
+    uint32_t version = __atomic_load_n(&allocation_table->version, __ATOMIC_RELAXED);
+    const uint32_t list = fs_allocation_table_advance(&version, count) + 1;
     for (uint32_t i = 0; i < count; i++) {
         __atomic_store_n(&allocation_table->starts[list + i], (uint32_t)(blocks[i].first / FS_GPU_GRAIN),
                          __ATOMIC_RELEASE);
         __atomic_store_n(&allocation_table->ends[list + i], blocks[i].first + blocks[i].count,
                          __ATOMIC_RELEASE);
     }
-    __atomic_store_n(&allocation_table->edition, edition, __ATOMIC_RELEASE);
+    __atomic_store_n(&allocation_table->version, version, __ATOMIC_RELEASE);
 }
 
 static void *work(void *worker)

@@ -11,7 +11,7 @@
 #define FS_INLINE static inline
 #define FS_UNROLL
 
-enum { FS_PACKET_LIMIT = 2048 };
+enum { FS_LL_LIMIT = 2048 };
 
 void *model_plain(const void *at, unsigned bytes);
 #define FS_PLAIN(T, at) \

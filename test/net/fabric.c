@@ -85,8 +85,8 @@ static bool holds(fs_memory memory, uint64_t address, size_t bytes)
 }
 
 /* The blob is the link of the side that connects. */
-static int shake(fs_transport *transport, fs_link **link, bool dials, void *owner, const fs_blob *heard,
-                 fs_blob *say, fs_error *error)
+static int wire_up(fs_transport *transport, fs_link **link, bool dials, void *owner, const fs_blob *heard,
+                   fs_blob *say, fs_error *error)
 {
     nic *self = (nic *)transport;
     fs_link *other = NULL;
@@ -106,7 +106,7 @@ static int shake(fs_transport *transport, fs_link **link, bool dials, void *owne
     return 0;
 }
 
-static bool reseat(fs_transport *self, const fs_locality *locality)
+static bool rebind(fs_transport *self, const fs_locality *locality)
 {
     (void)self, (void)locality;
     return true;
@@ -345,8 +345,8 @@ fs_transport *fabric_open(int pe)
                                          .ordered = world.shape.ordered,
                                          .any_memory = world.shape.any_memory,
                                          .fd = -1,
-                                         .shake = shake,
-                                         .reseat = reseat,
+                                         .wire_up = wire_up,
+                                         .rebind = rebind,
                                          .register_memory = register_memory,
                                          .pack_key = pack_key,
                                          .unpack_key = unpack_key,

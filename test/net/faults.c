@@ -177,11 +177,11 @@ TEST(a_broken_link_fails_the_net_and_completes_nothing)
 TEST(a_link_that_breaks_after_the_goodbyes_is_no_loss)
 {
     open_job();
-    assert_false(fs_net_depart(rig.nets[0]));
-    for (rig.asleep[0] = rig.asleep[1] = false; !fs_net_depart(rig.nets[1]);)
+    assert_false(fs_net_disconnect(rig.nets[0]));
+    for (rig.asleep[0] = rig.asleep[1] = false; !fs_net_disconnect(rig.nets[1]);)
         rig_wait();
     fabric_break(0, 1);
-    while (!fs_net_depart(rig.nets[0]) || !rig.asleep[0] || fabric_has_news(0))
+    while (!fs_net_disconnect(rig.nets[0]) || !rig.asleep[0] || fabric_has_news(0))
         rig_wait();
     rig_close();
 }

@@ -312,7 +312,7 @@ static void run_program(uint64_t seed, const recipe *r)
             while (p->count < r->steps && p->unfinished < r->window && (r->floods || roll(3) == 0)) {
                 take_step(pe, r, p->count + 1 == r->steps);
                 if (r->relinks && p->count == relink_at[pe])
-                    rig_reseat(pe);
+                    rig_rebind(pe);
                 if (roll(r->steps) < 4)
                     rig_grow(roll(2) ? FS_HOST_HEAP : FS_GPU_HEAP);
             }

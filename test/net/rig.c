@@ -114,7 +114,7 @@ void rig_submit(int pe, fs_op *op)
     rig.asleep[pe] = false;
 }
 
-void rig_reseat(int pe)
+void rig_rebind(int pe)
 {
     fs_net_rebind(rig.nets[pe], &(fs_locality){0});
     rig.asleep[pe] = false;
@@ -128,11 +128,10 @@ static void turn(int pe)
     if (result < 0 && !rig.may_fail)
         world_fail("PE %d: %s", pe, fs_net_error(net));
     rig.failed[pe] = result < 0;
-    if (result != 0 || (pe == 0 && rig.has_kernels) || fs_net_rest(net, fds) != -1 ||
-        poll(&sockets[pe], 1, 0))
+    if (result != 0 || (pe == 0 && rig.has_kernels) || fs_net_arm(net, fds) != -1 || poll(&sockets[pe], 1, 0))
         return;
     /* Later news would hide a sleep that came too soon, so this looks at once for work that was left. */
-    if (fs_net_progress(net) != 0 || fs_net_rest(net, fds) != -1)
+    if (fs_net_progress(net) != 0 || fs_net_arm(net, fds) != -1)
         world_fail("PE %d may sleep, though it has work that needs nobody else.", pe);
     rig.asleep[pe] = true;
 }

@@ -31,9 +31,9 @@ void rig_close(void);
 /* Adds a piece to a heap on all PEs, if there is room. */
 void rig_grow(fs_segment segment);
 void rig_submit(int pe, fs_op *op);
-void rig_reseat(int pe);
+void rig_rebind(int pe);
 
-/* One tick. PEs sleep whenever fs_net_rest lets them. Returns false if all do, and nothing is under way. */
+/* One tick. PEs sleep whenever fs_net_arm lets them. Returns false if all do, and nothing is under way. */
 bool rig_step(void);
 /* The same for a caller who waits for something: it fails the test if that can never come. */
 void rig_wait(void);

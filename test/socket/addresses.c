@@ -67,14 +67,14 @@ TEST(a_wrong_interface_names_the_setting_and_the_real_ones)
 
 TEST(a_fixed_port_is_exclusive_but_free_again_at_once)
 {
-    fs_oob_connection *dialled, *accepted;
+    fs_oob_connection *is_outgoing, *accepted;
     fs_listener other;
     fs_error error;
     open_job(PES);
     const fs_listener_options options = {.one_host = true, .ports = {infos[0].port, infos[0].port}};
     assert_int_equal(fs_listener_open(&other, &options, &error), -1);
     assert_non_null(strstr(error.text, "FARSIDE_PORTS"));
-    make_connection(1, 0, &dialled, &accepted);
+    make_connection(1, 0, &is_outgoing, &accepted);
     close_pe(0);
     open_pe(0, &options, PES);
     assert_int_equal(infos[0].port, options.ports[0]);

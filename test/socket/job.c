@@ -138,15 +138,15 @@ void expect_nothing(int pe, int ms)
     assert_false(next_within(pe, ms, &event));
 }
 
-void make_connection(int from, int to, fs_oob_connection **dialled, fs_oob_connection **accepted)
+void make_connection(int from, int to, fs_oob_connection **is_outgoing, fs_oob_connection **accepted)
 {
-    *dialled = dial(from, to);
+    *is_outgoing = dial(from, to);
     run_handshakes();
     const fs_oob_event event = expect(to, FS_OOB_ACCEPTED);
     assert_int_equal(event.pe, from);
     *accepted = event.connection;
     fs_oob_send(*accepted, 1, "in", 2);
-    expect_message(from, *dialled, 1, "in");
+    expect_message(from, *is_outgoing, 1, "in");
 }
 
 int connect_raw(int pe)

@@ -35,7 +35,7 @@ void expect_message(int pe, const fs_oob_connection *connection, uint32_t kind, 
 /* Works until the PE's descriptor has been quiet for `ms`. There must be no event. */
 void expect_nothing(int pe, int ms);
 /* A new connection, both of whose ends are past the handshake. */
-void make_connection(int from, int to, fs_oob_connection **dialled, fs_oob_connection **accepted);
+void make_connection(int from, int to, fs_oob_connection **is_outgoing, fs_oob_connection **accepted);
 
 /* These sockets block. */
 int connect_raw(int pe);

@@ -10,9 +10,9 @@ enum { HELLO_MS = 10000 / FS_CONNECTOR_SPEEDUP, CONNECT_MS = 20000 / FS_CONNECTO
 
 TEST(a_silent_stranger_is_closed_on_and_then_nothing_wakes_the_pe)
 {
-    fs_oob_connection *dialled, *accepted;
+    fs_oob_connection *is_outgoing, *accepted;
     open_job(PES);
-    make_connection(0, 1, &dialled, &accepted);
+    make_connection(0, 1, &is_outgoing, &accepted);
     const uint64_t start = now_ms();
     const int stray = connect_raw(0);
     expect_nothing(0, 0);

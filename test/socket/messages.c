@@ -19,12 +19,12 @@ TEST(messages_sent_at_once_follow_the_acceptance)
     fs_oob_send(connection, 1, NULL, 0);
     run_handshakes();
     const fs_oob_event there = expect(1, FS_OOB_ACCEPTED);
-    assert_true(there.pe == 2 && !there.dialled);
+    assert_true(there.pe == 2 && !there.is_outgoing);
     expect_message(1, there.connection, UINT32_MAX, "first");
     expect_message(1, there.connection, 1, "");
     fs_oob_send(there.connection, 0, "answer", 6);
     const fs_oob_event here = expect(2, FS_OOB_MESSAGE);
-    assert_true(here.pe == 1 && here.dialled && here.connection == connection);
+    assert_true(here.pe == 1 && here.is_outgoing && here.connection == connection);
     close_job();
 }
 
@@ -57,10 +57,10 @@ static void expect_numbered(int pe, uint32_t number)
 
 TEST(messages_wait_in_order_for_a_slow_reader)
 {
-    fs_oob_connection *dialled, *accepted;
+    fs_oob_connection *is_outgoing, *accepted;
     open_job(PES);
-    make_connection(0, 1, &dialled, &accepted);
-    send_many(dialled);
+    make_connection(0, 1, &is_outgoing, &accepted);
+    send_many(is_outgoing);
     for (uint32_t i = 0; i < MESSAGES; i++) {
         if (poll(&(struct pollfd){fs_oob_fd(oobs[0]), POLLIN, 0}, 1, 0))
             expect_nothing(0, 0);
@@ -97,12 +97,12 @@ static void *close_pe_0(void *unused)
 
 TEST(closing_delivers_what_was_sent_though_the_peer_talks_on)
 {
-    fs_oob_connection *dialled, *accepted;
+    fs_oob_connection *is_outgoing, *accepted;
     pthread_t closer;
     open_job(PES);
-    make_connection(0, 1, &dialled, &accepted);
+    make_connection(0, 1, &is_outgoing, &accepted);
     fs_oob_send(accepted, 0, "unread", 6);
-    send_many(dialled);
+    send_many(is_outgoing);
     assert_int_equal(pthread_create(&closer, NULL, close_pe_0, NULL), 0);
     for (uint32_t i = 0; i < MESSAGES; i++) {
         expect_numbered(1, i);
@@ -131,9 +131,9 @@ TEST(last_messages_survive_sending_to_a_closed_pe)
 
 TEST(closing_is_heard_though_a_child_holds_copies)
 {
-    fs_oob_connection *dialled, *accepted;
+    fs_oob_connection *is_outgoing, *accepted;
     open_job(PES);
-    make_connection(0, 1, &dialled, &accepted);
+    make_connection(0, 1, &is_outgoing, &accepted);
     const pid_t child = fork();
     if (child == 0) {
         sleep(30);
@@ -145,7 +145,7 @@ TEST(closing_is_heard_though_a_child_holds_copies)
     expect_nothing(1, 5);
     fs_oob_connection *late = dial(1, 0);
     const fs_oob_event event = expect(1, FS_OOB_CLOSED);
-    assert_true(event.connection == late && event.pe == 0 && event.dialled);
+    assert_true(event.connection == late && event.pe == 0 && event.is_outgoing);
     assert_non_null(strstr(event.why, "cannot connect to 127.0.0.1 port"));
     kill(child, SIGKILL);
     waitpid(child, NULL, 0);
@@ -155,7 +155,7 @@ TEST(closing_is_heard_though_a_child_holds_copies)
 TEST(a_message_that_is_too_long_closes_the_connection)
 {
     static const char text[FS_BLOB_BYTES + 1];
-    fs_oob_connection *dialled, *accepted;
+    fs_oob_connection *is_outgoing, *accepted;
     open_job(PES);
     const int fd = connect_raw(0);
     fs_handshake handshake = handshake_of(1, 0);
@@ -164,8 +164,8 @@ TEST(a_message_that_is_too_long_closes_the_connection)
     expect(0, FS_OOB_ACCEPTED);
     expect(0, FS_OOB_CLOSED);
     close(fd);
-    make_connection(0, 1, &dialled, &accepted);
-    fs_oob_send(dialled, 0, text, sizeof text);
+    make_connection(0, 1, &is_outgoing, &accepted);
+    fs_oob_send(is_outgoing, 0, text, sizeof text);
     expect(0, FS_OOB_CLOSED);
     expect(1, FS_OOB_CLOSED);
     close_job();
@@ -181,9 +181,9 @@ TEST(idle_connections_are_small_quiet_and_closed_on_exec)
     open_job(PES);
     const size_t before = mallinfo2().uordblks;
     for (int i = 0; i < CONNECTIONS; i++) {
-        fs_oob_connection *dialled, *accepted;
-        make_connection(0, 1, &dialled, &accepted);
-        fs_oob_send(dialled, 0, text, sizeof text);
+        fs_oob_connection *is_outgoing, *accepted;
+        make_connection(0, 1, &is_outgoing, &accepted);
+        fs_oob_send(is_outgoing, 0, text, sizeof text);
         expect(1, FS_OOB_MESSAGE);
     }
     assert_true(mallinfo2().uordblks <= before + (size_t)2 * CONNECTIONS * 256);

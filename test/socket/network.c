@@ -98,12 +98,12 @@ TEST(an_address_without_a_route_closes_the_connection_and_wakes_the_pe)
 
 TEST(a_cut_link_closes_idle_and_busy_connections_within_10_s)
 {
-    fs_oob_connection *dialled, *accepted;
+    fs_oob_connection *is_outgoing, *accepted;
     open_job(PES);
-    make_connection(0, 1, &dialled, &accepted);
+    make_connection(0, 1, &is_outgoing, &accepted);
     const uint64_t start = now_ms();
     assert_int_equal(set_link(false), 0);
-    fs_oob_send(dialled, 0, "lost", 4);
+    fs_oob_send(is_outgoing, 0, "lost", 4);
     expect(0, FS_OOB_CLOSED);
     expect(1, FS_OOB_CLOSED);
     assert_in_range(now_ms() - start, 5000, 10000);

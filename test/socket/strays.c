@@ -69,7 +69,7 @@ TEST(another_service_is_not_taken_for_a_pe)
 TEST(a_flood_is_bounded_and_the_oldest_go_first)
 {
     int strays[CROWD];
-    fs_oob_connection *dialled, *accepted;
+    fs_oob_connection *is_outgoing, *accepted;
     open_job(PES);
     const fs_hello hello = hello_of(1, 0, 0);
     const int before = count_descriptors();
@@ -80,7 +80,7 @@ TEST(a_flood_is_bounded_and_the_oldest_go_first)
         expect_nothing(0, 0);
     }
     const uint64_t start = now_ms();
-    make_connection(1, 0, &dialled, &accepted);
+    make_connection(1, 0, &is_outgoing, &accepted);
     assert_true(now_ms() - start < 3000);
     assert_true(count_descriptors() - before - CROWD < 80);
     for (int i = 0; i < CROWD; i++) {
@@ -89,7 +89,7 @@ TEST(a_flood_is_bounded_and_the_oldest_go_first)
         close(strays[i]);
     }
     expect_nothing(0, 5);
-    fs_oob_send(dialled, 2, "still", 5);
+    fs_oob_send(is_outgoing, 2, "still", 5);
     expect_message(0, accepted, 2, "still");
     close_job();
 }

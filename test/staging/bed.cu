@@ -53,7 +53,7 @@ void open_bed()
     REQUIRE(bed.cuda.MemAddressReserve((void **)&bed.heap, 16ULL << 30, 0, NULL, 0) == 0);
     REQUIRE(grow_heap(PIECE_BYTES));
     REQUIRE(fs_staging_open(&bed.staging, &bed.cuda, 0, &bed.error) == 0);
-    fs_staging_lend(bed.staging, bed.heap);
+    fs_staging_set_scratch(bed.staging, bed.heap);
     REQUIRE(grow_heap(PIECE_BYTES));
     bed.flag = (uint64_t *)(bed.heap + 2048);
     bed.source = pinned_buffer(PIECE_BYTES);

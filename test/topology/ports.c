@@ -98,7 +98,7 @@ TEST(the_hca_list_names_whole_devices_and_ports)
         static const char *const devices[] = {"mlx5_0", "mlx5_1", "mlx5_1", "mlx5_10"};
         char got[5] = "";
         for (int j = 0; j < 4; j++)
-            got[j] = fs_topology_admits(cases[i][0], devices[j], j == 2 ? 2 : 1) ? 'y' : 'n';
+            got[j] = fs_topology_allows(cases[i][0], devices[j], j == 2 ? 2 : 1) ? 'y' : 'n';
         assert_string_equal(got, cases[i][1]);
     }
 }

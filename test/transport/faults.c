@@ -34,7 +34,7 @@ static void dial_over(int socket, route *way, side *from)
     fs_blob heard = {0}, say = {0};
     *way = (route){.from = from};
     do {
-        must(transport->shake(transport, &way->link, true, way, &heard, &say, &error));
+        must(transport->wire_up(transport, &way->link, true, way, &heard, &say, &error));
         tell(socket, &say, sizeof say);
         hear(socket, &heard, sizeof heard);
     } while (say.bytes);
@@ -50,7 +50,7 @@ static void accept_over(int socket, side *self)
     do {
         hear(socket, &heard, sizeof heard);
         if (heard.bytes)
-            must(transport->shake(transport, &link, false, self, &heard, &say, &error));
+            must(transport->wire_up(transport, &link, false, self, &heard, &say, &error));
         else
             must(transport->pack_key(transport, self->heap_region, link, &say, &error));
         tell(socket, &say, sizeof say);
@@ -295,11 +295,11 @@ TEST(blobs_that_are_cut_short_or_made_up_are_refused)
     route way;
     join(&way, a, b);
     for (int kind = 0; kind < 3; kind++) {
-        fs_link *dialled = NULL, *accepted = NULL, *refused = NULL;
+        fs_link *is_outgoing = NULL, *accepted = NULL, *refused = NULL;
         fs_key *key;
         fs_blob good[3], bad[3], said;
-        must(dialler->shake(dialler, &dialled, true, NULL, &(fs_blob){0}, &good[0], &error));
-        must(other->shake(other, &accepted, false, NULL, &good[0], &good[1], &error));
+        must(dialler->wire_up(dialler, &is_outgoing, true, NULL, &(fs_blob){0}, &good[0], &error));
+        must(other->wire_up(other, &accepted, false, NULL, &good[0], &good[1], &error));
         must(other->pack_key(other, b->heap_region, way.accepted, &good[2], &error));
         for (uint32_t i = 0; i < 3; i++) {
             bad[i] = good[i];
@@ -307,8 +307,8 @@ TEST(blobs_that_are_cut_short_or_made_up_are_refused)
             if (kind == 2)
                 fill(bad[i].data, FS_BLOB_BYTES, i);
         }
-        assert_refused(other->shake(other, &refused, false, NULL, &bad[0], &said, &error));
-        assert_refused(dialler->shake(dialler, &dialled, true, NULL, &bad[1], &said, &error));
+        assert_refused(other->wire_up(other, &refused, false, NULL, &bad[0], &said, &error));
+        assert_refused(dialler->wire_up(dialler, &is_outgoing, true, NULL, &bad[1], &said, &error));
         assert_refused(dialler->unpack_key(dialler, way.link, &bad[2], &key, &error));
     }
     post_round_trip(&way, b);

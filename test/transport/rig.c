@@ -131,10 +131,10 @@ void join(route *way, side *from, side *to)
     *way = (route){.from = from, .heap = (uintptr_t)to->heap};
     for (int turns = 0;; turns++) {
         assert_true(turns < MOST_TURNS);
-        must(dialler->shake(dialler, &way->link, true, way, &answered, &asked, &error));
+        must(dialler->wire_up(dialler, &way->link, true, way, &answered, &asked, &error));
         if (asked.bytes == 0)
             break;
-        must(other->shake(other, &way->accepted, false, &way->accepted, &asked, &answered, &error));
+        must(other->wire_up(other, &way->accepted, false, &way->accepted, &asked, &answered, &error));
         assert_in_range(answered.bytes, 1, FS_BLOB_BYTES);
     }
     must(other->pack_key(other, to->heap_region, way->accepted, &answered, &error));

@@ -128,7 +128,7 @@ TEST(a_device_that_accepts_late_still_gets_buffers)
     rig_lend(b, FS_RECEIVES);
     b->reposts = true;
     const route first = rig_join(a, b);
-    assert_true(b->transport->reseat(b->transport, &(fs_locality){.index = 1, .count = 2}));
+    assert_true(b->transport->rebind(b->transport, &(fs_locality){.index = 1, .count = 2}));
     const route second = rig_join(a, b);
     assert_string_not_equal(device_of(first.accepted), device_of(second.accepted));
     send_to(second, 100);
@@ -145,8 +145,8 @@ TEST(a_device_opens_when_needed_and_close_frees_all)
     const int first = verbs->ports[verbs->order[0]].device->index, second = 1 - first;
     assert_non_null(a->region->mrs[first]);
     assert_null(verbs->devices[second].context);
-    assert_false(a->transport->reseat(a->transport, &(fs_locality){.index = 0, .count = 2}));
-    assert_true(a->transport->reseat(a->transport, &(fs_locality){.index = 1, .count = 2}));
+    assert_false(a->transport->rebind(a->transport, &(fs_locality){.index = 0, .count = 2}));
+    assert_true(a->transport->rebind(a->transport, &(fs_locality){.index = 1, .count = 2}));
     assert_null(a->region->mrs[first]);
     assert_non_null(strstr(a->transport->device, verbs->devices[second].handle->name));
     const route self = rig_join(a, a);

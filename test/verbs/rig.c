@@ -116,10 +116,10 @@ route rig_join(side *from, side *to)
     route way = {.from = from, .to = to};
     fs_blob out, back = {0};
     for (;;) {
-        SUCCEED(from->transport->shake(from->transport, &way.link, true, from, &back, &out, &error));
+        SUCCEED(from->transport->wire_up(from->transport, &way.link, true, from, &back, &out, &error));
         if (out.bytes == 0)
             break;
-        SUCCEED(to->transport->shake(to->transport, &way.accepted, false, to, &out, &back, &error));
+        SUCCEED(to->transport->wire_up(to->transport, &way.accepted, false, to, &out, &back, &error));
     }
     spy_on(way.link->qp);
     way.key = rig_key(way, to->region);

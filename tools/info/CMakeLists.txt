@@ -3,7 +3,7 @@
 add_library(fs_info STATIC links.c matrix.c ports.c report.c schedule.c)
 target_link_libraries(fs_info PUBLIC fs_transports)
 
-add_executable(farside-info gpus.c job.c main.c network.c options.c rest.c pe_table.c settings.c software.c
+add_executable(farside-info gpus.c job.c main.c network.c options.c sleep.c pe_table.c settings.c software.c
   trial.c ${PROJECT_SOURCE_DIR}/host/core/settings.c ${PROJECT_SOURCE_DIR}/host/core/settings_review.c)
 target_link_libraries(farside-info PRIVATE fs_info fs_bootstrap Farside::farside)
 set_target_properties(farside-info PROPERTIES

@@ -91,8 +91,8 @@ static void try_heap(const job *j, bool on_gpu)
     const bool prints = j->pe_table.me == 0;
     fs_info_links links = fs_info_links_open(prints ? j->pe_table.pes : 0);
     if (prints) {
-        printf("\n%s heap: a signal's flight between %s, and puts of %d MiB\n", on_gpu ? "GPU" : "Host",
-               on_gpu ? "kernels on streams" : "CPUs",
+        printf("\n%s heap: a signal's one-way latency between %s, and puts of %d MiB\n",
+               on_gpu ? "GPU" : "Host", on_gpu ? "kernels on streams" : "CPUs",
                (on_gpu ? FS_INFO_GPU_BYTES : FS_INFO_HOST_BYTES) >> 20);
         fflush(stdout);
     }

@@ -62,7 +62,7 @@ static void check_port(fs_info_report *report, const char *port, const char *dev
     char name[sizeof usable->ports->name];
     int chosen = -1;
     snprintf(name, sizeof name, "%.*s", (int)strcspn(device, "/"), device);
-    const bool admitted = fs_topology_admits(hcas, name, number);
+    const bool admitted = fs_topology_allows(hcas, name, number);
     fs_text_append(name, sizeof name, ":%d", number);
     for (int i = 0; i < usable->count; i++)
         if (strcmp(usable->ports[i].name, name) == 0)

@@ -10,7 +10,7 @@
 #include "tools/info/trial.h"
 
 #include "tools/info/report.h"
-#include "tools/info/rest.h"
+#include "tools/info/sleep.h"
 #include "util/clock.h"
 
 #include <sched.h>

@@ -123,7 +123,7 @@ void fs_memory_write(fs_net *net, bool on_gpu, char *at, const void *host, size_
         return;
     }
     wait_for_gpu_writes(net);
-    fs_word_land(at, host, bytes);
+    fs_word_deliver(at, host, bytes);
 }
 
 static void read_gpu(fs_net *net, fs_lane lane, void *host, const char *at, size_t bytes)

@@ -170,7 +170,7 @@ int fs_net_progress(fs_net *net)
     return net->failed ? -1 : expects_more || net->activity != before;
 }
 
-int fs_net_rest(fs_net *net, int fds[2])
+int fs_net_arm(fs_net *net, int fds[2])
 {
     const fs_pending_copies *pending = net->gpu.pending;
     fds[0] = net->transport->fd, fds[1] = fs_oob_fd(net->oob);

@@ -91,7 +91,7 @@ void fs_net_push(fs_net *net);
 /* Prepares to sleep, after progress has found nothing to do. Returns how many milliseconds the caller may
  * wait for one of the two descriptors, or -1 for no limit. Requests from kernels are not taken into
  * account. */
-int fs_net_rest(fs_net *net, int fds[2]);
+int fs_net_arm(fs_net *net, int fds[2]);
 
 /* memory.c. Each call appends a range to a segment. For a GPU range, the caller registers it, or passes a
  * NULL region; all PEs must do the same. */
@@ -116,7 +116,7 @@ fs_tagged_message *fs_net_take_service(fs_net *net);
 int fs_net_count_peers(const fs_net *net); /* with a connection in either direction */
 void fs_net_rebind(fs_net *net, const fs_locality *locality);
 /* Sends the abort status to all connected peers, to say that the job is over. */
-void fs_net_announce(fs_net *net, uint32_t abort_status);
+void fs_net_send_abort(fs_net *net, uint32_t abort_status);
 uint32_t fs_net_abort_status(const fs_net *net); /* what a peer has announced, or 0 */
 int fs_net_lost(const fs_net *net);              /* the peer whose connection has ended, or -1 */
 typedef struct fs_stalled_peer {
@@ -128,7 +128,7 @@ typedef struct fs_stalled_peer {
 bool fs_net_find_stalled_peer(const fs_net *net, fs_stalled_peer *stalled_peer);
 /* Disconnects, after the job's last barrier. Returns whether the net can be closed yet without a peer taking
  * that for a failure. */
-bool fs_net_depart(fs_net *net);
+bool fs_net_disconnect(fs_net *net);
 
 /* request_fifo.c. From here on, progress serves kernels. `tickets` is their counter, in GPU memory. */
 int fs_net_use_fifo(fs_net *net, fs_fifo *fifo, const uint64_t *tickets, fs_error *error);

@@ -19,7 +19,7 @@ struct fs_oob_connection {
     fs_oob *oob;
     int pe, fd; /* -1 during the handshake, and once it is closed */
     int cause;  /* an errno, once a send has failed; reads then give what had arrived, and end of file */
-    bool dialled, is_closed, awaits_room;
+    bool is_outgoing, is_closed, awaits_room;
     fs_contact peer;
     fs_frame_queue output;
     fs_frame_reader reader;
@@ -94,12 +94,12 @@ static void flush(fs_oob_connection *connection)
     connection->awaits_room = awaits_room;
 }
 
-static fs_oob_connection *add_connection(fs_oob *self, int pe, bool dialled)
+static fs_oob_connection *add_connection(fs_oob *self, int pe, bool is_outgoing)
 {
     fs_oob_connection *connection = malloc(sizeof *connection);
     if (connection) {
-        *connection =
-            (fs_oob_connection){.next = self->all, .oob = self, .pe = pe, .fd = -1, .dialled = dialled};
+        *connection = (fs_oob_connection){
+            .next = self->all, .oob = self, .pe = pe, .fd = -1, .is_outgoing = is_outgoing};
         self->all = connection;
     }
     return connection;
@@ -121,7 +121,7 @@ static void on_handshake(void *context, const fs_connection_result *result)
         end(connection, result->cause, result->why);
     else if (watch(self, EPOLL_CTL_ADD, result->fd, EPOLLIN, connection))
         end(connection, errno, NULL);
-    else if (connection->dialled)
+    else if (connection->is_outgoing)
         flush(connection);
     else
         report_later(connection);
@@ -155,7 +155,7 @@ static int report(fs_oob_connection *connection, fs_oob_event_type type, fs_oob_
     event->type = type;
     event->connection = connection;
     event->pe = connection->pe;
-    event->dialled = connection->dialled;
+    event->is_outgoing = connection->is_outgoing;
     event->why = type != FS_OOB_CLOSED ? NULL : connection->why ? connection->why : "the connection ended";
     return 1;
 }

@@ -34,8 +34,8 @@ typedef struct fs_oob_event {
     fs_oob_event_type type;
     fs_oob_connection *connection;
     int pe;
-    bool dialled;  /* this PE made the connection */
-    uint32_t kind; /* `kind` and `message` are for FS_OOB_MESSAGE */
+    bool is_outgoing; /* this PE made the connection */
+    uint32_t kind;    /* `kind` and `message` are for FS_OOB_MESSAGE */
     fs_blob message;
     /* For FS_OOB_CLOSED, which comes once, after all messages: a phrase with the peer's address. */
     const char *why;

@@ -43,7 +43,7 @@ static void finish_wire_up(fs_net *net, fs_peer *peer)
 static void wire_up(fs_net *net, fs_peer *peer, bool connects, const fs_blob *incoming, uint32_t kind)
 {
     fs_blob outgoing = {0};
-    if (!FS_TRY(net, net->transport->shake, net->transport, connects ? &peer->link : &peer->accepted_link,
+    if (!FS_TRY(net, net->transport->wire_up, net->transport, connects ? &peer->link : &peer->accepted_link,
                 connects, peer, incoming, &outgoing)) {
         const fs_error cause = net->error;
         fs_error_format(&net->error, "Cannot connect to PE %d. %.700s", peer->pe, cause.text);
@@ -77,7 +77,7 @@ void fs_peer_unlink(fs_peer *peer)
 
 void fs_net_rebind(fs_net *net, const fs_locality *locality)
 {
-    if (!net->transport->reseat(net->transport, locality))
+    if (!net->transport->rebind(net->transport, locality))
         return;
     for (fs_peer *peer = net->known; peer; peer = peer->next) {
         peer->relink = (fs_op){.kind = FS_OP_RELINK, .pe = peer->pe};
@@ -115,11 +115,11 @@ static void handle_message(fs_net *net, fs_peer *peer, const fs_oob_event *event
     } else if (event->kind == ABORT_STATUS && event->message.bytes == sizeof net->abort_status) {
         if (!net->abort_status)
             memcpy(&net->abort_status, event->message.data, sizeof net->abort_status);
-    } else if (event->kind == BEGIN && !event->dialled) {
+    } else if (event->kind == BEGIN && !event->is_outgoing) {
         peer->accepted_link = NULL;
         wire_up(net, peer, false, &event->message, WIRE_UP);
-    } else if (event->kind == WIRE_UP && (!event->dialled || peer->is_wiring_up)) {
-        wire_up(net, peer, event->dialled, &event->message, WIRE_UP);
+    } else if (event->kind == WIRE_UP && (!event->is_outgoing || peer->is_wiring_up)) {
+        wire_up(net, peer, event->is_outgoing, &event->message, WIRE_UP);
     } else {
         fs_net_fail(net, "PE %d said something unknown. All PEs must run the same version of Farside.",
                     peer->pe);
@@ -162,7 +162,7 @@ static void send_to_all(const fs_net *net, uint32_t kind, const void *data, size
     }
 }
 
-void fs_net_announce(fs_net *net, uint32_t abort_status)
+void fs_net_send_abort(fs_net *net, uint32_t abort_status)
 {
     send_to_all(net, ABORT_STATUS, &abort_status, sizeof abort_status);
 }
@@ -191,7 +191,7 @@ bool fs_net_find_stalled_peer(const fs_net *net, fs_stalled_peer *stalled_peer)
 }
 
 /* A peer sends BYE once it has passed the barrier too, and so has all that it needs from this PE. */
-bool fs_net_depart(fs_net *net)
+bool fs_net_disconnect(fs_net *net)
 {
     if (!net->is_disconnecting)
         send_to_all(net, BYE, NULL, 0);

@@ -147,7 +147,7 @@ int fs_staging_open(fs_staging **out, const fs_cuda *cuda, int device, fs_error 
     return 0;
 }
 
-void fs_staging_lend(fs_staging *self, void *spare)
+void fs_staging_set_scratch(fs_staging *self, void *spare)
 {
     self->spare = spare;
 }

@@ -24,7 +24,7 @@ int fs_staging_pin(fs_staging *self, void *host, size_t bytes, fs_error *error);
 /* At set-up. Gives staging FS_STAGING_SPARE_BYTES to scribble on, in the heap below all that it will write.
  * Without them a write of one byte, or of two aligned ones, can wait for a time slice of the GPU. */
 enum { FS_STAGING_SPARE_BYTES = 2 };
-void fs_staging_lend(fs_staging *self, void *spare);
+void fs_staging_set_scratch(fs_staging *self, void *spare);
 
 /* On the inbound lane. Any length and alignment; an aligned write of up to 8 bytes lands whole. `host` must
  * stay as it is until a later mark has passed. */

@@ -225,8 +225,8 @@ int fs_tcp_open(fs_transport **out, const fs_transport_options *options, fs_erro
      * they are far cheaper as one message. */
     tcp->base = (fs_transport){.name = "tcp",
                                .any_memory = true,
-                               .shake = tcp_shake,
-                               .reseat = tcp_reseat,
+                               .wire_up = tcp_shake,
+                               .rebind = tcp_reseat,
                                .register_memory = tcp_register,
                                .deregister = tcp_deregister,
                                .pack_key = tcp_pack_key,

@@ -195,7 +195,7 @@ static const char *begin_frame(fs_tcp_connection *connection, const fs_frame_hea
     case FS_TCP_WRITE:
         if (!is_registered(connection->tcp, header->argument, header->bytes))
             return out_of_bounds;
-        /* As in fs_word_land: releases earlier writes to whoever waits for a part of this one. */
+        /* As in fs_word_deliver: releases earlier writes to whoever waits for a part of this one. */
         atomic_thread_fence(memory_order_release);
         connection->landing = header->bytes <= sizeof connection->word ? &connection->word
                                                                        : (void *)(uintptr_t)header->argument;
@@ -226,7 +226,7 @@ static const char *end_frame(fs_tcp_connection *connection, const fs_frame_heade
         fs_frame_push(&tcp->events, &connection->buffer->frame);
         connection->buffer = NULL;
     } else if (header->kind == FS_TCP_WRITE && header->bytes <= sizeof connection->word) {
-        fs_word_land(address, &connection->word, header->bytes);
+        fs_word_deliver(address, &connection->word, header->bytes);
     } else if (header->kind == FS_TCP_READ) {
         if (connection->word > FS_TRANSFER_BYTES || !is_registered(tcp, header->argument, connection->word))
             return out_of_bounds;

@@ -82,7 +82,7 @@ static int find_ports(const char *hcas, const struct ifaddrs *addresses, port *p
         snprintf(found.device, sizeof found.device, "%.*s", (int)strcspn(device, "/"), device);
         snprintf(found.name, sizeof found.name, "%s:%d", found.device, number);
         fs_ucx_names_add(active, found.name);
-        if (fs_topology_admits(hcas, found.device, number)) {
+        if (fs_topology_allows(hcas, found.device, number)) {
             find_subnet(&found, folder, addresses);
             ports[count++] = found;
         }

@@ -297,8 +297,8 @@ static int open_ucx(fs_transport **out, const fs_transport_options *options, boo
         return fs_error_set(error, "Out of memory for the UCX transport.");
     ucx->base = (fs_transport){.name = "ucx",
                                .any_memory = true,
-                               .shake = ucx_shake,
-                               .reseat = ucx_reseat,
+                               .wire_up = ucx_shake,
+                               .rebind = ucx_reseat,
                                .register_memory = ucx_register,
                                .deregister = ucx_deregister,
                                .pack_key = ucx_pack_key,

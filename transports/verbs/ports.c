@@ -107,7 +107,7 @@ static bool examine_port(survey *s, struct ibv_context *context, fs_verbs_port *
         NOTE(s, "%s:%d is not active (%s); ", name, port->number, ibv->port_state_str(facts.state));
         return false;
     }
-    if (!fs_topology_admits(s->options->hcas, name, port->number)) {
+    if (!fs_topology_allows(s->options->hcas, name, port->number)) {
         NOTE(s, "%s:%d is active, but not admitted; ", name, port->number);
         return false;
     }

@@ -18,7 +18,7 @@ static void rank_ports(fs_verbs *self, const fs_locality *locality)
              best->number, best->gid_index);
 }
 
-static bool reseat(fs_transport *transport, const fs_locality *locality)
+static bool rebind(fs_transport *transport, const fs_locality *locality)
 {
     fs_verbs *self = fs_verbs_of(transport);
     const fs_verbs_port *before = &self->ports[self->order[0]];
@@ -76,8 +76,8 @@ int fs_verbs_open(fs_transport **out, const fs_transport_options *options, fs_er
         .ordered = true,
         .takes_gpu = true,
         .fd = epoll_create1(EPOLL_CLOEXEC),
-        .shake = fs_verbs_wire_up,
-        .reseat = reseat,
+        .wire_up = fs_verbs_wire_up,
+        .rebind = rebind,
         .register_memory = fs_verbs_register,
         .deregister = fs_verbs_deregister,
         .pack_key = fs_verbs_pack_key,

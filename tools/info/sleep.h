@@ -1,7 +1,7 @@
 /* Waits that sleep. The library's own waits spin, and would take cores from the pairs that are being
  * timed. */
-#ifndef FS_INFO_REST_H
-#define FS_INFO_REST_H
+#ifndef FS_INFO_SLEEP_H
+#define FS_INFO_SLEEP_H
 
 #include <stdint.h>
 

@@ -1,6 +1,6 @@
 /* Sleeps on a futex on the counter's low half, which a PE that maps the counter can wake. A remote PE cannot,
  * so in a job with a network the sleeper polls. */
-#include "tools/info/rest.h"
+#include "tools/info/sleep.h"
 
 #include <linux/futex.h>
 #include <shmemx.h>
