@@ -90,7 +90,7 @@ int farside_broadcast(const void *source, void *dest, size_t count, farside_type
 int farside_alltoall(const void *source, void *dest, size_t count, farside_type_t type, int32_t team,
                      cudaStream_t stream);
 
-/* Applies to all later jobs. Returns 0, or 1 for an unknown mode or between init and finalize. */
+/* Applies to all later jobs. Returns 0, or 1 for an unknown mode or for a change during a job. */
 int farside_set_error_mode(farside_error_mode_t mode);
 /* The first failure since the last init began. `error` may be NULL. Any thread may call this and
  * farside_abort at any time. */

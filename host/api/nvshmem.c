@@ -270,7 +270,7 @@ void nvshmem_team_destroy(nvshmem_team_t team)
 int nvshmemx_team_get_uniqueid(nvshmemx_team_uniqueid_t *id)
 {
     *id = FS_DO(team_make_id)(__func__);
-    return NVSHMEMX_SUCCESS;
+    return *id ? NVSHMEMX_SUCCESS : NVSHMEMX_ERROR_INTERNAL;
 }
 
 int nvshmemx_team_init(nvshmem_team_t *team, nvshmem_team_config_t *config, long config_mask, int npes,

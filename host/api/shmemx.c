@@ -25,7 +25,7 @@ int shmemx_init_uniqueid(const shmemx_uniqueid_t *id, int rank, int size)
 int shmemx_team_get_uniqueid(uint64_t *id)
 {
     *id = FS_DO(team_make_id)(__func__);
-    return 0;
+    return *id == 0;
 }
 
 int shmemx_team_init(shmem_team_t *team, uint64_t id, int size, int my_index)

@@ -159,6 +159,7 @@ static void expect_calls_to_do_nothing(void)
     CHECK(!shmem_malloc(8) && shmem_team_sync(SHMEM_TEAM_WORLD) != 0 && shmem_ctx_create(0, &ctx) != 0);
     CHECK(shmem_long_sum_reduce(SHMEM_TEAM_WORLD, &sum, &word, 1) != 0 && sum == 0);
     CHECK(shmem_team_split_strided(team, 0, 1, 1, NULL, 0, &team) != 0 && team == SHMEM_TEAM_INVALID);
+    CHECK(shmemx_team_get_uniqueid(&(uint64_t){0}) != 0);
     CHECK(farside_allreduce(&word, &sum, 1, FARSIDE_INT64, FARSIDE_SUM, SHMEM_TEAM_WORLD, NULL) != 0);
 }
 
