@@ -68,7 +68,7 @@ test_ring_runs_from_the_deb() {
 # A repository of the sources as they are now, since those need not be committed, nor in a repository at all.
 make_repository() {
     mkdir repository
-    cp -a "$SOURCE"/{CMakeLists.txt,bench,bootstrap,cmake,device,examples,host,include,net,test,tools,transports,util} \
+    cp -a "$SOURCE"/{CMakeLists.txt,bench,bootstrap,cmake,device,examples,host,include,test,tools,transports,util} \
         repository
     git -C repository init -q -b main
     git -C repository add .
