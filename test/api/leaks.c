@@ -55,6 +55,15 @@ static void work_and_finalize(void)
     shmem_finalize();
 }
 
+static long thread_stack_bytes(void)
+{
+    pthread_attr_t defaults;
+    size_t bytes = 0;
+    CHECK(pthread_getattr_default_np(&defaults) == 0 && pthread_attr_getstacksize(&defaults, &bytes) == 0);
+    pthread_attr_destroy(&defaults);
+    return (long)bytes;
+}
+
 /* PMIx keeps some KiB of each exchange for as long as the process lives, hence `kept_a_round`. */
 static void repeat(void (*start)(int process), void (*finish)(void), int process, long kept_a_round)
 {
@@ -77,8 +86,10 @@ static void repeat(void (*start)(int process), void (*finish)(void), int process
     CHECK(after.threads <= before.threads);
     CHECK(after.descriptors == before.descriptors);
     CHECK(after.shared_mappings == before.shared_mappings);
+    /* glibc keeps one more stack if a detached thread was still ending when the next began. */
+    const long most_mapped = ROUNDS * (256L << 10) + thread_stack_bytes();
     /* A sanitizer holds on to freed memory, and has a leak check of its own. */
-    CHECK(IS_SANITIZED || (mapped < ROUNDS * (256L << 10) && kept < ROUNDS * kept_a_round));
+    CHECK(IS_SANITIZED || (mapped < most_mapped && kept < ROUNDS * kept_a_round));
 }
 
 static void start_by_launcher(int process)

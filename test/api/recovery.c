@@ -159,7 +159,6 @@ static void expect_calls_to_do_nothing(void)
     CHECK(!shmem_malloc(8) && shmem_team_sync(SHMEM_TEAM_WORLD) != 0 && shmem_ctx_create(0, &ctx) != 0);
     CHECK(shmem_long_sum_reduce(SHMEM_TEAM_WORLD, &sum, &word, 1) != 0 && sum == 0);
     CHECK(shmem_team_split_strided(team, 0, 1, 1, NULL, 0, &team) != 0 && team == SHMEM_TEAM_INVALID);
-    CHECK(shmemx_team_get_uniqueid(&(uint64_t){0}) != 0);
     CHECK(farside_allreduce(&word, &sum, 1, FARSIDE_INT64, FARSIDE_SUM, SHMEM_TEAM_WORLD, NULL) != 0);
 }
 
@@ -179,7 +178,10 @@ BARE(a_bad_argument_is_an_error_and_later_calls_do_nothing, 0)
     expect_error(FARSIDE_ERROR_OTHER, 0, "shmem_long_p: ");
     expect_calls_to_do_nothing();
     CHECK(shmem_my_pe() == 0 && shmem_n_pes() == 1 && shmem_init_thread(0, &provided) != 0);
+    uint64_t id;
+    CHECK(shmemx_team_get_uniqueid(&id) == 0 && id != 0); /* a query, which works until finalize */
     shmem_finalize();
+    CHECK(shmemx_team_get_uniqueid(&id) != 0);
     expect_calls_to_do_nothing();
     expect_error(FARSIDE_ERROR_OTHER, 0, "99");
     shmem_init();
