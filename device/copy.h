@@ -135,13 +135,21 @@ FS_INLINE void fs_copy_vectors(fs_sides sides, char *dest, const char *source, s
         const unsigned room = fs_room(left);
         fs_vector v[FS_DEPTH] = {{{0}}};
         FS_UNROLL
-        for (unsigned i = 0; i < FS_DEPTH; from += i++ < depth ? step : 0)
-            if (i < depth && i * step < room)
+        for (unsigned i = 0; i < FS_DEPTH; i++) {
+            if (i >= depth)
+                break;
+            if (i * step < room)
                 v[i] = fs_read(sides, (const char *)from, 16);
+            from += step;
+        }
         FS_UNROLL
-        for (unsigned i = 0; i < FS_DEPTH; to += i++ < depth ? step : 0)
-            if (i < depth && i * step < room)
+        for (unsigned i = 0; i < FS_DEPTH; i++) {
+            if (i >= depth)
+                break;
+            if (i * step < room)
                 fs_write(sides, (char *)to, v[i], 16);
+            to += step;
+        }
     }
 }
 

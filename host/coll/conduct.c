@@ -62,13 +62,13 @@ void fs_conduct_receive_into(const fs_conductor *c, int rank, void *data, size_t
 /* Reloads the team's header, since a step on host memory may have run on a copy of the conductor. */
 void fs_conduct_sync_near(fs_conductor *c)
 {
-    c->near.head = c->near.team->head;
+    fs_local_team_reload(&c->near);
     fs_local_team_sync(FS_THREAD, &c->near);
 }
 
 void fs_conduct_among_near(fs_conductor *c, fs_collective r)
 {
-    c->near.head = c->near.team->head;
+    fs_local_team_reload(&c->near);
     if (c->near.head.size > 1)
         fs_ll(FS_THREAD, &c->near, fs_plan_of(r));
 }

@@ -1,6 +1,7 @@
 /* Ranks as threads, and counts of what a listener may leave behind. */
 #include "test/bootstrap/uid_ranks.h"
 #include "bootstrap/uid_listener.h"
+#include "test/unit/open_descriptors.h"
 #include "util/clock.h"
 
 #include <glob.h>
@@ -91,15 +92,6 @@ int connect_to_id(test_id id)
     int fd = socket(uid.address.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
     CHECK(fd >= 0 && !connect(fd, &uid.address.any, fs_address_bytes(&uid.address)));
     return fd;
-}
-
-int count_descriptors(void)
-{
-    glob_t found;
-    CHECK(!glob("/proc/self/fd/*", 0, NULL, &found));
-    int count = (int)found.gl_pathc;
-    globfree(&found);
-    return count;
 }
 
 static int count_listeners(void)

@@ -40,8 +40,6 @@ void run_job(test_id id, int size, rank_body *body);
 /* A bare connection to the id's listener. */
 int connect_to_id(test_id id);
 
-int count_descriptors(void);
-
 /* Waits a few seconds for the number of listener threads to fall to this. */
 void expect_listeners(int count);
 

@@ -2,7 +2,6 @@
 #include "test/socket/job.h"
 #include "util/clock.h"
 
-#include <dirent.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -12,18 +11,6 @@ fs_connector *connectors[PES];
 fs_oob *oobs[PES];
 fs_listener_info infos[PES];
 static int descriptors_before;
-
-int count_descriptors(void)
-{
-    int count = 0;
-    DIR *folder = opendir("/proc/self/fd");
-    if (!folder)
-        abort();
-    while (readdir(folder))
-        count++;
-    closedir(folder);
-    return count;
-}
 
 uint64_t now_ms(void)
 {

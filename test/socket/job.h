@@ -3,6 +3,7 @@
 #define FS_TEST_SOCKET_JOB_H
 
 #include "test/socket/client.h"
+#include "test/unit/open_descriptors.h"
 #include "test/unit/unit.h"
 #include "transports/engine/oob.h"
 #include "util/frame.h"
@@ -21,7 +22,6 @@ void open_pe(int pe, const fs_listener_options *options, int n_pes);
 void close_pe(int pe);
 void close_job(void);
 
-int count_descriptors(void);
 uint64_t now_ms(void);
 fs_contact contact_of(int pe);
 fs_oob_connection *dial_at(int from, int to, fs_contact contact);

@@ -1,9 +1,9 @@
 /* Passing descriptors between PEs that are threads. Strays connect only to sockets that the test opened. */
 #include "transports/p2p/descriptors.h"
+#include "test/unit/open_descriptors.h"
 #include "test/unit/unit.h"
 #include "util/clock.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
@@ -28,18 +28,6 @@ typedef struct member {
 static member pes[MOST_PES];
 static int n_pes, descriptors_before;
 static pthread_barrier_t between_rounds;
-
-static int count_descriptors(void)
-{
-    int count = 0;
-    DIR *folder = opendir("/proc/self/fd");
-    if (!folder)
-        abort();
-    while (readdir(folder))
-        count++;
-    closedir(folder);
-    return count;
-}
 
 static void open_job(int size)
 {

@@ -1,9 +1,9 @@
 /* What is particular to verbs, on the devices of scripts/softroce-run. With `rails`, the tests that change
  * that guest's network instead, which they put back. */
+#include "test/unit/open_descriptors.h"
 #include "test/verbs/rig.h"
 #include "util/clock.h"
 
-#include <dirent.h>
 #include <spawn.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -31,16 +31,6 @@ static void write_to(route way, fs_transfer transfer)
 static void flush(route way)
 {
     SUCCEED(way.from->transport->flush(way.link, NULL, &error));
-}
-
-static int count_descriptors(void)
-{
-    int count = 0;
-    DIR *folder = opendir("/proc/self/fd");
-    while (folder && readdir(folder))
-        count++;
-    assert_true(folder && closedir(folder) == 0);
-    return count;
 }
 
 TEST(a_transfer_of_several_pieces_gives_one_event)

@@ -57,7 +57,7 @@ void fs_ucx_mute(void)
     thread.logged[0] = 0;
 }
 
-void fs_ucx_unhush(void)
+void fs_ucx_unmute(void)
 {
     thread.is_suppressed = false;
 }

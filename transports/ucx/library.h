@@ -31,9 +31,10 @@ void fs_ucx_library_release(void);
 /* Between these two, this thread's warnings and errors from UCX are kept, and are printed only if
  * UCX_LOG_LEVEL is set. Those of other users of UCX, such as MPI, are left alone. */
 void fs_ucx_mute(void);
-void fs_ucx_unhush(void);
+void fs_ucx_unmute(void);
 
-/* A phrase for `status`, with what UCX logged since the last hush. Valid until this thread's next call. */
+/* A phrase for `status`, with what UCX logged since it was last muted. Valid until this thread's next call.
+ */
 const char *fs_ucx_explain(ucs_status_t status);
 
 #endif

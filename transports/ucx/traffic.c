@@ -125,7 +125,7 @@ static int post(fs_link *link, operation kind, const fs_transfer *what, void *to
     fs_ucx_mute();
     ucx->unfinished++;
     ucs_status_ptr_t request = call_ucx(kind, notice, what);
-    fs_ucx_unhush();
+    fs_ucx_unmute();
     if (!UCS_PTR_IS_PTR(request))
         finish(notice, UCS_PTR_STATUS(request));
     return 0;
@@ -177,7 +177,7 @@ static int post_slot(fs_ucx_slot *slot, fs_error *error)
     fs_ucx_mute();
     ucs_status_ptr_t request =
         fs_ucp.tag_recv_nbx(slot->ucx->worker, slot->buffer, FS_MESSAGE_BYTES, 0, 0, &how);
-    fs_ucx_unhush();
+    fs_ucx_unmute();
     if (UCS_PTR_IS_ERR(request))
         return fs_error_set(error, "UCX does not take a receive buffer (%s).",
                             fs_ucx_explain(UCS_PTR_STATUS(request)));
@@ -257,7 +257,7 @@ static int ucx_progress(fs_transport *self, fs_event *events, int most, fs_error
     if (most == 0 ? ucx->unfinished > 0 : next_landed(ucx) < 0) {
         fs_ucx_mute();
         fs_ucp.worker_progress(ucx->worker);
-        fs_ucx_unhush();
+        fs_ucx_unmute();
     }
     /* A peer's last messages come before the news that it has gone, but they leave room for other events. */
     const bool shares = ucx->ready && ucx->ready != &ucx->ready->link->breakage;
@@ -288,7 +288,7 @@ static bool ucx_arm(fs_transport *self)
     /* UCX may be armed only after a turn in which it found nothing to do. */
     const bool is_idle = fs_ucp.worker_progress(ucx->worker) == 0 && !ucx->ready && next_landed(ucx) < 0 &&
                          fs_ucp.worker_arm(ucx->worker) == UCS_OK;
-    fs_ucx_unhush();
+    fs_ucx_unmute();
     return is_idle;
 }
 

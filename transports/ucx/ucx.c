@@ -106,7 +106,7 @@ static int join(fs_link *link, const fs_blob *heard, fs_error *error)
                                   .err_handler = {on_failed, link}};
     fs_ucx_mute();
     const ucs_status_t status = fs_ucp.ep_create(link->ucx->worker, &peer, &link->endpoint);
-    fs_ucx_unhush();
+    fs_ucx_unmute();
     if (status != UCS_OK)
         return fs_error_set(
             error,
@@ -199,7 +199,7 @@ static int ucx_register(fs_transport *self, fs_memory memory, fs_region **out, f
     *region = (fs_region){.next = ucx->regions, .memory = memory};
     fs_ucx_mute();
     const ucs_status_t status = map(ucx, memory, &region->handle);
-    fs_ucx_unhush();
+    fs_ucx_unmute();
     if (status != UCS_OK) {
         free(region);
         return refuse_memory(memory, status, error);
@@ -252,7 +252,7 @@ static int ucx_unpack_key(fs_transport *self, fs_link *link, const fs_blob *pack
     const ucs_status_t status =
         link->is_broken ? UCS_OK
                         : fs_ucp.ep_rkey_unpack(link->endpoint, packed->data + sizeof head, &key->handle);
-    fs_ucx_unhush();
+    fs_ucx_unmute();
     if (status != UCS_OK) {
         free(key);
         return fs_error_set(error,
@@ -280,7 +280,7 @@ static void ucx_close(fs_transport *self)
     while (ucx->regions)
         ucx_deregister(self, ucx->regions);
     fs_ucp.cleanup(ucx->context);
-    fs_ucx_unhush();
+    fs_ucx_unmute();
     fs_ucx_library_release();
 
     fs_ucx_traffic_free(ucx);
@@ -314,7 +314,7 @@ static int open_ucx(fs_transport **out, const fs_transport_options *options, boo
     }
     fs_ucx_mute();
     const int result = fs_ucx_start(ucx, options, over_tcp, error);
-    fs_ucx_unhush();
+    fs_ucx_unmute();
     if (result) {
         fs_ucx_library_release();
         free(ucx);
