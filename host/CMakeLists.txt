@@ -4,16 +4,16 @@
 add_library(farside_core SHARED
   core/fault.c core/locality.c core/log.c core/platform.c core/settings.c core/settings_review.c
   core/slot_plan.c
-  gpu/abi_layout.c gpu/buffers.c gpu/device_query.c gpu/driver.c gpu/launch.c gpu/modules.c gpu/pointers.c gpu/setup.c
-  remote/connect.c remote/connect_gpu.c remote/proxy.c remote/remote_rma.c
-  coll/chores.c coll/collectives.c coll/conduct.c coll/disagreement.c coll/hierarchy.c coll/multi_node.c
+  gpu/abi_layout.c gpu/buffers.c gpu/device_query.c gpu/driver.c gpu/launch.c gpu/modules.c gpu/pointers.c memory/gpu_setup.c
+  remote/connect.c memory/gpu_network.c remote/proxy.c remote/remote_rma.c
+  coll/chores.c coll/collectives.c coll/conduct.c core/disagreement.c coll/hierarchy.c coll/multi_node.c
   coll/pairwise.c coll/stream_collectives.c coll/stream_order.c coll/tree.c
-  team/active_sets.c team/contexts.c team/rendezvous.c team/split.c team/teams.c
+  api/active_sets.c api/contexts.c team/rendezvous.c team/split.c team/teams.c
   memory/allocator.c memory/globals.c memory/heap.c memory/registrations.c
   rma/fetch.c rma/locks.c rma/rma.c rma/stream_rma.c rma/wait.c
   check/bounds.c
-  watchdog/failure.c watchdog/freeze.c watchdog/hang_detector.c watchdog/liveness.c watchdog/long_waits.c
-  watchdog/recovery.c watchdog/sequence_check.c watchdog/signals.c watchdog/status_query.c watchdog/watchdog.c
+  core/failure.c watchdog/freeze.c watchdog/hang_detector.c watchdog/liveness.c core/long_waits.c
+  api/recovery.c watchdog/sequence_check.c watchdog/signals.c watchdog/status_query.c watchdog/watchdog.c
   api/dispatch.c api/farside.c api/init.c api/lifecycle.c api/nvshmem.c api/old_start.c api/summary.c
   api/tracing.c)
 add_library(farside_shmem SHARED api/shmem.c api/shmem_contexts.c api/shmem_rows.c api/shmemx.c)

@@ -1,13 +1,13 @@
 /* The rest of what the library's schedules call, none of which takes time in the model. */
 #include "host/coll/collectives.h"
+#include "host/core/failure.h"
 #include "host/core/platform.h"
 #include "host/remote/remote_rma.h"
-#include "host/watchdog/failure.h"
 #include "simulator.h"
 
 #include "host/check/bounds.h"
 #include "host/coll/conduct.h"
-#include "host/coll/disagreement.h"
+#include "host/core/disagreement.h"
 
 #include <stdio.h>
 #include <stdlib.h>

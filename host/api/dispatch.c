@@ -2,16 +2,16 @@
  * recovery to each call. */
 #include "host/api/dispatch.h"
 #include "host/coll/stream_collectives.h"
+#include "host/core/failure.h"
 #include "host/gpu/buffers.h"
 #include "host/gpu/launch.h"
 #include "host/gpu/modules.h"
 #include "host/memory/registrations.h"
-#include "host/watchdog/failure.h"
 
+#include "host/api/recovery.h"
 #include "host/api/summary.h"
 #include "host/api/tracing.h"
 #include "host/check/bounds.h"
-#include "host/watchdog/recovery.h"
 #include "util/clock.h"
 
 static int run_anywhere(fs_call by, fs_collective r)

@@ -6,12 +6,12 @@
 #include "host/api/summary.h"
 #include "host/api/tracing.h"
 #include "host/coll/collectives.h"
+#include "host/core/failure.h"
 #include "host/core/log.h"
+#include "host/core/long_waits.h"
 #include "host/core/platform.h"
-#include "host/gpu/setup.h"
+#include "host/memory/gpu_setup.h"
 #include "host/remote/connect.h"
-#include "host/watchdog/failure.h"
-#include "host/watchdog/long_waits.h"
 
 #include <stdlib.h>
 #include <unistd.h>

@@ -1,6 +1,6 @@
 /* Implements the deprecated start_pes, which initializes once however often it is called, and finalizes at
  * exit. */
-#include "host/watchdog/failure.h"
+#include "host/core/failure.h"
 
 #include <stdlib.h>
 #include <unistd.h>

@@ -1,8 +1,8 @@
 /* Counts calls by their names, in a hash table that threads share without a lock, and prints the table. */
 #include "host/api/summary.h"
 
+#include "host/core/failure.h"
 #include "host/core/log.h"
-#include "host/watchdog/failure.h"
 #include "util/clock.h"
 #include "util/hash.h"
 

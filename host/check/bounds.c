@@ -2,13 +2,13 @@
  * it. */
 #include "host/check/bounds.h"
 #include "device/coll/variable_count.h"
+#include "host/api/recovery.h"
+#include "host/core/failure.h"
 #include "host/core/log.h"
 #include "host/core/platform.h"
 #include "host/gpu/driver.h"
 #include "host/gpu/pointers.h"
-#include "host/gpu/setup.h"
-#include "host/watchdog/failure.h"
-#include "host/watchdog/recovery.h"
+#include "host/memory/gpu_setup.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

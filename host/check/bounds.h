@@ -3,7 +3,7 @@
 #ifndef FS_HOST_CHECK_BOUNDS_H
 #define FS_HOST_CHECK_BOUNDS_H
 
-#include "host/core/state.h"
+#include "host/core/job.h"
 #include "util/error.h"
 
 #pragma GCC visibility push(hidden)

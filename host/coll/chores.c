@@ -3,8 +3,8 @@
 #include "device/coll/reduce_op.h"
 #include "host/check/bounds.h"
 #include "host/coll/conduct.h"
+#include "host/core/failure.h"
 #include "host/core/platform.h"
-#include "host/watchdog/failure.h"
 #include "util/clock.h"
 
 _Static_assert(sizeof(fs_chore) == FS_CHORE_VECTORS * sizeof(fs_vector), "kernels copy a chore by vectors");

@@ -4,13 +4,13 @@
 #include "device/coll/select.h"
 #include "host/check/bounds.h"
 #include "host/coll/stream_collectives.h"
+#include "host/core/failure.h"
 #include "host/core/log.h"
 #include "host/core/platform.h"
 #include "host/gpu/pointers.h"
-#include "host/gpu/setup.h"
 #include "host/memory/globals.h"
+#include "host/memory/gpu_setup.h"
 #include "host/rma/stream_rma.h"
-#include "host/watchdog/failure.h"
 #include "host/watchdog/sequence_check.h"
 
 #include <stdlib.h>

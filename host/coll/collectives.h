@@ -3,7 +3,7 @@
 #ifndef FS_HOST_COLL_COLLECTIVES_H
 #define FS_HOST_COLL_COLLECTIVES_H
 
-#include "host/core/state.h"
+#include "host/core/job.h"
 
 #pragma GCC visibility push(hidden)
 

@@ -10,7 +10,7 @@
 #define FS_HOST_COLL_CONDUCT_H
 
 #include "device/coll/plan.h"
-#include "host/core/state.h"
+#include "host/core/job.h"
 #include "transports/engine/net.h"
 
 #pragma GCC visibility push(hidden)

@@ -11,9 +11,9 @@
  * Either way each element's result is computed once, or in one order, so all members get the same bits. */
 #include "device/coll/select.h"
 #include "host/coll/conduct.h"
+#include "host/core/failure.h"
 #include "host/core/platform.h"
 #include "host/remote/remote_rma.h"
-#include "host/watchdog/failure.h"
 
 #include <stdlib.h>
 

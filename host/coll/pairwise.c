@@ -5,9 +5,9 @@
  * window (the team's staging buffer). */
 #include "device/coll/variable_count.h"
 #include "host/coll/conduct.h"
+#include "host/core/failure.h"
 #include "host/core/platform.h"
 #include "host/remote/remote_rma.h"
-#include "host/watchdog/failure.h"
 
 #include <stdlib.h>
 

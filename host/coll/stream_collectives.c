@@ -4,13 +4,13 @@
 #include "device/coll/select.h"
 #include "host/check/bounds.h"
 #include "host/coll/collectives.h"
+#include "host/core/failure.h"
 #include "host/core/platform.h"
 #include "host/gpu/driver.h"
 #include "host/gpu/pointers.h"
-#include "host/gpu/setup.h"
+#include "host/memory/gpu_setup.h"
 #include "host/rma/stream_rma.h"
 #include "host/team/teams.h"
-#include "host/watchdog/failure.h"
 
 enum {
     /* Up to this size, one launch of one block is faster than three launches: open, a grid, and close. */

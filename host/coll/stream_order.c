@@ -8,10 +8,10 @@
  * before. */
 #include "host/coll/stream_order.h"
 
-#include "host/coll/disagreement.h"
+#include "host/core/disagreement.h"
+#include "host/core/failure.h"
 #include "host/gpu/driver.h"
 #include "host/team/teams.h"
-#include "host/watchdog/failure.h"
 
 #include <stdlib.h>
 

@@ -5,8 +5,8 @@
  * the sender's call signature. So members reach this point even if they are in different calls, and nothing
  * is sent down unless all agree. */
 #include "host/coll/conduct.h"
-#include "host/coll/disagreement.h"
-#include "host/watchdog/failure.h"
+#include "host/core/disagreement.h"
+#include "host/core/failure.h"
 
 #include <stdlib.h>
 

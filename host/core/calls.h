@@ -57,7 +57,7 @@ void fs_host_flush(fs_call by);
 /* host/rma/fetch.c */
 void fs_host_deliver(fs_call by, void *fetch, uint64_t value, unsigned bytes);
 
-/* host/team/contexts.c */
+/* host/api/contexts.c */
 struct farside_context *fs_host_context_make(fs_call by, int team); /* NULL if there is no such team */
 int fs_host_context_team(fs_call by, const struct farside_context *context);
 int fs_host_context_pe(fs_call by, const struct farside_context *context, int pe); /* in the world */
@@ -77,7 +77,7 @@ size_t fs_host_wait(fs_call by, fs_wait_request r);
 void fs_host_barrier(fs_call by, int team, bool complete);
 int fs_host_run(fs_call by, fs_collective r);
 
-/* host/team/active_sets.c */
+/* host/api/active_sets.c */
 typedef struct fs_active_set {
     int start, log_stride, size;
 } fs_active_set;
@@ -106,7 +106,7 @@ int fs_host_team_split_2d(const char *call, int parent, int xrange, const int co
 uint64_t fs_host_team_make_id(const char *call);
 int fs_host_team_join(const char *call, uint64_t id, int size, int index, int contexts, int *team);
 
-/* host/watchdog/failure.c */
+/* host/core/failure.c */
 _Noreturn void fs_host_global_exit(fs_call by, int status);
 
 /* host/memory/globals.c */

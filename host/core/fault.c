@@ -2,10 +2,10 @@
 #include "host/core/fault.h"
 #include "host/check/bounds.h"
 #include "host/coll/conduct.h"
-#include "host/coll/disagreement.h"
+#include "host/core/disagreement.h"
+#include "host/core/failure.h"
 #include "host/core/platform.h"
 #include "host/memory/globals.h"
-#include "host/watchdog/failure.h"
 
 #include <inttypes.h>
 

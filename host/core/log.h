@@ -2,7 +2,7 @@
 #ifndef FS_HOST_CORE_LOG_H
 #define FS_HOST_CORE_LOG_H
 
-#include "host/core/state.h"
+#include "host/core/job.h"
 
 #pragma GCC visibility push(hidden)
 

@@ -1,9 +1,9 @@
 /* The cold paths of the host's platform layer. */
 #include "host/core/platform.h"
+#include "host/core/failure.h"
 #include "host/core/fault.h"
+#include "host/core/long_waits.h"
 #include "host/remote/proxy.h"
-#include "host/watchdog/failure.h"
-#include "host/watchdog/long_waits.h"
 #include "host/watchdog/sequence_check.h"
 #include "util/clock.h"
 

@@ -1,10 +1,10 @@
 /* Tracks the private (non-symmetric) buffers that a program has registered. Any memory can be the local side
  * of a transfer, so registration only pins ordinary host memory, which lets kernels use it. */
 #include "host/gpu/buffers.h"
+#include "host/core/failure.h"
 #include "host/core/log.h"
 #include "host/gpu/pointers.h"
-#include "host/gpu/setup.h"
-#include "host/watchdog/failure.h"
+#include "host/memory/gpu_setup.h"
 
 #include <stdlib.h>
 

@@ -1,10 +1,10 @@
 /* Chooses the PE's GPU and queries it: which PEs share it, and whether its links support atomics. */
 #include "host/gpu/device_query.h"
 #include "host/coll/collectives.h"
+#include "host/core/failure.h"
 #include "host/core/log.h"
 #include "host/core/platform.h"
 #include "host/gpu/driver.h"
-#include "host/watchdog/failure.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
 #ifndef FS_HOST_GPU_DEVICE_QUERY_H
 #define FS_HOST_GPU_DEVICE_QUERY_H
 
-#include "host/core/state.h"
+#include "host/core/job.h"
 
 #pragma GCC visibility push(hidden)
 

@@ -1,8 +1,8 @@
 /* Wraps the CUDA driver calls that the runtime makes once the GPU is set up. Any failure ends the job. */
 #include "host/gpu/driver.h"
+#include "host/core/failure.h"
 #include "host/core/platform.h"
 #include "host/remote/proxy.h"
-#include "host/watchdog/failure.h"
 
 void fs_gpu_check(const char *call, int result, const char *action)
 {

@@ -4,7 +4,7 @@
 #include "host/gpu/device_query.h"
 #include "host/gpu/driver.h"
 #include "host/gpu/launch.h"
-#include "host/gpu/setup.h"
+#include "host/memory/gpu_setup.h"
 
 enum { INVALID_VALUE = 1, LAUNCH_FAILED = 6 }; /* NVSHMEM's codes */
 

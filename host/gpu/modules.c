@@ -5,12 +5,12 @@
  * opened later. A module loaded through the driver API is registered by the program. */
 #include "host/gpu/modules.h"
 #include "device/module.h"
+#include "host/core/failure.h"
 #include "host/core/log.h"
 #include "host/gpu/device_query.h"
 #include "host/gpu/driver.h"
 #include "host/gpu/pointers.h"
-#include "host/gpu/setup.h"
-#include "host/watchdog/failure.h"
+#include "host/memory/gpu_setup.h"
 
 #include <stdlib.h>
 

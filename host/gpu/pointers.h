@@ -3,7 +3,7 @@
 #define FS_HOST_GPU_POINTERS_H
 
 #include "device/address.h"
-#include "host/core/state.h"
+#include "host/core/job.h"
 
 #pragma GCC visibility push(hidden)
 

@@ -2,7 +2,7 @@
 #ifndef FS_HOST_MEMORY_GLOBALS_H
 #define FS_HOST_MEMORY_GLOBALS_H
 
-#include "host/core/state.h"
+#include "host/core/job.h"
 
 #pragma GCC visibility push(hidden)
 

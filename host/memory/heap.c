@@ -3,14 +3,14 @@
 #include "device/signature.h"
 #include "host/check/bounds.h"
 #include "host/coll/collectives.h"
+#include "host/core/failure.h"
 #include "host/core/log.h"
 #include "host/core/platform.h"
 #include "host/gpu/driver.h"
 #include "host/gpu/pointers.h"
-#include "host/gpu/setup.h"
+#include "host/memory/gpu_setup.h"
 #include "host/memory/registrations.h"
 #include "host/remote/connect.h"
-#include "host/watchdog/failure.h"
 #include "transports/engine/net.h"
 
 #include <inttypes.h>

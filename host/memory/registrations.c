@@ -7,12 +7,12 @@
 #include "host/memory/registrations.h"
 #include "host/check/bounds.h"
 #include "host/coll/collectives.h"
+#include "host/core/failure.h"
 #include "host/core/log.h"
 #include "host/core/platform.h"
 #include "host/gpu/driver.h"
-#include "host/gpu/setup.h"
+#include "host/memory/gpu_setup.h"
 #include "host/memory/heap.h"
-#include "host/watchdog/failure.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -2,11 +2,11 @@
  * optional feature is used by all PEs or by none. */
 #include "host/remote/connect.h"
 #include "bootstrap/bootstrap.h"
+#include "host/core/failure.h"
 #include "host/core/locality.h"
 #include "host/core/log.h"
 #include "host/core/platform.h"
 #include "host/remote/proxy.h"
-#include "host/watchdog/failure.h"
 #include "transports/engine/net.h"
 #include "transports/topology.h"
 #include "transports/transport.h"

@@ -3,7 +3,7 @@
 #define FS_HOST_REMOTE_CONNECT_H
 
 #include "bootstrap/bootstrap.h"
-#include "host/core/state.h"
+#include "host/core/job.h"
 #include "transports/engine/net.h"
 
 #pragma GCC visibility push(hidden)

@@ -9,8 +9,8 @@
  * another team's collective arrives meanwhile, it goes to a worker thread. */
 #include "host/remote/proxy.h"
 #include "host/coll/conduct.h"
+#include "host/core/failure.h"
 #include "host/remote/remote_rma.h"
-#include "host/watchdog/failure.h"
 #include "transports/engine/net.h"
 #include "util/clock.h"
 #include "util/thread.h"

@@ -2,6 +2,7 @@
  * kernels' request FIFO. Their arguments have already been checked. */
 #include "host/remote/remote_rma.h"
 #include "host/coll/conduct.h"
+#include "host/core/failure.h"
 #include "host/core/platform.h"
 #include "host/gpu/driver.h"
 #include "host/gpu/pointers.h"
@@ -9,7 +10,6 @@
 #include "host/remote/proxy.h"
 #include "host/remote/traffic.h"
 #include "host/team/rendezvous.h"
-#include "host/watchdog/failure.h"
 #include "host/watchdog/sequence_check.h"
 #include "host/watchdog/status_query.h"
 #include "transports/engine/net.h"

@@ -3,7 +3,7 @@
 #ifndef FS_HOST_REMOTE_REMOTE_RMA_H
 #define FS_HOST_REMOTE_REMOTE_RMA_H
 
-#include "host/core/state.h"
+#include "host/core/job.h"
 #include "transports/engine/net.h"
 
 #pragma GCC visibility push(hidden)

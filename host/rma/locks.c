@@ -7,8 +7,8 @@
  *
  * A lock that nobody holds is 0 on all PEs. The atomic that grants or frees it releases the holder's work to
  * the next holder's wait or swap. */
+#include "host/core/failure.h"
 #include "host/core/platform.h"
-#include "host/watchdog/failure.h"
 
 enum { HOME = 0, TAIL = 0, NODE = 1 };
 #define GRANTED 0x80000000U

@@ -5,12 +5,12 @@
 #include "host/rma/stream_rma.h"
 #include "device/address.h"
 #include "device/rma.h"
+#include "host/core/failure.h"
 #include "host/core/fault.h"
 #include "host/core/platform.h"
 #include "host/gpu/driver.h"
 #include "host/gpu/pointers.h"
 #include "host/remote/remote_rma.h"
-#include "host/watchdog/failure.h"
 
 #include <stdlib.h>
 

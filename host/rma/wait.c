@@ -1,11 +1,11 @@
 /* Waits and tests from the host. Variables in GPU memory are polled by copying them over. */
 #include "device/wait.h"
 #include "device/address.h"
+#include "host/core/failure.h"
 #include "host/core/platform.h"
 #include "host/gpu/driver.h"
 #include "host/gpu/pointers.h"
 #include "host/rma/stream_rma.h"
-#include "host/watchdog/failure.h"
 
 #include <stdlib.h>
 

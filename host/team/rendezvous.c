@@ -2,11 +2,11 @@
  * PE that all of them know, the `host`, whose proxy replies once it has all the requests. The host need not
  * be a member. */
 #include "host/team/rendezvous.h"
+#include "host/core/failure.h"
 #include "host/core/platform.h"
 #include "host/remote/remote_rma.h"
 #include "host/team/split.h"
 #include "host/team/teams.h"
-#include "host/watchdog/failure.h"
 #include "transports/engine/net.h"
 
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #ifndef FS_HOST_TEAM_RENDEZVOUS_H
 #define FS_HOST_TEAM_RENDEZVOUS_H
 
-#include "host/core/state.h"
+#include "host/core/job.h"
 #include "transports/engine/net.h"
 
 #pragma GCC visibility push(hidden)

@@ -4,11 +4,11 @@
 #include "device/address.h"
 #include "device/team.h"
 #include "host/coll/collectives.h"
+#include "host/core/failure.h"
 #include "host/core/log.h"
 #include "host/core/platform.h"
 #include "host/team/rendezvous.h"
 #include "host/team/teams.h"
-#include "host/watchdog/failure.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -4,11 +4,11 @@
 #include "host/team/teams.h"
 #include "device/team.h"
 #include "host/coll/collectives.h"
+#include "host/core/failure.h"
 #include "host/core/log.h"
 #include "host/core/platform.h"
 #include "host/gpu/driver.h"
-#include "host/gpu/setup.h"
-#include "host/watchdog/failure.h"
+#include "host/memory/gpu_setup.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
 #ifndef FS_HOST_TEAM_TEAMS_H
 #define FS_HOST_TEAM_TEAMS_H
 
-#include "host/core/state.h"
+#include "host/core/job.h"
 
 #pragma GCC visibility push(hidden)
 

@@ -7,11 +7,11 @@
  * if two PEs query at once, the higher one gives up. */
 #include "host/watchdog/hang_detector.h"
 #include "device/team.h"
+#include "host/core/failure.h"
 #include "host/core/locality.h"
 #include "host/core/log.h"
+#include "host/core/long_waits.h"
 #include "host/core/platform.h"
-#include "host/watchdog/failure.h"
-#include "host/watchdog/long_waits.h"
 #include "host/watchdog/sequence_check.h"
 #include "host/watchdog/status_query.h"
 #include "host/watchdog/watchdog.h"

@@ -2,7 +2,7 @@
 #ifndef FS_HOST_WATCHDOG_HANG_DETECTOR_H
 #define FS_HOST_WATCHDOG_HANG_DETECTOR_H
 
-#include "host/core/state.h"
+#include "host/core/job.h"
 
 #pragma GCC visibility push(hidden)
 

@@ -5,9 +5,9 @@
  * hang_detector.c decides whether the others still need it: programs exit without finalize, and Python's
  * child processes even call _exit. */
 #include "host/watchdog/liveness.h"
+#include "host/core/failure.h"
 #include "host/core/locality.h"
 #include "host/core/platform.h"
-#include "host/watchdog/failure.h"
 #include "host/watchdog/status_query.h"
 #include "host/watchdog/watchdog.h"
 #include "util/file.h"

@@ -2,9 +2,9 @@
 #include "host/watchdog/sequence_check.h"
 #include "device/address.h"
 #include "device/team.h"
+#include "host/core/failure.h"
 #include "host/core/locality.h"
 #include "host/core/platform.h"
-#include "host/watchdog/failure.h"
 #include "host/watchdog/liveness.h"
 
 _Thread_local fs_current_collective fs_in_collective;

@@ -4,10 +4,10 @@
  *   the caller:   cut the PEs into FANOUT slices;  ask the first of each;  take the answers until a deadline
  *   an asked PE:  do the same within its slice, with an earlier deadline;  answer */
 #include "host/watchdog/status_query.h"
+#include "host/core/failure.h"
+#include "host/core/long_waits.h"
 #include "host/core/platform.h"
 #include "host/remote/remote_rma.h"
-#include "host/watchdog/failure.h"
-#include "host/watchdog/long_waits.h"
 #include "host/watchdog/watchdog.h"
 #include "transports/engine/net.h"
 #include "util/clock.h"

@@ -2,8 +2,8 @@
 #ifndef FS_HOST_WATCHDOG_STATUS_QUERY_H
 #define FS_HOST_WATCHDOG_STATUS_QUERY_H
 
-#include "host/core/state.h"
-#include "host/watchdog/long_waits.h"
+#include "host/core/job.h"
+#include "host/core/long_waits.h"
 #include "transports/engine/net.h"
 
 #pragma GCC visibility push(hidden)

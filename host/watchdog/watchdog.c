@@ -2,8 +2,8 @@
  * announces an abort status, which the program would miss outside a wait, and when a kernel has left a fault
  * in pinned memory. */
 #include "host/watchdog/watchdog.h"
+#include "host/core/failure.h"
 #include "host/core/platform.h"
-#include "host/watchdog/failure.h"
 #include "host/watchdog/hang_detector.h"
 #include "host/watchdog/liveness.h"
 #include "host/watchdog/signals.h"

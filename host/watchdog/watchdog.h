@@ -16,7 +16,7 @@
 #ifndef FS_HOST_WATCHDOG_WATCHDOG_H
 #define FS_HOST_WATCHDOG_WATCHDOG_H
 
-#include "host/core/state.h"
+#include "host/core/job.h"
 
 #pragma GCC visibility push(hidden)
 

@@ -1,9 +1,9 @@
 /* The table of long waits, which the hang detector reads. A wait is long once it has lasted into a new
  * tick. */
-#ifndef FS_HOST_WATCHDOG_LONG_WAITS_H
-#define FS_HOST_WATCHDOG_LONG_WAITS_H
+#ifndef FS_HOST_CORE_LONG_WAITS_H
+#define FS_HOST_CORE_LONG_WAITS_H
 
-#include "host/core/state.h"
+#include "host/core/job.h"
 #include "host/watchdog/watchdog.h"
 
 #pragma GCC visibility push(hidden)

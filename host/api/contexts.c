@@ -4,8 +4,8 @@
  *
  *   | serial number | team, 16 bits | 1 |     odd, unlike the default context's address */
 #include "device/team.h"
+#include "host/core/failure.h"
 #include "host/core/platform.h"
-#include "host/watchdog/failure.h"
 
 enum { TEAM_BITS = 16 };
 _Static_assert(FS_MOST_TEAMS <= 1 << TEAM_BITS, "a context's handle must hold any team");

@@ -1,9 +1,9 @@
 /* Connects the GPU to the network: the kernels' request FIFO, staging through host memory, and GPUDirect RDMA
  * if all PEs have it. */
-#ifndef FS_HOST_REMOTE_CONNECT_GPU_H
-#define FS_HOST_REMOTE_CONNECT_GPU_H
+#ifndef FS_HOST_MEMORY_GPU_NETWORK_H
+#define FS_HOST_MEMORY_GPU_NETWORK_H
 
-#include "host/core/state.h"
+#include "host/core/job.h"
 
 #pragma GCC visibility push(hidden)
 

@@ -1,6 +1,6 @@
 /* Keeps a record of each wait that has lasted into a new tick: a thread's, a kernel's, or the network's for a
  * peer's answer. */
-#include "host/watchdog/long_waits.h"
+#include "host/core/long_waits.h"
 #include "host/core/fault.h"
 #include "host/core/locality.h"
 #include "host/core/log.h"

@@ -1,12 +1,12 @@
 /* Connects the GPU to the network: the kernels' request FIFO, staging through host memory, and GPUDirect RDMA
  * if all PEs have it. */
-#include "host/remote/connect_gpu.h"
+#include "host/memory/gpu_network.h"
 #include "host/coll/collectives.h"
+#include "host/core/failure.h"
 #include "host/core/log.h"
 #include "host/core/platform.h"
-#include "host/gpu/setup.h"
+#include "host/memory/gpu_setup.h"
 #include "host/remote/proxy.h"
-#include "host/watchdog/failure.h"
 #include "transports/engine/net.h"
 #include "transports/topology.h"
 #include "transports/transport.h"

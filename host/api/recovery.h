@@ -1,6 +1,6 @@
 /* The error state, which a program can ask for instead of an exit, and the unwinding that leads to it. */
-#ifndef FS_HOST_WATCHDOG_RECOVERY_H
-#define FS_HOST_WATCHDOG_RECOVERY_H
+#ifndef FS_HOST_API_RECOVERY_H
+#define FS_HOST_API_RECOVERY_H
 
 #include "util/error.h"
 

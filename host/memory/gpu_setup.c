@@ -1,19 +1,19 @@
 /* Sets up the PE's GPU, grows its heap, and tears it down. A PE uses the GPU whose context is current when it
  * first needs one, so init can come before cudaSetDevice. */
-#include "host/gpu/setup.h"
+#include "host/memory/gpu_setup.h"
 #include "host/coll/collectives.h"
+#include "host/core/failure.h"
 #include "host/core/log.h"
 #include "host/core/platform.h"
 #include "host/gpu/buffers.h"
 #include "host/gpu/device_query.h"
 #include "host/gpu/driver.h"
 #include "host/gpu/modules.h"
+#include "host/memory/gpu_network.h"
 #include "host/memory/heap.h"
 #include "host/memory/registrations.h"
-#include "host/remote/connect_gpu.h"
 #include "host/remote/proxy.h"
 #include "host/team/teams.h"
-#include "host/watchdog/failure.h"
 #include "host/watchdog/watchdog.h"
 
 #include <inttypes.h>

@@ -8,11 +8,11 @@
 #include "device/team.h"
 #include "host/check/bounds.h"
 #include "host/coll/collectives.h"
+#include "host/core/failure.h"
 #include "host/core/platform.h"
 #include "host/gpu/pointers.h"
 #include "host/memory/globals.h"
 #include "host/team/split.h"
-#include "host/watchdog/failure.h"
 
 /* Sets the ids of active sets apart from those of fs_host_team_make_id. */
 #define SET_ID ((uint64_t)1 << 63)

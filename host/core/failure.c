@@ -8,17 +8,17 @@
  * Ending sets the abort word that waiting kernels poll, and gives them a moment to exit, since killing a
  * process with live kernels can fault the other clients of an MPS server. A program that has asked for
  * the error state goes through the same steps, except for the exit; see recovery.c. */
-#include "host/watchdog/failure.h"
+#include "host/core/failure.h"
 #include "bootstrap/bootstrap.h"
 #include "farside.h"
 #include "host/core/fault.h"
 #include "host/core/locality.h"
 #include "host/core/log.h"
+#include "host/core/long_waits.h"
 #include "host/core/platform.h"
 #include "host/remote/proxy.h"
 #include "host/remote/remote_rma.h"
 #include "host/watchdog/freeze.h"
-#include "host/watchdog/long_waits.h"
 #include "host/watchdog/sequence_check.h"
 #include "host/watchdog/signals.h"
 #include "host/watchdog/status_query.h"

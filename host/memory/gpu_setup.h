@@ -1,8 +1,8 @@
 /* Sets up the PE's GPU, grows its heap, and tears it down. */
-#ifndef FS_HOST_GPU_SETUP_H
-#define FS_HOST_GPU_SETUP_H
+#ifndef FS_HOST_MEMORY_GPU_SETUP_H
+#define FS_HOST_MEMORY_GPU_SETUP_H
 
-#include "host/core/state.h"
+#include "host/core/job.h"
 
 #pragma GCC visibility push(hidden)
 

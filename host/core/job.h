@@ -1,15 +1,15 @@
 /* The runtime's global state, fs_rt, and small inline queries on it. */
-#ifndef FS_HOST_CORE_STATE_H
-#define FS_HOST_CORE_STATE_H
+#ifndef FS_HOST_CORE_JOB_H
+#define FS_HOST_CORE_JOB_H
 
 #include "device/kernels.h"
+#include "host/api/recovery.h"
 #include "host/coll/hierarchy.h"
 #include "host/coll/stream_order.h"
 #include "host/core/calls.h"
 #include "host/core/platform.h"
 #include "host/core/settings.h"
 #include "host/memory/allocator.h"
-#include "host/watchdog/recovery.h"
 #include "transports/gpu/gpudirect.h"
 #include "transports/p2p/p2p.h"
 

@@ -6,13 +6,13 @@
  *   unwinding:                           undoes what is registered;  jumps to the catch point
  *   finalize:                            waits until all calls have returned;  frees all, without a barrier
  */
-#include "host/watchdog/recovery.h"
+#include "host/api/recovery.h"
 
 #include "farside.h"
 #include "host/api/call_info.h"
 #include "host/api/dispatch.h"
+#include "host/core/failure.h"
 #include "host/core/log.h"
-#include "host/watchdog/failure.h"
 #include "util/clock.h"
 
 #include <stdlib.h>

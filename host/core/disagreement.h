@@ -1,6 +1,6 @@
 /* Builds the error messages for members whose calls differ, and for two concurrent callers in one team. */
-#ifndef FS_HOST_COLL_DISAGREEMENT_H
-#define FS_HOST_COLL_DISAGREEMENT_H
+#ifndef FS_HOST_CORE_DISAGREEMENT_H
+#define FS_HOST_CORE_DISAGREEMENT_H
 
 #include "device/abi.h"
 #include "util/error.h"

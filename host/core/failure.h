@@ -1,8 +1,8 @@
 /* Fatal errors and global exit: ends the job on every PE, with one message. */
-#ifndef FS_HOST_WATCHDOG_FAILURE_H
-#define FS_HOST_WATCHDOG_FAILURE_H
+#ifndef FS_HOST_CORE_FAILURE_H
+#define FS_HOST_CORE_FAILURE_H
 
-#include "host/core/state.h"
+#include "host/core/job.h"
 
 #pragma GCC visibility push(hidden)
 
