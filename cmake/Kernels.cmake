@@ -37,6 +37,6 @@ if(FS_CUDA)
     COMMENT "Compiling the stream calls' kernels"
     COMMAND_EXPAND_LISTS VERBATIM)
   target_sources(farside_core PRIVATE ${image})
-  set_source_files_properties(memory/gpu_setup.c gpu/device_query.c PROPERTIES
+  set_source_files_properties(gpu/kernels.c PROPERTIES
     COMPILE_DEFINITIONS FS_KERNEL_IMAGE="${image}" OBJECT_DEPENDS ${image})
 endif()

@@ -42,7 +42,7 @@ FS_INLINE void fs_local_team_enter(fs_scope scope, fs_local_team *local_team, fs
                                    uint64_t root_source)
 {
     local_team->hash = fs_signature_hash(signature);
-    if (!fs_is_last_thread(scope))
+    if (!fs_is_last_thread(scope) || fs_has_failed())
         return;
     fs_store_pair(&local_team->team->signature.what, signature.what, signature.count);
     fs_store_pair(&local_team->team->signature.dest, signature.dest, signature.source);

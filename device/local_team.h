@@ -61,7 +61,7 @@ FS_INLINE bool fs_is_in_table(int handle)
     return (unsigned)handle < (unsigned)fs_here()->max_teams;
 }
 
-/* Ends the job if the handle names no team of this PE. */
+/* Fails the job if the handle names no team of this PE. */
 FS_INLINE fs_local_team fs_local_team_find(fs_caller by, int handle)
 {
     if (FS_LIKELY(fs_is_in_table(handle))) {
@@ -71,7 +71,8 @@ FS_INLINE fs_local_team fs_local_team_find(fs_caller by, int handle)
     }
     fs_n_pes(by);
     fs_fail(by.call, FS_FAULT_TEAM, (uint64_t)handle, 0);
-    __builtin_unreachable();
+    const fs_local_team none = {NULL, {0, 0, 0, 0, 0, 0, 0, 0, 0}, by.call, 0, 0};
+    return none;
 }
 
 /* Joins a collective that has begun: synchronises the group, and reads the epochs. */

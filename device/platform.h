@@ -10,18 +10,20 @@
  *   fs_load_pair, fs_store_pair          16 bytes, each half of which arrives whole
  *   fs_modify                            an atomic operation
  *   fs_publish, fs_order, fs_complete    fences: release, acquire-release, sequentially consistent
- *   fs_pause                             the retry path of every spin: it reports a long wait, and exits
- *                                        if the job has failed
+ *   fs_pause                             the retry path of every spin: it reports a long wait
  *   fs_has_spun_long                     true once in many polls
  *   fs_offset_outside_heap               see fs_symmetric_offset
  *   fs_locate, fs_look_up                translation's slow path, which gives NULL for a far PE. For a bad
- *                                        address the first ends the job, and the second gives NULL
+ *                                        address both give NULL, and the first fails the job
  *   fs_check_set_up, fs_is_private,      on a GPU; elsewhere this file makes them
  *   fs_takes_atomics, fs_take_ticket
- *   fs_fail                              ends the job
+ *   fs_fail                              fails the job
+ *   fs_has_failed                        if FS_FAILURE_RETURNS: there fs_fail and fs_pause return in a failed
+ *                                        job, whose waits must then fall through, and whose steps must do
+ *                                        nothing. Elsewhere they end the thread, and this file makes it false
  *   fs_random                            a cheap pseudo-random number
  *   fs_half_to_float, fs_float_to_half
- *   FS_LL_LIMIT                      see fs_collective_algorithm
+ *   FS_LL_LIMIT                          see fs_collective_algorithm
  *   FS_NATIVE_COPY                       if memcpy is the best copy there
  *   FS_NATIVE_NETWORK                    if it has fs_far_* calls of its own. If not, request_fifo.h
  *                                        and desk.h make them from fs_lane_follows, fs_warp_share and
@@ -38,6 +40,13 @@
 #define fs_check_set_up(call) ((void)0)
 #define fs_is_private(address, bytes, pe) false
 #define fs_takes_atomics(address) true
+#endif
+
+#ifndef FS_FAILURE_RETURNS
+FS_INLINE bool fs_has_failed(void)
+{
+    return false;
+}
 #endif
 
 #include "allocation_table.h"

@@ -51,6 +51,8 @@ FS_OUTLINE bool fs_put_slow(const char *call, fs_scope scope, void *dest, const 
     fs_bounds_local(call, source, bytes);
     char *target = fs_resolve(call, dest, bytes, pe);
     fs_check_local(call, source);
+    if (fs_has_failed())
+        return false;
     if (!target)
         return fs_far_put(by, dest, source, bytes, pe, how);
     fs_copy(scope, FS_TO_PEER, target, source, bytes);
@@ -66,6 +68,8 @@ FS_OUTLINE void fs_get_slow(const char *call, fs_scope scope, void *dest, const 
     fs_bounds_local(call, dest, bytes);
     const char *origin = fs_resolve(call, source, bytes, pe);
     fs_check_local(call, dest);
+    if (fs_has_failed())
+        return;
     if (origin)
         fs_copy(scope, FS_FROM_PEER, dest, origin, bytes);
     else
@@ -138,6 +142,8 @@ FS_OUTLINE uint64_t fs_atomic_slow(const char *call, const void *dest, uint64_t 
     const bool is_private = fs_is_private(dest, bytes, pe) && fs_takes_atomics(dest);
     char *target = is_private ? (char *)dest : fs_locate(call, dest, bytes, pe);
     fs_check_aligned(call, dest, bytes);
+    if (fs_has_failed())
+        return 0;
     if (!target || (!is_private && op != FS_ATOMIC_FETCH && fs_here()->lacks_atomics && fs_here()->networked))
         return fs_atomic_by_proxy(call, dest, r, pe, target != NULL);
     if (op != FS_ATOMIC_FETCH && !fs_only_stores(r))
@@ -168,7 +174,7 @@ FS_INLINE char *fs_locate_signal(const char *call, const uint64_t *signal, int o
     fs_check_signal(call, signal, op);
     if (op == FS_SIGNAL_ADD)
         fs_check_atomics(call, pe);
-    return target;
+    return fs_has_failed() ? NULL : target;
 }
 
 FS_OUTLINE void fs_signal_set_slow(const char *call, uint64_t *signal, uint64_t value, int op, int pe)

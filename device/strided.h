@@ -59,6 +59,8 @@ FS_INLINE void fs_strided_any(fs_caller by, fs_strided_request r, bool put, int 
     if (fs_here()->allocation_table && fs_in_own_slot(fs_here(), local)) /* as in fs_bounds_local */
         fs_strided_resolve(by.call, local, put ? r.source_stride : r.dest_stride, r.count, r.element_bytes,
                            fs_here()->pe);
+    if (fs_has_failed())
+        return;
     if (remote) {
         r.dest = put ? remote : r.dest, r.source = put ? r.source : remote;
         fs_copy_strided(by.scope, put ? FS_TO_PEER : FS_FROM_PEER, r);

@@ -99,7 +99,8 @@ FS_INLINE void fs_await_arrivals(fs_scope scope, const fs_local_team *local_team
     FS_NO_UNROLL
     for (int m = (int)fs_group_rank(scope); m < local_team->head.size; m += (int)fs_group_size(scope))
         for (unsigned polls = 0; m != local_team->head.rank &&
-                                 !fs_has_arrived(fs_load_acquire(arrived + m, 8), epoch, local_team->hash);)
+                                 !fs_has_arrived(fs_load_acquire(arrived + m, 8), epoch, local_team->hash) &&
+                                 !fs_has_failed();)
             fs_local_team_pause(&polls, local_team);
     fs_group_sync(scope);
 }
@@ -107,6 +108,8 @@ FS_INLINE void fs_await_arrivals(fs_scope scope, const fs_local_team *local_team
 /* One round on the team's own flags, after fs_release. The epoch is stored while the flags are in transit. */
 FS_INLINE void fs_barrier_round(fs_scope scope, fs_local_team *local_team)
 {
+    if (fs_has_failed()) /* or the others would take this member's part as done */
+        return;
     const uint32_t epoch = ++local_team->head.sync_epoch;
     fs_arrive(scope, local_team, local_team->team->arrived, epoch);
     fs_group_sync(scope); /* every thread has read the old epoch */
@@ -131,6 +134,8 @@ FS_INLINE void fs_barrier_as(fs_caller by, int handle, fs_signature signature, b
     fs_release(by.scope, complete && handle != FS_TEAM_WORLD);
     fs_local_team local_team = fs_local_team_claim(by, handle);
     fs_local_team_enter(by.scope, &local_team, signature, 0);
+    if (fs_has_failed())
+        return;
     if (FS_UNLIKELY(local_team.head.is_multi_node)) {
         fs_group_sync(by.scope); /* a second caller must not reach the desk */
         fs_far_barrier(by, handle, complete);

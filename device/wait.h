@@ -28,11 +28,12 @@ FS_INLINE fs_awaited fs_for_value(const char *call, const void *ivar, fs_type ty
 
 FS_INLINE uint64_t fs_await(fs_awaited what, const void *ivar, fs_type type, int cmp, uint64_t wanted)
 {
-    for (unsigned polls = 0;; fs_pause(&polls, what)) {
+    for (unsigned polls = 0; !fs_has_failed(); fs_pause(&polls, what)) {
         const uint64_t seen = fs_load_acquire(ivar, FS_TYPE_BYTES(type));
         if (fs_satisfies(type, cmp, seen, wanted))
             return seen;
     }
+    return 0;
 }
 
 FS_INLINE void fs_check_cmp(const char *call, int cmp)
@@ -66,7 +67,7 @@ FS_INLINE uint64_t fs_wait_until(fs_caller by, const void *ivar, fs_type type, i
 FS_INLINE uint64_t fs_signal_fetch(fs_caller by, const uint64_t *signal)
 {
     fs_check_ivars(by.call, signal, 1, FS_TYPE(FS_UNSIGNED, 8));
-    return fs_load_acquire(signal, 8);
+    return fs_has_failed() ? 0 : fs_load_acquire(signal, 8);
 }
 
 /* How far a wait on many variables has come. */
@@ -124,7 +125,7 @@ FS_INLINE size_t fs_wait(fs_caller by, fs_wait_request r)
     if (r.count > 0)
         fs_check_ivars(by.call, r.ivars, r.count, r.type);
     fs_check_cmp(by.call, r.cmp);
-    for (unsigned polls = 0; !fs_scan(r, &progress) && r.block;)
+    for (unsigned polls = 0; !fs_has_failed() && !fs_scan(r, &progress) && r.block;)
         fs_pause(&polls, fs_for_values(by.call, r, progress.passed));
     return progress.result;
 }

@@ -1,21 +1,9 @@
 # libfarside_core holds the runtime and the nvshmem_ and farside_ names; libfarside_shmem adds the shmem_ names.
 # cmake/LinkNames.cmake has the names that programs link.
 
-add_library(farside_core SHARED
-  core/fault.c core/locality.c core/log.c core/platform.c core/settings.c core/settings_review.c
-  core/slot_plan.c
-  gpu/abi_layout.c gpu/buffers.c gpu/device_query.c gpu/driver.c gpu/launch.c gpu/modules.c gpu/pointers.c memory/gpu_setup.c
-  remote/connect.c memory/gpu_network.c remote/proxy.c remote/remote_rma.c
-  coll/chores.c coll/collectives.c coll/conduct.c core/disagreement.c coll/hierarchy.c coll/multi_node.c
-  coll/pairwise.c coll/stream_collectives.c coll/stream_order.c coll/tree.c
-  api/active_sets.c api/contexts.c team/rendezvous.c team/split.c team/teams.c
-  memory/allocator.c memory/globals.c memory/heap.c memory/registrations.c
-  rma/fetch.c rma/locks.c rma/rma.c rma/stream_rma.c rma/wait.c
-  check/bounds.c
-  core/failure.c watchdog/freeze.c watchdog/hang_detector.c watchdog/liveness.c core/long_waits.c
-  api/recovery.c watchdog/sequence_check.c watchdog/signals.c watchdog/status_query.c watchdog/watchdog.c
-  api/dispatch.c api/farside.c api/init.c api/lifecycle.c api/nvshmem.c api/old_start.c api/summary.c
-  api/tracing.c)
+file(GLOB sources CONFIGURE_DEPENDS */*.c)
+list(FILTER sources EXCLUDE REGEX "/(shmem[^/]*|module_retry)\\.c$")
+add_library(farside_core SHARED ${sources})
 add_library(farside_shmem SHARED api/shmem.c api/shmem_contexts.c api/shmem_rows.c api/shmemx.c)
 target_link_libraries(farside_core PRIVATE fs_bootstrap fs_net fs_transports)
 target_link_libraries(farside_shmem PUBLIC farside_core PRIVATE fs_options)

@@ -66,6 +66,9 @@ enum {
     FS_CU_RANGE_DMA_BUF = 1
 };
 
+#define FS_CU_STREAM_LEGACY ((void *)1)
+#define FS_CU_STREAM_PER_THREAD ((void *)2)
+
 typedef struct fs_cu_allocation {
     int type, handle_types, location_type, device;
     void *windows;

@@ -25,13 +25,13 @@ fs_deadline_step fs_deadline_check(fs_deadline *self, uint64_t began)
     if (self->should_give_up && self->should_give_up())
         return FS_DEADLINE_GIVE_UP;
     const uint64_t waited_ms = count_time(self, began);
-    if (self->timeout_ms && waited_ms >= self->timeout_ms) {
+    if (fs_deadline_expires(self, waited_ms)) {
         self->has_run_out = true;
         return FS_DEADLINE_GIVE_UP;
     }
     if ((self->was_asked = self->is_asked && self->is_asked()))
         return FS_DEADLINE_WARN;
-    if (self->has_warned || !self->warning_ms || waited_ms < self->warning_ms)
+    if (self->has_warned || !fs_deadline_warns(self, waited_ms))
         return FS_DEADLINE_WAIT;
     self->has_warned = true;
     return FS_DEADLINE_WARN;

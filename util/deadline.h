@@ -1,4 +1,5 @@
-/* Time-outs and warnings for start-up, when a PE waits for others that it cannot yet query. */
+/* Decides when a wait warns and when it times out. The watchdog asks for the waits that it finds. Those of
+ * start-up, when a PE cannot yet query the others, call fs_deadline_check themselves. */
 #ifndef FS_UTIL_DEADLINE_H
 #define FS_UTIL_DEADLINE_H
 
@@ -9,7 +10,7 @@
 
 enum { FS_HOST_BYTES = 65 };
 
-/* All the waits of one init share one deadline. Given NULL, a wait never times out or warns. */
+/* All the waits of a job share one deadline. Given NULL, a wait never times out or warns. */
 typedef struct fs_deadline {
     uint64_t timeout_ms, warning_ms; /* 0 for never */
     void (*warn)(void *context, const char *text);
@@ -19,6 +20,16 @@ typedef struct fs_deadline {
     bool has_warned, has_run_out, was_asked;
     uint64_t began, last_check, waited_ms; /* of the latest wait */
 } fs_deadline;
+
+static inline bool fs_deadline_expires(const fs_deadline *self, uint64_t waited_ms)
+{
+    return self->timeout_ms && waited_ms >= self->timeout_ms;
+}
+
+static inline bool fs_deadline_warns(const fs_deadline *self, uint64_t waited_ms)
+{
+    return self->warning_ms && waited_ms >= self->warning_ms;
+}
 
 typedef enum fs_deadline_step { FS_DEADLINE_WAIT, FS_DEADLINE_WARN, FS_DEADLINE_GIVE_UP } fs_deadline_step;
 

@@ -1,7 +1,7 @@
 /* Stands in for all that surrounds the library's schedules: the network, a node's shared memory, and the
  * kernel, which takes its local steps (chores) from the proxy through a mailbox (its desk). Each stand-in
  * only moves the PE's clock. The schedules are host/coll/conduct.c, which is included here, and the library's
- * own objects for multi_node.c, chores.c, hierarchy.c and tree.c. All PEs share one runtime and one staging
+ * own objects for multi_node.c, chores.c, hierarchy.c and tree.c. All PEs share one job and one staging
  * window, so the data means nothing. */
 #include "collectives.h"
 #include "host/core/platform.h"
@@ -19,8 +19,9 @@ static void exchange_packets(fs_plan p);
 #define fs_ll(scope, local_team, plan) exchange_packets(plan)
 #include "host/coll/conduct.c" /* NOLINT(bugprone-suspicious-include) */
 
-fs_runtime fs_rt;
-fs_view fs_host_view;
+fs_job fs_default_job;
+_Thread_local fs_job *fs_current_job = &fs_default_job;
+static fs_team_state world;
 
 static void spend(double us)
 {
@@ -32,13 +33,13 @@ static void copy_on_host(size_t bytes)
     spend(model_transfer_us((double)bytes, model_here()->host_GBps));
 }
 
-/* Makes the shared runtime this PE's, after others may have run. */
+/* Makes the shared job this PE's, after others may have run. */
 static void set_locality(void)
 {
-    fs_host_view.teams[FS_TEAM_WORLD].rank_map.rank = model_pe();
-    fs_host_view.teams[fs_host_view.max_teams + FS_TEAM_WORLD].head.rank =
+    fs_default_job.view.teams[FS_TEAM_WORLD].rank_map.rank = model_pe();
+    fs_default_job.view.teams[fs_default_job.view.max_teams + FS_TEAM_WORLD].head.rank =
         model_pe() % model_here()->node_gpus;
-    fs_rt.teams.hierarchies[FS_TEAM_WORLD].mine = model_pe() / model_here()->node_gpus;
+    world.hierarchy.mine = model_pe() / model_here()->node_gpus;
 }
 
 static void meet_near(void)
@@ -60,22 +61,22 @@ static void exchange_packets(fs_plan p)
     }
 }
 
-void fs_far_send(const char *call, int pe, uint64_t tag, const void *data, size_t bytes)
+void fs_far_send(fs_job *job, const char *call, int pe, uint64_t tag, const void *data, size_t bytes)
 {
-    (void)call, (void)data;
+    (void)job, (void)call, (void)data;
     spend(model_here()->overhead_us);
     copy_on_host(bytes); /* into a send buffer */
     model_post(pe, tag, bytes, *model_clock());
 }
 
-fs_tagged_message *fs_far_await(const char *call, int pe, uint32_t tag)
+fs_tagged_message *fs_far_await(fs_job *job, const char *call, int pe, uint32_t tag)
 {
-    (void)call;
+    (void)job, (void)call;
     const model_message message = model_await(pe, tag);
     fs_tagged_message *note = model_allocate(1, sizeof *note + message.bytes);
     *note = (fs_tagged_message){.tag = message.tag, .bytes = message.bytes, .from = pe};
     if (message.bytes >= sizeof(fs_signature)) /* all PEs are in one call, and share this */
-        memcpy(note->data + message.bytes - sizeof(fs_signature), &fs_host_view.teams[1].signature,
+        memcpy(note->data + message.bytes - sizeof(fs_signature), &fs_default_job.view.teams[1].signature,
                sizeof(fs_signature));
     set_locality();
     spend(model_here()->overhead_us);
@@ -85,7 +86,7 @@ fs_tagged_message *fs_far_await(const char *call, int pe, uint32_t tag)
 
 static fs_desk *desk(void)
 {
-    return &fs_rt.gpu.fifo->desks[FS_TEAM_WORLD];
+    return &fs_default_job.gpu.fifo->desks[FS_TEAM_WORLD];
 }
 
 /* The kernel's part, from the proxy's hand-over on. */
@@ -107,18 +108,19 @@ static void yield_to_proxy(void)
 }
 
 /* The only wait that gets here is the proxy's for its kernel. No other PE runs meanwhile. */
-void fs_wait_step(const char *call, unsigned *polls)
+bool fs_wait_step(fs_job *job, const char *call, unsigned *polls)
 {
-    (void)call, (void)polls;
+    (void)job, (void)call, (void)polls;
     do_chore();
     yield_to_proxy();
+    return true;
 }
 
 static void conduct(unsigned kind)
 {
     set_locality();
     yield_to_proxy();
-    fs_conduct_for_kernel(FS_TEAM_WORLD, kind);
+    fs_conduct_for_kernel(&fs_default_job, FS_TEAM_WORLD, kind);
     do_chore();
 }
 
@@ -129,7 +131,7 @@ void model_barrier(void)
 
 void model_reduce(size_t bytes)
 {
-    char *heap = fs_rt.gpu.view.heap;
+    char *heap = fs_default_job.gpu.view.heap;
     desk()->request = fs_collective_of(FS_REDUCE, FS_TEAM_WORLD, heap + MODEL_MOST_BYTES, heap,
                                        bytes / sizeof(float), FS_TYPE(FS_FLOAT, sizeof(float)));
     conduct(FS_FAR_COLLECTIVE);
@@ -143,18 +145,18 @@ void model_collectives_open(const model_machine *machine)
     int *nodes = model_allocate((size_t)machine->gpus, sizeof *nodes);
     for (int pe = 0; pe < machine->gpus; pe++)
         nodes[pe] = pe / machine->node_gpus;
-    if (!fs_hierarchy_open(&fs_rt.teams.hierarchies[FS_TEAM_WORLD], nodes, machine->gpus, 0))
+    if (!fs_hierarchy_open(&world.hierarchy, nodes, machine->gpus, 0))
         model_fail("Out of memory.");
     free(nodes);
     teams[0].rank_map = (fs_rank_map){.size = machine->gpus, .step = 1};
     teams[1].head = (fs_team_head){.size = machine->node_gpus, .step = 1, .is_multi_node = true};
-    fs_host_view.teams = teams, fs_host_view.max_teams = 1;
-    fs_rt.teams.windows[FS_TEAM_WORLD] = (fs_windows){window, window, window};
-    fs_rt.gpu.fifo = &fifo;
-    fs_rt.gpu.view.heap = heap, fs_rt.gpu.view.heap_size = sizeof heap;
+    fs_default_job.view.teams = teams, fs_default_job.view.max_teams = 1;
+    world.windows = (fs_windows){window, window, window};
+    fs_default_job.teams = &world, fs_default_job.gpu.fifo = &fifo;
+    fs_default_job.gpu.view.heap = heap, fs_default_job.gpu.view.heap_size = sizeof heap;
 }
 
 void model_collectives_close(void)
 {
-    fs_hierarchy_close(&fs_rt.teams.hierarchies[FS_TEAM_WORLD]);
+    fs_hierarchy_close(&world.hierarchy);
 }

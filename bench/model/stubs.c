@@ -18,31 +18,21 @@ static _Noreturn void out_of_scope(const char *function)
     model_fail("The model does not stand in for that.");
 }
 
-void *fs_allocate(const char *call, size_t count, size_t size)
+void *fs_allocate(fs_job *job, const char *call, size_t count, size_t size)
 {
-    (void)call;
+    (void)job, (void)call;
     return model_allocate(count, size);
 }
 
-void *fs_hold(void *memory)
-{
-    return memory;
-}
-
-void fs_free_held(const void *memory)
-{
-    free((void *)memory);
-}
-
 /* No put is outstanding when a barrier begins. */
-void fs_far_complete(const char *call)
+void fs_far_complete(fs_job *job, const char *call)
 {
-    (void)call;
+    (void)job, (void)call;
 }
 
-void fs_trace_collective(const char *call, fs_collective r, fs_algorithm algorithm)
+void fs_trace_collective(fs_job *job, const char *call, fs_collective r, fs_algorithm algorithm)
 {
-    (void)call, (void)r, (void)algorithm;
+    (void)job, (void)call, (void)r, (void)algorithm;
 }
 
 void fs_far_quiet(const char *call)
@@ -60,19 +50,19 @@ char *fs_locate(const char *call, const void *address, size_t bytes, int pe)
     (void)call, (void)address, (void)bytes, (void)pe, out_of_scope(__func__);
 }
 
-void fs_bounds_bytes(const char *call, const void *address, size_t bytes)
+void fs_bounds_bytes(fs_job *job, const char *call, const void *address, size_t bytes)
 {
-    (void)call, (void)address, (void)bytes, out_of_scope(__func__);
+    (void)job, (void)call, (void)address, (void)bytes, out_of_scope(__func__);
 }
 
-void fs_bounds_buffers(const char *call, fs_collective r)
+void fs_bounds_buffers(fs_job *job, const char *call, fs_collective r)
 {
-    (void)call, (void)r, out_of_scope(__func__);
+    (void)job, (void)call, (void)r, out_of_scope(__func__);
 }
 
 uint64_t fs_offset_outside_heap(const void *address)
 {
-    return fs_heap_offset(&fs_rt.gpu.view, address);
+    return fs_heap_offset(&fs_default_job.gpu.view, address);
 }
 
 void fs_fail(const char *call, fs_fault_kind kind, uint64_t first, uint64_t second)
@@ -80,18 +70,18 @@ void fs_fail(const char *call, fs_fault_kind kind, uint64_t first, uint64_t seco
     (void)call, (void)kind, (void)first, (void)second, out_of_scope(__func__);
 }
 
-void fs_disagreement_explain(int team, const fs_signature *mine, int pe, const fs_signature *theirs,
-                             fs_error *error)
+void fs_disagreement_explain(fs_job *job, int team, const fs_signature *mine, int pe,
+                             const fs_signature *theirs, fs_error *error)
 {
-    (void)team, (void)mine, (void)pe, (void)theirs, (void)error, out_of_scope(__func__);
+    (void)job, (void)team, (void)mine, (void)pe, (void)theirs, (void)error, out_of_scope(__func__);
 }
 
-void fs_fatal_deferring(const char *call, bool speaks, const fs_error *error)
+bool fs_fatal_deferring(fs_job *job, const char *call, bool reports, const fs_error *error)
 {
-    (void)call, (void)speaks, (void)error, out_of_scope(__func__);
+    (void)job, (void)call, (void)reports, (void)error, out_of_scope(__func__);
 }
 
-void fs_end_if_over(void)
+bool fs_check_job(fs_job *job)
 {
-    out_of_scope(__func__);
+    (void)job, out_of_scope(__func__);
 }

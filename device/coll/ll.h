@@ -118,7 +118,7 @@ FS_INLINE void fs_ll_await(const fs_local_team *local_team, const fs_vector *pai
             stale |= ((uint32_t)(low[i] >> 32) ^ first) | ((uint32_t)(high[i] >> 32) ^ second);
             bits[i] = high[i] << 32 | (uint32_t)low[i];
         }
-        if (!stale)
+        if (!stale || fs_has_failed())
             return;
     }
 }
@@ -198,7 +198,7 @@ FS_OUTLINE void fs_ll_rewind(const char *call, fs_scope scope, fs_team *team)
 FS_INLINE void fs_ll(fs_scope scope, fs_local_team *local_team, fs_plan p)
 {
     FS_NO_UNROLL
-    for (size_t done = 0; done < p.bytes; fs_local_team_reload(local_team)) {
+    for (size_t done = 0; done < p.bytes && !fs_has_failed(); fs_local_team_reload(local_team)) {
         const unsigned most = local_team->head.lane_pairs / FS_LL_TILE * FS_LL_TILE * 8;
         const unsigned bytes = (unsigned)fs_min(p.bytes - done, most);
         const fs_plan part = fs_plan_part(p, done, bytes);

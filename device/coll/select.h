@@ -42,6 +42,8 @@ FS_INLINE const char *fs_source_of_root(const fs_local_team *local_team, const c
 FS_INLINE void fs_two_shot_work(fs_caller by, fs_local_team *local_team, fs_collective_kind kind,
                                 fs_collective r)
 {
+    if (fs_has_failed())
+        return;
     if (kind >= FS_COLLECT) {
         fs_variable_move(by, local_team, r);
         return;
@@ -114,6 +116,8 @@ FS_INLINE void fs_collective_local(fs_caller by, fs_signature signature, fs_coll
 {
     fs_local_team local_team = fs_local_team_begin(by, r.team);
     fs_local_team_enter(by.scope, &local_team, signature, 0);
+    if (fs_has_failed())
+        return;
     if (FS_UNLIKELY(local_team.head.is_multi_node)) {
         fs_run_multi_node(by, &local_team, r.kind, r, true);
     } else if (fs_plan_check(by.call, &local_team, r).bytes == 0) {
@@ -186,10 +190,12 @@ FS_INLINE void fs_run_two_shot(fs_caller by, fs_local_team *local_team, fs_colle
 FS_INLINE int fs_run(fs_caller by, fs_collective_kind kind, fs_collective request)
 {
     fs_local_team local_team = fs_local_team_begin(by, request.team);
-    if (kind < FS_COLLECT && FS_LIKELY(!local_team.head.is_multi_node))
+    if (kind < FS_COLLECT && FS_LIKELY(!local_team.head.is_multi_node) && !fs_has_failed())
         fs_collective_check(by, &local_team, kind, fs_collective_opaque(request));
     const fs_collective r = fs_collective_opaque(request);
     fs_collective_enter(by.scope, &local_team, kind, r);
+    if (fs_has_failed())
+        return 1;
     if (FS_UNLIKELY(local_team.head.is_multi_node)) {
         fs_run_multi_node(by, &local_team, kind, r, false);
     } else if (fs_collective_algorithm(r, local_team.head.size, FS_LL_LIMIT, fs_here()->algorithm) == FS_LL) {

@@ -100,6 +100,8 @@ FS_INLINE void fs_variable_open(fs_caller by, fs_local_team *local_team, fs_coll
         fs_check_local(by.call, r.source_counts);
         fs_check_local(by.call, r.dest_counts);
     }
+    if (fs_has_failed())
+        return;
     fs_variable_exchange(by, local_team, r);
     local_team->hash = 0;
     fs_variable_check(by.call, r.kind, r.team, r.dest, r.source, r.count, row);
@@ -124,7 +126,8 @@ FS_INLINE void fs_alltoallv_move(fs_caller by, fs_local_team *local_team, fs_col
             const int local_index = fs_member(local_team, m);
             const char *from =
                 fs_symmetric(by.call, (const char *)r.source + span.first * r.row_bytes, bytes);
-            fs_copy(by.scope, FS_FROM_PEER, to, fs_on_pe(from, local_index), bytes);
+            if (!fs_has_failed())
+                fs_copy(by.scope, FS_FROM_PEER, to, fs_on_pe(from, local_index), bytes);
         }
     }
 }

@@ -4,6 +4,7 @@
 #define FS_HOST_API_CALL_INFO_H
 
 #include "host/core/calls.h"
+#include "host/core/process.h"
 
 typedef enum fs_call_kind {
     FS_CALL_QUERY, /* a query, or a step of another call: neither counted nor traced */
@@ -29,13 +30,10 @@ typedef struct fs_call_info {
     const fs_wait_request *wait;
 } fs_call_info;
 
-#pragma GCC visibility push(hidden)
-
-/* Switches the dispatch table to the instrumented wrappers. No other thread may be in a call. */
+/* Switches the dispatch table to the instrumented wrappers.  */
 void fs_dispatch_instrument(void);
 /* These two report a call to tracing and the summary. The first returns the `start_ns` for the second. */
-uint64_t fs_dispatch_begin(const fs_call_info *info);
-void fs_dispatch_end(const fs_call_info *info, uint64_t start_ns);
+uint64_t fs_dispatch_begin(fs_job *job, const fs_call_info *info);
+void fs_dispatch_end(fs_job *job, const fs_call_info *info, uint64_t start_ns);
 
-#pragma GCC visibility pop
 #endif

@@ -5,7 +5,7 @@
  *   | serial number | team, 16 bits | 1 |     odd, unlike the default context's address */
 #include "device/team.h"
 #include "host/core/failure.h"
-#include "host/core/platform.h"
+#include "host/core/job.h"
 
 enum { TEAM_BITS = 16 };
 _Static_assert(FS_MOST_TEAMS <= 1 << TEAM_BITS, "a context's handle must hold any team");
@@ -24,37 +24,45 @@ struct farside_context *fs_host_context_make(fs_call by, int team)
 
 int fs_host_context_team(fs_call by, const struct farside_context *context)
 {
+    fs_job *job = fs_current_job;
     const int team = (int)((uintptr_t)context >> 1 & ((1 << TEAM_BITS) - 1));
     if (context == &farside_default_context)
         return FS_TEAM_WORLD;
     if (!context)
-        fs_fatal(by.name, "The context is SHMEM_CTX_INVALID. Check what the call that made it returned, and "
-                          "fall back on SHMEM_CTX_DEFAULT.");
-    if (!((uintptr_t)context & 1) || (team != FS_TEAM_WORLD && fs_host_team_n_pes(by, team) < 0))
-        fs_fatal(by.name,
+        fs_fatal(job, by.name,
+                 "The context is SHMEM_CTX_INVALID. Check what the call that made it returned, and "
+                 "fall back on SHMEM_CTX_DEFAULT.");
+    else if (!((uintptr_t)context & 1) || (team != FS_TEAM_WORLD && fs_host_team_n_pes(by, team) < 0))
+        fs_fatal(job, by.name,
                  "%p is not a context, or its team has been destroyed. Pass SHMEM_CTX_DEFAULT, or a context "
                  "of a live team.",
                  (const void *)context);
-    return team;
+    else
+        return team;
+    return -1;
 }
 
 int fs_host_context_pe(fs_call by, const struct farside_context *context, int pe)
 {
+    fs_job *job = fs_current_job;
     const int team = fs_host_context_team(by, context);
-    if (team == FS_TEAM_WORLD)
-        return pe;
-    const fs_rank_map rank_map = fs_host_view.teams[team].rank_map;
-    if (pe < 0 || pe >= rank_map.size)
-        fs_fatal(by.name, "PE %d is not in the context's team. Pass a number within that team, from 0 to %d.",
-                 pe, rank_map.size - 1);
-    return fs_rank_map_pe(rank_map, team, pe);
+    if (team <= FS_TEAM_WORLD)
+        return team < 0 ? -1 : pe;
+    const fs_rank_map rank_map = job->view.teams[team].rank_map;
+    if (pe >= 0 && pe < rank_map.size)
+        return fs_rank_map_pe(rank_map, team, pe);
+    fs_fatal(job, by.name,
+             "PE %d is not in the context's team. Pass a number within that team, from 0 to %d.", pe,
+             rank_map.size - 1);
+    return -1;
 }
 
 void fs_host_context_destroy(fs_call by, const struct farside_context *context)
 {
+    fs_job *job = fs_current_job;
     if (context == &farside_default_context)
-        fs_fatal(by.name,
+        fs_fatal(job, by.name,
                  "The context is SHMEM_CTX_DEFAULT. Destroy only the contexts that the program made.");
-    if (context)
+    else if (context)
         fs_host_quiet(by);
 }

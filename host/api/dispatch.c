@@ -1,28 +1,38 @@
 /* Fills the dispatch table, and defines the instrumented wrappers, which add checks, tracing, the summary and
  * recovery to each call. */
 #include "host/api/dispatch.h"
-#include "host/coll/stream_collectives.h"
-#include "host/core/failure.h"
-#include "host/gpu/buffers.h"
-#include "host/gpu/launch.h"
-#include "host/gpu/modules.h"
-#include "host/memory/registrations.h"
-
-#include "host/api/recovery.h"
+#include "farside/launch.h"
+#include "host/api/call_info.h"
 #include "host/api/summary.h"
 #include "host/api/tracing.h"
 #include "host/check/bounds.h"
+#include "host/core/failure.h"
+#include "host/core/fault.h"
+#include "host/core/job.h"
+#include "host/gpu/buffers.h"
+#include "host/gpu/launch.h"
+#include "host/gpu/modules.h"
+#include "host/memory/gpu_setup.h"
+#include "host/memory/registrations.h"
 #include "util/clock.h"
 
-static int run_anywhere(fs_call by, fs_collective r)
+static int launch_kernel(fs_call by, const fs_launch *launch, int *most_blocks)
 {
-    fs_stream_run_anywhere(by, r);
-    return 0;
+    fs_job *job = fs_current_job;
+    if (!fs_check_init(job, by.name) || (!launch->is_query && !fs_gpu_set_up(job, by.name)))
+        return 1;
+    return fs_launch_run(job, launch, most_blocks);
+}
+
+static void clear_buffers(const char *call)
+{
+    fs_buffers_clear(fs_current_job, call);
 }
 
 static void refuse(fs_call by, const char *why)
 {
-    fs_fatal(by.name, "%s", why);
+    fs_job *job = fs_current_job;
+    fs_fatal(job, by.name, "%s", why);
 }
 
 #define PLAIN_VOID(name, function, ...) .name = function,
@@ -34,16 +44,16 @@ static size_t share_of(fs_collective r)
     return r.kind == FS_ALLTOALLV ? 0 : fs_bytes(r.count, FS_TYPE_BYTES(r.type));
 }
 
-static void check_bounds(const fs_call_info *info)
+static void check_bounds(fs_job *job, const fs_call_info *info)
 {
-    if (!fs_rt.settings.check)
+    if (!job->settings.check)
         return;
     for (size_t i = 0; i < sizeof info->ranges / sizeof *info->ranges; i++)
-        fs_bounds_bytes(info->by.name, info->ranges[i].start, info->ranges[i].bytes);
+        fs_bounds_bytes(job, info->by.name, info->ranges[i].start, info->ranges[i].bytes);
     if (info->strided)
-        fs_bounds_strided(info->by.name, *info->strided);
+        fs_bounds_strided(job, info->by.name, *info->strided);
     if (info->wait)
-        fs_bounds_wait(info->by.name, *info->wait);
+        fs_bounds_wait(job, info->by.name, *info->wait);
 }
 
 static int no_team(int *team)
@@ -52,75 +62,105 @@ static int no_team(int *team)
     return 1;
 }
 
-uint64_t fs_dispatch_begin(const fs_call_info *info)
+uint64_t fs_dispatch_begin(fs_job *job, const fs_call_info *info)
 {
     if (info->kind == FS_CALL_QUERY)
         return 0;
     fs_tracing_begin(info);
-    return fs_rt.settings.print_summary || info->kind == FS_CALL_SETUP ? fs_clock_ns() : 0;
+    return job->summary || info->kind == FS_CALL_SETUP ? fs_clock_ns() : 0;
 }
 
-void fs_dispatch_end(const fs_call_info *info, uint64_t start_ns)
+void fs_dispatch_end(fs_job *job, const fs_call_info *info, uint64_t start_ns)
 {
     if (info->kind == FS_CALL_QUERY)
         return;
-    if (fs_rt.settings.print_summary)
-        fs_summary_count(info, start_ns);
+    if (job->summary)
+        fs_summary_count(job, info, start_ns);
     fs_tracing_end();
 }
 
 typedef struct call_frame {
-    fs_catch catch;
+    fs_job *job;
     const fs_call_info *info;
     uint64_t start_ns;
+    bool is_counted; /* in the job's active calls */
 } call_frame;
 
-/* Returns false if the error state refuses the call. */
+/* In the error state only queries run, and those only until finalize. */
+static bool may_run(const call_frame *frame)
+{
+    return !fs_job_has_failed(frame->job) ||
+           (frame->info->kind == FS_CALL_QUERY && frame->job->error.is_open);
+}
+
+/* Returns whether the call stands. Once a failed one returns, its buffers are the program's again, so the
+ * network must have stopped. */
+static bool leave_call(const call_frame *frame)
+{
+    fs_job *job = frame->job;
+    const bool stands = may_run(frame);
+    if (!stands)
+        fs_check_job(job);
+    fs_dispatch_end(job, frame->info, frame->start_ns);
+    if (frame->is_counted)
+        job->error.active_calls--;
+    return stands;
+}
+
+/* Counting the call and then checking pairs with fs_recovery_close, which clears is_open and then reads the
+ * count. The first check keeps refused calls from delaying it. */
 static bool enter_call(call_frame *frame, const fs_call_info *info)
 {
-    if (!fs_recovery_enter(&frame->catch, info->kind == FS_CALL_QUERY))
+    fs_job *job = fs_current_job;
+    *frame = (call_frame){job, info, 0, job->error.is_returned};
+    if (!may_run(frame))
         return false;
-    frame->info = info, frame->start_ns = fs_dispatch_begin(info);
-    return true;
-}
-
-static void leave_call(call_frame *frame)
-{
-    fs_dispatch_end(frame->info, frame->start_ns);
-    fs_recovery_leave(&frame->catch);
-}
-
-/* Falls through to the code after it only if the call has failed. */
-#define WRAP(call, result, ...)                    \
-    const fs_call_info info = {.by = __VA_ARGS__}; \
-    call_frame frame;                              \
-    if (enter_call(&frame, &info)) {               \
-        if (!setjmp(frame.catch.jump)) {           \
-            check_bounds(&info);                   \
-            call;                                  \
-            leave_call(&frame);                    \
-            return result;                         \
-        }                                          \
-        leave_call(&frame);                        \
+    if (frame->is_counted) {
+        job->error.active_calls++;
+        if (!may_run(frame)) {
+            job->error.active_calls--;
+            return false;
+        }
     }
+    frame->start_ns = fs_dispatch_begin(job, info);
+    check_bounds(job, info);
+    if (may_run(frame))
+        return true;
+    leave_call(frame);
+    return false;
+}
+
 #define WRAP_VOID(name, function, parameters, arguments, ...) \
     static void wrapped_##name parameters                     \
     {                                                         \
-        WRAP(function arguments, , __VA_ARGS__)               \
+        const fs_call_info info = {.by = __VA_ARGS__};        \
+        call_frame frame;                                     \
+        if (enter_call(&frame, &info)) {                      \
+            function arguments;                               \
+            leave_call(&frame);                               \
+        }                                                     \
     }
 #define WRAP_RESULT(type, failed, name, function, parameters, arguments, ...) \
     static type wrapped_##name parameters                                     \
     {                                                                         \
-        WRAP(type result = function arguments, result, __VA_ARGS__)           \
-        return failed;                                                        \
+        const fs_call_info info = {.by = __VA_ARGS__};                        \
+        call_frame frame;                                                     \
+        if (!enter_call(&frame, &info))                                       \
+            return failed;                                                    \
+        type result = function arguments;                                     \
+        return leave_call(&frame) ? result : (failed);                        \
     }
 FS_ENTRIES(WRAP_VOID, WRAP_RESULT)
 
-#define WRAPPED_VOID(name, ...) .name = wrapped_##name,
-#define WRAPPED(result, failed, name, ...) .name = wrapped_##name,
+#define WRAPPED_VOID(name, ...) fs_host_dispatch.name = wrapped_##name;
+#define WRAPPED(result, failed, name, ...) WRAPPED_VOID(name, )
 
 void fs_dispatch_instrument(void)
 {
-    if (fs_host_dispatch.my_pe != wrapped_my_pe)
-        fs_host_dispatch = (fs_dispatch_table){FS_ENTRIES(WRAPPED_VOID, WRAPPED)};
+    FS_ENTRIES(WRAPPED_VOID, WRAPPED)
+}
+
+int fs_host_outcome(void)
+{
+    return fs_job_has_failed(fs_current_job);
 }

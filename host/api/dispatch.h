@@ -69,7 +69,7 @@ struct fs_launch;
       by, FS_CALL_COLL)                                                                                       \
     R(int, 1, run, fs_host_run, (fs_call by, fs_collective r), (by, r),                                       \
       by, FS_CALL_COLL, share_of(r))                                                                          \
-    R(int, 1, run_anywhere, run_anywhere, (fs_call by, fs_collective r), (by, r),                             \
+    R(int, 1, run_anywhere, fs_host_run_anywhere, (fs_call by, fs_collective r), (by, r),                             \
       by, FS_CALL_COLL, share_of(r))                                                                          \
     V(set_barrier, fs_host_set_barrier, (fs_call by, fs_active_set set, bool complete), (by, set, complete),  \
       by, FS_CALL_COLL)                                                                                       \
@@ -100,26 +100,26 @@ struct fs_launch;
     R(int, no_team(team), team_join, fs_host_team_join,                                                       \
       (const char *call, uint64_t id, int size, int index, int contexts, int *team),                          \
       (call, id, size, index, contexts, team), fs_now(call), FS_CALL_SETUP)                                   \
-    R(int, 1, module_adopt, fs_modules_add, (const char *call, void *handle, bool is_library),              \
+    R(int, 1, module_adopt, fs_host_module_add, (const char *call, void *handle, bool is_library),              \
       (call, handle, is_library), fs_now(call), FS_CALL_LOCAL)                                                \
-    R(int, 1, module_disown, fs_modules_remove, (const char *call, const void *handle), (call, handle),       \
+    R(int, 1, module_disown, fs_host_module_remove, (const char *call, const void *handle), (call, handle),       \
       fs_now(call), FS_CALL_LOCAL)                                                                            \
-    R(int, 1, buffer_add, fs_buffers_add, (const char *call, void *at, size_t bytes), (call, at, bytes),      \
+    R(int, 1, buffer_add, fs_host_buffer_add, (const char *call, void *at, size_t bytes), (call, at, bytes),      \
       fs_now(call), FS_CALL_LOCAL)                                                                            \
-    R(int, 1, buffer_remove, fs_buffers_remove, (const char *call, const void *at), (call, at),               \
+    R(int, 1, buffer_remove, fs_host_buffer_remove, (const char *call, const void *at), (call, at),               \
       fs_now(call), FS_CALL_LOCAL)                                                                            \
-    V(buffers_clear, fs_buffers_clear, (const char *call), (call), fs_now(call), FS_CALL_LOCAL)               \
-    R(void *, NULL, registration_add, fs_registration_add, (const char *call, void *buffer, size_t bytes),    \
+    V(buffers_clear, clear_buffers, (const char *call), (call), fs_now(call), FS_CALL_LOCAL)               \
+    R(void *, NULL, registration_add, fs_host_registration_add, (const char *call, void *buffer, size_t bytes),    \
       (call, buffer, bytes), fs_now(call), FS_CALL_SETUP)                                                     \
-    R(int, 1, registration_remove, fs_registration_remove, (const char *call, void *at, size_t bytes),        \
+    R(int, 1, registration_remove, fs_host_registration_remove, (const char *call, void *at, size_t bytes),        \
       (call, at, bytes), fs_now(call), FS_CALL_SETUP)                                                         \
-    R(int, 1, launch, fs_launch_run, (fs_call by, const struct fs_launch *launch, int *most_blocks),          \
+    R(int, 1, launch, launch_kernel, (fs_call by, const struct fs_launch *launch, int *most_blocks),          \
       (by, launch, most_blocks), by, FS_CALL_LOCAL)                                                           \
     V(refuse, refuse, (fs_call by, const char *why), (by, why), by, FS_CALL_LOCAL)
 /* clang-format on */
 
-#define FS_VOID_ENTRY(name, function, parameters, ...) void(*name) parameters;
-#define FS_ENTRY(result, failed, name, function, parameters, ...) result(*name) parameters;
+#define FS_VOID_ENTRY(name, function, parameters, ...) void(*_Atomic name) parameters;
+#define FS_ENTRY(result, failed, name, function, parameters, ...) result(*_Atomic name) parameters;
 typedef struct fs_dispatch_table {
     FS_ENTRIES(FS_VOID_ENTRY, FS_ENTRY)
 } fs_dispatch_table;

@@ -3,7 +3,7 @@
 
 #include "farside/launch.h"
 #include "host/api/shims.h"
-#include "host/gpu/launch.h"
+#include "util/error.h"
 
 FS_FARSIDE_CALLS
 
@@ -71,5 +71,5 @@ int farside_alltoall(const void *source, void *dest, size_t count, farside_type_
 
 int farside_module_launch(const fs_launch *launch, int *most_blocks)
 {
-    return FS_DO(launch)(fs_now(launch->call), launch, most_blocks);
+    return FS_DO(launch)((fs_call){launch->call, FS_NO_STREAM}, launch, most_blocks);
 }

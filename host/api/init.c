@@ -3,14 +3,18 @@
 #include "host/api/init.h"
 #include "bootstrap/bootstrap.h"
 #include "host/api/call_info.h"
+#include "host/api/exit.h"
+#include "host/api/recovery.h"
+#include "host/api/summary.h"
 #include "host/api/tracing.h"
 #include "host/check/bounds.h"
 #include "host/coll/collectives.h"
+#include "host/coll/conduct.h"
 #include "host/core/failure.h"
 #include "host/core/locality.h"
 #include "host/core/log.h"
-#include "host/core/platform.h"
 #include "host/core/slot_plan.h"
+#include "host/gpu/driver.h"
 #include "host/gpu/modules.h"
 #include "host/memory/globals.h"
 #include "host/memory/gpu_setup.h"
@@ -20,7 +24,7 @@
 #include "host/remote/remote_rma.h"
 #include "host/team/rendezvous.h"
 #include "host/team/teams.h"
-#include "host/watchdog/liveness.h"
+#include "host/watchdog/status_query.h"
 #include "host/watchdog/watchdog.h"
 #include "transports/engine/net.h"
 #include "util/file.h"
@@ -31,7 +35,26 @@
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
-fs_runtime fs_rt;
+static void serve(fs_job *job, const fs_tagged_message *message)
+{
+    if (message->tag & (FS_TAG_QUERY | FS_TAG_REPLY))
+        fs_query_serve(job, message);
+    else
+        fs_rendezvous_serve(job, message);
+}
+
+/* Before any call, since even one that comes before init can fail. */
+__attribute__((constructor)) static void set_handlers(void)
+{
+    fs_process.handlers = (fs_handlers){.end = fs_exit_or_stop,
+                                        .progress = fs_proxy_help,
+                                        .expect_kernel = fs_proxy_expect_kernel,
+                                        .serve = serve,
+                                        .conduct = fs_conduct_for_kernel,
+                                        .forward_fault = fs_conduct_forward_fault,
+                                        .explain_bounds = fs_bounds_explain_range,
+                                        .watch_kernels = fs_watchdog_watch_kernels};
+}
 
 enum { HOST_GRAIN = 64 };
 
@@ -76,9 +99,9 @@ static uint64_t usable_memory(void)
     return granted_memory(((uint64_t)machine.totalram + machine.totalswap) * machine.mem_unit);
 }
 
-static void fill_peer_info(peer_info *mine, bool expects_gpu)
+static void fill_peer_info(fs_job *job, peer_info *mine, bool expects_gpu)
 {
-    const fs_settings *s = &fs_rt.settings;
+    const fs_settings *s = &job->settings;
     const uint64_t same[] = {FS_ABI_VERSION,      s->max_teams,   s->algorithm,    s->max_heap_size,
                              s->remote_transport, s->disable_p2p, s->pes_per_node, s->check};
     _Static_assert(sizeof same == sizeof mine->same, "each name in must_match has a value");
@@ -90,13 +113,13 @@ static void fill_peer_info(peer_info *mine, bool expects_gpu)
     gethostname(mine->host_name.text, sizeof mine->host_name.text - 1);
     if (stat("/proc/self/ns/net", &network) == 0)
         mine->host.network = network.st_ino;
-    mine->address = fs_rt.peers.own;
+    mine->address = job->peers.own;
     memcpy(mine->same, same, sizeof same);
     mine->memory = usable_memory(), mine->symmetric_size = s->symmetric_size;
     mine->limits = fs_process_limits_read();
-    mine->globals_bytes = fs_rt.globals.data.size;
+    mine->globals_bytes = job->globals.data.size;
     mine->review_digest = fs_settings_review_digest();
-    mine->expects_gpu = expects_gpu || fs_modules_exist();
+    mine->expects_gpu = expects_gpu || (job == &fs_default_job && fs_modules_exist());
 }
 
 static int check_peer_infos(const peer_info *infos, int n_pes, fs_error *error)
@@ -114,25 +137,25 @@ static int check_peer_infos(const peer_info *infos, int n_pes, fs_error *error)
 
 /* A host slot is
  *   | workspace | teams | teams of kernels' multi-node collectives | control block | globals | heap | */
-static size_t control_block_offset(void)
+static size_t control_block_offset(fs_job *job)
 {
-    return sizeof(fs_workspace) + 2 * fs_rt.settings.max_teams * sizeof(fs_team);
+    return sizeof(fs_workspace) + 2 * job->settings.max_teams * sizeof(fs_team);
 }
 
-static size_t globals_offset(void)
+static size_t globals_offset(fs_job *job)
 {
-    return fs_round_up(control_block_offset() + sizeof(fs_control_block), (size_t)sysconf(_SC_PAGESIZE));
+    return fs_round_up(control_block_offset(job) + sizeof(fs_control_block), (size_t)sysconf(_SC_PAGESIZE));
 }
 
 /* Each PE's host gives it an equal share of its memory. */
-static int plan_slots(const peer_info *infos, int n_pes, fs_slot_plan *plan, fs_error *error)
+static int plan_slots(fs_job *job, const peer_info *infos, int n_pes, fs_slot_plan *plan, fs_error *error)
 {
-    const fs_settings *s = &fs_rt.settings;
-    const uint64_t on_a_host = (uint64_t)fs_rt.layout.most_on_a_host;
+    const fs_settings *s = &job->settings;
+    const uint64_t on_a_host = (uint64_t)job->layout.most_on_a_host;
     const uint64_t on_a_node = s->pes_per_node ? fs_min(s->pes_per_node, on_a_host) : on_a_host;
     fs_slot_request request = {.limits = infos[0].limits,
                                .slots = s->disable_p2p ? 1 : (int)on_a_node,
-                               .header = globals_offset() + fs_rt.globals.data.size,
+                               .header = globals_offset(job) + job->globals.data.size,
                                .needed = s->symmetric_size};
     uint64_t memory = UINT64_MAX;
     for (int pe = 0; pe < n_pes; pe++) {
@@ -140,31 +163,32 @@ static int plan_slots(const peer_info *infos, int n_pes, fs_slot_plan *plan, fs_
         request.limits.address_space = fs_min(request.limits.address_space, infos[pe].limits.address_space);
         request.limits.file_size = fs_min(request.limits.file_size, infos[pe].limits.file_size);
     }
-    request.wanted = fs_heap_limit(memory / on_a_host);
+    request.wanted = fs_heap_limit(job, memory / on_a_host);
     return fs_slot_plan_make(plan, request, error);
 }
 
 /* Derives from all PEs' info the values that they must agree on. */
-static int merge_peer_infos(const peer_info *infos, int me, int n_pes, fs_host_id *hosts, fs_error *error)
+static int merge_peer_infos(fs_job *job, const peer_info *infos, int me, int n_pes, fs_host_id *hosts,
+                            fs_error *error)
 {
-    const fs_neighbours *near = &fs_rt.layout.near;
-    fs_descriptors *peers = &fs_rt.peers;
+    const fs_neighbours *near = &job->layout.near;
+    fs_descriptors *peers = &job->peers;
     for (int pe = 0; pe < n_pes; pe++) {
         hosts[pe] = infos[pe].host;
-        fs_rt.gpu.expected |= infos[pe].expects_gpu;
+        job->gpu.expected |= infos[pe].expects_gpu;
         if (infos[pe].symmetric_size >
-            fs_rt.settings.symmetric_size) /* programs compute it from their own share of the data */
-            fs_rt.settings.symmetric_size = infos[pe].symmetric_size;
-        if (infos[pe].globals_bytes != fs_rt.globals.data.size && !fs_rt.globals.why_not)
-            fs_rt.globals = (fs_globals){.why_not = "the PEs run different executables"};
+            job->settings.symmetric_size) /* programs compute it from their own share of the data */
+            job->settings.symmetric_size = infos[pe].symmetric_size;
+        if (infos[pe].globals_bytes != job->globals.data.size && !job->globals.why_not)
+            job->globals = (fs_globals){.why_not = "the PEs run different executables"};
     }
-    if (fs_layout_open(&fs_rt.layout, hosts, me, n_pes, error))
+    if (fs_layout_open(job, &job->layout, hosts, me, n_pes, error))
         return -1;
     for (int pe = 0; pe < n_pes; pe++)
-        if (fs_layout_name_host(&fs_rt.layout, pe, &infos[pe].host_name, error))
+        if (fs_layout_name_host(job, &job->layout, pe, &infos[pe].host_name, error))
             return -1;
     peers->pe = near->place, peers->n_pes = near->count, peers->names = near->pes;
-    peers->timeouts = &fs_rt.timeouts;
+    peers->timeouts = &job->deadline;
     if (!(peers->peers = calloc((size_t)near->count, sizeof *peers->peers)))
         return fs_error_set(error, "Out of host memory.");
     for (int place = 0; place < near->count; place++)
@@ -174,7 +198,7 @@ static int merge_peer_infos(const peer_info *infos, int me, int n_pes, fs_host_i
 
 static void warn(void *call, const char *text)
 {
-    fs_log(FS_LOG_WARN, call, "Warning: %s", text);
+    fs_log(fs_current_job, FS_LOG_WARN, call, "Warning: %s", text);
 }
 
 /* Of the PEs that have the same warnings, only the first prints them. */
@@ -186,146 +210,147 @@ static void review_settings(const char *call, const peer_info *infos, int me)
     fs_settings_review(warn, (void *)call);
 }
 
-static int exchange_peer_infos(const char *call, fs_bootstrap *bootstrap, bool expects_gpu, fs_host_id *hosts,
-                               fs_slot_plan *plan, fs_error *error)
+static int exchange_peer_infos(fs_job *job, const char *call, fs_bootstrap *bootstrap, bool expects_gpu,
+                               fs_host_id *hosts, fs_slot_plan *plan, fs_error *error)
 {
     peer_info mine;
-    fill_peer_info(&mine, expects_gpu);
+    fill_peer_info(job, &mine, expects_gpu);
     peer_info *infos = fs_bootstrap_gather(bootstrap, &mine, sizeof mine, error);
     if (infos && mine.review_digest)
         review_settings(call, infos, bootstrap->rank);
     const int result = !infos || check_peer_infos(infos, bootstrap->size, error) ||
-                       merge_peer_infos(infos, bootstrap->rank, bootstrap->size, hosts, error) ||
-                       plan_slots(infos, bootstrap->size, plan, error);
+                       merge_peer_infos(job, infos, bootstrap->rank, bootstrap->size, hosts, error) ||
+                       plan_slots(job, infos, bootstrap->size, plan, error);
     free(infos);
     return result;
 }
 
-static int map_memory(int n_pes, const fs_slot_plan *plan, fs_error *error)
+static int map_memory(fs_job *job, int n_pes, const fs_slot_plan *plan, fs_error *error)
 {
-    fs_rt.heap.limit = plan->heap_limit;
-    if (fs_p2p_host_open(&fs_rt.slots, &fs_rt.peers, plan->stride, plan->alignment, error)) {
-        fs_descriptors_close(&fs_rt.peers); /* which tells those that wait for this PE's memory */
+
+    if (fs_p2p_host_open(&job->slots, &job->peers, plan->stride, plan->alignment, error)) {
+        fs_descriptors_close(&job->peers); /* which tells those that wait for this PE's memory */
         return -1;
     }
-    char *slot = fs_slot(&fs_rt.slots, fs_rt.peers.pe);
-    fs_rt.control_block = (fs_control_block *)(slot + control_block_offset());
-    fs_rt.globals.alias = slot + globals_offset();
-    fs_host_view = (fs_view){.heap = slot + plan->heap_offset,
-                             .stride = plan->stride,
-                             .workspace = (fs_workspace *)slot,
-                             .teams = (fs_team *)(slot + sizeof(fs_workspace)),
-                             .max_teams = (int32_t)fs_rt.settings.max_teams,
-                             .algorithm = (fs_algorithm)fs_rt.settings.algorithm};
-    fs_layout_describe(&fs_rt.layout, n_pes, &fs_host_view);
+    char *slot = fs_slot(&job->slots, job->peers.pe);
+    job->control_block = (fs_control_block *)(slot + control_block_offset(job));
+    job->globals.alias = slot + globals_offset(job);
+    job->view = (fs_view){.heap = slot + plan->heap_offset,
+                          .stride = plan->stride,
+                          .workspace = (fs_workspace *)slot,
+                          .teams = (fs_team *)(slot + sizeof(fs_workspace)),
+                          .max_teams = (int32_t)job->settings.max_teams,
+                          .algorithm = (fs_algorithm)job->settings.algorithm};
+    fs_layout_describe(&job->layout, n_pes, &job->view);
     return 0;
 }
 
-void fs_init_reset(void)
+void fs_init_reset(fs_job *job)
 {
-    fs_far_close();
-    fs_rendezvous_close();
-    fs_teams_release();
-    fs_bounds_close();
-    fs_layout_close(&fs_rt.layout);
-    fs_allocator_close(&fs_rt.heap.allocator);
-    fs_p2p_host_close(&fs_rt.slots);
-    fs_descriptors_close(&fs_rt.peers);
-    memset(&fs_rt, 0, sizeof fs_rt);
-    fs_host_view = (fs_view){0};
+    fs_far_close(job);
+    fs_proxy_free(job);
+    fs_rendezvous_close(job);
+    fs_bounds_close(job);
+    free(job->summary);
+    fs_layout_close(&job->layout);
+    fs_heap_close(job->heap);
+    fs_p2p_host_close(&job->slots);
+    fs_descriptors_close(&job->peers);
+    memset(&job->view, 0, sizeof *job - offsetof(fs_job, view));
 }
 
-static int open_bootstrap(fs_start start, fs_bootstrap **bootstrap, fs_error *error)
+static int open_bootstrap(fs_job *job, fs_start start, fs_bootstrap **bootstrap, fs_error *error)
 {
     if (start.method == FS_BY_MPI)
         return fs_bootstrap_open_mpi(bootstrap, start.comm, error);
     if (start.method == FS_BY_LAUNCHER)
-        return fs_bootstrap_open_launcher(bootstrap, &fs_rt.timeouts, error);
-    fs_log_as(start.rank);
+        return fs_bootstrap_open_launcher(bootstrap, &job->deadline, error);
+    job->logs_as = start.rank < 0 || start.rank == INT_MAX ? 0 : start.rank + 1;
     return fs_bootstrap_open_uid(bootstrap, start.id, start.rank, start.size, error);
 }
 
-/* From here on the PEs can notify each other of a failure, so an error ends the whole job instead of leaving
- * the others waiting. */
-static void finish(const char *call, int globals_fd)
+static bool has_failed(void)
 {
-    fs_error error;
-    const size_t alias = (size_t)(fs_rt.globals.alias - (char *)fs_host_view.workspace);
-    fs_recovery_open();
-    fs_rt.timeouts.should_give_up = fs_recovery_has_failed;
-    fs_liveness_start(call);
-    fs_heap_open(call, &fs_rt.heap, fs_rt.heap.limit, HOST_GRAIN);
-    fs_teams_open(call);
-    if (fs_rt.globals.data.size &&
-        fs_p2p_host_overlay(&fs_rt.slots, &fs_rt.peers, globals_fd, alias, fs_rt.globals.data.size, &error))
-        fs_fatal(call, "%s", error.text);
-    if (fs_host_view.networked && fs_rt.globals.data.size)
-        fs_network_grow(call, FS_GLOBALS, fs_rt.globals.alias, fs_rt.globals.data.size);
-    fs_collective_sync(call, FS_TEAM_WORLD);
-    fs_gpu_set_up_if_chosen(call);
-    if (fs_host_view.pe == 0 && (fs_rt.settings.print_version || fs_rt.settings.print_settings))
-        printf("Farside %s\n", FS_VERSION);
-    if (fs_host_view.pe == 0 && fs_rt.settings.print_settings)
-        fs_settings_describe(stdout);
+    return fs_job_has_failed(fs_current_job);
 }
 
-int fs_init_start(const char *call, fs_start start, fs_error *error)
+/* From here on the PEs can notify each other of a failure, so an error fails the whole job instead of leaving
+ * the others waiting. */
+static bool finish(fs_job *job, const char *call, uint64_t heap_limit, int globals_fd)
+{
+    fs_error error;
+    const size_t alias = (size_t)(job->globals.alias - (char *)job->view.workspace),
+                 globals = job->globals.data.size;
+    job->error.is_open = true;
+    job->deadline.should_give_up = has_failed;
+    if (!(job->heap = fs_heap_open(job, call, heap_limit, HOST_GRAIN)) || !fs_teams_open(job, call))
+        return false;
+    if (globals && fs_p2p_host_overlay(&job->slots, &job->peers, globals_fd, alias, globals, &error))
+        return fs_fatal(job, call, "%s", error.text);
+    if (globals && job->view.networked)
+        fs_network_grow(job, call, FS_GLOBALS, job->globals.alias, globals);
+    fs_collective_sync(job, call, FS_TEAM_WORLD);
+    fs_gpu_set_up_if_chosen(job, call);
+    if (job->gpu.ready)
+        fs_gpu_make_memory_calls_synchronous(job, call);
+    if (job->view.pe == 0 && (job->settings.print_version || job->settings.print_settings))
+        printf("Farside %s\n", FS_VERSION);
+    if (job->view.pe == 0 && job->settings.print_settings)
+        fs_settings_describe(stdout);
+    return !fs_job_has_failed(job);
+}
+
+int fs_init_start(fs_job *job, const char *call, fs_start start, fs_error *error)
 {
     fs_bootstrap *bootstrap;
     fs_error unreachable;
     fs_slot_plan plan = {0};
-    fs_rt.peers.listener = -1;
-    int result = fs_settings_read(&fs_rt.settings, error) || fs_modules_check(error);
-    if (fs_tracing_open() || fs_rt.settings.check || fs_rt.settings.print_summary)
+    job->peers.listener = -1;
+    int result = fs_settings_read(&job->settings, error) || fs_modules_check(error);
+    if (fs_tracing_open() || job->settings.check || job->settings.print_summary)
         fs_dispatch_instrument();
+    if (job->settings.print_summary && !result)
+        result = fs_summary_open(job, error);
     fs_watchdog_listen();
-    fs_rt.timeouts = (fs_deadline){.is_asked = fs_watchdog_is_asked,
-                                   .timeout_ms = fs_rt.settings.timeout_ms,
-                                   .warning_ms = fs_rt.settings.warning_ms,
-                                   .warn = warn,
-                                   .context = (void *)call};
-    if (open_bootstrap(start, &bootstrap, &unreachable))
+    job->deadline = (fs_deadline){.is_asked = fs_watchdog_is_asked,
+                                  .timeout_ms = job->settings.timeout_ms,
+                                  .warning_ms = job->settings.warning_ms,
+                                  .warn = warn,
+                                  .context = (void *)call};
+    if (open_bootstrap(job, start, &bootstrap, &unreachable))
         return result ? result : fs_error_set(error, "%s", unreachable.text);
-    fs_log_as(bootstrap->rank);
-    const int globals_fd = fs_globals_find(&fs_rt.globals);
+    job->logs_as = bootstrap->rank + 1;
+    job->globals.why_not = "this is not the default job";
+    fs_exit_listen();
+    const int globals_fd = job == &fs_default_job ? fs_globals_find(&job->globals) : -1;
     fs_host_id *hosts = calloc((size_t)bootstrap->size, sizeof *hosts);
     if (result == 0)
-        result = hosts ? fs_descriptors_open(&fs_rt.peers, bootstrap->rank, bootstrap->size, error)
+        result = hosts ? fs_descriptors_open(&job->peers, bootstrap->rank, bootstrap->size, error)
                        : fs_error_set(error, "Out of host memory.");
-    result = fs_bootstrap_check_versions(bootstrap, FS_VERSION, FS_ABI_VERSION, &fs_rt.timeouts,
+    result = fs_bootstrap_check_versions(bootstrap, FS_VERSION, FS_ABI_VERSION, &job->deadline,
                                          result ? &unreachable : error) ||
              fs_bootstrap_agree(bootstrap, result, error) ||
-             exchange_peer_infos(call, bootstrap, start.expects_gpu, hosts, &plan, error) ||
-             fs_bootstrap_agree(
-                 bootstrap, map_memory(bootstrap->size, &plan, error) || fs_watchdog_start(error), error) ||
-             (fs_host_view.networked && fs_network_open(call, bootstrap, hosts, error));
+             exchange_peer_infos(job, call, bootstrap, start.expects_gpu, hosts, &plan, error) ||
+             fs_bootstrap_agree(bootstrap,
+                                map_memory(job, bootstrap->size, &plan, error) || fs_watchdog_add(job, error),
+                                error) ||
+             (job->view.networked && fs_network_open(job, call, bootstrap, hosts, error));
     free(hosts);
     if (result == 0)
-        fs_log(FS_LOG_INFO, call, "PEs: %d. Bootstrap: %s. The host heap can grow to %" PRIu64 " MiB.",
-               bootstrap->size, bootstrap->name, fs_rt.heap.limit >> 20);
+        fs_log(job, FS_LOG_INFO, call, "PEs: %d. Bootstrap: %s. The host heap can grow to %" PRIu64 " MiB.",
+               bootstrap->size, bootstrap->name, plan.heap_limit >> 20);
     fs_bootstrap_close(bootstrap);
-    if (result == 0)
-        finish(call, globals_fd);
-    return result;
+    return result || !finish(job, call, plan.heap_limit, globals_fd);
 }
 
-static void drain(void *call)
+void fs_init_stop(fs_job *job, const char *call)
 {
-    fs_gpu_drain(call);
-}
-
-static void close_teams(void *call)
-{
-    fs_teams_close(call);
-}
-
-void fs_init_stop(const char *call)
-{
-    fs_recovery_close();
-    fs_proxy_stop();
-    fs_watchdog_stop();
-    if (fs_recovery_has_failed())
-        fs_recovery_try(drain, (void *)call);
-    fs_recovery_try(close_teams, (void *)call);
-    fs_gpu_close(call);
+    fs_recovery_close(job);
+    fs_check_job(job); /* a failure that has just been recorded must still stop the kernels */
+    fs_proxy_stop(job);
+    fs_watchdog_remove(job);
+    if (fs_job_has_failed(job))
+        fs_gpu_drain(job, call);
+    fs_teams_close(job, call);
+    fs_gpu_close(job, call);
 }

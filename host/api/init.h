@@ -4,13 +4,9 @@
 
 #include "host/core/job.h"
 
-#pragma GCC visibility push(hidden)
-
-/* For host/api/lifecycle.c */
-int fs_init_start(const char *call, fs_start start, fs_error *error);
-void fs_init_stop(const char *call); /* waits for no other PE; also valid after a failed start */
-void fs_init_reset(void);
-
-#pragma GCC visibility pop
+/* Fills in `error`, unless the job has failed and so has its own message. */
+int fs_init_start(fs_job *job, const char *call, fs_start start, fs_error *error);
+void fs_init_stop(fs_job *job, const char *call); /* waits for no other PE; also valid after a failed start */
+void fs_init_reset(fs_job *job);
 
 #endif

@@ -2,27 +2,27 @@
 #include "bootstrap/bootstrap.h"
 #include "device/signature.h"
 #include "farside.h"
+#include "host/api/call_info.h"
 #include "host/api/init.h"
 #include "host/api/summary.h"
 #include "host/api/tracing.h"
 #include "host/coll/collectives.h"
 #include "host/core/failure.h"
+#include "host/core/job.h"
 #include "host/core/log.h"
 #include "host/core/long_waits.h"
 #include "host/core/platform.h"
+#include "host/gpu/driver.h"
 #include "host/memory/gpu_setup.h"
 #include "host/remote/connect.h"
+#include "host/remote/proxy.h"
 
 #include <stdlib.h>
 #include <unistd.h>
 
-fs_identity fs_last_job;
-
-static pthread_mutex_t lifecycle = PTHREAD_MUTEX_INITIALIZER;
-
 /* A nested init cannot change the job. Only a different size is an error, since all PEs must reach the same
  * answer. A communicator that is no longer usable is accepted. */
-static bool names_another_job(const char *call, fs_start *start)
+static bool names_another_job(fs_job *job, const char *call, fs_start *start)
 {
     fs_bootstrap *bootstrap;
     fs_error ignored;
@@ -32,74 +32,73 @@ static bool names_another_job(const char *call, fs_start *start)
     } else if (start->method != FS_BY_UNIQUE_ID) {
         return false;
     }
-    if (start->size == fs_host_view.n_pes && start->rank != fs_host_view.pe)
-        fs_log(FS_LOG_WARN, call,
+    if (start->size == job->view.n_pes && start->rank != job->view.pe)
+        fs_log(job, FS_LOG_WARN, call,
                "Warning: this stays PE %d, though a nested init gives it the rank %d. Finalize first to "
                "change it.",
-               fs_host_view.pe, start->rank);
-    return start->size != fs_host_view.n_pes;
+               job->view.pe, start->rank);
+    return start->size != job->view.n_pes;
 }
 
-static int nest(const char *call, fs_start start, fs_error *error)
+static int nest(fs_job *job, const char *call, fs_start start, fs_error *error)
 {
-    if (fs_recovery_has_failed())
+    if (fs_job_has_failed(job))
         return fs_error_set(error, "The job has failed. Finalize before starting another.");
-    if (names_another_job(call, &start))
+    if (names_another_job(job, call, &start))
         return fs_error_set(error,
                             "This is already PE %d of %d, and cannot also be PE %d of %d. Finalize first.",
-                            fs_host_view.pe, fs_host_view.n_pes, start.rank, start.size);
-    fs_rt.gpu.expected |= start.expects_gpu;
-    fs_gpu_set_up_if_chosen(call);
-    return 0;
+                            job->view.pe, job->view.n_pes, start.rank, start.size);
+    job->gpu.expected |= start.expects_gpu;
+    fs_gpu_set_up_if_chosen(job, call);
+    return fs_job_has_failed(job);
 }
 
-typedef struct attempt {
-    const char *call;
-    fs_start start;
-    bool is_first, succeeded;
-} attempt;
-
-static void begin(void *argument)
+/* An error that comes before the PEs can notify each other is printed here, by each of them. */
+static bool begin(fs_job *job, const char *call, fs_start start, bool is_first)
 {
-    attempt *a = argument;
-    fs_error error;
-    a->succeeded = (a->is_first ? fs_init_start : nest)(a->call, a->start, &error) == 0;
-    if (a->succeeded)
-        return;
-    fs_log(FS_LOG_WARN, a->call, "%s", error.text);
-    if (a->is_first && fs_recovery_is_on())
-        fs_recovery_record(fs_rt.timeouts.has_run_out ? FARSIDE_ERROR_TIMEOUT : FARSIDE_ERROR_OTHER, -1,
-                           a->call, error.text);
+    fs_error error = {""};
+    if ((is_first ? fs_init_start(job, call, start, &error) : nest(job, call, start, &error)) == 0)
+        return true;
+    if (!*error.text || (is_first && fs_job_has_failed(job)))
+        return false;
+    fs_log(job, FS_LOG_WARN, call, "%s", error.text);
+    if (is_first && job->error.is_returned)
+        fs_failure_record(job,
+                          FS_ABORT_FAILED | EXIT_FAILURE | (job->deadline.has_run_out ? FS_TIMED_OUT : 0),
+                          call, error.text);
+    return false;
 }
 
 int fs_host_init(const char *call, fs_start start)
 {
+    fs_job *job = fs_current_job;
     const fs_call_info info = {.by = fs_now(call), FS_CALL_SETUP};
     fs_tracing_open();
-    const uint64_t start_ns = fs_dispatch_begin(&info);
-    pthread_mutex_lock(&lifecycle);
-    attempt a = {call, start, fs_rt.references == 0, false};
-    if (a.is_first)
-        fs_recovery_forget();
-    fs_recovery_try(begin, &a);
-    if (a.succeeded) {
-        fs_rt.references++;
-        fs_last_job.pe = fs_host_view.pe;
-        fs_last_job.n_pes = fs_host_view.n_pes;
-        if (start.has_threads && !fs_rt.lone_threads)
-            fs_rt.lone_threads = fs_count_threads();
-    } else if (a.is_first) {
-        fs_init_stop(call);
-        fs_init_reset();
+    const uint64_t start_ns = fs_dispatch_begin(job, &info);
+    pthread_mutex_lock(&job->lifecycle_lock);
+    const bool is_first = job->references == 0;
+    if (is_first)
+        job->error.abort_status = 0;
+    const bool succeeded = begin(job, call, start, is_first);
+    if (succeeded) {
+        job->references++;
+        job->last_pe = job->view.pe;
+        job->last_n_pes = job->view.n_pes;
+        if (start.has_threads && !job->watch.lone_threads)
+            job->watch.lone_threads = fs_count_threads();
+    } else if (is_first) {
+        fs_init_stop(job, call);
+        fs_init_reset(job);
     }
-    fs_dispatch_end(&info, start_ns);
-    pthread_mutex_unlock(&lifecycle);
-    return !a.succeeded;
+    fs_dispatch_end(job, &info, start_ns);
+    pthread_mutex_unlock(&job->lifecycle_lock);
+    return !succeeded;
 }
 
 void fs_host_init_or_exit(const char *call, fs_start start)
 {
-    if (fs_host_init(call, start) && !fs_recovery_has_failed()) {
+    fs_job *job = fs_current_job;
+    if (fs_host_init(call, start) && !fs_job_has_failed(job)) {
         fflush(NULL);
         fs_bootstrap_leave();
         _exit(EXIT_FAILURE);
@@ -108,54 +107,60 @@ void fs_host_init_or_exit(const char *call, fs_start start)
 
 int fs_host_make_id(const char *call, unsigned char *id)
 {
+    fs_job *job = fs_current_job;
     fs_settings settings;
     fs_error error;
     if (fs_settings_read(&settings, &error) == 0 &&
         fs_bootstrap_make_uid(id, settings.uid_interface, &error) == 0)
         return 0;
-    fs_log(FS_LOG_WARN, call, "%s", error.text);
+    fs_log(job, FS_LOG_WARN, call, "%s", error.text);
     return 1;
 }
 
 bool fs_host_is_initialized(void)
 {
-    return fs_rt.references > 0;
+    fs_job *job = fs_current_job;
+    return job->references > 0;
 }
 
-static void finalize_barrier(void *call)
+static void finalize_barrier(fs_job *job, const char *call)
 {
-    if (fs_rt.references > 1) {
+    if (job->references > 1) {
         fs_host_barrier(fs_now(call), FS_TEAM_WORLD, true);
         return;
     }
-    fs_gpu_drain(call);
-    if (fs_host_view.networked)
+    if (!fs_gpu_is_alive(job))
+        fs_proxy_ignore_gpu_errors(job);
+    fs_gpu_drain(job, call);
+    if (job->view.networked)
         fs_far_quiet(call);
-    fs_collective_sync_as(call, FS_TEAM_WORLD, (fs_signature){.what = FS_SIGNATURE_FINALIZE});
-    if (fs_host_view.networked)
-        fs_network_disconnect(call);
+    fs_collective_sync_as(job, call, FS_TEAM_WORLD, (fs_signature){.what = FS_SIGNATURE_FINALIZE});
+    if (job->view.networked)
+        fs_network_disconnect(job, call);
 }
 
 void fs_host_finalize(const char *call)
 {
-    if (fs_is_ending()) {
-        fs_end_if_failed(); /* or the program would go on as if all PEs had arrived */
-        return;             /* an exit handler in a global exit must not enter the barrier */
+    fs_job *job = fs_current_job;
+    if (fs_process.is_ending) {
+        if (job->watch.process && job->node->abort_status & FS_ABORT_FAILED)
+            fs_check_job(job); /* or the program would go on as if all PEs had arrived */
+        return;                /* an exit handler in a global exit must not enter the barrier */
     }
     const fs_call_info info = {.by = fs_now(call), FS_CALL_SETUP};
-    const uint64_t start_ns = fs_dispatch_begin(&info);
-    pthread_mutex_lock(&lifecycle);
-    const int references = fs_rt.references;
-    if (references > 0 && !fs_recovery_has_failed())
-        fs_recovery_try(finalize_barrier, (void *)call);
+    const uint64_t start_ns = fs_dispatch_begin(job, &info);
+    pthread_mutex_lock(&job->lifecycle_lock);
+    const int references = job->references;
+    if (references > 0 && !fs_job_has_failed(job))
+        finalize_barrier(job, call);
     if (references > 1)
-        fs_rt.references--;
+        job->references--;
     if (references == 1)
-        fs_init_stop(call);
-    fs_dispatch_end(&info, start_ns);
+        fs_init_stop(job, call);
+    fs_dispatch_end(job, &info, start_ns);
     if (references == 1) {
-        fs_summary_print();
-        fs_init_reset();
+        fs_summary_print(job);
+        fs_init_reset(job);
     }
-    pthread_mutex_unlock(&lifecycle);
+    pthread_mutex_unlock(&job->lifecycle_lock);
 }

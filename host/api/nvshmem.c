@@ -9,18 +9,18 @@
 /* Outside a job the queries answer for the last one, which has no heap or teams but the world. Before the
  * first, there are no PEs. */
 #undef FS_ASK
-#define FS_ASK(query) (fs_host_view.n_pes ? FS_DO(query) : outside_##query)
+#define FS_ASK(query) (fs_current_job->view.n_pes ? FS_DO(query) : outside_##query)
 
 static int outside_my_pe(fs_call by)
 {
     (void)by;
-    return fs_last_job.pe;
+    return fs_current_job->last_pe;
 }
 
 static int outside_n_pes(fs_call by)
 {
     (void)by;
-    return fs_last_job.n_pes;
+    return fs_current_job->last_n_pes;
 }
 
 static void *outside_ptr(fs_call by, const void *address, int pe)
@@ -31,7 +31,7 @@ static void *outside_ptr(fs_call by, const void *address, int pe)
 
 static int outside_team_n_pes(fs_call by, int team)
 {
-    return team == FS_TEAM_WORLD && fs_last_job.n_pes ? outside_n_pes(by) : -1;
+    return team == FS_TEAM_WORLD && fs_current_job->last_n_pes ? outside_n_pes(by) : -1;
 }
 
 static int outside_team_my_pe(fs_call by, int team)
@@ -78,7 +78,7 @@ static int init_with(const char *call, unsigned flags, const nvshmemx_init_attr_
 {
     fs_start start = by_launcher;
     if (flags >= 2 * NVSHMEMX_INIT_WITH_UNIQUEID) {
-        fs_log(FS_LOG_WARN, call,
+        fs_log(fs_current_job, FS_LOG_WARN, call,
                "The flags are %#x. Pass 0, NVSHMEMX_INIT_WITH_MPI_COMM or "
                "NVSHMEMX_INIT_WITH_UNIQUEID.",
                flags);
@@ -86,7 +86,7 @@ static int init_with(const char *call, unsigned flags, const nvshmemx_init_attr_
     }
     if (flags & (NVSHMEMX_INIT_WITH_MPI_COMM | NVSHMEMX_INIT_WITH_UNIQUEID) &&
         (!attr || (!(flags & NVSHMEMX_INIT_WITH_MPI_COMM) && !attr->args.uid_args.id))) {
-        fs_log(FS_LOG_WARN, call,
+        fs_log(fs_current_job, FS_LOG_WARN, call,
                "The attributes or their unique id are NULL. Fill them in with "
                "nvshmemx_set_attr_mpi_comm_args or nvshmemx_set_attr_uniqueid_args.");
         return NVSHMEMX_ERROR_INVALID_VALUE;
@@ -113,10 +113,11 @@ int nvshmemx_hostlib_init_attr(unsigned int flags, nvshmemx_init_attr_t *attr)
 
 int nvshmemx_init_status(void)
 {
-    const fs_gpu *gpu = &fs_rt.gpu;
+    fs_job *job = fs_current_job;
+    const fs_gpu *gpu = &job->gpu;
     if (!gpu->ready)
-        return fs_rt.references || fs_last_job.n_pes ? NVSHMEM_STATUS_IS_BOOTSTRAPPED
-                                                     : NVSHMEM_STATUS_NOT_INITIALIZED;
+        return job->references || fs_current_job->last_n_pes ? NVSHMEM_STATUS_IS_BOOTSTRAPPED
+                                                             : NVSHMEM_STATUS_NOT_INITIALIZED;
     return gpu->sharers == 1 ? NVSHMEM_STATUS_IS_INITIALIZED
            : gpu->has_mps    ? NVSHMEM_STATUS_FULL_MPG
                              : NVSHMEM_STATUS_LIMITED_MPG;

@@ -3,13 +3,12 @@
 #define FS_HOST_API_SUMMARY_H
 
 #include "host/api/call_info.h"
+#include "host/core/job.h"
 
-#pragma GCC visibility push(hidden)
-
+int fs_summary_open(fs_job *job, fs_error *error);
 /* Counts a call that began at `start_ns` and ends now. */
-void fs_summary_count(const fs_call_info *info, uint64_t start_ns);
-/* Prints what has been counted, if anything, and forgets it. */
-void fs_summary_print(void);
+void fs_summary_count(fs_job *job, const fs_call_info *info, uint64_t start_ns);
+/* Prints what has been counted, if anything. */
+void fs_summary_print(fs_job *job);
 
-#pragma GCC visibility pop
 #endif

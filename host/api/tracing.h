@@ -4,11 +4,8 @@
 
 #include "host/api/call_info.h"
 
-#pragma GCC visibility push(hidden)
-
 bool fs_tracing_open(void); /* whether a tool is attached; without one the next two do nothing */
 void fs_tracing_begin(const fs_call_info *info);
 void fs_tracing_end(void);
 
-#pragma GCC visibility pop
 #endif

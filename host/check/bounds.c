@@ -2,31 +2,20 @@
  * it. */
 #include "host/check/bounds.h"
 #include "device/coll/variable_count.h"
-#include "host/api/recovery.h"
 #include "host/core/failure.h"
 #include "host/core/log.h"
 #include "host/core/platform.h"
 #include "host/gpu/driver.h"
-#include "host/gpu/pointers.h"
-#include "host/memory/gpu_setup.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* Sorted by address. Any thread may check an access while another allocates. */
-static struct {
-    pthread_mutex_t lock;
-    fs_range *blocks;
-    size_t count, capacity;
-    uint32_t version; /* the version of the GPU's copy */
-} allocation_table = {.lock = PTHREAD_MUTEX_INITIALIZER};
-
-static size_t count_up_to(uintptr_t address)
+static size_t count_up_to(fs_job *job, uintptr_t address)
 {
     size_t low = 0;
-    for (size_t high = allocation_table.count; low < high;) {
+    for (size_t high = job->bounds.count; low < high;) {
         const size_t middle = low + (high - low) / 2;
-        if (allocation_table.blocks[middle].base <= address)
+        if (job->bounds.blocks[middle].base <= address)
             low = middle + 1;
         else
             high = middle;
@@ -34,46 +23,48 @@ static size_t count_up_to(uintptr_t address)
     return low;
 }
 
-static bool make_room(void)
+static bool make_room(fs_job *job)
 {
-    if (allocation_table.count < allocation_table.capacity)
+    if (job->bounds.count < job->bounds.capacity)
         return true;
-    fs_range *larger =
-        reallocarray(allocation_table.blocks, 2 * allocation_table.capacity + 16, sizeof *larger);
+    fs_range *larger = reallocarray(job->bounds.blocks, 2 * job->bounds.capacity + 16, sizeof *larger);
     if (larger)
-        allocation_table.blocks = larger, allocation_table.capacity = 2 * allocation_table.capacity + 16;
+        job->bounds.blocks = larger, job->bounds.capacity = 2 * job->bounds.capacity + 16;
     return larger != NULL;
 }
 
-static void update_table(fs_range block)
+static void update_table(fs_job *job, fs_range block)
 {
-    const size_t after = count_up_to(block.base);
-    const size_t at = after - (after > 0 && allocation_table.blocks[after - 1].base == block.base);
+    const size_t after = count_up_to(job, block.base);
+    const size_t at = after - (after > 0 && job->bounds.blocks[after - 1].base == block.base);
     const size_t rest = at + (block.size > 0);
-    memmove(allocation_table.blocks + rest, allocation_table.blocks + after,
-            (allocation_table.count - after) * sizeof block);
-    allocation_table.count += rest - after;
+    memmove(job->bounds.blocks + rest, job->bounds.blocks + after,
+            (job->bounds.count - after) * sizeof block);
+    job->bounds.count += rest - after;
     if (block.size > 0)
-        allocation_table.blocks[at] = block;
+        job->bounds.blocks[at] = block;
 }
 
 /* Copies the GPU heap's blocks to the kernels' table; see device/allocation_table.h. Only the allocating
  * thread changes the blocks, so it needs no lock to read them. */
-static void publish(const char *call)
+static void publish(fs_job *job, const char *call)
 {
-    static atomic_flag has_warned = ATOMIC_FLAG_INIT;
-    const fs_range heap = fs_heap_range(&fs_rt.gpu.view);
-    fs_allocation_table *theirs = fs_rt.gpu.view.allocation_table;
-    const size_t first = count_up_to(heap.base - 1), live = count_up_to(heap.base + heap.size - 1) - first;
+
+    const fs_range heap = fs_heap_range(&job->gpu.view);
+    fs_allocation_table *theirs = job->gpu.view.allocation_table;
+    const size_t first = count_up_to(job, heap.base - 1),
+                 live = count_up_to(job, heap.base + heap.size - 1) - first;
     const bool fits = live < FS_TABLE_BLOCKS;
-    const fs_range *blocks = fits ? allocation_table.blocks + first : &heap;
+    const fs_range *blocks = fits ? job->bounds.blocks + first : &heap;
     const size_t count = fits ? live : 1,
-                 list = fs_allocation_table_advance(&allocation_table.version, (uint32_t)count);
-    uint64_t *ends = fs_hold(fs_allocate(call, count + 1, sizeof *theirs->ends + sizeof *theirs->starts));
+                 list = fs_allocation_table_advance(&job->bounds.version, (uint32_t)count);
+    uint64_t *ends = fs_allocate(job, call, count + 1, sizeof *theirs->ends + sizeof *theirs->starts);
+    if (!ends)
+        return;
     uint32_t *starts = (uint32_t *)(ends + count + 1);
-    if (!fits && fs_host_view.pe == 0 && !atomic_flag_test_and_set(&has_warned))
+    if (!fits && job->view.pe == 0 && !atomic_flag_test_and_set(&job->warned_of_blocks))
         fs_log(
-            FS_LOG_WARN, call,
+            job, FS_LOG_WARN, call,
             "Warning: the GPU heap has over %d blocks. While it does, FARSIDE_CHECK holds kernels' accesses "
             "against the heap only.",
             FS_TABLE_BLOCKS - 1);
@@ -81,55 +72,45 @@ static void publish(const char *call)
         starts[i + 1] = (uint32_t)((blocks[i].base - heap.base) / FS_GPU_GRAIN);
         ends[i + 1] = blocks[i].base - heap.base + blocks[i].size;
     }
-    fs_gpu_copy(call, theirs->starts + list, starts, (count + 1) * sizeof *starts);
-    fs_gpu_copy(call, theirs->ends + list, ends, (count + 1) * sizeof *ends);
-    fs_gpu_copy(call, &theirs->version, &allocation_table.version, sizeof allocation_table.version);
-    fs_free_held(ends);
+    fs_gpu_copy(job, call, theirs->starts + list, starts, (count + 1) * sizeof *starts);
+    fs_gpu_copy(job, call, theirs->ends + list, ends, (count + 1) * sizeof *ends);
+    fs_gpu_copy(job, call, &theirs->version, &job->bounds.version, sizeof job->bounds.version);
+    free(ends);
 }
 
-void fs_bounds_record(const char *call, const void *block, size_t size)
+void fs_bounds_record(fs_job *job, const char *call, const void *block, size_t size)
 {
-    if (!fs_bounds_is_on())
+    if (!fs_bounds_is_on(job))
         return;
-    pthread_mutex_lock(&allocation_table.lock);
-    const bool has_room = make_room();
+    pthread_mutex_lock(&job->bounds.lock);
+    const bool has_room = make_room(job);
     if (has_room)
-        update_table((fs_range){(uintptr_t)block, size});
-    pthread_mutex_unlock(&allocation_table.lock);
+        update_table(job, (fs_range){(uintptr_t)block, size});
+    pthread_mutex_unlock(&job->bounds.lock);
     if (!has_room)
-        fs_fatal(call, "Out of host memory.");
-    if (fs_on_gpu(block) && fs_gpu_is_alive())
-        publish(call);
-}
-
-void fs_bounds_close(void)
-{
-    pthread_mutex_lock(&allocation_table.lock);
-    free(allocation_table.blocks);
-    allocation_table.blocks = NULL,
-    allocation_table.count = allocation_table.capacity = allocation_table.version = 0;
-    pthread_mutex_unlock(&allocation_table.lock);
+        fs_fatal(job, call, "Out of host memory.");
+    else if (fs_on_gpu(job, block) && fs_gpu_is_alive(job))
+        publish(job, call);
 }
 
 /* `block` gets the last block of the same heap that begins at or before the address, or else a size of 0. */
-static bool is_out_of_bounds(const void *address, size_t bytes, fs_range *block)
+static bool is_out_of_bounds(fs_job *job, const void *address, size_t bytes, fs_range *block)
 {
-    const fs_range heap = fs_heap_range(fs_on_gpu(address) ? &fs_rt.gpu.view : &fs_host_view);
+    const fs_range heap = fs_heap_range(fs_on_gpu(job, address) ? &job->gpu.view : &job->view);
     if (bytes == 0 || !fs_range_holds(heap, address, 1))
         return false;
-    pthread_mutex_lock(&allocation_table.lock);
-    const size_t after = count_up_to((uintptr_t)address);
-    *block = after > 0 && allocation_table.blocks[after - 1].base >= heap.base
-                 ? allocation_table.blocks[after - 1]
-                 : (fs_range){0};
-    pthread_mutex_unlock(&allocation_table.lock);
+    pthread_mutex_lock(&job->bounds.lock);
+    const size_t after = count_up_to(job, (uintptr_t)address);
+    *block = after > 0 && job->bounds.blocks[after - 1].base >= heap.base ? job->bounds.blocks[after - 1]
+                                                                          : (fs_range){0};
+    pthread_mutex_unlock(&job->bounds.lock);
     return !fs_range_holds(*block, address, bytes);
 }
 
-bool fs_bounds_explain_range(const void *address, size_t bytes, fs_error *error)
+bool fs_bounds_explain_range(fs_job *job, const void *address, size_t bytes, fs_error *error)
 {
     fs_range block;
-    if (!fs_bounds_is_on() || !is_out_of_bounds(address, bytes, &block))
+    if (!fs_bounds_is_on(job) || !is_out_of_bounds(job, address, bytes, &block))
         return false;
     const uint64_t into = (uintptr_t)address - block.base;
     if (into < block.size)
@@ -152,54 +133,62 @@ bool fs_bounds_explain_range(const void *address, size_t bytes, fs_error *error)
     return true;
 }
 
-void fs_bounds_bytes(const char *call, const void *address, size_t bytes)
+void fs_bounds_bytes(fs_job *job, const char *call, const void *address, size_t bytes)
 {
     fs_range block;
-    if (is_out_of_bounds(address, bytes, &block))
+    if (is_out_of_bounds(job, address, bytes, &block))
         fs_fail(call, FS_FAULT_ACCESS, (uintptr_t)address, bytes);
 }
 
-static void check_elements(const char *call, const void *first, ptrdiff_t stride, fs_strided_request r)
+static void check_elements(fs_job *job, const char *call, const void *first, ptrdiff_t stride,
+                           fs_strided_request r)
 {
     const fs_span span = fs_strided_span(call, stride, r.count, r.element_bytes);
-    fs_bounds_bytes(call, first, r.element_bytes); /* the lowest may be in another block, or below the heap */
-    fs_bounds_bytes(call, (const void *)((uintptr_t)first - span.first), span.count);
+    fs_bounds_bytes(job, call, first,
+                    r.element_bytes); /* the lowest may be in another block, or below the heap */
+    fs_bounds_bytes(job, call, (const void *)((uintptr_t)first - span.first), span.count);
 }
 
-void fs_bounds_strided(const char *call, fs_strided_request r)
+void fs_bounds_strided(fs_job *job, const char *call, fs_strided_request r)
 {
     if (r.count == 0)
         return;
-    check_elements(call, r.dest, r.dest_stride, r);
-    check_elements(call, r.source, r.source_stride, r);
+    check_elements(job, call, r.dest, r.dest_stride, r);
+    check_elements(job, call, r.source, r.source_stride, r);
 }
 
-void fs_bounds_wait(const char *call, fs_wait_request r)
+void fs_bounds_wait(fs_job *job, const char *call, fs_wait_request r)
 {
     const size_t bytes = fs_bytes(r.count, FS_TYPE_BYTES(r.type));
-    fs_bounds_bytes(call, r.ivars, bytes);
-    fs_bounds_bytes(call, r.values, bytes);
-    fs_bounds_bytes(call, r.excluded, fs_bytes(r.count, sizeof *r.excluded));
+    fs_bounds_bytes(job, call, r.ivars, bytes);
+    fs_bounds_bytes(job, call, r.values, bytes);
+    fs_bounds_bytes(job, call, r.excluded, fs_bytes(r.count, sizeof *r.excluded));
 }
 
-void fs_bounds_buffers(const char *call, fs_collective r)
+void fs_bounds_buffers(fs_job *job, const char *call, fs_collective r)
 {
-    const fs_rank_map rank_map = fs_host_view.teams[r.team].rank_map;
+    const fs_rank_map rank_map = job->view.teams[r.team].rank_map;
     const fs_local_team all = fs_local_team_of_all(rank_map);
     const size_t members = (size_t)rank_map.size;
     const fs_plan p = fs_plan_of(r);
     fs_check_count(call, r.count, fs_row_bytes(r));
     if (r.kind == FS_ALLTOALLS) {
         fs_check_strided(call, r);
-        fs_bounds_strided(call, (fs_strided_request){r.dest, r.source, r.dest_stride, r.source_stride,
-                                                     r.count * members, FS_TYPE_BYTES(r.type)});
+        fs_bounds_strided(job, call,
+                          (fs_strided_request){r.dest, r.source, r.dest_stride, r.source_stride,
+                                               r.count * members, FS_TYPE_BYTES(r.type)});
     } else if (r.kind == FS_ALLTOALLV) {
-        fs_bounds_bytes(call, r.dest, r.count * r.row_bytes);
-        fs_bounds_bytes(call, r.source_counts, members * sizeof *r.source_counts);
-        fs_bounds_bytes(call, r.dest_counts, members * sizeof *r.dest_counts);
+        fs_bounds_bytes(job, call, r.dest, r.count * r.row_bytes);
+        fs_bounds_bytes(job, call, r.source_counts, members * sizeof *r.source_counts);
+        fs_bounds_bytes(job, call, r.dest_counts, members * sizeof *r.dest_counts);
     } else {
-        fs_bounds_bytes(call, r.dest, fs_extent(&all, p.bytes, p.dest_pitch));
+        fs_bounds_bytes(job, call, r.dest, fs_extent(&all, p.bytes, p.dest_pitch));
         if (r.kind != FS_BROADCAST || r.root == rank_map.rank)
-            fs_bounds_bytes(call, r.source, fs_extent(&all, p.bytes, p.source_pitch));
+            fs_bounds_bytes(job, call, r.source, fs_extent(&all, p.bytes, p.source_pitch));
     }
+}
+
+void fs_bounds_close(fs_job *job)
+{
+    free(job->bounds.blocks);
 }

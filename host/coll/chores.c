@@ -3,7 +3,9 @@
 #include "device/coll/reduce_op.h"
 #include "host/check/bounds.h"
 #include "host/coll/conduct.h"
+#include "host/coll/team_state.h"
 #include "host/core/failure.h"
+#include "host/core/job.h"
 #include "host/core/platform.h"
 #include "util/clock.h"
 
@@ -19,43 +21,47 @@ static void hand_over(fs_desk *desk, fs_chore chore)
 void fs_chore_await_turn(const fs_conductor *c)
 {
     /* Pairs with the release in fs_desk_yield. */
-    for (unsigned polls = 0; fs_load_acquire(&c->desk->turn, 8) != FS_PROXYS_TURN;)
-        fs_wait_step(c->call, &polls);
+    for (unsigned polls = 0;
+         fs_load_acquire(&c->desk->turn, 8) != FS_PROXYS_TURN && fs_wait_step(c->job, c->call, &polls);)
+        continue;
 }
 
 static void run_on_kernel(const fs_conductor *c, fs_chore chore)
 {
+    if (fs_job_has_failed(c->job))
+        return;
     hand_over(c->desk, chore);
     if (!chore.last)
         fs_chore_await_turn(c);
 }
 
-/* The kernel reports the fault, since only it has the call's name. The watchdog then ends the job. */
-void fs_chore_fail(fs_desk *desk, const fs_fault *fault)
+/* The kernel reports the fault, since only it has the call's name. The job then fails. */
+void fs_chore_fail(fs_job *job, fs_desk *desk, const fs_fault *fault)
 {
     hand_over(desk, (fs_chore){.count = fault->value[0],
                                .dest_step = fault->value[1],
                                .unit = fault->kind,
                                .kind = FS_CHORE_FAIL});
-    for (;; fs_clock_sleep_us(1000))
-        fs_end_if_over();
+    while (fs_check_job(job))
+        fs_clock_sleep_us(1000);
 }
 
 /* Translates an address to the one that the kernel must use. */
 static char *for_kernel(const fs_conductor *c, const void *address)
 {
-    const fs_range *off_limits = fs_rt.gpu.view.off_limits;
+    const fs_range *off_limits = c->job->gpu.view.off_limits;
     const uintptr_t in_window = (uintptr_t)address - (uintptr_t)c->window;
     if (fs_range_holds(off_limits[0], address, 1) || fs_range_holds(off_limits[1], address, 1))
         fs_fail(c->call, FS_FAULT_LOCAL, (uintptr_t)address, 0);
-    return in_window < FS_WINDOW_BYTES ? fs_rt.teams.windows[c->team].on_device + in_window : (char *)address;
+    return in_window < FS_WINDOW_BYTES ? c->job->teams[c->team].windows.on_device + in_window
+                                       : (char *)address;
 }
 
 static void copy(const fs_conductor *c, fs_chore_kind kind, void *dest, const void *source, size_t bytes,
                  bool last)
 {
     const unsigned unit = fs_unit((uintptr_t)dest | (uintptr_t)source | bytes, 16);
-    if (!c->desk && bytes > 0)
+    if (!c->desk && bytes > 0 && !fs_job_has_failed(c->job))
         memmove(dest, source, bytes);
     else if (c->desk && (bytes > 0 || last))
         run_on_kernel(c, (fs_chore){for_kernel(c, dest), for_kernel(c, source), bytes / unit, unit, unit,
@@ -80,6 +86,8 @@ void fs_chore_end(const fs_conductor *c, void *dest, const void *source, size_t 
 void fs_chore_strided(const fs_conductor *c, fs_chore_kind kind, fs_strided_request r)
 {
     const unsigned unit = fs_unit((uintptr_t)r.dest | (uintptr_t)r.source | r.element_bytes, 8);
+    if (fs_job_has_failed(c->job))
+        return;
     if (r.dest_stride == 1 && r.source_stride == 1)
         copy(c, kind, r.dest, r.source, r.count * r.element_bytes, false);
     else if (!c->desk)
@@ -94,18 +102,18 @@ void fs_chore_strided(const fs_conductor *c, fs_chore_kind kind, fs_strided_requ
 
 char *fs_conduct_symmetric(const fs_conductor *c, const void *address, size_t bytes)
 {
-    if (fs_bounds_is_on())
-        fs_bounds_bytes(c->call, address, bytes);
+    if (fs_bounds_is_on(c->job))
+        fs_bounds_bytes(c->job, c->call, address, bytes);
     if (!c->desk)
         return fs_symmetric(c->call, address, bytes);
-    if (!fs_view_holds(&fs_rt.gpu.view, address, bytes))
+    if (!fs_view_holds(&c->job->gpu.view, address, bytes))
         fs_fail(c->call, FS_FAULT_ACCESS, (uintptr_t)address, bytes);
     return (char *)address;
 }
 
 char *fs_conduct_on_near(const fs_conductor *c, const void *symmetric, int near_rank)
 {
-    return fs_view_on_pe(c->desk ? &fs_rt.gpu.view : &fs_host_view, symmetric,
+    return fs_view_on_pe(c->desk ? &c->job->gpu.view : &c->job->view, symmetric,
                          fs_member(&c->near, near_rank));
 }
 
@@ -139,6 +147,8 @@ void fs_combine_into(fs_type type, fs_reduce_op op, char *result, const char *ne
 
 void fs_chore_reduce(const fs_conductor *c, fs_plan p, const char *source, size_t bytes)
 {
+    if (fs_job_has_failed(c->job))
+        return;
     if (c->desk) {
         run_on_kernel(c, (fs_chore){for_kernel(c, c->window), source, bytes, .kind = FS_CHORE_REDUCE});
         return;

@@ -1,26 +1,16 @@
-/* Collectives from the host. On host memory they run the shared algorithms over the team's host slot; a call
- * that names a stream or GPU memory goes to stream_collectives.c, which uses the team's GPU slot. */
+/* Collectives on host memory, which run the shared algorithms over the team's host slot. */
 #include "host/coll/collectives.h"
 #include "device/coll/select.h"
 #include "host/check/bounds.h"
-#include "host/coll/stream_collectives.h"
+#include "host/core/disagreement.h"
 #include "host/core/failure.h"
 #include "host/core/log.h"
+#include "host/core/long_waits.h"
 #include "host/core/platform.h"
+#include "host/gpu/driver.h"
 #include "host/gpu/pointers.h"
-#include "host/memory/globals.h"
-#include "host/memory/gpu_setup.h"
-#include "host/rma/stream_rma.h"
-#include "host/watchdog/sequence_check.h"
 
 #include <stdlib.h>
-
-const char *fs_collective_name(fs_collective_kind kind)
-{
-    static const char *const names[FS_COLLECTIVE_KINDS] = {
-        "broadcast", "fcollect", "alltoall", "reduce", "reduce-scatter", "collect", "alltoalls", "alltoallv"};
-    return names[kind];
-}
 
 const char *fs_algorithm_name(fs_algorithm algorithm)
 {
@@ -29,14 +19,14 @@ const char *fs_algorithm_name(fs_algorithm algorithm)
     return names[algorithm];
 }
 
-void fs_trace_collective(const char *call, fs_collective r, fs_algorithm algorithm)
+void fs_trace_collective(fs_job *job, const char *call, fs_collective r, fs_algorithm algorithm)
 {
-    if (FS_UNLIKELY(fs_rt.settings.log_level >= FS_LOG_TRACE))
-        fs_log(FS_LOG_TRACE, call, "Team %d: %s of %zu elements by %s.", r.team, fs_collective_name(r.kind),
-               r.count, fs_algorithm_name(algorithm));
+    if (FS_UNLIKELY(job->settings.log_level >= FS_LOG_TRACE))
+        fs_log(job, FS_LOG_TRACE, call, "Team %d: %s of %zu elements by %s.", r.team,
+               fs_collective_name(r.kind), r.count, fs_algorithm_name(algorithm));
 }
 
-/* Records, for the sequence check, which collective this thread is in. NULL means that it has left. */
+/* Records, for the table of long waits, which collective this thread is in. NULL means that it has left. */
 static void set_current_collective(const char *call, int team)
 {
     fs_in_collective = (fs_current_collective){call, team};
@@ -61,22 +51,25 @@ FS_INLINE void run_barrier(const char *call, int team, fs_signature signature, b
     set_current_collective(NULL, 0);
 }
 
-void fs_collective_sync_as(const char *call, int team, fs_signature signature)
+bool fs_collective_sync_as(fs_job *job, const char *call, int team, fs_signature signature)
 {
     run_barrier(call, team, signature, false);
+    return !fs_job_has_failed(job);
 }
 
-void fs_collective_sync(const char *call, int team)
+bool fs_collective_sync(fs_job *job, const char *call, int team)
 {
-    fs_collective_sync_as(call, team, fs_signature_of_barrier(FS_FOR_RUNTIME, false));
+    return fs_collective_sync_as(job, call, team, fs_signature_of_barrier(FS_FOR_RUNTIME, false));
 }
 
-void *fs_collective_gather(const char *call, int team, const void *mine, size_t bytes)
+void *fs_collective_gather(fs_job *job, const char *call, int team, const void *mine, size_t bytes)
 {
-    void *all = fs_hold(fs_allocate(call, (size_t)fs_host_view.teams[team].rank_map.size, bytes));
+    void *all = fs_allocate(job, call, (size_t)job->view.teams[team].rank_map.size, bytes);
     run_local(call, FS_FOR_RUNTIME, fs_collective_of(FS_FCOLLECT, team, all, mine, bytes, 1));
-    fs_undo_drop(all);
-    return all;
+    if (!fs_job_has_failed(job))
+        return all;
+    free(all);
+    return NULL;
 }
 
 void fs_collective_and(const char *call, int team, uint64_t *words, size_t count)
@@ -94,22 +87,16 @@ int fs_collective_least(const char *call, int team, int mine)
     return mine;
 }
 
-bool fs_collective_agree(const char *call, int team, bool mine)
+bool fs_collective_agree(fs_job *job, const char *call, int team, bool mine)
 {
-    return fs_collective_least(call, team, mine);
+    return fs_collective_least(call, team, mine) && !fs_job_has_failed(job);
 }
 
-void fs_host_barrier(fs_call by, int team, bool complete)
+void fs_collective_barrier(fs_job *job, const char *call, int team, bool complete)
 {
-    if (FS_UNLIKELY(by.stream != FS_NO_STREAM)) {
-        fs_stream_barrier(by, team, complete);
-        return;
-    }
-    if (team == FS_TEAM_WORLD)
-        fs_gpu_set_up_if_chosen(by.name);
-    if (fs_gpu_in_flight() && complete)
-        fs_stream_quiet(by);
-    run_barrier(by.name, team, fs_signature_of_barrier(FS_ON_SYMMETRIC, complete), complete);
+    if (fs_gpu_in_flight(job) && complete)
+        fs_gpu_complete(job, call);
+    run_barrier(call, team, fs_signature_of_barrier(FS_ON_SYMMETRIC, complete), complete);
 }
 
 #define RUN_SUM(name, element)                                                          \
@@ -130,34 +117,34 @@ static void run_on_host(const char *call, fs_collective r)
 }
 
 /* Peers have not mapped the program's constants. */
-static bool is_constant(const void *source)
+static bool is_constant(fs_job *job, const void *source)
 {
-    return !fs_in_heap(source, 1) && fs_globals_constant(source, 1);
+    return !fs_in_heap(source, 1) && fs_globals_constant(job, source, 1);
 }
 
-static const void *copy_to_dest(const char *call, fs_collective r)
+static const void *copy_to_dest(fs_job *job, const char *call, fs_collective r)
 {
     const size_t bytes = fs_bytes(r.count, FS_TYPE_BYTES(r.type));
     fs_check_count(call, r.count, FS_TYPE_BYTES(r.type));
     fs_symmetric(call, r.dest, bytes);
-    return memcpy(r.dest, r.source, bytes);
+    return fs_job_has_failed(job) ? NULL : memcpy(r.dest, r.source, bytes);
 }
 
 /* Under FARSIDE_CHECK: checks the extents that depend on other members' counts, or on counts in memory. */
-static void check_variable_bounds(const char *call, fs_collective r)
+static void check_variable_bounds(fs_job *job, const char *call, fs_collective r)
 {
     size_t rows = r.kind == FS_COLLECT ? r.count : 0;
     if (r.kind == FS_COLLECT) {
         fs_collective_step(call, fs_signature_of(r.kind, FS_ON_SYMMETRIC, r),
                            fs_collective_of(FS_REDUCE, r.team, &rows, &rows, 1, FS_TYPE(FS_UNSIGNED, 8)));
-        fs_bounds_bytes(call, r.dest, rows * FS_TYPE_BYTES(r.type));
+        fs_bounds_bytes(job, call, r.dest, rows * FS_TYPE_BYTES(r.type));
     } else if (r.kind == FS_ALLTOALLV) {
         fs_check_local(call, r.source_counts);
-        for (int m = 0; m < fs_host_view.teams[r.team].rank_map.size; m++) {
+        for (int m = 0; m < job->view.teams[r.team].rank_map.size && !fs_job_has_failed(job); m++) {
             fs_check_count(call, r.source_counts[m], r.row_bytes);
             rows += r.source_counts[m];
         }
-        fs_bounds_bytes(call, r.source, rows * r.row_bytes);
+        fs_bounds_bytes(job, call, r.source, rows * r.row_bytes);
     }
 }
 
@@ -165,9 +152,9 @@ static void check_variable_bounds(const char *call, fs_collective r)
  * reads that source, so a copy of it gives the right result. Returns the copy, or NULL if none is needed. A
  * collect's extent is only estimated here, from equal shares, so it gets no warning; the exact check comes
  * later. */
-static void *copy_overlapping_source(const char *call, fs_collective r, fs_rank_map rank_map)
+static void *copy_overlapping_source(fs_job *job, const char *call, fs_collective r, fs_rank_map rank_map)
 {
-    static atomic_flag has_warned = ATOMIC_FLAG_INIT;
+
     const bool is_variable = r.kind == FS_COLLECT;
     if (!is_variable && !fs_gathers(r.kind))
         return NULL;
@@ -181,55 +168,49 @@ static void *copy_overlapping_source(const char *call, fs_collective r, fs_rank_
         return NULL;
     /* Reject a bad count before it reaches the copy. */
     fs_symmetric(call, p.dest, is_variable ? p.bytes : written);
-    if (!is_variable && rank_map.rank == 0 && !atomic_flag_test_and_set(&has_warned))
-        fs_log(FS_LOG_WARN, call,
+    if (fs_job_has_failed(job))
+        return NULL;
+    if (!is_variable && rank_map.rank == 0 && !atomic_flag_test_and_set(&job->warned_of_overlap))
+        fs_log(job, FS_LOG_WARN, call,
                "Warning: the %zu bytes of the destination %p overlap the source %p, which OpenSHMEM forbids. "
                "Farside "
                "copies the source first. Check that the destination has room for all %d members.",
                written, r.dest, r.source, rank_map.size);
-    return memcpy(fs_hold(fs_allocate(call, read, 1)), p.source, read);
+    void *copy = fs_allocate(job, call, read, 1);
+    return copy ? memcpy(copy, p.source, read) : NULL;
 }
 
-/* nvshmem_malloc gives NULL for an empty buffer, and the other members may have passed GPU memory. */
-static bool is_on_gpu(fs_call by, fs_collective r, const void *symmetric)
+void fs_collective_run(fs_job *job, fs_call by, fs_collective r)
 {
-    return fs_on_gpu(symmetric) ||
-           (!symmetric && r.count == 0 && fs_rt.gpu.ready && strncmp(by.name, "nvshmem", 7) == 0);
-}
-
-int fs_host_run(fs_call by, fs_collective r)
-{
-    const bool by_source = r.kind == FS_REDUCE_SCATTER || r.kind == FS_ALLTOALLV;
-    if (by.stream != FS_NO_STREAM || is_on_gpu(by, r, by_source ? r.source : r.dest)) {
-        fs_stream_run(by, r);
-        return 0;
-    }
+    const bool by_source = !fs_shares_dest(r.kind);
     const fs_local_team local_team = fs_local_team_open(fs_caller_of(by.name), r.team);
+    if (!local_team.team)
+        return;
     const fs_team_head head = local_team.head;
     const bool has_source =
         r.count > 0 && (r.kind != FS_BROADCAST || r.root == local_team.team->rank_map.rank);
     const void *other = by_source ? r.dest : r.source;
-    if (FS_UNLIKELY(fs_rt.gpu.ready) && has_source && fs_gpu_owns(by, other))
-        fs_fatal(by.name,
+    if (FS_UNLIKELY(job->gpu.ready) && has_source && fs_gpu_owns(job, by, other))
+        fs_fatal(job, by.name,
                  "The buffer %p is in GPU memory, but %p is not in the GPU heap. Allocate both with "
                  "nvshmem_malloc, or both on the host.",
                  other, by_source ? r.source : r.dest);
-    if (fs_bounds_is_on()) {
-        fs_bounds_buffers(by.name, r);
-        check_variable_bounds(by.name, r);
+    if (fs_bounds_is_on(job)) {
+        fs_bounds_buffers(job, by.name, r);
+        check_variable_bounds(job, by.name, r);
     }
-    if (r.kind == FS_BROADCAST && has_source && FS_UNLIKELY(is_constant(r.source)))
-        r.source = copy_to_dest(by.name, r);
+    if (r.kind == FS_BROADCAST && has_source && FS_UNLIKELY(is_constant(job, r.source)))
+        r.source = copy_to_dest(job, by.name, r);
     if (fs_reduces(r.kind) && has_source && FS_TYPE_BYTES(r.type) <= 8 &&
-        FS_UNLIKELY(is_constant(r.source))) {
-        fs_trace_collective(by.name, r, FS_LL);
+        FS_UNLIKELY(is_constant(job, r.source))) {
+        fs_trace_collective(job, by.name, r, FS_LL);
         run_local(by.name, FS_ON_SYMMETRIC, r);
-        return 0;
+        return;
     }
     if (!head.is_multi_node)
-        fs_trace_collective(by.name, r,
-                            fs_collective_algorithm(r, head.size, FS_LL_LIMIT, fs_host_view.algorithm));
-    void *source_copy = copy_overlapping_source(by.name, r, fs_host_view.teams[r.team].rank_map);
+        fs_trace_collective(job, by.name, r,
+                            fs_collective_algorithm(r, head.size, FS_LL_LIMIT, job->view.algorithm));
+    void *source_copy = copy_overlapping_source(job, by.name, r, job->view.teams[r.team].rank_map);
     r.source = source_copy ? source_copy : r.source;
     /* The LL algorithm orders no other memory, but programs written on x86 use any collective as a sync. */
     fs_publish();
@@ -238,6 +219,5 @@ int fs_host_run(fs_call by, fs_collective r)
     set_current_collective(NULL, 0);
     fs_order(); /* pairs with the other members' fs_publish */
     if (FS_UNLIKELY(source_copy))
-        fs_free_held(source_copy);
-    return 0;
+        free(source_copy);
 }

@@ -1,36 +1,37 @@
 /* Starts a multi-node collective, for the host or for a kernel, and implements the barrier between nodes.
  * conduct.h defines conductor, chore and desk. */
 #include "host/coll/conduct.h"
-#include "host/coll/collectives.h"
-#include "host/core/platform.h"
-#include "host/remote/remote_rma.h"
-
 #include "device/coll/select.h"
 #include "host/check/bounds.h"
+#include "host/coll/collectives.h"
+#include "host/coll/team_state.h"
+#include "host/core/platform.h"
+#include "host/remote/remote_rma.h"
 
 #include <stdlib.h>
 
 static _Thread_local fs_desk *served_desk;
 
 /* Kernels' collectives have their own slot in host memory, since the host may run one concurrently. */
-static fs_conductor conductor(const char *call, int team, bool for_kernel)
+static fs_conductor conductor(fs_job *job, const char *call, int team, bool for_kernel)
 {
-    fs_team *slot = &fs_host_view.teams[for_kernel ? fs_host_view.max_teams + team : team];
-    return (fs_conductor){call,
+    fs_team *slot = &job->view.teams[for_kernel ? job->view.max_teams + team : team];
+    return (fs_conductor){job,
+                          call,
                           team,
-                          fs_host_view.teams[team].rank_map,
-                          fs_rt.teams.hierarchies[team],
+                          job->view.teams[team].rank_map,
+                          job->teams[team].hierarchy,
                           {slot, slot->head, call, 0, 0},
                           (uint64_t)team | (for_kernel ? FS_TAG_KERNELS : 0),
-                          for_kernel ? fs_rt.teams.windows[team].pinned : fs_rt.teams.windows[team].plain,
-                          for_kernel ? &fs_rt.gpu.fifo->desks[team] : NULL,
+                          for_kernel ? job->teams[team].windows.pinned : job->teams[team].windows.plain,
+                          for_kernel ? &job->gpu.fifo->desks[team] : NULL,
                           {0}};
 }
 
 /* For a host call, which has already entered its team's slot and stored its signature there. */
-static fs_conductor conductor_for_host(const char *call, int team)
+static fs_conductor conductor_for_host(fs_job *job, const char *call, int team)
 {
-    fs_conductor c = conductor(call, team, false);
+    fs_conductor c = conductor(job, call, team, false);
     c.signature = c.near.team->signature;
     c.near.hash = fs_signature_hash(c.signature);
     return c;
@@ -43,18 +44,18 @@ static int pe_of(const fs_conductor *c, int rank)
 
 void fs_conduct_send(const fs_conductor *c, int rank, const void *data, size_t bytes)
 {
-    fs_far_send(c->call, pe_of(c, rank), c->tag, data, bytes);
+    fs_far_send(c->job, c->call, pe_of(c, rank), c->tag, data, bytes);
 }
 
 fs_tagged_message *fs_conduct_receive(const fs_conductor *c, int rank)
 {
-    return fs_far_await(c->call, pe_of(c, rank), (uint32_t)c->tag);
+    return fs_far_await(c->job, c->call, pe_of(c, rank), (uint32_t)c->tag);
 }
 
 void fs_conduct_receive_into(const fs_conductor *c, int rank, void *data, size_t bytes)
 {
     fs_tagged_message *message = fs_conduct_receive(c, rank);
-    if (bytes > 0)
+    if (message && bytes > 0)
         memcpy(data, message->data, bytes);
     free(message);
 }
@@ -81,19 +82,20 @@ void fs_conduct_barrier(fs_conductor *c)
     fs_conduct_sync_near(c);
 }
 
-static void run(fs_conductor *c, fs_collective r, bool anywhere)
+static void run(fs_job *job, fs_conductor *c, fs_collective r, bool anywhere)
 {
     const bool is_pairwise = r.kind == FS_ALLTOALL || r.kind == FS_ALLTOALLS || r.kind == FS_ALLTOALLV;
     const fs_algorithm algorithm = (is_pairwise ? fs_pairwise : fs_multi_node_run)(c, r, anywhere);
     if (algorithm == FS_AUTOMATIC || (anywhere && !c->desk)) /* nothing moved, or it was the runtime's own */
         return;
     __atomic_store_n(&c->near.team->ran[r.kind][algorithm], 1, __ATOMIC_RELAXED);
-    fs_trace_collective(c->call, r, algorithm);
+    fs_trace_collective(job, c->call, r, algorithm);
 }
 
 void fs_far_barrier(fs_caller by, int team, bool complete)
 {
-    fs_conductor c = conductor_for_host(by.call, team);
+    fs_job *job = fs_current_job;
+    fs_conductor c = conductor_for_host(job, by.call, team);
     if (complete)
         fs_far_quiet(by.call);
     fs_conduct_barrier(&c);
@@ -101,9 +103,10 @@ void fs_far_barrier(fs_caller by, int team, bool complete)
 
 void fs_far_run(fs_caller by, fs_collective_kind kind, fs_collective r, bool anywhere)
 {
+    fs_job *job = fs_current_job;
     (void)kind;
-    fs_conductor c = conductor_for_host(by.call, r.team);
-    run(&c, r, anywhere);
+    fs_conductor c = conductor_for_host(job, by.call, r.team);
+    run(job, &c, r, anywhere);
 }
 
 /* The kernel already holds the team's ticket, and can begin its next call before the proxy has returned from
@@ -115,41 +118,44 @@ static void enter_for_kernel(fs_conductor *c, uint64_t root_source)
     fs_local_team_enter(FS_THREAD, &c->near, c->signature, root_source);
 }
 
-void fs_conduct_for_kernel(int team, unsigned kind)
+void fs_conduct_for_kernel(fs_job *job, int team, unsigned kind)
 {
-    fs_conductor c = conductor("a kernel's collective", team, true);
+    fs_conductor c = conductor(job, "a kernel's collective", team, true);
     fs_chore_await_turn(&c); /* the request in the FIFO can arrive before the turn does */
+    if (fs_job_has_failed(job))
+        return;
     served_desk = c.desk;
     if (kind == FS_FAR_COLLECTIVE) {
         const fs_collective r = c.desk->request;
-        if (fs_bounds_is_on())
-            fs_bounds_buffers(c.call, r);
+        if (fs_bounds_is_on(job))
+            fs_bounds_buffers(job, c.call, r);
         c.signature = fs_signature_of(r.kind, c.desk->anywhere ? FS_ON_ANY : FS_ON_SYMMETRIC, r);
         enter_for_kernel(&c, fs_root_source(r.kind, r));
-        run(&c, r, c.desk->anywhere);
+        run(job, &c, r, c.desk->anywhere);
     } else {
         c.signature = fs_signature_of_barrier(FS_ON_SYMMETRIC, kind == FS_FAR_BARRIER);
         enter_for_kernel(&c, 0);
         if (kind == FS_FAR_BARRIER)
-            fs_far_complete(c.call);
+            fs_far_complete(job, c.call);
         fs_conduct_barrier(&c);
         fs_chore_end(&c, NULL, NULL, 0);
     }
     served_desk = NULL;
 }
 
-void fs_conduct_pass_fault(const fs_fault *fault)
+bool fs_conduct_forward_fault(fs_job *job, const fs_fault *fault)
 {
     if (served_desk)
-        fs_chore_fail(served_desk, fault);
+        fs_chore_fail(job, served_desk, fault);
+    return served_desk != NULL;
 }
 
 /* This must not match one of the program's barriers, so it has its own tag and slot. The shared team has the
  * world's near members and never spans nodes, so its slot for kernels is free for this. */
-void fs_conduct_exit_barrier(const char *call)
+void fs_conduct_exit_barrier(fs_job *job, const char *call)
 {
-    fs_conductor c = conductor(call, FS_TEAM_WORLD, false);
-    c.near.team = &fs_host_view.teams[fs_host_view.max_teams + FS_TEAM_SHARED];
+    fs_conductor c = conductor(job, call, FS_TEAM_WORLD, false);
+    c.near.team = &job->view.teams[job->view.max_teams + FS_TEAM_SHARED];
     c.tag = FS_TAG_EXIT;
     fs_conduct_barrier(&c);
 }

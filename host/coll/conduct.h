@@ -1,5 +1,6 @@
 /* Collectives of teams that span nodes. Their algorithms run on the CPU: on the calling thread for host
- * memory, and on the proxy for a kernel. Between nodes the data travels in tagged messages.
+ * memory, and on the proxy for a kernel. Between nodes the data travels in tagged messages. In a failed job
+ * every step does nothing.
  *
  *   conduct    to run such an algorithm on the CPU
  *   conductor  one PE's state while it does so
@@ -10,13 +11,13 @@
 #define FS_HOST_COLL_CONDUCT_H
 
 #include "device/coll/plan.h"
+#include "host/coll/hierarchy.h"
 #include "host/core/job.h"
 #include "transports/engine/net.h"
 
-#pragma GCC visibility push(hidden)
-
 /* One PE's state during one collective. */
 typedef struct fs_conductor {
+    fs_job *job;
     const char *call;
     int team;
     fs_rank_map rank_map;
@@ -30,7 +31,8 @@ typedef struct fs_conductor {
 
 /* conduct.c: the communication steps. */
 void fs_conduct_send(const fs_conductor *c, int rank, const void *data, size_t bytes);
-fs_tagged_message *fs_conduct_receive(const fs_conductor *c, int rank); /* the caller frees it */
+fs_tagged_message *fs_conduct_receive(const fs_conductor *c,
+                                      int rank); /* the caller frees it; NULL on failure */
 void fs_conduct_receive_into(const fs_conductor *c, int rank, void *data, size_t bytes);
 void fs_conduct_barrier(fs_conductor *c);
 void fs_conduct_sync_near(fs_conductor *c);
@@ -50,7 +52,7 @@ void fs_chore_reduce(const fs_conductor *c, fs_plan p, const char *source, size_
 /* Like fs_chore_take, and then lets the kernel continue. Every collective ends with this. */
 void fs_chore_end(const fs_conductor *c, void *dest, const void *source, size_t bytes);
 void fs_chore_await_turn(const fs_conductor *c);
-_Noreturn void fs_chore_fail(fs_desk *desk, const fs_fault *fault);
+void fs_chore_fail(fs_job *job, fs_desk *desk, const fs_fault *fault);
 /* Checks a symmetric range, and returns the address to pass to fs_conduct_on_near. */
 char *fs_conduct_symmetric(const fs_conductor *c, const void *address, size_t bytes);
 char *fs_conduct_on_near(const fs_conductor *c, const void *symmetric, int near_rank);
@@ -70,10 +72,10 @@ static inline fs_conductor fs_conduct_on_host(const fs_conductor *c)
 }
 
 /* conduct.c: runs the collective that a kernel has requested, on the proxy or one of its workers. */
-void fs_conduct_for_kernel(int team, unsigned kind);
-void fs_conduct_exit_barrier(const char *call);
-/* On a thread that conducts for a kernel, passes the fault to that kernel and does not return. */
-void fs_conduct_pass_fault(const fs_fault *fault);
+void fs_conduct_for_kernel(fs_job *job, int team, unsigned kind);
+void fs_conduct_exit_barrier(fs_job *job, const char *call);
+/* On a thread that conducts for a kernel, passes the fault to that kernel, and returns true once the job has
+ * failed. */
+bool fs_conduct_forward_fault(fs_job *job, const fs_fault *fault);
 
-#pragma GCC visibility pop
 #endif

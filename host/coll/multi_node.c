@@ -11,7 +11,10 @@
  * Either way each element's result is computed once, or in one order, so all members get the same bits. */
 #include "device/coll/select.h"
 #include "host/coll/conduct.h"
+#include "host/coll/hierarchy.h"
+#include "host/coll/team_state.h"
 #include "host/core/failure.h"
+#include "host/core/job.h"
 #include "host/core/platform.h"
 #include "host/remote/remote_rma.h"
 
@@ -27,7 +30,8 @@ enum {
 static void receive_and_reduce(const fs_conductor *c, int rank, fs_type type, fs_reduce_op op, size_t bytes)
 {
     fs_tagged_message *message = fs_conduct_receive(c, rank);
-    fs_combine_into(type, op, c->window, message->data, bytes);
+    if (message)
+        fs_combine_into(type, op, c->window, message->data, bytes);
     free(message);
 }
 
@@ -180,7 +184,7 @@ static void allgather_step(ring *r, int behind, size_t at)
     } else if (p.kind == FS_FCOLLECT) {
         fs_chore_give(c, c->window, p.source + at, chunk.count);
     } else {
-        const char *heap = c->desk ? fs_rt.gpu.view.heap : fs_host_view.heap;
+        const char *heap = c->desk ? r->c->job->gpu.view.heap : r->c->job->view.heap;
         const char *root_source =
             r->is_flat ? p.source
                        : fs_conduct_on_near(c, fs_source_of_root(&c->near, heap, r->root_local_rank),
@@ -200,7 +204,7 @@ static void run_ring(ring *r)
     for (int group = 0; group < groups; group++)
         if (block_of(r, group).count > longest)
             longest = block_of(r, group).count;
-    for (size_t first = 0, end; first < longest; first = end) {
+    for (size_t first = 0, end; first < longest && !fs_job_has_failed(r->c->job); first = end) {
         end = fs_min(first + (size_t)ROUND_CHUNKS * FS_WINDOW_BYTES, longest);
         for (int behind = 1; fs_reduces(kind) && behind <= groups; behind++)
             for (size_t at = first; at < end; at += FS_WINDOW_BYTES)
@@ -235,12 +239,12 @@ static void rings(fs_conductor *c, const shares *s, bool is_flat, bool defers)
 }
 
 /* For `defers`, see fs_two_shot_defers. */
-static fs_algorithm run(fs_conductor *c, shares s, bool anywhere, bool defers)
+static fs_algorithm run(fs_job *job, fs_conductor *c, shares s, bool anywhere, bool defers)
 {
     const fs_plan p = s.p;
     const size_t tree_limit =
-        fs_host_view.algorithm == FS_TWO_SHOT ? 0
-        : fs_host_view.algorithm == FS_LL
+        job->view.algorithm == FS_TWO_SHOT ? 0
+        : job->view.algorithm == FS_LL
             ? FS_WINDOW_BYTES
             : fs_min((size_t)c->hierarchy.groups * TREE_BYTES_PER_NODE, FS_WINDOW_BYTES);
     if (s.total == 0) {
@@ -253,6 +257,8 @@ static fs_algorithm run(fs_conductor *c, shares s, bool anywhere, bool defers)
         s.p.dest = fs_conduct_symmetric(c, p.dest, s.total);
     if (!anywhere && (p.kind == FS_BROADCAST ? p.root == c->rank_map.rank : p.kind != FS_FCOLLECT))
         s.p.source = fs_conduct_symmetric(c, p.source, s.total);
+    if (fs_job_has_failed(c->job))
+        return FS_AUTOMATIC;
     if (s.total <= tree_limit && (!fs_reduces(p.kind) || FS_TYPE_BYTES(p.type) <= 8)) {
         tree(c, &s);
         return FS_TREE;
@@ -264,12 +270,14 @@ static fs_algorithm run(fs_conductor *c, shares s, bool anywhere, bool defers)
 static fs_algorithm collect(fs_conductor *c, fs_collective r)
 {
     const size_t members = (size_t)c->rank_map.size, bytes = r.count * FS_TYPE_BYTES(r.type);
-    size_t *starts = fs_hold(fs_allocate(c->call, members + 1, sizeof *starts));
+    size_t *starts = fs_allocate(c->job, c->call, members + 1, sizeof *starts);
     fs_conductor on_host = fs_conduct_on_host(c);
     fs_check_count(c->call, r.count, FS_TYPE_BYTES(r.type));
+    if (!starts)
+        return FS_AUTOMATIC;
     const fs_plan sizes =
         fs_plan_of(fs_collective_of(FS_FCOLLECT, r.team, starts + 1, &bytes, sizeof bytes, 1));
-    run(&on_host, (shares){sizes, NULL, members * sizeof bytes}, true, false);
+    run(c->job, &on_host, (shares){sizes, NULL, members * sizeof bytes}, true, false);
     for (size_t m = 0; m < members; m++)
         starts[m + 1] += starts[m];
     if (bytes > 0)
@@ -278,8 +286,9 @@ static fs_algorithm collect(fs_conductor *c, fs_collective r)
         r.source != (char *)r.dest + starts[c->rank_map.rank])
         fs_fail(c->call, FS_FAULT_OVERLAP, (uintptr_t)r.dest, (uintptr_t)r.source);
     r.kind = FS_FCOLLECT;
-    const fs_algorithm algorithm = run(c, (shares){fs_plan_of(r), starts, starts[members]}, false, false);
-    fs_free_held(starts);
+    const fs_algorithm algorithm =
+        run(c->job, c, (shares){fs_plan_of(r), starts, starts[members]}, false, false);
+    free(starts);
     return algorithm;
 }
 
@@ -290,5 +299,5 @@ fs_algorithm fs_multi_node_run(fs_conductor *c, fs_collective r, bool anywhere)
         return collect(c, r);
     const fs_plan p = fs_plan_check(c->call, &whole, r);
     const shares s = {p, NULL, fs_extent(&whole, p.bytes, p.dest_pitch | p.source_pitch)};
-    return run(c, s, anywhere, !anywhere && fs_two_shot_defers(&whole, r));
+    return run(c->job, c, s, anywhere, !anywhere && fs_two_shot_defers(&whole, r));
 }

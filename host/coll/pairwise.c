@@ -5,7 +5,10 @@
  * window (the team's staging buffer). */
 #include "device/coll/variable_count.h"
 #include "host/coll/conduct.h"
+#include "host/coll/hierarchy.h"
+#include "host/coll/team_state.h"
 #include "host/core/failure.h"
+#include "host/core/job.h"
 #include "host/core/platform.h"
 #include "host/remote/remote_rma.h"
 
@@ -19,8 +22,10 @@ static void exchange_window(fs_conductor *c, size_t part)
 {
     const fs_hierarchy *hierarchy = &c->hierarchy;
     const int near = c->near.head.size;
-    char *packed = fs_hold(fs_allocate(c->call, 2 * (size_t)near, part)),
-         *unpacked = packed + (size_t)near * part;
+    char *packed = fs_allocate(c->job, c->call, 2 * (size_t)near, part);
+    if (!packed)
+        return;
+    char *unpacked = packed + (size_t)near * part;
     for (int pass = 0; pass < 2; pass++) {
         for (int step = 1; step < hierarchy->groups; step++) {
             const int group =
@@ -42,7 +47,7 @@ static void exchange_window(fs_conductor *c, size_t part)
         if (pass == 0)
             fs_conduct_among_near(c, fs_collective_of(FS_ALLTOALL, 0, unpacked, packed, part, 1));
     }
-    fs_free_held(packed);
+    free(packed);
 }
 
 /* Moves elements [first, first + count) of every share between the program's buffer and the window. */
@@ -66,10 +71,10 @@ static void by_messages(fs_conductor *c, fs_collective r)
 {
     const size_t element = FS_TYPE_BYTES(r.type), most = FS_WINDOW_BYTES / (size_t)c->rank_map.size / element;
     if (most == 0)
-        fs_fatal(c->call, "A team of %d PEs is too large for this alltoall. Use alltoallmem.",
+        fs_fatal(c->job, c->call, "A team of %d PEs is too large for this alltoall. Use alltoallmem.",
                  c->rank_map.size);
     fs_conduct_barrier(c); /* the members agree */
-    for (size_t first = 0; first < r.count; first += most) {
+    for (size_t first = 0; first < r.count && !fs_job_has_failed(c->job); first += most) {
         const size_t count = fs_min(most, r.count - first);
         move_parts(c, r, FS_CHORE_GIVE, first, count);
         exchange_window(c, count * element);
@@ -81,8 +86,8 @@ static void by_messages(fs_conductor *c, fs_collective r)
 static void transfer_far(const fs_conductor *c, bool put, char *symmetric, char *local, size_t bytes, int pe)
 {
     const fs_caller by = fs_caller_of(c->call);
-    const bool reaches = !c->desk || fs_view_holds(&fs_rt.gpu.view, local, bytes);
-    for (size_t at = 0, part; at < bytes; at += part) {
+    const bool reaches = !c->desk || fs_view_holds(&c->job->gpu.view, local, bytes);
+    for (size_t at = 0, part; at < bytes && !fs_job_has_failed(c->job); at += part) {
         char *staging = reaches ? local : c->window;
         part = reaches ? bytes : fs_min(bytes - at, FS_WINDOW_BYTES);
         if (put && !reaches)
@@ -131,7 +136,7 @@ static void by_transfers(fs_conductor *c, exchange e)
                 fs_chore_take(c, local, fs_conduct_on_near(c, checked, local_rank), span.count);
         }
     }
-    fs_far_complete(c->call);
+    fs_far_complete(c->job, c->call);
     fs_conduct_barrier(c); /* every dest is complete, and every source free */
 }
 
@@ -149,11 +154,12 @@ static void copy_counts(const fs_conductor *c, bool reads, size_t *user, size_t 
     }
 }
 
-static void alltoallv(fs_conductor *c, fs_collective r)
+/* `sent` and `counts` have room for two entries a member. */
+static void exchange_rows(fs_conductor *c, fs_collective r, fs_span *sent, size_t *counts)
 {
     const size_t members = (size_t)c->rank_map.size;
-    fs_span *sent = fs_hold(fs_allocate(c->call, 2 * members, sizeof *sent)), *received = sent + members;
-    size_t *counts = fs_hold(fs_allocate(c->call, 2 * members, sizeof *counts)), *starts = counts + members;
+    fs_span *received = sent + members;
+    size_t *starts = counts + members;
     size_t rows_sent = 0, rows = 0;
     fs_conductor on_host = fs_conduct_on_host(c);
     fs_check_count(c->call, r.count, r.row_bytes);
@@ -178,8 +184,15 @@ static void alltoallv(fs_conductor *c, fs_collective r)
         fs_fail(c->call, FS_FAULT_OVERLAP, (uintptr_t)r.dest, (uintptr_t)r.source);
     by_transfers(c, (exchange){false, (char *)r.source, r.dest, 0, received, starts});
     copy_counts(c, false, r.dest_counts, counts);
-    fs_free_held(sent);
-    fs_free_held(counts);
+}
+
+static void alltoallv(fs_conductor *c, fs_collective r)
+{
+    fs_span *spans = fs_allocate(c->job, c->call, 2 * (size_t)c->rank_map.size, sizeof *spans);
+    size_t *counts = fs_allocate(c->job, c->call, 2 * (size_t)c->rank_map.size, sizeof *counts);
+    if (spans && counts)
+        exchange_rows(c, r, spans, counts);
+    free(spans), free(counts);
 }
 
 fs_algorithm fs_pairwise(fs_conductor *c, fs_collective r, bool anywhere)
@@ -199,7 +212,7 @@ fs_algorithm fs_pairwise(fs_conductor *c, fs_collective r, bool anywhere)
                 fs_strided_span(c->call, r.dest_stride, r.count * members, FS_TYPE_BYTES(r.type)).count);
         if (r.kind == FS_ALLTOALLS || anywhere || bytes == 0 ||
             (bytes <= TAGGED_SHARE_BYTES && bytes * members <= FS_WINDOW_BYTES &&
-             fs_host_view.algorithm != FS_TWO_SHOT))
+             c->job->view.algorithm != FS_TWO_SHOT))
             by_messages(c, r);
         else
             by_transfers(c, (exchange){true, r.dest, (char *)r.source, bytes, NULL, NULL});

@@ -4,13 +4,12 @@
 #include "device/coll/select.h"
 #include "host/check/bounds.h"
 #include "host/coll/collectives.h"
+#include "host/coll/stream_order.h"
+#include "host/coll/team_state.h"
 #include "host/core/failure.h"
-#include "host/core/platform.h"
 #include "host/gpu/driver.h"
+#include "host/gpu/kernels.h"
 #include "host/gpu/pointers.h"
-#include "host/memory/gpu_setup.h"
-#include "host/rma/stream_rma.h"
-#include "host/team/teams.h"
 
 enum {
     /* Up to this size, one launch of one block is faster than three launches: open, a grid, and close. */
@@ -19,36 +18,30 @@ enum {
     CHANNEL_BYTES = 32 << 10
 };
 
-static fs_local_team prepare(fs_call by, int team)
+static fs_local_team prepare(fs_job *job, fs_call by, int team)
 {
-    const char *call = by.name;
-    const fs_local_team local_team = fs_local_team_open(fs_caller_of(call), team);
-    if (!fs_rt.gpu.ready && local_team.team->rank_map.size < fs_host_view.n_pes)
-        fs_fatal(call,
-                 "The GPUs are not set up yet, which takes all PEs. Call nvshmem_barrier_all once each has "
-                 "chosen its GPU.");
-    fs_gpu_set_up(call, by.stream);
-    fs_rt.teams.on_streams[team] |= by.stream != FS_NO_STREAM;
-    return local_team;
+    job->teams[team].on_streams |= by.stream != FS_NO_STREAM;
+    return fs_local_team_of(fs_caller_of(by.name), team);
 }
 
-void fs_stream_barrier(fs_call by, int team, bool complete)
+void fs_stream_barrier(fs_job *job, fs_call by, int team, bool complete)
 {
-    prepare(by, team);
-    fs_stream_order_begin(by, team);
-    fs_gpu_launch(by.name, FS_KERNEL_barrier, 1, FS_SYNC_THREADS, by.stream,
+    prepare(job, by, team);
+    if (!fs_stream_order_begin(job, by, team))
+        return;
+    fs_gpu_launch(job, by.name, FS_KERNEL_barrier, 1, FS_SYNC_THREADS, by.stream,
                   (void *[]){NULL, &team, &complete});
-    fs_stream_order_end(by, team, 1);
-    fs_stream_order_release(team);
+    fs_stream_order_end(job, by, team, 1);
+    fs_stream_order_release(job, team);
 }
 
 /* The first of the variant's three kernels. */
-static fs_kernel variant_for(const char *call, fs_collective r)
+static fs_kernel variant_for(fs_job *job, const char *call, fs_collective r)
 {
     if (!fs_reduces(r.kind))
         return FS_KERNEL_whole_move;
     if (FS_TYPE_CLASS(r.type) == FS_COMPLEX || FS_TYPE_BYTES(r.type) > 8)
-        fs_fatal(call, "GPUs do not reduce complex or long double numbers. Pass host memory.");
+        fs_fatal(job, call, "GPUs do not reduce complex or long double numbers. Pass host memory.");
 #define IF_SUM(name, element)                  \
     if (r.op == FS_SUM && r.type == (element)) \
         return FS_KERNEL_whole_##name;
@@ -56,9 +49,10 @@ static fs_kernel variant_for(const char *call, fs_collective r)
     return FS_KERNEL_whole_reduce;
 }
 
-static void launch(fs_call by, fs_kernel kernel, unsigned blocks, unsigned threads, fs_collective r)
+static void launch(fs_job *job, fs_call by, fs_kernel kernel, unsigned blocks, unsigned threads,
+                   fs_collective r)
 {
-    fs_gpu_launch(by.name, kernel, blocks, threads, by.stream, (void *[]){NULL, &r});
+    fs_gpu_launch(job, by.name, kernel, blocks, threads, by.stream, (void *[]){NULL, &r});
 }
 
 /* One thread for each LL pair (8 bytes of data) that a member sends or receives, whichever is more. */
@@ -69,87 +63,89 @@ static unsigned ll_threads(fs_collective r, int members, size_t most)
 }
 
 /* A kernel cannot tell pageable memory from GPU memory, and would crash on it with no message. */
-static void check_buffers(fs_call by, fs_collective r, int rank)
+static void check_buffers(fs_job *job, fs_call by, fs_collective r, int rank)
 {
     if (r.kind == FS_ALLTOALLV) {
-        fs_gpu_check_reach(by, r.source_counts);
-        fs_gpu_check_reach(by, r.dest_counts);
+        fs_gpu_check_reach(job, by, r.source_counts);
+        fs_gpu_check_reach(job, by, r.dest_counts);
     }
     if (r.count > 0)
-        fs_gpu_check_reach(by, r.dest);
+        fs_gpu_check_reach(job, by, r.dest);
     if (r.count > 0 && (r.kind != FS_BROADCAST || r.root == rank))
-        fs_gpu_check_reach(by, r.source);
-    if (fs_bounds_is_on())
-        fs_bounds_buffers(by.name, r);
+        fs_gpu_check_reach(job, by, r.source);
+    if (fs_bounds_is_on(job))
+        fs_bounds_buffers(job, by.name, r);
 }
 
 /* Members may choose different launches, since the syncs are the same for one block and for a grid. Returns
  * how many blocks will add themselves to the team's count of finished blocks. */
-static unsigned launch_two_shot(fs_call by, fs_collective r, fs_kernel whole, const fs_local_team *local_team)
+static unsigned launch_two_shot(fs_job *job, fs_call by, fs_collective r, fs_kernel whole,
+                                const fs_local_team *local_team)
 {
     const size_t members = (size_t)local_team->head.size, bytes = fs_bytes(r.count, fs_row_bytes(r));
     const bool sliced = r.kind == FS_REDUCE || r.kind == FS_BROADCAST || r.kind == FS_ALLTOALLV;
     if ((sliced ? bytes : fs_bytes(bytes, members)) <= ONE_BLOCK_BYTES) {
-        launch(by, whole, 1, FS_BLOCK_THREADS, r);
+        launch(job, by, whole, 1, FS_BLOCK_THREADS, r);
         return 1;
     }
     const unsigned blocks = fs_stream_blocks(sliced ? bytes / members : bytes, GRID_BLOCK_BYTES);
-    launch(by, FS_KERNEL_open, 1, FS_SYNC_THREADS, r);
-    launch(by, whole + 1, blocks, FS_GRID_THREADS, r);
-    launch(by, FS_KERNEL_close, 1, FS_SYNC_THREADS, r);
+    launch(job, by, FS_KERNEL_open, 1, FS_SYNC_THREADS, r);
+    launch(job, by, whole + 1, blocks, FS_GRID_THREADS, r);
+    launch(job, by, FS_KERNEL_close, 1, FS_SYNC_THREADS, r);
     if (!fs_two_shot_defers(local_team, r))
         return 1;
-    launch(by, FS_KERNEL_finish, blocks, FS_GRID_THREADS, r);
+    launch(job, by, FS_KERNEL_finish, blocks, FS_GRID_THREADS, r);
     return 1 + blocks;
 }
 
-void fs_stream_run(fs_call by, fs_collective r)
+void fs_stream_run(fs_job *job, fs_call by, fs_collective r)
 {
     const bool from_host = by.stream == FS_NO_STREAM;
-    const fs_local_team local_team = prepare(by, r.team);
+    const fs_local_team local_team = prepare(job, by, r.team);
     const int members = local_team.head.size;
-    const fs_kernel whole = variant_for(by.name, r);
-    const fs_algorithm algorithm =
-        fs_collective_algorithm(r, members, FS_GPU_LL_LIMIT, fs_host_view.algorithm);
-    check_buffers(by, r, local_team.team->rank_map.rank);
+    const fs_kernel whole = variant_for(job, by.name, r);
+    const fs_algorithm algorithm = fs_collective_algorithm(r, members, FS_GPU_LL_LIMIT, job->view.algorithm);
+    check_buffers(job, by, r, local_team.team->rank_map.rank);
     if (from_host) /* so that threads can run several teams' collectives at once */
-        by.stream = fs_teams_stream(by.name, r.team);
+        by.stream = fs_teams_stream(job, by.name, r.team);
     if (!local_team.head.is_multi_node)
-        fs_trace_collective(by.name, r, algorithm);
+        fs_trace_collective(job, by.name, r, algorithm);
     unsigned blocks = 1;
-    fs_stream_order_begin(by, r.team);
+    if (!fs_stream_order_begin(job, by, r.team))
+        return;
     if (local_team.head.is_multi_node)
-        launch(by, whole, 1, FS_BLOCK_THREADS, r);
+        launch(job, by, whole, 1, FS_BLOCK_THREADS, r);
     else if (algorithm == FS_LL)
-        launch(by, whole, 1, ll_threads(r, members, FS_BLOCK_THREADS), r);
+        launch(job, by, whole, 1, ll_threads(r, members, FS_BLOCK_THREADS), r);
     else
-        blocks = launch_two_shot(by, r, whole, &local_team);
-    fs_stream_order_end(by, r.team, blocks);
+        blocks = launch_two_shot(job, by, r, whole, &local_team);
+    fs_stream_order_end(job, by, r.team, blocks);
     if (from_host)
-        fs_gpu_wait(by.name, by.stream);
-    fs_stream_order_release(r.team);
+        fs_gpu_wait(job, by.name, by.stream);
+    fs_stream_order_release(job, r.team);
 }
 
-void fs_stream_run_anywhere(fs_call by, fs_collective r)
+void fs_stream_run_anywhere(fs_job *job, fs_call by, fs_collective r)
 {
-    const fs_local_team local_team = prepare(by, r.team);
+    const fs_local_team local_team = prepare(job, by, r.team);
     const int members = local_team.head.size;
     const fs_local_team whole = fs_local_team_of_all(local_team.team->rank_map);
     const size_t bytes = fs_plan_check(by.name, &whole, r).bytes;
     bool use_ll = local_team.head.is_multi_node || bytes == 0 || members > FS_CHANNEL_PES ||
-                  fs_collective_algorithm(r, members, FS_GPU_LL_LIMIT, fs_host_view.algorithm) == FS_LL;
-    check_buffers(by, r, whole.head.rank);
+                  fs_collective_algorithm(r, members, FS_GPU_LL_LIMIT, job->view.algorithm) == FS_LL;
+    check_buffers(job, by, r, whole.head.rank);
     if (!local_team.head.is_multi_node)
-        fs_trace_collective(by.name, r, use_ll ? FS_LL : FS_BUFFERED);
+        fs_trace_collective(job, by.name, r, use_ll ? FS_LL : FS_BUFFERED);
     /* All members must compute the same number of channels. */
     const size_t moved = fs_gathers(r.kind) || fs_scatters(r.kind) ? bytes * (size_t)members : bytes;
     const unsigned blocks =
-        use_ll ? 1 : (unsigned)fs_min(fs_stream_blocks(moved, CHANNEL_BYTES), fs_rt.gpu.channels);
-    const fs_kernel kernel = variant_for(by.name, r) + 2;
-    fs_stream_order_begin(by, r.team);
-    fs_gpu_launch(by.name, kernel, blocks,
+        use_ll ? 1 : (unsigned)fs_min(fs_stream_blocks(moved, CHANNEL_BYTES), job->gpu.channels);
+    const fs_kernel kernel = variant_for(job, by.name, r) + 2;
+    if (!fs_stream_order_begin(job, by, r.team))
+        return;
+    fs_gpu_launch(job, by.name, kernel, blocks,
                   use_ll ? ll_threads(r, members, FS_CHANNEL_THREADS) : FS_CHANNEL_THREADS, by.stream,
                   (void *[]){NULL, &r, &use_ll});
-    fs_stream_order_end(by, r.team, blocks);
-    fs_stream_order_release(r.team);
+    fs_stream_order_end(job, by, r.team, blocks);
+    fs_stream_order_release(job, r.team);
 }

@@ -7,11 +7,11 @@
  * its graphs and later calls waits for and then records. Within a graph, each call depends on the one
  * before. */
 #include "host/coll/stream_order.h"
-
+#include "host/coll/team_state.h"
 #include "host/core/disagreement.h"
 #include "host/core/failure.h"
+#include "host/core/job.h"
 #include "host/gpu/driver.h"
-#include "host/team/teams.h"
 
 #include <stdlib.h>
 
@@ -30,50 +30,60 @@ typedef struct fs_graph_order {
     fs_capture captures[CAPTURES_AT_ONCE];
 } fs_graph_order;
 
-static void check(fs_call by, int result)
+void *fs_teams_stream(fs_job *job, const char *call, int team)
 {
-    fs_gpu_check(by.name, result, "order this collective after the team's earlier ones");
+    if (!job->teams[team].stream)
+        job->teams[team].stream = fs_gpu_make_stream(job, call);
+    return job->teams[team].stream;
+}
+
+static bool check(fs_job *job, fs_call by, int result)
+{
+    return fs_gpu_check(job, by.name, result, "order this collective after the team's earlier ones");
 }
 
 /* Uses a stream wait, since a waiting kernel would take room that an earlier cooperative launch may need. */
-static void await_blocks(fs_call by, int team)
+static void await_blocks(fs_job *job, fs_call by, int team)
 {
-    check(by, fs_rt.gpu.cuda.StreamWaitValue64(by.stream, &fs_rt.gpu.view.teams[team].finished_blocks,
-                                               fs_rt.teams.order[team].blocks, FS_CU_WAIT_AT_LEAST));
+    check(job, by,
+          job->gpu.cuda.StreamWaitValue64(by.stream, &job->gpu.view.teams[team].finished_blocks,
+                                          job->teams[team].order.blocks, FS_CU_WAIT_AT_LEAST));
 }
 
 /* The event's first record covers all the calls so far. */
-static void make_event(fs_call by, int team)
+static bool make_event(fs_job *job, fs_call by, int team)
 {
-    const fs_cuda *cuda = &fs_rt.gpu.cuda;
-    fs_graph_order *graphs = fs_allocate(by.name, 1, sizeof *graphs);
-    fs_rt.teams.order[team].graphs = graphs;
-    check(by, cuda->EventCreate(&graphs->event, FS_CU_EVENT_UNTIMED));
-    void *stream = fs_teams_stream(by.name, team);
-    await_blocks((fs_call){by.name, stream}, team);
-    check(by, cuda->EventRecord(graphs->event, stream));
+    const fs_cuda *cuda = &job->gpu.cuda;
+    fs_graph_order *graphs = fs_allocate(job, by.name, 1, sizeof *graphs);
+    job->teams[team].order.graphs = graphs;
+    if (!graphs || !check(job, by, cuda->EventCreate(&graphs->event, FS_CU_EVENT_UNTIMED)))
+        return false;
+    void *stream = fs_teams_stream(job, by.name, team);
+    await_blocks(job, (fs_call){by.name, stream}, team);
+    return check(job, by, cuda->EventRecord(graphs->event, stream));
 }
 
-static void depend(fs_call by, void *node)
+static void depend(fs_job *job, fs_call by, void *node)
 {
-    check(by, fs_rt.gpu.cuda.StreamUpdateCaptureDependencies(by.stream, &node, 1, FS_CU_DEPENDENCIES_ADD));
+    check(job, by,
+          job->gpu.cuda.StreamUpdateCaptureDependencies(by.stream, &node, 1, FS_CU_DEPENDENCIES_ADD));
 }
 
 /* Whether the graph is the body of a conditional node. CUDA refuses an event there, but only when the graph
  * is instantiated, and has no query for this. It can clone any other graph, though, unless that graph
  * allocates or has conditional nodes of its own. */
-static bool is_conditional_body(fs_call by, void *graph)
+static bool is_conditional_body(fs_job *job, fs_call by, void *graph)
 {
-    const fs_cuda *cuda = &fs_rt.gpu.cuda;
+    const fs_cuda *cuda = &job->gpu.cuda;
     void *clone = NULL;
     size_t count = 0;
     if (cuda->GraphClone(&clone, graph) == FS_CU_SUCCESS) {
         cuda->GraphDestroy(clone);
         return false;
     }
-    check(by, cuda->GraphGetNodes(graph, NULL, &count));
-    void **nodes = fs_allocate(by.name, count, sizeof *nodes);
-    bool is_plain = count == 0 || cuda->GraphGetNodes(graph, nodes, &count) == FS_CU_SUCCESS;
+    check(job, by, cuda->GraphGetNodes(graph, NULL, &count));
+    void **nodes = fs_allocate(job, by.name, count, sizeof *nodes);
+    bool is_plain = nodes && (count == 0 || cuda->GraphGetNodes(graph, nodes, &count) == FS_CU_SUCCESS);
     for (size_t i = 0; i < count && is_plain; i++) {
         int type = 0;
         cuda->GraphNodeGetType(nodes[i], &type);
@@ -83,93 +93,98 @@ static bool is_conditional_body(fs_call by, void *graph)
     return is_plain;
 }
 
-static fs_capture *begin_captured(fs_call by, fs_graph_order *graphs, unsigned long long id, void *graph)
+static fs_capture *begin_captured(fs_job *job, fs_call by, fs_graph_order *graphs, unsigned long long id,
+                                  void *graph)
 {
     for (unsigned i = 0; i < CAPTURES_AT_ONCE && i < graphs->captures_begun; i++) {
         fs_capture *capture = &graphs->captures[i];
         if (capture->id == id && capture->stream != by.stream)
-            depend(by, capture->last);
+            depend(job, by, capture->last);
         if (capture->id == id)
             return capture;
     }
     fs_capture *capture = &graphs->captures[graphs->captures_begun++ % CAPTURES_AT_ONCE];
-    *capture = (fs_capture){id, graph, by.stream,
-                            .takes_events = fs_rt.settings.order_graphs && !is_conditional_body(by, graph)};
+    *capture =
+        (fs_capture){id, graph, by.stream,
+                     .takes_events = job->settings.order_graphs && !is_conditional_body(job, by, graph)};
     if (capture->takes_events)
-        check(by, fs_rt.gpu.cuda.StreamWaitEvent(by.stream, graphs->event, FS_CU_WAIT_EXTERNAL));
+        check(job, by, job->gpu.cuda.StreamWaitEvent(by.stream, graphs->event, FS_CU_WAIT_EXTERNAL));
     return capture;
 }
 
-static void end_captured(fs_call by, fs_capture *capture, void *event)
+static void end_captured(fs_job *job, fs_call by, fs_capture *capture, void *event)
 {
-    const fs_cuda *cuda = &fs_rt.gpu.cuda;
+    const fs_cuda *cuda = &job->gpu.cuda;
     void *const *nodes = NULL;
     size_t count = 0;
     int status = 0;
-    check(by, cuda->StreamGetCaptureInfo(by.stream, &status, NULL, NULL, &nodes, &count));
+    if (!check(job, by, cuda->StreamGetCaptureInfo(by.stream, &status, NULL, NULL, &nodes, &count)))
+        return;
     void *last = nodes[0]; /* the kernel that has just been launched */
     if (capture->record) {
         /* This only tidies up, and fails in a graph that allocates. */
         cuda->GraphRemoveDependencies(capture->graph, &capture->last, &capture->record, 1);
-        check(by, cuda->GraphAddDependencies(capture->graph, &last, &capture->record, 1));
+        check(job, by, cuda->GraphAddDependencies(capture->graph, &last, &capture->record, 1));
     } else if (capture->takes_events) {
-        check(by, cuda->GraphAddEventRecordNode(&capture->record, capture->graph, &last, 1, event));
+        check(job, by, cuda->GraphAddEventRecordNode(&capture->record, capture->graph, &last, 1, event));
     }
     capture->last = last, capture->stream = by.stream;
 }
 
-void fs_stream_order_begin(fs_call by, int team)
+bool fs_stream_order_begin(fs_job *job, fs_call by, int team)
 {
-    const fs_cuda *cuda = &fs_rt.gpu.cuda;
-    fs_stream_order *order = &fs_rt.teams.order[team];
+    const fs_cuda *cuda = &job->gpu.cuda;
+    fs_stream_order *order = &job->teams[team].order;
     const char *other = atomic_exchange(&order->caller, by.name);
     if (other)
-        fs_fatal(by.name, "Another thread is in %s on team %d. " FS_ONE_AT_A_TIME, other, team);
-    void *previous = fs_gpu_enter(by.name), *graph = NULL;
+        return fs_fatal(job, by.name, "Another thread is in %s on team %d. " FS_ONE_AT_A_TIME, other, team);
+    if (fs_job_has_failed(job)) /* `blocks` may count a kernel that was never launched */
+        return false;
+    void *previous = fs_gpu_enter(job, by.name), *graph = NULL;
     unsigned long long id = 0;
     int status = 0;
-    fs_gpu_check(by.name, cuda->StreamGetCaptureInfo(by.stream, &status, &id, &graph, NULL, NULL),
+    fs_gpu_check(job, by.name, cuda->StreamGetCaptureInfo(by.stream, &status, &id, &graph, NULL, NULL),
                  "use this stream");
     order->capture = NULL;
     if (status == FS_CU_CAPTURE_ACTIVE) {
-        if (!order->graphs)
-            make_event(by, team);
-        order->capture = begin_captured(by, order->graphs, id, graph);
+        if (order->graphs || make_event(job, by, team))
+            order->capture = begin_captured(job, by, order->graphs, id, graph);
     } else if (order->graphs) {
-        check(by, cuda->StreamWaitEvent(by.stream, order->graphs->event, 0));
+        check(job, by, cuda->StreamWaitEvent(by.stream, order->graphs->event, 0));
     } else {
-        check(by, cuda->StreamGetId(by.stream, &id)); /* a new stream can have an old one's handle */
+        check(job, by, cuda->StreamGetId(by.stream, &id)); /* a new stream can have an old one's handle */
         if (order->blocks > 0 && id != order->stream)
-            await_blocks(by, team);
+            await_blocks(job, by, team);
         order->stream = id;
     }
-    fs_gpu_leave(previous);
+    fs_gpu_leave(job, previous);
+    return !fs_job_has_failed(job);
 }
 
-void fs_stream_order_end(fs_call by, int team, unsigned counted_blocks)
+void fs_stream_order_end(fs_job *job, fs_call by, int team, unsigned counted_blocks)
 {
-    fs_stream_order *order = &fs_rt.teams.order[team];
+    fs_stream_order *order = &job->teams[team].order;
     order->blocks += counted_blocks;
-    if (!order->graphs)
+    if (!order->graphs || fs_job_has_failed(job))
         return;
-    void *previous = fs_gpu_enter(by.name);
+    void *previous = fs_gpu_enter(job, by.name);
     if (order->capture)
-        end_captured(by, order->capture, order->graphs->event);
+        end_captured(job, by, order->capture, order->graphs->event);
     else
-        check(by, fs_rt.gpu.cuda.EventRecord(order->graphs->event, by.stream));
-    fs_gpu_leave(previous);
+        check(job, by, job->gpu.cuda.EventRecord(order->graphs->event, by.stream));
+    fs_gpu_leave(job, previous);
 }
 
-void fs_stream_order_release(int team)
+void fs_stream_order_release(fs_job *job, int team)
 {
-    atomic_store_explicit(&fs_rt.teams.order[team].caller, NULL, memory_order_release);
+    atomic_store_explicit(&job->teams[team].order.caller, NULL, memory_order_release);
 }
 
-void fs_stream_order_close(int team, bool has_gpu)
+void fs_stream_order_close(fs_job *job, int team, bool has_gpu)
 {
-    fs_stream_order *order = &fs_rt.teams.order[team];
+    fs_stream_order *order = &job->teams[team].order;
     if (has_gpu && order->graphs && order->graphs->event)
-        fs_rt.gpu.cuda.EventDestroy(order->graphs->event);
+        job->gpu.cuda.EventDestroy(order->graphs->event);
     free(order->graphs);
     *order = (fs_stream_order){.graphs = NULL};
 }

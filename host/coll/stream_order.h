@@ -3,8 +3,7 @@
 #define FS_HOST_COLL_STREAM_ORDER_H
 
 #include "host/core/calls.h"
-
-#pragma GCC visibility push(hidden)
+#include "host/core/process.h"
 
 typedef struct fs_stream_order {
     const char *_Atomic caller; /* the call that is launching, or NULL */
@@ -14,12 +13,14 @@ typedef struct fs_stream_order {
     struct fs_capture *capture; /* during a call that is being captured */
 } fs_stream_order;
 
-/* A collective calls begin, launches its kernels, and calls end. It then waits for the kernels, if it blocks,
- * and calls release. */
-void fs_stream_order_begin(fs_call by, int team);
-void fs_stream_order_end(fs_call by, int team, unsigned counted_blocks);
-void fs_stream_order_release(int team);
-void fs_stream_order_close(int team, bool has_gpu);
+/* The team's own stream, for work that is on none of the program's streams. */
+void *fs_teams_stream(fs_job *job, const char *call, int team);
 
-#pragma GCC visibility pop
+/* A collective calls begin, launches its kernels, and calls end. It then waits for the kernels, if it blocks,
+ * and calls release. If begin returns false, the job has failed. */
+bool fs_stream_order_begin(fs_job *job, fs_call by, int team);
+void fs_stream_order_end(fs_job *job, fs_call by, int team, unsigned counted_blocks);
+void fs_stream_order_release(fs_job *job, int team);
+void fs_stream_order_close(fs_job *job, int team, bool has_gpu);
+
 #endif

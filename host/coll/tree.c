@@ -5,6 +5,7 @@
  * the sender's call signature. So members reach this point even if they are in different calls, and nothing
  * is sent down unless all agree. */
 #include "host/coll/conduct.h"
+#include "host/coll/hierarchy.h"
 #include "host/core/disagreement.h"
 #include "host/core/failure.h"
 
@@ -24,23 +25,28 @@ static void send_window(const fs_conductor *c, int64_t group, size_t bytes)
 }
 
 /* Receives from a node's leader and checks its signature. `reports` says whether this PE reports a mismatch:
- * at the top every node sees it, so only the first does. The caller frees the message. */
+ * at the top every node sees it, so only the first does. The caller frees the message, which is NULL if the
+ * job has failed. */
 static fs_tagged_message *receive(const fs_conductor *c, int64_t group, bool reports)
 {
     fs_tagged_message *message = fs_conduct_receive(c, leader(c, group));
     fs_signature theirs;
     fs_error error;
+    if (!message)
+        return NULL;
     memcpy(&theirs, message->data + message->bytes - sizeof theirs, sizeof theirs);
     if (memcmp(&theirs, &c->signature, sizeof theirs) == 0)
         return message;
-    fs_disagreement_explain(c->team, &c->signature, message->from, &theirs, &error);
+    fs_disagreement_explain(c->job, c->team, &c->signature, message->from, &theirs, &error);
     free(message);
-    fs_fatal_deferring(c->call, reports, &error);
+    fs_fatal_deferring(c->job, c->call, reports, &error);
+    return NULL;
 }
 
 static void combine(fs_type type, fs_reduce_op op, char *result, fs_tagged_message *message, size_t bytes)
 {
-    fs_combine_into(type, op, result, message->data, bytes);
+    if (message)
+        fs_combine_into(type, op, result, message->data, bytes);
     free(message);
 }
 
@@ -52,12 +58,14 @@ static void exchange_at_top(const fs_conductor *c, int64_t step, fs_type type, f
         if (group != mine)
             send_window(c, group, bytes);
     if (mine > 0) {
-        fs_tagged_message *first = fs_hold(receive(c, 0, false));
+        fs_tagged_message *first = receive(c, 0, false);
+        if (!first)
+            return;
         for (int64_t group = step; group < mine; group += step)
             combine(type, op, first->data, receive(c, group, false), bytes);
         fs_combine_into(type, op, first->data, c->window, bytes);
         memcpy(c->window, first->data, bytes);
-        fs_free_held(first);
+        free(first);
     }
     for (int64_t group = mine + step; group < groups; group += step)
         combine(type, op, c->window, receive(c, group, mine == 0), bytes);

@@ -1,5 +1,5 @@
-/* The untyped calls behind the public names, with sizes in bytes. They are exported only for
- * libfarside_shmem. */
+/* The untyped calls behind the public names, with sizes in bytes. They act on the thread's current job, and
+ * are exported only for libfarside_shmem. */
 #ifndef FS_HOST_CORE_CALLS_H
 #define FS_HOST_CORE_CALLS_H
 
@@ -26,12 +26,6 @@ int fs_host_make_id(const char *call, unsigned char *id);
 void fs_host_init_or_exit(const char *call, fs_start start);
 void fs_host_finalize(const char *call);
 bool fs_host_is_initialized(void);
-/* This PE's number and the size of the most recent job. They outlast finalize, and are 0 before the first
- * init. */
-typedef struct fs_identity {
-    _Atomic int pe, n_pes;
-} fs_identity;
-extern fs_identity fs_last_job;
 
 /* host/api/old_start.c */
 void fs_host_init_until_exit(const char *call);
@@ -73,9 +67,10 @@ uint64_t fs_host_signal_fetch(fs_call by, const uint64_t *signal);
 uint64_t fs_host_wait_until(fs_call by, const void *ivar, fs_type type, int cmp, uint64_t wanted);
 size_t fs_host_wait(fs_call by, fs_wait_request r);
 
-/* host/coll/collectives.c */
+/* host/api/collectives.c */
 void fs_host_barrier(fs_call by, int team, bool complete);
 int fs_host_run(fs_call by, fs_collective r);
+int fs_host_run_anywhere(fs_call by, fs_collective r); /* on buffers that need not be symmetric */
 
 /* host/api/active_sets.c */
 typedef struct fs_active_set {
@@ -106,7 +101,7 @@ int fs_host_team_split_2d(const char *call, int parent, int xrange, const int co
 uint64_t fs_host_team_make_id(const char *call);
 int fs_host_team_join(const char *call, uint64_t id, int size, int index, int contexts, int *team);
 
-/* host/core/failure.c */
+/* host/api/exit.c */
 _Noreturn void fs_host_global_exit(fs_call by, int status);
 
 /* host/memory/globals.c */

@@ -1,15 +1,18 @@
 /* Builds the error message for two members of a collective whose call signatures differ. device/agreement.h
  * and tree.c detect the mismatch. */
 #include "host/core/disagreement.h"
-
 #include "device/address.h"
 #include "device/coll/plan.h"
-#include "host/coll/collectives.h"
-#include "host/core/platform.h"
-#include "host/gpu/pointers.h"
-#include "host/memory/heap.h"
+#include "host/core/job.h"
 
 #include <inttypes.h>
+
+const char *fs_collective_name(fs_collective_kind kind)
+{
+    static const char *const names[FS_COLLECTIVE_KINDS] = {
+        "broadcast", "fcollect", "alltoall", "reduce", "reduce-scatter", "collect", "alltoalls", "alltoallv"};
+    return names[kind];
+}
 
 static unsigned field(const fs_signature *s, int first, int end)
 {
@@ -100,10 +103,11 @@ static void describe_count(const fs_signature *s, fs_error *text)
 
 static void describe_buffer(const char *name, uint64_t offset, fs_error *text)
 {
-    const uint64_t in_globals = (uintptr_t)fs_host_view.heap + offset - (uintptr_t)fs_rt.globals.alias;
+    const fs_job *job = fs_current_job;
+    const uint64_t in_globals = (uintptr_t)job->view.heap + offset - (uintptr_t)job->globals.alias;
     if (offset == FS_NOT_SYMMETRIC)
         fs_error_append(text, "passed a %s that is not symmetric", name);
-    else if (in_globals < fs_rt.globals.data.size)
+    else if (in_globals < job->globals.data.size)
         fs_error_append(text, "passed a %s at offset %" PRIu64 " of the globals", name, in_globals);
     else
         fs_error_append(text, "passed a %s at offset %" PRIu64 " of the heap", name, offset);
@@ -134,15 +138,14 @@ static describer *first_difference(const fs_signature *a, const fs_signature *b)
                                                        : describe_source;
 }
 
-void fs_disagreement_explain(int team, const fs_signature *mine, int pe, const fs_signature *theirs,
-                             fs_error *error)
+void fs_disagreement_explain(fs_job *job, int team, const fs_signature *mine, int pe,
+                             const fs_signature *theirs, fs_error *error)
 {
-    const bool comes_first = fs_host_view.pe < pe;
+    const bool comes_first = job->view.pe < pe;
     describer *const describe = first_difference(mine, theirs);
-    fs_error_format(error, "The members of team %d disagree: PE %d ", team,
-                    comes_first ? fs_host_view.pe : pe);
+    fs_error_format(error, "The members of team %d disagree: PE %d ", team, comes_first ? job->view.pe : pe);
     describe(comes_first ? mine : theirs, error);
-    fs_error_append(error, ", but PE %d ", comes_first ? pe : fs_host_view.pe);
+    fs_error_append(error, ", but PE %d ", comes_first ? pe : job->view.pe);
     describe(comes_first ? theirs : mine, error);
     if (kind_of(mine) == FS_SIGNATURE_HEAP && kind_of(theirs) == FS_SIGNATURE_HEAP)
         fs_error_append(error,
@@ -154,18 +157,20 @@ void fs_disagreement_explain(int team, const fs_signature *mine, int pe, const f
                                "operation and root.");
 }
 
-void fs_disagreement_explain_fault(const fs_fault *fault, fs_error *error)
+void fs_disagreement_explain_fault(fs_job *job, const fs_fault *fault, fs_error *error)
 {
     const fs_team *slot = (const fs_team *)(uintptr_t)fault->value[0];
-    const bool on_gpu = fs_on_gpu(slot);
-    const int team = (int)(slot - (on_gpu ? fs_rt.gpu.view : fs_host_view).teams) % fs_host_view.max_teams;
+    const bool on_gpu = fs_on_gpu(job, slot);
+    const int team = (int)(slot - (on_gpu ? job->gpu.view : job->view).teams) % job->view.max_teams;
     const int local_index = (int)fault->value[1];
-    const fs_signature *copies = on_gpu ? fs_rt.gpu.pinned->status.signatures : NULL;
+    const fs_signature *copies = on_gpu ? job->gpu.pinned->status.signatures : NULL;
     if (fault->kind == FS_FAULT_BUSY)
         fs_error_format(error, "Another %s is in a collective of team %d. " FS_ONE_AT_A_TIME,
                         on_gpu ? "block, warp or thread" : "thread", team);
     else
         fs_disagreement_explain(
-            team, on_gpu ? copies : &slot->signature, fs_pe_of_local_index(local_index),
-            on_gpu ? copies + 1 : (const fs_signature *)fs_on_pe(&slot->signature, local_index), error);
+            job, team, on_gpu ? copies : &slot->signature, fs_pe_of_local_index(job, local_index),
+            on_gpu ? copies + 1
+                   : (const fs_signature *)fs_view_on_pe(&job->view, &slot->signature, local_index),
+            error);
 }

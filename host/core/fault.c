@@ -1,30 +1,26 @@
 /* Turns a fault, from the host or from a kernel, into a sentence with the value, the cause and the fix. */
 #include "host/core/fault.h"
-#include "host/check/bounds.h"
-#include "host/coll/conduct.h"
 #include "host/core/disagreement.h"
 #include "host/core/failure.h"
-#include "host/core/platform.h"
-#include "host/memory/globals.h"
 
 #include <inttypes.h>
 
 #define GPU_FIX "Allocate it with nvshmem_malloc, or shmem_malloc_with_hints(size, SHMEMX_MALLOC_DEVICE)."
 
-static const char *host_segment(const void *address)
+static const char *host_segment(fs_job *job, const void *address)
 {
-    return fs_range_holds(fs_heap_range(&fs_host_view), address, 1) ? "the host heap"
-           : fs_range_holds(fs_rt.globals.data, address, 1)         ? "the program's globals"
-                                                                    : NULL;
+    return fs_range_holds(fs_heap_range(&job->view), address, 1) ? "the host heap"
+           : fs_range_holds(job->globals.data, address, 1)       ? "the program's globals"
+                                                                 : NULL;
 }
 
-static void explain_access(const void *address, uint64_t bytes, int pe, bool on_gpu, fs_error *error)
+static void explain_access(fs_job *job, const void *address, uint64_t bytes, int pe, bool on_gpu,
+                           fs_error *error)
 {
-    const fs_range segments[] = {fs_heap_range(&fs_host_view), fs_rt.globals.data,
-                                 fs_heap_range(&fs_rt.gpu.view)};
-    const char *host = host_segment(address);
-    if (pe < 0 || pe >= fs_host_view.n_pes) {
-        fs_error_format(error, "PE %d is out of range. Pass a PE from 0 to %d.", pe, fs_host_view.n_pes - 1);
+    const fs_range segments[] = {fs_heap_range(&job->view), job->globals.data, fs_heap_range(&job->gpu.view)};
+    const char *host = host_segment(job, address);
+    if (pe < 0 || pe >= job->view.n_pes) {
+        fs_error_format(error, "PE %d is out of range. Pass a PE from 0 to %d.", pe, job->view.n_pes - 1);
         return;
     }
     if (on_gpu && host) {
@@ -40,7 +36,7 @@ static void explain_access(const void *address, uint64_t bytes, int pe, bool on_
                         address);
         return;
     }
-    if (fs_bounds_explain_range(address, bytes, error))
+    if (fs_process.handlers.explain_bounds(job, address, bytes, error))
         return;
     for (size_t i = 0; i < 3; i++) {
         if (!fs_range_holds(segments[i], address, 1))
@@ -61,7 +57,7 @@ static void explain_access(const void *address, uint64_t bytes, int pe, bool on_
     }
     if (on_gpu)
         fs_error_format(error, "The address %p is not symmetric GPU memory. " GPU_FIX, address);
-    else if (fs_globals_constant(address, 1))
+    else if (fs_globals_constant(job, address, 1))
         fs_error_format(error,
                         "The address %p is in the program's constant data, which can only be read. Pass a "
                         "variable that is not const.",
@@ -70,26 +66,26 @@ static void explain_access(const void *address, uint64_t bytes, int pe, bool on_
         fs_error_format(
             error, "The address %p is not symmetric. Pass memory from shmem_malloc or nvshmem_malloc%s%s.",
             address,
-            fs_rt.globals.why_not ? "; globals are not symmetric here, because "
-                                  : ", or a global "
-                                    "variable of the executable",
-            fs_rt.globals.why_not ? fs_rt.globals.why_not : "");
+            job->globals.why_not ? "; globals are not symmetric here, because "
+                                 : ", or a global "
+                                   "variable of the executable",
+            job->globals.why_not ? job->globals.why_not : "");
 }
 
-void fs_fault_explain(const fs_fault *fault, bool on_gpu, fs_error *error)
+void fs_fault_explain(fs_job *job, const fs_fault *fault, bool on_gpu, fs_error *error)
 {
     const uint64_t a = fault->value[0], b = fault->value[1];
     const void *address = (const void *)(uintptr_t)a;
-    switch (fs_host_view.n_pes ? (fs_fault_kind)fault->kind : FS_FAULT_EARLY) {
+    switch (job->view.n_pes ? (fs_fault_kind)fault->kind : FS_FAULT_EARLY) {
     case FS_FAULT_ACCESS:
-        explain_access(address, b, fault->pe, on_gpu, error);
+        explain_access(job, address, b, fault->pe, on_gpu, error);
         break;
     case FS_FAULT_LOCAL:
         if (address)
             fs_error_format(error,
                             "The local buffer %p is in %s, which the GPU cannot use. Pass GPU memory, from "
                             "nvshmem_malloc or cudaMalloc.",
-                            address, host_segment(address) ? host_segment(address) : "host memory");
+                            address, host_segment(job, address) ? host_segment(job, address) : "host memory");
         else
             fs_error_format(error, "A buffer is NULL. Check that its allocation succeeded.");
         break;
@@ -145,7 +141,7 @@ void fs_fault_explain(const fs_fault *fault, bool on_gpu, fs_error *error)
         break;
     case FS_FAULT_BUSY:
     case FS_FAULT_DISAGREE:
-        fs_disagreement_explain_fault(fault, error);
+        fs_disagreement_explain_fault(job, fault, error);
         break;
     default:
         fs_error_format(error,
@@ -153,11 +149,21 @@ void fs_fault_explain(const fs_fault *fault, bool on_gpu, fs_error *error)
     }
 }
 
-void fs_fault_raise(const char *call, const fs_fault *fault, bool on_gpu)
+void fs_fault_raise(fs_job *job, const char *call, const fs_fault *fault, bool on_gpu)
 {
     fs_error error;
-    if (fault->kind != FS_FAULT_DISAGREE) /* no kernel can reach that fault's call signatures */
-        fs_conduct_pass_fault(fault);
-    fs_fault_explain(fault, on_gpu, &error);
-    fs_fatal(call, "%s", error.text);
+    /* No kernel can reach the call signatures of FS_FAULT_DISAGREE. */
+    if (fs_job_has_failed(job) ||
+        (fault->kind != FS_FAULT_DISAGREE && fs_process.handlers.forward_fault(job, fault)))
+        return;
+    fs_fault_explain(job, fault, on_gpu, &error);
+    fs_fatal(job, call, "%s", error.text);
+}
+
+void fs_fault_raise_access(fs_job *job, const char *call, const void *address, size_t bytes, int pe,
+                           bool on_gpu)
+{
+    fs_fault_raise(job, call,
+                   &(fs_fault){.kind = FS_FAULT_ACCESS, .pe = pe, .value = {(uintptr_t)address, bytes}},
+                   on_gpu);
 }

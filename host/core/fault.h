@@ -4,8 +4,6 @@
 
 #include "host/core/job.h"
 
-#pragma GCC visibility push(hidden)
-
 static inline bool fs_fault_is_of_host(const fs_fault *fault) /* left by a kernel run for a host call */
 {
     return (uintptr_t)fault->host_call & FS_HOST_NAME;
@@ -15,9 +13,19 @@ static inline const char *fs_fault_call(const fs_fault *fault)
     return fs_fault_is_of_host(fault) ? (const char *)((uintptr_t)fault->host_call & ~FS_HOST_NAME)
                                       : fault->call;
 }
-void fs_fault_explain(const fs_fault *fault, bool on_gpu, fs_error *error);
-_Noreturn void fs_fault_raise(const char *call, const fs_fault *fault, bool on_gpu);
+void fs_fault_explain(fs_job *job, const fs_fault *fault, bool on_gpu, fs_error *error);
 
-#pragma GCC visibility pop
+/* These fail the job. */
+void fs_fault_raise(fs_job *job, const char *call, const fs_fault *fault, bool on_gpu);
+void fs_fault_raise_access(fs_job *job, const char *call, const void *address, size_t bytes, int pe,
+                           bool on_gpu);
+
+/* Fails the job before init, or after finalize. Returns whether it goes on. */
+static inline bool fs_check_init(fs_job *job, const char *call)
+{
+    if (FS_UNLIKELY(job->view.n_pes == 0))
+        fs_fault_raise(job, call, &(fs_fault){.kind = FS_FAULT_EARLY}, false);
+    return !fs_job_has_failed(job);
+}
 
 #endif

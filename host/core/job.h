@@ -1,105 +1,20 @@
-/* The runtime's global state, fs_rt, and small inline queries on it. */
+/* A job: one PE's state from init to finalize. All zero is a job that has not started, with its locks open.
+ */
 #ifndef FS_HOST_CORE_JOB_H
 #define FS_HOST_CORE_JOB_H
 
 #include "device/kernels.h"
-#include "host/api/recovery.h"
-#include "host/coll/hierarchy.h"
-#include "host/coll/stream_order.h"
 #include "host/core/calls.h"
-#include "host/core/platform.h"
+#include "host/core/control_block.h"
+#include "host/core/locality.h"
+#include "host/core/long_waits.h"
+#include "host/core/process.h"
 #include "host/core/settings.h"
-#include "host/memory/allocator.h"
 #include "transports/gpu/gpudirect.h"
 #include "transports/p2p/p2p.h"
 
-#include <pthread.h>
-
-#pragma GCC visibility push(hidden)
-
-enum {
-    FS_TEAM_WORDS = FS_MOST_TEAMS / 64,
-    FS_WINDOW_BYTES = 128 << 10,
-    FS_WINDOW_ROOM = FS_WINDOW_BYTES + 4096 /* host/coll/tree.c appends the call signature */
-};
-
-typedef struct fs_host_id {
-    char boot[40];
-    uint64_t network; /* abstract sockets reach only within one network namespace */
-} fs_host_id;
-
-typedef struct fs_host_name {
-    char text[65];
-} fs_host_name;
-
-typedef struct fs_layout {
-    int *nodes;                              /* for each PE, the first PE of its node */
-    char *host_names;                        /* concatenated, each ending in a NUL */
-    uint32_t *host_name_at, host_name_bytes; /* for each PE, its name's offset */
-    int most_on_a_host;
-    bool is_crowded; /* this host has more PEs than cores */
-    fs_locality locality;
-    fs_neighbours near;
-} fs_layout;
-
-typedef enum fs_hang_kind {
-    FS_LATE,
-    FS_DEADLOCKED,
-    FS_HANG_KINDS
-} fs_hang_kind; /* see host/watchdog/hang_detector.c */
-
-/* Each PE's control block, which the near PEs share. It lies in the host slot, between the teams and the
- * globals. */
-typedef struct fs_control_block {
-    /* Used in the first slot only, for all the near PEs. */
-    _Atomic uint32_t wake_word;    /* the futex that the watchdogs sleep on */
-    _Atomic uint32_t reporter;     /* 1 + the PE that ends the job */
-    _Atomic uint32_t abort_status; /* 0 until that PE has printed the cause */
-    _Atomic bool some_have_left;
-    _Atomic uint64_t dead_peer; /* a PE << 32 | the status that it ended with, as from waitpid */
-    /* How this PE ends (host/watchdog/liveness.c). */
-    pthread_mutex_t heartbeat; /* robust, and held by its watchdog */
-    int pid;
-    uint64_t pid_space;
-    int exit_status;
-    _Atomic bool has_left;      /* it has exited without finalize, with that status */
-    _Atomic bool has_torn_down; /* and has then waited for the far PEs */
-    _Atomic bool has_ended;     /* its process is gone */
-    /* What it is doing (host/watchdog/status_query.c). */
-    _Atomic uint64_t published_at,
-        left_at; /* the times of its watchdog's last tick, and since which it has sent nothing more */
-    _Atomic uint64_t waits_in[FS_TEAM_WORDS];
-    _Atomic uint32_t oldest_wait;
-    _Atomic bool surely_waits;
-    _Atomic uint32_t suppressed_by[FS_HANG_KINDS]; /* 1 + a PE that is running this kind of query, or 0 */
-    /* This PE's request to join a team of arbitrary PEs (host/team/rendezvous.c). */
-    _Atomic uint64_t team_id;
-    _Atomic uint32_t readers;
-    int team_size, team_index;
-    uint64_t free_teams[FS_TEAM_WORDS];
-} fs_control_block;
-
-typedef struct fs_heap {
-    fs_allocator allocator;
-    uint64_t limit;
-    uint64_t touched; /* no block has ever reached beyond this */
-} fs_heap;
-
-/* A multi-node team's staging buffers, for host collectives and for kernels'. */
-typedef struct fs_windows {
-    char *plain, *pinned, *on_device;
-} fs_windows;
-
-typedef struct fs_teams {
-    uint64_t free[FS_TEAM_WORDS];
-    int contexts[FS_MOST_TEAMS];
-    bool on_streams[FS_MOST_TEAMS]; /* work may still be queued on a stream of the program's */
-    void *stream[FS_MOST_TEAMS];    /* for host collectives on GPU memory */
-    fs_hierarchy hierarchies[FS_MOST_TEAMS];
-    fs_windows windows[FS_MOST_TEAMS];
-    _Atomic uint64_t active_set[FS_MOST_TEAMS]; /* the id of the set that a team is kept for */
-    fs_stream_order order[FS_MOST_TEAMS];
-} fs_teams;
+#include <sys/queue.h>
+#include <unistd.h>
 
 /* The host memory that kernels can reach. */
 typedef struct fs_pinned {
@@ -108,6 +23,7 @@ typedef struct fs_pinned {
 } fs_pinned;
 
 typedef struct fs_gpu {
+    pthread_mutex_t set_up_lock, fetch_lock; /* the second guards pinned->fetched */
     _Atomic bool ready;
     bool expected; /* some PE has kernels or uses NVSHMEM's names */
     fs_cuda cuda;
@@ -121,9 +37,10 @@ typedef struct fs_gpu {
     unsigned channels;   /* the most that a buffered collective uses */
     fs_p2p_gpu memory;
     fs_view view;
-    fs_heap heap;
+    struct fs_heap *heap;
     void *stream;                       /* for host transfers */
     _Atomic uint64_t issued, completed; /* the non-blocking ones among them */
+    struct fs_kernel_module *module;    /* this job's own copy of the library's kernels */
     void *kernels[FS_KERNELS];
     bool starts_early; /* see fs_await_previous_kernel */
     fs_pinned *pinned, *pinned_on_device;
@@ -133,30 +50,101 @@ typedef struct fs_gpu {
     unsigned registered_pieces;
 } fs_gpu;
 
+enum { FS_CONSTANT_RANGES = 8 };
+
 typedef struct fs_globals {
     fs_range data; /* the program's writable globals; empty if they are not symmetric */
     char *alias;   /* the same memory, in this PE's slot */
+    fs_range constants[FS_CONSTANT_RANGES];
     const char *why_not;
 } fs_globals;
 
-typedef struct fs_runtime {
+/* The first failure of a job that returns its errors. It stays until the next init. */
+typedef struct fs_error_state {
+    _Atomic bool is_returned;      /* otherwise a failure ends the process */
+    _Atomic uint32_t abort_status; /* 0 until the job fails */
+    _Atomic bool is_open;          /* between init and finalize */
+    _Atomic unsigned active_calls;
+    pthread_mutex_t lock; /* guards the message */
+    fs_error message;
+} fs_error_state;
+
+struct fs_job {
+    pthread_mutex_t lifecycle_lock;
+    fs_error_state error;
+    _Atomic int last_pe, last_n_pes; /* of the most recent run */
+    int logs_as;                     /* 1 + the PE that messages name, or 0 until that is known */
+
+    /* Finalize zeroes everything from here on. */
+    fs_view view; /* of the host heap */
     _Atomic int references;
     fs_settings settings;
+    fs_deadline deadline;
     fs_layout layout;
-    long lone_threads;    /* the thread count after init, if the program asked for threads; else 0 */
-    fs_deadline timeouts; /* of the waits in bootstrap/ and for descriptors */
     fs_descriptors peers;
     fs_slots slots;
     fs_control_block *control_block, *node; /* this PE's, and the first near PE's */
-    unsigned grace_ticks;                   /* since a dead peer was found on this node */
     fs_globals globals;
-    fs_heap heap;
-    fs_teams teams;
+    struct fs_heap *heap;
     fs_gpu gpu;
-    struct fs_buffer *buffers;
-} fs_runtime;
+    struct fs_team_state *teams;
+    struct fs_proxy *_Atomic proxy; /* NULL without far PEs */
+    struct fs_summary *summary;
+    atomic_flag warned_of_gpu, warned_of_overlap, warned_of_blocks;
 
-extern fs_runtime fs_rt;
+    struct {                   /* host/core/failure.c and host/watchdog/ */
+        _Atomic pid_t process; /* 0 unless the watchdog has the job */
+        fs_job *_Atomic next;
+        _Atomic uint32_t tick;
+        fs_status *_Atomic kernels;        /* NULL without a GPU */
+        const char *_Atomic reported_call; /* the call that this PE's own message was about */
+        pthread_mutex_t stop_lock;
+        bool has_stopped;
+        unsigned grace_ticks; /* since a dead peer was found */
+        long lone_threads;    /* the thread count after init, if the program asked for threads; else 0 */
+        struct fs_hang_detector *detector;
+    } watch;
+    fs_wait_table waits;
+    struct { /* host/watchdog/status_query.c */
+        pthread_mutex_t lock;
+        struct fs_status_query *open;
+        int last_id;
+    } queries;
+    struct { /* host/remote/; the first two are under the network lock */
+        LIST_HEAD(, fs_async_op) in_flight;
+        uint64_t tagged_sent;
+        _Atomic unsigned unfinished;
+        _Atomic uint64_t last_work; /* a time, in nanoseconds */
+    } far;
+    struct { /* host/team/ */
+        pthread_mutex_t lock, join_lock, rendezvous_lock;
+        uint64_t free[FS_TEAM_WORDS];
+        struct fs_rendezvous *rendezvous; /* those whose requests are still arriving */
+        _Atomic uint32_t ids_made;
+    } team_table;
+    struct { /* host/gpu/buffers.c */
+        pthread_mutex_t lock;
+        struct fs_buffer *first;
+    } buffers;
+    struct { /* host/check/bounds.c; any thread may check an access while another allocates */
+        pthread_mutex_t lock;
+        fs_range *blocks; /* sorted by address */
+        size_t count, capacity;
+        uint32_t version; /* of the GPU's copy */
+    } bounds;
+};
+
+/* Only a job that returns its errors is ever seen to have failed. Any other has ended the process. */
+static inline bool fs_job_has_failed(const fs_job *job)
+{
+    return FS_UNLIKELY(job->error.abort_status != 0);
+}
+
+/* False before init, and in a forked child. */
+static inline bool fs_job_is_running(const fs_job *job)
+{
+    return job->watch.process == getpid();
+}
 
 static inline fs_caller fs_caller_of(const char *call)
 {
@@ -179,27 +167,41 @@ static inline fs_range fs_heap_range(const fs_view *view)
     return (fs_range){(uintptr_t)view->heap, view->heap_size};
 }
 
-static inline bool fs_in_host_segment(const void *address)
+static inline bool fs_in_host_segment(fs_job *job, const void *address)
 {
-    return fs_range_holds(fs_heap_range(&fs_host_view), address, 1) ||
-           fs_range_holds(fs_rt.globals.data, address, 1);
+    return fs_range_holds(fs_heap_range(&job->view), address, 1) ||
+           fs_range_holds(job->globals.data, address, 1);
 }
 
 /* An id that two PEs share exactly if they are near each other. */
-static inline int fs_group_of(int pe)
+static inline int fs_group_of(fs_job *job, int pe)
 {
-    return fs_rt.settings.disable_p2p ? pe : fs_rt.layout.nodes[pe];
+    return job->settings.disable_p2p ? pe : job->layout.nodes[pe];
 }
 
-static inline fs_control_block *fs_control_block_of(int local_index)
+static inline fs_control_block *fs_control_block_of(fs_job *job, int local_index)
 {
-    return (fs_control_block *)fs_view_on_pe(&fs_host_view, fs_rt.control_block, local_index);
+    return (fs_control_block *)fs_view_on_pe(&job->view, job->control_block, local_index);
 }
 
-static inline int fs_pe_of_local_index(int local_index)
+static inline int fs_pe_of_local_index(fs_job *job, int local_index)
 {
-    return fs_rt.layout.near.pes[fs_rt.layout.near.place + local_index - fs_host_view.pe];
+    return job->layout.near.pes[job->layout.near.place + local_index - job->view.pe];
 }
 
-#pragma GCC visibility pop
+/* Whether the address is in, or just past, the GPU heap. */
+static inline bool fs_on_gpu(fs_job *job, const void *address)
+{
+    return fs_in_own_slot(&job->gpu.view, address);
+}
+
+/* Constants are the same on every PE, so reading a peer's is reading one's own. */
+static inline bool fs_globals_constant(fs_job *job, const void *address, size_t bytes)
+{
+    for (size_t i = 0; i < FS_CONSTANT_RANGES; i++)
+        if (fs_range_holds(job->globals.constants[i], address, bytes))
+            return true;
+    return false;
+}
+
 #endif

@@ -2,6 +2,7 @@
  * host, unless FARSIDE_PES_PER_NODE splits the host into simulated nodes. The near PEs are those of this
  * node, or only this PE under FARSIDE_DISABLE_P2P. All others are far. */
 #include "host/core/locality.h"
+#include "host/core/job.h"
 #include "transports/transport.h"
 
 #include <stdlib.h>
@@ -15,9 +16,9 @@ static int by_host(const void *a, const void *b, void *hosts)
     return order ? order : left - right;
 }
 
-static void place_host(fs_layout *layout, const int *pes, int count, int me)
+static void place_host(fs_job *job, fs_layout *layout, const int *pes, int count, int me)
 {
-    const int size = fs_rt.settings.pes_per_node ? (int)fs_rt.settings.pes_per_node : count;
+    const int size = job->settings.pes_per_node ? (int)job->settings.pes_per_node : count;
     for (int i = 0; i < count; i++) {
         layout->nodes[pes[i]] = pes[i - i % size];
         if (pes[i] == me)
@@ -27,7 +28,8 @@ static void place_host(fs_layout *layout, const int *pes, int count, int me)
         layout->most_on_a_host = count;
 }
 
-int fs_layout_open(fs_layout *layout, const fs_host_id *hosts, int pe, int n_pes, fs_error *error)
+int fs_layout_open(fs_job *job, fs_layout *layout, const fs_host_id *hosts, int pe, int n_pes,
+                   fs_error *error)
 {
     int *sorted = malloc((size_t)n_pes * sizeof *sorted);
     *layout = (fs_layout){.nodes = calloc((size_t)n_pes, sizeof *layout->nodes),
@@ -42,30 +44,30 @@ int fs_layout_open(fs_layout *layout, const fs_host_id *hosts, int pe, int n_pes
     for (int first = 0, end = 1; first < n_pes; end++) {
         if (end < n_pes && memcmp(&hosts[sorted[end]], &hosts[sorted[first]], sizeof *hosts) == 0)
             continue;
-        place_host(layout, sorted + first, end - first, pe);
+        place_host(job, layout, sorted + first, end - first, pe);
         first = end;
     }
     free(sorted);
     layout->is_crowded = layout->locality.count > sysconf(_SC_NPROCESSORS_ONLN);
-    if (layout->most_on_a_host > FS_NODE_PES && !fs_rt.settings.pes_per_node)
+    if (layout->most_on_a_host > FS_NODE_PES && !job->settings.pes_per_node)
         return fs_error_set(error, "A node has %d PEs. Start at most %d on each.", layout->most_on_a_host,
                             FS_NODE_PES);
     for (int other = 0; other < n_pes; other++) {
         if (other == pe)
             layout->near.place = layout->near.count;
-        if (fs_group_of(other) == fs_group_of(pe))
+        if (fs_group_of(job, other) == fs_group_of(job, pe))
             layout->near.pes[layout->near.count++] = other;
     }
     return 0;
 }
 
 /* The PEs of a node share one copy of the name. */
-int fs_layout_name_host(fs_layout *layout, int pe, const fs_host_name *name, fs_error *error)
+int fs_layout_name_host(fs_job *job, fs_layout *layout, int pe, const fs_host_name *name, fs_error *error)
 {
     const uint32_t used = layout->host_name_bytes,
                    length = (uint32_t)strnlen(name->text, sizeof name->text - 1);
     const int other = layout->nodes[pe] < pe ? layout->nodes[pe] : pe - 1;
-    if (other >= 0 && strncmp(fs_host_of(other), name->text, sizeof name->text - 1) == 0) {
+    if (other >= 0 && strncmp(fs_name_of_host(job, other), name->text, sizeof name->text - 1) == 0) {
         layout->host_name_at[pe] = layout->host_name_at[other];
         return 0;
     }
@@ -77,15 +79,15 @@ int fs_layout_name_host(fs_layout *layout, int pe, const fs_host_name *name, fs_
     return 0;
 }
 
-const char *fs_host_of(int pe)
+const char *fs_name_of_host(fs_job *job, int pe)
 {
-    return fs_rt.layout.host_names + fs_rt.layout.host_name_at[pe];
+    return job->layout.host_names + job->layout.host_name_at[pe];
 }
 
-fs_name fs_pe_name(int pe)
+fs_name fs_pe_name(fs_job *job, int pe)
 {
     fs_name name;
-    snprintf(name.text, sizeof name.text, "PE %d (%s)", pe, fs_host_of(pe));
+    snprintf(name.text, sizeof name.text, "PE %d (%s)", pe, fs_name_of_host(job, pe));
     return name;
 }
 

@@ -2,21 +2,38 @@
 #ifndef FS_HOST_CORE_LOCALITY_H
 #define FS_HOST_CORE_LOCALITY_H
 
-#include "host/core/job.h"
+#include "host/core/process.h"
+#include "transports/transport.h"
 
-#pragma GCC visibility push(hidden)
+typedef struct fs_host_id {
+    char boot[40];
+    uint64_t network; /* abstract sockets reach only within one network namespace */
+} fs_host_id;
+
+typedef struct fs_host_name {
+    char text[65];
+} fs_host_name;
+
+typedef struct fs_layout {
+    int *nodes;                              /* for each PE, the first PE of its node */
+    char *host_names;                        /* concatenated, each ending in a NUL */
+    uint32_t *host_name_at, host_name_bytes; /* for each PE, its name's offset */
+    int most_on_a_host;
+    bool is_crowded; /* this host has more PEs than cores */
+    fs_locality locality;
+    fs_neighbours near;
+} fs_layout;
 
 typedef struct fs_name {
     char text[96];
 } fs_name;
-fs_name fs_pe_name(int pe); /* as in "PE 2 (node7)" */
-const char *fs_host_of(int pe);
-int fs_layout_name_host(fs_layout *layout, int pe, const fs_host_name *name,
+fs_name fs_pe_name(fs_job *job, int pe); /* as in "PE 2 (node7)" */
+const char *fs_name_of_host(fs_job *job, int pe);
+int fs_layout_name_host(fs_job *job, fs_layout *layout, int pe, const fs_host_name *name,
                         fs_error *error); /* call for each PE in order */
-int fs_layout_open(fs_layout *layout, const fs_host_id *hosts, int pe, int n_pes, fs_error *error);
+int fs_layout_open(fs_job *job, fs_layout *layout, const fs_host_id *hosts, int pe, int n_pes,
+                   fs_error *error);
 void fs_layout_close(fs_layout *layout);
 void fs_layout_describe(const fs_layout *layout, int n_pes, fs_view *view); /* view->workspace must be set */
-
-#pragma GCC visibility pop
 
 #endif

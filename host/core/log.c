@@ -1,5 +1,6 @@
 /* Writes the runtime's messages: one line each, in one write, so that the PEs' lines do not mix. */
 #include "host/core/log.h"
+#include "host/core/job.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -9,18 +10,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static int known_pe = -1;
-
-void fs_log_as(int pe)
-{
-    known_pe = pe;
-}
-
 /* Before init, falls back on the launcher's rank. */
-static long own_pe(void)
+static long own_pe(fs_job *job)
 {
-    if (known_pe >= 0)
-        return known_pe;
+    if (job->logs_as)
+        return job->logs_as - 1;
     const char *rank = getenv("PMIX_RANK");
     if (!rank)
         rank = getenv("PMI_RANK");
@@ -28,21 +22,21 @@ static long own_pe(void)
 }
 
 /* Not through stdio, whose lock the failing thread may hold. */
-static bool put_line(int fd, const char *host, const char *call, const char *text)
+static bool put_line(fs_job *job, int fd, const char *host, const char *call, const char *text)
 {
     char line[1280];
     const int length =
-        snprintf(line, sizeof line, "farside: PE %ld (%s): %.96s: %.1023s\n", own_pe(), host, call, text);
+        snprintf(line, sizeof line, "farside: PE %ld (%s): %.96s: %.1023s\n", own_pe(job), host, call, text);
     return write(fd, line, (size_t)length) == length;
 }
 
-static void expand(const char *pattern, const char *host, char *path, size_t size)
+static void expand(fs_job *job, const char *pattern, const char *host, char *path, size_t size)
 {
     for (size_t used = 0; *pattern && used < size; pattern++) {
         const int field = *pattern == '%' && pattern[1] && strchr("hpr", pattern[1]) ? *++pattern : 0;
         used += (size_t)(field == 'h'   ? snprintf(path + used, size - used, "%s", host)
                          : field == 'p' ? snprintf(path + used, size - used, "%d", (int)getpid())
-                         : field == 'r' ? snprintf(path + used, size - used, "%ld", own_pe())
+                         : field == 'r' ? snprintf(path + used, size - used, "%ld", own_pe(job))
                                         : snprintf(path + used, size - used, "%c", *pattern));
     }
 }
@@ -56,52 +50,52 @@ static bool is_stderr(int fd)
 
 /* Opens the file for each line, so that there is nothing to close at finalize or to share with a forked
  * child. Returns whether the line was written. */
-static bool put_in_file(const char *host, const char *call, const char *text)
+static bool put_in_file(fs_job *job, const char *host, const char *call, const char *text)
 {
     static atomic_flag has_warned = ATOMIC_FLAG_INIT;
     char path[PATH_MAX] = "";
     fs_error why;
-    expand(fs_rt.settings.log_file, host, path, sizeof path);
+    expand(job, job->settings.log_file, host, path, sizeof path);
     const int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY, 0666);
     const bool is_separate = fd < 0 || !is_stderr(fd);
-    const bool written = fd >= 0 && is_separate && put_line(fd, host, call, text);
+    const bool written = fd >= 0 && is_separate && put_line(job, fd, host, call, text);
     if (is_separate && !written && !atomic_flag_test_and_set(&has_warned)) {
         fs_error_format(
             &why,
             "Warning: cannot write to %.400s: %s. The log goes to stderr. Set FARSIDE_DEBUG_FILE to "
             "a file in a folder that you can write.",
             path, strerror(errno));
-        put_line(STDERR_FILENO, host, call, why.text);
+        put_line(job, STDERR_FILENO, host, call, why.text);
     }
     if (fd >= 0)
         close(fd);
     return written;
 }
 
-__attribute__((format(printf, 3, 0))) static void put(bool is_urgent, const char *call, const char *format,
-                                                      va_list arguments)
+__attribute__((format(printf, 4, 0))) static void put(fs_job *job, bool is_urgent, const char *call,
+                                                      const char *format, va_list arguments)
 {
     char host[65] = "", text[1024];
     vsnprintf(text, sizeof text, format, arguments);
     gethostname(host, sizeof host - 1);
-    if (!*fs_rt.settings.log_file || !put_in_file(host, call, text) || is_urgent)
-        put_line(STDERR_FILENO, host, call, text);
+    if (!*job->settings.log_file || !put_in_file(job, host, call, text) || is_urgent)
+        put_line(job, STDERR_FILENO, host, call, text);
 }
 
-void fs_log(fs_log_level level, const char *call, const char *format, ...)
+void fs_log(fs_job *job, fs_log_level level, const char *call, const char *format, ...)
 {
     va_list arguments;
-    if (level > fs_rt.settings.log_level)
+    if (level > job->settings.log_level)
         return;
     va_start(arguments, format);
-    put(level == FS_LOG_WARN, call, format, arguments);
+    put(job, level == FS_LOG_WARN, call, format, arguments);
     va_end(arguments);
 }
 
-void fs_log_result(const char *call, const char *format, ...)
+void fs_log_result(fs_job *job, const char *call, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    put(false, call, format, arguments);
+    put(job, false, call, format, arguments);
     va_end(arguments);
 }

@@ -2,17 +2,14 @@
 #ifndef FS_HOST_CORE_LOG_H
 #define FS_HOST_CORE_LOG_H
 
-#include "host/core/job.h"
+#include "host/core/process.h"
+#include "host/core/settings.h"
 
-#pragma GCC visibility push(hidden)
-
-__attribute__((format(printf, 3, 4))) void fs_log(fs_log_level level, const char *call, const char *format,
-                                                  ...);
+__attribute__((format(printf, 4, 5))) void fs_log(fs_job *job, fs_log_level level, const char *call,
+                                                  const char *format, ...);
 /* For output that the user has asked for. It is written at any log level, and to stderr only if there is no
  * log file. */
-__attribute__((format(printf, 2, 3))) void fs_log_result(const char *call, const char *format, ...);
-void fs_log_as(int pe);
-
-#pragma GCC visibility pop
+__attribute__((format(printf, 3, 4))) void fs_log_result(fs_job *job, const char *call, const char *format,
+                                                         ...);
 
 #endif

@@ -3,12 +3,25 @@
 #ifndef FS_HOST_CORE_LONG_WAITS_H
 #define FS_HOST_CORE_LONG_WAITS_H
 
-#include "host/core/job.h"
-#include "host/watchdog/watchdog.h"
+#include "host/core/process.h"
 
-#pragma GCC visibility push(hidden)
+#include <pthread.h>
+
+/* Time is counted in the watchdog's ticks, so it stands still while the job is suspended. */
+enum {
+    FS_TICK_MS = 100,
+    FS_FRESH_TICKS = 2, /* a wait whose record has not been updated for longer has ended */
+    FS_MOST_WAITS = 64
+};
 
 long fs_count_threads(void);
+
+typedef struct fs_current_collective {
+    const char *call; /* the host collective that this thread is in, or NULL */
+    int team;
+} fs_current_collective;
+
+extern _Thread_local __attribute__((tls_model("initial-exec"))) fs_current_collective fs_in_collective;
 
 typedef struct fs_long_wait {
     char call[FS_CALL_BYTES];
@@ -25,6 +38,13 @@ typedef struct fs_long_wait {
     uint32_t block, thread;
 } fs_long_wait;
 
+/* The kernels' waits come first, then the threads', and last the network's. */
+typedef struct fs_wait_table {
+    pthread_mutex_t lock;
+    fs_long_wait records[FS_MOST_WAITS];
+    uint64_t network_progress;
+} fs_wait_table;
+
 static inline uint32_t fs_age_of(const fs_long_wait *wait)
 {
     return wait->tick - wait->first;
@@ -36,21 +56,18 @@ typedef struct fs_spin {
     int pe;            /* or -1 */
     bool is_test;
 } fs_spin;
-/* These two enclose each iteration of a thread's spin. The first returns whether a new tick has begun since
- * the last iteration. */
-bool fs_waits_enter(bool is_new, const fs_spin *spin);
+/* These two enclose each iteration of a thread's spin. */
+void fs_waits_enter(fs_job *job, bool is_new, const fs_spin *spin);
 void fs_waits_leave(void);
-void fs_waits_record(void);                /* records this thread's wait now, if it is in one */
-void fs_waits_read_kernels(uint32_t tick); /* copies the kernels' wait records of a tick that is over */
+void fs_waits_record(fs_job *job); /* records this thread's wait now, if it is in one */
+void fs_waits_read_kernels(fs_job *job,
+                           uint32_t tick); /* copies the kernels' wait records of a tick that is over */
 /* Lists the waits that were recorded in the last `ticks`, oldest first. Returns their number. */
-int fs_waits_list(fs_long_wait waits[FS_MOST_WAITS], uint32_t ticks);
-/* Records a stalled peer as a wait. Returns whether the program has data in transit. */
-bool fs_waits_watch_network(void);                                /* once per tick */
-void fs_waits_describe(const fs_long_wait *wait, fs_error *text); /* as in " 2.0 s in team 0." */
+int fs_waits_list(fs_job *job, fs_long_wait waits[FS_MOST_WAITS], uint32_t ticks);
+/* Records a peer that owes an answer as a wait. `progress` changes when it answers. */
+void fs_waits_record_network(fs_job *job, int pe, uint64_t progress);
+void fs_waits_describe(fs_job *job, const fs_long_wait *wait, fs_error *text); /* as in " 2.0 s in team 0." */
 /* Logs the list, except for the waits of the call `except`, and returns its length. */
-int fs_waits_report(const char *verb, uint32_t ticks, const char *except);
-void fs_waits_forget(void);
-
-#pragma GCC visibility pop
+int fs_waits_report(fs_job *job, const char *verb, uint32_t ticks, const char *except);
 
 #endif

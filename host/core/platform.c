@@ -3,123 +3,125 @@
 #include "host/core/failure.h"
 #include "host/core/fault.h"
 #include "host/core/long_waits.h"
-#include "host/remote/proxy.h"
-#include "host/watchdog/sequence_check.h"
 #include "util/clock.h"
 
 #include <sched.h>
 
-fs_view fs_host_view;
-
 /* The address within this PE's slot, or NULL if the range is not symmetric or there is no such PE. */
-static const char *in_slot(const void *address, size_t bytes, int pe)
+static const char *in_slot(fs_job *job, const void *address, size_t bytes, int pe)
 {
-    const fs_globals *globals = &fs_rt.globals;
-    if ((unsigned)pe >= (unsigned)fs_host_view.n_pes)
+    const fs_globals *globals = &job->globals;
+    if ((unsigned)pe >= (unsigned)job->view.n_pes)
         return NULL;
     if (fs_range_holds(globals->data, address, bytes))
         return globals->alias + ((uintptr_t)address - globals->data.base);
-    return fs_range_holds(fs_heap_range(&fs_host_view), address, bytes) ? address : NULL;
+    return fs_range_holds(fs_heap_range(&job->view), address, bytes) ? address : NULL;
 }
 
-static char *on_pe(const char *own, int pe)
+static char *on_pe(fs_job *job, const char *own, int pe)
 {
-    const int local_index = fs_local_index(&fs_host_view, pe);
-    return local_index < 0 ? NULL : fs_view_on_pe(&fs_host_view, own, local_index);
+    const int local_index = fs_local_index(&job->view, pe);
+    return local_index < 0 ? NULL : fs_view_on_pe(&job->view, own, local_index);
 }
 
 char *fs_locate(const char *call, const void *address, size_t bytes, int pe)
 {
-    const char *own = in_slot(address, bytes, pe);
-    if (!own)
-        fs_fault_raise(call,
-                       &(fs_fault){.kind = FS_FAULT_ACCESS, .pe = pe, .value = {(uintptr_t)address, bytes}},
-                       false);
-    return on_pe(own, pe);
+    fs_job *job = fs_current_job;
+    const char *own = in_slot(job, address, bytes, pe);
+    if (own)
+        return on_pe(job, own, pe);
+    fs_fault_raise_access(job, call, address, bytes, pe, false);
+    return NULL;
 }
 
 char *fs_look_up(const void *address, int pe)
 {
-    const char *own = in_slot(address, 1, pe);
-    return !own ? NULL : pe == fs_host_view.pe ? (char *)address : on_pe(own, pe);
+    fs_job *job = fs_current_job;
+    const char *own = in_slot(job, address, 1, pe);
+    return !own ? NULL : pe == job->view.pe ? (char *)address : on_pe(job, own, pe);
 }
 
 /* Also handles the GPU heap, because the proxy passes kernels' buffers here. */
 uint64_t fs_offset_outside_heap(const void *address)
 {
-    const char *own = in_slot(address, 1, fs_host_view.pe);
-    return own ? fs_heap_offset(&fs_host_view, own)
-           : fs_range_holds(fs_heap_range(&fs_rt.gpu.view), address, 1)
-               ? fs_heap_offset(&fs_rt.gpu.view, address)
+    fs_job *job = fs_current_job;
+    const char *own = in_slot(job, address, 1, job->view.pe);
+    return own ? fs_heap_offset(&job->view, own)
+           : fs_range_holds(fs_heap_range(&job->gpu.view), address, 1)
+               ? fs_heap_offset(&job->gpu.view, address)
                : FS_NOT_SYMMETRIC;
 }
 
-static void back_off(const char *call, unsigned polls)
+static void back_off(fs_job *job, const char *call, unsigned polls)
 {
     /* After POLLS_BEFORE_SLEEP about 10 ms have passed, so a sleep adds little delay. */
-    enum { POLLS_BEFORE_SLEEP = 30000, POLLS_PER_ROUND_TRIP = 128 };
+    enum { POLLS_BEFORE_SLEEP = 30000, POLLS_PER_ROUND_TRIP = 128, RECENT_WORK_NS = 2000000 };
     static _Thread_local unsigned idle_polls; /* a PE that has just served a peer may soon be asked again */
-    if (fs_host_view.networked) {
-        idle_polls = fs_proxy_help(call) ? 0 : idle_polls + (idle_polls < POLLS_PER_ROUND_TRIP);
+    if (job->view.networked) {
+        idle_polls =
+            fs_process.handlers.progress(job, call) ? 0 : idle_polls + (idle_polls < POLLS_PER_ROUND_TRIP);
         const bool expects_more = polls > 0 && fs_min(polls, idle_polls) < POLLS_PER_ROUND_TRIP;
-        if (idle_polls == 0 || (expects_more && !fs_rt.layout.is_crowded))
+        if (idle_polls == 0 || (expects_more && !job->layout.is_crowded))
             return;
     }
-    if (polls < POLLS_BEFORE_SLEEP || (fs_host_view.networked && fs_proxy_is_active()))
+    const uint64_t last_work = job->far.last_work; /* read before the clock, which must be later */
+    if (polls < POLLS_BEFORE_SLEEP || fs_clock_ns() - last_work < RECENT_WORK_NS)
         sched_yield();
     else
         fs_clock_sleep_us(50);
 }
 
-static void idle(unsigned polls, bool is_new, const fs_spin *spin)
+static bool idle(fs_job *job, unsigned polls, bool is_new, const fs_spin *spin)
 {
-    const bool is_long = fs_waits_enter(is_new, spin);
-    fs_end_even_in_handler();
-    if (is_long)
-        fs_sequence_check();
-    back_off(spin->what.call, polls);
+    fs_waits_enter(job, is_new, spin);
+    const bool goes_on = fs_check_job_in_wait(job);
+    if (goes_on)
+        back_off(job, spin->what.call, polls);
     fs_waits_leave();
+    return goes_on;
 }
 
 void fs_idle(unsigned polls, const fs_awaited *what)
 {
-    idle(polls, polls == (fs_host_view.networked ? 1 : FS_BUSY_POLLS), &(fs_spin){*what, .pe = -1});
+    fs_job *job = fs_current_job;
+    idle(job, polls, polls == (job->view.networked ? 1 : FS_BUSY_POLLS), &(fs_spin){*what, .pe = -1});
 }
 
-void fs_test_failed(bool is_first, fs_awaited what)
+void fs_test_failed(fs_job *job, bool is_first, fs_awaited what)
 {
-    idle(0, is_first, &(fs_spin){what, .pe = -1, .is_test = true});
+    idle(job, 0, is_first, &(fs_spin){what, .pe = -1, .is_test = true});
 }
 
-static void count_and_idle(unsigned *polls, fs_spin spin)
+static bool count_and_idle(fs_job *job, unsigned *polls, fs_spin spin)
 {
     *polls += *polls < UINT32_MAX;
-    idle(*polls, *polls == 1, &spin);
+    return idle(job, *polls, *polls == 1, &spin);
 }
 
-void fs_wait_step(const char *call, unsigned *polls)
+bool fs_wait_step(fs_job *job, const char *call, unsigned *polls)
 {
-    fs_wait_for_pe(call, -1, polls);
+    return fs_wait_for_pe(job, call, -1, polls);
 }
 
-void fs_wait_for_pe(const char *call, int pe, unsigned *polls)
+bool fs_wait_for_pe(fs_job *job, const char *call, int pe, unsigned *polls)
 {
-    count_and_idle(polls, (fs_spin){{.call = call}, .pe = pe});
+    return count_and_idle(job, polls, (fs_spin){{.call = call}, .pe = pe});
 }
 
-void fs_wait_for_members(const char *call, unsigned *polls)
+bool fs_wait_for_members(fs_job *job, const char *call, unsigned *polls)
 {
-    count_and_idle(polls, (fs_spin){{call, .address = fs_rt.control_block}, .pe = -1});
+    return count_and_idle(job, polls, (fs_spin){{call, .address = job->control_block}, .pe = -1});
 }
 
-void fs_await_copy(unsigned *polls, fs_awaited copy, const void *original)
+bool fs_wait_for_copy(fs_job *job, unsigned *polls, fs_awaited copy, const void *original)
 {
-    count_and_idle(polls, (fs_spin){copy, original, .pe = -1});
+    return count_and_idle(job, polls, (fs_spin){copy, original, .pe = -1});
 }
 
 void fs_fail(const char *call, fs_fault_kind kind, uint64_t first, uint64_t second)
 {
-    fs_fault_raise(call, &(fs_fault){.kind = kind, .value = {first, second}}, false);
+    fs_job *job = fs_current_job;
+    fs_fault_raise(job, call, &(fs_fault){.kind = kind, .value = {first, second}}, false);
 }
 
 unsigned fs_random(void)

@@ -4,21 +4,19 @@
 #define FS_HOST_CORE_PLATFORM_H
 
 #include "device/abi.h"
+#include "host/core/job.h"
 #include "util/half.h"
 #include "util/words.h"
 
 #define FS_NATIVE_COPY 1
 #define FS_NATIVE_NETWORK 1
+#define FS_FAILURE_RETURNS 1
 enum { FS_LL_LIMIT = 256, FS_BUSY_POLLS = 128 };
-
-/* The host's view: the addresses and sizes that the code shared with kernels needs. It is outside fs_rt only
- * so that this header need not include state.h. */
-extern __attribute__((visibility("hidden"))) fs_view fs_host_view;
 
 char *fs_locate(const char *call, const void *address, size_t bytes, int pe);
 char *fs_look_up(const void *address, int pe);
 uint64_t fs_offset_outside_heap(const void *address);
-_Noreturn void fs_fail(const char *call, fs_fault_kind kind, uint64_t first, uint64_t second);
+void fs_fail(const char *call, fs_fault_kind kind, uint64_t first, uint64_t second);
 void fs_idle(unsigned polls, const fs_awaited *what);
 unsigned fs_random(void);
 
@@ -35,7 +33,12 @@ void fs_far_run(fs_caller by, fs_collective_kind kind, fs_collective r, bool any
 
 FS_INLINE const fs_view *fs_here(void)
 {
-    return &fs_host_view;
+    return &fs_current_job->view;
+}
+
+FS_INLINE bool fs_has_failed(void)
+{
+    return fs_job_has_failed(fs_current_job);
 }
 
 FS_INLINE unsigned fs_group_rank(fs_scope scope)
@@ -112,7 +115,7 @@ FS_INLINE bool fs_has_spun_long(unsigned polls)
  * skips the spin, since what it waits for may need this thread to poll the network. */
 FS_INLINE void fs_pause(unsigned *polls, fs_awaited what)
 {
-    if (*polls < UINT32_MAX && ++*polls < FS_BUSY_POLLS && !fs_host_view.networked) {
+    if (*polls < UINT32_MAX && ++*polls < FS_BUSY_POLLS && !fs_here()->networked) {
 #if defined(__x86_64__)
         __builtin_ia32_pause();
 #elif defined(__aarch64__)
@@ -124,16 +127,14 @@ FS_INLINE void fs_pause(unsigned *polls, fs_awaited what)
     fs_idle(*polls, &copy);
 }
 
-#pragma GCC visibility push(hidden)
-
-/* Variants of fs_pause for the runtime's own waits. Their arguments describe the wait in a hang report. */
-void fs_wait_step(const char *call, unsigned *polls);
-void fs_wait_for_pe(const char *call, int pe, unsigned *polls);
-void fs_wait_for_members(const char *call, unsigned *polls); /* of a team that is yet to be made */
-void fs_test_failed(bool is_first, fs_awaited what);
-void fs_await_copy(unsigned *polls, fs_awaited copy,
-                   const void *original); /* polls a host copy of a GPU variable */
-
-#pragma GCC visibility pop
+/* Variants of fs_pause for the runtime's own waits. Their arguments describe the wait in a hang report. They
+ * return false once the job has failed, and the network has then let go of all buffers. */
+bool fs_wait_step(fs_job *job, const char *call, unsigned *polls);
+bool fs_wait_for_pe(fs_job *job, const char *call, int pe, unsigned *polls);
+bool fs_wait_for_members(fs_job *job, const char *call,
+                         unsigned *polls); /* of a team that is yet to be made */
+bool fs_wait_for_copy(fs_job *job, unsigned *polls, fs_awaited copy,
+                      const void *original); /* of a GPU variable */
+void fs_test_failed(fs_job *job, bool is_first, fs_awaited what);
 
 #endif

@@ -7,8 +7,6 @@
 
 #include <stdint.h>
 
-#pragma GCC visibility push(hidden)
-
 /* In bytes, and UINT64_MAX for none. */
 typedef struct fs_process_limits {
     uint64_t address_space; /* that is still free */
@@ -30,5 +28,4 @@ typedef struct fs_slot_plan {
 fs_process_limits fs_process_limits_read(void);
 int fs_slot_plan_make(fs_slot_plan *plan, fs_slot_request request, fs_error *error);
 
-#pragma GCC visibility pop
 #endif

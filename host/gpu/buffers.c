@@ -1,10 +1,10 @@
 /* Tracks the private (non-symmetric) buffers that a program has registered. Any memory can be the local side
  * of a transfer, so registration only pins ordinary host memory, which lets kernels use it. */
 #include "host/gpu/buffers.h"
-#include "host/core/failure.h"
+#include "host/core/fault.h"
 #include "host/core/log.h"
+#include "host/gpu/driver.h"
 #include "host/gpu/pointers.h"
-#include "host/memory/gpu_setup.h"
 
 #include <stdlib.h>
 
@@ -15,90 +15,94 @@ typedef struct fs_buffer {
     struct fs_buffer *next;
 } fs_buffer;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-
-static int pin(const char *call, fs_buffer *buffer, fs_error *error)
+static int pin(fs_job *job, const char *call, fs_buffer *buffer, fs_error *error)
 {
-    if (fs_gpu_knows(buffer->address) || fs_in_host_segment(buffer->address))
+    if (fs_gpu_knows(job, buffer->address) || fs_in_host_segment(job, buffer->address))
         return 0;
-    const int result = fs_gpu_register(call, buffer->address, buffer->bytes);
+    const int result = fs_gpu_register(job, call, buffer->address, buffer->bytes);
     buffer->is_pinned = result == FS_CU_SUCCESS;
-    return fs_cuda_check(&fs_rt.gpu.cuda, result,
+    return fs_cuda_check(&job->gpu.cuda, result,
                          "pin this buffer, which must be writable memory of this process", error);
 }
 
-static int add(const char *call, fs_buffer wanted, fs_error *error)
+static int add(fs_job *job, const char *call, fs_buffer wanted, fs_error *error)
 {
     const uintptr_t at = (uintptr_t)wanted.address;
     if (!at || !wanted.bytes || wanted.bytes > UINTPTR_MAX - at)
         return fs_error_set(error, "The buffer is %zu bytes at %p. Pass memory that exists.", wanted.bytes,
                             (void *)wanted.address);
-    for (const fs_buffer *other = fs_rt.buffers; other; other = other->next)
+    for (const fs_buffer *other = job->buffers.first; other; other = other->next)
         if (at - (uintptr_t)other->address < other->bytes || (uintptr_t)other->address - at < wanted.bytes)
             return fs_error_set(
                 error,
                 "The buffer %p overlaps the %zu bytes that are registered at %p. Unregister those first.",
                 (void *)wanted.address, other->bytes, (void *)other->address);
-    if (fs_rt.gpu.ready && pin(call, &wanted, error))
-        return -1;
-    wanted.next = fs_rt.buffers;
-    fs_rt.buffers = fs_allocate(call, 1, sizeof wanted);
-    *fs_rt.buffers = wanted;
+    fs_buffer *buffer = malloc(sizeof *buffer);
+    if (!buffer || (job->gpu.ready && pin(job, call, &wanted, error))) {
+        const int result = buffer ? -1 : fs_error_set(error, "Out of host memory.");
+        free(buffer);
+        return result;
+    }
+    *buffer = wanted;
+    buffer->next = job->buffers.first, job->buffers.first = buffer;
     return 0;
 }
 
-int fs_buffers_add(const char *call, void *address, size_t bytes)
+int fs_host_buffer_add(const char *call, void *address, size_t bytes)
 {
+    fs_job *job = fs_current_job;
     fs_error error;
-    fs_host_n_pes(fs_now(call));
-    fs_lock(&lock);
-    const int result = add(call, (fs_buffer){address, bytes, false, NULL}, &error);
-    fs_unlock(&lock);
+    if (!fs_check_init(job, call))
+        return 1;
+    pthread_mutex_lock(&job->buffers.lock);
+    const int result = add(job, call, (fs_buffer){address, bytes, false, NULL}, &error);
+    pthread_mutex_unlock(&job->buffers.lock);
     if (result)
-        fs_log(FS_LOG_WARN, call, "%s", error.text);
+        fs_log(job, FS_LOG_WARN, call, "%s", error.text);
     return result != 0;
 }
 
-void fs_buffers_pin(const char *call)
+void fs_buffers_pin(fs_job *job, const char *call)
 {
     fs_error error;
-    fs_lock(&lock);
-    for (fs_buffer *buffer = fs_rt.buffers; buffer; buffer = buffer->next)
-        if (pin(call, buffer, &error))
-            fs_log(FS_LOG_WARN, call, "Warning: kernels cannot use the registered buffer %p. %s",
+    pthread_mutex_lock(&job->buffers.lock);
+    for (fs_buffer *buffer = job->buffers.first; buffer; buffer = buffer->next)
+        if (pin(job, call, buffer, &error))
+            fs_log(job, FS_LOG_WARN, call, "Warning: kernels cannot use the registered buffer %p. %s",
                    (void *)buffer->address, error.text);
-    fs_unlock(&lock);
+    pthread_mutex_unlock(&job->buffers.lock);
 }
 
-static void drop(const char *call, fs_buffer **link)
+static void drop(fs_job *job, const char *call, fs_buffer **link)
 {
     fs_buffer *buffer = *link;
     if (buffer->is_pinned)
-        fs_gpu_unregister(call, buffer->address);
+        fs_gpu_unregister(job, call, buffer->address);
     *link = buffer->next;
     free(buffer);
 }
 
-int fs_buffers_remove(const char *call, const void *address)
+int fs_host_buffer_remove(const char *call, const void *address)
 {
-    fs_lock(&lock);
-    fs_buffer **link = &fs_rt.buffers;
+    fs_job *job = fs_current_job;
+    pthread_mutex_lock(&job->buffers.lock);
+    fs_buffer **link = &job->buffers.first;
     while (*link && (*link)->address != address)
         link = &(*link)->next;
     const bool found = *link != NULL;
     if (found)
-        drop(call, link);
-    fs_unlock(&lock);
+        drop(job, call, link);
+    pthread_mutex_unlock(&job->buffers.lock);
     if (!found)
-        fs_log(FS_LOG_WARN, call, "No buffer is registered at %p. Pass the address that was registered.",
+        fs_log(job, FS_LOG_WARN, call, "No buffer is registered at %p. Pass the address that was registered.",
                address);
     return !found;
 }
 
-void fs_buffers_clear(const char *call)
+void fs_buffers_clear(fs_job *job, const char *call)
 {
-    fs_lock(&lock);
-    while (fs_rt.buffers)
-        drop(call, &fs_rt.buffers);
-    fs_unlock(&lock);
+    pthread_mutex_lock(&job->buffers.lock);
+    while (job->buffers.first)
+        drop(job, call, &job->buffers.first);
+    pthread_mutex_unlock(&job->buffers.lock);
 }

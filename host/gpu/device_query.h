@@ -4,14 +4,21 @@
 
 #include "host/core/job.h"
 
-#pragma GCC visibility push(hidden)
+bool fs_gpu_choose(fs_job *job, const char *call);      /* makes a context current if none is */
+int fs_gpu_share(fs_job *job, int device, int sharers); /* how many multiprocessors one PE can rely on */
 
-void fs_gpu_choose(const char *call);      /* makes a context current if none is */
-int fs_gpu_share(int device, int sharers); /* how many multiprocessors one PE can rely on */
-uint64_t fs_gpu_query(const char *call);   /* collective; returns the memory of the job's smallest GPU */
+typedef struct fs_gpu_info {
+    char uuid[16];
+    size_t memory;
+    long process;
+} fs_gpu_info;
+
+/* Adopts the current context as the job's. */
+bool fs_gpu_adopt(fs_job *job, const char *call, fs_gpu_info *mine);
+/* Fills in what follows from the GPUs of all PEs, as this PE sees it. Returns the smallest one's memory. */
+uint64_t fs_gpu_compare(fs_job *job, const char *call, const fs_gpu_info *all);
+
 /* Warns, once, if the thread's current GPU is not this PE's. */
-void fs_gpu_check_current(const char *call);
-
-#pragma GCC visibility pop
+void fs_gpu_check_current(fs_job *job, const char *call);
 
 #endif

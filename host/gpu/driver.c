@@ -1,108 +1,192 @@
-/* Wraps the CUDA driver calls that the runtime makes once the GPU is set up. Any failure ends the job. */
+/* Wraps the CUDA driver calls that the runtime makes once the GPU is set up. Any error fails the job. */
 #include "host/gpu/driver.h"
 #include "host/core/failure.h"
-#include "host/core/platform.h"
-#include "host/remote/proxy.h"
 
-void fs_gpu_check(const char *call, int result, const char *action)
+#include <sys/mman.h>
+
+bool fs_gpu_check(fs_job *job, const char *call, int result, const char *action)
 {
     fs_error error;
-    if (FS_UNLIKELY(result != FS_CU_SUCCESS) && fs_cuda_check(&fs_rt.gpu.cuda, result, action, &error))
-        fs_fatal(call, "%s", error.text);
+    return fs_cuda_check(&job->gpu.cuda, result, action, &error) == 0 ||
+           fs_fatal(job, call, "%s", error.text);
 }
 
-static void make_current(void *context)
-{
-    fs_rt.gpu.cuda.CtxSetCurrent(context);
-}
-
-void *fs_gpu_enter(const char *call)
+void *fs_gpu_enter(fs_job *job, const char *call)
 {
     void *previous = NULL;
-    fs_rt.gpu.cuda.CtxGetCurrent(&previous);
-    if (previous != fs_rt.gpu.context) {
-        fs_gpu_check(call, fs_rt.gpu.cuda.CtxSetCurrent(fs_rt.gpu.context), "use this PE's GPU");
-        fs_undo_push(make_current, previous);
-    }
+    job->gpu.cuda.CtxGetCurrent(&previous);
+    if (previous != job->gpu.context)
+        fs_gpu_check(job, call, job->gpu.cuda.CtxSetCurrent(job->gpu.context), "use this PE's GPU");
     return previous;
 }
 
-void fs_gpu_leave(void *previous)
+void fs_gpu_leave(fs_job *job, void *previous)
 {
-    if (previous != fs_rt.gpu.context) {
-        fs_undo_drop(previous);
-        make_current(previous);
-    }
+    if (previous != job->gpu.context)
+        job->gpu.cuda.CtxSetCurrent(previous);
 }
 
-void fs_gpu_check_health(const char *call)
+void fs_gpu_check_health(fs_job *job, const char *call)
 {
-    void *previous = fs_gpu_enter(call);
+    void *previous = fs_gpu_enter(job, call);
     int mode = FS_CU_CAPTURE_RELAXED;
-    fs_rt.gpu.cuda.ThreadExchangeStreamCaptureMode(&mode);
-    const int result = fs_rt.gpu.cuda.StreamQuery(fs_rt.gpu.stream);
-    fs_rt.gpu.cuda.ThreadExchangeStreamCaptureMode(&mode);
-    fs_gpu_leave(previous);
+    job->gpu.cuda.ThreadExchangeStreamCaptureMode(&mode);
+    const int result = job->gpu.cuda.StreamQuery(job->gpu.stream);
+    job->gpu.cuda.ThreadExchangeStreamCaptureMode(&mode);
+    fs_gpu_leave(job, previous);
     if (result != FS_CU_ERROR_NOT_READY)
-        fs_gpu_check(call, result, "complete what kernels have sent, since one has failed");
+        fs_gpu_check(job, call, result, "complete what kernels have sent, since one has failed");
 }
 
-void fs_gpu_wait(const char *call, void *stream)
+void fs_gpu_wait(fs_job *job, const char *call, void *stream)
 {
-    void *previous = fs_gpu_enter(call);
+    void *previous = fs_gpu_enter(job, call);
     int mode = FS_CU_CAPTURE_RELAXED; /* or the wait would break a graph's capture, on any thread */
-    fs_rt.gpu.cuda.ThreadExchangeStreamCaptureMode(&mode);
-    const int result = fs_rt.gpu.cuda.StreamSynchronize(stream);
-    fs_rt.gpu.cuda.ThreadExchangeStreamCaptureMode(&mode);
-    fs_gpu_leave(previous);
-    fs_gpu_check(call, result, "complete work on the GPU");
-    fs_end_if_over(); /* the work may have been cut short, and the program must not take it as done */
+    job->gpu.cuda.ThreadExchangeStreamCaptureMode(&mode);
+    const int result = job->gpu.cuda.StreamSynchronize(stream);
+    job->gpu.cuda.ThreadExchangeStreamCaptureMode(&mode);
+    fs_gpu_leave(job, previous);
+    fs_gpu_check(job, call, result, "complete work on the GPU");
+    fs_check_job(job); /* the work may have been cut short, and the program must not take it as done */
 }
 
-void fs_gpu_copy_async(const char *call, void *dest, const void *source, size_t bytes, void *stream)
+void fs_gpu_copy_async(fs_job *job, const char *call, void *dest, const void *source, size_t bytes,
+                       void *stream)
 {
-    void *previous = fs_gpu_enter(call);
-    fs_gpu_check(call, fs_rt.gpu.cuda.MemcpyAsync(dest, source, bytes, stream), "copy to or from GPU memory");
-    fs_gpu_leave(previous);
+    void *previous = fs_gpu_enter(job, call);
+    fs_gpu_check(job, call, job->gpu.cuda.MemcpyAsync(dest, source, bytes, stream),
+                 "copy to or from GPU memory");
+    fs_gpu_leave(job, previous);
 }
 
-void fs_gpu_copy(const char *call, void *dest, const void *source, size_t bytes)
+void fs_gpu_copy(fs_job *job, const char *call, void *dest, const void *source, size_t bytes)
 {
-    fs_gpu_copy_async(call, dest, source, bytes, fs_rt.gpu.stream);
-    fs_gpu_wait(call, fs_rt.gpu.stream);
+    fs_gpu_copy_async(job, call, dest, source, bytes, job->gpu.stream);
+    fs_gpu_wait(job, call, job->gpu.stream);
 }
 
-void fs_gpu_clear(const char *call, void *dest, size_t bytes)
+void fs_gpu_clear(fs_job *job, const char *call, void *dest, size_t bytes)
 {
-    void *previous = fs_gpu_enter(call);
-    fs_gpu_check(call, fs_rt.gpu.cuda.MemsetD8Async(dest, 0, bytes, fs_rt.gpu.stream), "clear GPU memory");
-    fs_gpu_leave(previous);
-    fs_gpu_wait(call, fs_rt.gpu.stream);
+    void *previous = fs_gpu_enter(job, call);
+    fs_gpu_check(job, call, job->gpu.cuda.MemsetD8Async(dest, 0, bytes, job->gpu.stream), "clear GPU memory");
+    fs_gpu_leave(job, previous);
+    fs_gpu_wait(job, call, job->gpu.stream);
 }
 
-void *fs_gpu_make_stream(const char *call)
+void *fs_gpu_make_stream(fs_job *job, const char *call)
 {
-    void *stream = NULL, *previous = fs_gpu_enter(call);
-    fs_gpu_check(call, fs_rt.gpu.cuda.StreamCreate(&stream, FS_CU_STREAM_NON_BLOCKING), "create a stream");
-    fs_gpu_leave(previous);
+    void *stream = NULL, *previous = fs_gpu_enter(job, call);
+    fs_gpu_check(job, call, job->gpu.cuda.StreamCreate(&stream, FS_CU_STREAM_NON_BLOCKING),
+                 "create a stream");
+    fs_gpu_leave(job, previous);
     return stream;
 }
 
-void fs_gpu_launch(const char *call, fs_kernel kernel, unsigned blocks, unsigned threads, void *stream,
-                   void **arguments)
+/* False after cudaDeviceReset, and when finalize runs in an exit handler after CUDA's own. The stream shows
+ * that set-up has begun, since it is the first thing that set-up creates. */
+bool fs_gpu_is_alive(fs_job *job)
 {
-    const uintptr_t name = (uintptr_t)call | FS_HOST_NAME;
-    void *previous = fs_gpu_enter(call);
-    /* Only single blocks start early: a grid would hold multiprocessors while it waited for the kernel before
-     * it. */
-    fs_cu_launch_attribute early = {.id = FS_CU_LAUNCH_EARLY, .value = {1}};
-    const fs_cu_launch launch = {{blocks, 1, 1}, {threads, 1, 1}, 0,
-                                 stream,         &early,          fs_rt.gpu.starts_early && blocks == 1};
-    arguments[0] = (void *)&name;
-    if (fs_host_view.networked)
-        fs_proxy_expect_kernel();
-    fs_gpu_check(call, fs_rt.gpu.cuda.LaunchKernelEx(&launch, fs_rt.gpu.kernels[kernel], arguments, NULL),
-                 "launch a kernel on this stream, which must belong to this PE's GPU");
-    arguments[0] = NULL;
-    fs_gpu_leave(previous);
+    unsigned long long id = 0;
+    const fs_gpu *gpu = &job->gpu;
+    return gpu->stream && gpu->cuda.CtxGetId(gpu->context, &id) == FS_CU_SUCCESS && id == gpu->context_id;
+}
+
+void fs_gpu_drain(fs_job *job, const char *call)
+{
+    if (!fs_gpu_is_alive(job))
+        return;
+    void *previous = fs_gpu_enter(job, call);
+    fs_gpu_check(job, call, job->gpu.cuda.CtxSynchronize(),
+                 "finish the GPU's work, since a kernel has failed");
+    fs_gpu_leave(job, previous);
+    fs_check_job(job);
+}
+
+void fs_gpu_complete(fs_job *job, const char *call)
+{
+    const uint64_t issued = job->gpu.issued;
+    fs_gpu_wait(job, call, job->gpu.stream);
+    for (uint64_t known = job->gpu.completed; known < issued;) /* another thread may know of more */
+        if (atomic_compare_exchange_weak(&job->gpu.completed, &known, issued))
+            break;
+}
+
+/* cudaMemset and cudaMemcpy may return before they have run, and would then erase what a peer writes after
+ * the next barrier. A flag of the context prevents that; the driver has none for one range of virtual memory.
+ * Only the default job promises this. Neither remedy is allowed while a blocking stream is captured. */
+static bool needs_remedy(fs_job *job, unsigned *flags)
+{
+    const fs_gpu *gpu = &job->gpu;
+    void *current = NULL;
+    int capture = 0;
+    gpu->cuda.CtxGetCurrent(&current);
+    return job == &fs_default_job && current == gpu->context &&
+           gpu->cuda.CtxGetFlags(flags) == FS_CU_SUCCESS && !(*flags & FS_CU_CONTEXT_SYNC_MEMOPS) &&
+           gpu->cuda.StreamIsCapturing(FS_CU_STREAM_LEGACY, &capture) == FS_CU_SUCCESS;
+}
+
+/* Setting the flag waits for running kernels and breaks any capture, so only init and allocations do it. */
+void fs_gpu_make_memory_calls_synchronous(fs_job *job, const char *call)
+{
+    unsigned flags = 0;
+    if (needs_remedy(job, &flags))
+        fs_gpu_check(
+            job, call, job->gpu.cuda.CtxSetFlags(flags | FS_CU_CONTEXT_SYNC_MEMOPS),
+            "make cudaMemset and cudaMemcpy synchronous (allocate before a graph's capture, not within it)");
+}
+
+/* For a barrier, in case cudaSetDeviceFlags has cleared the flag since. */
+void fs_gpu_await_memory_calls(fs_job *job, const char *call)
+{
+    unsigned flags = 0;
+    if (!needs_remedy(job, &flags))
+        return;
+    fs_gpu_wait(job, call, FS_CU_STREAM_LEGACY);
+    fs_gpu_wait(job, call, FS_CU_STREAM_PER_THREAD);
+}
+
+int fs_gpu_register(fs_job *job, const char *call, void *memory, size_t bytes)
+{
+    const fs_cuda *cuda = &job->gpu.cuda;
+    int mode = FS_CU_CAPTURE_RELAXED;
+    void *previous = fs_gpu_enter(job, call);
+    cuda->ThreadExchangeStreamCaptureMode(&mode);
+    const int result = cuda->MemHostRegister(memory, bytes, FS_CU_HOST_PORTABLE_AND_MAPPED);
+    cuda->ThreadExchangeStreamCaptureMode(&mode);
+    fs_gpu_leave(job, previous);
+    return result;
+}
+
+void fs_gpu_unregister(fs_job *job, const char *call, void *memory)
+{
+    if (fs_gpu_is_alive(job)) {
+        void *previous = fs_gpu_enter(job, call);
+        job->gpu.cuda.MemHostUnregister(memory);
+        fs_gpu_leave(job, previous);
+    }
+}
+
+/* Uses mmap, not the driver's allocator, so that the host can still read the pages while the process exits.
+ */
+void *fs_gpu_pin(fs_job *job, const char *call, size_t bytes, void **on_device)
+{
+    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED) {
+        fs_fatal(job, call, "Out of host memory.");
+        return NULL;
+    }
+    void *previous = fs_gpu_enter(job, call);
+    if (fs_gpu_check(job, call, fs_gpu_register(job, call, memory, bytes), "pin host memory"))
+        fs_gpu_check(job, call, job->gpu.cuda.MemHostGetDevicePointer(on_device, memory, 0),
+                     "pin host memory");
+    fs_gpu_leave(job, previous);
+    return memory;
+}
+
+void fs_gpu_unpin(fs_job *job, void *memory, size_t bytes)
+{
+    if (memory) {
+        fs_gpu_unregister(job, "finalize", memory);
+        munmap(memory, bytes);
+    }
 }

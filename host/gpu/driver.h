@@ -1,26 +1,42 @@
-/* Wraps the CUDA driver calls that the runtime makes once the GPU is set up. Any failure ends the job. */
+/* Wraps the CUDA driver calls that the runtime makes once the GPU is set up. Any error fails the job. */
 #ifndef FS_HOST_GPU_DRIVER_H
 #define FS_HOST_GPU_DRIVER_H
 
 #include "host/core/job.h"
 
-#pragma GCC visibility push(hidden)
-
 /* Driver calls go between enter and leave. Enter makes the PE's context current and returns the previous
  * context, which leave restores. */
-void *fs_gpu_enter(const char *call);
-void fs_gpu_leave(void *previous);
-void fs_gpu_check(const char *call, int result, const char *action);
-void fs_gpu_check_health(const char *call); /* ends the job if a kernel has crashed */
-void fs_gpu_wait(const char *call, void *stream);
-void fs_gpu_copy_async(const char *call, void *dest, const void *source, size_t bytes, void *stream);
-void fs_gpu_copy(const char *call, void *dest, const void *source, size_t bytes);
-void fs_gpu_clear(const char *call, void *dest, size_t bytes);
-void *fs_gpu_make_stream(const char *call);
-/* Every kernel's first argument is the call's name. This fills it in, so pass NULL for arguments[0]. */
-void fs_gpu_launch(const char *call, fs_kernel kernel, unsigned blocks, unsigned threads, void *stream,
-                   void **arguments);
+void *fs_gpu_enter(fs_job *job, const char *call);
+void fs_gpu_leave(fs_job *job, void *previous);
+bool fs_gpu_check(fs_job *job, const char *call, int result, const char *action);
+void fs_gpu_check_health(fs_job *job, const char *call); /* fails the job if a kernel has crashed */
+void fs_gpu_wait(fs_job *job, const char *call, void *stream);
+void fs_gpu_copy_async(fs_job *job, const char *call, void *dest, const void *source, size_t bytes,
+                       void *stream);
+void fs_gpu_copy(fs_job *job, const char *call, void *dest, const void *source, size_t bytes);
+void fs_gpu_clear(fs_job *job, const char *call, void *dest, size_t bytes);
+void *fs_gpu_make_stream(fs_job *job, const char *call);
 
-#pragma GCC visibility pop
+bool fs_gpu_is_alive(fs_job *job);
+void fs_gpu_drain(fs_job *job, const char *call); /* waits for all work in the context, the program's too */
+
+/* Whether a non-blocking host transfer may be unfinished. */
+static inline bool fs_gpu_in_flight(fs_job *job)
+{
+    return FS_UNLIKELY(job->gpu.completed != job->gpu.issued);
+}
+
+void fs_gpu_complete(fs_job *job, const char *call); /* waits for those transfers */
+
+/* See driver.c for why these are needed. */
+void fs_gpu_make_memory_calls_synchronous(fs_job *job, const char *call);
+void fs_gpu_await_memory_calls(fs_job *job, const char *call);
+
+void *fs_gpu_pin(fs_job *job, const char *call, size_t bytes,
+                 void **on_device); /* allocates zeroed, pinned memory */
+void fs_gpu_unpin(fs_job *job, void *memory, size_t bytes);
+int fs_gpu_register(fs_job *job, const char *call, void *memory,
+                    size_t bytes); /* returns the driver's result */
+void fs_gpu_unregister(fs_job *job, const char *call, void *memory);
 
 #endif

@@ -1,51 +1,50 @@
 /* Collective launch: a cooperative launch whose grid also leaves room for the other PEs on the same GPU. */
+#include "host/gpu/launch.h"
 #include "farside/launch.h"
 #include "host/core/log.h"
 #include "host/gpu/device_query.h"
 #include "host/gpu/driver.h"
-#include "host/gpu/launch.h"
-#include "host/memory/gpu_setup.h"
 
 enum { INVALID_VALUE = 1, LAUNCH_FAILED = 6 }; /* NVSHMEM's codes */
 
 /* How many multiprocessors this PE can rely on. A grid size query is not collective, so before the GPUs are
  * set up this assumes that the PEs will spread evenly over them. */
-static int own_multiprocessors(const char *call)
+static int own_multiprocessors(fs_job *job, const char *call)
 {
-    const fs_gpu *gpu = &fs_rt.gpu;
+    const fs_gpu *gpu = &job->gpu;
     int device = 0, gpus = 1;
     if (gpu->ready)
         return gpu->multiprocessors;
-    fs_gpu_check(call, gpu->cuda.CtxGetDevice(&device), "use the current GPU");
-    fs_gpu_check(call, gpu->cuda.DeviceGetCount(&gpus), "count the GPUs");
-    return fs_gpu_share(device, (fs_rt.layout.locality.count + gpus - 1) / gpus);
+    fs_gpu_check(job, call, gpu->cuda.CtxGetDevice(&device), "use the current GPU");
+    fs_gpu_check(job, call, gpu->cuda.DeviceGetCount(&gpus), "count the GPUs");
+    return fs_gpu_share(job, device, (job->layout.locality.count + gpus - 1) / gpus);
 }
 
-static int report_failure(const char *call, int code, int result, const char *action)
+static int report_failure(fs_job *job, const char *call, int code, int result, const char *action)
 {
     fs_error error;
-    fs_cuda_check(&fs_rt.gpu.cuda, result, action, &error);
-    fs_log(FS_LOG_WARN, call, "%s", error.text);
+    fs_cuda_check(&job->gpu.cuda, result, action, &error);
+    fs_log(job, FS_LOG_WARN, call, "%s", error.text);
     return code;
 }
 
-static int launch_resident(const fs_launch *l, int *most_blocks)
+static int launch_resident(fs_job *job, const fs_launch *l, int *most_blocks)
 {
-    const fs_cuda *cuda = &fs_rt.gpu.cuda;
+    const fs_cuda *cuda = &job->gpu.cuda;
     const uint64_t threads = (uint64_t)l->block[0] * l->block[1] * l->block[2];
     unsigned grid[3] = {l->grid[0], l->grid[1], l->grid[2]};
     int per_multiprocessor = 0;
     void *function = l->resolve(l->kernel);
     if (!function) {
-        fs_log(FS_LOG_WARN, l->call, "%p is not a kernel with code for this GPU. Check nvcc's -arch.",
+        fs_log(job, FS_LOG_WARN, l->call, "%p is not a kernel with code for this GPU. Check nvcc's -arch.",
                l->kernel);
         return INVALID_VALUE;
     }
     int result = cuda->OccupancyMaxActiveBlocksPerMultiprocessor(
         &per_multiprocessor, function, (int)fs_min(threads, INT32_MAX), l->shared_bytes);
     if (result)
-        return report_failure(l->call, INVALID_VALUE, result, "find how many such blocks fit the GPU");
-    const int most = per_multiprocessor * own_multiprocessors(l->call);
+        return report_failure(job, l->call, INVALID_VALUE, result, "find how many such blocks fit the GPU");
+    const int most = per_multiprocessor * own_multiprocessors(job, l->call);
     if (most_blocks) {
         *most_blocks = most;
         return 0;
@@ -54,7 +53,7 @@ static int launch_resident(const fs_launch *l, int *most_blocks)
         grid[0] = (unsigned)most, grid[1] = grid[2] = 1;
     const size_t blocks = fs_bytes(fs_bytes(grid[0], grid[1]), grid[2]);
     if (most == 0 || blocks > (size_t)most) {
-        fs_log(FS_LOG_WARN, l->call,
+        fs_log(job, FS_LOG_WARN, l->call,
                "A grid of %zu blocks cannot be resident: this PE has room for %d of %zu threads. "
                "Launch fewer or smaller blocks.",
                blocks, most, (size_t)threads);
@@ -62,23 +61,20 @@ static int launch_resident(const fs_launch *l, int *most_blocks)
     }
     result = cuda->LaunchCooperativeKernel(function, grid[0], grid[1], grid[2], l->block[0], l->block[1],
                                            l->block[2], (unsigned)l->shared_bytes, l->stream, l->arguments);
-    return result ? report_failure(l->call, LAUNCH_FAILED, result, "launch the kernel") : 0;
+    return result ? report_failure(job, l->call, LAUNCH_FAILED, result, "launch the kernel") : 0;
 }
 
-int fs_launch_run(fs_call by, const fs_launch *launch, int *most_blocks)
+int fs_launch_run(fs_job *job, const fs_launch *launch, int *most_blocks)
 {
-    fs_host_n_pes(by);
     if (launch->is_query && !most_blocks) {
-        fs_log(FS_LOG_WARN, launch->call, "The place for the result is NULL. Pass the address of an int.");
+        fs_log(job, FS_LOG_WARN, launch->call,
+               "The place for the result is NULL. Pass the address of an int.");
         return INVALID_VALUE;
     }
-    if (launch->is_query && !fs_rt.gpu.ready) {
-        fs_gpu_choose(launch->call);
-        return launch_resident(launch, most_blocks);
-    }
-    fs_gpu_set_up(launch->call, launch->stream);
-    void *previous = fs_gpu_enter(launch->call);
-    const int result = launch_resident(launch, most_blocks);
-    fs_gpu_leave(previous);
+    if (!job->gpu.ready) /* a query */
+        return fs_gpu_choose(job, launch->call) ? launch_resident(job, launch, most_blocks) : LAUNCH_FAILED;
+    void *previous = fs_gpu_enter(job, launch->call);
+    const int result = launch_resident(job, launch, most_blocks);
+    fs_gpu_leave(job, previous);
     return result;
 }

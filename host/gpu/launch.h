@@ -4,13 +4,9 @@
 
 #include "host/core/job.h"
 
-#pragma GCC visibility push(hidden)
-
 struct fs_launch;
 /* Launches the kernel, or only stores the largest resident grid in `most_blocks` if that is not NULL. On
  * failure, logs the cause and returns an NVSHMEM error code. */
-int fs_launch_run(fs_call by, const struct fs_launch *launch, int *most_blocks);
-
-#pragma GCC visibility pop
+int fs_launch_run(fs_job *job, const struct fs_launch *launch, int *most_blocks);
 
 #endif

@@ -1,4 +1,4 @@
-/* Keeps the view up to date in every CUDA module of the process. The view (fs_view) is the runtime state that
+/* Keeps the view up to date in the program's CUDA modules. The view (fs_view) is the runtime state that
  * kernels read, and each module has its own copy.
  *
  * A translation unit registers itself from a static initialiser: before init, or after it if its library is
@@ -6,11 +6,11 @@
 #include "host/gpu/modules.h"
 #include "device/module.h"
 #include "host/core/failure.h"
+#include "host/core/fault.h"
 #include "host/core/log.h"
 #include "host/gpu/device_query.h"
 #include "host/gpu/driver.h"
 #include "host/gpu/pointers.h"
-#include "host/memory/gpu_setup.h"
 
 #include <stdlib.h>
 
@@ -63,33 +63,38 @@ static void describe_mismatch(int version, fs_error *error)
 }
 
 /* Programs unload modules without telling the runtime, and the memory may have been reused by now. */
-static bool is_still_loaded(const char *call, const module *m)
+static bool is_still_loaded(fs_job *job, const char *call, const module *m)
 {
     unsigned char now[sizeof m->last_seen];
-    if (!fs_gpu_knows(m->view))
+    if (!fs_gpu_knows(job, m->view))
         return false;
-    fs_gpu_copy(call, now, m->view, sizeof now);
+    fs_gpu_copy(job, call, now, m->view, sizeof now);
     return memcmp(now, m->last_seen, sizeof now) == 0;
 }
 
-static void write_view(const char *call, module *m, const fs_view *view)
+void fs_modules_image(unsigned char image[sizeof(fs_view)], const fs_view *view)
 {
-    if (m->handle && !is_still_loaded(call, m)) {
+    memcpy(image, view, sizeof *view);
+    if (view->allocation_table) /* see device/allocation_table.h */
+        memset(image + offsetof(fs_view, heap_size), 0, sizeof view->heap_size);
+}
+
+static void write_view(fs_job *job, const char *call, module *m, const fs_view *view)
+{
+    if (m->handle && !is_still_loaded(job, call, m)) {
         m->view = NULL;
         return;
     }
-    memcpy(m->last_seen, view, sizeof m->last_seen);
-    if (view->allocation_table) /* see device/allocation_table.h */
-        memset(m->last_seen + offsetof(fs_view, heap_size), 0, sizeof view->heap_size);
-    fs_gpu_copy_async(call, m->view, m->last_seen, sizeof m->last_seen, fs_rt.gpu.stream);
+    fs_modules_image(m->last_seen, view);
+    fs_gpu_copy_async(job, call, m->view, m->last_seen, sizeof m->last_seen, job->gpu.stream);
 }
 
 /* Asks CUDA for the address of one unit's view, or of all if `only` is NULL. That can open a library, so it
  * is done without the lock, which a thread inside dlopen may be waiting for. Returns whether it found any. */
-static bool search(const char *call, void *(*only)(void))
+static bool search(fs_job *job, const char *call, void *(*only)(void))
 {
     bool found = false;
-    fs_lock(&modules.lock);
+    pthread_mutex_lock(&modules.lock);
     const unsigned this_search = ++modules.searches;
     for (module *m = modules.first; m;) {
         void *(*const find)(void) = m->find;
@@ -99,53 +104,54 @@ static bool search(const char *call, void *(*only)(void))
             continue;
         }
         m->search = this_search;
-        fs_unlock(&modules.lock);
-        void *previous = fs_gpu_enter(call), *view = find();
-        fs_gpu_leave(previous);
-        fs_lock(&modules.lock);
+        pthread_mutex_unlock(&modules.lock);
+        void *previous = fs_gpu_enter(job, call), *view = find();
+        fs_gpu_leave(job, previous);
+        pthread_mutex_lock(&modules.lock);
         if ((m = *link_to(find, NULL)) && !(m->view = view) && ++m->attempts < ATTEMPTS)
             modules.some_missing = true;
         found |= view != NULL;
         m = modules.first;
     }
-    fs_unlock(&modules.lock);
+    pthread_mutex_unlock(&modules.lock);
     return found;
 }
 
-static void fill(const char *call, bool rewrite_current)
+static void fill(fs_job *job, const char *call, bool rewrite_current)
 {
     fs_error error;
-    fs_lock(&modules.lock);
+    pthread_mutex_lock(&modules.lock);
     for (module *m = modules.first; m; m = m->next) {
         if (m->abi_version != FS_ABI_VERSION) {
             describe_mismatch(m->abi_version, &error);
-            fs_fatal(call, "%s", error.text);
+            fs_fatal(job, call, "%s", error.text);
+            continue;
         }
         if (m->view && (rewrite_current || !m->is_current))
-            write_view(call, m, &fs_rt.gpu.view);
+            write_view(job, call, m, &job->gpu.view);
         m->is_current = m->view != NULL;
     }
-    fs_unlock(&modules.lock);
-    fs_gpu_wait(call, fs_rt.gpu.stream);
+    pthread_mutex_unlock(&modules.lock);
+    fs_gpu_wait(job, call, job->gpu.stream);
 }
 
-static void fill_all(const char *call, bool rewrite_current)
+static void fill_all(fs_job *job, const char *call, bool rewrite_current)
 {
     modules.some_missing = false;
-    if (fs_rt.gpu.view.n_pes)
-        search(call, NULL);
-    fill(call, rewrite_current);
+    if (job->gpu.view.n_pes)
+        search(job, call, NULL);
+    fill(job, call, rewrite_current);
 }
 
-void fs_modules_publish(const char *call)
+void fs_modules_publish(fs_job *job, const char *call)
 {
-    fill_all(call, true);
+    fill_all(job, call, true);
 }
 
-void fs_modules_retry(const char *call)
+void fs_modules_retry(fs_job *job, const char *call)
 {
-    if (FS_UNLIKELY(modules.some_missing))
-        fill_all(call, false);
+    if (FS_UNLIKELY(modules.some_missing) && job == &fs_default_job)
+        fill_all(job, call, false);
 }
 
 void fs_modules_forget(void)
@@ -181,9 +187,11 @@ int fs_modules_check(fs_error *error)
     return m ? -1 : 0;
 }
 
-static void add(const char *call, module wanted)
+static void add(fs_job *job, const char *call, module wanted)
 {
-    module *m = fs_allocate(call, 1, sizeof *m);
+    module *m = fs_allocate(job, call, 1, sizeof *m);
+    if (!m)
+        return;
     pthread_mutex_lock(&modules.lock);
     *m = wanted;
     m->next = modules.first, modules.first = m;
@@ -204,56 +212,47 @@ static bool remove_one(void *(*find)(void), const void *handle)
 
 static const char loading[] = "loading device code";
 
-static void retry(void *unused)
-{
-    (void)unused;
-    fs_modules_retry(loading);
-}
-
 void farside_module_retry(void)
 {
-    if (fs_rt.gpu.ready)
-        fs_recovery_try(retry, NULL);
+    fs_job *job = &fs_default_job;
+    if (job->gpu.ready)
+        fs_modules_retry(job, loading);
 }
 
 /* CUDA learns of all the units of a device link together with the last one, so one success triggers a retry
  * of the rest. */
-static void add_unit(void *unit)
-{
-    add(loading, *(module *)unit);
-    if (fs_rt.gpu.ready && search(loading, ((module *)unit)->find))
-        fill_all(loading, false);
-}
-
 void farside_module_add(void *(*find)(void), int abi_version)
 {
-    fs_recovery_try(add_unit, &(module){.find = find, .abi_version = abi_version});
+    fs_job *job = &fs_default_job;
+    add(job, loading, (module){.find = find, .abi_version = abi_version});
+    if (job->gpu.ready && search(job, loading, find))
+        fill_all(job, loading, false);
 }
 
 /* If the job is ending, a thread may have stopped for good while holding the lock. */
 void farside_module_remove(void *(*find)(void))
 {
-    if (!fs_is_ending())
+    if (!fs_process.is_ending)
         remove_one(find, NULL);
 }
 
-static int find_view(void *handle, bool is_library, int abi_version, void **view)
+int fs_modules_find_view(fs_job *job, void *handle, bool is_library, int abi_version, void **view)
 {
-    const fs_cuda *cuda = &fs_rt.gpu.cuda;
+    const fs_cuda *cuda = &job->gpu.cuda;
     char name[64];
     snprintf(name, sizeof name, FS_VIEW_PREFIX "%d", abi_version);
     return (is_library ? cuda->LibraryGetGlobal : cuda->ModuleGetGlobal)(view, NULL, handle, name);
 }
 
 /* Finds the view, in the context that is current. */
-static int inspect(module *m, void *handle, bool is_library, fs_error *error)
+static int inspect(fs_job *job, module *m, void *handle, bool is_library, fs_error *error)
 {
     enum { LATER_VERSIONS = 32 };
-    const int result = find_view(handle, is_library, FS_ABI_VERSION, &m->view);
+    const int result = fs_modules_find_view(job, handle, is_library, FS_ABI_VERSION, &m->view);
     if (result != FS_CU_ERROR_NOT_FOUND)
-        return fs_cuda_check(&fs_rt.gpu.cuda, result, "look into this module", error);
+        return fs_cuda_check(&job->gpu.cuda, result, "look into this module", error);
     for (int version = 0; version < FS_ABI_VERSION + LATER_VERSIONS; version++)
-        if (find_view(handle, is_library, version, &m->view) == FS_CU_SUCCESS) {
+        if (fs_modules_find_view(job, handle, is_library, version, &m->view) == FS_CU_SUCCESS) {
             describe_mismatch(version, error);
             return -1;
         }
@@ -261,53 +260,57 @@ static int inspect(module *m, void *handle, bool is_library, fs_error *error)
                         "This module has no Farside code. Compile it with Farside's nvshmem.h or shmem.h.");
 }
 
-int fs_modules_add(const char *call, void *handle, bool is_library)
+int fs_host_module_add(const char *call, void *handle, bool is_library)
 {
+    fs_job *job = fs_current_job;
     module m = {.handle = handle, .abi_version = FS_ABI_VERSION};
     fs_error error = {"The handle is NULL. Load the code first."};
-    fs_host_n_pes(fs_now(call));
+    if (!fs_check_init(job, call))
+        return 1;
     int result = -1;
-    if (handle && fs_rt.gpu.ready) {
-        void *previous = fs_gpu_enter(call);
-        result = inspect(&m, handle, is_library, &error);
-        fs_gpu_leave(previous);
+    if (handle && job->gpu.ready) {
+        void *previous = fs_gpu_enter(job, call);
+        result = inspect(job, &m, handle, is_library, &error);
+        fs_gpu_leave(job, previous);
     } else if (handle) {
-        fs_gpu_choose(call);
-        result = inspect(&m, handle, is_library, &error);
+        if (!fs_gpu_choose(job, call))
+            return 1;
+        result = inspect(job, &m, handle, is_library, &error);
     }
     if (result) {
-        fs_log(FS_LOG_WARN, call, "%s", error.text);
+        fs_log(job, FS_LOG_WARN, call, "%s", error.text);
         return 1;
     }
-    if (fs_rt.gpu.ready) /* until then the view is all zero */
-        fs_gpu_copy(call, m.last_seen, m.view, sizeof m.last_seen);
+    if (job->gpu.ready) /* until then the view is all zero */
+        fs_gpu_copy(job, call, m.last_seen, m.view, sizeof m.last_seen);
     remove_one(NULL, handle);
-    add(call, m);
-    if (fs_rt.gpu.ready)
-        fill(call, false);
+    add(job, call, m);
+    if (job->gpu.ready)
+        fill(job, call, false);
     return 0;
 }
 
 /* Zeroes a module's view, so that its kernels report that they are not set up, rather than use a heap that is
  * gone. Returns whether the module is registered. */
-static bool clear_view(const char *call, const void *handle)
+static bool clear_view(fs_job *job, const char *call, const void *handle)
 {
-    fs_lock(&modules.lock);
+    pthread_mutex_lock(&modules.lock);
     module *m = *link_to(NULL, handle);
-    const bool writes = m && m->view && fs_gpu_is_alive();
+    const bool writes = m && m->view && fs_gpu_is_alive(job);
     if (writes)
-        write_view(call, m, &(fs_view){0});
-    fs_unlock(&modules.lock);
+        write_view(job, call, m, &(fs_view){0});
+    pthread_mutex_unlock(&modules.lock);
     if (writes)
-        fs_gpu_wait(call, fs_rt.gpu.stream);
+        fs_gpu_wait(job, call, job->gpu.stream);
     return m != NULL;
 }
 
-int fs_modules_remove(const char *call, const void *handle)
+int fs_host_module_remove(const char *call, const void *handle)
 {
-    if (handle && clear_view(call, handle) && remove_one(NULL, handle))
+    fs_job *job = fs_current_job;
+    if (handle && clear_view(job, call, handle) && remove_one(NULL, handle))
         return 0;
-    fs_log(FS_LOG_WARN, call, "The module %p has not been initialised. Finalize each once, after its init.",
-           handle);
+    fs_log(job, FS_LOG_WARN, call,
+           "The module %p has not been initialised. Finalize each once, after its init.", handle);
     return 1;
 }

@@ -9,12 +9,12 @@
 #include <unistd.h>
 
 /* Returns 0 for memory that the driver does not know. */
-static unsigned memory_type(const void *address)
+static unsigned memory_type(fs_job *job, const void *address)
 {
     int attribute = FS_CU_POINTER_MEMORY_TYPE;
     unsigned type = 0;
     void *result = &type;
-    fs_rt.gpu.cuda.PointerGetAttributes(1, &attribute, &result, address);
+    job->gpu.cuda.PointerGetAttributes(1, &attribute, &result, address);
     return type;
 }
 
@@ -30,42 +30,43 @@ static bool is_reserved(const void *address)
 
 /* Memory that cudaMallocAsync returns during a capture is unknown to the driver's queries until the graph
  * runs. */
-static unsigned memory_type_for(fs_call by, const void *address)
+static unsigned memory_type_for(fs_job *job, fs_call by, const void *address)
 {
-    const unsigned type = memory_type(address);
+    const unsigned type = memory_type(job, address);
     int capture = 0;
     if (type == 0 && by.stream != FS_NO_STREAM &&
-        fs_rt.gpu.cuda.StreamIsCapturing(by.stream, &capture) == FS_CU_SUCCESS &&
+        job->gpu.cuda.StreamIsCapturing(by.stream, &capture) == FS_CU_SUCCESS &&
         capture == FS_CU_CAPTURE_ACTIVE && is_reserved(address))
         return FS_CU_MEMORY_DEVICE;
     return type;
 }
 
-bool fs_gpu_knows(const void *address)
+bool fs_gpu_knows(fs_job *job, const void *address)
 {
-    return memory_type(address) != 0;
+    return memory_type(job, address) != 0;
 }
 
-bool fs_gpu_owns(fs_call by, const void *address)
+bool fs_gpu_owns(fs_job *job, fs_call by, const void *address)
 {
-    return fs_on_gpu(address) ||
-           (!fs_in_host_segment(address) && memory_type_for(by, address) == FS_CU_MEMORY_DEVICE);
+    return fs_on_gpu(job, address) ||
+           (!fs_in_host_segment(job, address) && memory_type_for(job, by, address) == FS_CU_MEMORY_DEVICE);
 }
 
-bool fs_gpu_reaches(fs_call by, const void *address)
+bool fs_gpu_reaches(fs_job *job, fs_call by, const void *address)
 {
-    return fs_on_gpu(address) || (address && !fs_in_host_segment(address) &&
-                                  (fs_rt.gpu.reads_pageable || memory_type_for(by, address) != 0));
+    return fs_on_gpu(job, address) || (address && !fs_in_host_segment(job, address) &&
+                                       (job->gpu.reads_pageable || memory_type_for(job, by, address) != 0));
 }
 
-void fs_gpu_check_reach(fs_call by, const void *address)
+bool fs_gpu_check_reach(fs_job *job, fs_call by, const void *address)
 {
-    if (!fs_gpu_reaches(by, address))
+    if (!fs_gpu_reaches(job, by, address))
         fs_fail(by.name, FS_FAULT_LOCAL, (uintptr_t)address, 0);
+    return !fs_job_has_failed(job);
 }
 
-bool fs_gpu_is_private(fs_call by, const void *address, int pe)
+bool fs_gpu_is_private(fs_job *job, fs_call by, const void *address, int pe)
 {
-    return fs_rt.gpu.ready && pe == fs_host_view.pe && !fs_on_gpu(address) &&
-           (by.stream == FS_NO_STREAM ? fs_gpu_owns : fs_gpu_reaches)(by, address);
+    return job->gpu.ready && pe == job->view.pe && !fs_on_gpu(job, address) &&
+           (by.stream == FS_NO_STREAM ? fs_gpu_owns : fs_gpu_reaches)(job, by, address);
 }

@@ -18,7 +18,7 @@ enum { MOST_RANGES = 8 };
 
 static struct {
     fs_range data;
-    fs_range constant[MOST_RANGES];
+    fs_range constant[FS_CONSTANT_RANGES];
     fs_range gaps[MOST_RANGES];
     size_t gap_count;
     const char *why_not;
@@ -60,7 +60,7 @@ static int query_executable(struct dl_phdr_info *info, size_t size, void *contex
                 program.gaps[program.gap_count++] = (fs_range){gap, next - gap};
             begin = fs_min(begin, range.base);
             end = range.base + range.size;
-        } else if ((loaded || header->p_type == PT_GNU_RELRO) && constants < MOST_RANGES) {
+        } else if ((loaded || header->p_type == PT_GNU_RELRO) && constants < FS_CONSTANT_RANGES) {
             program.constant[constants++] = range;
         }
         if (header->p_type == PT_GNU_RELRO)
@@ -169,7 +169,7 @@ static void in_parent(void)
 static void in_child(void)
 {
     if (!adopt(program.fd_for_child)) {
-        fs_log(FS_LOG_WARN, "fork",
+        fs_log(&fs_default_job, FS_LOG_WARN, "fork",
                "Cannot copy the program's globals for the child, which ends here. Raise "
                "ulimit -n or -f, or free some memory.");
         _exit(127);
@@ -216,14 +216,6 @@ int fs_globals_find(fs_globals *globals)
     if (globals->why_not)
         return -1;
     globals->data = program.data;
+    memcpy(globals->constants, program.constant, sizeof globals->constants);
     return program.fd;
-}
-
-/* Constants are the same on every PE, so reading a peer's is reading one's own. */
-bool fs_globals_constant(const void *address, size_t bytes)
-{
-    for (size_t i = 0; fs_rt.globals.data.size && i < MOST_RANGES; i++)
-        if (fs_range_holds(program.constant[i], address, bytes))
-            return true;
-    return false;
 }

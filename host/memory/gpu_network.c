@@ -4,8 +4,7 @@
 #include "host/coll/collectives.h"
 #include "host/core/failure.h"
 #include "host/core/log.h"
-#include "host/core/platform.h"
-#include "host/memory/gpu_setup.h"
+#include "host/gpu/driver.h"
 #include "host/remote/proxy.h"
 #include "transports/engine/net.h"
 #include "transports/topology.h"
@@ -15,100 +14,119 @@
 
 /* Collective. Returns whether all PEs can use GPUDirect RDMA. If not, the first PE that cannot logs
  * `why_not`, which is NULL where RDMA was not an option anyway. */
-static bool all_have_gpudirect(const char *call, bool mine, const char *why_not)
+static bool all_have_gpudirect(fs_job *job, const char *call, bool mine, const char *why_not)
 {
-    const int first = fs_collective_least(call, FS_TEAM_WORLD, mine ? INT32_MAX : fs_host_view.pe);
-    if (first == fs_host_view.pe && why_not)
-        fs_log(FS_LOG_WARN, call,
+    const int first = fs_collective_least(call, FS_TEAM_WORLD, mine ? INT32_MAX : job->view.pe);
+    if (first == job->view.pe && why_not && !fs_job_has_failed(job))
+        fs_log(job, FS_LOG_WARN, call,
                "Warning: all PEs stage GPU memory through the host, which is slower than GPUDirect RDMA: %s. "
                "FARSIDE_DISABLE_GPUDIRECT=1 hides this warning.",
                why_not);
     return first == INT32_MAX;
 }
 
-bool fs_network_query_gpu(const char *call)
+bool fs_network_query_gpu(fs_job *job, const char *call)
 {
-    fs_gpu *gpu = &fs_rt.gpu;
-    fs_locality locality = fs_rt.layout.locality;
+    fs_gpu *gpu = &job->gpu;
+    fs_locality locality = job->layout.locality;
     fs_error why_not = {"the transport cannot register GPU memory"};
     gpu->cuda.DeviceGetPCIBusId(locality.gpu, sizeof locality.gpu, gpu->device);
-    fs_net *net = fs_proxy_enter();
+    fs_net *net = fs_proxy_enter(job);
+    if (!net)
+        return false;
     fs_net_rebind(net, &locality);
     const fs_transport transport = *fs_net_transport(net); /* copied, since a failure may close it */
-    fs_proxy_leave();
-    const bool wanted = transport.has_rdma && !fs_rt.settings.disable_gpudirect;
+    fs_proxy_leave(job);
+    const bool wanted = transport.has_rdma && !job->settings.disable_gpudirect;
     if (wanted && transport.takes_gpu)
         gpu->direct = fs_gpudirect_query(&gpu->cuda, gpu->device, &why_not);
-    gpu->direct.possible = all_have_gpudirect(call, gpu->direct.possible, wanted ? why_not.text : NULL);
+    gpu->direct.possible = all_have_gpudirect(job, call, gpu->direct.possible, wanted ? why_not.text : NULL);
     return gpu->direct.possible;
 }
 
-static void close_staging(void *staging)
+static void ignore_gpu_errors(void)
 {
-    fs_staging_close(staging);
+    for (fs_job *job = fs_process.jobs; job; job = job->watch.next)
+        fs_proxy_ignore_gpu_errors(job);
 }
 
-void fs_network_open_gpu(const char *call, fs_view *view)
+bool fs_network_open_gpu(fs_job *job, const char *call, fs_view *view)
 {
-    static bool registered;
-    fs_gpu *gpu = &fs_rt.gpu;
+    static atomic_flag has_exit_handler = ATOMIC_FLAG_INIT;
+    fs_gpu *gpu = &job->gpu;
     fs_staging *staging;
     fs_error error;
-    gpu->fifo = fs_gpu_pin(call, sizeof(fs_fifo), (void **)&view->fifo);
+    gpu->fifo = fs_gpu_pin(job, call, sizeof(fs_fifo), (void **)&view->fifo);
+    if (fs_job_has_failed(job))
+        return false;
     if (fs_staging_open(&staging, &gpu->cuda, gpu->device, &error))
-        fs_fatal(call, "%s", error.text);
+        return fs_fatal(job, call, "%s", error.text);
     _Static_assert(sizeof view->workspace->staging_spare >= FS_STAGING_SPARE_BYTES,
                    "staging has its spare bytes");
     fs_staging_set_scratch(staging, view->workspace->staging_spare);
     const bool needs_flush =
         gpu->direct.possible &&
-        (gpu->direct.needs_flush || (gpu->direct.peers_need_flush && fs_rt.layout.near.count > 1));
-    fs_undo_push(close_staging, staging);
-    fs_net *net = fs_proxy_enter();
-    fs_undo_drop(staging);
+        (gpu->direct.needs_flush || (gpu->direct.peers_need_flush && job->layout.near.count > 1));
+
+    fs_net *net = fs_proxy_enter(job);
+    if (!net) {
+        fs_staging_close(staging);
+        return false;
+    }
     const int result = fs_net_use_gpu(net, staging, needs_flush, &error) ||
                        fs_net_use_fifo(net, gpu->fifo, &view->workspace->tickets, &error);
-    fs_proxy_leave();
+    fs_proxy_leave(job);
     if (result)
-        fs_fatal(call, "%s", error.text);
-    fs_proxy_watch_kernels();
-    if (!registered) /* registered after CUDA's own handler, so it runs before it */
-        registered = atexit(fs_proxy_ignore_gpu_errors) == 0;
+        return fs_fatal(job, call, "%s", error.text);
+    fs_proxy_watch_kernels(job);
+    if (!atomic_flag_test_and_set(
+            &has_exit_handler)) /* registered after CUDA's own handler, so it runs before it */
+        atexit(ignore_gpu_errors);
+    return true;
 }
 
 /* The first piece is a test: if any PE cannot register it, all PEs stage through the host from then on. */
-void fs_network_grow_gpu(const char *call, char *address, size_t bytes, bool for_rdma)
+void fs_network_grow_gpu(fs_job *job, const char *call, char *address, size_t bytes, bool for_rdma)
 {
-    fs_gpu *gpu = &fs_rt.gpu;
+    fs_gpu *gpu = &job->gpu;
     fs_region *region = NULL;
+    fs_net *net;
     fs_error error = {""};
     int result = 0;
     for_rdma = for_rdma && gpu->direct.possible;
     if (for_rdma) {
-        const fs_memory piece = fs_gpudirect_export(&gpu->cuda, gpu->direct, address, bytes);
-        result = fs_gpudirect_register(fs_net_transport(fs_proxy_enter()), piece, &region, &error);
-        fs_proxy_leave();
+        const fs_memory memory = fs_gpudirect_export(&gpu->cuda, gpu->direct, address, bytes);
+        if (!(net = fs_proxy_enter(job))) {
+            if (memory.dma_buf >= 0)
+                close(memory.dma_buf);
+            return;
+        }
+        result = fs_gpudirect_register(fs_net_transport(net), memory, &region, &error);
+        fs_proxy_leave(job);
     }
-    if (for_rdma && gpu->registered_pieces++ == 0 && !all_have_gpudirect(call, result == 0, error.text)) {
-        fs_transport *transport = fs_net_transport(fs_proxy_enter());
+    const bool gives_up =
+        for_rdma && gpu->registered_pieces++ == 0 && !all_have_gpudirect(job, call, result == 0, error.text);
+    if (!(net = fs_proxy_enter(job)))
+        return;
+    if (gives_up) {
         if (result == 0)
-            transport->deregister(transport, region);
-        fs_proxy_leave();
+            fs_net_transport(net)->deregister(fs_net_transport(net), region);
         gpu->direct.possible = false, region = NULL, result = 0;
     }
-    if (result == 0) {
-        result = fs_net_add_gpu_memory(fs_proxy_enter(), address, bytes, region, &error);
-        fs_proxy_leave();
-    }
+    result = result || fs_net_add_gpu_memory(net, address, bytes, region, &error);
+    fs_proxy_leave(job);
     if (result)
-        fs_fatal(call, "%s", error.text);
+        fs_fatal(job, call, "%s", error.text);
 }
 
-void fs_network_log_gpu(const char *call)
+void fs_network_log_gpu(fs_job *job, const char *call)
 {
-    const fs_transport *transport = fs_net_transport(fs_proxy_enter());
-    fs_log(FS_LOG_INFO, call, "GPU %d reaches far PEs by %s, on %s, %s.", fs_rt.gpu.device, transport->name,
-           transport->device,
-           fs_rt.gpu.direct.possible ? "with GPUDirect RDMA" : "staged through host memory");
-    fs_proxy_leave();
+    const fs_net *net = fs_proxy_enter(job);
+    if (!net)
+        return;
+    const fs_transport *transport = fs_net_transport(net);
+    fs_log(job, FS_LOG_INFO, call, "GPU %d reaches far PEs by %s, on %s, %s.", job->gpu.device,
+           transport->name, transport->device,
+           job->gpu.direct.possible ? "with GPUDirect RDMA" : "staged through host memory");
+    fs_proxy_leave(job);
 }

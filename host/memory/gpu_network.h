@@ -5,15 +5,11 @@
 
 #include "host/core/job.h"
 
-#pragma GCC visibility push(hidden)
-
 /* Collective. Returns whether the GPU heap must be allocated as RDMA-capable. */
-bool fs_network_query_gpu(const char *call);
-void fs_network_open_gpu(const char *call, fs_view *view);
+bool fs_network_query_gpu(fs_job *job, const char *call);
+bool fs_network_open_gpu(fs_job *job, const char *call, fs_view *view);
 /* Collective. Adds a range of the GPU heap to the network. */
-void fs_network_grow_gpu(const char *call, char *address, size_t bytes, bool for_rdma);
-void fs_network_log_gpu(const char *call);
-
-#pragma GCC visibility pop
+void fs_network_grow_gpu(fs_job *job, const char *call, char *address, size_t bytes, bool for_rdma);
+void fs_network_log_gpu(fs_job *job, const char *call);
 
 #endif

@@ -2,29 +2,28 @@
 #ifndef FS_HOST_MEMORY_HEAP_H
 #define FS_HOST_MEMORY_HEAP_H
 
+#include "host/core/disagreement.h"
 #include "host/core/job.h"
+#include "host/memory/allocator.h"
 
-#pragma GCC visibility push(hidden)
+typedef struct fs_heap {
+    fs_allocator allocator;
+    uint64_t limit;
+    uint64_t touched; /* no block has ever reached beyond this */
+} fs_heap;
 
-typedef enum fs_heap_action {
-    FS_REGISTER,
-    FS_ALLOCATE_HOST,
-    FS_ALLOCATE_GPU,
-    FS_RESIZE_HOST,
-    FS_RESIZE_GPU,
-    FS_FREE_HOST,
-    FS_FREE_GPU
-} fs_heap_action;
 /* The arguments of a heap call, which all PEs must agree on. */
 typedef struct fs_heap_claim {
     fs_heap_action action;
     uint64_t size, alignment, offset;
 } fs_heap_claim;
-void fs_heap_check_agreement(const char *call, fs_heap_claim mine); /* collective */
-void fs_heap_open(const char *call, fs_heap *heap, uint64_t limit, uint64_t grain);
-/* A heap's size limit: the settings' maximum, or else `natural`, but at least the symmetric size set. */
-uint64_t fs_heap_limit(uint64_t natural);
+bool fs_heap_check_agreement(fs_job *job, const char *call, fs_heap_claim mine); /* collective */
+void fs_heap_barrier(fs_job *job, const char *call);                             /* collective */
 
-#pragma GCC visibility pop
+fs_heap *fs_heap_open(fs_job *job, const char *call, uint64_t limit,
+                      uint64_t grain); /* NULL if the job has failed */
+void fs_heap_close(fs_heap *heap);
+/* A heap's size limit: the settings' maximum, or else `natural`, but at least the symmetric size set. */
+uint64_t fs_heap_limit(fs_job *job, uint64_t natural);
 
 #endif

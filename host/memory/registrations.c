@@ -7,10 +7,12 @@
 #include "host/memory/registrations.h"
 #include "host/check/bounds.h"
 #include "host/coll/collectives.h"
+#include "host/core/disagreement.h"
 #include "host/core/failure.h"
+#include "host/core/fault.h"
 #include "host/core/log.h"
-#include "host/core/platform.h"
 #include "host/gpu/driver.h"
+#include "host/memory/allocator.h"
 #include "host/memory/gpu_setup.h"
 #include "host/memory/heap.h"
 
@@ -24,16 +26,19 @@ typedef struct fs_registration {
     struct fs_registration *next;
 } fs_registration;
 
-static fs_registration *insert(const char *call, fs_registration **link, uint64_t offset, uint64_t bytes)
+static fs_registration *insert(fs_job *job, const char *call, fs_registration **link, uint64_t offset,
+                               uint64_t bytes)
 {
-    fs_registration *registration = fs_allocate(call, 1, sizeof *registration);
+    fs_registration *registration = fs_allocate(job, call, 1, sizeof *registration);
+    if (!registration)
+        return NULL;
     *registration = (fs_registration){offset, bytes, true, *link};
     return *link = registration;
 }
 
-static void merge_holes(void)
+static void merge_holes(fs_job *job)
 {
-    for (fs_registration *registration = fs_rt.gpu.registrations, *next;
+    for (fs_registration *registration = job->gpu.registrations, *next;
          registration && (next = registration->next);) {
         if (registration->is_hole && next->is_hole &&
             registration->offset + registration->bytes == next->offset) {
@@ -47,52 +52,53 @@ static void merge_holes(void)
 
 /* Returns a hole of exactly this size, or NULL if the heap is at its limit. Every PE comes to the same
  * result. */
-static fs_registration *make_room(const char *call, uint64_t bytes)
+static fs_registration *make_room(fs_job *job, const char *call, uint64_t bytes)
 {
-    const uint64_t end = fs_rt.gpu.view.heap_size;
-    fs_registration **link = &fs_rt.gpu.registrations;
+    const uint64_t end = job->gpu.view.heap_size;
+    fs_registration **link = &job->gpu.registrations;
     for (; *link; link = &(*link)->next)
         if ((*link)->is_hole && ((*link)->bytes >= bytes || (*link)->offset + (*link)->bytes == end))
             break;
     fs_registration *registration = *link;
     const uint64_t lacking = bytes - fs_min(registration ? registration->bytes : 0, bytes);
     if (lacking) {
-        const fs_allocation outcome = fs_allocator_take_at(&fs_rt.gpu.heap.allocator, end, lacking);
+        const fs_allocation outcome = fs_allocator_take_at(&job->gpu.heap->allocator, end, lacking);
         if (outcome == FS_NO_METADATA)
-            fs_fatal(call, "Out of host memory.");
-        if (outcome == FS_HEAP_FULL)
+            fs_fatal(job, call, "Out of host memory.");
+        if (outcome != FS_ALLOCATED)
             return NULL;
-        fs_gpu_extend(call, lacking, false);
-        registration = registration ? registration : insert(call, link, end, 0);
+        fs_gpu_extend(job, call, lacking, false);
+        registration = registration ? registration : insert(job, call, link, end, 0);
     } else if (registration->bytes > bytes) {
-        insert(call, &registration->next, registration->offset + bytes, registration->bytes - bytes);
+        insert(job, call, &registration->next, registration->offset + bytes, registration->bytes - bytes);
     }
-    registration->bytes = bytes;
+    if (registration)
+        registration->bytes = bytes;
     return registration;
 }
 
 /* Collective. Returns whether all PEs have succeeded. Those that have not say why. */
-static bool all_succeed(const char *call, int result, const fs_error *error)
+static bool all_succeed(fs_job *job, const char *call, int result, const fs_error *error)
 {
     if (result)
-        fs_log(FS_LOG_WARN, call, "%s", error->text);
-    return fs_collective_agree(call, FS_TEAM_WORLD, result == 0);
+        fs_log(job, FS_LOG_WARN, call, "%s", error->text);
+    return fs_collective_agree(job, call, FS_TEAM_WORLD, result == 0);
 }
 
-static char *map_buffer(const char *call, void *buffer, size_t bytes)
+static char *map_buffer(fs_job *job, const char *call, void *buffer, size_t bytes)
 {
-    fs_gpu *gpu = &fs_rt.gpu;
+    fs_gpu *gpu = &job->gpu;
     fs_gpu_memory memory = 0;
     fs_error error;
     fs_registration *registration = NULL;
     const int result = fs_p2p_gpu_borrow(&gpu->memory, buffer, bytes, &memory, &error);
-    if (result == 0)
-        fs_undo_push(fs_gpu_release, &memory);
-    if (all_succeed(call, result, &error) && !(registration = make_room(call, bytes)) && fs_host_view.pe == 0)
-        fs_log(FS_LOG_WARN, call,
+
+    if (all_succeed(job, call, result, &error) && !(registration = make_room(job, call, bytes)) &&
+        job->view.pe == 0)
+        fs_log(job, FS_LOG_WARN, call,
                "No room for %zu bytes within the heap's limit of %" PRIu64 ". Raise FARSIDE_MAX_HEAP_SIZE.",
-               bytes, gpu->heap.limit);
-    fs_undo_drop(&memory);
+               bytes, gpu->heap->limit);
+
     if (!registration) {
         if (result == 0)
             fs_p2p_gpu_release(&gpu->memory, memory);
@@ -101,69 +107,73 @@ static char *map_buffer(const char *call, void *buffer, size_t bytes)
     registration->is_hole = false;
     if (fs_p2p_gpu_map(&gpu->memory, memory, (fs_gpu_piece){FS_GPU_SLOT_UNIT + registration->offset, bytes},
                        &error))
-        fs_fatal(call, "%s", error.text);
+        fs_fatal(job, call, "%s", error.text);
     return gpu->view.heap + registration->offset;
 }
 
-void *fs_registration_add(const char *call, void *buffer, size_t bytes)
+void *fs_host_registration_add(const char *call, void *buffer, size_t bytes)
 {
-    fs_host_n_pes(fs_now(call));
-    if (bytes == 0)
+    fs_job *job = fs_current_job;
+    if (!fs_check_init(job, call) || bytes == 0 ||
+        !fs_heap_check_agreement(job, call, (fs_heap_claim){FS_REGISTER, bytes, 0, 0}) ||
+        !fs_gpu_set_up_to_allocate(job, call))
         return NULL;
-    fs_heap_check_agreement(call, (fs_heap_claim){FS_REGISTER, bytes, 0, 0});
-    fs_gpu_set_up(call, FS_NO_STREAM);
-    void *previous = fs_gpu_enter(call);
-    char *address = map_buffer(call, buffer, bytes);
-    fs_gpu_leave(previous);
+    void *previous = fs_gpu_enter(job, call);
+    char *address = map_buffer(job, call, buffer, bytes);
+    fs_gpu_leave(job, previous);
     if (address)
-        fs_bounds_record(call, address, bytes);
-    fs_host_barrier(fs_now(call), FS_TEAM_WORLD, true);
+        fs_bounds_record(job, call, address, bytes);
+    fs_heap_barrier(job, call);
     return address;
 }
 
-static fs_registration *find_registration(uint64_t offset)
+static fs_registration *find_registration(fs_job *job, uint64_t offset)
 {
-    fs_registration *registration = fs_rt.gpu.registrations;
+    fs_registration *registration = job->gpu.registrations;
     while (registration && offset - registration->offset >= registration->bytes)
         registration = registration->next;
     return registration;
 }
 
-int fs_registration_remove(const char *call, void *address, size_t bytes)
+int fs_host_registration_remove(const char *call, void *address, size_t bytes)
 {
+    fs_job *job = fs_current_job;
     fs_error error;
     int result = 0;
-    fs_host_n_pes(fs_now(call));
-    const uint64_t offset = (uintptr_t)address - (uintptr_t)fs_rt.gpu.view.heap;
-    fs_registration *registration = find_registration(offset);
+    if (!fs_check_init(job, call))
+        return 1;
+    const uint64_t offset = (uintptr_t)address - (uintptr_t)job->gpu.view.heap;
+    fs_registration *registration = find_registration(job, offset);
     if (!registration || registration->is_hole || registration->offset != offset ||
         registration->bytes != bytes)
         result = fs_error_set(&error,
                               "No buffer of %zu bytes is registered at %p. Pass what "
                               "nvshmemx_buffer_register_symmetric returned, and the same size.",
                               bytes, address);
-    if (!all_succeed(call, result, &error) || !registration)
+    if (!all_succeed(job, call, result, &error) || !registration)
         return 1;
-    fs_heap_check_agreement(call, (fs_heap_claim){FS_FREE_GPU, .offset = offset});
-    fs_host_barrier(fs_now(call), FS_TEAM_WORLD, true);
-    fs_bounds_record(call, address, 0);
-    void *previous = fs_gpu_enter(call);
-    fs_p2p_gpu_unmap(&fs_rt.gpu.memory, FS_GPU_SLOT_UNIT + offset);
-    fs_gpu_leave(previous);
+    fs_heap_check_agreement(job, call, (fs_heap_claim){FS_FREE_GPU, .offset = offset});
+    fs_heap_barrier(job, call);
+    if (fs_job_has_failed(job)) /* other PEs may still be using it */
+        return 1;
+    fs_bounds_record(job, call, address, 0);
+    void *previous = fs_gpu_enter(job, call);
+    fs_p2p_gpu_unmap(&job->gpu.memory, FS_GPU_SLOT_UNIT + offset);
+    fs_gpu_leave(job, previous);
     registration->is_hole = true;
-    merge_holes();
+    merge_holes(job);
     return 0;
 }
 
-bool fs_registration_holds(uint64_t offset)
+bool fs_registration_holds(fs_job *job, uint64_t offset)
 {
-    return find_registration(offset) != NULL;
+    return find_registration(job, offset) != NULL;
 }
 
-void fs_registrations_close(void)
+void fs_registrations_close(fs_job *job)
 {
-    for (fs_registration *next; fs_rt.gpu.registrations; fs_rt.gpu.registrations = next) {
-        next = fs_rt.gpu.registrations->next;
-        free(fs_rt.gpu.registrations);
+    for (fs_registration *next; job->gpu.registrations; job->gpu.registrations = next) {
+        next = job->gpu.registrations->next;
+        free(job->gpu.registrations);
     }
 }

@@ -4,16 +4,14 @@
 
 #include "bootstrap/bootstrap.h"
 #include "host/core/job.h"
+#include "host/core/locality.h"
 #include "transports/engine/net.h"
 
-#pragma GCC visibility push(hidden)
-
 /* Collective, through the bootstrap. */
-int fs_network_open(const char *call, fs_bootstrap *bootstrap, const fs_host_id *hosts, fs_error *error);
+int fs_network_open(fs_job *job, const char *call, fs_bootstrap *bootstrap, const fs_host_id *hosts,
+                    fs_error *error);
 /* Adds a range of host memory to a segment. Not collective. */
-void fs_network_grow(const char *call, fs_segment segment, char *address, size_t bytes);
-void fs_network_disconnect(const char *call); /* call after the job's last barrier */
-
-#pragma GCC visibility pop
+bool fs_network_grow(fs_job *job, const char *call, fs_segment segment, char *address, size_t bytes);
+void fs_network_disconnect(fs_job *job, const char *call); /* call after the job's last barrier */
 
 #endif

@@ -8,7 +8,6 @@
  * The proxy also conducts kernels' collectives: it runs their algorithm on the CPU (host/coll/conduct.h). If
  * another team's collective arrives meanwhile, it goes to a worker thread. */
 #include "host/remote/proxy.h"
-#include "host/coll/conduct.h"
 #include "host/core/failure.h"
 #include "host/remote/remote_rma.h"
 #include "transports/engine/net.h"
@@ -31,127 +30,138 @@ enum {
     MOST_BACK_OFF_NS = 3200000,
     WAITING_NS = 50000,
     IDLE_DIVISOR = 32, /* so a kernel's first request after a pause is late by 3% of that pause */
-    LONGEST_SLEEP_NS = 20000000,
-    RECENT_WORK_NS = 2000000
+    LONGEST_SLEEP_NS = 20000000
 };
 
 static const char proxy_call[] = "the network";
 
 typedef struct worker {
     struct worker *next;
+    fs_job *job;
     pthread_t thread;
     pthread_cond_t wake;
     int team; /* -1 while it has no work */
     unsigned kind;
 } worker;
 
-static struct {
+typedef struct fs_proxy {
+    struct fs_proxy *next;
     pthread_mutex_t lock;
-    fs_net *net;
+    fs_net *net; /* NULL once the proxy has stopped */
     pthread_t thread;
-    int wake_word;
+    int wake_fd;
     bool is_sleeping, is_conducting;
     worker *workers;
     _Atomic bool stop, has_kernels, was_helped, is_abandoned;
-    _Atomic unsigned waiters;              /* threads waiting for the lock; pollers give way to them */
-    _Atomic uint64_t last_work, last_wait; /* timestamps, in nanoseconds */
-} proxy = {.lock = PTHREAD_MUTEX_INITIALIZER};
+    _Atomic unsigned waiters;   /* threads waiting for the lock; pollers give way to them */
+    _Atomic uint64_t last_wait; /* a time, in nanoseconds */
+} fs_proxy;
+
+/* Those of all the process's jobs, for a fork. */
+static fs_proxy *proxies;
+static pthread_mutex_t proxies_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static _Thread_local bool is_proxy, has_abandoned;
 
-static void wake_proxy(void)
+static void wake_proxy(fs_proxy *proxy)
 {
-    if (proxy.is_sleeping)
-        eventfd_write(proxy.wake_word, 1);
-    proxy.is_sleeping = false;
+    if (proxy->is_sleeping)
+        eventfd_write(proxy->wake_fd, 1);
+    proxy->is_sleeping = false;
 }
 
-static void lock(void)
+static void lock(fs_proxy *proxy)
 {
-    if (pthread_mutex_trylock(&proxy.lock) == 0)
+    if (pthread_mutex_trylock(&proxy->lock) == 0)
         return;
-    proxy.waiters++;
+    proxy->waiters++;
     /* Spin first: a progress call is shorter than a sleep and a wake-up, unless its thread has lost its
      * core. */
-    for (int tries = 0; pthread_mutex_trylock(&proxy.lock); tries++) {
+    for (int tries = 0; pthread_mutex_trylock(&proxy->lock); tries++) {
         if (tries == 100) {
-            pthread_mutex_lock(&proxy.lock);
+            pthread_mutex_lock(&proxy->lock);
             break;
         }
         sched_yield();
     }
-    proxy.waiters--;
+    proxy->waiters--;
 }
 
-static void unlock(void)
+static void unlock(fs_proxy *proxy)
 {
-    pthread_mutex_unlock(&proxy.lock);
+    pthread_mutex_unlock(&proxy->lock);
 }
 
-static bool try_lock(void)
+static bool try_lock(fs_proxy *proxy)
 {
-    return proxy.waiters == 0 && pthread_mutex_trylock(&proxy.lock) == 0;
+    return proxy->waiters == 0 && pthread_mutex_trylock(&proxy->lock) == 0;
 }
 
-fs_net *fs_proxy_enter(void)
+fs_net *fs_proxy_enter(fs_job *job)
 {
-    lock();
+    fs_proxy *proxy = job->proxy;
+    if (!proxy)
+        return NULL;
+    lock(proxy);
     /* Either the process is exiting, and its libraries are being torn down, or the net has halted. */
-    while (proxy.net && proxy.is_abandoned && !has_abandoned) {
-        unlock();
-        fs_end_even_in_handler();
+    while (proxy->net && proxy->is_abandoned && !has_abandoned) {
+        unlock(proxy);
+        if (!fs_check_job_in_wait(job))
+            return NULL;
         fs_clock_sleep_us(1000000);
-        lock();
+        lock(proxy);
     }
-    return proxy.net;
+    fs_net *net = proxy->net;
+    if (!net)
+        unlock(proxy);
+    return net;
 }
 
 /* Wakes the proxy, since this thread may have consumed the event that it sleeps on, or left it work. */
-void fs_proxy_leave(void)
+void fs_proxy_leave(fs_job *job)
 {
+    fs_proxy *proxy = job->proxy;
     if (!is_proxy)
-        atomic_store_explicit(&proxy.was_helped, true, memory_order_relaxed);
-    wake_proxy();
-    unlock();
+        atomic_store_explicit(&proxy->was_helped, true, memory_order_relaxed);
+    wake_proxy(proxy);
+    unlock(proxy);
 }
 
-static void worker_loop(void *argument)
+static void *worker_main(void *argument)
 {
     worker *self = argument;
-    pthread_mutex_lock(&proxy.lock);
-    while (!proxy.stop) {
+    fs_job *job = fs_current_job = self->job;
+    fs_proxy *proxy = job->proxy;
+    pthread_mutex_lock(&proxy->lock);
+    while (!proxy->stop) {
         if (self->team < 0) {
-            pthread_cond_wait(&self->wake, &proxy.lock);
+            pthread_cond_wait(&self->wake, &proxy->lock);
             continue;
         }
-        unlock();
-        fs_conduct_for_kernel(self->team, self->kind);
-        pthread_mutex_lock(&proxy.lock);
+        unlock(proxy);
+        fs_process.handlers.conduct(job, self->team, self->kind);
+        pthread_mutex_lock(&proxy->lock);
         self->team = -1;
     }
-    unlock();
-}
-
-static void *worker_main(void *self)
-{
-    fs_recovery_try(worker_loop, self);
+    unlock(proxy);
     return NULL;
 }
 
-static int hand_to_worker(int team, unsigned kind, fs_error *error)
+static int hand_to_worker(fs_job *job, int team, unsigned kind, fs_error *error)
 {
-    worker *w = proxy.workers;
+    fs_proxy *proxy = job->proxy;
+    worker *w = proxy->workers;
     while (w && w->team >= 0)
         w = w->next;
     if (!w) {
         if (!(w = malloc(sizeof *w)))
             return fs_error_set(error, "Out of host memory.");
-        *w = (worker){.next = proxy.workers, .wake = PTHREAD_COND_INITIALIZER};
+        *w = (worker){.next = proxy->workers, .job = job, .wake = PTHREAD_COND_INITIALIZER};
         if (fs_thread_start(&w->thread, worker_main, w, error)) {
             free(w);
             return -1;
         }
-        proxy.workers = w;
+        proxy->workers = w;
     }
     w->team = team, w->kind = kind;
     pthread_cond_signal(&w->wake);
@@ -159,130 +169,134 @@ static int hand_to_worker(int team, unsigned kind, fs_error *error)
 }
 
 /* Polls the net once. Called with the lock, which it releases. Returns whether anything happened. */
-static bool progress(const char *call)
+static bool progress(fs_job *job, const char *call)
 {
+    fs_proxy *proxy = job->proxy;
     fs_error error;
-    int team, result = fs_net_progress(proxy.net);
+    int team, result = fs_net_progress(proxy->net);
     unsigned kind;
     if (result < 0)
-        fs_error_format(&error, "%s", fs_net_error(proxy.net));
-    while (result >= 0 && proxy.is_conducting && fs_net_take_collective(proxy.net, &team, &kind))
-        result = hand_to_worker(team, kind, &error) ? -1 : 1;
-    const uint32_t abort_status = fs_net_abort_status(proxy.net);
-    const int lost = fs_net_lost(proxy.net);
-    fs_tagged_message *message = fs_net_take_service(proxy.net);
-    fs_proxy_leave();
-    if (message)
-        fs_hold(message);
+        fs_error_format(&error, "%s", fs_net_error(proxy->net));
+    while (result >= 0 && proxy->is_conducting && !proxy->stop &&
+           fs_net_take_collective(proxy->net, &team, &kind))
+        result = hand_to_worker(job, team, kind, &error) ? -1 : 1;
+    const uint32_t abort_status = fs_net_abort_status(proxy->net);
+    const int lost = fs_net_lost(proxy->net);
+    fs_tagged_message *message = fs_net_take_service(proxy->net);
+    fs_proxy_leave(job);
+
     if (abort_status)
-        fs_failure_adopt(abort_status);
+        fs_failure_adopt(job, abort_status);
     else if (result < 0 && lost >= 0)
-        fs_fatal_stuck(call, lost, "%s", error.text);
+        fs_fatal_blaming(job, call, FS_LOST, lost, "%s", error.text);
     else if (result < 0)
-        fs_fatal(call, "%s", error.text);
+        fs_fatal(job, call, "%s", error.text);
     const bool worked = result > 0 || message;
-    if (message) {
-        fs_far_serve(message);
-        fs_free_held(message);
-    }
+    if (message)
+        fs_far_serve(job, message);
+    free(message);
     if (worked)
-        atomic_store_explicit(&proxy.last_work, fs_clock_ns(), memory_order_relaxed);
+        atomic_store_explicit(&job->far.last_work, fs_clock_ns(), memory_order_relaxed);
     return worked;
 }
 
-static bool try_progress(const char *call)
+static bool try_progress(fs_job *job, const char *call)
 {
-    if (!try_lock())
+    fs_proxy *proxy = job->proxy;
+    if (!proxy || !try_lock(proxy))
         return false;
-    if (proxy.net && !proxy.is_abandoned)
-        return progress(call);
-    unlock();
+    if (proxy->net && !proxy->is_abandoned)
+        return progress(job, call);
+    unlock(proxy);
     return false;
 }
 
-bool fs_proxy_help(const char *call)
+bool fs_proxy_help(fs_job *job, const char *call)
 {
-    atomic_store_explicit(&proxy.last_wait, fs_clock_ns(), memory_order_relaxed);
-    return try_progress(call ? call : proxy_call);
+    fs_proxy *proxy = job->proxy;
+    if (proxy)
+        atomic_store_explicit(&proxy->last_wait, fs_clock_ns(), memory_order_relaxed);
+    return try_progress(job, call ? call : proxy_call);
 }
 
-bool fs_proxy_is_active(void)
+bool fs_proxy_find_stalled_peer(fs_job *job, fs_stalled_peer *stalled_peer)
 {
-    const uint64_t last = proxy.last_work;
-    return fs_clock_ns() - last < RECENT_WORK_NS;
-}
-
-bool fs_proxy_find_stalled_peer(fs_stalled_peer *stalled_peer)
-{
+    fs_proxy *proxy = job->proxy;
     int tries = 0;
-    for (; tries < 20 && pthread_mutex_trylock(&proxy.lock); tries++)
+    if (!proxy)
+        return false;
+    for (; tries < 20 && pthread_mutex_trylock(&proxy->lock); tries++)
         fs_clock_sleep_us(100);
     if (tries == 20)
         return false;
-    const bool found = proxy.net && !proxy.is_abandoned && fs_net_find_stalled_peer(proxy.net, stalled_peer);
-    unlock();
+    const bool found =
+        proxy->net && !proxy->is_abandoned && fs_net_find_stalled_peer(proxy->net, stalled_peer);
+    unlock(proxy);
     return found;
 }
 
-static bool conduct(void)
+static bool conduct(fs_job *job)
 {
+    fs_proxy *proxy = job->proxy;
     int team;
     unsigned kind;
-    if (!proxy.has_kernels || !try_lock())
+    if (!proxy->has_kernels || !try_lock(proxy))
         return false;
-    const bool found = proxy.is_conducting =
-        !proxy.is_abandoned && fs_net_take_collective(proxy.net, &team, &kind);
-    unlock();
+    const bool found = proxy->is_conducting =
+        !proxy->is_abandoned && fs_net_take_collective(proxy->net, &team, &kind);
+    unlock(proxy);
     if (!found)
         return false;
-    fs_conduct_for_kernel(team, kind);
-    lock();
-    proxy.is_conducting = false;
-    unlock();
-    proxy.last_work = fs_clock_ns();
+    fs_process.handlers.conduct(job, team, kind);
+    lock(proxy);
+    proxy->is_conducting = false;
+    unlock(proxy);
+    job->far.last_work = fs_clock_ns();
     return true;
 }
 
 /* `most` is in nanoseconds, or negative for no limit. */
-static void sleep_on_events(int64_t most)
+static void sleep_on_events(fs_job *job, int64_t most)
 {
+    fs_proxy *proxy = job->proxy;
     int fds[2] = {-1, -1};
     eventfd_t wakeups;
-    lock();
-    const int limit = proxy.is_abandoned ? -1 : fs_net_arm(proxy.net, fds);
+    lock(proxy);
+    const int limit = proxy->is_abandoned ? -1 : fs_net_arm(proxy->net, fds);
     /* Another thread may have left work since this one last polled. */
-    proxy.is_sleeping = limit != 0 && !proxy.stop && !atomic_exchange(&proxy.was_helped, false) &&
-                        (proxy.is_abandoned || !fs_net_has_collective(proxy.net));
-    const bool sleeps = proxy.is_sleeping;
-    unlock();
+    proxy->is_sleeping = limit != 0 && !proxy->stop && !atomic_exchange(&proxy->was_helped, false) &&
+                         (proxy->is_abandoned || !fs_net_has_collective(proxy->net));
+    const bool sleeps = proxy->is_sleeping;
+    unlock(proxy);
     if (!sleeps) {
         sched_yield();
         return;
     }
     if (limit > 0 && (most < 0 || limit * INT64_C(1000000) < most))
         most = limit * INT64_C(1000000);
-    struct pollfd watched[] = {{proxy.wake_word, POLLIN, 0}, {fds[0], POLLIN, 0}, {fds[1], POLLIN, 0}};
+    struct pollfd watched[] = {{proxy->wake_fd, POLLIN, 0}, {fds[0], POLLIN, 0}, {fds[1], POLLIN, 0}};
     ppoll(watched, 3, most < 0 ? NULL : &(struct timespec){most / 1000000000, most % 1000000000}, NULL);
     if (watched[0].revents)
-        eventfd_read(proxy.wake_word, &wakeups);
-    lock();
-    proxy.is_sleeping = false;
-    unlock();
+        eventfd_read(proxy->wake_fd, &wakeups);
+    lock(proxy);
+    proxy->is_sleeping = false;
+    unlock(proxy);
 }
 
-static void proxy_loop(void *unused)
+static void *proxy_main(void *argument)
 {
-    (void)unused;
+    fs_job *job = fs_current_job = argument;
+    fs_proxy *proxy = job->proxy;
     size_t back_off = BACK_OFF_NS / 2;
     is_proxy = true;
-    for (unsigned spins = 0; !proxy.stop; spins++) {
+    for (unsigned spins = 0; !proxy->stop; spins++) {
         /* Read before polling, since the waiter has no core during the poll. */
-        const uint64_t last_wait = proxy.last_wait;
-        const bool finds_waiter = !proxy.has_kernels && fs_clock_ns() - last_wait < WAITING_NS;
-        const bool worked = try_progress(proxy_call);
-        if (conduct())
+        const uint64_t last_wait = proxy->last_wait;
+        const bool finds_waiter = !proxy->has_kernels && fs_clock_ns() - last_wait < WAITING_NS;
+        const bool worked = try_progress(job, proxy_call);
+        if (conduct(job))
             continue;
-        if (!proxy.has_kernels && atomic_exchange(&proxy.was_helped, false)) {
+        if (!proxy->has_kernels && atomic_exchange(&proxy->was_helped, false)) {
             back_off = finds_waiter ? fs_min(2 * back_off, MOST_BACK_OFF_NS) : BACK_OFF_NS;
             fs_clock_sleep_us((long)back_off / 1000);
             continue;
@@ -290,137 +304,173 @@ static void proxy_loop(void *unused)
         back_off = BACK_OFF_NS / 2;
         if (worked)
             continue;
-        const uint64_t last = proxy.last_work, idle = fs_clock_ns() - last;
-        if (idle > (proxy.has_kernels ? KERNEL_SPIN_NS : SPIN_NS))
-            sleep_on_events(proxy.has_kernels ? (int64_t)fs_min(idle / IDLE_DIVISOR, LONGEST_SLEEP_NS) : -1);
-        else if (!proxy.has_kernels || spins % 16 == 0)
+        const uint64_t last = job->far.last_work, idle = fs_clock_ns() - last;
+        if (idle > (proxy->has_kernels ? KERNEL_SPIN_NS : SPIN_NS))
+            sleep_on_events(job,
+                            proxy->has_kernels ? (int64_t)fs_min(idle / IDLE_DIVISOR, LONGEST_SLEEP_NS) : -1);
+        else if (!proxy->has_kernels || spins % 16 == 0)
             sched_yield();
     }
+    return NULL;
 }
 
-static void *proxy_main(void *unused)
+static void close_net(fs_proxy *proxy)
 {
-    while (!fs_recovery_try(proxy_loop, NULL)) /* once the net has halted, it only sleeps */
-        continue;
-    return unused;
+    lock(proxy);
+    fs_net *net = proxy->net;
+    proxy->net = NULL;
+    unlock(proxy);
+    if (proxy->wake_fd >= 0)
+        close(proxy->wake_fd);
+    fs_net_close(net);
+}
+
+static void before_fork(void)
+{
+    pthread_mutex_lock(&proxies_lock);
+    for (fs_proxy *proxy = proxies; proxy; proxy = proxy->next)
+        lock(proxy);
+}
+
+static void after_fork(void)
+{
+    for (fs_proxy *proxy = proxies; proxy; proxy = proxy->next)
+        unlock(proxy);
+    pthread_mutex_unlock(&proxies_lock);
 }
 
 /* Connections that a child held open would hide its parent's death. */
 static void in_child(void)
 {
-    if (proxy.net)
-        fs_net_disown(proxy.net);
-    proxy.net = NULL;
-    unlock();
+    for (fs_proxy *proxy = proxies; proxy; proxy = proxy->next) {
+        if (proxy->net)
+            fs_net_disown(proxy->net);
+        proxy->net = NULL;
+    }
+    after_fork();
 }
 
-int fs_proxy_start(fs_net *net, fs_error *error)
+static void handle_forks(void)
 {
-    static bool registered;
-    if (!registered)
-        registered = pthread_atfork(lock, unlock, in_child) == 0;
-    lock(); /* the watchdog is already running */
-    proxy.stop = false;
-    proxy.has_kernels = false;
-    proxy.is_abandoned = false;
-    proxy.is_conducting = proxy.is_sleeping = false;
-    proxy.net = net;
-    unlock();
-    proxy.wake_word = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (proxy.wake_word < 0)
-        fs_error_format(error, "Cannot make an eventfd: %s. Raise ulimit -n.", strerror(errno));
-    else if (fs_thread_start(&proxy.thread, proxy_main, NULL, error) == 0)
+    pthread_atfork(before_fork, after_fork, in_child);
+}
+
+int fs_proxy_start(fs_job *job, fs_net *net, fs_error *error)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    fs_proxy *proxy = malloc(sizeof *proxy);
+    if (!proxy) {
+        fs_net_close(net);
+        return fs_error_set(error, "Out of host memory.");
+    }
+    pthread_once(&once, handle_forks);
+    pthread_mutex_lock(&proxies_lock);
+    *proxy = (fs_proxy){.next = proxies,
+                        .lock = PTHREAD_MUTEX_INITIALIZER,
+                        .net = net,
+                        .wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+    const int cause = errno;
+    job->proxy = proxies = proxy;
+    pthread_mutex_unlock(&proxies_lock);
+    if (proxy->wake_fd < 0)
+        fs_error_format(error, "Cannot make an eventfd: %s. Raise ulimit -n.", strerror(cause));
+    else if (fs_thread_start(&proxy->thread, proxy_main, job, error) == 0)
         return 0;
-    else
-        close(proxy.wake_word);
-    proxy.net = NULL;
-    fs_net_close(net);
+    close_net(proxy);
     return -1;
 }
 
-/* In the error state the net is abandoned, and must be closed all the same. */
-static fs_net *enter_to_stop(void)
+/* A failed job's net is abandoned, and must be closed all the same. */
+void fs_proxy_stop(fs_job *job)
 {
-    if (!fs_recovery_is_on() || fs_is_ending())
-        return fs_proxy_enter();
-    lock();
-    return proxy.net;
-}
-
-void fs_proxy_stop(void)
-{
-    fs_net *net = enter_to_stop();
-    worker *workers = proxy.workers;
-    proxy.stop = true;
-    proxy.workers = NULL;
+    fs_proxy *proxy = job->proxy;
+    if (!fs_proxy_enter(job)) {
+        if (!proxy || !proxy->net)
+            return;
+        lock(proxy);
+    }
+    worker *workers = proxy->workers;
+    proxy->stop = true;
+    proxy->workers = NULL;
     for (worker *w = workers; w; w = w->next)
         pthread_cond_signal(&w->wake);
-    fs_proxy_leave();
-    if (!net)
-        return;
-    pthread_join(proxy.thread, NULL);
+    fs_proxy_leave(job);
+    pthread_join(proxy->thread, NULL);
     for (worker *next; workers; workers = next) {
         next = workers->next;
         pthread_join(workers->thread, NULL);
         free(workers);
     }
-    enter_to_stop();
-    proxy.net = NULL;
-    fs_proxy_leave();
-    close(proxy.wake_word);
-    fs_net_close(net);
+    close_net(proxy);
 }
 
-void fs_proxy_watch_kernels(void)
+void fs_proxy_free(fs_job *job)
 {
-    proxy.has_kernels = true;
-    fs_proxy_expect_kernel();
+    fs_proxy *proxy = job->proxy;
+    pthread_mutex_lock(&proxies_lock);
+    fs_proxy **link = &proxies;
+    while (*link && *link != proxy)
+        link = &(*link)->next;
+    if (*link)
+        *link = proxy->next;
+    pthread_mutex_unlock(&proxies_lock);
+    free(proxy);
 }
 
-void fs_proxy_expect_kernel(void)
+void fs_proxy_watch_kernels(fs_job *job)
+{
+    fs_proxy *proxy = job->proxy;
+    proxy->has_kernels = true;
+    fs_proxy_expect_kernel(job);
+}
+
+void fs_proxy_expect_kernel(fs_job *job)
 {
     const uint64_t now = fs_clock_ns();
-    if (now - atomic_exchange(&proxy.last_work, now) > KERNEL_SPIN_NS / 2) {
-        fs_proxy_enter();
-        fs_proxy_leave();
+    if (now - atomic_exchange(&job->far.last_work, now) > KERNEL_SPIN_NS / 2 && fs_proxy_enter(job))
+        fs_proxy_leave(job);
+}
+
+void fs_proxy_ignore_gpu_errors(fs_job *job)
+{
+    fs_net *net = fs_job_is_running(job) && !fs_process.is_ending ? fs_proxy_enter(job) : NULL;
+    if (net) {
+        fs_net_ignore_gpu_errors(net);
+        fs_proxy_leave(job);
     }
 }
 
-void fs_proxy_ignore_gpu_errors(void)
+void fs_proxy_abandon(fs_job *job, uint32_t abort_status)
 {
-    if (!fs_in_job() || fs_is_ending() || fs_recovery_has_failed())
+    fs_proxy *proxy = job->proxy;
+    if (!proxy)
         return;
-    fs_net *net = fs_proxy_enter();
-    if (net)
-        fs_net_ignore_gpu_errors(net);
-    fs_proxy_leave();
-}
-
-void fs_proxy_abandon(uint32_t abort_status)
-{
     has_abandoned = true;
     /* The lock's holder may be stuck in a driver, and the job must end all the same. */
-    proxy.waiters++;
-    for (int tries = 0; !proxy.is_abandoned && tries < 500; tries++, fs_clock_sleep_us(1000)) {
-        if (pthread_mutex_trylock(&proxy.lock))
+    proxy->waiters++;
+    for (int tries = 0; !proxy->is_abandoned && tries < 500; tries++, fs_clock_sleep_us(1000)) {
+        if (pthread_mutex_trylock(&proxy->lock))
             continue;
-        if (proxy.net && !proxy.is_abandoned && abort_status)
-            fs_net_send_abort(proxy.net, abort_status);
-        proxy.is_abandoned = true;
-        unlock();
+        if (proxy->net && !proxy->is_abandoned && abort_status)
+            fs_net_send_abort(proxy->net, abort_status);
+        proxy->is_abandoned = true;
+        unlock(proxy);
         break;
     }
-    proxy.waiters--;
+    proxy->waiters--;
 }
 
-void fs_proxy_halt(uint32_t abort_status)
+void fs_proxy_halt(fs_job *job, uint32_t abort_status)
 {
-    lock();
-    if (proxy.net && !proxy.is_abandoned)
-        fs_net_send_abort(proxy.net, abort_status);
-    if (proxy.net)
-        fs_net_halt(proxy.net);
-    proxy.is_abandoned = true;
+    fs_proxy *proxy = job->proxy;
+    if (!proxy)
+        return;
+    lock(proxy);
+    if (proxy->net && !proxy->is_abandoned)
+        fs_net_send_abort(proxy->net, abort_status);
+    if (proxy->net)
+        fs_net_halt(proxy->net);
+    proxy->is_abandoned = true;
     has_abandoned = false;
-    unlock();
+    unlock(proxy);
 }

@@ -1,22 +1,15 @@
 /* The host's RMA, atomics and tagged messages to far PEs. They go straight to the net, not through the
  * kernels' request FIFO. Their arguments have already been checked. */
 #include "host/remote/remote_rma.h"
-#include "host/coll/conduct.h"
 #include "host/core/failure.h"
 #include "host/core/platform.h"
 #include "host/gpu/driver.h"
-#include "host/gpu/pointers.h"
-#include "host/remote/connect.h"
 #include "host/remote/proxy.h"
 #include "host/remote/traffic.h"
-#include "host/team/rendezvous.h"
-#include "host/watchdog/sequence_check.h"
-#include "host/watchdog/status_query.h"
 #include "transports/engine/net.h"
 #include "util/clock.h"
 
 #include <stdlib.h>
-#include <sys/queue.h>
 
 enum {
     MOST_UNFINISHED = 4096,
@@ -31,14 +24,11 @@ enum {
 #define HAS_EXITED ((uint64_t)1 << 62)
 
 /* An op that nobody waits for. */
-typedef struct async_op {
+typedef struct fs_async_op {
     fs_op op;
-    LIST_ENTRY(async_op) link;
+    fs_job *job;
+    LIST_ENTRY(fs_async_op) link;
 } async_op;
-
-static LIST_HEAD(, async_op) in_flight; /* under the net's lock */
-static _Atomic unsigned unfinished;
-static uint64_t tagged_sent; /* under the net's lock */
 
 typedef struct blocking_op {
     fs_op op;
@@ -46,21 +36,22 @@ typedef struct blocking_op {
 } blocking_op;
 
 /* For a symmetric address of any segment. */
-static fs_op op_on(fs_op_kind kind, const void *symmetric, int pe)
+static fs_op op_on(fs_job *job, fs_op_kind kind, const void *symmetric, int pe)
 {
-    const fs_range globals = fs_rt.globals.data;
+    const fs_range globals = job->globals.data;
     fs_op op = {kind, FS_GLOBALS, pe, .offset = (uintptr_t)symmetric - globals.base};
-    if (fs_on_gpu(symmetric))
-        op.segment = FS_GPU_HEAP, op.offset = fs_heap_offset(&fs_rt.gpu.view, symmetric);
-    else if (fs_range_holds(fs_heap_range(&fs_host_view), symmetric, 1))
-        op.segment = FS_HOST_HEAP, op.offset = fs_heap_offset(&fs_host_view, symmetric);
+    if (fs_on_gpu(job, symmetric))
+        op.segment = FS_GPU_HEAP, op.offset = fs_heap_offset(&job->gpu.view, symmetric);
+    else if (fs_range_holds(fs_heap_range(&job->view), symmetric, 1))
+        op.segment = FS_HOST_HEAP, op.offset = fs_heap_offset(&job->view, symmetric);
     return op;
 }
 
-static fs_op transfer(fs_op_kind kind, const void *symmetric, const void *local, size_t bytes, int pe)
+static fs_op transfer(fs_job *job, fs_op_kind kind, const void *symmetric, const void *local, size_t bytes,
+                      int pe)
 {
-    fs_op op = op_on(kind, symmetric, pe);
-    op.local = (char *)local, op.bytes = bytes, op.on_gpu = fs_on_gpu(local);
+    fs_op op = op_on(job, kind, symmetric, pe);
+    op.local = (char *)local, op.bytes = bytes, op.on_gpu = fs_on_gpu(job, local);
     return op;
 }
 
@@ -73,22 +64,24 @@ static bool is_counted(const fs_op *op)
 /* When an op is sent. Each send on a socket costs microseconds, so small puts are batched there. */
 typedef enum send_policy { BATCHED, AT_ONCE_IF_RDMA, AT_ONCE } send_policy;
 
-/* The caller has called fs_proxy_enter, and this calls fs_proxy_leave. */
-static void submit(fs_net *net, fs_op *op, send_policy when)
+/* A failed job sends nothing more, since its arguments may be the ones that were refused. */
+static fs_net *enter(fs_job *job)
 {
-    if (!net) { /* a message from the watchdog, at the very end of finalize */
-        op->done(op);
-        fs_proxy_leave();
-        return;
-    }
+    return fs_job_has_failed(job) ? NULL : fs_proxy_enter(job);
+}
+
+/* Called with the network lock, which it releases. */
+static void submit(fs_job *job, fs_net *net, fs_op *op, send_policy when)
+{
+
     if (op->kind != FS_OP_TAGGED)
         fs_net_catch_up(net); /* the requests of a kernel that has finished go first */
     else
-        tagged_sent += is_counted(op);
+        job->far.tagged_sent += is_counted(op);
     fs_net_submit(net, op);
     if (when == AT_ONCE || (when == AT_ONCE_IF_RDMA && fs_net_transport(net)->has_rdma))
         fs_net_push(net);
-    fs_proxy_leave();
+    fs_proxy_leave(job);
 }
 
 static void mark_done(fs_op *op)
@@ -96,152 +89,165 @@ static void mark_done(fs_op *op)
     ((blocking_op *)op)->is_done = true;
 }
 
-static uint64_t run(const char *call, fs_op op, send_policy when)
+static uint64_t run(fs_job *job, const char *call, fs_op op, send_policy when)
 {
     blocking_op mine = {op, false};
+    fs_net *net = enter(job);
+    if (!net)
+        return 0;
     mine.op.done = mark_done;
-    submit(fs_proxy_enter(), &mine.op, when);
-    for (unsigned polls = 0; !mine.is_done;)
-        fs_wait_for_pe(call, op.kind == FS_OP_QUIET ? -1 : op.pe, &polls);
+    submit(job, net, &mine.op, when);
+    for (unsigned polls = 0;
+         !mine.is_done && fs_wait_for_pe(job, call, op.kind == FS_OP_QUIET ? -1 : op.pe, &polls);)
+        continue;
     return mine.op.value;
 }
 
 static void discard(fs_op *op)
 {
     LIST_REMOVE((async_op *)op, link);
-    unfinished -= is_counted(op);
+    ((async_op *)op)->job->far.unfinished -= is_counted(op);
     free(op);
 }
 
-bool fs_far_is_busy(void)
+void fs_far_close(fs_job *job)
 {
-    return unfinished > 0;
-}
-
-void fs_far_close(void)
-{
-    for (async_op *own = LIST_FIRST(&in_flight), *next; own; own = next) {
+    for (async_op *own = LIST_FIRST(&job->far.in_flight), *next; own; own = next) {
         next = LIST_NEXT(own, link);
         free(own);
     }
-    LIST_INIT(&in_flight);
-    unfinished = 0;
-    tagged_sent = 0;
 }
 
 fs_traffic fs_host_traffic(void)
 {
-    const fs_net *net = fs_proxy_enter();
-    const fs_traffic sent = {tagged_sent, net ? fs_net_count_messages(net) : 0,
-                             net ? fs_net_count_peers(net) : 0};
-    fs_proxy_leave();
+    fs_job *job = fs_current_job;
+    const fs_net *net = enter(job);
+    if (!net)
+        return (fs_traffic){0};
+    const fs_traffic sent = {job->far.tagged_sent, fs_net_count_messages(net), fs_net_count_peers(net)};
+    fs_proxy_leave(job);
     return sent;
 }
 
 /* With `copy`, the op keeps its own copy of the local data. */
-static void launch(const char *call, fs_op op, bool copy, send_policy when)
+static void launch(fs_job *job, const char *call, fs_op op, bool copy, send_policy when)
 {
-    async_op *own = fs_hold(malloc(sizeof *own + (copy ? op.bytes : 0)));
-    if (!own)
-        fs_fatal(call, "Out of host memory.");
-    own->op = op;
-    own->op.done = discard;
+    async_op *own = malloc(sizeof *own + (copy ? op.bytes : 0));
+    if (!own) {
+        fs_fatal(job, call, "Out of host memory.");
+        return;
+    }
+    own->op = op, own->op.done = discard, own->job = job;
     if (copy && op.bytes)
         own->op.local = memcpy(own + 1, op.local, op.bytes);
-    fs_net *net = fs_proxy_enter();
-    fs_undo_drop(own);
-    LIST_INSERT_HEAD(&in_flight, own, link);
-    unfinished += is_counted(&op);
-    submit(net, &own->op, when);
+    fs_net *net = enter(job);
+    if (!net) {
+        free(own);
+        return;
+    }
+    LIST_INSERT_HEAD(&job->far.in_flight, own, link);
+    job->far.unfinished += is_counted(&op);
+    submit(job, net, &own->op, when);
 }
 
-static void start(const char *call, fs_op op, bool copy, send_policy when)
+static void start(fs_job *job, const char *call, fs_op op, bool copy, send_policy when)
 {
-    for (unsigned polls = 0; unfinished >= MOST_UNFINISHED;)
-        fs_wait_step(call, &polls);
-    launch(call, op, copy, when);
+    for (unsigned polls = 0; job->far.unfinished >= MOST_UNFINISHED && fs_wait_step(job, call, &polls);)
+        continue;
+    launch(job, call, op, copy, when);
 }
 
 void fs_far_p(const char *call, void *dest, uint64_t value, unsigned bytes, int pe)
 {
-    start(call, transfer(FS_OP_PUT, dest, &value, bytes, pe), true, AT_ONCE_IF_RDMA);
+    fs_job *job = fs_current_job;
+    start(job, call, transfer(job, FS_OP_PUT, dest, &value, bytes, pe), true, AT_ONCE_IF_RDMA);
 }
 
 void fs_far_signal(const char *call, uint64_t *signal, uint64_t value, int pe)
 {
-    start(call, transfer(FS_OP_PUT, signal, &value, sizeof value, pe), true, AT_ONCE);
+    fs_job *job = fs_current_job;
+    start(job, call, transfer(job, FS_OP_PUT, signal, &value, sizeof value, pe), true, AT_ONCE);
 }
 
 uint64_t fs_far_g(const char *call, const void *source, unsigned bytes, int pe)
 {
+    fs_job *job = fs_current_job;
     uint64_t value = 0;
-    run(call, transfer(FS_OP_GET, source, &value, bytes, pe), AT_ONCE);
+    run(job, call, transfer(job, FS_OP_GET, source, &value, bytes, pe), AT_ONCE);
     return value;
 }
 
 uint64_t fs_far_atomic(const char *call, const void *dest, fs_atomic_request r, int pe)
 {
-    fs_op op = op_on(FS_OP_ATOMIC, dest, pe);
+    fs_job *job = fs_current_job;
+    fs_op op = op_on(job, FS_OP_ATOMIC, dest, pe);
     op.atomic = r;
     if (r.fetch)
-        return run(call, op, AT_ONCE);
-    start(call, op, false, AT_ONCE);
+        return run(job, call, op, AT_ONCE);
+    start(job, call, op, false, AT_ONCE);
     return 0;
 }
 
 bool fs_far_put(fs_caller by, void *dest, const void *source, size_t bytes, int pe, unsigned how)
 {
-    const fs_op op = transfer(FS_OP_PUT, dest, source, bytes, pe);
+    fs_job *job = fs_current_job;
+    const fs_op op = transfer(job, FS_OP_PUT, dest, source, bytes, pe);
     const send_policy when = how & FS_FAR_MORE ? BATCHED : bytes > COPIED_BYTES ? AT_ONCE : AT_ONCE_IF_RDMA;
     const bool waits = how & FS_FAR_WAIT || (how & FS_FAR_MORE && bytes <= COPIED_BYTES);
     if (waits)
-        run(by.call, op, when);
+        run(job, by.call, op, when);
     else
-        start(by.call, op, false, when);
+        start(job, by.call, op, false, when);
     return !waits;
 }
 
 void fs_far_get(fs_caller by, void *dest, const void *source, size_t bytes, int pe, unsigned how)
 {
-    const fs_op op = transfer(FS_OP_GET, source, dest, bytes, pe);
+    fs_job *job = fs_current_job;
+    const fs_op op = transfer(job, FS_OP_GET, source, dest, bytes, pe);
     if (how & FS_FAR_WAIT)
-        run(by.call, op, AT_ONCE);
+        run(job, by.call, op, AT_ONCE);
     else
-        start(by.call, op, false, AT_ONCE_IF_RDMA);
+        start(job, by.call, op, false, AT_ONCE_IF_RDMA);
 }
 
-void fs_far_push(void)
+void fs_far_push(fs_job *job)
 {
-    fs_net_push(fs_proxy_enter());
-    fs_proxy_leave();
+    fs_net *net = enter(job);
+    if (net) {
+        fs_net_push(net);
+        fs_proxy_leave(job);
+    }
 }
 
-void fs_far_complete(const char *call)
+void fs_far_complete(fs_job *job, const char *call)
 {
-    run(call, (fs_op){.kind = FS_OP_QUIET}, AT_ONCE);
+    run(job, call, (fs_op){.kind = FS_OP_QUIET}, AT_ONCE);
 }
 
 /* A kernel that crashes leaves an unfilled slot in the request FIFO, and only its CUDA context can report the
  * crash. */
-void fs_far_follow_kernels(const char *call)
+void fs_far_follow_kernels(fs_job *job, const char *call)
 {
-    const uint64_t requests = fs_net_count_requests(fs_proxy_enter());
-    fs_proxy_leave();
-    for (unsigned polls = 0;; fs_wait_step(call, &polls)) {
-        const bool taken = fs_net_has_taken(fs_proxy_enter(), requests);
-        fs_proxy_leave();
+    fs_net *net = enter(job);
+    const uint64_t requests = net ? fs_net_count_requests(net) : 0;
+    for (unsigned polls = 0; net; net = enter(job)) {
+        const bool taken = fs_net_has_taken(net, requests);
+        fs_proxy_leave(job);
         if (taken)
             return;
         if (polls % 4096 == 4095)
-            fs_gpu_check_health(call);
+            fs_gpu_check_health(job, call);
+        fs_wait_step(job, call, &polls);
     }
 }
 
 void fs_far_quiet(const char *call)
 {
-    if (fs_rt.gpu.ready)
-        fs_far_follow_kernels(call);
-    fs_far_complete(call);
+    fs_job *job = fs_current_job;
+    if (job->gpu.ready)
+        fs_far_follow_kernels(job, call);
+    fs_far_complete(job, call);
 }
 
 static fs_op tagged_op(int pe, uint64_t tag, const void *data, size_t bytes)
@@ -249,60 +255,49 @@ static fs_op tagged_op(int pe, uint64_t tag, const void *data, size_t bytes)
     return (fs_op){FS_OP_TAGGED, .pe = pe, .offset = tag, .local = (char *)data, .bytes = bytes};
 }
 
-void fs_far_send(const char *call, int pe, uint64_t tag, const void *data, size_t bytes)
+void fs_far_send(fs_job *job, const char *call, int pe, uint64_t tag, const void *data, size_t bytes)
 {
     if (bytes <= COPIED_BYTES)
-        start(call, tagged_op(pe, tag, data, bytes), true, AT_ONCE);
+        start(job, call, tagged_op(pe, tag, data, bytes), true, AT_ONCE);
     else
-        run(call, tagged_op(pe, tag, data, bytes), AT_ONCE);
+        run(job, call, tagged_op(pe, tag, data, bytes), AT_ONCE);
 }
 
-void fs_far_reply(int pe, uint64_t tag, const void *data, size_t bytes)
+void fs_far_reply(fs_job *job, int pe, uint64_t tag, const void *data, size_t bytes)
 {
-    launch("the network", tagged_op(pe, tag, data, bytes), true, AT_ONCE);
+    launch(job, "the network", tagged_op(pe, tag, data, bytes), true, AT_ONCE);
 }
 
-fs_tagged_message *fs_far_await(const char *call, int pe, uint32_t tag)
+fs_tagged_message *fs_far_await(fs_job *job, const char *call, int pe, uint32_t tag)
 {
     uint64_t probe_time = fs_clock_ns() + PROBE_AFTER_MS * UINT64_C(1000000);
-    for (unsigned polls = 0;;
-         tag & FS_TAG_JOIN ? fs_wait_for_members(call, &polls) : fs_wait_for_pe(call, pe, &polls)) {
-        fs_tagged_message *message = fs_net_take_tagged(fs_proxy_enter(), pe, tag);
-        fs_proxy_leave();
+    fs_net *net;
+    for (unsigned polls = 0; (net = enter(job));
+         tag & FS_TAG_JOIN ? fs_wait_for_members(job, call, &polls) : fs_wait_for_pe(job, call, pe, &polls)) {
+        fs_tagged_message *message = fs_net_take_tagged(net, pe, tag);
+        fs_proxy_leave(job);
         if (message && message->tag & HAS_EXITED) {
             free(message);
-            fs_sequence_blame_exit(call, pe);
+            fs_fatal_exited(job, call, pe);
+            break;
         }
         if (message)
             return message;
         if (polls % 64 == 63 && !(tag & FS_TAG_EXIT) && fs_clock_ns() > probe_time) {
-            fs_far_send(call, pe, PROBE, &tag, sizeof tag);
+            fs_far_send(job, call, pe, PROBE, &tag, sizeof tag);
             probe_time = fs_clock_ns() + PROBE_EVERY_MS * UINT64_C(1000000);
         }
     }
+    return NULL;
 }
 
-void fs_far_serve(const fs_tagged_message *message)
+void fs_far_serve(fs_job *job, const fs_tagged_message *message)
 {
     uint32_t tag;
-    if (message->tag & (FS_TAG_QUERY | FS_TAG_REPLY)) {
-        fs_query_serve(message);
-    } else if (message->tag != PROBE) {
-        fs_rendezvous_serve(message);
-    } else if (fs_rt.control_block->left_at && message->bytes == sizeof tag) {
+    if (message->tag != PROBE) {
+        fs_process.handlers.serve(job, message);
+    } else if (job->control_block->left_at && message->bytes == sizeof tag) {
         memcpy(&tag, message->data, sizeof tag);
-        fs_far_reply(message->from, tag | HAS_EXITED, NULL, 0);
+        fs_far_reply(job, message->from, tag | HAS_EXITED, NULL, 0);
     }
-}
-
-/* A near PE's memory outlives its process, but a far PE's memory is reachable only while its proxy runs. */
-void fs_far_teardown(void)
-{
-    static const char call[] = "exit";
-    fflush(NULL); /* the job may be aborted before this PE finishes its exit */
-    fs_far_complete(call);
-    fs_query_mark_left(fs_rt.control_block);
-    fs_conduct_exit_barrier(call);
-    fs_rt.control_block->has_torn_down = true;
-    fs_network_disconnect(call);
 }

@@ -1,12 +1,10 @@
 /* Tagged messages to far PEs, and completion of the host's operations on them. The RMA and atomic fs_far_*
- * calls are declared in host/core/platform.h. */
+ * calls are declared in host/core/platform.h. In a failed job they all do nothing. */
 #ifndef FS_HOST_REMOTE_REMOTE_RMA_H
 #define FS_HOST_REMOTE_REMOTE_RMA_H
 
 #include "host/core/job.h"
 #include "transports/engine/net.h"
-
-#pragma GCC visibility push(hidden)
 
 /* The flags of a message's tag. A collective's tag also has its team's number in the low bits. */
 enum {
@@ -17,19 +15,17 @@ enum {
     FS_TAG_QUERY = 1 << 20,
     FS_TAG_REPLY = 1 << 21
 };
-void fs_far_send(const char *call, int pe, uint64_t tag, const void *data, size_t bytes);
-void fs_far_reply(int pe, uint64_t tag, const void *data,
-                  size_t bytes);              /* for service messages; never waits */
-bool fs_far_is_busy(void);                    /* whether a non-blocking host call is unfinished */
-void fs_far_push(void);                       /* sends the batched puts */
-void fs_far_complete(const char *call);       /* waits until all submitted operations are complete */
-void fs_far_follow_kernels(const char *call); /* waits until the kernels' requests are all submitted */
-/* Waits for a message with this tag from `pe`. The caller frees it. */
-fs_tagged_message *fs_far_await(const char *call, int pe, uint32_t tag);
-void fs_far_serve(const fs_tagged_message *message);
-void fs_far_close(void);    /* once the net is closed: frees its unfinished ops */
-void fs_far_teardown(void); /* at exit without finalize: serves the other PEs until they exit too */
+void fs_far_send(fs_job *job, const char *call, int pe, uint64_t tag, const void *data, size_t bytes);
+void fs_far_reply(fs_job *job, int pe, uint64_t tag, const void *data,
+                  size_t bytes); /* for service messages; never waits */
 
-#pragma GCC visibility pop
+void fs_far_push(fs_job *job);                       /* sends the batched puts */
+void fs_far_complete(fs_job *job, const char *call); /* waits until all submitted operations are complete */
+void fs_far_follow_kernels(fs_job *job,
+                           const char *call); /* waits until the kernels' requests are all submitted */
+/* Waits for a message with this tag from `pe`. The caller frees it. NULL if the job has failed. */
+fs_tagged_message *fs_far_await(fs_job *job, const char *call, int pe, uint32_t tag);
+void fs_far_serve(fs_job *job, const fs_tagged_message *message);
+void fs_far_close(fs_job *job); /* once the net is closed: frees its unfinished ops */
 
 #endif

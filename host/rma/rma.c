@@ -2,22 +2,23 @@
  * stream or touches GPU memory goes to stream_rma.c. */
 #include "device/rma.h"
 #include "device/address.h"
+#include "host/core/job.h"
 #include "host/core/platform.h"
 #include "host/gpu/driver.h"
 #include "host/gpu/pointers.h"
-#include "host/memory/globals.h"
 #include "host/rma/stream_rma.h"
 
 /* The driver is asked about the local buffer only in a program that has set up a GPU. */
-static inline bool transfer_needs_gpu(fs_call by, const void *symmetric, const void *local, int pe)
+static inline bool transfer_needs_gpu(fs_job *job, fs_call by, const void *symmetric, const void *local,
+                                      int pe)
 {
-    return fs_needs_gpu(by, symmetric, pe) || FS_UNLIKELY(fs_rt.gpu.ready && fs_gpu_owns(by, local));
+    return fs_needs_gpu(job, by, symmetric, pe) || FS_UNLIKELY(job->gpu.ready && fs_gpu_owns(job, by, local));
 }
 
-static inline bool is_constant(const void *source, size_t bytes, int pe)
+static inline bool is_constant(fs_job *job, const void *source, size_t bytes, int pe)
 {
-    return FS_UNLIKELY(!fs_in_heap(source, bytes) && !fs_range_holds(fs_rt.globals.data, source, bytes)) &&
-           (unsigned)pe < (unsigned)fs_host_view.n_pes && fs_globals_constant(source, bytes);
+    return FS_UNLIKELY(!fs_in_heap(source, bytes) && !fs_range_holds(job->globals.data, source, bytes)) &&
+           (unsigned)pe < (unsigned)job->view.n_pes && fs_globals_constant(job, source, bytes);
 }
 
 int fs_host_my_pe(fs_call by)
@@ -32,22 +33,25 @@ int fs_host_n_pes(fs_call by)
 
 void *fs_host_ptr(fs_call by, const void *address, int pe)
 {
-    const fs_view *gpu = &fs_rt.gpu.view;
+    fs_job *job = fs_current_job;
+    const fs_view *gpu = &job->gpu.view;
     if (fs_range_holds(fs_heap_range(gpu), address, 1) && (unsigned)pe < (unsigned)gpu->n_pes)
-        return fs_stream_translate(by, address, 1, pe);
+        return fs_stream_translate(job, by, address, 1, pe);
     return fs_ptr(fs_caller_of(by.name), address, pe);
 }
 
 bool fs_host_accessible(fs_call by, const void *address, int pe)
 {
-    return ((unsigned)pe < (unsigned)fs_host_n_pes(by) && fs_host_ptr(by, address, fs_host_view.pe)) ||
-           is_constant(address, 1, pe);
+    fs_job *job = fs_current_job;
+    return ((unsigned)pe < (unsigned)fs_host_n_pes(by) && fs_host_ptr(by, address, job->view.pe)) ||
+           is_constant(job, address, 1, pe);
 }
 
 void fs_host_p(fs_call by, void *dest, uint64_t value, unsigned bytes, int pe)
 {
-    if (fs_needs_gpu(by, dest, pe))
-        fs_stream_p(by, dest, value, bytes, pe);
+    fs_job *job = fs_current_job;
+    if (fs_needs_gpu(job, by, dest, pe))
+        fs_stream_p(job, by, dest, value, bytes, pe);
     else
         fs_p(fs_caller_of(by.name), dest, value, bytes, pe);
 }
@@ -61,35 +65,38 @@ static void finish_get(void)
 
 uint64_t fs_host_g(fs_call by, const void *source, unsigned bytes, int pe)
 {
+    fs_job *job = fs_current_job;
     uint64_t value = 0;
-    if (fs_needs_gpu(by, source, pe)) {
-        fs_stream_transfer(by, false, source, &value, bytes, pe, true);
+    if (fs_needs_gpu(job, by, source, pe)) {
+        fs_stream_transfer(job, by, false, source, &value, bytes, pe, true);
         if (by.stream != FS_NO_STREAM) /* the one stream call that has to block */
-            fs_gpu_wait(by.name, by.stream);
+            fs_gpu_wait(job, by.name, by.stream);
         return value;
     }
-    value = is_constant(source, bytes, pe) ? fs_to_bits(source, bytes)
-                                           : fs_g(fs_caller_of(by.name), source, bytes, pe);
+    value = is_constant(job, source, bytes, pe) ? fs_to_bits(source, bytes)
+                                                : fs_g(fs_caller_of(by.name), source, bytes, pe);
     finish_get();
     return value;
 }
 
 void fs_host_put(fs_call by, void *dest, const void *source, size_t bytes, int pe, bool blocking)
 {
-    if (bytes > 0 && transfer_needs_gpu(by, dest, source, pe))
-        fs_stream_transfer(by, true, dest, source, bytes, pe, blocking);
+    fs_job *job = fs_current_job;
+    if (bytes > 0 && transfer_needs_gpu(job, by, dest, source, pe))
+        fs_stream_transfer(job, by, true, dest, source, bytes, pe, blocking);
     else
         fs_put(fs_caller_of(by.name), dest, source, bytes, pe, blocking);
 }
 
 void fs_host_get(fs_call by, void *dest, const void *source, size_t bytes, int pe, bool blocking)
 {
-    const bool constant = by.stream == FS_NO_STREAM && is_constant(source, bytes, pe);
-    const bool by_gpu = bytes > 0 && transfer_needs_gpu(by, source, dest, pe);
+    fs_job *job = fs_current_job;
+    const bool constant = by.stream == FS_NO_STREAM && is_constant(job, source, bytes, pe);
+    const bool by_gpu = bytes > 0 && transfer_needs_gpu(job, by, source, dest, pe);
     if (by_gpu && constant)
-        fs_stream_copy(by, dest, source, bytes, blocking);
+        fs_stream_copy(job, by, dest, source, bytes, blocking);
     else if (by_gpu)
-        fs_stream_transfer(by, false, source, dest, bytes, pe, blocking);
+        fs_stream_transfer(job, by, false, source, dest, bytes, pe, blocking);
     else if (constant)
         memcpy(dest, source, bytes);
     else
@@ -100,9 +107,10 @@ void fs_host_get(fs_call by, void *dest, const void *source, size_t bytes, int p
 
 void fs_host_strided(fs_call by, fs_strided_request r, bool put, int pe)
 {
-    if (r.count > 0 && transfer_needs_gpu(by, put ? r.dest : r.source, put ? r.source : r.dest, pe))
-        fs_stream_strided(by, r, put, pe);
-    else if (!put && is_constant(r.source, r.element_bytes, pe))
+    fs_job *job = fs_current_job;
+    if (r.count > 0 && transfer_needs_gpu(job, by, put ? r.dest : r.source, put ? r.source : r.dest, pe))
+        fs_stream_strided(job, by, r, put, pe);
+    else if (!put && is_constant(job, r.source, r.element_bytes, pe))
         fs_copy_strided(FS_THREAD, FS_FROM_PEER, r);
     else
         fs_strided(fs_caller_of(by.name), r, put, pe);
@@ -112,8 +120,11 @@ void fs_host_strided(fs_call by, fs_strided_request r, bool put, int pe)
 
 void fs_host_signal(fs_call by, uint64_t *signal, uint64_t value, int op, int pe)
 {
-    if (fs_needs_gpu(by, signal, pe)) {
-        fs_stream_put_signal(by, NULL, NULL, 0, signal, value, op, pe, false);
+    fs_job *job = fs_current_job;
+    if (fs_has_failed()) /* the data that it announces may not have gone */
+        return;
+    if (fs_needs_gpu(job, by, signal, pe)) {
+        fs_stream_put_signal(job, by, NULL, NULL, 0, signal, value, op, pe, false);
     } else {
         fs_host_fence(by); /* nearly free here, unlike in a kernel, and programs rely on it */
         fs_signal(fs_caller_of(by.name), signal, value, op, pe);
@@ -123,10 +134,13 @@ void fs_host_signal(fs_call by, uint64_t *signal, uint64_t value, int op, int pe
 void fs_host_put_signal(fs_call by, void *dest, const void *source, size_t bytes, uint64_t *signal,
                         uint64_t value, int op, int pe, bool blocking)
 {
-    if (fs_needs_gpu(by, signal, pe)) {
-        fs_stream_put_signal(by, dest, source, bytes, signal, value, op, pe, blocking);
-    } else if (transfer_needs_gpu(by, dest, source, pe)) {
+    fs_job *job = fs_current_job;
+    if (fs_needs_gpu(job, by, signal, pe)) {
+        fs_stream_put_signal(job, by, dest, source, bytes, signal, value, op, pe, blocking);
+    } else if (transfer_needs_gpu(job, by, dest, source, pe)) {
         fs_locate_signal(by.name, signal, op, pe);
+        if (fs_has_failed())
+            return;
         fs_host_put(by, dest, source, bytes, pe, true);
         fs_host_signal(by, signal, value, op, pe);
     } else {
@@ -136,9 +150,10 @@ void fs_host_put_signal(fs_call by, void *dest, const void *source, size_t bytes
 
 uint64_t fs_host_atomic(fs_call by, const void *dest, fs_atomic_request r, int pe)
 {
-    if (fs_needs_gpu(by, dest, pe))
-        return fs_stream_atomic(by, dest, r, pe);
-    if (r.op == FS_ATOMIC_FETCH && is_constant(dest, r.bytes, pe))
+    fs_job *job = fs_current_job;
+    if (fs_needs_gpu(job, by, dest, pe))
+        return fs_stream_atomic(job, by, dest, r, pe);
+    if (r.op == FS_ATOMIC_FETCH && is_constant(job, dest, r.bytes, pe))
         return fs_to_bits(dest, r.bytes);
     /* This fence costs nothing on x86, where programs have come to release their locks with a plain atomic
      * set. */
@@ -151,22 +166,25 @@ uint64_t fs_host_atomic(fs_call by, const void *dest, fs_atomic_request r, int p
 /* A later store by the CPU could overtake a copy that the GPU is still making, so a fence waits for those. */
 void fs_host_fence(fs_call by)
 {
-    if (fs_gpu_in_flight())
-        fs_stream_quiet(by);
+    fs_job *job = fs_current_job;
+    if (fs_gpu_in_flight(job))
+        fs_stream_quiet(job, by);
     fs_fence(fs_caller_of(by.name));
 }
 
 void fs_host_quiet(fs_call by)
 {
-    if (FS_UNLIKELY(by.stream != FS_NO_STREAM || fs_gpu_in_flight()))
-        fs_stream_quiet(by);
+    fs_job *job = fs_current_job;
+    if (FS_UNLIKELY(by.stream != FS_NO_STREAM || fs_gpu_in_flight(job)))
+        fs_stream_quiet(job, by);
     fs_quiet(fs_caller_of(by.name));
 }
 
 /* Within a node, stream order already keeps later work from overwriting the source buffers. */
 void fs_host_flush(fs_call by)
 {
+    fs_job *job = fs_current_job;
     fs_host_n_pes(by);
-    if (by.stream == FS_NO_STREAM || fs_host_view.networked)
+    if (by.stream == FS_NO_STREAM || job->view.networked)
         fs_host_quiet(by);
 }

@@ -9,6 +9,7 @@
 #include "host/core/fault.h"
 #include "host/core/platform.h"
 #include "host/gpu/driver.h"
+#include "host/gpu/kernels.h"
 #include "host/gpu/pointers.h"
 #include "host/remote/remote_rma.h"
 
@@ -18,49 +19,45 @@
  * signal. */
 enum { FUSED_SIGNAL_BYTES = 128 << 10 };
 
-static void *stream_of(fs_call by)
+static void *stream_of(fs_job *job, fs_call by)
 {
-    return by.stream == FS_NO_STREAM ? fs_rt.gpu.stream : by.stream;
+    return by.stream == FS_NO_STREAM ? job->gpu.stream : by.stream;
 }
 
 /* After a host call has queued its work: waits for it, or counts it for the next quiet. */
-static void finish_host_call(fs_call by, bool blocking)
+static void finish_host_call(fs_job *job, fs_call by, bool blocking)
 {
     if (by.stream != FS_NO_STREAM)
         return;
     if (blocking)
-        fs_gpu_wait(by.name, fs_rt.gpu.stream);
+        fs_gpu_wait(job, by.name, job->gpu.stream);
     else
-        fs_rt.gpu.issued++;
+        job->gpu.issued++;
 }
 
-unsigned fs_stream_blocks(size_t items, size_t per_block)
+char *fs_stream_translate(fs_job *job, fs_call by, const void *address, size_t bytes, int pe)
 {
-    enum { MOST_BLOCKS = 1 << 15 }; /* far more than any GPU holds at once */
-    return (unsigned)fs_min(items / per_block + (items % per_block || items == 0), MOST_BLOCKS);
-}
-
-char *fs_stream_translate(fs_call by, const void *address, size_t bytes, int pe)
-{
-    const fs_view *view = &fs_rt.gpu.view;
-    if (bytes < FS_MOST_BYTES && fs_gpu_is_private(by, address, pe))
+    const fs_view *view = &job->gpu.view;
+    if (bytes < FS_MOST_BYTES && fs_gpu_is_private(job, by, address, pe))
         return (char *)address;
-    if (by.stream == FS_NO_STREAM && !fs_on_gpu(address))
+    if (by.stream == FS_NO_STREAM && !fs_on_gpu(job, address))
         return fs_locate(by.name, address, bytes, pe);
-    if (!fs_range_holds(fs_heap_range(view), address, bytes) || (unsigned)pe >= (unsigned)view->n_pes)
-        fs_fault_raise(by.name,
-                       &(fs_fault){.kind = FS_FAULT_ACCESS, .pe = pe, .value = {(uintptr_t)address, bytes}},
-                       true);
-    const int local_index = fs_local_index(&fs_host_view, pe);
+    if (!fs_range_holds(fs_heap_range(view), address, bytes) || (unsigned)pe >= (unsigned)view->n_pes) {
+        fs_fault_raise_access(job, by.name, address, bytes, pe, true);
+        return NULL;
+    }
+    const int local_index = fs_local_index(&job->view, pe);
     return local_index < 0 ? NULL : fs_view_on_pe(view, address, local_index);
 }
 
-void fs_stream_copy(fs_call by, void *dest, const void *source, size_t bytes, bool blocking)
+void fs_stream_copy(fs_job *job, fs_call by, void *dest, const void *source, size_t bytes, bool blocking)
 {
     if (!dest || !source)
         fs_fail(by.name, FS_FAULT_LOCAL, 0, 0);
-    fs_gpu_copy_async(by.name, dest, source, bytes, stream_of(by));
-    finish_host_call(by, blocking);
+    if (fs_job_has_failed(job))
+        return;
+    fs_gpu_copy_async(job, by.name, dest, source, bytes, stream_of(job, by));
+    finish_host_call(job, by, blocking);
 }
 
 static void far_transfer(fs_call by, bool put, const void *symmetric, const void *local, size_t bytes, int pe,
@@ -73,170 +70,175 @@ static void far_transfer(fs_call by, bool put, const void *symmetric, const void
 }
 
 /* The proxy can reach no GPU memory but the heap, so any other is staged through host memory. */
-static void far_through_host(fs_call by, bool put, const char *symmetric, char *local, size_t bytes, int pe)
+static void far_through_host(fs_job *job, fs_call by, bool put, const char *symmetric, char *local,
+                             size_t bytes, int pe)
 {
     enum { PART = 4 << 20 };
-    char *staging = fs_hold(fs_allocate(by.name, 1, fs_min(bytes, PART)));
-    for (size_t at = 0; at < bytes; at += PART) {
+    char *staging = fs_allocate(job, by.name, 1, fs_min(bytes, PART));
+    for (size_t at = 0; at < bytes && !fs_job_has_failed(job); at += PART) {
         const size_t part = fs_min(bytes - at, PART);
         if (put)
-            fs_gpu_copy(by.name, staging, local + at, part);
+            fs_gpu_copy(job, by.name, staging, local + at, part);
         far_transfer(by, put, symmetric + at, staging, part, pe, FS_FAR_WAIT);
         if (!put)
-            fs_gpu_copy(by.name, local + at, staging, part);
+            fs_gpu_copy(job, by.name, local + at, staging, part);
     }
-    fs_free_held(staging);
+    free(staging);
 }
 
-static void far_on_stream(fs_call by, bool put, const void *symmetric, const void *local, size_t bytes,
-                          int pe, unsigned how)
+static void far_on_stream(fs_job *job, fs_call by, bool put, const void *symmetric, const void *local,
+                          size_t bytes, int pe, unsigned how)
 {
     enum { MOST_BLOCKS = 16 }; /* enough for their warps' inline data to fill the request FIFO */
-    const bool in_heap = fs_view_holds(&fs_rt.gpu.view, local, bytes);
+    const bool in_heap = fs_view_holds(&job->gpu.view, local, bytes);
     unsigned code = (put ? FS_FAR_PUT : FS_FAR_GET) | FS_FAR_ON_HOST | FS_FAR_WAIT;
     const size_t warps = in_heap ? 1 : fs_stream_blocks(bytes, FS_MOST_INLINE_BYTES),
                  threads = fs_min(warps * 32, FS_GRID_THREADS);
-    if (!fs_gpu_owns(by, local))
-        fs_gpu_launch(by.name, FS_KERNEL_zero_copy, 1, 1, by.stream,
+    if (!fs_gpu_owns(job, by, local))
+        fs_gpu_launch(job, by.name, FS_KERNEL_zero_copy, 1, 1, by.stream,
                       (void *[]){NULL, &code, &symmetric, &local, &bytes, &pe});
     else
         fs_gpu_launch(
-            by.name, put ? FS_KERNEL_put : FS_KERNEL_get, (unsigned)fs_min(warps * 32 / threads, MOST_BLOCKS),
-            (unsigned)threads, by.stream,
+            job, by.name, put ? FS_KERNEL_put : FS_KERNEL_get,
+            (unsigned)fs_min(warps * 32 / threads, MOST_BLOCKS), (unsigned)threads, by.stream,
             (void *[]){NULL, put ? &symmetric : &local, put ? &local : &symmetric, &bytes, &pe, &how});
 }
 
-void fs_stream_transfer(fs_call by, bool put, const void *symmetric, const void *local, size_t bytes, int pe,
-                        bool blocking)
+void fs_stream_transfer(fs_job *job, fs_call by, bool put, const void *symmetric, const void *local,
+                        size_t bytes, int pe, bool blocking)
 {
-    char *remote = fs_stream_translate(by, symmetric, bytes, pe);
+    char *remote = fs_stream_translate(job, by, symmetric, bytes, pe);
     const unsigned how = blocking ? FS_FAR_WAIT : 0;
     if (!local)
         fs_fail(by.name, FS_FAULT_LOCAL, 0, 0);
+    if (fs_job_has_failed(job))
+        return;
     if (remote) {
-        fs_stream_copy(by, put ? remote : (void *)local, put ? local : remote, bytes, blocking);
+        fs_stream_copy(job, by, put ? remote : (void *)local, put ? local : remote, bytes, blocking);
         return;
     }
-    if (fs_on_gpu(local)) /* check the range, since the proxy would not notice the heap's end */
-        fs_stream_translate(by, local, bytes, fs_host_view.pe);
+    if (fs_on_gpu(job, local)) /* check the range, since the proxy would not notice the heap's end */
+        fs_stream_translate(job, by, local, bytes, job->view.pe);
     if (by.stream != FS_NO_STREAM) {
-        far_on_stream(by, put, symmetric, local, bytes, pe, how);
+        far_on_stream(job, by, put, symmetric, local, bytes, pe, how);
         return;
     }
-    fs_far_follow_kernels(by.name);
-    if (fs_gpu_owns(by, local) && !fs_on_gpu(local))
-        far_through_host(by, put, symmetric, (char *)local, bytes, pe);
+    fs_far_follow_kernels(job, by.name);
+    if (fs_gpu_owns(job, by, local) && !fs_on_gpu(job, local))
+        far_through_host(job, by, put, symmetric, (char *)local, bytes, pe);
     else
         far_transfer(by, put, symmetric, local, bytes, pe, how);
 }
 
 /* From the host this is a copy, which gets through even when a kernel holds every multiprocessor. */
-void fs_stream_p(fs_call by, void *dest, uint64_t value, unsigned bytes, int pe)
+void fs_stream_p(fs_job *job, fs_call by, void *dest, uint64_t value, unsigned bytes, int pe)
 {
     if (by.stream == FS_NO_STREAM) {
-        fs_stream_transfer(by, true, dest, &value, bytes, pe, true);
+        fs_stream_transfer(job, by, true, dest, &value, bytes, pe, true);
         return;
     }
-    fs_stream_translate(by, dest, bytes, pe);
+    fs_stream_translate(job, by, dest, bytes, pe);
     fs_check_aligned(by.name, dest, bytes);
-    fs_gpu_launch(by.name, FS_KERNEL_p, 1, 1, by.stream, (void *[]){NULL, &dest, &value, &bytes, &pe});
+    fs_gpu_launch(job, by.name, FS_KERNEL_p, 1, 1, by.stream, (void *[]){NULL, &dest, &value, &bytes, &pe});
 }
 
-void fs_stream_strided(fs_call by, fs_strided_request r, bool put, int pe)
+void fs_stream_strided(fs_job *job, fs_call by, fs_strided_request r, bool put, int pe)
 {
     const void *symmetric = put ? r.dest : r.source, *local = put ? r.source : r.dest;
     const fs_span span =
         fs_strided_span(by.name, put ? r.dest_stride : r.source_stride, r.count, r.element_bytes);
-    const bool near = fs_stream_translate(by, (const char *)symmetric - span.first, span.count, pe);
-    if (fs_gpu_owns(by, symmetric) && fs_gpu_reaches(by, local)) {
-        fs_gpu_launch(by.name, FS_KERNEL_strided, fs_stream_blocks(r.count, (size_t)4 * FS_GRID_THREADS),
-                      FS_GRID_THREADS, stream_of(by), (void *[]){NULL, &r, &put, &pe});
+    const bool near = fs_stream_translate(job, by, (const char *)symmetric - span.first, span.count, pe);
+    if (fs_job_has_failed(job))
+        return;
+    if (fs_gpu_owns(job, by, symmetric) && fs_gpu_reaches(job, by, local)) {
+        fs_gpu_launch(job, by.name, FS_KERNEL_strided, fs_stream_blocks(r.count, (size_t)4 * FS_GRID_THREADS),
+                      FS_GRID_THREADS, stream_of(job, by), (void *[]){NULL, &r, &put, &pe});
     } else { /* one side is host memory that kernels cannot reach */
-        for (ptrdiff_t i = 0, bytes = r.element_bytes; (size_t)i < r.count; i++) {
+        for (ptrdiff_t i = 0, bytes = r.element_bytes; (size_t)i < r.count && !fs_job_has_failed(job); i++) {
             const char *dest = (char *)r.dest + i * r.dest_stride * bytes;
             const char *source = (const char *)r.source + i * r.source_stride * bytes;
-            fs_stream_transfer(by, put, put ? dest : source, put ? source : dest, (size_t)bytes, pe, false);
+            fs_stream_transfer(job, by, put, put ? dest : source, put ? source : dest, (size_t)bytes, pe,
+                               false);
         }
         if (!near && by.stream == FS_NO_STREAM)
             fs_far_quiet(by.name);
     }
-    finish_host_call(by, true);
+    finish_host_call(job, by, true);
 }
 
-void fs_stream_put_signal(fs_call by, void *dest, const void *source, size_t bytes, uint64_t *signal,
-                          uint64_t value, int op, int pe, bool blocking)
+void fs_stream_put_signal(fs_job *job, fs_call by, void *dest, const void *source, size_t bytes,
+                          uint64_t *signal, uint64_t value, int op, int pe, bool blocking)
 {
-    const bool near = fs_stream_translate(by, signal, 8, pe);
+    const bool near = fs_stream_translate(job, by, signal, 8, pe);
     fs_check_signal(by.name, signal, op);
+    if (fs_job_has_failed(job))
+        return;
     if (by.stream == FS_NO_STREAM) {
         fs_host_put(by, dest, source, bytes, pe, blocking && !near);
         fs_order(); /* the data may have gone by the CPU; the signal follows it in the runtime's stream */
         if (op == FS_SIGNAL_ADD)
-            fs_stream_atomic(by, signal, (fs_atomic_request){FS_ATOMIC_ADD, 8, .operand = value}, pe);
+            fs_stream_atomic(job, by, signal, (fs_atomic_request){FS_ATOMIC_ADD, 8, .operand = value}, pe);
         else
-            fs_stream_p(by, signal, value, 8, pe);
+            fs_stream_p(job, by, signal, value, 8, pe);
         if (!near)
-            fs_far_push();
+            fs_far_push(job);
         return;
     }
     if (bytes > 0) {
-        fs_stream_translate(by, dest, bytes, pe);
-        const bool is_zero_copy = !near && fs_view_holds(&fs_rt.gpu.view, source, bytes);
-        if (!is_zero_copy && (bytes > FUSED_SIGNAL_BYTES || !fs_gpu_owns(by, source))) {
-            fs_stream_transfer(by, true, dest, source, bytes, pe, false);
+        fs_stream_translate(job, by, dest, bytes, pe);
+        const bool is_zero_copy = !near && fs_view_holds(&job->gpu.view, source, bytes);
+        if (!is_zero_copy && (bytes > FUSED_SIGNAL_BYTES || !fs_gpu_owns(job, by, source))) {
+            fs_stream_transfer(job, by, true, dest, source, bytes, pe, false);
             bytes = 0;
         }
     }
-    fs_gpu_launch(by.name, FS_KERNEL_put_signal, 1, bytes > 512 ? FS_BLOCK_THREADS : 32, by.stream,
+    fs_gpu_launch(job, by.name, FS_KERNEL_put_signal, 1, bytes > 512 ? FS_BLOCK_THREADS : 32, by.stream,
                   (void *[]){NULL, &dest, &source, &bytes, &signal, &value, &op, &pe, &blocking});
 }
 
 /* The CPU's atomics are not atomic with the GPU's, so a kernel does each one that reads and writes, unless
  * the owner's proxy does them all. */
-uint64_t fs_stream_atomic(fs_call by, const void *dest, fs_atomic_request r, int pe)
+uint64_t fs_stream_atomic(fs_job *job, fs_call by, const void *dest, fs_atomic_request r, int pe)
 {
-    static pthread_mutex_t result_lock = PTHREAD_MUTEX_INITIALIZER;
-    uint64_t *result = &fs_rt.gpu.pinned_on_device->fetched;
-    const bool near = fs_stream_translate(by, dest, r.bytes, pe);
+
+    const bool near = fs_stream_translate(job, by, dest, r.bytes, pe);
     fs_check_aligned(by.name, dest, r.bytes);
-    if (fs_host_view.networked && fs_on_gpu(dest)) {
+    if (fs_job_has_failed(job))
+        return 0;
+    if (job->view.networked && fs_on_gpu(job, dest)) {
         fs_host_fence(by);
-        fs_far_follow_kernels(by.name);
+        fs_far_follow_kernels(job, by.name);
         return fs_atomic_by_proxy(by.name, dest, r, pe, near);
     }
     if (r.op == FS_ATOMIC_FETCH)
         return fs_host_g(by, dest, r.bytes, pe);
     if (r.op == FS_ATOMIC_SWAP && !r.fetch) {
-        fs_stream_p(by, (void *)dest, r.operand, r.bytes, pe);
+        fs_stream_p(job, by, (void *)dest, r.operand, r.bytes, pe);
         return 0;
     }
-    fs_lock(&result_lock);
-    fs_gpu_launch(by.name, FS_KERNEL_atomic, 1, 1, fs_rt.gpu.stream,
+    uint64_t *result = &job->gpu.pinned_on_device->fetched;
+    pthread_mutex_lock(&job->gpu.fetch_lock);
+    fs_gpu_launch(job, by.name, FS_KERNEL_atomic, 1, 1, job->gpu.stream,
                   (void *[]){NULL, &dest, &r, &pe, &result});
-    finish_host_call(by, true);
-    const uint64_t old = fs_rt.gpu.pinned->fetched;
-    fs_unlock(&result_lock);
+    finish_host_call(job, by, true);
+    const uint64_t old = job->gpu.pinned->fetched;
+    pthread_mutex_unlock(&job->gpu.fetch_lock);
     return old;
 }
 
-void fs_stream_wait(fs_call by, fs_wait_request r)
+void fs_stream_wait(fs_job *job, fs_call by, fs_wait_request r)
 {
     if (r.excluded)
-        fs_gpu_check_reach(by, r.excluded);
+        fs_gpu_check_reach(job, by, r.excluded);
     if (r.values)
-        fs_gpu_check_reach(by, r.values);
-    fs_gpu_launch(by.name, FS_KERNEL_wait, 1, 1, by.stream, (void *[]){NULL, &r});
+        fs_gpu_check_reach(job, by, r.values);
+    fs_gpu_launch(job, by.name, FS_KERNEL_wait, 1, 1, by.stream, (void *[]){NULL, &r});
 }
 
-void fs_stream_quiet(fs_call by)
+void fs_stream_quiet(fs_job *job, fs_call by)
 {
-    if (by.stream == FS_NO_STREAM) {
-        const uint64_t issued = fs_rt.gpu.issued;
-        fs_gpu_wait(by.name, fs_rt.gpu.stream);
-        for (uint64_t known = fs_rt.gpu.completed; known < issued;) /* another thread may know of more */
-            if (atomic_compare_exchange_weak(&fs_rt.gpu.completed, &known, issued))
-                break;
-    } else if (fs_rt.gpu.ready) {
-        fs_gpu_launch(by.name, FS_KERNEL_quiet, 1, 1, by.stream, (void *[]){NULL});
-    }
+    if (by.stream == FS_NO_STREAM)
+        fs_gpu_complete(job, by.name);
+    else if (job->gpu.ready)
+        fs_gpu_launch(job, by.name, FS_KERNEL_quiet, 1, 1, by.stream, (void *[]){NULL});
 }

@@ -3,7 +3,6 @@
  * be a member. */
 #include "host/team/rendezvous.h"
 #include "host/core/failure.h"
-#include "host/core/platform.h"
 #include "host/remote/remote_rma.h"
 #include "host/team/split.h"
 #include "host/team/teams.h"
@@ -18,8 +17,8 @@ typedef struct join_request {
 } join_request;
 
 /* A team whose requests are still arriving. The reply is this struct from `free_teams` on. */
-typedef struct rendezvous {
-    struct rendezvous *next;
+typedef struct fs_rendezvous {
+    struct fs_rendezvous *next;
     uint64_t id;
     int size, count, first;
     uint64_t free_teams[FS_TEAM_WORDS];
@@ -27,71 +26,76 @@ typedef struct rendezvous {
 } rendezvous;
 
 static const char serving[] = "making a team";
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static rendezvous *unfinished;
 
 static size_t answer_bytes(int size)
 {
     return sizeof(rendezvous) - offsetof(rendezvous, free_teams) + (size_t)size * sizeof(int32_t);
 }
 
-void fs_rendezvous_join(const char *call, int host, uint64_t id, int size, int index, int *members,
-                        uint64_t *mask)
+void fs_rendezvous_join(fs_job *job, const char *call, int host, uint64_t id, int size, int index,
+                        int *members, uint64_t *mask)
 {
     join_request mine = {id, size, index, {0}};
     if (answer_bytes(size) > FS_TAGGED_BYTES)
-        fs_fatal(call, "A team of %d PEs is too large to make this way. Split one from the world.", size);
-    fs_teams_free_slots(mine.free_teams);
-    fs_far_send(call, host, FS_SERVICE_TAG | FS_TAG_JOIN, &mine, sizeof mine);
+        fs_fatal(job, call, "A team of %d PEs is too large to make this way. Split one from the world.",
+                 size);
+    fs_teams_free_slots(job, mine.free_teams);
+    fs_far_send(job, call, host, FS_SERVICE_TAG | FS_TAG_JOIN, &mine, sizeof mine);
     /* The host replies even during its teardown at exit, so FS_TAG_EXIT turns off probing for its exit. */
-    fs_tagged_message *answer = fs_far_await(call, host, FS_TAG_JOIN | FS_TAG_EXIT);
-    if (answer->bytes != answer_bytes(size))
-        fs_fatal(call, "PE %d answered for a team of another size.", host);
-    memcpy(mask, answer->data, sizeof mine.free_teams);
-    memcpy(members, answer->data + sizeof mine.free_teams, (size_t)size * sizeof *members);
+    fs_tagged_message *answer = fs_far_await(job, call, host, FS_TAG_JOIN | FS_TAG_EXIT);
+    if (answer && answer->bytes == answer_bytes(size)) {
+        memcpy(mask, answer->data, sizeof mine.free_teams);
+        memcpy(members, answer->data + sizeof mine.free_teams, (size_t)size * sizeof *members);
+    } else if (answer) {
+        fs_fatal(job, call, "PE %d answered for a team of another size.", host);
+    }
     free(answer);
 }
 
-static rendezvous *begin(const join_request *first, int pe)
+static rendezvous *begin(fs_job *job, const join_request *first, int pe)
 {
-    rendezvous *r = fs_allocate(serving, 1, sizeof *r + (size_t)first->size * sizeof *r->members);
+    rendezvous *r = fs_allocate(job, serving, 1, sizeof *r + (size_t)first->size * sizeof *r->members);
+    if (!r)
+        return NULL;
     *r = (rendezvous){.id = first->id, .size = first->size, .first = pe};
     memset(r->free_teams, 0xff, answer_bytes(r->size)); /* which makes each member -1 too */
     return r;
 }
 
-void fs_rendezvous_serve(const fs_tagged_message *message)
+void fs_rendezvous_serve(fs_job *job, const fs_tagged_message *message)
 {
     const join_request *request = (const join_request *)message->data;
-    if (message->bytes != sizeof *request || request->size > fs_host_view.n_pes || request->index < 0 ||
-        request->index >= request->size)
-        fs_fatal(serving, "PE %d sent a request to join that makes no sense, which was refused.",
+    if (message->bytes != sizeof *request || request->size > job->view.n_pes || request->index < 0 ||
+        request->index >= request->size) {
+        fs_fatal(job, serving, "PE %d sent a request to join that makes no sense, which was refused.",
                  message->from);
-    fs_lock(&lock);
-    rendezvous **link = &unfinished;
+        return;
+    }
+    pthread_mutex_lock(&job->team_table.rendezvous_lock);
+    rendezvous **link = &job->team_table.rendezvous;
     while (*link && (*link)->id != request->id)
         link = &(*link)->next;
-    rendezvous *r = *link ? *link : (*link = begin(request, message->from));
-    fs_teams_add_member(serving, r->members, r->size, r->first,
-                        (fs_joiner){message->from, request->size, request->index});
-    for (int word = 0; word < FS_TEAM_WORDS; word++)
+    rendezvous *r = *link ? *link : (*link = begin(job, request, message->from));
+    const bool fits = r && fs_teams_add_member(job, serving, r->members, r->size, r->first,
+                                               (fs_joiner){message->from, request->size, request->index});
+    for (int word = 0; fits && word < FS_TEAM_WORDS; word++)
         r->free_teams[word] &= request->free_teams[word];
-    const bool is_complete = ++r->count == r->size;
+    const bool is_complete = fits && ++r->count == r->size;
     if (is_complete)
         *link = r->next;
-    fs_unlock(&lock);
+    pthread_mutex_unlock(&job->team_table.rendezvous_lock);
     if (!is_complete)
         return;
-    fs_hold(r);
+
     for (int i = 0; i < r->size; i++)
-        fs_far_reply(r->members[i], FS_TAG_JOIN | FS_TAG_EXIT, r->free_teams, answer_bytes(r->size));
-    fs_free_held(r);
+        fs_far_reply(job, r->members[i], FS_TAG_JOIN | FS_TAG_EXIT, r->free_teams, answer_bytes(r->size));
+    free(r);
 }
 
-void fs_rendezvous_close(void)
+void fs_rendezvous_close(fs_job *job)
 {
-    for (rendezvous *next; unfinished; unfinished = next) {
-        next = unfinished->next;
-        free(unfinished);
+    for (rendezvous *next; job->team_table.rendezvous; job->team_table.rendezvous = next) {
+        next = job->team_table.rendezvous->next;
+        free(job->team_table.rendezvous);
     }
 }

@@ -23,13 +23,13 @@ static int first_slot(const uint64_t *mask)
     return INVALID;
 }
 
-static int out_of_teams(const char *call, bool reports)
+static int out_of_teams(fs_job *job, const char *call, bool reports)
 {
-    if (reports)
-        fs_log(FS_LOG_WARN, call,
+    if (reports && !fs_job_has_failed(job))
+        fs_log(job, FS_LOG_WARN, call,
                "No team slot is free on all the members; there are %d. Destroy some teams, or raise "
                "FARSIDE_MAX_TEAMS.",
-               fs_host_view.max_teams);
+               job->view.max_teams);
     return 1;
 }
 
@@ -79,32 +79,35 @@ static int check_triplets(const triplet *all, int count, fs_error *error)
 }
 
 /* Another thread can take the slot between the vote and the claim; then all vote again. */
-static int agree_on_slot(const char *call, int parent, bool is_member)
+static int agree_on_slot(fs_job *job, const char *call, int parent, bool is_member)
 {
     for (;;) {
         uint64_t mask[FS_TEAM_WORDS];
         memset(mask, 0xff, sizeof mask);
         if (is_member)
-            fs_teams_free_slots(mask);
+            fs_teams_free_slots(job, mask);
         fs_collective_and(call, parent, mask, FS_TEAM_WORDS);
         const int slot = first_slot(mask);
-        if (slot == INVALID)
-            return slot;
-        const bool claimed = is_member && fs_teams_claim(slot);
-        if (fs_collective_agree(call, parent, claimed || !is_member))
+        if (slot == INVALID || fs_job_has_failed(job))
+            return INVALID;
+        const bool claimed = is_member && fs_teams_claim(job, slot);
+        if (fs_collective_agree(job, call, parent, claimed || !is_member))
             return slot;
         if (claimed)
-            fs_teams_unclaim(slot);
+            fs_teams_unclaim(job, slot);
     }
 }
 
+/* Its size is 0 if there is no such team, which fails the job. */
 static fs_rank_map rank_map_of(const char *call, int team)
 {
-    return fs_local_team_open(fs_caller_of(call), team).team->rank_map;
+    const fs_team *slot = fs_local_team_open(fs_caller_of(call), team).team;
+    return slot ? slot->rank_map : (fs_rank_map){0};
 }
 
 int fs_host_team_split(const char *call, int parent, int start, int stride, int size, int contexts, int *team)
 {
+    fs_job *job = fs_current_job;
     const triplet mine = {start, size == 1 ? 1 : stride, size};
     int rank = INVALID;
     fs_error error;
@@ -112,43 +115,46 @@ int fs_host_team_split(const char *call, int parent, int start, int stride, int 
     if (parent == INVALID) /* the standard makes this a quiet failure */
         return 1;
     const fs_rank_map rank_map = rank_map_of(call, parent);
-    triplet *all = fs_collective_gather(call, parent, &mine, sizeof mine);
+    triplet *all = rank_map.size ? fs_collective_gather(job, call, parent, &mine, sizeof mine) : NULL;
+    if (!all)
+        return 1;
     const int refused = check_triplets(all, rank_map.size, &error);
     free(all);
     if (refused) {
         if (rank_map.rank == 0)
-            fs_log(FS_LOG_WARN, call, "%s", error.text);
+            fs_log(job, FS_LOG_WARN, call, "%s", error.text);
         return 1;
     }
     /* These pass fs_teams_can_hold, since they are evenly spaced or no more than the parent's members. */
-    int *members = fs_hold(fs_allocate(call, (size_t)size, sizeof *members));
-    for (int i = 0; i < size; i++) {
+    int *members = fs_allocate(job, call, (size_t)size, sizeof *members);
+    for (int i = 0; members && i < size; i++) {
         members[i] = fs_rank_map_pe(rank_map, parent, at_index(mine, i));
-        if (members[i] == fs_host_view.pe)
+        if (members[i] == job->view.pe)
             rank = i;
     }
-    const int slot = agree_on_slot(call, parent, rank != INVALID);
+    const int slot = agree_on_slot(job, call, parent, rank != INVALID);
     if (slot != INVALID && rank != INVALID) {
-        fs_teams_activate(call, slot, members, size, rank, contexts);
+        fs_teams_activate(job, call, slot, members, size, rank, contexts);
         *team = slot;
     }
-    fs_free_held(members);
+    free(members);
     if (slot == INVALID)
-        return out_of_teams(call, rank_map.rank == 0);
-    fs_collective_sync(call, parent);
+        return out_of_teams(job, call, rank_map.rank == 0);
+    fs_collective_sync(job, call, parent);
     return 0;
 }
 
 int fs_host_team_split_2d(const char *call, int parent, int xrange, const int contexts[2], int *xteam,
                           int *yteam)
 {
+    fs_job *job = fs_current_job;
     *xteam = *yteam = INVALID;
     if (parent == INVALID)
         return 1;
     const fs_rank_map head = rank_map_of(call, parent);
-    if (!fs_collective_agree(call, parent, xrange > 0)) {
+    if (head.size == 0 || !fs_collective_agree(job, call, parent, xrange > 0)) {
         if (xrange <= 0)
-            fs_log(FS_LOG_WARN, call, "The xrange is %d. Pass 1 or more.", xrange);
+            fs_log(job, FS_LOG_WARN, call, "The xrange is %d. Pass 1 or more.", xrange);
         return 1;
     }
     const int width = xrange < head.size ? xrange : head.size, x = head.rank % width, row = head.rank - x;
@@ -172,94 +178,102 @@ int fs_host_team_split_2d(const char *call, int parent, int xrange, const int co
 
 uint64_t fs_host_team_make_id(const char *call)
 {
-    static _Atomic uint32_t made;
-    return (uint64_t)(fs_host_my_pe(fs_now(call)) + 1) << 32 | ++made;
+    fs_job *job = fs_current_job;
+    return (uint64_t)(fs_my_pe(fs_caller_of(call)) + 1) << 32 | ++job->team_table.ids_made;
 }
 
-void fs_teams_add_member(const char *call, int *members, int size, int first, fs_joiner joiner)
+bool fs_teams_add_member(fs_job *job, const char *call, int *members, int size, int first, fs_joiner joiner)
 {
     if (joiner.size != size)
-        fs_fatal(call, "PE %d gave the team's size as %d, and PE %d as %d. All members must pass the same.",
-                 joiner.pe, joiner.size, first, size);
+        return fs_fatal(job, call,
+                        "PE %d gave the team's size as %d, and PE %d as %d. All members must pass the same.",
+                        joiner.pe, joiner.size, first, size);
     if (members[joiner.index] != INVALID)
-        fs_fatal(call, "PEs %d and %d both gave the index %d. Each member needs its own.",
-                 members[joiner.index], joiner.pe, joiner.index);
+        return fs_fatal(job, call, "PEs %d and %d both gave the index %d. Each member needs its own.",
+                        members[joiner.index], joiner.pe, joiner.index);
     members[joiner.index] = joiner.pe;
+    return true;
 }
 
-static void read_request(const char *call, int pe, int size, int *members, uint64_t *mask)
+static void read_request(fs_job *job, const char *call, int pe, int size, int *members, uint64_t *mask)
 {
-    fs_control_block *theirs = (fs_control_block *)fs_on_pe(fs_rt.control_block, pe);
-    fs_teams_add_member(call, members, size, fs_host_view.pe,
-                        (fs_joiner){pe, theirs->team_size, theirs->team_index});
+    fs_control_block *theirs = (fs_control_block *)fs_on_pe(job->control_block, pe);
+    if (!fs_teams_add_member(job, call, members, size, job->view.pe,
+                             (fs_joiner){pe, theirs->team_size, theirs->team_index}))
+        return;
     for (int word = 0; word < FS_TEAM_WORDS; word++)
         mask[word] &= theirs->free_teams[word];
     theirs->readers++; /* releases these reads to the owner, which may then post another request */
 }
 
-static void find_members(const char *call, uint64_t id, int size, int index, int *members, uint64_t *mask)
+static void find_members(fs_job *job, const char *call, uint64_t id, int size, int index, int *members,
+                         uint64_t *mask)
 {
-    fs_control_block *mine = fs_rt.control_block;
+    fs_control_block *mine = job->control_block;
     bool seen[FS_NODE_PES] = {false};
     unsigned polls = 0;
     memset(mask, 0xff, FS_TEAM_WORDS * sizeof *mask);
     mine->team_size = size, mine->team_index = index, mine->readers = 0;
-    fs_teams_free_slots(mine->free_teams);
+    fs_teams_free_slots(job, mine->free_teams);
     mine->team_id = id; /* releases the rest of the request to the load below */
-    for (int found = 0; found < size; fs_wait_for_members(call, &polls)) {
-        for (int pe = 0; pe < fs_host_view.n_pes; pe++) {
+    for (int found = 0; found < size && !fs_job_has_failed(job); fs_wait_for_members(job, call, &polls)) {
+        for (int pe = 0; pe < job->view.n_pes; pe++) {
             if (seen[pe] || ((fs_control_block *)fs_on_pe(mine, pe))->team_id != id)
                 continue;
-            read_request(call, pe, size, members, mask);
+            read_request(job, call, pe, size, members, mask);
             seen[pe] = true, found++;
         }
     }
-    while (mine->readers < (uint32_t)size)
-        fs_wait_step(call, &polls);
+    while (mine->readers < (uint32_t)size && fs_wait_step(job, call, &polls))
+        continue;
     mine->team_id = 0;
 }
 
-int fs_teams_join(const char *call, int host, uint64_t id, int size, int index, int contexts)
+int fs_teams_join(fs_job *job, const char *call, int host, uint64_t id, int size, int index, int contexts)
 {
-    static pthread_mutex_t request_lock = PTHREAD_MUTEX_INITIALIZER;
-    int *members = fs_hold(fs_allocate(call, (size_t)size, sizeof *members));
-    uint64_t mask[FS_TEAM_WORDS];
+
+    int *members = fs_allocate(job, call, (size_t)size, sizeof *members);
+    uint64_t mask[FS_TEAM_WORDS] = {0};
+    if (!members)
+        return INVALID;
     for (int i = 0; i < size; i++)
         members[i] = INVALID;
-    fs_lock(&request_lock);
-    if (fs_host_view.networked)
-        fs_rendezvous_join(call, host, id, size, index, members, mask);
+    pthread_mutex_lock(&job->team_table.join_lock);
+    if (job->view.networked)
+        fs_rendezvous_join(job, call, host, id, size, index, members, mask);
     else
-        find_members(call, id, size, index, members, mask);
+        find_members(job, call, id, size, index, members, mask);
     const int slot = first_slot(mask);
-    if (slot != INVALID && !fs_teams_claim(slot))
-        fs_fatal(call,
+    if (slot != INVALID && !fs_teams_claim(job, slot))
+        fs_fatal(job, call,
                  "Another thread split a team during this call. Make teams of arbitrary PEs one at a time.");
-    fs_unlock(&request_lock);
+    pthread_mutex_unlock(&job->team_table.join_lock);
     if (!fs_teams_can_hold(members, size))
-        fs_fatal(call, "The team has %d members. One whose PEs are not evenly spaced can have %d.", size,
+        fs_fatal(job, call, "The team has %d members. One whose PEs are not evenly spaced can have %d.", size,
                  FS_LISTED_PES);
-    if (slot != INVALID) {
-        fs_teams_activate(call, slot, members, size, index, contexts);
-        fs_collective_sync(call, slot);
+    if (slot != INVALID && !fs_job_has_failed(job)) {
+        fs_teams_activate(job, call, slot, members, size, index, contexts);
+        fs_collective_sync(job, call, slot);
     }
-    fs_free_held(members);
-    return slot;
+    free(members);
+    return fs_job_has_failed(job) ? INVALID : slot;
 }
 
 int fs_host_team_join(const char *call, uint64_t id, int size, int index, int contexts, int *team)
 {
-    const int n_pes = fs_host_n_pes(fs_now(call));
+    fs_job *job = fs_current_job;
+    const int n_pes = fs_n_pes(fs_caller_of(call));
     /* These errors are fatal, since the other members cannot be told of them and would wait for ever. */
     if (id >> 32 == 0 || id >> 32 > (uint64_t)n_pes)
-        fs_fatal(call,
+        fs_fatal(job, call,
                  "%#" PRIx64 " is not a team's unique id. Get one on one PE, and send it to the members.",
                  id);
     if (size < 1 || size > n_pes || index < 0 || index >= size)
-        fs_fatal(call,
+        fs_fatal(job, call,
                  "Index %d of %d members does not fit a job of %d PEs. Pass an index from 0 to one below the "
                  "number of members.",
                  index, size, n_pes);
-    *team = fs_teams_join(call, (int)(id >> 32) - 1, id, size, index, contexts);
-    return *team == INVALID ? out_of_teams(call, index == 0) : 0;
+    *team = fs_job_has_failed(job) ? INVALID
+                                   : fs_teams_join(job, call, (int)(id >> 32) - 1, id, size, index, contexts);
+    return *team == INVALID ? out_of_teams(job, call, index == 0) : 0;
 }

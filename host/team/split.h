@@ -4,18 +4,14 @@
 
 #include "host/core/job.h"
 
-#pragma GCC visibility push(hidden)
-
-/* Collective over the new team. Returns the team, or -1 if no slot is free. All members pass the same `host`:
- * the PE that runs the rendezvous, which can be any PE of the job. */
-int fs_teams_join(const char *call, int host, uint64_t id, int size, int index, int contexts);
+/* Collective over the new team. Returns the team, or -1 if no slot is free or the job has failed. All members
+ * pass the same `host`: the PE that runs the rendezvous, which can be any PE of the job. */
+int fs_teams_join(fs_job *job, const char *call, int host, uint64_t id, int size, int index, int contexts);
 typedef struct fs_joiner {
     int pe, size, index;
 } fs_joiner;
-/* Adds the joiner to `members`. Ends the job if its index is taken, or if its size differs from `size`, which
- * PE `first` gave. */
-void fs_teams_add_member(const char *call, int *members, int size, int first, fs_joiner joiner);
-
-#pragma GCC visibility pop
+/* Adds the joiner to `members`. Fails the job if its index is taken, or if its size differs from `size`,
+ * which PE `first` gave. */
+bool fs_teams_add_member(fs_job *job, const char *call, int *members, int size, int first, fs_joiner joiner);
 
 #endif

@@ -4,11 +4,8 @@
 
 #include "host/core/job.h"
 
-#pragma GCC visibility push(hidden)
-
-void fs_hang_check(bool is_asked); /* once per tick; `is_asked` after SIGUSR2 */
-void fs_hang_close(void);
-
-#pragma GCC visibility pop
+int fs_hang_open(fs_job *job, fs_error *error);
+void fs_hang_check(fs_job *job, bool is_asked); /* once per tick; `is_asked` after SIGUSR2 */
+void fs_hang_close(fs_job *job);
 
 #endif

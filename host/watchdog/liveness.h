@@ -1,19 +1,12 @@
-/* Detects at once that a near PE's process has ended, and finds out how. */
+/* Finds that a near PE's process has ended. */
 #ifndef FS_HOST_WATCHDOG_LIVENESS_H
 #define FS_HOST_WATCHDOG_LIVENESS_H
 
 #include "host/core/job.h"
 
-#pragma GCC visibility push(hidden)
-
-void fs_liveness_start(const char *call); /* once every PE's watchdog is running */
-bool fs_has_ended(int local_index);       /* whether a near PE's process is gone, for any reason */
-
-void fs_liveness_prepare(void);
-void fs_liveness_heartbeat(bool alive); /* only on the watchdog's thread */
-void fs_liveness_stop(void);
-void fs_liveness_check(void); /* once per tick */
-
-#pragma GCC visibility pop
+/* These run on the watchdog's thread.  */
+void fs_liveness_start(fs_job *job);
+void fs_liveness_stop(fs_job *job);
+void fs_liveness_check(fs_job *job); /* once per tick */
 
 #endif

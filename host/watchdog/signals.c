@@ -3,9 +3,7 @@
  * It then dies of the same signal. It does all this itself, with async-signal-safe calls, since the watchdog
  * may be blocked by the program. */
 #include "host/watchdog/signals.h"
-
 #include "host/watchdog/freeze.h"
-#include "util/clock.h"
 
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -14,7 +12,7 @@
 enum { SIGNALS = 6 };
 
 static struct {
-    uint16_t *_Atomic abort_word;
+    void (*_Atomic abort_kernels)(void);
     _Atomic pid_t process; /* a forked child has the handler, but not the kernels */
     atomic_bool is_dying;
 } signals;
@@ -43,11 +41,7 @@ static void stop_kernels(void)
     while (atomic_exchange(&signals.is_dying, true)) /* another thread's handler will end the process */
         pause();
     fs_freeze_program();
-    uint16_t *abort_word = signals.abort_word; /* read after the freeze, so finalize cannot free it */
-    if (abort_word) {
-        __atomic_store_n(abort_word, 1, __ATOMIC_RELEASE); /* pairs with the polls of the kernels' waits */
-        fs_clock_sleep_us(FS_KERNEL_GRACE_MS * 1000L);
-    }
+    signals.abort_kernels(); /* after the freeze, so that finalize cannot free what it writes to */
 }
 
 static void terminate(int number)
@@ -65,9 +59,9 @@ static void terminate(int number)
     _exit(128 + number); /* PID 1 of a container survives the raise */
 }
 
-void fs_signals_open(uint16_t *abort_word)
+void fs_signals_open(void (*abort_kernels)(void))
 {
-    signals.abort_word = abort_word;
+    signals.abort_kernels = abort_kernels;
     signals.process = getpid();
     for (int i = 0; i < SIGNALS; i++)
         if (has_action(signal_at(i), SIG_DFL))
@@ -79,5 +73,4 @@ void fs_signals_close(void)
     for (int i = 0; i < SIGNALS; i++)
         if (has_action(signal_at(i), terminate))
             set_action(signal_at(i), SIG_DFL);
-    signals.abort_word = NULL;
 }

@@ -12,11 +12,9 @@
 /* How long kernels get to see the abort word. Their slowest poll of it takes about 30 ms. */
 enum { FS_KERNEL_GRACE_MS = 100, FS_BEFORE_KILL_MS = 3 * FS_KERNEL_GRACE_MS };
 
-#pragma GCC visibility push(hidden)
-
-/* Handles each terminating signal that still has its default action, until fs_signals_close. */
-void fs_signals_open(uint16_t *abort_word);
+/* Handles each terminating signal that still has its default action, until fs_signals_close. `abort_kernels`
+ * must be async-signal-safe. */
+void fs_signals_open(void (*abort_kernels)(void));
 void fs_signals_close(void);
 
-#pragma GCC visibility pop
 #endif

@@ -6,9 +6,7 @@
 #include "host/watchdog/status_query.h"
 #include "host/core/failure.h"
 #include "host/core/long_waits.h"
-#include "host/core/platform.h"
 #include "host/remote/remote_rma.h"
-#include "host/watchdog/watchdog.h"
 #include "transports/engine/net.h"
 #include "util/clock.h"
 
@@ -40,16 +38,10 @@ struct fs_status_query {
 
 static const char call_name[] = "a status query";
 
-static struct {
-    pthread_mutex_t lock;
-    fs_status_query *open;
-    int last_id;
-} queries = {.lock = PTHREAD_MUTEX_INITIALIZER};
-
 /* A PE counts as waiting only for as long as it has had no data in transit. */
-void fs_query_publish(const fs_long_wait *waits, int count, uint32_t idle_ticks)
+void fs_query_publish(fs_job *job, const fs_long_wait *waits, int count, uint32_t idle_ticks)
 {
-    fs_control_block *mine = fs_rt.control_block;
+    fs_control_block *mine = job->control_block;
     uint64_t teams[FS_TEAM_WORDS] = {0};
     uint32_t oldest = 0;
     bool is_sure = false;
@@ -68,16 +60,14 @@ void fs_query_publish(const fs_long_wait *waits, int count, uint32_t idle_ticks)
     mine->published_at = fs_clock_ns();
 }
 
-void fs_query_mark_left(fs_control_block *theirs)
+void fs_query_mark_left(fs_job *job)
 {
-    uint64_t never = 0;
-    atomic_compare_exchange_strong(&theirs->left_at, &never, fs_clock_ns());
-    fs_rt.node->some_have_left = true;
+    job->control_block->left_at = fs_clock_ns();
 }
 
-fs_peer_status fs_query_of_near(int local_index, int team)
+fs_peer_status fs_query_of_near(fs_job *job, int local_index, int team)
 {
-    const fs_control_block *theirs = fs_control_block_of(local_index);
+    const fs_control_block *theirs = fs_control_block_of(job, local_index);
     const uint64_t left_at = theirs->left_at, published_at = theirs->published_at, now = fs_clock_ns();
     const uint32_t age = theirs->oldest_wait;
     if (left_at)
@@ -92,32 +82,34 @@ fs_peer_status fs_query_of_near(int local_index, int team)
 }
 
 /* Tells a near PE not to start the same query. Of several callers, the lowest is remembered. */
-static void suppress(int local_index, const question *q, fs_peer_status status)
+static void suppress(fs_job *job, int local_index, const question *q, fs_peer_status status)
 {
-    _Atomic uint32_t *by = &fs_control_block_of(local_index)->suppressed_by[q->kind];
+    _Atomic uint32_t *by = &fs_control_block_of(job, local_index)->suppressed_by[q->kind];
     const uint32_t caller = (uint32_t)q->caller + 1;
     if ((q->team >= 0 && status.state != FS_WAITING_IN_TEAM) ||
-        (local_index == fs_host_view.pe && q->caller == local_index))
+        (local_index == job->view.pe && q->caller == local_index))
         return;
     for (uint32_t seen = *by; (!seen || caller < seen) && !atomic_compare_exchange_weak(by, &seen, caller);)
         continue;
 }
 
-static fs_status_query *make_query(question q, int asker)
+static fs_status_query *make_query(fs_job *job, question q, int asker)
 {
     fs_status_query *query =
-        fs_allocate(call_name, 1, sizeof *query + (size_t)q.count * sizeof *query->statuses);
+        fs_allocate(job, call_name, 1, sizeof *query + (size_t)q.count * sizeof *query->statuses);
+    if (!query)
+        return NULL;
     *query = (fs_status_query){.asker = asker,
                                .unanswered = 1,
-                               .deadline = fs_tick + TICKS_PER_LEVEL,
+                               .deadline = job->watch.tick + TICKS_PER_LEVEL,
                                .question = q,
                                .answer = {q.id, q.first}};
     for (int rest = q.count; rest > FANOUT; rest = (rest + FANOUT - 1) / FANOUT)
         query->deadline += TICKS_PER_LEVEL;
     for (int i = 0; i < q.count; i++) {
-        const int local_index = fs_local_index(&fs_host_view, q.start + i * q.step);
+        const int local_index = fs_local_index(&job->view, q.start + i * q.step);
         if (local_index >= 0)
-            suppress(local_index, &q, query->statuses[i] = fs_query_of_near(local_index, q.team));
+            suppress(job, local_index, &q, query->statuses[i] = fs_query_of_near(job, local_index, q.team));
     }
     return query;
 }
@@ -133,128 +125,125 @@ static question slice_of(const fs_status_query *query, int first, int size)
     return q;
 }
 
-static bool is_over(const fs_status_query *query)
+static bool is_over(fs_job *job, const fs_status_query *query)
 {
-    return query->unanswered == 0 || (int32_t)(fs_tick - query->deadline) > 0;
+    return query->unanswered == 0 || (int32_t)(job->watch.tick - query->deadline) > 0;
 }
 
-void fs_query_answer(void)
+void fs_query_answer(fs_job *job)
 {
     for (;;) {
-        pthread_mutex_lock(&queries.lock);
-        fs_status_query **link = &queries.open;
-        while (*link && ((*link)->asker < 0 || !is_over(*link)))
+        pthread_mutex_lock(&job->queries.lock);
+        fs_status_query **link = &job->queries.open;
+        while (*link && ((*link)->asker < 0 || !is_over(job, *link)))
             link = &(*link)->next;
         fs_status_query *query = *link;
         if (query)
             *link = query->next;
-        pthread_mutex_unlock(&queries.lock);
+        pthread_mutex_unlock(&job->queries.lock);
         if (!query)
             return;
-        fs_hold(query);
-        fs_far_reply(query->asker, ANSWER, &query->answer,
+
+        fs_far_reply(job, query->asker, ANSWER, &query->answer,
                      sizeof query->answer + (size_t)query->question.count * sizeof *query->statuses);
-        fs_free_held(query);
+        free(query);
     }
 }
 
-static fs_status_query *start_query(question q, int asker)
+static fs_status_query *start_query(fs_job *job, question q, int asker)
 {
-    fs_status_query *query = make_query(q, asker);
+    fs_status_query *query = make_query(job, q, asker);
     question slices[FANOUT];
     int count = 0;
+    if (!query)
+        return NULL;
     for (int size = (q.count + FANOUT - 1) / FANOUT, first = 0; first < q.count; first += size)
         if ((slices[count] = slice_of(query, first, size)).count > 0)
             query->statuses[slices[count++].first].state = FS_SILENT;
-    pthread_mutex_lock(&queries.lock);
-    const int id = query->id = ++queries.last_id;
+    pthread_mutex_lock(&job->queries.lock);
+    const int id = query->id = ++job->queries.last_id;
     query->unanswered = count;
-    query->next = queries.open, queries.open = query;
-    pthread_mutex_unlock(&queries.lock);
+    query->next = job->queries.open, job->queries.open = query;
+    pthread_mutex_unlock(&job->queries.lock);
     for (int i = 0; i < count; i++) {
         slices[i].id = id;
-        fs_far_reply(slices[i].start, QUESTION, &slices[i], sizeof slices[i]);
+        fs_far_reply(job, slices[i].start, QUESTION, &slices[i], sizeof slices[i]);
     }
     return query;
 }
 
-fs_status_query *fs_query_start(int team, fs_hang_kind kind)
+fs_status_query *fs_query_start(fs_job *job, int team, fs_hang_kind kind)
 {
-    fs_rank_map rank_map = team < 0 ? (fs_rank_map){0} : fs_host_view.teams[team].rank_map;
+    fs_rank_map rank_map = team < 0 ? (fs_rank_map){0} : job->view.teams[team].rank_map;
     if (rank_map.step == 0) /* also for a team with a list, which the others may not have */
-        rank_map = (fs_rank_map){.size = fs_host_view.n_pes, .step = 1};
+        rank_map = (fs_rank_map){.size = job->view.n_pes, .step = 1};
     return start_query(
-        (question){0, 0, rank_map.start, rank_map.step, rank_map.size, team, fs_host_view.pe, kind}, -1);
+        job, (question){0, 0, rank_map.start, rank_map.step, rank_map.size, team, job->view.pe, kind}, -1);
 }
 
-bool fs_query_is_over(const fs_status_query *query)
+bool fs_query_is_over(fs_job *job, const fs_status_query *query)
 {
-    pthread_mutex_lock(&queries.lock);
-    const bool over = is_over(query);
-    pthread_mutex_unlock(&queries.lock);
+    pthread_mutex_lock(&job->queries.lock);
+    const bool over = is_over(job, query);
+    pthread_mutex_unlock(&job->queries.lock);
     return over;
 }
 
-fs_peer_status fs_query_result(const fs_status_query *query, int pe)
+fs_peer_status fs_query_result(fs_job *job, const fs_status_query *query, int pe)
 {
     const int index = (pe - query->question.start) / query->question.step;
-    pthread_mutex_lock(&queries.lock);
+    pthread_mutex_lock(&job->queries.lock);
     const fs_peer_status status = index >= 0 && index < query->question.count
                                       ? query->statuses[index]
                                       : (fs_peer_status){FS_NOT_ASKED, 0};
-    pthread_mutex_unlock(&queries.lock);
+    pthread_mutex_unlock(&job->queries.lock);
     return status;
 }
 
-void fs_query_free(fs_status_query *query)
+void fs_query_free(fs_job *job, fs_status_query *query)
 {
-    pthread_mutex_lock(&queries.lock);
-    for (fs_status_query **link = &queries.open; *link; link = &(*link)->next)
+    pthread_mutex_lock(&job->queries.lock);
+    for (fs_status_query **link = &job->queries.open; *link; link = &(*link)->next)
         if (*link == query) {
             *link = query->next;
             break;
         }
-    pthread_mutex_unlock(&queries.lock);
+    pthread_mutex_unlock(&job->queries.lock);
     free(query);
 }
 
-static bool is_valid(const question *q)
+static bool is_valid(fs_job *job, const question *q)
 {
     const int64_t last = q->start + ((int64_t)q->count - 1) * q->step;
-    return q->start == fs_host_view.pe && q->count > 0 && q->step != 0 && last >= 0 &&
-           last < fs_host_view.n_pes && q->team < FS_MOST_TEAMS && q->kind < FS_HANG_KINDS;
+    return q->start == job->view.pe && q->count > 0 && q->step != 0 && last >= 0 && last < job->view.n_pes &&
+           q->team < FS_MOST_TEAMS && q->kind < FS_HANG_KINDS;
 }
 
 /* An answer that comes too late matches no query, and is dropped. */
-static void take_answer(const fs_tagged_message *message)
+static void take_answer(fs_job *job, const fs_tagged_message *message)
 {
     int32_t head[2];
     memcpy(head, message->data, sizeof head);
     const size_t count = (message->bytes - sizeof head) / sizeof(fs_peer_status);
-    pthread_mutex_lock(&queries.lock);
-    for (fs_status_query *query = queries.open; query; query = query->next)
+    pthread_mutex_lock(&job->queries.lock);
+    for (fs_status_query *query = job->queries.open; query; query = query->next)
         if (query->id == head[0] && head[1] >= 0 &&
             (size_t)head[1] + count <= (size_t)query->question.count) {
             memcpy(query->statuses + head[1], message->data + sizeof head, count * sizeof(fs_peer_status));
             query->unanswered--;
         }
-    pthread_mutex_unlock(&queries.lock);
+    pthread_mutex_unlock(&job->queries.lock);
 }
 
-void fs_query_serve(const fs_tagged_message *message)
+void fs_query_serve(fs_job *job, const fs_tagged_message *message)
 {
     const question *q = (const question *)message->data;
     if (message->tag == ANSWER && message->bytes > 2 * sizeof(int32_t))
-        take_answer(message);
-    else if (message->tag == QUESTION && message->bytes == sizeof *q && is_valid(q))
-        start_query(*q, message->from);
+        take_answer(job, message);
+    else if (message->tag == QUESTION && message->bytes == sizeof *q && is_valid(job, q))
+        start_query(job, *q, message->from);
     else
-        fs_fatal(call_name, "PE %d sent a message that makes no sense, which was refused.", message->from);
-    fs_query_answer();
-}
-
-void fs_query_close(void)
-{
-    while (queries.open)
-        fs_query_free(queries.open);
+        fs_fatal(job, call_name, "PE %d sent a message that makes no sense, which was refused.",
+                 message->from);
+    fs_query_answer(job);
 }

@@ -1,89 +1,115 @@
-/* Runs each PE's watchdog thread, which counts the ticks. It also ends the job when the node's wake word
- * announces an abort status, which the program would miss outside a wait, and when a kernel has left a fault
- * in pinned memory. */
+/* Runs the watchdog thread, for as long as the process is in a job. It counts the ticks, and acts on an abort
+ * status or a kernel's fault, which the program would miss outside a wait.
+ *
+ * A thread can sleep on only one wake word, so it takes the oldest job's. The other jobs wait for its next
+ * tick. */
 #include "host/watchdog/watchdog.h"
 #include "host/core/failure.h"
+#include "host/core/long_waits.h"
 #include "host/core/platform.h"
+#include "host/watchdog/abort.h"
 #include "host/watchdog/hang_detector.h"
 #include "host/watchdog/liveness.h"
 #include "host/watchdog/signals.h"
-#include "host/watchdog/status_query.h"
 #include "util/clock.h"
 #include "util/thread.h"
 
 #include <linux/futex.h>
 #include <sched.h>
 #include <sys/syscall.h>
-#include <unistd.h>
 
 enum { TICK_NS = FS_TICK_MS * 1000000, EXIT_GRACE_MS = 20 };
 
-_Atomic uint32_t fs_tick = 1; /* tick 0 marks a wait record that was never used */
-
 static struct {
+    pthread_mutex_t lock; /* held by the thread that adds or removes a job */
     pthread_t thread;
-    _Atomic bool is_running, stop, is_asked;
-    fs_status *_Atomic kernels;
-} watchdog;
-
-void fs_watchdog_wake(void)
-{
-    atomic_fetch_add(&fs_rt.node->wake_word, 1);
-    syscall(SYS_futex, &fs_rt.node->wake_word, FUTEX_WAKE, INT32_MAX, NULL, NULL, 0);
-}
-
-fs_status *fs_watchdog_kernels(void)
-{
-    return watchdog.kernels;
-}
+    /* The job to add or remove. The watchdog does that itself, since a heartbeat belongs to the thread that
+     * locked it. */
+    fs_job *_Atomic request;
+    _Atomic bool is_asked;
+} watchdog = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 bool fs_watchdog_is_asked(void)
 {
     return atomic_exchange(&watchdog.is_asked, false);
 }
 
-void fs_watchdog_next_tick(void)
+uint32_t fs_watchdog_next_tick(fs_job *job)
 {
-    fs_status *kernels = watchdog.kernels;
-    const uint32_t tick = ++fs_tick;
+    fs_status *kernels = job->watch.kernels;
+    const uint32_t tick = ++job->watch.tick;
     if (kernels)
         fs_store(&kernels->tick, tick, 4);
+    return tick;
 }
 
-static void tick_loop(void *unused)
+/* Adds the job to the list, or removes it if it is there. Returns whether any is left. */
+static bool serve_request(fs_job *job)
 {
-    (void)unused;
-    for (uint64_t due = fs_clock_ns() + TICK_NS;;) {
-        const uint32_t seen = fs_rt.node->wake_word;
-        /* Give one of the program's own threads time to notice a global exit and run the exit handlers. */
-        if (fs_rt.node->abort_status & FS_ABORT_EXIT)
-            fs_clock_sleep_us(EXIT_GRACE_MS * 1000L);
-        fs_end_if_over();
-        if (watchdog.stop)
-            break;
-        const uint64_t now = fs_clock_ns();
-        if (now < due) {
-            syscall(SYS_futex, &fs_rt.node->wake_word, FUTEX_WAIT, seen,
-                    &(struct timespec){0, (long)(due - now)}, NULL, 0);
-            continue;
-        }
-        due = now - due < TICK_NS / 2 ? due + TICK_NS : now + TICK_NS;
-        fs_liveness_check();
-        fs_hang_check(fs_watchdog_is_asked());
-        fs_watchdog_next_tick();
-    }
+    fs_job *_Atomic *link = &fs_process.jobs;
+    while (*link && *link != job)
+        link = &(*link)->watch.next;
+    if (*link)
+        fs_liveness_stop(job);
+    else
+        fs_liveness_start(job);
+    *link = *link ? job->watch.next : job;
+    const bool has_jobs = fs_process.jobs != NULL;
+    watchdog.request = NULL;
+    return has_jobs;
+}
+
+static void check(fs_job *job, bool is_tick, bool is_asked)
+{
+    fs_current_job = job;
+    if (fs_job_has_failed(job))
+        return;
+    /* Give one of the program's own threads time to notice a global exit and run the exit handlers. */
+    if (job->node->abort_status & FS_ABORT_EXIT)
+        fs_clock_sleep_us(EXIT_GRACE_MS * 1000L);
+    if (!fs_check_job(job) || !is_tick)
+        return;
+    fs_liveness_check(job);
+    if (!fs_job_has_failed(job))
+        fs_hang_check(job, is_asked);
+    fs_watchdog_next_tick(job);
 }
 
 static void *watchdog_main(void *unused)
 {
-    fs_liveness_heartbeat(true);
-    watchdog.is_running = true;
-    fs_recovery_try(tick_loop, NULL);
-    fs_liveness_heartbeat(false);
-    for (uint32_t seen = fs_rt.node->wake_word; !watchdog.stop;
-         seen = fs_rt.node->wake_word) /* in the error state */
-        syscall(SYS_futex, &fs_rt.node->wake_word, FUTEX_WAIT, seen, NULL, NULL, 0);
-    return unused;
+    for (uint64_t due = fs_clock_ns() + TICK_NS;;) {
+        /* Read before all that a wake-up announces. */
+        fs_job *const oldest = fs_process.jobs;
+        const uint32_t seen = oldest ? oldest->node->wake_word : 0;
+        fs_job *const request = watchdog.request;
+        const uint64_t now = fs_clock_ns();
+        const bool is_tick = now >= due, is_asked = is_tick && fs_watchdog_is_asked();
+        for (fs_job *job = oldest; job; job = job->watch.next)
+            check(job, is_tick, is_asked);
+        if (is_tick)
+            due = now - due < TICK_NS / 2 ? due + TICK_NS : now + TICK_NS;
+        if (request && !serve_request(request))
+            return unused;
+        if (oldest && !request && !is_tick)
+            syscall(SYS_futex, &oldest->node->wake_word, FUTEX_WAIT, seen,
+                    &(struct timespec){0, (long)(due - now)}, NULL, 0);
+    }
+}
+
+/* Called with the lock. */
+static int request_change(fs_job *changed, fs_error *error)
+{
+    fs_job *job = fs_process.jobs;
+    watchdog.request = changed;
+    if (job) {
+        fs_wake_watchdogs(job);
+    } else if (fs_thread_start(&watchdog.thread, watchdog_main, NULL, error)) {
+        watchdog.request = NULL;
+        return -1;
+    }
+    for (unsigned polls = 0; watchdog.request; polls++)
+        polls < 1000 ? (void)sched_yield() : fs_clock_sleep_us(1000);
+    return 0;
 }
 
 static void on_sigusr2(int number)
@@ -102,40 +128,59 @@ void fs_watchdog_listen(void)
         sigaction(SIGUSR2, &(struct sigaction){.sa_handler = on_sigusr2, .sa_flags = SA_RESTART}, NULL);
 }
 
-int fs_watchdog_start(fs_error *error)
+/* A forked child has neither the thread nor the jobs. */
+static void in_child(void)
 {
-    fs_rt.node = (fs_control_block *)((char *)fs_rt.control_block -
-                                      (size_t)fs_rt.layout.near.place * fs_host_view.stride);
-    watchdog.stop = watchdog.is_running = false;
-    fs_liveness_prepare();
-    fs_query_publish(NULL, 0, 0);
-    fs_failure_open();
-    if (fs_thread_start(&watchdog.thread, watchdog_main, NULL, error)) {
-        fs_failure_close();
+    fs_process.jobs = watchdog.request = NULL;
+    pthread_mutex_init(&watchdog.lock, NULL);
+}
+
+int fs_watchdog_add(fs_job *job, fs_error *error)
+{
+    static bool has_fork_handler;
+    job->node = fs_control_block_of(job, job->view.pe - job->layout.near.place);
+    job->watch.tick = 1; /* tick 0 marks a wait record that was never used */
+    if (fs_hang_open(job, error))
         return -1;
+    pthread_mutex_lock(&watchdog.lock);
+    has_fork_handler = has_fork_handler || pthread_atfork(NULL, NULL, in_child) == 0;
+    job->watch.process = getpid();
+    const int result = request_change(job, error);
+    if (result)
+        job->watch.process = 0;
+    pthread_mutex_unlock(&watchdog.lock);
+    return result;
+}
+
+bool fs_watchdog_has_kernels(void)
+{
+    fs_job *job = fs_process.jobs;
+    while (job && !job->watch.kernels)
+        job = job->watch.next;
+    return job != NULL;
+}
+
+void fs_watchdog_watch_kernels(fs_job *job, fs_status *status)
+{
+    status->tick = job->watch.tick;
+    pthread_mutex_lock(&watchdog.lock);
+    job->watch.kernels = status;
+    fs_signals_open(fs_abort_all_kernels);
+    pthread_mutex_unlock(&watchdog.lock);
+}
+
+void fs_watchdog_remove(fs_job *job)
+{
+    if (fs_job_is_running(job)) {
+        pthread_mutex_lock(&watchdog.lock);
+        request_change(job, NULL);
+        if (!fs_process.jobs)
+            pthread_join(watchdog.thread, NULL);
+        if (!fs_watchdog_has_kernels())
+            fs_signals_close();
+        pthread_mutex_unlock(&watchdog.lock);
     }
-    while (!watchdog.is_running) /* other PEs' liveness threads must find the heartbeat locked */
-        sched_yield();
-    return 0;
-}
-
-void fs_watchdog_watch_kernels(fs_status *status)
-{
-    status->tick = fs_tick;
-    watchdog.kernels = status;
-    fs_signals_open(&status->abort);
-}
-
-void fs_watchdog_stop(void)
-{
-    if (!fs_in_job())
-        return;
-    watchdog.stop = true;
-    fs_watchdog_wake();
-    pthread_join(watchdog.thread, NULL);
-    fs_liveness_stop();
-    fs_hang_close();
-    fs_failure_close();
-    fs_signals_close();
-    watchdog.kernels = NULL;
+    job->watch.process = 0;
+    job->watch.kernels = NULL;
+    fs_hang_close(job);
 }

@@ -20,6 +20,12 @@ static struct {
 static int signal_number;
 static void (*replaced)(int);
 
+static void abort_kernels(void)
+{
+    __atomic_store_n(&shared->abort_word, 1, __ATOMIC_RELEASE);
+    usleep(FS_KERNEL_GRACE_MS * 1000);
+}
+
 static int status_of(void (*pe)(void), int number)
 {
     int status = 0;
@@ -51,7 +57,7 @@ static void *go_on_once_kernels_leave(void *unused)
 static void take_no_care(void)
 {
     pthread_t thread;
-    fs_signals_open(&shared->abort_word);
+    fs_signals_open(abort_kernels);
     pthread_create(&thread, NULL, go_on_once_kernels_leave, NULL);
     raise(signal_number);
 }
@@ -83,7 +89,7 @@ static void set_handler(void (*handler)(int))
 static void handle_first(void)
 {
     set_handler(handle);
-    fs_signals_open(&shared->abort_word);
+    fs_signals_open(abort_kernels);
     raise(signal_number);
     fs_signals_close();
     raise(signal_number);
@@ -91,7 +97,7 @@ static void handle_first(void)
 
 static void handle_later_and_chain(void)
 {
-    fs_signals_open(&shared->abort_word);
+    fs_signals_open(abort_kernels);
     set_handler(handle);
     raise(signal_number);
     fs_signals_close();
@@ -101,7 +107,7 @@ static void handle_later_and_chain(void)
 static void ignore(void)
 {
     set_handler(SIG_IGN);
-    fs_signals_open(&shared->abort_word);
+    fs_signals_open(abort_kernels);
     raise(signal_number);
 }
 
@@ -117,7 +123,7 @@ TEST(a_programs_own_action_stands)
 
 static void finalize_first(void)
 {
-    fs_signals_open(&shared->abort_word);
+    fs_signals_open(abort_kernels);
     fs_signals_close();
     raise(signal_number);
 }
@@ -125,7 +131,7 @@ static void finalize_first(void)
 static void lose_a_child(void)
 {
     int status = 0;
-    fs_signals_open(&shared->abort_word);
+    fs_signals_open(abort_kernels);
     if (fork() == 0)
         raise(signal_number);
     shared->handled = wait(&status) > 0 && WIFSIGNALED(status);

@@ -1,0 +1,57 @@
+/* Sends each collective to the CPU or the GPU, and sets the GPUs up when one first needs them. */
+#include "host/coll/collectives.h"
+#include "device/local_team.h"
+#include "device/signature.h"
+#include "host/coll/stream_collectives.h"
+#include "host/core/failure.h"
+#include "host/core/job.h"
+#include "host/memory/gpu_setup.h"
+
+static bool prepare_gpu(fs_job *job, fs_call by, int team)
+{
+    const fs_team *slot = fs_local_team_open(fs_caller_of(by.name), team).team;
+    if (slot && !job->gpu.ready && slot->rank_map.size < job->view.n_pes)
+        return fs_fatal(
+            job, by.name,
+            "The GPUs are not set up yet, which takes all PEs. Call nvshmem_barrier_all once each has "
+            "chosen its GPU.");
+    return slot && fs_gpu_set_up(job, by.name);
+}
+
+void fs_host_barrier(fs_call by, int team, bool complete)
+{
+    fs_job *job = fs_current_job;
+    if (FS_UNLIKELY(by.stream != FS_NO_STREAM)) {
+        if (prepare_gpu(job, by, team))
+            fs_stream_barrier(job, by, team, complete);
+        return;
+    }
+    if (team == FS_TEAM_WORLD)
+        fs_gpu_before_barrier(job, by.name);
+    fs_collective_barrier(job, by.name, team, complete);
+}
+
+/* nvshmem_malloc gives NULL for an empty buffer, and the other members may have passed GPU memory. */
+static bool is_on_gpu(fs_job *job, fs_call by, fs_collective r, const void *symmetric)
+{
+    return fs_on_gpu(job, symmetric) ||
+           (!symmetric && r.count == 0 && job->gpu.ready && strncmp(by.name, "nvshmem", 7) == 0);
+}
+
+int fs_host_run(fs_call by, fs_collective r)
+{
+    fs_job *job = fs_current_job;
+    if (by.stream == FS_NO_STREAM && !is_on_gpu(job, by, r, fs_shares_dest(r.kind) ? r.dest : r.source))
+        fs_collective_run(job, by, r);
+    else if (prepare_gpu(job, by, r.team))
+        fs_stream_run(job, by, r);
+    return 0;
+}
+
+int fs_host_run_anywhere(fs_call by, fs_collective r)
+{
+    fs_job *job = fs_current_job;
+    if (prepare_gpu(job, by, r.team))
+        fs_stream_run_anywhere(job, by, r);
+    return 0;
+}

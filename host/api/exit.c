@@ -1,0 +1,136 @@
+/* Ends the process: after a failure, in a global exit, or when the program exits without finalize. */
+#include "host/api/exit.h"
+#include "bootstrap/bootstrap.h"
+#include "host/coll/conduct.h"
+#include "host/core/failure.h"
+#include "host/core/log.h"
+#include "host/remote/connect.h"
+#include "host/remote/proxy.h"
+#include "host/remote/remote_rma.h"
+#include "host/watchdog/abort.h"
+#include "host/watchdog/status_query.h"
+#include "util/clock.h"
+
+#include <stdlib.h>
+
+enum { REPORTER_HEAD_START_MS = 20, HANDLER_TIMEOUT_MS = 30000 };
+
+static _Atomic bool is_in_exit; /* the program has called exit */
+static int exit_status;
+
+/* Another thread is ending the process. Exits in its place if it gets stuck. */
+static _Noreturn void await_exit(fs_job *job, uint32_t abort_status)
+{
+    const bool runs_handlers = abort_status & FS_ABORT_EXIT;
+    fs_clock_sleep_us((runs_handlers ? HANDLER_TIMEOUT_MS : FS_REPORTER_TIMEOUT_MS) * 1000L);
+    if (runs_handlers)
+        fs_log(job, FS_LOG_WARN, "global exit",
+               "The program's exit handlers still ran after %d s, and were cut off.",
+               HANDLER_TIMEOUT_MS / 1000);
+    fs_flush_output();
+    _exit(runs_handlers && !(abort_status & FS_ABORT_STATUS) ? EXIT_FAILURE
+                                                             : (int)(abort_status & FS_ABORT_STATUS));
+}
+
+void fs_exit_or_stop(fs_job *job, uint32_t abort_status, bool may_exit)
+{
+    const int status = (int)(abort_status & FS_ABORT_STATUS);
+    if (fs_is_recoverable(job, abort_status)) {
+        fs_abort_job(job, abort_status);
+        return;
+    }
+    if (!fs_is_ending_thread && atomic_exchange(&fs_process.is_ending, true))
+        await_exit(job, abort_status);
+    may_exit = may_exit && !fs_is_ending_thread && !is_in_exit && abort_status & FS_ABORT_EXIT;
+    fs_is_ending_thread = true;
+    fs_abort_process(job, abort_status);
+    const bool is_running = fs_job_is_running(job);
+    /* Launchers blame the first PE to exit, so let the reporting PE go first. */
+    if (is_running && job->node->reporter != (uint32_t)job->view.pe + 1)
+        fs_clock_sleep_us(REPORTER_HEAD_START_MS * 1000L);
+    fs_flush_output();
+    if (may_exit)
+        exit(status);
+    if (is_running && abort_status & FS_ABORT_STUCK) /* a stopped PE cannot end itself */
+        fs_bootstrap_abort(status);
+    else if (is_running)
+        fs_bootstrap_leave();
+    _exit(status);
+}
+
+void fs_host_global_exit(fs_call by, int status)
+{
+    fs_job *job = fs_current_job;
+    job->error.is_returned = false; /* this call cannot return, even if the job is failing */
+    fs_failure_exit(job, by.name, status);
+    abort();
+}
+
+/* A program that reaches its end during the grace period must not report success, unless it handles errors.
+ */
+static void at_exit(int status, void *unused)
+{
+    fs_job *job = fs_current_job = &fs_default_job;
+    (void)unused;
+    exit_status = status;
+    is_in_exit = true;
+    if (fs_job_is_running(job))
+        fs_check_job(job);
+}
+
+static void install(void)
+{
+    on_exit(at_exit, NULL);
+}
+
+void fs_exit_listen(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, install);
+}
+
+static void mark_left(fs_job *job)
+{
+    job->control_block->exit_status = exit_status & FS_ABORT_STATUS;
+    job->control_block->has_left = true; /* releases exit_status to the other PEs' watchdogs */
+    job->node->some_have_left = true;
+    if (!job->view.networked)
+        fs_query_mark_left(job);
+}
+
+/* A near PE's memory outlives its process, but a far PE's memory is reachable only while its proxy runs. */
+static void serve_until_all_exit(fs_job *job)
+{
+    static const char call[] = "exit";
+    fflush(NULL); /* the job may be aborted before this PE finishes its exit */
+    fs_far_complete(job, call);
+    fs_query_mark_left(job);
+    fs_conduct_exit_barrier(job, call);
+    job->control_block->has_torn_down = !fs_job_has_failed(job);
+    fs_network_disconnect(job, call);
+}
+
+/* A destructor, because it runs after the program's exit handlers, any of which may still finalize. Only the
+ * default job waits for far PEs: in another, they may be ranks of this very process. */
+__attribute__((destructor)) static void at_unload(void)
+{
+    fs_job *job = fs_current_job = &fs_default_job;
+    const bool is_over = !fs_job_is_running(job) || fs_job_has_failed(job);
+    if (fs_job_has_failed(job) && exit_status) { /* the others may be in their next init */
+        fs_flush_output();
+        fs_bootstrap_abort(exit_status);
+    } else if (is_over || fs_process.is_ending || exit_status) { /* they end by themselves, and say why */
+        fs_bootstrap_leave();
+    }
+    for (fs_job *each = fs_process.jobs; each; each = each->watch.next)
+        if (!fs_job_has_failed(each))
+            mark_left(each);
+    if (fs_process.is_ending)
+        return;
+    if (!is_over && job->view.networked && exit_status == 0)
+        serve_until_all_exit(job);
+    fs_abort_all_kernels(); /* some may still wait, as when the program's own signal handler calls exit */
+    /* After a failure, the other PEs report the loss, unless the launcher ends them first. */
+    for (fs_job *each = fs_process.jobs; each; each = each->watch.next)
+        fs_proxy_abandon(each, 0);
+}

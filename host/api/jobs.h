@@ -1,0 +1,16 @@
+/* Jobs beside the default one. They have no public names yet; the tests use these. */
+#ifndef FS_HOST_API_JOBS_H
+#define FS_HOST_API_JOBS_H
+
+struct fs_job;
+
+/* Makes a job that has not started, or returns NULL. It returns its errors, has no symmetric globals, and
+ * serves the host and stream calls, but not the program's own kernels. */
+struct fs_job *fs_host_job_new(void);
+void fs_host_job_free(struct fs_job *job); /* after its finalize */
+
+/* Makes this thread's public calls, init included, act on the job; NULL means the default job. Returns the
+ * job that they acted on before. */
+struct fs_job *fs_host_job_select(struct fs_job *job);
+
+#endif

@@ -1,0 +1,134 @@
+/* Loads and launches the library's own kernels (device/kernels.cu). A module has one view, so each job has a
+ * module of its own. */
+#include "host/gpu/kernels.h"
+#include "host/core/failure.h"
+#include "host/gpu/driver.h"
+#include "host/gpu/modules.h"
+
+#include <stdlib.h>
+
+/* The fat binary of device/kernels.cu, or nothing in a build without CUDA. */
+#ifdef FS_KERNEL_IMAGE
+__asm__(".section .rodata\n.balign 64\nfs_kernel_image:\n.incbin \"" FS_KERNEL_IMAGE "\"\n.previous");
+extern __attribute__((visibility("hidden"))) const char fs_kernel_image[];
+static const char *const kernel_image = fs_kernel_image;
+#else
+static const char *const kernel_image = NULL;
+#endif
+
+typedef struct fs_kernel_module {
+    void *handle, *view;
+    unsigned long long context_id;
+    struct fs_kernel_module *next;
+} module;
+
+/* Modules are kept for later jobs, because each unload leaks some 350 KiB of GPU memory in the driver. */
+static module *unused;
+static pthread_mutex_t unused_lock = PTHREAD_MUTEX_INITIALIZER;
+
+bool fs_kernels_exist(void)
+{
+    return kernel_image != NULL;
+}
+
+static module *reuse_module(fs_job *job)
+{
+    pthread_mutex_lock(&unused_lock);
+    module **link = &unused;
+    while (*link && (*link)->context_id != job->gpu.context_id)
+        link = &(*link)->next;
+    module *m = *link;
+    if (m)
+        *link = m->next;
+    pthread_mutex_unlock(&unused_lock);
+    return m;
+}
+
+static module *load_module(fs_job *job, const char *call)
+{
+    const fs_cuda *cuda = &job->gpu.cuda;
+    module *m = fs_allocate(job, call, 1, sizeof *m);
+    if (m &&
+        fs_gpu_check(job, call, cuda->ModuleLoadData(&m->handle, kernel_image),
+                     "load Farside's kernels (build it with this GPU in CMAKE_CUDA_ARCHITECTURES)") &&
+        fs_gpu_check(job, call, fs_modules_find_view(job, m->handle, false, FS_ABI_VERSION, &m->view),
+                     "load Farside's kernels")) {
+        m->context_id = job->gpu.context_id;
+        return m;
+    }
+    free(m);
+    return NULL;
+}
+
+/* Loads all kernels now. A lazy load would wait for any running kernel, which may itself be waiting for the
+ * one being loaded. */
+bool fs_kernels_load(fs_job *job, const char *call)
+{
+#define PLAIN_NAME(name) "fs_kernel_" #name,
+#define VARIANT_NAMES(name, type) \
+    "fs_kernel_whole_" #name, "fs_kernel_work_" #name, "fs_kernel_buffered_" #name,
+    static const char *const names[FS_KERNELS] = {FS_PLAIN_KERNELS(PLAIN_NAME)
+                                                      FS_KERNEL_VARIANTS(VARIANT_NAMES)};
+    fs_gpu *gpu = &job->gpu;
+    if (!(gpu->module = reuse_module(job)) && !(gpu->module = load_module(job, call)))
+        return false;
+    for (size_t i = 0; i < FS_KERNELS; i++)
+        fs_gpu_check(job, call, gpu->cuda.ModuleGetFunction(&gpu->kernels[i], gpu->module->handle, names[i]),
+                     "load Farside's kernels");
+    /* An early start is safe only if the kernel waits for the one before it. PTX for an older GPU runs on
+     * newer ones, but lacks that wait. Graphs need CUDA 12.3 for early starts. */
+    int compiled_for = 0, driver = 0;
+    gpu->cuda.FuncGetAttribute(&compiled_for, FS_CU_FUNCTION_PTX_VERSION, gpu->kernels[0]);
+    gpu->cuda.DriverGetVersion(&driver);
+    gpu->starts_early = compiled_for >= 90 && driver >= 12030;
+    return !fs_job_has_failed(job);
+}
+
+void fs_kernels_unload(fs_job *job)
+{
+    module *m = job->gpu.module;
+    if (!m || !fs_gpu_is_alive(job)) {
+        free(m);
+        return;
+    }
+    pthread_mutex_lock(&unused_lock);
+    m->next = unused, unused = m;
+    pthread_mutex_unlock(&unused_lock);
+}
+
+void fs_kernels_publish(fs_job *job, const char *call)
+{
+    unsigned char image[sizeof(fs_view)];
+    fs_modules_image(image, &job->gpu.view);
+    if (job->gpu.module)
+        fs_gpu_copy(job, call, job->gpu.module->view, image, sizeof image);
+    if (job == &fs_default_job)
+        fs_modules_publish(job, call);
+}
+
+unsigned fs_stream_blocks(size_t items, size_t per_block)
+{
+    enum { MOST_BLOCKS = 1 << 15 }; /* far more than any GPU holds at once */
+    return (unsigned)fs_min(items / per_block + (items % per_block || items == 0), MOST_BLOCKS);
+}
+
+void fs_gpu_launch(fs_job *job, const char *call, fs_kernel kernel, unsigned blocks, unsigned threads,
+                   void *stream, void **arguments)
+{
+    const uintptr_t name = (uintptr_t)call | FS_HOST_NAME;
+    if (fs_job_has_failed(job))
+        return;
+    void *previous = fs_gpu_enter(job, call);
+    /* Only single blocks start early: a grid would hold multiprocessors while it waited for the kernel before
+     * it. */
+    fs_cu_launch_attribute early = {.id = FS_CU_LAUNCH_EARLY, .value = {1}};
+    const fs_cu_launch launch = {{blocks, 1, 1}, {threads, 1, 1}, 0,
+                                 stream,         &early,          job->gpu.starts_early && blocks == 1};
+    arguments[0] = (void *)&name;
+    if (job->view.networked)
+        fs_process.handlers.expect_kernel(job);
+    fs_gpu_check(job, call, job->gpu.cuda.LaunchKernelEx(&launch, job->gpu.kernels[kernel], arguments, NULL),
+                 "launch a kernel on this stream, which must belong to this PE's GPU");
+    arguments[0] = NULL;
+    fs_gpu_leave(job, previous);
+}

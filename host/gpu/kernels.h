@@ -1,0 +1,20 @@
+/* Loads and launches the library's own kernels (device/kernels.cu). */
+#ifndef FS_HOST_GPU_KERNELS_H
+#define FS_HOST_GPU_KERNELS_H
+
+#include "host/core/job.h"
+
+bool fs_kernels_exist(void); /* false in a build without CUDA */
+bool fs_kernels_load(fs_job *job, const char *call);
+void fs_kernels_unload(fs_job *job);
+/* Copies the GPU's view to these kernels, and for the default job to the program's too. */
+void fs_kernels_publish(fs_job *job, const char *call);
+
+/* The grid size for `items`, at least 1 and capped. */
+unsigned fs_stream_blocks(size_t items, size_t per_block);
+/* Every kernel's first argument is the call's name. This fills it in, so pass NULL for arguments[0]. A failed
+ * job launches nothing. */
+void fs_gpu_launch(fs_job *job, const char *call, fs_kernel kernel, unsigned blocks, unsigned threads,
+                   void *stream, void **arguments);
+
+#endif

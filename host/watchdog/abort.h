@@ -1,0 +1,14 @@
+/* Stops the network and the kernels of a job that is over. */
+#ifndef FS_HOST_WATCHDOG_ABORT_H
+#define FS_HOST_WATCHDOG_ABORT_H
+
+#include "host/core/job.h"
+
+/* For a job that returns its errors. It returns once the network has let go of all buffers. */
+void fs_abort_job(fs_job *job, uint32_t abort_status);
+/* For a job that is ending the process. Stops the kernels of the other jobs too. */
+void fs_abort_process(fs_job *job, uint32_t abort_status);
+void fs_abort_all_kernels(void); /* async-signal-safe */
+void fs_flush_output(void);      /* unless another thread holds a stream's lock */
+
+#endif
