@@ -1,4 +1,4 @@
-/* A halo exchange: describe the faces once, then fill, start and wait in a kernel. docs/halo.md is the
+/* A halo exchange: describe the faces once, then fill, start and wait in a kernel. docs/guide/halos.md is the
  * manual. It is made of NVSHMEM's public calls alone, so a program that uses it builds against either
  * library.
  *

@@ -1,6 +1,6 @@
 /* An MPI program that solves the Wilson-Dirac equation on a random SU(3) field, with conjugate gradient in
- * one kernel, and checks the solution against a serial solver. fused.h has the communication; docs/dslash.md
- * is the guide.
+ * one kernel, and checks the solution against a serial solver. fused.h has the communication;
+ * docs/guide/dslash.md is the guide.
  *
  *   mpirun -n 4 dslash-gpu --lattice 8x8x8x16        or, where ranks share a GPU, with farside-run */
 #include "noise.h"

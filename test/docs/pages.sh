@@ -3,7 +3,7 @@
 # with a main must also run on 4 PEs, and print the lines of the output block that follows it, if there is one.
 
 here=${BASH_SOURCE[0]%/*}
-pages=("$SOURCE"/README.md "$SOURCE"/docs/*.md "$SOURCE"/docs/reference/*.md)
+pages=("$SOURCE"/README.md "$SOURCE"/docs/*.md "$SOURCE"/docs/{guide,reference,reference/tools}/*.md)
 read -ra mpi_flags <<<"${MPI_FLAGS:-}"
 shopt -s nullglob
 

@@ -72,7 +72,7 @@ static const char *find_flaw(const record *seen)
         return "a file was left";
     if (finished == p->pes - 1) /* the victim had done its part of finalize */
         return job_failed || p->fault == QUIT_0 || p->fault == STOP ? NULL : "the job's status hid the fault";
-    if (!job_failed && !(p->launcher == MPIEXEC && p->fault == QUIT_0)) /* see docs/mpi.md */
+    if (!job_failed && !(p->launcher == MPIEXEC && p->fault == QUIT_0)) /* see docs/guide/failures.md */
         return "the job's status was 0";
     return names_victim(seen) || mpirun_names_victim(seen) || never_called(seen) || launcher_left_no_time(p)
                ? NULL

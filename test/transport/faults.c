@@ -324,7 +324,7 @@ TEST(closing_with_work_unfinished_leaves_no_descriptor_or_thread)
         join(&there, a, b);
         lend_first(a, FS_RECEIVES);
         /* Odd rounds close a link that is not yet accepted. None closes one in the middle of its handshake,
-         * where UCX 1.13 fails assertions of its own (docs/recovery.md). */
+         * where UCX 1.13 fails assertions of its own (docs/guide/failures.md). */
         if (round % 2 == 0) {
             join(&back, b, a);
             post_round_trip(&there, b);
