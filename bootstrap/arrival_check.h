@@ -22,8 +22,6 @@ typedef struct fs_arrival_calls {
     void (*announce)(fs_bootstrap *self);
     /* Fills in whether each entry's PE has arrived. */
     void (*query)(fs_bootstrap *self, fs_arrival_entry *entries, int count);
-    /* The launcher's rank for a PE that is known to be on this host, or -1. */
-    int (*rank_if_local)(fs_bootstrap *self, int pe);
 } fs_arrival_calls;
 
 int fs_arrival_await(fs_bootstrap *self, const fs_arrival_calls *calls, fs_error *error);
@@ -32,7 +30,9 @@ int fs_arrival_await(fs_bootstrap *self, const fs_arrival_calls *calls, fs_error
  * up. */
 int fs_arrival_await_launcher(fs_async_call *async_call, fs_deadline *timeouts, fs_error *error);
 
-/* Fails if a PE of this host has ended, and names it. */
-int fs_arrival_blame(fs_bootstrap *self, const fs_arrival_calls *calls, fs_error *error);
+/* The process id of a PE of this host. It is 0 for any other PE, and for all before the version check. */
+int fs_arrival_local_pid(const fs_bootstrap *self, int pe);
+/* Fails if such a PE has ended, and names it. */
+int fs_arrival_check_exits(const fs_bootstrap *self, fs_error *error);
 
 #endif

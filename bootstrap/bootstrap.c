@@ -1,7 +1,7 @@
 /* The code that all bootstraps share: the version check, gathering, and agreeing on a failure. */
 #include "bootstrap/bootstrap.h"
 #include "bootstrap/launcher.h"
-#include "bootstrap/siblings.h"
+#include "bootstrap/pid.h"
 
 #include <arpa/inet.h>
 #include <stdatomic.h>
@@ -45,7 +45,7 @@ int fs_bootstrap_check_versions(fs_bootstrap *self, const char *version, unsigne
                                 fs_error *error)
 {
     fs_version_check mine = {
-        .process_space = fs_siblings_process_space(), .process = (uint32_t)getpid(), .abi = htonl(abi)};
+        .process_space = fs_pid_space(), .process = (uint32_t)getpid(), .abi = htonl(abi)};
     snprintf(mine.version, sizeof mine.version, "%s", version);
     gethostname(mine.host, FS_HOST_BYTES - 1);
     self->timeouts = timeouts;
@@ -56,6 +56,7 @@ int fs_bootstrap_check_versions(fs_bootstrap *self, const char *version, unsigne
         return -1;
     for (int pe = 0; pe < self->size; pe++)
         all[pe].version[sizeof mine.version - 1] = all[pe].host[FS_HOST_BYTES - 1] = '\0';
+    free(self->versions);
     self->versions = all;
     return compare_versions(self, error);
 }
@@ -65,7 +66,10 @@ void fs_bootstrap_close(fs_bootstrap *self)
     /* After a broken exchange a launcher's bootstrap stays active. The process then exits without finalizing,
      * so the launcher ends the other PEs. */
     active_count -= self->timeouts && !(self->is_broken && strcmp(self->name, "uid") != 0);
-    free(self->versions);
+    if (self->saved_versions)
+        *self->saved_versions = self->versions;
+    else
+        free(self->versions);
     self->close(self);
 }
 

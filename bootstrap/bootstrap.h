@@ -20,8 +20,10 @@ struct fs_bootstrap {
     void (*close)(fs_bootstrap *self); /* for fs_bootstrap_close */
     fs_deadline *timeouts;
     fs_version_check *versions; /* every PE's, after the version check */
-    fs_secret key;  /* shared by all ranks and never sent in an exchange; zeroes if there is none */
-    bool is_broken; /* the PEs are out of step */
+    fs_version_check *
+        *saved_versions; /* where closing leaves them for the same processes' next init; or NULL */
+    fs_secret key;       /* shared by all ranks and never sent in an exchange; zeroes if there is none */
+    bool is_broken;      /* the PEs are out of step */
 };
 
 /* The version check. It is the first exchange, and fails unless all PEs give the same version. `timeouts`

@@ -47,7 +47,8 @@ static struct {
     bool exited_with_zero, is_left_to_mpi;
     bool is_in_barrier, has_given_up; /* the second: it stopped waiting for a barrier */
     int answers_due;                  /* includes answers to requests that timed out */
-    line mapping;                     /* of ranks to hosts */
+    fs_version_check
+        *versions; /* of the last init. Hydra does not end the job for a PE that has exited since. */
 } client;
 
 static int wait_for(short event, int timeout_ms)
@@ -204,32 +205,6 @@ static void announce(fs_bootstrap *self)
     round_trip(&io, QUERY_MS);
 }
 
-/* The index of a rank's host. The mapping has the form (vector,(FIRST HOST,HOSTS,RANKS ON EACH),...), and
- * repeats. Returns -1 if it has any other form. */
-static long host_of(long rank)
-{
-    const char *first = strstr(client.mapping.text, ",(");
-    for (const char *block = first; block;
-         block = strstr(block + 1, ",(") ? strstr(block + 1, ",(") : first) {
-        char *next;
-        const long host = strtol(block + 2, &next, 10);
-        const long hosts = *next == ',' ? strtol(next + 1, &next, 10) : 0;
-        const long each = *next == ',' ? strtol(next + 1, &next, 10) : 0;
-        if (hosts <= 0 || each <= 0)
-            break;
-        if (rank / each < hosts)
-            return host + rank / each;
-        rank -= hosts * each;
-    }
-    return -1;
-}
-
-static int rank_if_local(fs_bootstrap *self, int pe)
-{
-    const bool is_one_host = fs_origin_number("MPI_LOCALNRANKS") == self->size;
-    return is_one_host || (host_of(pe) >= 0 && host_of(pe) == host_of(self->rank)) ? pe : -1;
-}
-
 static void query_arrivals(fs_bootstrap *self, fs_arrival_entry *entries, int count)
 {
     for (fs_arrival_entry *entry = entries; entry < entries + count; entry++) {
@@ -239,14 +214,14 @@ static void query_arrivals(fs_bootstrap *self, fs_arrival_entry *entries, int co
         if (round_trip(&io, QUERY_MS))
             return;
         entry->answer = strstr(io.text, " port=here ") ? FS_ARRIVAL_PRESENT : FS_ARRIVAL_ABSENT;
-        if (rank_if_local(self, entry->pe) >= 0)
+        if (fs_origin_number("MPI_LOCALNRANKS") == self->size)
             gethostname(entry->host, sizeof entry->host - 1);
     }
 }
 
 static int barrier(fs_bootstrap *self, fs_error *error)
 {
-    static const fs_arrival_calls calls = {wait_for_barrier, announce, query_arrivals, rank_if_local};
+    static const fs_arrival_calls calls = {wait_for_barrier, announce, query_arrivals};
     if (send_line(&(line){"cmd=barrier_in\n"}, -1))
         return hung_up(error);
     client.is_in_barrier = true;
@@ -347,10 +322,6 @@ static int connect_once(fs_error *error)
         return -1;
     const char *kvs_name = field(&answer, " kvsname=");
     snprintf(client.kvs_name, sizeof client.kvs_name, "%.*s", (int)strcspn(kvs_name, " "), kvs_name);
-    fs_error ignored; /* without the mapping, reports say less */
-    if (ask(&client.mapping, "cmd=get_result ", &ignored, "cmd=get kvsname=%s key=PMI_process_mapping\n",
-            client.kvs_name))
-        client.mapping.text[0] = '\0';
     client.owner = getpid();
     return on_exit(record_exit, NULL) ? fs_error_set(error, "Out of memory.") : 0;
 }
@@ -378,7 +349,10 @@ int fs_hydra_open(fs_bootstrap **out, fs_error *error)
                            .rank = (int)rank,
                            .size = (int)size,
                            .exchange = hydra_exchange,
-                           .close = hydra_close};
+                           .close = hydra_close,
+                           .versions = client.versions,
+                           .saved_versions = &client.versions};
+    client.versions = NULL;
     *out = self;
     return 0;
 }

@@ -6,9 +6,9 @@
 #include "bootstrap/arrival_check.h"
 #include "bootstrap/mpi_library.h"
 #include "bootstrap/origin.h"
-#include "bootstrap/siblings.h"
 #include "util/clock.h"
 
+#include <inttypes.h>
 #include <limits.h>
 #include <sched.h>
 #include <stdio.h>
@@ -91,22 +91,21 @@ static int world_rank(const mpi_bootstrap *self, int pe)
     return rank;
 }
 
-/* The launchers' variables tell only whether all of MPI_COMM_WORLD is on this host. */
-static int rank_if_local(fs_bootstrap *base, int pe)
+/* Before the version check, the launchers' variables tell only whether all of MPI_COMM_WORLD is here. */
+static bool is_local(const mpi_bootstrap *self, int pe)
 {
-    const mpi_bootstrap *self = (mpi_bootstrap *)base;
     const char *local = fs_origin_find().is_hydra ? "MPI_LOCALNRANKS" : "OMPI_COMM_WORLD_LOCAL_SIZE";
     int size = 0;
     self->mpi.Comm_size(self->mpi.comm_world, &size);
-    return fs_origin_number(local) == size ? world_rank(self, pe) : -1;
+    return fs_origin_number(local) == size || fs_arrival_local_pid(&self->base, pe);
 }
 
-/* Binds the socket name that announces a rank's arrival, or connects to it. Returns the socket, or -1. */
-static int use_name(const mpi_bootstrap *self, int launcher, int rank, bool to_announce)
+/* Binds the socket name that announces a PE's arrival, or connects to it. Returns the socket, or -1. */
+static int use_name(const mpi_bootstrap *self, int pe, bool to_announce)
 {
     struct sockaddr_un name = {.sun_family = AF_UNIX};
-    snprintf(name.sun_path + 1, sizeof name.sun_path - 1, "farside-roll-%d-%d-%u", launcher, rank,
-             self->exchanges);
+    snprintf(name.sun_path + 1, sizeof name.sun_path - 1, "farside-arrival-%" PRIx64 "-%d-%u",
+             fs_origin_job_id(), world_rank(self, pe), self->exchanges);
     const int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (fd < 0 || (to_announce ? bind(fd, (struct sockaddr *)&name, sizeof name)
                                : connect(fd, (struct sockaddr *)&name, sizeof name)) == 0)
@@ -118,22 +117,16 @@ static int use_name(const mpi_bootstrap *self, int launcher, int rank, bool to_a
 static void announce(fs_bootstrap *base)
 {
     mpi_bootstrap *self = (mpi_bootstrap *)base;
-    fs_siblings siblings;
-    fs_siblings_find(&siblings);
-    if (siblings.launcher)
-        self->name_socket = use_name(self, siblings.launcher, world_rank(self, base->rank), true);
+    self->name_socket = use_name(self, base->rank, true);
 }
 
 static void query_arrivals(fs_bootstrap *base, fs_arrival_entry *entries, int count)
 {
     const mpi_bootstrap *self = (mpi_bootstrap *)base;
-    fs_siblings siblings;
-    fs_siblings_find(&siblings);
     for (fs_arrival_entry *entry = entries; entry < entries + count; entry++) {
-        const int rank = world_rank(self, entry->pe);
-        if (!fs_siblings_include(&siblings, rank))
+        if (!fs_origin_job_id() || !is_local(self, entry->pe) || world_rank(self, entry->pe) < 0)
             continue;
-        const int fd = use_name(self, siblings.launcher, rank, false);
+        const int fd = use_name(self, entry->pe, false);
         entry->answer = fd >= 0 ? FS_ARRIVAL_PRESENT : FS_ARRIVAL_ABSENT;
         gethostname(entry->host, sizeof entry->host - 1);
         if (fd >= 0)
@@ -143,7 +136,7 @@ static void query_arrivals(fs_bootstrap *base, fs_arrival_entry *entries, int co
 
 static int mpi_exchange(fs_bootstrap *base, const void *mine, void *all, size_t bytes, fs_error *error)
 {
-    static const fs_arrival_calls calls = {wait_for_request, announce, query_arrivals, rank_if_local};
+    static const fs_arrival_calls calls = {wait_for_request, announce, query_arrivals};
     static char *volatile abandoned; /* a collective cannot be cancelled, so MPI keeps its buffer */
     mpi_bootstrap *self = (mpi_bootstrap *)base;
     const fs_mpi_library *mpi = &self->mpi;

@@ -1,5 +1,6 @@
 /* Recognises launchers by their variables. */
 #include "bootstrap/origin.h"
+#include "util/hash.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -54,6 +55,16 @@ int fs_origin_hydra_socket(void)
     if (fd < 0 || getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &creator, &bytes) || creator.pid == getpid())
         return -1;
     return is_socketpair(fd) ? fd : -1;
+}
+
+uint64_t fs_origin_job_id(void)
+{
+    const char *name = getenv("PMIX_NAMESPACE");
+    struct ucred launcher;
+    if (!getsockopt(fs_origin_hydra_socket(), SOL_SOCKET, SO_PEERCRED, &launcher,
+                    &(socklen_t){sizeof launcher}))
+        return (uint64_t)launcher.pid;
+    return name ? fs_hash(name, strlen(name)) : 0;
 }
 
 static bool is_under_hydra(void)

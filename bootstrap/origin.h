@@ -3,6 +3,7 @@
 #define FS_BOOTSTRAP_ORIGIN_H
 
 #include <stdbool.h>
+#include <stdint.h>
 
 typedef struct fs_origin {
     const char *launcher; /* NULL if none is recognised */
@@ -20,5 +21,8 @@ long long fs_origin_number(const char *variable);
 
 /* The socket that Hydra left to this process, or -1 if that is closed. */
 int fs_origin_hydra_socket(void);
+
+/* A number that tells this launcher's processes from the others of this host, or 0 if there is none. */
+uint64_t fs_origin_job_id(void);
 
 #endif

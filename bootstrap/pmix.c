@@ -63,13 +63,12 @@ static bool has_part(pmix_rank_t rank, const char *key)
     return is_there;
 }
 
-static int rank_if_local(fs_bootstrap *self, int pe)
+static bool is_on_this_node(int pe)
 {
-    (void)self;
     for (char *next = fs_pmix.neighbours; next && *next; next += *next != '\0')
         if (strtol(next, &next, 10) == pe)
-            return pe;
-    return -1;
+            return true;
+    return false;
 }
 
 static void on_part(pmix_status_t status, pmix_value_t *value, void *is_answered)
@@ -82,7 +81,7 @@ static void on_part(pmix_status_t status, pmix_value_t *value, void *is_answered
 static void find_host(fs_arrival_entry *entry)
 {
     pmix_value_t *host = NULL;
-    if (rank_if_local(NULL, entry->pe) >= 0)
+    if (is_on_this_node(entry->pe))
         gethostname(entry->host, sizeof entry->host - 1);
     else if (fs_pmix_get((pmix_rank_t)entry->pe, PMIX_HOSTNAME, true, &host) == PMIX_SUCCESS && host &&
              host->type == PMIX_STRING)
@@ -99,7 +98,7 @@ static void ask_for_parts(void)
     for (int i = 0; i < query.count; i++) {
         query.owners[i] = fs_pmix.me;
         query.owners[i].rank = (pmix_rank_t)query.entries[i].pe;
-        const bool is_local = rank_if_local(NULL, query.entries[i].pe) >= 0;
+        const bool is_local = is_on_this_node(query.entries[i].pe);
         query.is_answered[i] = is_local && has_part(query.owners[i].rank, query.key);
         if (!is_local)
             has_asked_remote |= fs_pmix.call.Get_nb(&query.owners[i], query.key, &short_timeout, 1, on_part,
@@ -141,13 +140,13 @@ static int wait_for_fence(fs_bootstrap *self, int ms, fs_error *error)
     return fs_semaphore_wait(&exchange.fenced, ms);
 }
 
-static const fs_arrival_calls arrival_calls = {wait_for_fence, NULL, query_arrivals, rank_if_local};
+static const fs_arrival_calls arrival_calls = {wait_for_fence, NULL, query_arrivals};
 
 /* The server reports a dead PE just before its process has gone, so wait a moment before looking for it. */
 static int report_dead_peer(fs_bootstrap *self, fs_error *error)
 {
     fs_clock_sleep_us(EXIT_DELAY_MS * 1000L);
-    return fs_arrival_blame(self, &arrival_calls, error);
+    return fs_arrival_check_exits(self, error);
 }
 
 static int fence(fs_bootstrap *self, fs_error *error)
@@ -261,7 +260,7 @@ static int fetch_parts(fs_bootstrap *self, fs_error *error)
                                 "output; all PEs must initialise together.",
                                 exchange.next, fs_pmix.call.Error_string(exchange.status));
         /* A server may drop a dead PE from a fence and report success. Its part would never come. */
-        if (rank_if_local(self, (int)exchange.next) >= 0 && report_dead_peer(self, error))
+        if (is_on_this_node((int)exchange.next) && report_dead_peer(self, error))
             return -1;
     }
 }

@@ -1,6 +1,6 @@
 /* Starts a plan's job in a folder of its own, times the end of each PE, and looks for what is left. */
 #include "test/faults/run.h"
-#include "bootstrap/siblings.h"
+#include "bootstrap/pid.h"
 #include "util/clock.h"
 
 #include <err.h>
@@ -90,7 +90,7 @@ static bool look(const board *shared)
     reap();
     for (int pe = 0; pe < p->pes; pe++) {
         const int process = shared->seats[pe].process;
-        if (!seen->ended[pe] && process && fs_siblings_has_ended(process))
+        if (!seen->ended[pe] && process && fs_pid_has_ended(process))
             seen->ended[pe] = fs_clock_ns();
         survivors_run |= pe != p->victim && !seen->ended[pe];
         all_finished &= pe == p->victim || shared->seats[pe].has_finished;

@@ -10,6 +10,8 @@ suffers() {
     local status=0
     case $1 in
     absent | stops* | stalls*) export FARSIDE_TIMEOUT=1 ;;
+    # Only farside-run says by itself that a PE has exited before init.
+    exits) [[ $3 == farside_run && $4 == "$START" ]] || export FARSIDE_TIMEOUT=1 ;;
     late) export FARSIDE_WARN_AFTER=0.8 ;;
     esac
     "$3" -n "${pes:-3}" "$4" "$1" >"$1.said" 2>&1 || status=$?
@@ -29,11 +31,12 @@ suffers() {
 all_are_named() {
     local mishap job jobs=()
     local timed_out="shmem_init: Timed out after 1 s (FARSIDE_TIMEOUT). Not arrived: $pe_2\."
+    local blocked="shmem_init: Timed out after 1 s (FARSIDE_TIMEOUT). Not arrived: \(the launcher's answer\|a PE that this\)"
     local -A words=(
         [absent]=$timed_out [stops]=$timed_out [stops_signed_in]=$timed_out [stops_sharing]=$timed_out
-        [stalls]=$timed_out [stalls_late]=$timed_out
+        [stalls]=$blocked [stalls_late]=$blocked
         [late]="shmem_init: Warning: Still waiting after 0.8 s.* Not arrived: $pe_2\."
-        [exits]="$pe_2 \(ended before\|exited without\)"
+        [exits]="\($timed_out\|$pe_2 exited without\)"
         [strays]="shmem_long_p: .*99"
         [fails_between]="$pe_2 ended before"
         [quits]="$pe_2 ended before"

@@ -109,11 +109,11 @@ test_init_names_a_pe_that_is_missing_on_another_host() {
 
 test_hydra_names_a_pe_that_exits_early_on_another_host() {
     [[ -x $HYDRA ]] || skip "MPICH is not installed (mpich)"
-    ! timeout -k 5 20 "$HYDRA" -launcher rsh -launcher-exec "$PWD/agent" -iface control -localhost 198.18.0.1 \
+    ! FARSIDE_TIMEOUT=2 timeout -k 5 20 "$HYDRA" -launcher rsh -launcher-exec "$PWD/agent" -iface control -localhost 198.18.0.1 \
         -hosts 198.18.0.1:2,198.18.0.2:2 -n 4 "$BUILD/test/faults/faults_start" exits >out 2>err </dev/null ||
         fail "the job succeeded"
-    says_times 1 'ended before'
-    says 'PE 3 .*PE 2 \(hostb\) ended before'
+    says 'Timed out.*Not arrived: PE 2\.'
+    ! grep 'Not arrived' err | grep -v 'Not arrived: PE 2\.' || fail "another PE was blamed"
 }
 
 test_a_cut_link_ends_every_pe() {
