@@ -1,6 +1,6 @@
 add_library(fs_transports STATIC
-  p2p/descriptors.c gpu/gpudirect.c p2p/gpu.c p2p/host.c gpu/staging.c tcp/tcp.c tcp/traffic.c topology.c topology_tree.c
-  verbs/wire.c)
+  p2p/descriptors.c gpu/gpudirect.c p2p/gpu.c p2p/host.c gpu/staging.c table.c tcp/tcp.c tcp/traffic.c topology.c
+  topology_tree.c verbs/wire.c)
 target_link_libraries(fs_transports PUBLIC fs_socket)
 
 # hwloc, UCX and libibverbs are loaded at run time, so the build needs only their headers.
@@ -32,5 +32,8 @@ else()
   message(STATUS "Farside: no libibverbs headers (libibverbs-dev): leaving out the verbs transport")
   target_sources(fs_transports PRIVATE verbs/absent.c)
 endif()
+
+target_compile_definitions(fs_transports PRIVATE
+  FS_HAVE_UCX=$<BOOL:${FARSIDE_UCX_INCLUDE_DIR}> FS_HAVE_VERBS=$<BOOL:${FARSIDE_VERBS_INCLUDE_DIR}>)
 
 add_subdirectory(engine)

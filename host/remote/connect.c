@@ -8,24 +8,11 @@
 #include "host/remote/proxy.h"
 #include "host/watchdog/failure.h"
 #include "transports/engine/net.h"
-#include "transports/topology.h"
-#include "transports/transport.h"
+#include "transports/table.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
-
-/* One PE's result of opening a transport. */
-typedef struct transport_support {
-    bool works, has_devices;
-} transport_support;
-
-/* All PEs' results for one transport. */
-typedef struct selection {
-    int first_failure; /* the lowest PE that failed, or -1 */
-    int reporter;      /* the failed PE that reports why; one with RDMA devices is preferred */
-    bool some_have_devices;
-} selection;
 
 typedef struct peer_info {
     fs_listener_info listener;
@@ -33,102 +20,29 @@ typedef struct peer_info {
     uint64_t token;
 } peer_info;
 
-/* In order of preference. */
-typedef enum candidate { VERBS, UCX, UCX_OVER_TCP, TCP, CANDIDATES } candidate;
-
-static const struct {
-    fs_transport_opener *open;
-    fs_remote setting;
-    const char *name;
-} candidates[CANDIDATES] = {{fs_verbs_open, FS_REMOTE_VERBS, "verbs"},
-                            {fs_ucx_open, FS_REMOTE_UCX, "ucx"},
-                            {fs_ucx_over_tcp_open, FS_REMOTE_UCX, "ucx"},
-                            {fs_tcp_open, FS_REMOTE_TCP, "tcp"}};
-
-/* Transports see the port that FARSIDE_HCA_PE_MAPPING selects only as an HCA list, so the error says where
- * that list came from. */
-static int open_transport(candidate which, const fs_transport_options *options, fs_transport **transport,
-                          fs_error *why)
+static void *gather(void *bootstrap, const void *mine, size_t bytes, fs_error *error)
 {
-    fs_error cause;
-    if (which == TCP && fs_rt.settings.remote_transport == FS_REMOTE_AUTO &&
-        fs_topology_names_ports(options->hcas))
-        fs_error_format(&cause, "FARSIDE_HCA_LIST=%s asks for RDMA. Unset it to allow TCP.", options->hcas);
-    else if (candidates[which].open(transport, options, &cause) == 0)
-        return 0;
-    if (options->hcas == fs_rt.settings.hcas)
-        return fs_error_set(why, "%s", cause.text);
-    return fs_error_set(why, "FARSIDE_HCA_PE_MAPPING sets this PE's FARSIDE_HCA_LIST to %s. %s",
-                        options->hcas, cause.text);
-}
-
-/* Tries a transport on all PEs. If any lacks it, none keeps it. `why` gets this PE's own reason. */
-static int try_on_all_pes(fs_bootstrap *bootstrap, candidate which, const fs_transport_options *options,
-                          fs_transport **transport, selection *result, fs_error *why, fs_error *error)
-{
-    const transport_support mine = {open_transport(which, options, transport, why) == 0,
-                                    fs_topology_has_rdma()};
-    transport_support *all = fs_bootstrap_gather(bootstrap, &mine, sizeof mine, error);
-    *result = (selection){-1, -1, false};
-    for (int pe = bootstrap->size - 1; all && pe >= 0; pe--) {
-        result->some_have_devices |= all[pe].has_devices || (which == VERBS && all[pe].works);
-        if (!all[pe].works)
-            result->first_failure = pe;
-        if (!all[pe].works &&
-            (all[pe].has_devices || result->reporter < 0 || !all[result->reporter].has_devices))
-            result->reporter = pe;
-    }
-    if (mine.works && (!all || result->first_failure >= 0))
-        (*transport)->close(*transport);
-    if (!mine.works || !all || result->first_failure >= 0)
-        *transport = NULL;
-    free(all);
-    return all ? 0 : -1;
-}
-
-static void warn_of_fallback(const char *call, int pe, candidate chosen, const selection *verbs,
-                             const fs_error *verbs_why)
-{
-    if (verbs->some_have_devices && verbs->reporter == pe)
-        fs_log(FS_LOG_WARN, call, "Warning: all PEs use %s, since verbs cannot start here. %s",
-               chosen == TCP ? "TCP" : "UCX", verbs_why->text);
-    else if (chosen == UCX_OVER_TCP && pe == 0 && fs_topology_has_rdma())
-        fs_log(
-            FS_LOG_WARN, call,
-            "Warning: UCX runs over TCP, though this host has RDMA devices: UCX_TLS or UCX_NET_DEVICES "
-            "leaves "
-            "them out, or UCX cannot open them on every PE. `ucx_info -d` lists what it finds. Whoever can "
-            "reach UCX's port can write to this job's memory.");
+    return fs_bootstrap_gather(bootstrap, mine, bytes, error);
 }
 
 static int choose_transport(const char *call, fs_bootstrap *bootstrap, const fs_transport_options *options,
                             fs_transport **transport, fs_error *error)
 {
-    const uint64_t wanted = fs_rt.settings.remote_transport;
-    selection results[CANDIDATES] = {{-1, -1, false}};
-    fs_error why[CANDIDATES] = {{""}};
-    candidate last = VERBS;
-    for (candidate which = VERBS; which < CANDIDATES; which++) {
-        const bool is_automatic = which != UCX_OVER_TCP && (which != UCX || results[VERBS].some_have_devices);
-        if (wanted == FS_REMOTE_AUTO ? !is_automatic : wanted != candidates[which].setting)
-            continue;
-        last = which;
-        if (try_on_all_pes(bootstrap, which, options, transport, &results[which], &why[which], error))
-            return -1;
-        if (*transport) {
-            warn_of_fallback(call, bootstrap->rank, which, &results[VERBS], &why[VERBS]);
-            return 0;
-        }
-    }
-    if (results[last].reporter != bootstrap->rank)
-        return fs_error_set(error, "PE %d could not start the network. Its message says why.",
-                            results[last].reporter);
-    if (wanted == FS_REMOTE_AUTO)
-        return fs_error_set(error,
-                            "The job needs a network, and no transport can start. Verbs: %.480s TCP: %.200s",
-                            *why[VERBS].text ? why[VERBS].text : "It fails on another PE.", why[TCP].text);
-    return fs_error_set(error, "%s asks for %s, which cannot start. %.600s Unset it to let Farside choose.",
-                        fs_rt.settings.remote_variable, candidates[last].name, why[last].text);
+    static const char *const words[] = {
+        [FS_REMOTE_VERBS] = "verbs", [FS_REMOTE_UCX] = "ucx", [FS_REMOTE_TCP] = "tcp"};
+    const fs_settings *s = &fs_rt.settings;
+    const fs_transport_request request = {words[s->remote_transport],
+                                          s->remote_variable,
+                                          options->hcas != s->hcas,
+                                          bootstrap->rank,
+                                          bootstrap->size,
+                                          gather,
+                                          bootstrap};
+    fs_error warning;
+    const int result = fs_transport_select(transport, &request, options, &warning, error);
+    if (warning.text[0])
+        fs_log(FS_LOG_WARN, call, "Warning: %s", warning.text);
+    return result;
 }
 
 static int start_listening(const fs_transport_options *options, fs_listener *listener, peer_info *mine,
