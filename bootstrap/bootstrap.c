@@ -5,14 +5,29 @@
 
 #include <arpa/inet.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+/* These are the process's, as they decide how it leaves its launcher. */
 static atomic_int active_count; /* bootstraps that have begun the version check and are not closed */
 static const char *_Atomic latest_name;
+
+static void free_bootstrap(fs_bootstrap *self)
+{
+    free(self);
+}
+
+int fs_bootstrap_make(fs_bootstrap **out, const fs_bootstrap *initial, size_t bytes, fs_error *error)
+{
+    if (!(*out = malloc(bytes)))
+        return fs_error_set(error, "Out of memory.");
+    memcpy(*out, initial, bytes);
+    if (!initial->close)
+        (*out)->close = free_bootstrap;
+    return 0;
+}
 
 bool fs_bootstrap_has_replaced(const char *name)
 {

@@ -26,6 +26,10 @@ struct fs_bootstrap {
     bool is_broken;      /* the PEs are out of step */
 };
 
+/* For the bootstraps: copies a struct of `bytes` bytes that begins with `initial`. Its `close` may be NULL if
+ * there is nothing else to free. */
+int fs_bootstrap_make(fs_bootstrap **out, const fs_bootstrap *initial, size_t bytes, fs_error *error);
+
 /* The version check. It is the first exchange, and fails unless all PEs give the same version. `timeouts`
  * applies to it and to all later exchanges. Opening a bootstrap waits for no other PE. */
 int fs_bootstrap_check_versions(fs_bootstrap *self, const char *version, unsigned abi, fs_deadline *timeouts,

@@ -342,17 +342,13 @@ int fs_hydra_open(fs_bootstrap **out, fs_error *error)
             "mpiexec gave rank %lld in a job of size %lld. Pass PMI_RANK and PMI_SIZE through "
             "any wrapper unchanged.",
             rank, size);
-    fs_bootstrap *self = malloc(sizeof *self);
-    if (!self)
-        return fs_error_set(error, "Out of memory.");
-    *self = (fs_bootstrap){.name = "hydra",
-                           .rank = (int)rank,
-                           .size = (int)size,
-                           .exchange = hydra_exchange,
-                           .close = hydra_close,
-                           .versions = client.versions,
-                           .saved_versions = &client.versions};
+    const fs_bootstrap self = {"hydra",
+                               (int)rank,
+                               (int)size,
+                               hydra_exchange,
+                               hydra_close,
+                               .versions = client.versions,
+                               .saved_versions = &client.versions};
     client.versions = NULL;
-    *out = self;
-    return 0;
+    return fs_bootstrap_make(out, &self, sizeof self, error);
 }

@@ -25,23 +25,9 @@ static int solo_exchange(fs_bootstrap *self, const void *mine, void *all, size_t
     return 0;
 }
 
-static void solo_close(fs_bootstrap *self)
-{
-    free(self);
-}
-
-static int open_solo(fs_bootstrap **out, fs_error *error)
-{
-    fs_bootstrap *self = malloc(sizeof *self);
-    if (!self)
-        return fs_error_set(error, "Out of memory.");
-    *self = (fs_bootstrap){.name = "solo", .size = 1, .exchange = solo_exchange, .close = solo_close};
-    *out = self;
-    return 0;
-}
-
 int fs_bootstrap_open_launcher(fs_bootstrap **out, fs_deadline *timeouts, fs_error *error)
 {
+    static const fs_bootstrap solo = {.name = "solo", .size = 1, .exchange = solo_exchange};
     /* A running MPI has found the job already, and may hold the only connection to the launcher. */
     if (fs_mpi_is_running())
         return fs_bootstrap_open_mpi(out, NULL, error);
@@ -50,7 +36,7 @@ int fs_bootstrap_open_launcher(fs_bootstrap **out, fs_deadline *timeouts, fs_err
     if (origin.is_hydra && (origin.processes > 1 || getenv("PMI_PORT")))
         return fs_hydra_open(out, error);
     const bool has_pmix = !origin.is_hydra && getenv("PMIX_NAMESPACE") && getenv("PMIX_RANK");
-    if (has_pmix ? fs_pmix_open(out, timeouts, error) : open_solo(out, error))
+    if (has_pmix ? fs_pmix_open(out, timeouts, error) : fs_bootstrap_make(out, &solo, sizeof solo, error))
         return -1;
     if ((*out)->size > 1 || origin.processes == 1)
         return 0;

@@ -168,11 +168,6 @@ static int mpi_exchange(fs_bootstrap *base, const void *mine, void *all, size_t 
     return 0;
 }
 
-static void mpi_close(fs_bootstrap *base)
-{
-    free(base);
-}
-
 /* Under a launcher that it cannot talk to, an MPI silently makes each process a world of one. */
 static int check_world(const fs_mpi_library *mpi, fs_error *error)
 {
@@ -210,14 +205,9 @@ int fs_bootstrap_open_mpi(fs_bootstrap **out, const void *comm, fs_error *error)
     if (inter)
         return fs_error_set(error, "The communicator is an inter-communicator. Pass an intra-communicator, "
                                    "such as MPI_Intercomm_merge makes.");
-    mpi_bootstrap *self = malloc(sizeof *self);
-    if (!self)
-        return fs_error_set(error, "Out of memory.");
-    *self = (mpi_bootstrap){
-        .base = {.name = "mpi", .rank = rank, .size = size, .exchange = mpi_exchange, .close = mpi_close},
-        .mpi = mpi,
-        .comm = handle,
-        .name_socket = -1};
-    *out = &self->base;
-    return 0;
+    const mpi_bootstrap self = {.base = {.name = "mpi", .rank = rank, .size = size, .exchange = mpi_exchange},
+                                .mpi = mpi,
+                                .comm = handle,
+                                .name_socket = -1};
+    return fs_bootstrap_make(out, &self.base, sizeof self, error);
 }

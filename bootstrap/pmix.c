@@ -331,14 +331,7 @@ int fs_pmix_open(fs_bootstrap **out, fs_deadline *timeouts, fs_error *error)
 {
     if (fs_pmix_connect(timeouts, error))
         return -1;
-    fs_bootstrap *self = malloc(sizeof *self);
-    if (!self)
-        return fs_error_set(error, "Out of memory.");
-    *self = (fs_bootstrap){.name = "pmix",
-                           .rank = (int)fs_pmix.me.rank,
-                           .size = (int)fs_pmix.size,
-                           .exchange = pmix_exchange,
-                           .close = pmix_close};
-    *out = self;
-    return 0;
+    const fs_bootstrap self = {"pmix", (int)fs_pmix.me.rank, (int)fs_pmix.size, pmix_exchange,
+                               .close = pmix_close};
+    return fs_bootstrap_make(out, &self, sizeof self, error);
 }

@@ -246,19 +246,10 @@ int fs_bootstrap_open_uid(fs_bootstrap **out, const unsigned char id[FS_UID_BYTE
     if (rank < 0 || rank >= size)
         return fs_error_set(error, "Rank %d is out of range for a job of %d PEs. Pass a rank from 0 to %d.",
                             rank, size, size - 1);
-    uid_bootstrap *self = malloc(sizeof *self);
-    if (!self)
-        return fs_error_set(error, "Out of memory.");
-    *self = (uid_bootstrap){.base = {.name = "uid",
-                                     .rank = rank,
-                                     .size = size,
-                                     .exchange = uid_exchange,
-                                     .close = uid_close,
-                                     .key = uid.secret},
-                            .fd = -1,
-                            .owner = getpid(),
-                            .uid = uid,
-                            .maker = {"the process that made the unique id"}};
-    *out = &self->base;
-    return 0;
+    const uid_bootstrap self = {.base = {"uid", rank, size, uid_exchange, uid_close, .key = uid.secret},
+                                .fd = -1,
+                                .owner = getpid(),
+                                .uid = uid,
+                                .maker = {"the process that made the unique id"}};
+    return fs_bootstrap_make(out, &self.base, sizeof self, error);
 }
