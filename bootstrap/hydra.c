@@ -329,10 +329,12 @@ static int connect_once(fs_error *error)
 static void hydra_close(fs_bootstrap *self)
 {
     free(self);
+    fs_launcher_release();
 }
 
-int fs_hydra_open(fs_bootstrap **out, fs_error *error)
+int fs_hydra_open(fs_bootstrap **out, fs_deadline *timeouts, fs_error *error)
 {
+    (void)timeouts;
     if (connect_once(error))
         return -1;
     const long long rank = fs_origin_number("PMI_RANK"), size = fs_origin_number("PMI_SIZE");

@@ -3,8 +3,10 @@
 #include "bootstrap/mpi_library.h"
 #include "bootstrap/origin.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #ifndef FS_PMIX_LIBDIR
 int fs_pmix_open(fs_bootstrap **out, fs_deadline *timeouts, fs_error *error)
@@ -15,6 +17,27 @@ int fs_pmix_open(fs_bootstrap **out, fs_deadline *timeouts, fs_error *error)
                                "initialise with a unique id.");
 }
 #endif
+
+static _Atomic pid_t holder; /* this process's id, while a bootstrap uses its connection to the launcher */
+
+void fs_launcher_release(void)
+{
+    holder = 0;
+}
+
+/* A process is one rank to its launcher, and the exchanges of two inits would mix. */
+static int open_exclusively(fs_launcher_opener *open, fs_bootstrap **out, fs_deadline *timeouts,
+                            fs_error *error)
+{
+    if (atomic_exchange(&holder, getpid()) == getpid())
+        return fs_error_set(error,
+                            "Another thread is initialising a job through the launcher. Wait for it, or "
+                            "initialise with a unique id.");
+    const int result = open(out, timeouts, error);
+    if (result)
+        fs_launcher_release();
+    return result;
+}
 
 static int solo_exchange(fs_bootstrap *self, const void *mine, void *all, size_t bytes, fs_error *error)
 {
@@ -34,9 +57,10 @@ int fs_bootstrap_open_launcher(fs_bootstrap **out, fs_deadline *timeouts, fs_err
     /* Check for Hydra before PMIx: when srun starts Hydra's proxies, the PMIX_ variables belong to those. */
     const fs_origin origin = fs_origin_find();
     if (origin.is_hydra && (origin.processes > 1 || getenv("PMI_PORT")))
-        return fs_hydra_open(out, error);
+        return open_exclusively(fs_hydra_open, out, timeouts, error);
     const bool has_pmix = !origin.is_hydra && getenv("PMIX_NAMESPACE") && getenv("PMIX_RANK");
-    if (has_pmix ? fs_pmix_open(out, timeouts, error) : fs_bootstrap_make(out, &solo, sizeof solo, error))
+    if (has_pmix ? open_exclusively(fs_pmix_open, out, timeouts, error)
+                 : fs_bootstrap_make(out, &solo, sizeof solo, error))
         return -1;
     if ((*out)->size > 1 || origin.processes == 1)
         return 0;

@@ -137,7 +137,7 @@ static void query_arrivals(fs_bootstrap *base, fs_arrival_entry *entries, int co
 static int mpi_exchange(fs_bootstrap *base, const void *mine, void *all, size_t bytes, fs_error *error)
 {
     static const fs_arrival_calls calls = {wait_for_request, announce, query_arrivals};
-    static char *volatile abandoned; /* a collective cannot be cancelled, so MPI keeps its buffer */
+    static char *volatile _Atomic abandoned; /* a collective cannot be cancelled, so MPI keeps its buffer */
     mpi_bootstrap *self = (mpi_bootstrap *)base;
     const fs_mpi_library *mpi = &self->mpi;
     if (fs_mpi_check_running(mpi, error))

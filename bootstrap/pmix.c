@@ -325,6 +325,7 @@ static void pmix_close(fs_bootstrap *self)
     if (fs_mpi_must_connect_first())
         fs_pmix_disconnect();
     free(self);
+    fs_launcher_release();
 }
 
 int fs_pmix_open(fs_bootstrap **out, fs_deadline *timeouts, fs_error *error)

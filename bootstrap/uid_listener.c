@@ -97,11 +97,9 @@ bool fs_uid_was_made_here(const fs_uid *uid)
 static void allow_descriptors(int size)
 {
     struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) || (rlim_t)size <= limit.rlim_cur / 4)
-        return;
-    rlim_t wanted = limit.rlim_cur + 2 * (rlim_t)size;
-    limit.rlim_cur = wanted < limit.rlim_max ? wanted : limit.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &limit);
+    /* Always to the hard limit, so that two listeners cannot undo each other's change. */
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && (rlim_t)size > limit.rlim_cur / 4)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
 
 static int start_job(listener *self, int size)

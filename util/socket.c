@@ -4,6 +4,7 @@
 #include <arpa/inet.h>
 #include <errno.h>
 #include <netinet/tcp.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -93,12 +94,17 @@ void fs_socket_explain(const fs_contact *peer, int cause, char *text, size_t siz
 
 bool fs_socket_raise_limit(void)
 {
-    const int cause = errno;
+    static atomic_uint raises;
+    static _Thread_local unsigned raises_seen;
     struct rlimit limit;
-    const bool raised = cause == EMFILE && getrlimit(RLIMIT_NOFILE, &limit) == 0 &&
-                        limit.rlim_cur < limit.rlim_max &&
-                        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}) == 0;
-    errno = cause;
+    if (errno != EMFILE || getrlimit(RLIMIT_NOFILE, &limit))
+        return false;
+    const unsigned before = raises_seen;
+    if (limit.rlim_cur == limit.rlim_max) /* another thread may have raised it since this one's call failed */
+        return (raises_seen = raises) != before;
+    raises_seen = ++raises;
+    const bool raised = setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}) == 0;
+    errno = EMFILE;
     return raised;
 }
 

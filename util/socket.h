@@ -45,7 +45,7 @@ void fs_socket_close(int fd);
 void fs_socket_explain(const fs_contact *peer, int cause, char *text, size_t size);
 
 /* Call it after a failed system call. If that ran out of descriptors, raises the soft limit to the hard one,
- * and returns whether it did. Preserves errno. */
+ * and returns whether the call is worth repeating. Preserves errno. */
 bool fs_socket_raise_limit(void);
 
 /* "Cannot `what`", with the cause and its remedy. Returns -1. */
