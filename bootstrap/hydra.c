@@ -15,15 +15,13 @@
 #include "bootstrap/origin.h"
 #include "util/clock.h"
 
-#include <errno.h>
 #include <limits.h>
-#include <poll.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 enum {
@@ -51,31 +49,9 @@ static struct {
         *versions; /* of the last init. Hydra does not end the job for a PE that has exited since. */
 } client;
 
-static int wait_for(short event, int timeout_ms)
+static int send_line(const line *request, uint64_t until)
 {
-    struct pollfd watched = {.fd = client.fd, .events = event};
-    int ready;
-    do
-        ready = poll(&watched, 1, timeout_ms);
-    while (ready < 0 && errno == EINTR);
-    return ready > 0 ? 0 : -1;
-}
-
-static bool has_failed(ssize_t moved)
-{
-    return moved == 0 || (moved < 0 && errno != EINTR && errno != EAGAIN);
-}
-
-static int send_line(const line *request, int timeout_ms)
-{
-    const size_t length = strlen(request->text);
-    for (size_t done = 0; done < length;) {
-        const ssize_t sent = send(client.fd, request->text + done, length - done, MSG_NOSIGNAL);
-        if (has_failed(sent) || (sent < 0 && wait_for(POLLOUT, timeout_ms)))
-            return -1;
-        done += sent > 0 ? (size_t)sent : 0;
-    }
-    return 0;
+    return fs_socket_send_all(client.fd, request->text, strlen(request->text), until);
 }
 
 static bool starts_with(const line *answer, const char *prefix)
@@ -89,15 +65,13 @@ static int receive_line(line *answer)
     size_t done = 0;
     while (!done || answer->text[done - 1] != '\n') {
         char *rest = answer->text + done;
-        if (wait_for(POLLIN, -1))
+        if (fs_socket_wait(client.fd, POLLIN, FS_CLOCK_NEVER))
             return -1;
-        ssize_t got = recv(client.fd, rest, LINE_BYTES - 1 - done, MSG_DONTWAIT | MSG_PEEK);
+        const ssize_t got = recv(client.fd, rest, LINE_BYTES - 1 - done, MSG_DONTWAIT | MSG_PEEK);
         const char *end = got > 0 ? memchr(rest, '\n', (size_t)got) : NULL;
-        if (got > 0)
-            got = recv(client.fd, rest, (size_t)(end ? end + 1 - rest : got), MSG_DONTWAIT);
-        if (has_failed(got))
+        if (got <= 0 || fs_socket_receive(client.fd, answer->text,
+                                          done + (size_t)(end ? end + 1 - rest : got), &done) < 0)
             return -1;
-        done += got > 0 ? (size_t)got : 0;
     }
     answer->text[done - 1] = ' ', answer->text[done] = '\0';
     if (client.is_in_barrier && starts_with(answer, "cmd=barrier_out "))
@@ -110,10 +84,11 @@ static int receive_line(line *answer)
 /* Sends `io`, and puts the answer there. */
 static int round_trip(line *io, int timeout_ms)
 {
-    if (send_line(io, timeout_ms))
+    const uint64_t until = fs_clock_after_ms(timeout_ms);
+    if (send_line(io, until))
         return -1;
     for (client.answers_due++; client.answers_due > 0;)
-        if (wait_for(POLLIN, timeout_ms) || receive_line(io))
+        if (fs_socket_wait(client.fd, POLLIN, until) || receive_line(io))
             return -1;
     return 0;
 }
@@ -151,17 +126,12 @@ static const char *field(const line *answer, const char *name)
     return found ? found + strlen(name) : "";
 }
 
-static size_t piece_bytes(size_t bytes, size_t offset)
-{
-    return bytes - offset < PIECE_BYTES ? bytes - offset : PIECE_BYTES;
-}
-
 /* Puts one piece of this PE's data. The value is the data's whole length, a colon, and the piece that starts
  * at `offset`. */
 static int put_piece(int rank, const unsigned char *part, size_t bytes, size_t offset, fs_error *error)
 {
     char hex[2 * PIECE_BYTES + 1] = "";
-    for (size_t i = 0; i < piece_bytes(bytes, offset); i++)
+    for (size_t i = 0; i < MIN(bytes - offset, PIECE_BYTES); i++)
         snprintf(hex + 2 * i, 3, "%02x", part[offset + i]);
     line answer;
     return ask(&answer, "cmd=put_result ", error, "cmd=put kvsname=%s key=farside-%u-%d-%zu value=%zu:%s\n",
@@ -176,7 +146,8 @@ static int get_piece(const fs_bootstrap *self, int rank, unsigned char *all, siz
             client.exchanges, rank, offset))
         return -1;
     char *hex;
-    const size_t theirs = strtoull(field(&answer, " value="), &hex, 10), count = piece_bytes(bytes, offset);
+    const size_t theirs = strtoull(field(&answer, " value="), &hex, 10),
+                 count = MIN(bytes - offset, PIECE_BYTES);
     if (theirs != bytes || *hex != ':' || strspn(++hex, "0123456789abcdef") != 2 * count)
         return fs_error_set(error,
                             "PE %d exchanged %zu bytes and PE %d %zu. All PEs must run the same version of "
@@ -192,7 +163,8 @@ static int wait_for_barrier(fs_bootstrap *self, int ms, fs_error *error)
 {
     (void)self;
     line answer;
-    if (client.is_in_barrier && wait_for(POLLIN, ms) == 0 && receive_line(&answer))
+    if (client.is_in_barrier && fs_socket_wait(client.fd, POLLIN, fs_clock_after_ms(ms)) == 0 &&
+        receive_line(&answer))
         return hung_up(error);
     return !client.is_in_barrier;
 }
@@ -222,7 +194,7 @@ static void query_arrivals(fs_bootstrap *self, fs_arrival_entry *entries, int co
 static int barrier(fs_bootstrap *self, fs_error *error)
 {
     static const fs_arrival_calls calls = {wait_for_barrier, announce, query_arrivals};
-    if (send_line(&(line){"cmd=barrier_in\n"}, -1))
+    if (send_line(&(line){"cmd=barrier_in\n"}, FS_CLOCK_NEVER))
         return hung_up(error);
     client.is_in_barrier = true;
     client.has_given_up = fs_arrival_await(self, &calls, error) != 0;

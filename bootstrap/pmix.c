@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 /* By then a slow PE has closed its old connection, whether or not it has made a new one. */
-enum { RECONNECT_S = 10 };
+enum { RECONNECT_MS = 10000 };
 
 enum {
     QUERY_MS = 500 /* for other nodes to answer */,
@@ -180,7 +180,7 @@ static int fence(fs_bootstrap *self, fs_error *error)
  * when their parts appear. This polls, as the server also drops a get that waits for such a rank. */
 static void wait_for_reconnections(void)
 {
-    const uint64_t deadline = fs_clock_ns() + RECONNECT_S * UINT64_C(1000000000);
+    const uint64_t deadline = fs_clock_after_ms(RECONNECT_MS);
     for (char *next = fs_pmix.neighbours; next && fs_clock_ns() < deadline;) {
         if (has_part((pmix_rank_t)strtoul(next, NULL, 10), exchange.key)) {
             next = strchr(next, ',');

@@ -5,7 +5,6 @@
 #include "util/connector.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -43,30 +42,10 @@ int fs_bootstrap_make_uid(unsigned char id[FS_UID_BYTES], const char *interface,
 }
 
 /* This and the functions down to await_all return -1 with errno set. */
-static int wait_for(int fd, short events, uint64_t deadline)
-{
-    struct pollfd watched = {.fd = fd, .events = events};
-    int ready;
-    do
-        ready = poll(&watched, 1, fs_uid_poll_timeout(deadline));
-    while (ready < 0 && errno == EINTR);
-    if (!ready)
-        errno = ETIMEDOUT;
-    return ready > 0 ? 0 : -1;
-}
-
-static int send_all(int fd, const void *data, size_t bytes, uint64_t deadline)
-{
-    for (size_t done = 0; done < bytes;)
-        if (wait_for(fd, POLLOUT, deadline) || fs_socket_send(fd, data, bytes, &done) < 0)
-            return -1;
-    return 0;
-}
-
 static int receive_all(int fd, void *data, size_t bytes, uint64_t deadline)
 {
     for (size_t done = 0; done < bytes;)
-        if (wait_for(fd, POLLIN, deadline) || fs_socket_receive(fd, data, bytes, &done) < 0)
+        if (fs_socket_wait(fd, POLLIN, deadline) || fs_socket_receive(fd, data, bytes, &done) < 0)
             return -1;
     return 0;
 }
@@ -91,8 +70,9 @@ static int connect_to_maker(uid_bootstrap *self, uint64_t deadline, bool *is_loc
     }
     *is_local = cause != 0;
     while (!cause && !result.owner)
-        cause =
-            wait_for(fs_connector_fd(connector), POLLIN, deadline) ? errno : fs_connector_progress(connector);
+        cause = fs_socket_wait(fs_connector_fd(connector), POLLIN, deadline)
+                    ? errno
+                    : fs_connector_progress(connector);
     if (connector)
         fs_connector_close(connector);
     self->fd = result.fd;
@@ -102,8 +82,8 @@ static int connect_to_maker(uid_bootstrap *self, uint64_t deadline, bool *is_loc
 
 static uint64_t deadline_of(const fs_deadline *timeouts, uint64_t grace_ms)
 {
-    return timeouts && timeouts->timeout_ms ? fs_clock_ns() + (timeouts->timeout_ms + grace_ms) * 1000000
-                                            : FS_UID_NEVER;
+    return fs_clock_after_ms(timeouts && timeouts->timeout_ms ? (int64_t)(timeouts->timeout_ms + grace_ms)
+                                                              : -1);
 }
 
 /* Receives one message, and returns 1 if it has this kind and length. If the listener reports a failure
@@ -141,7 +121,7 @@ static int await_all(uid_bootstrap *self, void *all, size_t bytes, uint64_t dead
     const uint64_t began = fs_clock_ns();
     int state = 0;
     while (!state) {
-        if (wait_for(self->fd, POLLIN, timeouts ? fs_uid_deadline(TICK_MS) : FS_UID_NEVER) == 0) {
+        if (fs_socket_wait(self->fd, POLLIN, fs_clock_after_ms(timeouts ? TICK_MS : -1)) == 0) {
             state = receive_message(self, FS_UID_ALL, all, bytes, deadline);
             continue;
         }
@@ -150,8 +130,8 @@ static int await_all(uid_bootstrap *self, void *all, size_t bytes, uint64_t dead
             continue;
         const fs_frame_header ask =
             fs_uid_make_header(step == FS_DEADLINE_WARN ? FS_UID_ASK : FS_UID_GIVE_UP, 0);
-        send_all(self->fd, &ask, sizeof ask, deadline);
-        if (wait_for(self->fd, POLLIN, fs_uid_deadline(ANSWER_MS)) &&
+        fs_socket_send_all(self->fd, &ask, sizeof ask, deadline);
+        if (fs_socket_wait(self->fd, POLLIN, fs_clock_after_ms(ANSWER_MS)) &&
             fs_deadline_report(timeouts, step, self->maker.text, &self->failure)) {
             self->failed = true;
             return -1;
@@ -168,7 +148,7 @@ static int join(uid_bootstrap *self)
              maker.port);
 
     bool is_local;
-    const uint64_t timeout = deadline_of(self->base.timeouts, 0), reach = fs_uid_deadline(REACH_MS);
+    const uint64_t timeout = deadline_of(self->base.timeouts, 0), reach = fs_clock_after_ms(REACH_MS);
     const uint64_t deadline = timeout < reach ? timeout : reach;
     if (!connect_to_maker(self, deadline, &is_local) &&
         receive_message(self, FS_UID_WELCOME, NULL, 0, deadline) > 0)
@@ -209,8 +189,8 @@ static int uid_exchange(fs_bootstrap *base, const void *mine, void *all, size_t 
         /* Read even if a send fails: the listener may have sent the reason before it closed. */
         const uint64_t deadline = deadline_of(base->timeouts, (uint64_t)2 * ANSWER_MS);
         fs_frame_header header = fs_uid_make_header(FS_UID_PART, bytes);
-        if (!send_all(self->fd, &header, sizeof header, deadline))
-            send_all(self->fd, mine, bytes, deadline);
+        if (!fs_socket_send_all(self->fd, &header, sizeof header, deadline))
+            fs_socket_send_all(self->fd, mine, bytes, deadline);
         if (!await_all(self, all, (size_t)base->size * bytes, deadline))
             return 0;
     }

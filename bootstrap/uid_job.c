@@ -53,7 +53,7 @@ fs_uid_job *fs_uid_job_create(int size, int timeout_ms)
         return NULL;
     job->size = job->expected = size;
     job->timeout_ms = timeout_ms;
-    job->deadline = FS_UID_NEVER;
+    job->deadline = FS_CLOCK_NEVER;
     for (int rank = 0; rank < size; rank++)
         job->members[rank].fd = job->members[rank].slot = -1;
     return job;
@@ -160,7 +160,7 @@ static void advance(fs_uid_job *job)
         end_exchange(job);
     if (job->phase == GATHERING && job->failed) {
         job->phase = FAILING;
-        job->deadline = fs_uid_deadline(job->timeout_ms);
+        job->deadline = fs_clock_after_ms(job->timeout_ms);
         start_sending(job, &job->failure, set_header(&job->failure, FS_UID_FAILED));
     }
     if (job->phase == FAILING)

@@ -149,11 +149,11 @@ static void report_shortage(listener *self, int cause)
 /* Waits for something to happen and acts on it. Returns whether to go on. */
 static bool serve_once(listener *self)
 {
-    uint64_t deadline = FS_UID_NEVER;
+    uint64_t deadline = FS_CLOCK_NEVER;
     self->watched[0] = (struct pollfd){.fd = fs_connector_fd(self->connector), .events = POLLIN};
     const size_t ranks = self->job ? fs_uid_job_watch(self->job, self->watched + 1, &deadline) : 0;
-    if (poll(self->watched, 1 + ranks, fs_uid_poll_timeout(deadline)) < 0)
-        return errno == EINTR;
+    if (fs_socket_poll(self->watched, 1 + ranks, deadline) < 0)
+        return false;
     if (self->job)
         fs_uid_job_serve(self->job, self->watched + 1);
     const int cause = self->watched[0].revents ? fs_connector_progress(self->connector) : 0;

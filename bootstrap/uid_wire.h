@@ -18,6 +18,7 @@
 #define FS_BOOTSTRAP_UID_WIRE_H
 
 #include "bootstrap/bootstrap.h"
+#include "util/clock.h"
 #include "util/frame.h"
 
 #include <stdint.h>
@@ -66,11 +67,5 @@ static inline fs_connection_id fs_uid_make_identity(uint32_t rank, fs_uid_hello 
 
 void fs_uid_encode(const fs_uid *uid, unsigned char id[FS_UID_BYTES]);
 int fs_uid_decode(const unsigned char id[FS_UID_BYTES], fs_uid *uid, fs_error *error);
-
-#define FS_UID_NEVER UINT64_MAX
-
-/* Deadlines are in fs_clock_ns's time. */
-uint64_t fs_uid_deadline(int milliseconds);
-int fs_uid_poll_timeout(uint64_t deadline);
 
 #endif

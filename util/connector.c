@@ -352,9 +352,7 @@ void fs_connector_serve(fs_connector *self, fs_service service, fs_connection_ha
 /* Returns 0 or an errno. */
 static int start_watching(fs_connector *self)
 {
-    do
-        self->epoll = epoll_create1(EPOLL_CLOEXEC);
-    while (self->epoll < 0 && fs_socket_raise_limit());
+    self->epoll = fs_socket_open_epoll();
     do
         self->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
     while (self->timer < 0 && fs_socket_raise_limit());

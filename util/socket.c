@@ -1,11 +1,14 @@
 /* The system calls on one socket. */
 #include "util/socket.h"
+#include "util/clock.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
 #include <netinet/tcp.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <sys/epoll.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -73,6 +76,44 @@ int fs_socket_receive(int fd, void *data, size_t bytes, size_t *done)
     if (*done == bytes)
         return 1;
     return account(recv(fd, (char *)data + *done, bytes - *done, MSG_DONTWAIT), bytes, done);
+}
+
+int fs_socket_poll(struct pollfd *watched, size_t count, uint64_t until)
+{
+    int ready;
+    do {
+        const uint64_t now = fs_clock_ns(), ms = until > now ? (until - now) / 1000000 + 1 : 0;
+        ready = poll(watched, count, until == FS_CLOCK_NEVER ? -1 : (int)MIN(ms, INT32_MAX));
+    } while (ready < 0 && errno == EINTR);
+    return ready;
+}
+
+int fs_socket_wait(int fd, short events, uint64_t until)
+{
+    const int ready = fs_socket_poll(&(struct pollfd){.fd = fd, .events = events}, 1, until);
+    if (!ready)
+        errno = ETIMEDOUT;
+    return ready > 0 ? 0 : -1;
+}
+
+int fs_socket_send_all(int fd, const void *data, size_t bytes, uint64_t until)
+{
+    size_t done = 0;
+    int result;
+    while ((result = fs_socket_send(fd, data, bytes, &done)) == 0 && fs_socket_wait(fd, POLLOUT, until) == 0)
+        continue;
+    return result == 1 ? 0 : -1;
+}
+
+int fs_socket_open_epoll(void)
+{
+    const int fd = epoll_create1(EPOLL_CLOEXEC);
+    return fd < 0 && fs_socket_raise_limit() ? epoll_create1(EPOLL_CLOEXEC) : fd;
+}
+
+int fs_socket_watch(int epoll, int change, int fd, uint32_t events, const void *what)
+{
+    return epoll_ctl(epoll, change, fd, &(struct epoll_event){.events = events, .data.ptr = (void *)what});
 }
 
 void fs_socket_close(int fd)

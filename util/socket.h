@@ -1,4 +1,4 @@
-/* TCP sockets that never block. This is the bottom of the socket layer, which all of Farside's TCP uses:
+/* Non-blocking TCP sockets. This is the bottom of the socket layer, which all of Farside's TCP uses:
  *
  *   listener.h    binds the port and the addresses that peers connect to
  *   handshake.h   proves the job's secret, in both directions
@@ -9,6 +9,8 @@
 
 #include "util/error.h"
 #include "util/interface.h"
+
+#include <poll.h>
 
 /* One address of a listener, in fs_subnet's form. */
 typedef struct fs_contact {
@@ -37,6 +39,16 @@ void fs_socket_allow_stalls(int fd);
  * it. */
 int fs_socket_send(int fd, const void *data, size_t bytes, size_t *done);
 int fs_socket_receive(int fd, void *data, size_t bytes, size_t *done);
+
+/* These block, through signals, until the time `until` of util/clock.h. The first returns as poll does. The
+ * others return 0, or -1 with errno set. */
+int fs_socket_poll(struct pollfd *watched, size_t count, uint64_t until);
+int fs_socket_wait(int fd, short events, uint64_t until);
+int fs_socket_send_all(int fd, const void *data, size_t bytes, uint64_t until);
+
+/* epoll_create1, and epoll_ctl with `what` as the event's pointer. */
+int fs_socket_open_epoll(void);
+int fs_socket_watch(int epoll, int change, int fd, uint32_t events, const void *what);
 
 /* Ends the connection even if a forked child holds a copy. Does nothing for -1. */
 void fs_socket_close(int fd);

@@ -113,7 +113,7 @@ static int count_listeners(void)
 
 void expect_listeners(int count)
 {
-    for (uint64_t deadline = fs_uid_deadline(10000); count_listeners() != count; fs_clock_sleep_us(1000))
+    for (uint64_t deadline = fs_clock_after_ms(10000); count_listeners() != count; fs_clock_sleep_us(1000))
         CHECK(fs_clock_ns() < deadline);
 }
 

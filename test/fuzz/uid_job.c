@@ -13,7 +13,7 @@ static void serve(fs_uid_job *job)
     struct pollfd watched[RANKS];
     bool busy = true;
     while (busy) {
-        const size_t count = fs_uid_job_watch(job, watched, &(uint64_t){FS_UID_NEVER});
+        const size_t count = fs_uid_job_watch(job, watched, &(uint64_t){FS_CLOCK_NEVER});
         busy = poll(watched, count, 0) != 0;
         fs_uid_job_serve(job, watched);
     }

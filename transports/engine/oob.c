@@ -29,18 +29,12 @@ struct fs_oob_connection {
 
 struct fs_oob {
     fs_connector *connector;
-    int epoll;
+    int epoll; /* an event's pointer is the connection, the connector, or NULL for `wake` */
     int wake;  /* eventfd, readable while `unreported` is not empty: the transport also runs the connector */
     int cause; /* an errno: why a connection could not be accepted */
     fs_oob_connection *all;
     fs_oob_connection *unreported; /* accepted or closed, without an event yet */
 };
-
-/* epoll's data pointer is the connection, the connector, or NULL for `wake`. */
-static int watch(const fs_oob *self, int change, int fd, uint32_t events, void *what)
-{
-    return epoll_ctl(self->epoll, change, fd, &(struct epoll_event){.events = events, .data.ptr = what});
-}
 
 static void report_later(fs_oob_connection *connection)
 {
@@ -59,7 +53,7 @@ static void free_frames(fs_frame_queue *queue)
 static void disconnect(fs_oob_connection *connection)
 {
     if (connection->fd >= 0) /* a forked child's copy would keep it in epoll */
-        watch(connection->oob, EPOLL_CTL_DEL, connection->fd, 0, NULL);
+        fs_socket_watch(connection->oob->epoll, EPOLL_CTL_DEL, connection->fd, 0, NULL);
     fs_socket_close(connection->fd);
     free_frames(&connection->output);
     free(connection->payload);
@@ -89,8 +83,8 @@ static void flush(fs_oob_connection *connection)
     }
     const bool awaits_room = connection->output.first;
     if (awaits_room != connection->awaits_room)
-        watch(connection->oob, EPOLL_CTL_MOD, connection->fd, awaits_room ? EPOLLIN | EPOLLOUT : EPOLLIN,
-              connection);
+        fs_socket_watch(connection->oob->epoll, EPOLL_CTL_MOD, connection->fd,
+                        awaits_room ? EPOLLIN | EPOLLOUT : EPOLLIN, connection);
     connection->awaits_room = awaits_room;
 }
 
@@ -119,7 +113,7 @@ static void on_handshake(void *context, const fs_connection_result *result)
     connection->fd = result->fd, connection->peer = result->peer;
     if (result->fd < 0)
         end(connection, result->cause, result->why);
-    else if (watch(self, EPOLL_CTL_ADD, result->fd, EPOLLIN, connection))
+    else if (fs_socket_watch(self->epoll, EPOLL_CTL_ADD, result->fd, EPOLLIN, connection))
         end(connection, errno, NULL);
     else if (connection->is_outgoing)
         flush(connection);
@@ -228,14 +222,13 @@ int fs_oob_open(fs_oob **out, fs_connector *connector, fs_error *error)
     if (!self)
         return fs_socket_error(error, "listen for other PEs", ENOMEM);
     self->connector = connector;
-    do
-        self->epoll = epoll_create1(EPOLL_CLOEXEC);
-    while (self->epoll < 0 && fs_socket_raise_limit());
+    self->epoll = fs_socket_open_epoll();
     do
         self->wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     while (self->wake < 0 && fs_socket_raise_limit());
-    if (self->epoll < 0 || self->wake < 0 || watch(self, EPOLL_CTL_ADD, self->wake, EPOLLIN, NULL) ||
-        watch(self, EPOLL_CTL_ADD, fs_connector_fd(connector), EPOLLIN, connector)) {
+    if (self->epoll < 0 || self->wake < 0 ||
+        fs_socket_watch(self->epoll, EPOLL_CTL_ADD, self->wake, EPOLLIN, NULL) ||
+        fs_socket_watch(self->epoll, EPOLL_CTL_ADD, fs_connector_fd(connector), EPOLLIN, connector)) {
         const int cause = errno;
         fs_oob_close(self);
         return fs_socket_error(error, "listen for other PEs", cause);
@@ -263,20 +256,17 @@ static bool is_delivering(fs_oob_connection *connection)
            (ioctl(connection->fd, SIOCOUTQ, &unacknowledged) == 0 && unacknowledged > 0);
 }
 
-static bool any_is_delivering(fs_oob *self)
-{
-    bool found = false;
-    for (fs_oob_connection *connection = self->all; connection; connection = connection->next)
-        found |= is_delivering(connection);
-    return found;
-}
-
 void fs_oob_close(fs_oob *self)
 {
-    const uint64_t deadline = fs_clock_ns() + CLOSE_TIMEOUT_MS * UINT64_C(1000000);
+    const uint64_t deadline = fs_clock_after_ms(CLOSE_TIMEOUT_MS);
     fs_connector_serve(self->connector, FS_SERVICE_OOB, NULL, NULL);
-    while (any_is_delivering(self) && fs_clock_ns() < deadline)
-        fs_clock_sleep_us(1000);
+    for (bool waits = true; waits;) {
+        waits = false;
+        for (fs_oob_connection *connection = self->all; connection; connection = connection->next)
+            waits |= is_delivering(connection) && fs_clock_ns() < deadline;
+        if (waits)
+            fs_clock_sleep_us(1000);
+    }
     for (fs_oob_connection *connection = self->all, *next; connection; connection = next) {
         next = connection->next;
         disconnect(connection);

@@ -91,7 +91,7 @@ void fs_peer_lose(fs_net *net, fs_peer *peer, const char *why)
     peer->has_disconnected |= net->is_disconnecting;
     if (peer->has_disconnected || net->loss_deadline)
         return;
-    net->loss_deadline = fs_clock_ns() + LOSS_GRACE_MS * UINT64_C(1000000);
+    net->loss_deadline = fs_clock_after_ms(LOSS_GRACE_MS);
     net->lost = peer;
     const char *host = net->job.host_of ? net->job.host_of(peer->pe) : "unnamed";
     if (peer->is_wiring_up && !peer->accepted)

@@ -236,11 +236,9 @@ int fs_tcp_open(fs_transport **out, const fs_transport_options *options, fs_erro
     fs_tcp_traffic_open(tcp);
     const fs_listener_info *info = fs_connector_info(tcp->connector);
     fs_listener_describe(info->addresses, info->count, tcp->base.device, sizeof tcp->base.device);
-    do
-        tcp->base.fd = epoll_create1(EPOLL_CLOEXEC);
-    while (tcp->base.fd < 0 && fs_socket_raise_limit());
-    if (tcp->base.fd < 0 || epoll_ctl(tcp->base.fd, EPOLL_CTL_ADD, fs_connector_fd(tcp->connector),
-                                      &(struct epoll_event){.events = EPOLLIN, .data.ptr = NULL})) {
+    tcp->base.fd = fs_socket_open_epoll();
+    if (tcp->base.fd < 0 ||
+        fs_socket_watch(tcp->base.fd, EPOLL_CTL_ADD, fs_connector_fd(tcp->connector), EPOLLIN, NULL)) {
         const int cause = errno;
         tcp_close(&tcp->base);
         return fs_socket_error(error, "start the TCP transport", cause);

@@ -34,8 +34,7 @@ static void post_buffer(fs_tcp *tcp, fs_tcp_request *buffer)
 
 static int watch(fs_tcp_connection *connection, int change, uint32_t events)
 {
-    return epoll_ctl(connection->tcp->base.fd, change, connection->fd,
-                     &(struct epoll_event){.events = events, .data.ptr = connection});
+    return fs_socket_watch(connection->tcp->base.fd, change, connection->fd, events, connection);
 }
 
 static void await_room(fs_tcp_connection *connection, bool awaits)
