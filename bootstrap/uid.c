@@ -58,7 +58,8 @@ static void keep_result(void *kept, const fs_connection_result *result)
 /* Sets `*is_local` if the cause of a failure is on this host, such as a lack of descriptors. */
 static int connect_to_maker(uid_bootstrap *self, uint64_t deadline, bool *is_local)
 {
-    fs_uid_hello hello = {.size = (uint32_t)self->base.size, .in_maker = fs_uid_was_made_here(&self->uid)};
+    fs_uid_hello hello = {.size = (uint32_t)self->base.size,
+                          .in_maker = self->uid.maker == fs_uid_this_process()};
     gethostname(hello.host, sizeof hello.host);
     fs_connection_result result = {.fd = -1};
     fs_connector *connector = NULL;

@@ -1,13 +1,13 @@
 /* Serves one unique id from a detached thread: hands the connections that prove its secret to the job.
  * The thread ends with the job. */
 #include "bootstrap/uid_listener.h"
+#include "bootstrap/pid.h"
 #include "bootstrap/uid_job.h"
 #include "util/connector.h"
 #include "util/thread.h"
 
 #include <errno.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
@@ -26,7 +26,6 @@ typedef struct listener {
 
 static struct {
     pthread_mutex_t lock;
-    uint64_t token; /* random, as process ids repeat across hosts and containers; 0 until the first id */
     size_t made;
     listener *unused[FS_UID_MAX_UNUSED];
 } process = {.lock = PTHREAD_MUTEX_INITIALIZER};
@@ -44,7 +43,6 @@ static void unlock_process(void)
 /* A child has none of its parent's threads, and must not expire its parent's ids. */
 static void reset_in_child(void)
 {
-    process.token = 0;
     memset(process.unused, 0, sizeof process.unused);
     unlock_process();
 }
@@ -54,26 +52,16 @@ static void watch_forks(void)
     pthread_atfork(lock_process, unlock_process, reset_in_child);
 }
 
-static void prepare_process(void)
+static void mark_unused(listener *self)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, watch_forks);
-}
-
-/* Returns the process's token, which is `candidate` if it had none. */
-static uint64_t mark_unused(listener *self, uint64_t candidate)
-{
-    prepare_process();
     lock_process();
     self->slot = process.made++ % FS_UID_MAX_UNUSED;
     if (process.unused[self->slot])
         fs_connector_stop_listening(process.unused[self->slot]->connector); /* its thread then ends */
     process.unused[self->slot] = self;
-    if (!process.token)
-        process.token = candidate | 1;
-    uint64_t token = process.token;
     unlock_process();
-    return token;
 }
 
 static void unmark_unused(const listener *self)
@@ -84,13 +72,9 @@ static void unmark_unused(const listener *self)
     unlock_process();
 }
 
-bool fs_uid_was_made_here(const fs_uid *uid)
+uint64_t fs_uid_this_process(void)
 {
-    prepare_process();
-    lock_process();
-    bool here = uid->maker == process.token;
-    unlock_process();
-    return here;
+    return fs_pid_space() ^ (uint64_t)getpid() << 32;
 }
 
 /* Each rank takes a descriptor, and the usual soft limit is 1,024. Small jobs leave the limit alone. */
@@ -104,20 +88,13 @@ static void allow_descriptors(int size)
 
 static int start_job(listener *self, int size)
 {
-    self->job = fs_uid_job_create(size, self->timeout_ms);
+    struct pollfd *watched = realloc(self->watched, (1 + (size_t)size) * sizeof *watched);
+    if (watched)
+        self->watched = watched, self->job = fs_uid_job_create(size, self->timeout_ms);
     if (!self->job)
         return -1;
     unmark_unused(self);
     allow_descriptors(size);
-    return 0;
-}
-
-static int grow_poll_set(listener *self, size_t ranks)
-{
-    struct pollfd *watched = realloc(self->watched, (1 + ranks) * sizeof *watched);
-    if (!watched)
-        return -1;
-    self->watched = watched;
     return 0;
 }
 
@@ -130,7 +107,7 @@ static void admit(void *context, const fs_connection_result *result)
     memcpy(&hello, result->identity.detail, sizeof hello);
     memcpy(host, hello.host, sizeof hello.host);
     if (rank >= hello.size || hello.size > FS_UID_MAX_RANKS ||
-        (!self->job && (grow_poll_set(self, hello.size) || start_job(self, (int)hello.size))))
+        (!self->job && start_job(self, (int)hello.size)))
         fs_socket_close(result->fd);
     else
         fs_uid_job_admit(self->job, result->fd, (int)rank, (int)hello.size, hello.in_maker != 0, host);
@@ -186,11 +163,10 @@ static void *serve(void *self)
 
 static int start(listener *self, fs_uid *uid, fs_error *error)
 {
-    uint64_t token;
-    if (getentropy(&uid->secret, sizeof uid->secret) || getentropy(&token, sizeof token))
+    if (getentropy(&uid->secret, sizeof uid->secret))
         return fs_error_set(error, "The kernel gave no random bytes for a unique id (%s). Allow getrandom.",
                             strerror(errno));
-    if (grow_poll_set(self, 0))
+    if (!(self->watched = malloc(sizeof *self->watched)))
         return fs_error_set(error, "Out of memory.");
 
     const fs_contact wanted = fs_contact_of(&uid->address);
@@ -207,7 +183,8 @@ static int start(listener *self, fs_uid *uid, fs_error *error)
             strerror(cause));
     fs_connector_serve(self->connector, FS_SERVICE_UID, admit, self);
     uid->address = fs_address_make(wanted.address, sockets.info.port);
-    uid->maker = mark_unused(self, token);
+    uid->maker = fs_uid_this_process();
+    mark_unused(self);
     pthread_t thread;
     if (fs_thread_start(&thread, serve, self, error))
         return -1;

@@ -13,6 +13,7 @@ enum { FS_UID_MAX_UNUSED = 128 };
 /* Listens on a free port of `address`, and describes the listener in `uid`. */
 int fs_uid_listen(fs_uid *uid, const fs_address *address, int timeout_ms, fs_error *error);
 
-bool fs_uid_was_made_here(const fs_uid *uid);
+/* The `maker` of the ids that this process makes. */
+uint64_t fs_uid_this_process(void);
 
 #endif
