@@ -115,13 +115,3 @@ int fs_arrival_await(fs_bootstrap *self, const fs_arrival_calls *calls, fs_error
     }
     return state < 0 ? -1 : 0;
 }
-
-int fs_arrival_await_launcher(fs_async_call *async_call, fs_deadline *timeouts, fs_error *error)
-{
-    for (const uint64_t began = fs_clock_ns(); !fs_async_call_wait(async_call, TICK_MS);) {
-        const fs_deadline_step step = fs_deadline_check(timeouts, began);
-        if (step != FS_DEADLINE_WAIT && fs_deadline_report(timeouts, step, "the launcher's answer", error))
-            return -1;
-    }
-    return 0;
-}

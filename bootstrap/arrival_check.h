@@ -3,7 +3,6 @@
 #define FS_BOOTSTRAP_ARRIVAL_CHECK_H
 
 #include "bootstrap/bootstrap.h"
-#include "util/async_call.h"
 
 /* In a large job, each PE queries only its own block of PEs and the next block. */
 enum { FS_ARRIVAL_BLOCK = 64, FS_ARRIVAL_MOST = 2 * FS_ARRIVAL_BLOCK };
@@ -25,10 +24,6 @@ typedef struct fs_arrival_calls {
 } fs_arrival_calls;
 
 int fs_arrival_await(fs_bootstrap *self, const fs_arrival_calls *calls, fs_error *error);
-
-/* Waits for an async call that needs only the launcher. A stopped PE of this host can hold the launcher
- * up. */
-int fs_arrival_await_launcher(fs_async_call *async_call, fs_deadline *timeouts, fs_error *error);
 
 /* The process id of a PE of this host. It is 0 for any other PE, and for all before the version check. */
 int fs_arrival_local_pid(const fs_bootstrap *self, int pe);

@@ -5,7 +5,6 @@
 #include "bootstrap/launcher.h"
 #include "bootstrap/mpi_library.h"
 #include "bootstrap/pmix_client.h"
-#include "bootstrap/pmix_leaks.h"
 #include "util/clock.h"
 
 #include <stdio.h>
@@ -46,7 +45,6 @@ static struct {
 } exchange;
 
 static struct {
-    fs_async_call async_call;
     pmix_key_t key;
     bool needs_hosts;
     int count;
@@ -94,7 +92,6 @@ static void ask_for_parts(void)
     static const pmix_info_t short_timeout = {.key = PMIX_TIMEOUT,
                                               .value = {.type = PMIX_INT, .data.integer = 1}};
     bool has_asked_remote = false;
-    fs_pmix_ignore_leaks();
     for (int i = 0; i < query.count; i++) {
         query.owners[i] = fs_pmix.me;
         query.owners[i].rank = (pmix_rank_t)query.entries[i].pe;
@@ -117,13 +114,12 @@ static void ask_for_parts(void)
 static void query_arrivals(fs_bootstrap *self, fs_arrival_entry *entries, int count)
 {
     fs_error ignored;
-    if (!fs_async_call_wait(&query.async_call, 0))
+    if (!fs_pmix_has_returned(0))
         return;
     memcpy(query.key, exchange.key, sizeof query.key);
     memcpy(query.entries, entries, (size_t)count * sizeof *entries);
     query.count = count, query.needs_hosts = !self->versions;
-    if (fs_async_call_start(&query.async_call, ask_for_parts, &ignored) == 0 &&
-        fs_async_call_wait(&query.async_call, SERVER_MS + QUERY_MS))
+    if (fs_pmix_start(ask_for_parts, &ignored) == 0 && fs_pmix_has_returned(SERVER_MS + QUERY_MS))
         memcpy(entries, query.entries, (size_t)count * sizeof *entries);
 }
 
@@ -137,7 +133,7 @@ static void on_fence(pmix_status_t status, void *unused)
 static int wait_for_fence(fs_bootstrap *self, int ms, fs_error *error)
 {
     (void)self, (void)error;
-    return fs_semaphore_wait(&exchange.fenced, ms);
+    return fs_pmix_take(&exchange.fenced, ms);
 }
 
 static const fs_arrival_calls arrival_calls = {wait_for_fence, NULL, query_arrivals};
@@ -158,9 +154,8 @@ static int fence(fs_bootstrap *self, fs_error *error)
     sem_init(&exchange.fenced, 0, 0);
     pmix_status_t status = fs_pmix.call.Fence_nb(&everyone, 1, &collect, 1, on_fence, NULL);
     if (status == PMIX_SUCCESS) {
-        fs_pmix.has_given_up = fs_arrival_await(self, &arrival_calls, error) != 0 ||
-                               fs_arrival_await_launcher(&query.async_call, self->timeouts, error) != 0;
-        if (fs_pmix.has_given_up)
+        fs_pmix.has_given_up = fs_arrival_await(self, &arrival_calls, error) != 0;
+        if (fs_pmix_await(self->timeouts, error)) /* for a query that is still running */
             return -1;
         status = exchange.fence_status;
     }
@@ -206,7 +201,7 @@ static int publish_part(fs_bootstrap *self, const void *mine, fs_error *error)
 {
     if (exchange.own_bytes)
         memcpy(exchange.parts, mine, exchange.own_bytes);
-    if (fs_pmix_run(put_part, self->timeouts, error))
+    if (fs_pmix_start(put_part, error) || fs_pmix_await(self->timeouts, error))
         return -1;
     if (exchange.status != PMIX_SUCCESS)
         return fs_error_set(error,
@@ -244,7 +239,7 @@ static int fetch_parts(fs_bootstrap *self, fs_error *error)
 {
     exchange.next = exchange.wanted.first;
     for (exchange.waits_for_next = false;; exchange.waits_for_next = true) {
-        if (fs_pmix_run(get_parts, self->timeouts, error))
+        if (fs_pmix_start(get_parts, error) || fs_pmix_await(self->timeouts, error))
             return -1;
         if (exchange.next >= exchange.wanted.end)
             return 0;

@@ -5,14 +5,16 @@
  * PMIx's macros turn into library calls that differ between its versions, so Farside fills in and frees the
  * structures itself. Their layout is the same in every libpmix.so.2. */
 #include "bootstrap/pmix_client.h"
-#include "bootstrap/arrival_check.h"
 #include "bootstrap/launcher.h"
 #include "bootstrap/mpi_library.h"
 #include "bootstrap/origin.h"
 #include "bootstrap/pmix_leaks.h"
+#include "util/clock.h"
 #include "util/library.h"
+#include "util/thread.h"
 
 #include <dlfcn.h>
+#include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -22,6 +24,7 @@
 
 /* After a fence the data is there, unless its owner has gone. Then a get would wait for ever. */
 enum { GET_TIMEOUT_S = 30 };
+enum { TICK_MS = 200 };
 
 fs_pmix_client fs_pmix;
 
@@ -29,18 +32,15 @@ static struct {
     pid_t owner; /* 0 while there is no connection */
     bool has_connected;
     pmix_status_t init_status, size_status;
-    fs_async_call async_call;
-    void (*body)(void); /* of the async call */
+    void (*body)(void); /* of the async call; NULL once it has returned */
+    pthread_t thread;
+    sem_t returned;
 } connection;
 
 static int load_library(fs_error *error)
 {
-    /* clang-format off */
-#define SYMBOL(name) {"PMIx_" #name, offsetof(fs_pmix_calls, name)}
-    /* clang-format on */
-    static const fs_symbol symbols[] = {SYMBOL(Init),   SYMBOL(Finalize),    SYMBOL(Put),
-                                        SYMBOL(Commit), SYMBOL(Fence_nb),    SYMBOL(Get_nb),
-                                        SYMBOL(Get),    SYMBOL(Error_string)};
+#define SYMBOL(name) {"PMIx_" #name, offsetof(fs_pmix_calls, name)},
+    static const fs_symbol symbols[] = {FS_PMIX_FUNCTIONS(SYMBOL)};
     /* Given a bare name, dlopen returns a copy that is already loaded, wherever that came from. This matters:
      * a second copy would connect as the same rank. */
     void *handle = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
@@ -67,18 +67,46 @@ void fs_pmix_disconnect(void)
     fs_pmix.call.Finalize(NULL, 0);
 }
 
-static void run_body(void)
+bool fs_pmix_take(sem_t *semaphore, int ms)
+{
+    const uint64_t ns = fs_clock_after_ms(ms);
+    const struct timespec until = {(time_t)(ns / 1000000000), (long)(ns % 1000000000)};
+    return TEMP_FAILURE_RETRY(sem_clockwait(semaphore, CLOCK_MONOTONIC, &until)) == 0;
+}
+
+static void *run_body(void *unused)
 {
     fs_pmix_ignore_leaks();
     connection.body();
+    sem_post(&connection.returned);
+    return unused;
 }
 
-int fs_pmix_run(void (*body)(void), fs_deadline *timeouts, fs_error *error)
+int fs_pmix_start(void (*body)(void), fs_error *error)
 {
     connection.body = body;
-    if (fs_async_call_start(&connection.async_call, run_body, error))
-        return -1;
-    fs_pmix.has_given_up = fs_arrival_await_launcher(&connection.async_call, timeouts, error) != 0;
+    sem_init(&connection.returned, 0, 0);
+    if (fs_thread_start(&connection.thread, run_body, NULL, error))
+        connection.body = NULL;
+    return connection.body ? 0 : -1;
+}
+
+bool fs_pmix_has_returned(int ms)
+{
+    if (connection.body && fs_pmix_take(&connection.returned, ms)) {
+        pthread_join(connection.thread, NULL);
+        connection.body = NULL;
+    }
+    return !connection.body;
+}
+
+int fs_pmix_await(fs_deadline *timeouts, fs_error *error)
+{
+    for (const uint64_t began = fs_clock_ns(); !fs_pmix.has_given_up && !fs_pmix_has_returned(TICK_MS);) {
+        const fs_deadline_step step = fs_deadline_check(timeouts, began);
+        fs_pmix.has_given_up =
+            step != FS_DEADLINE_WAIT && fs_deadline_report(timeouts, step, "the launcher's answer", error);
+    }
     return fs_pmix.has_given_up ? -1 : 0;
 }
 
@@ -133,7 +161,8 @@ static int open_connection(fs_deadline *timeouts, fs_error *error)
                             "not take it back. Initialise between MPI_Init and MPI_Finalize.",
                             version);
     /* A failure leaves PMIx half set up: a second PMIx_Init would pass, and PMIx_Finalize crashes. */
-    if (load_library(error) || (connection.init_status == PMIX_SUCCESS && fs_pmix_run(join, timeouts, error)))
+    if (load_library(error) || (connection.init_status == PMIX_SUCCESS &&
+                                (fs_pmix_start(join, error) || fs_pmix_await(timeouts, error))))
         return -1;
     if (connection.init_status != PMIX_SUCCESS)
         return fs_error_set(error,

@@ -8,19 +8,14 @@
 #include "util/deadline.h"
 
 #include <pmix.h>
+#include <semaphore.h>
 #include <stdatomic.h>
 
+#define FS_PMIX_FUNCTIONS(X) X(Init) X(Finalize) X(Put) X(Commit) X(Fence_nb) X(Get_nb) X(Get) X(Error_string)
+
 typedef struct fs_pmix_calls {
-    pmix_status_t (*Init)(pmix_proc_t *, pmix_info_t *, size_t);
-    pmix_status_t (*Finalize)(const pmix_info_t *, size_t);
-    pmix_status_t (*Put)(pmix_scope_t, const char *, pmix_value_t *);
-    pmix_status_t (*Commit)(void);
-    pmix_status_t (*Fence_nb)(const pmix_proc_t *, size_t, const pmix_info_t *, size_t, pmix_op_cbfunc_t,
-                              void *);
-    pmix_status_t (*Get_nb)(const pmix_proc_t *, const char *, const pmix_info_t *, size_t,
-                            pmix_value_cbfunc_t, void *);
-    pmix_status_t (*Get)(const pmix_proc_t *, const char *, const pmix_info_t *, size_t, pmix_value_t **);
-    const char *(*Error_string)(pmix_status_t);
+#define FS_PMIX_POINTER(name) __typeof__(PMIx_##name) *name;
+    FS_PMIX_FUNCTIONS(FS_PMIX_POINTER)
 } fs_pmix_calls;
 
 typedef struct fs_pmix_client {
@@ -39,8 +34,16 @@ extern fs_pmix_client fs_pmix;
 int fs_pmix_connect(fs_deadline *timeouts, fs_error *error);
 void fs_pmix_disconnect(void);
 
-/* Runs `body` as an async call. On failure `body` may still be running, and PMIx is not used again. */
-int fs_pmix_run(void (*body)(void), fs_deadline *timeouts, fs_error *error);
+/* An async call runs `body` on a thread of its own, one call at a time. Since it may never return, all that
+ * it touches must be static. */
+int fs_pmix_start(void (*body)(void), fs_error *error);
+/* Waits up to `ms`, and returns whether the last call has returned. If so, its writes are visible. */
+bool fs_pmix_has_returned(int ms);
+/* Waits for the last call. On failure it may still be running, and PMIx is not used again. */
+int fs_pmix_await(fs_deadline *timeouts, fs_error *error);
+
+/* Whether the semaphore was taken within `ms`. */
+bool fs_pmix_take(sem_t *semaphore, int ms);
 
 /* A get waits for the server, so call it only from an async call. fs_pmix_free frees its value. */
 pmix_status_t fs_pmix_get(pmix_rank_t rank, const char *key, bool at_once, pmix_value_t **value);
