@@ -2,46 +2,27 @@
 #include "transports/topology.h"
 #include "transports/topology_tree.h"
 
-#include <dirent.h>
+#include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
 
 bool fs_topology_has_rdma(void)
 {
-    DIR *folder = opendir("/sys/class/infiniband");
-    if (!folder)
-        return false;
-    const struct dirent *entry = readdir(folder);
-    while (entry && entry->d_name[0] == '.')
-        entry = readdir(folder);
-    const bool found = entry != NULL;
-    closedir(folder);
+    glob_t devices;
+    const bool found = glob("/sys/class/infiniband/*", GLOB_NOSORT, NULL, &devices) == 0;
+    globfree(&devices);
     return found;
-}
-
-static bool names_port(const char *item, size_t length, const char *device, int port)
-{
-    const size_t name = strlen(device);
-    char suffix[16];
-    if (length < name || memcmp(item, device, name) != 0)
-        return false;
-    const size_t digits = (size_t)snprintf(suffix, sizeof suffix, ":%d", port);
-    return length == name || (length == name + digits && memcmp(item + name, suffix, digits) == 0);
 }
 
 bool fs_topology_allows(const char *list, const char *device, int port)
 {
+    char name[96];
     const bool excludes = !*list || *list == '^';
     list += *list == '^';
     list += *list == '='; /* how NCCL's lists ask for whole names */
-    while (*(list += strspn(list, ", "))) {
-        const size_t length = strcspn(list, ", ");
-        if (names_port(list, length, device, port))
-            return !excludes;
-        list += length;
-    }
-    return excludes;
+    snprintf(name, sizeof name, "%s:%d", device, port);
+    return excludes != (fs_names_find(list, device, true) >= 0 || fs_names_find(list, name, true) >= 0);
 }
 
 static int by_address(const void *a, const void *b)

@@ -3,20 +3,16 @@
 #include "util/socket.h"
 
 #include <errno.h>
+#include <sys/param.h>
 
 enum {
     MOST_PIECES = 64,
     COPIED_BYTES = 1024 /* up to here, a copy costs less than giving the kernel a list of pieces */
 };
 
-static size_t least(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
-
 static void take_held(fs_read_ahead *ahead, char *data, size_t bytes, size_t *done)
 {
-    const size_t held = least(ahead->end - ahead->start, bytes - *done);
+    const size_t held = MIN(ahead->end - ahead->start, bytes - *done);
     if (held > 0)
         memcpy(data + *done, ahead->bytes + ahead->start, held);
     ahead->start += held, *done += held;
@@ -37,7 +33,7 @@ static int receive_ahead(fs_read_ahead *ahead, int fd, char *data, size_t bytes,
             errno = ECONNRESET;
         if (got <= 0)
             return errno == EAGAIN || errno == EINTR ? 0 : -1;
-        const size_t taken = least((size_t)got, direct);
+        const size_t taken = MIN((size_t)got, direct);
         ahead->start = 0, ahead->end = (size_t)got - taken;
         *done += taken;
     }
@@ -92,7 +88,7 @@ static size_t gather(const fs_frame_queue *queue, struct msghdr *message)
         const struct iovec parts[] = {{&frame->header, sizeof frame->header},
                                       {(void *)frame->payload, frame->header.bytes}};
         for (const struct iovec *part = parts; part < parts + 2; part++) {
-            const size_t gone = least(skipped, part->iov_len), left = part->iov_len - gone;
+            const size_t gone = MIN(skipped, part->iov_len), left = part->iov_len - gone;
             if (left > 0)
                 message->msg_iov[message->msg_iovlen++] = (struct iovec){(char *)part->iov_base + gone, left};
             skipped -= gone, total += left;

@@ -67,22 +67,14 @@ static int read_and_check(fs_handshake *self, int fd, const fs_secret *secret, p
 
 /* The messages are so short that an empty socket takes one whole, or not at all while it is still
  * connecting. */
-static int send_whole(int fd, const void *message, size_t bytes)
+static int send_whole(int fd, const void *message, size_t bytes, bool is_connecting)
 {
     size_t sent = 0;
     const int result = fs_socket_send(fd, message, bytes, &sent);
-    if (result != 0 || sent == 0)
+    if (result != 0 || (sent == 0 && is_connecting))
         return result;
     errno = ENOBUFS;
     return -1;
-}
-
-static int send_on_open(int fd, const void *message, size_t bytes)
-{
-    const int result = send_whole(fd, message, bytes);
-    if (result == 0)
-        errno = ENOBUFS;
-    return result == 1 ? 1 : -1;
 }
 
 int fs_handshake_send_hello(fs_handshake *self, int fd, const fs_secret *secret)
@@ -92,7 +84,7 @@ int fs_handshake_send_hello(fs_handshake *self, int fd, const fs_secret *secret)
     if (getentropy(self->hello.nonce, FS_NONCE_BYTES))
         return -1;
     prove(self, secret, HELLO, self->hello.proof);
-    return send_whole(fd, &self->hello, sizeof self->hello);
+    return send_whole(fd, &self->hello, sizeof self->hello, true);
 }
 
 int fs_handshake_read_hello(fs_handshake *self, int fd, const fs_secret *secret)
@@ -106,7 +98,7 @@ int fs_handshake_send_challenge(fs_handshake *self, int fd, const fs_secret *sec
     if (getentropy(self->challenge.nonce, FS_NONCE_BYTES))
         return -1;
     prove(self, secret, CHALLENGE, self->challenge.proof);
-    return send_on_open(fd, &self->challenge, sizeof self->challenge);
+    return send_whole(fd, &self->challenge, sizeof self->challenge, false);
 }
 
 int fs_handshake_respond(fs_handshake *self, int fd, const fs_secret *secret)
@@ -115,7 +107,7 @@ int fs_handshake_respond(fs_handshake *self, int fd, const fs_secret *secret)
     if (result != 1)
         return result;
     prove(self, secret, RESPONSE, self->response);
-    return send_on_open(fd, self->response, sizeof self->response);
+    return send_whole(fd, self->response, sizeof self->response, false);
 }
 
 int fs_handshake_read_response(fs_handshake *self, int fd, const fs_secret *secret)

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-static bool is_usable(const struct ifaddrs *entry)
+bool fs_interface_is_usable(const struct ifaddrs *entry)
 {
     if (!entry->ifa_addr || !(entry->ifa_flags & IFF_UP))
         return false;
@@ -16,8 +16,7 @@ static bool is_usable(const struct ifaddrs *entry)
     return entry->ifa_addr->sa_family == AF_INET;
 }
 
-/* The place of `name` in a comma list, or -1. A whole name comes before a prefix: "eth1" before eth10. */
-static long place_in(const char *names, const char *name, bool exact)
+long fs_names_find(const char *names, const char *name, bool exact)
 {
     for (long place = 0; *(names += strspn(names, ", ")); place += 2) {
         size_t length = strcspn(names, ", ");
@@ -34,7 +33,7 @@ static long cost_of(const struct ifaddrs *entry, const char *filter)
     bool exclude = !*filter || *filter == '^';
     filter += *filter == '^';
     bool exact = *filter == '=';
-    long place = place_in(filter + exact, entry->ifa_name, exact);
+    long place = fs_names_find(filter + exact, entry->ifa_name, exact);
     if (exclude == (place >= 0))
         return -1;
     long cost = exclude ? 0 : place;
@@ -53,7 +52,7 @@ static void list_names(const struct ifaddrs *list, char *names, size_t capacity)
     size_t used = 0;
     names[0] = '\0';
     for (const struct ifaddrs *entry = list; entry; entry = entry->ifa_next) {
-        if (!is_usable(entry) || place_in(names, entry->ifa_name, true) >= 0)
+        if (!fs_interface_is_usable(entry) || fs_names_find(names, entry->ifa_name, true) >= 0)
             continue;
         if (used + strlen(entry->ifa_name) + sizeof ", , ..." > capacity) {
             snprintf(names + used, capacity - used, ", ...");
@@ -86,7 +85,7 @@ fs_address fs_address_make(const uint8_t *address, uint16_t port)
     return made;
 }
 
-static fs_subnet subnet_of(const struct ifaddrs *entry)
+fs_subnet fs_interface_subnet(const struct ifaddrs *entry)
 {
     fs_subnet subnet = {.prefix = 128};
     uint8_t mask[sizeof subnet.address];
@@ -104,10 +103,10 @@ static bool take_next(const struct ifaddrs *list, const char *filter, fs_subnet 
 {
     long best = -1;
     for (const struct ifaddrs *entry = list; entry; entry = entry->ifa_next) {
-        const long cost = is_usable(entry) ? cost_of(entry, filter) : -1;
+        const long cost = fs_interface_is_usable(entry) ? cost_of(entry, filter) : -1;
         if (cost < 0 || (best >= 0 && cost >= best))
             continue;
-        const fs_subnet subnet = subnet_of(entry);
+        const fs_subnet subnet = fs_interface_subnet(entry);
         bool is_new = true;
         for (int i = 0; i < count; i++)
             is_new &= memcmp(taken[i].address, subnet.address, sizeof subnet.address) != 0;

@@ -34,6 +34,13 @@ void fs_address_unpack(const struct sockaddr *address, uint8_t *out);
 int fs_interface_list(const struct ifaddrs *list, const char *filter, const char *setting, fs_subnet *out,
                       int most, fs_error *error);
 
+/* The place of `name` in a comma list, or -1. A whole name comes before a prefix: "eth1" before eth10. */
+long fs_names_find(const char *names, const char *name, bool exact);
+
+/* Whether the entry is up, with an address that other hosts can name. */
+bool fs_interface_is_usable(const struct ifaddrs *entry);
+/* The entry must have an IP address. */
+fs_subnet fs_interface_subnet(const struct ifaddrs *entry);
 /* Whether the filter lets this entry in. It must have an address. */
 bool fs_interface_admits(const struct ifaddrs *entry, const char *filter);
 

@@ -22,22 +22,10 @@ typedef struct port {
     char subnet[32];             /* equal for the ports of one network */
 } port;
 
-static bool names_hold(const fs_ucx_names *names, const char *name)
-{
-    const size_t length = strlen(name);
-    for (const char *at = names->text; *at; at += *at == ',') {
-        const size_t span = strcspn(at, ",");
-        if (span == length && memcmp(at, name, length) == 0)
-            return true;
-        at += span;
-    }
-    return false;
-}
-
 void fs_ucx_names_add(fs_ucx_names *names, const char *name)
 {
     const size_t used = strlen(names->text);
-    if (!names_hold(names, name) && used + strlen(name) + 2 <= sizeof names->text)
+    if (fs_names_find(names->text, name, true) < 0 && used + strlen(name) + 2 <= sizeof names->text)
         snprintf(names->text + used, sizeof names->text - used, "%s%s", used ? "," : "", name);
 }
 
@@ -148,10 +136,7 @@ static int choose_interfaces(const fs_transport_options *options, const struct i
 {
     fs_ucx_names all = {""}, admitted = {""}, outward = {""};
     for (const struct ifaddrs *at = addresses; at; at = at->ifa_next) {
-        const int family = at->ifa_addr ? at->ifa_addr->sa_family : AF_UNSPEC;
-        if (!(at->ifa_flags & IFF_RUNNING) || (family != AF_INET && family != AF_INET6) ||
-            (family == AF_INET6 &&
-             IN6_IS_ADDR_LINKLOCAL(&((const struct sockaddr_in6 *)at->ifa_addr)->sin6_addr)))
+        if (!(at->ifa_flags & IFF_RUNNING) || !fs_interface_is_usable(at))
             continue;
         fs_ucx_names_add(&all, at->ifa_name);
         if (!fs_interface_admits(at, options->interface))
@@ -165,7 +150,7 @@ static int choose_interfaces(const fs_transport_options *options, const struct i
                             "FARSIDE_INTERFACE=%s is not an interface that is up and has an address. This "
                             "host's are: %s. Name one of them, or unset it.",
                             options->interface, all.text[0] ? all.text : "none");
-    if (!outward.text[0] || (options->one_host && names_hold(&admitted, "lo")))
+    if (!outward.text[0] || (options->one_host && fs_names_find(admitted.text, "lo", true) >= 0))
         fs_ucx_names_add(chosen, "lo");
     else
         *chosen = outward;

@@ -3,6 +3,7 @@
 #include "util/clock.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 enum {
     INLINE_BYTES = 220, /* with a write's header, four of mlx5's 64-byte blocks */
@@ -16,21 +17,12 @@ enum {
     HOPS = 255
 };
 
-static uint8_t smaller(uint8_t a, uint8_t b)
-{
-    return a < b ? a : b;
-}
-
 static fs_link *add_link(fs_verbs *self, bool dials, void *owner)
 {
-    if (self->link_count == self->link_capacity) {
-        const uint32_t capacity = 2 * self->link_capacity + 8;
-        fs_link **links = realloc(self->links, capacity * sizeof(fs_link *));
-        if (!links)
-            return NULL;
-        self->links = links;
-        self->link_capacity = capacity;
-    }
+    fs_link **links = realloc(self->links, (self->link_count + 1) * sizeof(fs_link *));
+    if (!links)
+        return NULL;
+    self->links = links;
     fs_link *link = malloc(sizeof *link);
     if (!link)
         return NULL;
@@ -119,12 +111,12 @@ static int connect_qp(fs_link *link, const fs_verbs_word *heard, fs_error *error
          IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY},
     };
     const fs_verbs_port *port = link->port;
-    const uint8_t reads = smaller(port->address.reads, link->peer.reads);
+    const uint8_t reads = MIN(port->address.reads, link->peer.reads);
     struct ibv_qp_attr values = {
         .port_num = port->number,
         .qp_access_flags = link->dials ? 0 : IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ,
         .ah_attr = path_of(link),
-        .path_mtu = (enum ibv_mtu)smaller(port->address.mtu, link->peer.mtu),
+        .path_mtu = (enum ibv_mtu)MIN(port->address.mtu, link->peer.mtu),
         .dest_qp_num = heard->qp,
         .rq_psn = heard->psn,
         .max_dest_rd_atomic = reads,
@@ -136,16 +128,15 @@ static int connect_qp(fs_link *link, const fs_verbs_word *heard, fs_error *error
         .rnr_retry = RNR_RETRIES,
     };
     for (size_t i = 0; i < sizeof steps / sizeof *steps; i++) {
-        char peer[64] = "";
         values.qp_state = steps[i].state;
         const int code = link->verbs->ibv.modify_qp(link->qp, &values, IBV_QP_STATE | steps[i].fields);
         if (code == 0)
             continue;
-        fs_verbs_append_gid(peer, sizeof peer, link->peer.place.subnet.address);
         return fs_error_set(error,
                             "Cannot connect %s:%d, GID %d, to %s: %s. Check that the two ports reach each "
                             "other, or choose others with FARSIDE_HCA_LIST and FARSIDE_IB_GID_INDEX.",
-                            port->device->handle->name, port->number, port->gid_index, peer, strerror(code));
+                            port->device->handle->name, port->number, port->gid_index,
+                            fs_address_print(link->peer.place.subnet.address).text, strerror(code));
     }
     return 0;
 }

@@ -3,9 +3,8 @@
 #include "util/file.h"
 
 #include <errno.h>
-#include <ifaddrs.h>
-#include <netinet/in.h>
 #include <stdio.h>
+#include <sys/param.h>
 
 enum { MOST_GIDS = 256 }; /* a queue pair names its GID by one byte */
 
@@ -16,11 +15,6 @@ typedef struct survey {
 } survey;
 
 #define NOTE(s, ...) fs_text_append((s)->seen, sizeof(s)->seen, __VA_ARGS__)
-
-static int smaller(int a, int b)
-{
-    return a < b ? a : b;
-}
 
 int fs_verbs_gid_merit(const uint8_t gid[16], bool is_version_2)
 {
@@ -36,34 +30,19 @@ static bool is_roce_2(const struct ibv_device *device, int port, int index)
     return strncmp(type, "RoCE v2", 7) == 0;
 }
 
-static int count_bits(const void *mask, size_t bytes)
-{
-    int bits = 0;
-    for (size_t i = 0; i < bytes; i++)
-        bits += __builtin_popcount(((const uint8_t *)mask)[i]);
-    return bits;
-}
-
 /* A RoCE GID is an address of a network interface, which knows the netmask. */
 static uint8_t prefix_of(const uint8_t gid[16])
 {
     struct ifaddrs *all;
-    int bits = 128;
+    uint8_t bits = 128;
     if (getifaddrs(&all))
-        return (uint8_t)bits;
-    for (const struct ifaddrs *one = all; one; one = one->ifa_next) {
-        const void *address = one->ifa_addr, *mask = one->ifa_netmask;
-        if (!address || !mask)
-            continue;
-        if (one->ifa_addr->sa_family == AF_INET && fs_subnet_is_ipv4(gid) &&
-            memcmp(&((const struct sockaddr_in *)address)->sin_addr, gid + 12, 4) == 0)
-            bits = 96 + count_bits(&((const struct sockaddr_in *)mask)->sin_addr, 4);
-        if (one->ifa_addr->sa_family == AF_INET6 &&
-            memcmp(&((const struct sockaddr_in6 *)address)->sin6_addr, gid, 16) == 0)
-            bits = count_bits(&((const struct sockaddr_in6 *)mask)->sin6_addr, 16);
-    }
+        return bits;
+    for (const struct ifaddrs *one = all; one; one = one->ifa_next)
+        if (one->ifa_addr && (one->ifa_addr->sa_family == AF_INET || one->ifa_addr->sa_family == AF_INET6) &&
+            memcmp(fs_interface_subnet(one).address, gid, 16) == 0)
+            bits = fs_interface_subnet(one).prefix;
     freeifaddrs(all);
-    return (uint8_t)bits;
+    return bits;
 }
 
 static bool choose_gid(survey *s, struct ibv_context *context, int table_length, fs_verbs_port *port)
@@ -72,7 +51,7 @@ static bool choose_gid(survey *s, struct ibv_context *context, int table_length,
     const int wanted = s->options->gid_index;
     char others[192] = "";
     int best = -1;
-    for (int i = 0; i < smaller(table_length, MOST_GIDS); i++) {
+    for (int i = 0; i < MIN(table_length, MOST_GIDS); i++) {
         union ibv_gid gid;
         /* An empty entry is all zeros, but on InfiniBand it keeps the subnet's prefix. */
         if (s->verbs->ibv.query_gid(context, port->number, i, &gid) ||
@@ -128,8 +107,7 @@ static void examine_device(survey *s, struct ibv_context *context)
         NOTE(s, "%s is not InfiniBand or RoCE with shared receive queues; ", context->device->name);
         return;
     }
-    const int reads =
-        smaller(smaller(limits.max_qp_rd_atom, limits.max_qp_init_rd_atom), FS_VERBS_MOST_READS);
+    const int reads = MIN(MIN(limits.max_qp_rd_atom, limits.max_qp_init_rd_atom), FS_VERBS_MOST_READS);
     const int ports_before = self->port_count;
     for (int number = 1; number <= limits.phys_port_cnt && self->port_count < FS_MOST_PORTS; number++) {
         fs_verbs_port port = {.device = &self->devices[self->device_count],
@@ -143,7 +121,7 @@ static void examine_device(survey *s, struct ibv_context *context)
     self->devices[self->device_count] =
         (fs_verbs_device){.handle = context->device,
                           .index = self->device_count,
-                          .most_completions = smaller(limits.max_cqe, FS_VERBS_COMPLETIONS)};
+                          .most_completions = MIN(limits.max_cqe, FS_VERBS_COMPLETIONS)};
     self->device_count++;
 }
 

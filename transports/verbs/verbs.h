@@ -81,7 +81,7 @@ typedef struct fs_verbs {
     int spare_buffers; /* lent, but not posted */
 
     fs_link **links;
-    uint32_t link_count, link_capacity;
+    uint32_t link_count;
     fs_link *waiting; /* the links with requests to post */
     fs_verbs_fifo events;
     unsigned turns; /* of `progress` */

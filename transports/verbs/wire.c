@@ -1,9 +1,6 @@
 /* Writes and checks the words of wire.h. */
 #include "transports/verbs/wire.h"
 
-#include <arpa/inet.h>
-#include <stdio.h>
-
 enum { MAGIC = 0x46535601, HEAD_BYTES = offsetof(fs_verbs_word, ports), LARGEST_MTU = 5 };
 
 _Static_assert(HEAD_BYTES == 20 && sizeof(fs_verbs_address) == 24, "a word has no padding");
@@ -11,12 +8,7 @@ _Static_assert(sizeof(fs_verbs_word) <= FS_BLOB_BYTES, "a word fits a blob");
 
 void fs_verbs_append_gid(char *text, size_t size, const uint8_t gid[16])
 {
-    char name[INET6_ADDRSTRLEN] = "";
-    if (fs_subnet_is_ipv4(gid))
-        inet_ntop(AF_INET, gid + 12, name, sizeof name);
-    else
-        inet_ntop(AF_INET6, gid, name, sizeof name);
-    fs_text_append(text, size, "%s", name);
+    fs_text_append(text, size, "%s", fs_address_print(gid).text);
 }
 
 static size_t bytes_of(const fs_verbs_word *word)
