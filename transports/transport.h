@@ -96,7 +96,7 @@ struct fs_transport {
     int (*wire_up)(fs_transport *self, fs_link **link, bool connects, void *owner, const fs_blob *incoming,
                    fs_blob *outgoing, fs_error *error);
     /* Rebinds to a NIC, now that the PE's GPU is known. Returns whether new links will use a different
-     * NIC. */
+     * NIC. NULL where the kernel's routes choose the NIC, or opening fixes it. */
     bool (*rebind)(fs_transport *self, const fs_locality *locality);
 
     /* Regions live until `close`, or `deregister` if nothing has used them. An error gives the size, and for

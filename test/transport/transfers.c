@@ -196,7 +196,8 @@ TEST(links_work_before_and_after_a_change_of_locality)
     need_transfers(a);
     route ways[2];
     join(&ways[0], a, b);
-    a->transport->rebind(a->transport, &(fs_locality){.index = 1, .count = 2, .gpu = "0000:3b:00.0"});
+    if (a->transport->rebind)
+        a->transport->rebind(a->transport, &(fs_locality){.index = 1, .count = 2, .gpu = "0000:3b:00.0"});
     join(&ways[1], a, b);
     for (uint32_t i = 0; i < 2; i++) {
         fill(a->heap, 5000, i);

@@ -77,7 +77,7 @@ void fs_peer_unlink(fs_peer *peer)
 
 void fs_net_rebind(fs_net *net, const fs_locality *locality)
 {
-    if (!net->transport->rebind(net->transport, locality))
+    if (!net->transport->rebind || !net->transport->rebind(net->transport, locality))
         return;
     for (fs_peer *peer = net->known; peer; peer = peer->next) {
         peer->relink = (fs_op){.kind = FS_OP_RELINK, .pe = peer->pe};

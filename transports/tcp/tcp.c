@@ -149,13 +149,6 @@ static int tcp_shake(fs_transport *self, fs_link **link, bool dials, void *owner
     return bind_link(*link, pe, error);
 }
 
-/* The kernel's routes choose the NIC. */
-static bool tcp_reseat(fs_transport *self, const fs_locality *locality)
-{
-    (void)self, (void)locality;
-    return false;
-}
-
 static int tcp_register(fs_transport *self, fs_memory memory, fs_region **out, fs_error *error)
 {
     fs_tcp *tcp = (fs_tcp *)self;
@@ -226,7 +219,6 @@ int fs_tcp_open(fs_transport **out, const fs_transport_options *options, fs_erro
     tcp->base = (fs_transport){.name = "tcp",
                                .any_memory = true,
                                .wire_up = tcp_shake,
-                               .rebind = tcp_reseat,
                                .register_memory = tcp_register,
                                .deregister = tcp_deregister,
                                .pack_key = tcp_pack_key,

@@ -7,23 +7,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-static bool user_has_set(const char *prefix, const char *name)
-{
-    char prefixed[64], plain[64];
-    snprintf(prefixed, sizeof prefixed, "UCX_%s%s", prefix, name);
-    snprintf(plain, sizeof plain, "UCX_%s", name);
-    return getenv(prefixed) || getenv(plain);
-}
-
 /* Sets UCX_<prefix><name>, unless the user has. Whether UCX wants the prefix depends on its version and the
  * setting. It passes over names that it does not know. */
 static void suggest(ucp_config_t *config, const char *prefix, const char *name, const char *value)
 {
-    char prefixed[64];
-    if (user_has_set(prefix, name))
+    char prefixed[64], plain[64];
+    snprintf(prefixed, sizeof prefixed, "UCX_%s%s", prefix, name);
+    snprintf(plain, sizeof plain, "UCX_%s", name);
+    if (getenv(prefixed) || getenv(plain))
         return;
-    snprintf(prefixed, sizeof prefixed, "%s%s", prefix, name);
-    fs_ucp.config_modify(config, prefixed, value);
+    fs_ucp.config_modify(config, prefixed + strlen("UCX_"), value);
     if (prefix[0])
         fs_ucp.config_modify(config, name, value);
 }
@@ -150,12 +143,6 @@ static ucs_status_t start_on(fs_ucx *ucx, ucp_config_t *config, bool over_tcp)
     return UCS_OK;
 }
 
-static const char *setting_or(const char *name, const char *otherwise)
-{
-    const char *value = getenv(name);
-    return value ? value : otherwise;
-}
-
 int fs_ucx_start(fs_ucx *ucx, const fs_transport_options *options, bool over_tcp, fs_error *error)
 {
     fs_ucx_devices devices;
@@ -179,12 +166,12 @@ int fs_ucx_start(fs_ucx *ucx, const fs_transport_options *options, bool over_tcp
     if (status == UCS_OK)
         return 0;
     stop(ucx);
+    const char *names = getenv("UCX_NET_DEVICES");
     return fs_error_set(
         error,
         "UCX does not start %s on %s (%s). Check %sthe UCX_ variables; `ucx_info -d` lists the "
         "devices that it can use.",
-        over_tcp ? "TCP" : "RDMA",
-        setting_or("UCX_NET_DEVICES", over_tcp ? devices.tcp.text : devices.rdma.text),
+        over_tcp ? "TCP" : "RDMA", names ? names : (over_tcp ? &devices.tcp : &devices.rdma)->text,
         fs_ucx_explain(status),
         over_tcp && options->ports[0] ? "that FARSIDE_PORTS has enough free ports, and " : "");
 }

@@ -6,25 +6,17 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <ucs/debug/log_def.h>
 #include <unistd.h>
 
 fs_ucp_functions fs_ucp;
 
 static const char library_name[] = "libucp.so.0";
 
-typedef struct services {
-    __typeof__(ucs_log_push_handler) *log_push_handler;
-    __typeof__(ucs_log_pop_handler) *log_pop_handler;
-} services;
-
 static struct {
     pthread_mutex_t lock;
-    services ucs;
     bool is_bound, prints;
     int users;
     char **environment; /* kept, for another thread may still be reading it */
@@ -101,20 +93,12 @@ static void *open_library(void)
 static int load(fs_error *error)
 {
 #define UCP(name) {"ucp_" #name, offsetof(fs_ucp_functions, name)},
-#define UCS(name)                              \
-    {                                          \
-        "ucs_" #name, offsetof(services, name) \
-    }
-    static const fs_symbol ucp[] = {{"ucs_status_string", offsetof(fs_ucp_functions, status_string)},
-                                    FS_UCP_FUNCTIONS(UCP)};
-    static const fs_symbol ucs[] = {UCS(log_push_handler), UCS(log_pop_handler)};
-
+#define UCS(name) {"ucs_" #name, offsetof(fs_ucp_functions, name)},
+    static const fs_symbol ucp[] = {FS_UCS_FUNCTIONS(UCS) FS_UCP_FUNCTIONS(UCP)};
     void *handle = open_library();
     if (!handle)
         return fs_error_set(
             error, "UCX does not load (%s). Install it (libucx0), or add it to LD_LIBRARY_PATH.", dlerror());
-    if (fs_library_bind(handle, "UCX", ucs, sizeof ucs / sizeof *ucs, &library.ucs, error))
-        return -1;
     library.prints = getenv("UCX_LOG_LEVEL") != NULL;
     return fs_library_bind(handle, "UCX", ucp, sizeof ucp / sizeof *ucp, &fs_ucp, error);
 }
@@ -124,7 +108,7 @@ int fs_ucx_library_acquire(fs_error *error)
     pthread_mutex_lock(&library.lock);
     const bool is_bound = library.is_bound = library.is_bound || load(error) == 0;
     if (is_bound && library.users++ == 0)
-        library.ucs.log_push_handler(catch_log);
+        fs_ucp.log_push_handler(catch_log);
     pthread_mutex_unlock(&library.lock);
     return is_bound ? 0 : -1;
 }
@@ -133,6 +117,6 @@ void fs_ucx_library_release(void)
 {
     pthread_mutex_lock(&library.lock);
     if (--library.users == 0)
-        library.ucs.log_pop_handler();
+        fs_ucp.log_pop_handler();
     pthread_mutex_unlock(&library.lock);
 }

@@ -4,8 +4,10 @@
 
 #include "util/error.h"
 
+#include <stdarg.h>
 #include <stdbool.h>
 #include <ucp/api/ucp.h>
+#include <ucs/debug/log_def.h>
 
 /* clang-format off */
 #define FS_UCP_FUNCTIONS(X)                                                                                   \
@@ -14,12 +16,14 @@
     X(mem_unmap) X(put_nbx) X(request_cancel) X(request_free) X(rkey_buffer_release) X(rkey_destroy)          \
     X(rkey_pack) X(tag_recv_nbx) X(tag_send_nbx) X(worker_arm) X(worker_create) X(worker_destroy)             \
     X(worker_get_address) X(worker_get_efd) X(worker_progress) X(worker_release_address)
+#define FS_UCS_FUNCTIONS(X) X(log_pop_handler) X(log_push_handler) X(status_string)
 /* clang-format on */
 
 typedef struct fs_ucp_functions {
 #define FS_UCP_FIELD(name) __typeof__(ucp_##name) *name;
     FS_UCP_FUNCTIONS(FS_UCP_FIELD)
-    __typeof__(ucs_status_string) *status_string;
+#define FS_UCS_FIELD(name) __typeof__(ucs_##name) *name;
+    FS_UCS_FUNCTIONS(FS_UCS_FIELD)
 } fs_ucp_functions;
 
 extern fs_ucp_functions fs_ucp;

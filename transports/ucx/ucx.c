@@ -134,13 +134,6 @@ static int ucx_shake(fs_transport *self, fs_link **link, bool dials, void *owner
     return answer(*link, say, error);
 }
 
-/* A context's devices are fixed when it starts. */
-static bool ucx_reseat(fs_transport *self, const fs_locality *locality)
-{
-    (void)self, (void)locality;
-    return false;
-}
-
 /* UCX maps GPU memory even if no NIC takes it, and would then copy it in the program's CUDA context, which
  * can deadlock. A packed key begins with the set of memory domains that did take it. */
 static bool nics_hold(const fs_ucx *ucx, ucp_mem_h handle)
@@ -298,7 +291,6 @@ static int open_ucx(fs_transport **out, const fs_transport_options *options, boo
     ucx->base = (fs_transport){.name = "ucx",
                                .any_memory = true,
                                .wire_up = ucx_shake,
-                               .rebind = ucx_reseat,
                                .register_memory = ucx_register,
                                .deregister = ucx_deregister,
                                .pack_key = ucx_pack_key,
