@@ -1,4 +1,4 @@
-add_library(fs_util STATIC cuda.c error.c interface.c library.c deadline.c socket_owner.c)
+add_library(fs_util STATIC cuda.c error.c interface.c library.c deadline.c)
 target_link_libraries(fs_util PUBLIC fs_options)
 
 # The socket layer, which socket.h describes.

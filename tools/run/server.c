@@ -4,7 +4,7 @@
  * A binary built against PMIx 4.2 also runs with 5.0, so only functions that both export are used, and
  * none of the macros, which expand to different internals. */
 #include "tools/run/server.h"
-#include "util/socket_owner.h"
+#include "tools/run/socket_owner.h"
 
 #include <errno.h>
 #include <inttypes.h>

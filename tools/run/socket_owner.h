@@ -1,6 +1,6 @@
 /* Asks the kernel whose process is at the other end of a TCP connection within this host. */
-#ifndef FS_UTIL_SOCKET_OWNER_H
-#define FS_UTIL_SOCKET_OWNER_H
+#ifndef FS_TOOLS_RUN_SOCKET_OWNER_H
+#define FS_TOOLS_RUN_SOCKET_OWNER_H
 
 #include <stdbool.h>
 

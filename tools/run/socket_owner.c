@@ -1,5 +1,5 @@
 /* Looks one socket up by its two addresses, over NETLINK_SOCK_DIAG. */
-#include "util/socket_owner.h"
+#include "tools/run/socket_owner.h"
 
 #include <linux/inet_diag.h>
 #include <linux/netlink.h>
