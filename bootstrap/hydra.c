@@ -254,7 +254,7 @@ static void record_exit(int status, void *unused)
 {
     (void)unused;
     client.exited_with_zero = status == 0;
-    client.is_left_to_mpi = client.owner == getpid() && fs_mpi_is_running();
+    client.is_left_to_mpi = client.owner == getpid() && fs_mpi_find_state() == FS_MPI_RUNNING;
 }
 
 /* A destructor, because it runs after the exit handler in which newer MPICHs send their finalize. */
@@ -277,7 +277,7 @@ static int connect_once(fs_error *error)
                             "mpiexec gave this process a port (PMI_PORT), which only MPI can use. Leave "
                             "out -pmi-port, or call MPI_Init first.");
     const int fd = fs_origin_hydra_socket();
-    if (fd < 0 && fs_mpi_has_ended())
+    if (fd < 0 && fs_mpi_find_state() == FS_MPI_ENDED)
         return fs_error_set(error,
                             "MPI_Finalize has closed the connection to mpiexec, so the PEs cannot find "
                             "each other. Initialise before MPI_Finalize, or with a unique id.");
@@ -298,12 +298,6 @@ static int connect_once(fs_error *error)
     return on_exit(record_exit, NULL) ? fs_error_set(error, "Out of memory.") : 0;
 }
 
-static void hydra_close(fs_bootstrap *self)
-{
-    free(self);
-    fs_launcher_release();
-}
-
 int fs_hydra_open(fs_bootstrap **out, fs_deadline *timeouts, fs_error *error)
 {
     (void)timeouts;
@@ -320,7 +314,7 @@ int fs_hydra_open(fs_bootstrap **out, fs_deadline *timeouts, fs_error *error)
                                (int)rank,
                                (int)size,
                                hydra_exchange,
-                               hydra_close,
+                               fs_launcher_close,
                                .versions = client.versions,
                                .saved_versions = &client.versions};
     client.versions = NULL;

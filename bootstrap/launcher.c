@@ -20,8 +20,9 @@ int fs_pmix_open(fs_bootstrap **out, fs_deadline *timeouts, fs_error *error)
 
 static _Atomic pid_t holder; /* this process's id, while a bootstrap uses its connection to the launcher */
 
-void fs_launcher_release(void)
+void fs_launcher_close(fs_bootstrap *self)
 {
+    free(self);
     holder = 0;
 }
 
@@ -35,7 +36,7 @@ static int open_exclusively(fs_launcher_opener *open, fs_bootstrap **out, fs_dea
                             "initialise with a unique id.");
     const int result = open(out, timeouts, error);
     if (result)
-        fs_launcher_release();
+        holder = 0;
     return result;
 }
 
@@ -52,7 +53,7 @@ int fs_bootstrap_open_launcher(fs_bootstrap **out, fs_deadline *timeouts, fs_err
 {
     static const fs_bootstrap solo = {.name = "solo", .size = 1, .exchange = solo_exchange};
     /* A running MPI has found the job already, and may hold the only connection to the launcher. */
-    if (fs_mpi_is_running())
+    if (fs_mpi_find_state() == FS_MPI_RUNNING)
         return fs_bootstrap_open_mpi(out, NULL, error);
     /* Check for Hydra before PMIx: when srun starts Hydra's proxies, the PMIX_ variables belong to those. */
     const fs_origin origin = fs_origin_find();

@@ -6,8 +6,8 @@
 
 typedef int fs_launcher_opener(fs_bootstrap **out, fs_deadline *timeouts, fs_error *error);
 fs_launcher_opener fs_pmix_open, fs_hydra_open;
-/* Only one such bootstrap is open at a time. Its `close` calls this. */
-void fs_launcher_release(void);
+/* Only one such bootstrap is open at a time. This frees it. */
+void fs_launcher_close(fs_bootstrap *self);
 
 /* Whether other PEs may be waiting for this process in an exchange. If so it must exit without finalizing
  * with its launcher, which then ends them too. */

@@ -134,33 +134,23 @@ int fs_mpi_find(fs_mpi_library *mpi, fs_error *error)
                                "unique id.");
 }
 
-bool fs_mpi_is_running(void)
-{
-    fs_mpi_library mpi;
-    fs_error error;
-    return !fs_mpi_find(&mpi, &error);
-}
-
-bool fs_mpi_has_ended(void)
-{
-    fs_mpi_library mpi = {0};
-    fs_error error;
-    int ended = 0;
-    if (fs_mpi_find(&mpi, &error) && mpi.Finalized)
-        mpi.Finalized(&ended);
-    return ended;
-}
-
-bool fs_mpi_must_connect_first(void)
+fs_mpi_state fs_mpi_find_state(void)
 {
     static const char name[] = "Open MPI v";
+    char version[VERSION_BYTES + 1] = "";
     fs_mpi_library mpi = {0};
     fs_error error;
-    if (!fs_mpi_find(&mpi, &error) || !mpi.Get_library_version || !mpi.Initialized)
-        return false;
-    char version[VERSION_BYTES + 1] = "";
-    int started = 0, length = 0;
+    int started = 0, ended = 0, length = 0;
+    if (fs_mpi_find(&mpi, &error) == 0)
+        return FS_MPI_RUNNING;
+    if (!mpi.Get_library_version) /* it is bound after the other two that are called here */
+        return FS_MPI_UNUSED;
     mpi.Initialized(&started);
+    mpi.Finalized(&ended);
+    if (started || ended)
+        return ended ? FS_MPI_ENDED : FS_MPI_UNUSED;
     mpi.Get_library_version(version, &length);
-    return !started && !strncmp(version, name, strlen(name)) && strtol(version + strlen(name), NULL, 10) >= 5;
+    const bool is_open_mpi_5 =
+        !strncmp(version, name, strlen(name)) && strtol(version + strlen(name), NULL, 10) >= 5;
+    return is_open_mpi_5 ? FS_MPI_MUST_CONNECT_FIRST : FS_MPI_UNUSED;
 }

@@ -32,14 +32,15 @@ int fs_mpi_find(fs_mpi_library *mpi, fs_error *error);
 
 int fs_mpi_check_running(const fs_mpi_library *mpi, fs_error *error);
 
-/* Whether fs_mpi_find would succeed. */
-bool fs_mpi_is_running(void);
+typedef enum fs_mpi_state {
+    FS_MPI_UNUSED,
+    /* It has not started, and cannot once PMIx is initialised: Open MPI 5 then skips PMIx_Init, and so never
+     * learns its rank. */
+    FS_MPI_MUST_CONNECT_FIRST,
+    FS_MPI_RUNNING, /* fs_mpi_find would succeed */
+    FS_MPI_ENDED
+} fs_mpi_state;
 
-/* Whether the program has loaded an MPI and finalised it. */
-bool fs_mpi_has_ended(void);
-
-/* Whether the program has loaded an MPI that has not started, and that cannot start once PMIx is initialised.
- * Open MPI 5 then skips PMIx_Init, and so never learns its rank. */
-bool fs_mpi_must_connect_first(void);
+fs_mpi_state fs_mpi_find_state(void);
 
 #endif

@@ -60,10 +60,10 @@ int fs_origin_hydra_socket(void)
 uint64_t fs_origin_job_id(void)
 {
     const char *name = getenv("PMIX_NAMESPACE");
-    struct ucred launcher;
-    if (!getsockopt(fs_origin_hydra_socket(), SOL_SOCKET, SO_PEERCRED, &launcher,
-                    &(socklen_t){sizeof launcher}))
-        return (uint64_t)launcher.pid;
+    struct ucred creator;
+    if (!getsockopt(fs_origin_hydra_socket(), SOL_SOCKET, SO_PEERCRED, &creator,
+                    &(socklen_t){sizeof creator}))
+        return (uint64_t)creator.pid;
     return name ? fs_hash(name, strlen(name)) : 0;
 }
 

@@ -317,10 +317,9 @@ static int pmix_exchange(fs_bootstrap *self, const void *mine, void *all, size_t
  * connection. */
 static void pmix_close(fs_bootstrap *self)
 {
-    if (fs_mpi_must_connect_first())
+    if (fs_mpi_find_state() == FS_MPI_MUST_CONNECT_FIRST)
         fs_pmix_disconnect();
-    free(self);
-    fs_launcher_release();
+    fs_launcher_close(self);
 }
 
 int fs_pmix_open(fs_bootstrap **out, fs_deadline *timeouts, fs_error *error)

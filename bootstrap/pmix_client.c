@@ -153,7 +153,7 @@ static int open_connection(fs_deadline *timeouts, fs_error *error)
     if (connection.owner)
         return fs_error_set(error, "This process is a fork of a PE, and cannot use that PE's launcher. "
                                    "Initialise it with a unique id.");
-    fs_pmix.is_reconnecting = connection.has_connected || fs_mpi_has_ended();
+    fs_pmix.is_reconnecting = connection.has_connected || fs_mpi_find_state() == FS_MPI_ENDED;
     const long long version = fs_origin_number("PMIX_VERSION");
     if (fs_pmix.is_reconnecting && version > 0 && version < 4) /* it would never finish a fence */
         return fs_error_set(error,

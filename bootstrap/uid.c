@@ -25,17 +25,12 @@ typedef struct uid_bootstrap {
 
 int fs_bootstrap_make_uid(unsigned char id[FS_UID_BYTES], const char *interface, fs_error *error)
 {
-    struct ifaddrs *list;
-    if (getifaddrs(&list))
-        return fs_error_set(error,
-                            "Cannot list this host's network interfaces (%s). Check ulimit -n, and that "
-                            "netlink sockets are allowed.",
-                            strerror(errno));
-    fs_address address;
-    int result = fs_interface_choose(list, interface ? interface : "", &address, error);
-    freeifaddrs(list);
+    fs_subnet best;
     fs_uid uid;
-    if (result || fs_uid_listen(&uid, &address, TIMEOUT_MS, error))
+    if (fs_listener_list_addresses(interface, FS_INTERFACE_SETTING, &best, 1, error) < 0)
+        return -1;
+    const fs_address address = fs_address_make(best.address, 0);
+    if (fs_uid_listen(&uid, &address, TIMEOUT_MS, error))
         return -1;
     fs_uid_encode(&uid, id);
     return 0;

@@ -136,12 +136,3 @@ int fs_interface_list(const struct ifaddrs *list, const char *filter, const char
                         "Set %s to one of: %s.",
                         filter, setting, names);
 }
-
-int fs_interface_choose(const struct ifaddrs *list, const char *filter, fs_address *out, fs_error *error)
-{
-    fs_subnet best;
-    if (fs_interface_list(list, filter, FS_INTERFACE_SETTING, &best, 1, error) < 0)
-        return -1;
-    *out = fs_address_make(best.address, 0);
-    return 0;
-}

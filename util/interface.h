@@ -44,7 +44,4 @@ fs_subnet fs_interface_subnet(const struct ifaddrs *entry);
 /* Whether the filter lets this entry in. It must have an address. */
 bool fs_interface_admits(const struct ifaddrs *entry, const char *filter);
 
-/* The best one, for a unique id. */
-int fs_interface_choose(const struct ifaddrs *list, const char *filter, fs_address *out, fs_error *error);
-
 #endif

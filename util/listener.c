@@ -8,23 +8,24 @@ enum { ANY_PORT_TRIES = 64 };
 
 static const fs_subnet loopback = {{[10] = 0xff, 0xff, 127, 0, 0, 1}, 104};
 
-int fs_listener_find_addresses(const fs_listener_options *options, fs_subnet addresses[FS_LISTENER_ADDRESSES],
+int fs_listener_list_addresses(const char *filter, const char *setting, fs_subnet *out, int most,
                                fs_error *error)
 {
     struct ifaddrs *list;
-    if (options->one_host) {
-        addresses[0] = loopback;
-        return 1;
-    }
-    int failed = getifaddrs(&list);
-    if (failed && fs_socket_raise_limit())
-        failed = getifaddrs(&list);
-    if (failed)
+    if (getifaddrs(&list) && (!fs_socket_raise_limit() || getifaddrs(&list)))
         return fs_socket_error(error, "list this host's network interfaces", errno);
-    const int count = fs_interface_list(list, options->interface ? options->interface : "",
-                                        "FARSIDE_INTERFACE", addresses, FS_LISTENER_ADDRESSES, error);
+    const int count = fs_interface_list(list, filter ? filter : "", setting, out, most, error);
     freeifaddrs(list);
     return count;
+}
+
+int fs_listener_find_addresses(const fs_listener_options *options, fs_subnet addresses[FS_LISTENER_ADDRESSES],
+                               fs_error *error)
+{
+    addresses[0] = loopback;
+    return options->one_host ? 1
+                             : fs_listener_list_addresses(options->interface, "FARSIDE_INTERFACE", addresses,
+                                                          FS_LISTENER_ADDRESSES, error);
 }
 
 void fs_listener_describe(const fs_subnet *addresses, int count, char *text, size_t size)

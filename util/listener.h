@@ -25,6 +25,9 @@ typedef struct fs_listener_options {
     int index;             /* among the host's PEs, which begin at different ports */
 } fs_listener_options;
 
+/* fs_interface_list, on this host's interfaces. */
+int fs_listener_list_addresses(const char *filter, const char *setting, fs_subnet *out, int most,
+                               fs_error *error);
 /* The addresses that these options allow. Returns their number, or -1. */
 int fs_listener_find_addresses(const fs_listener_options *options, fs_subnet addresses[FS_LISTENER_ADDRESSES],
                                fs_error *error);

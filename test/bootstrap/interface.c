@@ -53,7 +53,10 @@ static const char *choice(const char *filter)
 {
     static fs_error result;
     fs_address address;
-    if (!fs_interface_choose(entries, filter, &address, &result))
+    fs_subnet best = {0};
+    const int found = fs_interface_list(entries, filter, FS_INTERFACE_SETTING, &best, 1, &result);
+    address = fs_address_make(best.address, 0);
+    if (found > 0)
         inet_ntop(address.any.sa_family,
                   address.any.sa_family == AF_INET ? (void *)&address.v4.sin_addr : &address.v6.sin6_addr,
                   result.text, sizeof result.text);
