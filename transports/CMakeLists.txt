@@ -20,7 +20,6 @@ if(FARSIDE_UCX_INCLUDE_DIR)
   target_include_directories(fs_transports SYSTEM PRIVATE ${FARSIDE_UCX_INCLUDE_DIR})
 else()
   message(STATUS "Farside: no UCX headers (libucx-dev): leaving out the UCX transport")
-  target_sources(fs_transports PRIVATE ucx/absent.c)
 endif()
 
 find_path(FARSIDE_VERBS_INCLUDE_DIR infiniband/verbs.h DOC "The folder that holds infiniband/verbs.h")
@@ -30,7 +29,6 @@ if(FARSIDE_VERBS_INCLUDE_DIR)
   target_include_directories(fs_transports SYSTEM PRIVATE ${FARSIDE_VERBS_INCLUDE_DIR})
 else()
   message(STATUS "Farside: no libibverbs headers (libibverbs-dev): leaving out the verbs transport")
-  target_sources(fs_transports PRIVATE verbs/absent.c)
 endif()
 
 target_compile_definitions(fs_transports PRIVATE

@@ -4,6 +4,21 @@
 
 #include <stdlib.h>
 
+/* Stands for a transport whose library's headers the build did not find. */
+#define ABSENT(opener, message)                                                          \
+    int opener(fs_transport **out, const fs_transport_options *options, fs_error *error) \
+    {                                                                                    \
+        return (void)options, *out = NULL, fs_error_set(error, message);                 \
+    }
+#if !FS_HAVE_VERBS
+ABSENT(fs_verbs_open, "Farside was built without verbs. Install libibverbs-dev and build it again.")
+#endif
+#if !FS_HAVE_UCX
+#define NO_UCX "This Farside was built without UCX. Install UCX's headers (libucx-dev), and build it again."
+ABSENT(fs_ucx_open, NO_UCX)
+ABSENT(fs_ucx_over_tcp_open, NO_UCX)
+#endif
+
 const fs_transport_kind fs_transport_kinds[] = {
     {"Verbs", "verbs", fs_verbs_open, FS_HAVE_VERBS, true, FS_AUTO_ALWAYS, NULL},
     {"UCX", "ucx", fs_ucx_open, FS_HAVE_UCX, true, FS_AUTO_WITH_RDMA, NULL},
