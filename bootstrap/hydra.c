@@ -25,7 +25,7 @@
 #include <unistd.h>
 
 enum {
-    PIECE_BYTES = 448, /* in hex and after the length, it fits Hydra's values of 1,024 characters */
+    CHUNK_BYTES = 448, /* in hex and after the length, it fits Hydra's values of 1,024 characters */
     LINE_BYTES = 2048,
     FINALIZE_MS = 2000,
     ABORT_DELAY_MS = 300,
@@ -126,19 +126,19 @@ static const char *field(const line *answer, const char *name)
     return found ? found + strlen(name) : "";
 }
 
-/* Puts one piece of this PE's data. The value is the data's whole length, a colon, and the piece that starts
+/* Puts one chunk of this PE's data. The value is the data's whole length, a colon, and the chunk that starts
  * at `offset`. */
-static int put_piece(int rank, const unsigned char *part, size_t bytes, size_t offset, fs_error *error)
+static int put_chunk(int rank, const unsigned char *part, size_t bytes, size_t offset, fs_error *error)
 {
-    char hex[2 * PIECE_BYTES + 1] = "";
-    for (size_t i = 0; i < MIN(bytes - offset, PIECE_BYTES); i++)
+    char hex[2 * CHUNK_BYTES + 1] = "";
+    for (size_t i = 0; i < MIN(bytes - offset, CHUNK_BYTES); i++)
         snprintf(hex + 2 * i, 3, "%02x", part[offset + i]);
     line answer;
     return ask(&answer, "cmd=put_result ", error, "cmd=put kvsname=%s key=farside-%u-%d-%zu value=%zu:%s\n",
                client.kvs_name, client.exchanges, rank, offset, bytes, hex);
 }
 
-static int get_piece(const fs_bootstrap *self, int rank, unsigned char *all, size_t bytes, size_t offset,
+static int get_chunk(const fs_bootstrap *self, int rank, unsigned char *all, size_t bytes, size_t offset,
                      fs_error *error)
 {
     line answer;
@@ -147,7 +147,7 @@ static int get_piece(const fs_bootstrap *self, int rank, unsigned char *all, siz
         return -1;
     char *hex;
     const size_t theirs = strtoull(field(&answer, " value="), &hex, 10),
-                 count = MIN(bytes - offset, PIECE_BYTES);
+                 count = MIN(bytes - offset, CHUNK_BYTES);
     if (theirs != bytes || *hex != ':' || strspn(++hex, "0123456789abcdef") != 2 * count)
         return fs_error_set(error,
                             "PE %d exchanged %zu bytes and PE %d %zu. All PEs must run the same version of "
@@ -203,16 +203,16 @@ static int barrier(fs_bootstrap *self, fs_error *error)
 
 static int hydra_exchange(fs_bootstrap *self, const void *mine, void *all, size_t bytes, fs_error *error)
 {
-    const size_t end = bytes ? bytes : 1; /* an empty part still has a piece, for its length */
+    const size_t end = bytes ? bytes : 1; /* an empty part still has a chunk, for its length */
     int result = 0;
     atomic_store(&client.is_busy, true);
-    for (size_t offset = 0; offset < end && !result; offset += PIECE_BYTES)
-        result = put_piece(self->rank, mine, bytes, offset, error);
+    for (size_t offset = 0; offset < end && !result; offset += CHUNK_BYTES)
+        result = put_chunk(self->rank, mine, bytes, offset, error);
     if (!result)
         result = barrier(self, error);
     for (int rank = 0; rank < self->size; rank++)
-        for (size_t offset = 0; offset < end && !result; offset += PIECE_BYTES)
-            result = get_piece(self, rank, all, bytes, offset, error);
+        for (size_t offset = 0; offset < end && !result; offset += CHUNK_BYTES)
+            result = get_chunk(self, rank, all, bytes, offset, error);
     client.exchanges++;
     atomic_store(&client.is_busy, false);
     return result;

@@ -63,7 +63,7 @@ static bool has_part(pmix_rank_t rank, const char *key)
 
 static bool is_on_this_node(int pe)
 {
-    for (char *next = fs_pmix.neighbours; next && *next; next += *next != '\0')
+    for (char *next = fs_pmix.local_peers; next && *next; next += *next != '\0')
         if (strtol(next, &next, 10) == pe)
             return true;
     return false;
@@ -176,7 +176,7 @@ static int fence(fs_bootstrap *self, fs_error *error)
 static void wait_for_reconnections(void)
 {
     const uint64_t deadline = fs_clock_after_ms(RECONNECT_MS);
-    for (char *next = fs_pmix.neighbours; next && fs_clock_ns() < deadline;) {
+    for (char *next = fs_pmix.local_peers; next && fs_clock_ns() < deadline;) {
         if (has_part((pmix_rank_t)strtoul(next, NULL, 10), exchange.key)) {
             next = strchr(next, ',');
             next = next ? next + 1 : NULL;

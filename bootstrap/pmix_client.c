@@ -140,11 +140,11 @@ static void join(void)
     if (connection.size_status == PMIX_SUCCESS && value && value->type == PMIX_UINT32)
         fs_pmix.size = value->data.uint32;
     fs_pmix_free(value);
-    if (fs_pmix.neighbours || fs_pmix.me.rank >= fs_pmix.size)
+    if (fs_pmix.local_peers || fs_pmix.me.rank >= fs_pmix.size)
         return;
     if (fs_pmix_get(PMIX_RANK_WILDCARD, PMIX_LOCAL_PEERS, false, &value) == PMIX_SUCCESS && value &&
         value->type == PMIX_STRING && value->data.string)
-        fs_pmix.neighbours = strdup(value->data.string);
+        fs_pmix.local_peers = strdup(value->data.string);
     fs_pmix_free(value);
 }
 

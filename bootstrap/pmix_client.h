@@ -22,7 +22,7 @@ typedef struct fs_pmix_client {
     fs_pmix_calls call;
     pmix_proc_t me;
     uint32_t size;
-    char *neighbours;     /* the ranks of this node, with commas between; or NULL */
+    char *local_peers;    /* the ranks of this node, with commas between; or NULL */
     bool is_reconnecting; /* this process has had another connection, and has not exchanged on this one */
     bool has_given_up;    /* it stopped waiting for a call, which may still be running */
     atomic_bool exchanging;

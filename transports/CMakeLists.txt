@@ -25,7 +25,7 @@ endif()
 find_path(FARSIDE_VERBS_INCLUDE_DIR infiniband/verbs.h DOC "The folder that holds infiniband/verbs.h")
 if(FARSIDE_VERBS_INCLUDE_DIR)
   target_sources(fs_transports PRIVATE
-    verbs/verbs.c verbs/device.c verbs/library.c verbs/link.c verbs/memory.c verbs/ports.c verbs/queue.c)
+    verbs/verbs.c verbs/device.c verbs/library.c verbs/endpoint.c verbs/memory.c verbs/ports.c verbs/queue.c)
   target_include_directories(fs_transports SYSTEM PRIVATE ${FARSIDE_VERBS_INCLUDE_DIR})
 else()
   message(STATUS "Farside: no libibverbs headers (libibverbs-dev): leaving out the verbs transport")

@@ -32,8 +32,9 @@ typedef struct fs_port_place {
     fs_subnet subnet; /* RoCE: the GID's IP address and its network. InfiniBand: the GID, and 64 bits. */
 } fs_port_place;
 
-/* Picks the ports for a link, from two lists that are each in order of preference. Ports of one subnet are
- * preferred, as they may be cabled to each other and nothing else. Returns false if no two can be joined. */
+/* Picks the ports for an endpoint, from two lists that are each in order of preference. Ports of one subnet
+ * are preferred, as they may be cabled to each other and nothing else. Returns false if no two can be joined.
+ */
 bool fs_topology_pair(const fs_port_place *mine, int my_count, const fs_port_place *theirs, int their_count,
                       int *my_index, int *their_index);
 

@@ -1,9 +1,9 @@
 /* The interface of a network transport: it moves bytes between PEs that do not share memory. engine/ builds
  * everything else on these operations.
  *
- * A link is a one-way endpoint: it carries one PE's operations to one peer, and replies come back over the
- * peer's own link. A transport is called by one thread at a time, though not always the same one, and never
- * blocks on a peer. It queues what the hardware has no room for, so no operation is refused as busy.
+ * An endpoint is one-way: it carries one PE's operations to one peer, and replies come back over the
+ * peer's own endpoint. A transport is called by one thread at a time, though not always the same one, and
+ * never blocks on a peer. It queues what the hardware has no room for, so no operation is refused as busy.
  * Functions that return int give 0, or -1 with the error filled in, unless they say otherwise. */
 #ifndef FS_TRANSPORTS_TRANSPORT_H
 #define FS_TRANSPORTS_TRANSPORT_H
@@ -22,9 +22,9 @@ enum {
 };
 
 typedef struct fs_transport fs_transport;
-typedef struct fs_link fs_link;
+typedef struct fs_endpoint fs_endpoint;
 typedef struct fs_region fs_region; /* registered memory of this PE */
-typedef struct fs_key fs_key;       /* a remote key: access to a peer's region over one link */
+typedef struct fs_key fs_key;       /* a remote key: access to a peer's region over one endpoint */
 
 /* Opaque bytes, such as an address or a packed key, that the caller delivers to a peer's transport. */
 typedef struct fs_blob {
@@ -70,32 +70,34 @@ typedef struct fs_transfer {
 typedef enum fs_event_kind {
     FS_EVENT_DONE,     /* `token` is the operation's. Its local buffer is free, or for a read, filled. */
     FS_EVENT_RECEIVED, /* `token` is a posted buffer, now the caller's again, with a message of `bytes` */
-    FS_EVENT_BROKEN /* `token` is the link's owner. Once per link; its unfinished operations give no event. */
+    FS_EVENT_BROKEN /* `token` is the endpoint's owner. Once per endpoint; its unfinished operations give no
+                       event. */
 } fs_event_kind;
 
 typedef struct fs_event {
     fs_event_kind kind;
     void *token;
     size_t bytes;
-    const char *why; /* FS_EVENT_BROKEN: a phrase, valid as long as the link */
+    const char *why; /* FS_EVENT_BROKEN: a phrase, valid as long as the endpoint */
 } fs_event;
 
 struct fs_transport {
     const char *name; /* "verbs", "ucx" or "tcp" */
     char device[128]; /* for the log, such as "mlx5_0:1, GID 3" or "10.0.0.7" */
     bool has_rdma;    /* if false, it runs over sockets, where each send costs microseconds */
-    bool ordered;     /* a link's writes land before its later writes, reads and messages take effect */
+    bool ordered;     /* an endpoint's writes land before its later writes, reads and messages take effect */
     bool any_memory;  /* the local side of a transfer needs no region */
     bool takes_gpu;   /* it is worth trying to register GPU memory */
     int fd;           /* readable after `arm` when `progress` may have something to do */
 
-    /* One step of a link's wire-up. Each side's `outgoing` becomes the other's next `incoming`. The side that
-     * connects begins, with *link NULL and `incoming` empty; the accepting side's *link is NULL at its first
-     * step. The connecting side's link is ready once its `outgoing` is empty; the accepting side always
-     * replies. `incoming` comes from the network, and must be validated. Links live until `close`. */
-    int (*wire_up)(fs_transport *self, fs_link **link, bool connects, void *owner, const fs_blob *incoming,
-                   fs_blob *outgoing, fs_error *error);
-    /* Rebinds to a NIC, now that the PE's GPU is known. Returns whether new links will use a different
+    /* One step of an endpoint's wire-up. Each side's `outgoing` becomes the other's next `incoming`. The side
+     * that connects begins, with *endpoint NULL and `incoming` empty; the accepting side's *endpoint is NULL
+     * at its first step. The connecting side's endpoint is ready once its `outgoing` is empty; the accepting
+     * side always replies. `incoming` comes from the network, and must be validated. Links live until
+     * `close`. */
+    int (*wire_up)(fs_transport *self, fs_endpoint **endpoint, bool connects, void *owner,
+                   const fs_blob *incoming, fs_blob *outgoing, fs_error *error);
+    /* Rebinds to a NIC, now that the PE's GPU is known. Returns whether new endpoints will use a different
      * NIC. NULL where the kernel's routes choose the NIC, or opening fixes it. */
     bool (*rebind)(fs_transport *self, const fs_locality *locality);
 
@@ -103,27 +105,27 @@ struct fs_transport {
      * host memory the memlock limit. */
     int (*register_memory)(fs_transport *self, fs_memory memory, fs_region **region, fs_error *error);
     void (*deregister)(fs_transport *self, fs_region *region);
-    /* `accepted` is this side of the link that the peer will use the key on. */
-    int (*pack_key)(fs_transport *self, fs_region *region, fs_link *accepted, fs_blob *packed,
+    /* `accepted` is this side of the endpoint that the peer will use the key on. */
+    int (*pack_key)(fs_transport *self, fs_region *region, fs_endpoint *accepted, fs_blob *packed,
                     fs_error *error);
     /* Keys live until `close`. */
-    int (*unpack_key)(fs_transport *self, fs_link *link, const fs_blob *packed, fs_key **key,
+    int (*unpack_key)(fs_transport *self, fs_endpoint *endpoint, const fs_blob *packed, fs_key **key,
                       fs_error *error);
 
-    /* Posts a buffer of FS_MESSAGE_BYTES for a message from any link. The messages of one link arrive in
-     * order. While no buffer is posted, messages wait. */
+    /* Posts a buffer of FS_MESSAGE_BYTES for a message from any endpoint. The messages of one endpoint arrive
+     * in order. While no buffer is posted, messages wait. */
     int (*receive)(fs_transport *self, void *buffer, fs_region *region, fs_error *error);
 
     /* `send`, `write`, `read` and `flush` may be deferred until the next `progress`, to be posted as a batch.
      * Each gives one event. */
-    int (*send)(fs_link *link, const void *message, size_t bytes, fs_region *region, void *token,
+    int (*send)(fs_endpoint *endpoint, const void *message, size_t bytes, fs_region *region, void *token,
                 fs_error *error);
     /* `write`, `read` and `flush` are NULL in a transport that has only messages. An aligned write of up to 8
      * bytes is never torn. */
-    int (*write)(fs_link *link, fs_transfer transfer, void *token, fs_error *error);
-    int (*read)(fs_link *link, fs_transfer transfer, void *token, fs_error *error);
-    /* Done once the link's earlier writes are in the peer's memory. */
-    int (*flush)(fs_link *link, void *token, fs_error *error);
+    int (*write)(fs_endpoint *endpoint, fs_transfer transfer, void *token, fs_error *error);
+    int (*read)(fs_endpoint *endpoint, fs_transfer transfer, void *token, fs_error *error);
+    /* Done once the endpoint's earlier writes are in the peer's memory. */
+    int (*flush)(fs_endpoint *endpoint, void *token, fs_error *error);
 
     /* Posts deferred operations, and returns the number of events, or -1. `most` may be 0, to post only. */
     int (*progress)(fs_transport *self, fs_event *events, int most, fs_error *error);

@@ -6,8 +6,8 @@
 #include <sys/param.h>
 
 enum {
-    MOST_PIECES = 64,
-    COPIED_BYTES = 1024 /* up to here, a copy costs less than giving the kernel a list of pieces */
+    MOST_IOVECS = 64,
+    COPIED_BYTES = 1024 /* up to here, a copy costs less than giving the kernel a list of iovecs */
 };
 
 static void take_held(fs_read_ahead *ahead, char *data, size_t bytes, size_t *done)
@@ -23,9 +23,9 @@ static int receive_ahead(fs_read_ahead *ahead, int fd, char *data, size_t bytes,
     for (take_held(ahead, data, bytes, done); *done < bytes && ahead->calls > 0;
          take_held(ahead, data, bytes, done)) {
         const size_t direct = bytes - *done > COPIED_BYTES ? bytes - *done : 0;
-        struct iovec pieces[] = {{data + *done, direct}, {ahead->bytes, sizeof ahead->bytes}};
+        struct iovec iovecs[] = {{data + *done, direct}, {ahead->bytes, sizeof ahead->bytes}};
         const ssize_t got =
-            direct ? recvmsg(fd, &(struct msghdr){.msg_iov = pieces, .msg_iovlen = 2}, MSG_DONTWAIT)
+            direct ? recvmsg(fd, &(struct msghdr){.msg_iov = iovecs, .msg_iovlen = 2}, MSG_DONTWAIT)
                    : recv(fd, ahead->bytes, sizeof ahead->bytes, MSG_DONTWAIT);
         /* After a short read, one more would only find the socket empty. */
         ahead->calls = got == (ssize_t)(direct + sizeof ahead->bytes) ? ahead->calls - 1 : 0;
@@ -83,7 +83,7 @@ static size_t size_of(const fs_frame *frame)
 static size_t gather(const fs_frame_queue *queue, struct msghdr *message)
 {
     size_t skipped = queue->sent, total = 0;
-    for (fs_frame *frame = queue->first; frame && message->msg_iovlen + 2 <= MOST_PIECES;
+    for (fs_frame *frame = queue->first; frame && message->msg_iovlen + 2 <= MOST_IOVECS;
          frame = frame->next) {
         const struct iovec parts[] = {{&frame->header, sizeof frame->header},
                                       {(void *)frame->payload, frame->header.bytes}};
@@ -97,7 +97,7 @@ static size_t gather(const fs_frame_queue *queue, struct msghdr *message)
     return total;
 }
 
-static ssize_t send_pieces(int fd, const struct msghdr *message, size_t bytes)
+static ssize_t send_iovecs(int fd, const struct msghdr *message, size_t bytes)
 {
     char joined[COPIED_BYTES], *end = joined;
     if (bytes > sizeof joined)
@@ -110,10 +110,10 @@ static ssize_t send_pieces(int fd, const struct msghdr *message, size_t bytes)
 int fs_frame_send(fs_frame_queue *queue, int fd, fs_frame_queue *sent)
 {
     while (queue->first) {
-        struct iovec pieces[MOST_PIECES];
-        struct msghdr message = {.msg_iov = pieces};
+        struct iovec iovecs[MOST_IOVECS];
+        struct msghdr message = {.msg_iov = iovecs};
         const size_t offered = gather(queue, &message);
-        const ssize_t taken = send_pieces(fd, &message, offered);
+        const ssize_t taken = send_iovecs(fd, &message, offered);
         if (taken < 0)
             return errno == EAGAIN || errno == EINTR ? 0 : -1;
         queue->sent += (size_t)taken;

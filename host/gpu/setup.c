@@ -36,7 +36,7 @@ void fs_gpu_release(void *memory)
 }
 
 /* Collective. Maps a piece of GPU memory on every PE, or on none if any PE has no room. */
-static bool add_piece(const char *call, fs_gpu_piece piece)
+static bool add_piece(const char *call, fs_gpu_extent piece)
 {
     fs_p2p_gpu *memory = &fs_rt.gpu.memory;
     fs_gpu_memory mine = 0;
@@ -151,7 +151,7 @@ static void map_slots(const char *call, int device, uint64_t limit)
     const size_t allocation_table = sizeof(fs_workspace) + fs_rt.settings.max_teams * sizeof(fs_team);
     const size_t own = fs_round_up(
         allocation_table + (fs_rt.settings.check ? sizeof(fs_allocation_table) : 0), gpu->memory.granularity);
-    if (!add_piece(call, (fs_gpu_piece){0, own}))
+    if (!add_piece(call, (fs_gpu_extent){0, own}))
         fs_fatal(call, "A GPU has no room for Farside's own %zu MiB. Free some of its memory.", own >> 20);
     char *slot = fs_slot(&gpu->memory.slots, fs_rt.layout.near.place);
     fs_gpu_clear(call, slot, own);
@@ -276,7 +276,7 @@ bool fs_gpu_grow(const char *call, uint64_t size)
     /* Each piece must be mapped by every PE, so grow by more than a small allocation needs. */
     const size_t preferred = fs_min(fs_round_up(fs_min(mapped / 4, 16 << 20), grain),
                                     fs_round_up(gpu->heap.limit, grain) - mapped);
-    fs_gpu_piece piece = {FS_GPU_SLOT_UNIT + mapped, preferred};
+    fs_gpu_extent piece = {FS_GPU_SLOT_UNIT + mapped, preferred};
     void *previous = fs_gpu_enter(call);
     bool grown = preferred > needed && add_piece(call, piece);
     if (!grown) {

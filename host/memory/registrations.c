@@ -99,7 +99,7 @@ static char *map_buffer(const char *call, void *buffer, size_t bytes)
         return NULL;
     }
     registration->is_hole = false;
-    if (fs_p2p_gpu_map(&gpu->memory, memory, (fs_gpu_piece){FS_GPU_SLOT_UNIT + registration->offset, bytes},
+    if (fs_p2p_gpu_map(&gpu->memory, memory, (fs_gpu_extent){FS_GPU_SLOT_UNIT + registration->offset, bytes},
                        &error))
         fs_fatal(call, "%s", error.text);
     return gpu->view.heap + registration->offset;

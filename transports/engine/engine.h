@@ -75,13 +75,13 @@ typedef struct fs_receive {
 typedef struct fs_peer {
     int pe;
     fs_oob_connection *connected, *accepted; /* made by this PE; made by the peer */
-    fs_link *link, *accepted_link;
-    bool is_wiring_up, linked, has_disconnected;
+    fs_endpoint *endpoint, *accepted_endpoint;
+    bool is_wiring_up, is_wired_up, has_disconnected;
     bool is_busy, is_dirty; /* on the net's `busy` and `dirty` lists */
     struct fs_peer *next, *next_busy, *next_dirty;
 
     fs_queue ops, replies, unanswered;
-    fs_op flush, relink;
+    fs_op flush, rewire;
     unsigned gets;
     fs_segment_range *keys[FS_SEGMENTS];
     bool asks_key;
@@ -132,7 +132,7 @@ struct fs_net {
     uint64_t sizes[FS_SEGMENTS];
     fs_segment_range *ranges[FS_SEGMENTS];
     fs_net_gpu gpu;
-    struct fs_fifo_consumer *drain; /* reads the kernels' request FIFO; NULL without one */
+    struct fs_fifo_consumer *consumer; /* reads the kernels' request FIFO; NULL without one */
 
     char *buffers; /* receive buffers, send buffers and `gpu.words` */
     fs_region *region;
@@ -186,9 +186,9 @@ void *fs_net_allocate(fs_net *net, size_t bytes); /* zeroed, or NULL after faili
     (!(net)->failed && !((net)->failed = (function)(__VA_ARGS__, &(net)->error) < 0))
 
 /* peers.c */
-fs_peer *fs_peer_of(fs_net *net, int pe);           /* NULL after failing the net */
-bool fs_peer_is_linked(fs_net *net, fs_peer *peer); /* starts the wire-up if not */
-void fs_peer_unlink(fs_peer *peer);
+fs_peer *fs_peer_of(fs_net *net, int pe);              /* NULL after failing the net */
+bool fs_peer_has_endpoint(fs_net *net, fs_peer *peer); /* starts the wire-up if not */
+void fs_peer_drop_endpoint(fs_peer *peer);
 void fs_peer_lose(fs_net *net, fs_peer *peer, const char *why);
 void fs_peers_progress(fs_net *net);
 void fs_peers_free(fs_net *net);

@@ -103,7 +103,7 @@ static bool issue_rdma(fs_net *net, fs_peer *peer, fs_op *op)
             return false;
         op->task.parts++, op->moved += transfer.bytes, net->activity++;
         peer->has_written |= put, peer->wrote_gpu |= put && range->needs_flush;
-        (void)FS_TRY(net, put ? net->transport->write : net->transport->read, peer->link, transfer, task);
+        (void)FS_TRY(net, put ? net->transport->write : net->transport->read, peer->endpoint, transfer, task);
     }
     return true;
 }
@@ -177,8 +177,8 @@ static bool issue_flush(fs_net *net, fs_peer *peer)
            !peer->unanswered.first;
 }
 
-/* Drains the old link first, since a message on the new link must not overtake one on the old. */
-static bool issue_relink(fs_net *net, fs_peer *peer)
+/* Drains the old endpoint first, since a message on the new endpoint must not overtake one on the old. */
+static bool issue_rewire(fs_net *net, fs_peer *peer)
 {
     if (!issue_flush(net, peer) || peer->asks_key || peer->first_send_buffer)
         return false;
@@ -187,13 +187,13 @@ static bool issue_relink(fs_net *net, fs_peer *peer)
         fs_messages_completed(peer);
         return false;
     }
-    fs_peer_unlink(peer);
+    fs_peer_drop_endpoint(peer);
     return true;
 }
 
 static bool issue(fs_net *net, fs_peer *peer, fs_op *op)
 {
-    if (!fs_peer_is_linked(net, peer) || net->failed)
+    if (!fs_peer_has_endpoint(net, peer) || net->failed)
         return false;
     switch (op->kind) {
     case FS_OP_PUT:
@@ -210,8 +210,8 @@ static bool issue(fs_net *net, fs_peer *peer, fs_op *op)
         return issue_records(net, peer, op, FS_RECORD_ASK_KEY);
     case FS_OP_KEY:
         return issue_records(net, peer, op, FS_RECORD_KEY);
-    case FS_OP_RELINK:
-        return issue_relink(net, peer);
+    case FS_OP_REWIRE:
+        return issue_rewire(net, peer);
     default:
         return issue_flush(net, peer);
     }

@@ -88,7 +88,7 @@ void fs_net_close(fs_net *net)
     fs_memory_close(net);
     if (net->buffers)
         munmap(net->buffers, FS_BUFFER_BYTES);
-    free(net->drain);
+    free(net->consumer);
     free(net);
 }
 
@@ -159,7 +159,7 @@ int fs_net_progress(fs_net *net)
     if (net->wire_ups || net->loss_deadline || net->is_disconnecting ||
         net->progress_calls++ % CALLS_PER_OOB_CHECK == 0)
         fs_peers_progress(net);
-    const bool expects_more = net->drain && fs_fifo_consumer_progress(net);
+    const bool expects_more = net->consumer && fs_fifo_consumer_progress(net);
     push(net, !expects_more);
     if (!net->failed)
         take_events(net);

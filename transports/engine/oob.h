@@ -1,4 +1,4 @@
-/* Out-of-band connections between PEs, over which links are wired up on first use. For a peer that it has
+/* Out-of-band connections between PEs, over which endpoints are wired up on first use. For a peer that it has
  * never used, a PE keeps only a contact address. After the wire-up the connection stays open: it carries the
  * message that the job is ending, and if it closes without one, the peer has died.
  *

@@ -1,4 +1,4 @@
-/* Wires up links on first use, over an out-of-band connection, which later shows how the peer has ended.
+/* Wires up endpoints on first use, over an out-of-band connection, which later shows how the peer has ended.
  *
  *   connecting side:  BEGIN ->            WIRE_UP ->  ...   ready when the transport has no more to send
  *   accepting side:           <- WIRE_UP             <- WIRE_UP
@@ -43,34 +43,34 @@ static void finish_wire_up(fs_net *net, fs_peer *peer)
 static void wire_up(fs_net *net, fs_peer *peer, bool connects, const fs_blob *incoming, uint32_t kind)
 {
     fs_blob outgoing = {0};
-    if (!FS_TRY(net, net->transport->wire_up, net->transport, connects ? &peer->link : &peer->accepted_link,
-                connects, peer, incoming, &outgoing)) {
+    if (!FS_TRY(net, net->transport->wire_up, net->transport,
+                connects ? &peer->endpoint : &peer->accepted_endpoint, connects, peer, incoming, &outgoing)) {
         const fs_error cause = net->error;
         fs_error_format(&net->error, "Cannot connect to PE %d. %.700s", peer->pe, cause.text);
     } else if (connects && outgoing.bytes == 0) {
-        peer->linked = true;
+        peer->is_wired_up = true;
         finish_wire_up(net, peer);
     } else {
         fs_oob_send(connects ? peer->connected : peer->accepted, kind, outgoing.data, outgoing.bytes);
     }
 }
 
-bool fs_peer_is_linked(fs_net *net, fs_peer *peer)
+bool fs_peer_has_endpoint(fs_net *net, fs_peer *peer)
 {
     static const fs_blob nothing;
-    if (peer->linked || peer->is_wiring_up || peer->has_disconnected)
-        return peer->linked;
+    if (peer->is_wired_up || peer->is_wiring_up || peer->has_disconnected)
+        return peer->is_wired_up;
     if (peer->connected ||
         FS_TRY(net, fs_oob_connect, net->oob, peer->pe, net->job.contacts[peer->pe], &peer->connected)) {
         peer->is_wiring_up = true, net->wire_ups++;
         wire_up(net, peer, true, &nothing, BEGIN);
     }
-    return peer->linked;
+    return peer->is_wired_up;
 }
 
-void fs_peer_unlink(fs_peer *peer)
+void fs_peer_drop_endpoint(fs_peer *peer)
 {
-    peer->link = NULL, peer->linked = false;
+    peer->endpoint = NULL, peer->is_wired_up = false;
     for (fs_segment segment = 0; segment < FS_SEGMENTS; segment++)
         fs_segment_ranges_free(&peer->keys[segment]);
 }
@@ -80,9 +80,9 @@ void fs_net_rebind(fs_net *net, const fs_locality *locality)
     if (!net->transport->rebind || !net->transport->rebind(net->transport, locality))
         return;
     for (fs_peer *peer = net->known; peer; peer = peer->next) {
-        peer->relink = (fs_op){.kind = FS_OP_RELINK, .pe = peer->pe};
+        peer->rewire = (fs_op){.kind = FS_OP_REWIRE, .pe = peer->pe};
         if (peer->connected)
-            fs_net_submit(net, &peer->relink);
+            fs_net_submit(net, &peer->rewire);
     }
 }
 
@@ -116,7 +116,7 @@ static void handle_message(fs_net *net, fs_peer *peer, const fs_oob_event *event
         if (!net->abort_status)
             memcpy(&net->abort_status, event->message.data, sizeof net->abort_status);
     } else if (event->kind == BEGIN && !event->is_outgoing) {
-        peer->accepted_link = NULL;
+        peer->accepted_endpoint = NULL;
         wire_up(net, peer, false, &event->message, WIRE_UP);
     } else if (event->kind == WIRE_UP && (!event->is_outgoing || peer->is_wiring_up)) {
         wire_up(net, peer, event->is_outgoing, &event->message, WIRE_UP);
@@ -216,7 +216,7 @@ void fs_peers_free(fs_net *net)
         next = peer->next;
         while (peer->replies.first)
             free(fs_queue_pop(&peer->replies));
-        fs_peer_unlink(peer);
+        fs_peer_drop_endpoint(peer);
         free_tagged(peer->first_tagged);
         free(peer);
     }

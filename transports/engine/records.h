@@ -9,7 +9,7 @@ enum { FS_WANTS_ACK = 1, FS_AFTER_GPU_WRITE = 2 };
 
 typedef struct fs_header {
     uint64_t token;
-    uint64_t number;  /* counts a link's messages from 1; 0 in one that only acknowledges */
+    uint64_t number;  /* counts an endpoint's messages from 1; 0 in one that only acknowledges */
     uint64_t applied; /* the last of the receiver's messages that has taken effect at the sender */
     int32_t from;
     uint32_t flags;

@@ -37,9 +37,9 @@ typedef struct slot_contents {
 
 int fs_net_use_fifo(fs_net *net, fs_fifo *fifo, const uint64_t *tickets, fs_error *error)
 {
-    if (!(net->drain = calloc(1, sizeof *net->drain)))
+    if (!(net->consumer = calloc(1, sizeof *net->consumer)))
         return fs_error_set(error, "Out of host memory.");
-    net->drain->fifo = fifo, net->drain->tickets = tickets;
+    net->consumer->fifo = fifo, net->consumer->tickets = tickets;
     return 0;
 }
 
@@ -86,7 +86,7 @@ static void coalesce_words(const fs_fifo_consumer *consumer, request *r, slot_co
 
 static void submit_request(fs_net *net, slot_contents c)
 {
-    fs_fifo_consumer *consumer = net->drain;
+    fs_fifo_consumer *consumer = net->consumer;
     const unsigned kind = c.code & FS_FAR_KIND;
     request *r = &consumer->requests[consumer->read % FS_FIFO_SLOTS];
     fs_op *op = &r->op;
@@ -129,7 +129,7 @@ static void submit_request(fs_net *net, slot_contents c)
 
 static void free_slots(fs_net *net)
 {
-    fs_fifo_consumer *consumer = net->drain;
+    fs_fifo_consumer *consumer = net->consumer;
     const uint64_t before = consumer->freed;
     while (consumer->freed < consumer->read) {
         const request *r = &consumer->requests[consumer->freed % FS_FIFO_SLOTS];
@@ -150,10 +150,10 @@ static void free_slots(fs_net *net)
 /* Submits requests until `most` slots are read or none is ready. Returns whether the last had FS_FAR_MORE. */
 static bool submit_requests(fs_net *net, uint64_t most)
 {
-    const uint64_t end = net->drain->read + most;
+    const uint64_t end = net->consumer->read + most;
     bool more = false;
     for (slot_contents c;
-         net->drain->read < end && !net->failed && read_slot(net->drain, net->drain->read, &c);) {
+         net->consumer->read < end && !net->failed && read_slot(net->consumer, net->consumer->read, &c);) {
         more = c.code & FS_FAR_MORE;
         submit_request(net, c);
         net->activity++;
@@ -163,13 +163,13 @@ static bool submit_requests(fs_net *net, uint64_t most)
 
 void fs_net_catch_up(fs_net *net)
 {
-    if (net->drain)
+    if (net->consumer)
         submit_requests(net, FS_FIFO_SLOTS);
 }
 
 bool fs_fifo_consumer_progress(fs_net *net)
 {
-    fs_fifo_consumer *consumer = net->drain;
+    fs_fifo_consumer *consumer = net->consumer;
     const uint64_t before = consumer->read;
     const bool more = submit_requests(net, SLOTS_PER_PROGRESS);
     free_slots(net);
@@ -182,22 +182,22 @@ bool fs_fifo_consumer_progress(fs_net *net)
 
 uint64_t fs_net_count_requests(fs_net *net)
 {
-    return net->drain ? fs_memory_peek_gpu(net, net->drain->tickets, 8) : 0;
+    return net->consumer ? fs_memory_peek_gpu(net, net->consumer->tickets, 8) : 0;
 }
 
 bool fs_net_has_taken(const fs_net *net, uint64_t requests)
 {
-    return !net->drain || net->drain->read >= requests;
+    return !net->consumer || net->consumer->read >= requests;
 }
 
 bool fs_net_has_collective(const fs_net *net)
 {
-    return net->drain && net->drain->collective_count > 0;
+    return net->consumer && net->consumer->collective_count > 0;
 }
 
 bool fs_net_take_collective(fs_net *net, int *team, unsigned *kind)
 {
-    fs_fifo_consumer *consumer = net->drain;
+    fs_fifo_consumer *consumer = net->consumer;
     if (!fs_net_has_collective(net))
         return false;
     *team = consumer->collectives[consumer->first_collective].team;

@@ -114,7 +114,7 @@ bool fs_writes_completed(fs_net *net, fs_peer *peer)
     if (peer->has_written && peer->flushing.parts == 0) {
         peer->has_written = false;
         peer->flushing = (fs_task){1, flushed};
-        (void)FS_TRY(net, net->transport->flush, peer->link, &peer->flushing);
+        (void)FS_TRY(net, net->transport->flush, peer->endpoint, &peer->flushing);
     }
     return peer->flushing.parts == 0;
 }
@@ -154,7 +154,7 @@ static void write_records(fs_net *net, fs_send_buffer *send_buffer)
                                       range->address + (record->offset - range->first), range->key,
                                       record->bytes};
         send_buffer->sending.parts++;
-        (void)FS_TRY(net, net->transport->write, peer->link, transfer, &send_buffer->sending);
+        (void)FS_TRY(net, net->transport->write, peer->endpoint, transfer, &send_buffer->sending);
     }
     peer->has_written = true;
     fs_task_drop(net, &send_buffer->sending);
@@ -181,7 +181,7 @@ static void send_message(fs_net *net, fs_send_buffer *send_buffer, bool numbered
     peer->owes_ack = false;
     memcpy(send_buffer->data, &header, sizeof header);
     net->activity++, net->messages++;
-    (void)FS_TRY(net, net->transport->send, peer->link, send_buffer->data, send_buffer->used, net->region,
+    (void)FS_TRY(net, net->transport->send, peer->endpoint, send_buffer->data, send_buffer->used, net->region,
                  &send_buffer->sending);
 }
 
@@ -202,7 +202,7 @@ void fs_send_buffers_send(fs_net *net, fs_peer *peer, bool include_last)
             fs_issue_ask_key(net, peer, keyless->segment, keyless->offset);
         send_message(net, send_buffer, true);
     }
-    if ((peer->owes_ack || must_request_ack(peer)) && fs_peer_is_linked(net, peer)) {
+    if ((peer->owes_ack || must_request_ack(peer)) && fs_peer_has_endpoint(net, peer)) {
         fs_send_buffer *header_only = fs_send_buffer_take(net, peer, 0);
         if (header_only)
             send_message(net, header_only, must_request_ack(peer));

@@ -107,9 +107,10 @@ static const char *serve_ask_key(fs_net *net, fs_peer *peer, const fs_record *re
 {
     const fs_segment_range *range = fs_segment_range_find(net->ranges[record->segment], record->offset);
     fs_blob packed;
-    if (!range || !peer->accepted_link)
+    if (!range || !peer->accepted_endpoint)
         return "a request for the key of memory that is not registered";
-    if (!FS_TRY(net, net->transport->pack_key, net->transport, range->region, peer->accepted_link, &packed))
+    if (!FS_TRY(net, net->transport->pack_key, net->transport, range->region, peer->accepted_endpoint,
+                &packed))
         return NULL;
     const fs_wire_key key = {range->address, range->bytes, range->needs_flush};
     fs_op *op = queue_reply(net, peer, FS_OP_KEY, record->segment, sizeof key + packed.bytes);
@@ -125,7 +126,7 @@ static const char *serve_key(fs_net *net, fs_peer *peer, const fs_record *record
 {
     const fs_wire_key *wire = fs_payload(record);
     fs_blob packed = {.bytes = record->bytes - sizeof *wire};
-    if (!peer->asks_key || !peer->linked)
+    if (!peer->asks_key || !peer->is_wired_up)
         return "a key that was not asked for";
     fs_segment_range *range = fs_net_allocate(net, sizeof *range);
     if (!range)
@@ -134,7 +135,7 @@ static const char *serve_key(fs_net *net, fs_peer *peer, const fs_record *record
                                 .needs_flush = wire->needs_flush};
     peer->keys[record->segment] = range, peer->asks_key = false;
     memcpy(packed.data, wire + 1, packed.bytes);
-    (void)FS_TRY(net, net->transport->unpack_key, net->transport, peer->link, &packed, &range->key);
+    (void)FS_TRY(net, net->transport->unpack_key, net->transport, peer->endpoint, &packed, &range->key);
     return NULL;
 }
 

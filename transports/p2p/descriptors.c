@@ -109,8 +109,8 @@ static int try_send(const fs_descriptors *self, int to, int fd)
 }
 
 /* The kernel limits both a listener's queue and a user's descriptors in flight, and the receiver may have
- * taken this PE for a stray. */
-static bool may_pass(int cause)
+ * taken this PE for an unauthenticated client. */
+static bool is_transient(int cause)
 {
     return cause == EAGAIN || cause == ETOOMANYREFS || cause == EINTR || cause == EPIPE ||
            cause == ECONNRESET;
@@ -123,7 +123,7 @@ static void add_name(const fs_descriptors *self, int pe, fs_pe_list *list)
     fs_pe_list_add(list, fs_descriptors_name(self, pe), host);
 }
 
-static int blame(const fs_pe_list *gone, fs_error *error)
+static int report_gone(const fs_pe_list *gone, fs_error *error)
 {
     return fs_error_set(
         error, "Cannot share memory with %s, which has ended or failed. Look for the cause in the output.",
@@ -143,21 +143,21 @@ int fs_descriptors_send(const fs_descriptors *self, int to, int fd, fs_error *er
     fs_pe_list name = {0};
     int result;
     add_name(self, to, &name);
-    while (may_pass(result = try_send(self, to, fd))) {
+    while (is_transient(result = try_send(self, to, fd))) {
         if (check_timeout(self, began, &name, error))
             return -1;
         fs_clock_sleep_us(1000);
     }
     if (result == ECONNREFUSED)
-        return blame(&name, error);
+        return report_gone(&name, error);
     if (result)
         return fs_error_set(error, "Cannot share memory with %s: %s. It must run as the same user.",
                             name.text, strerror(result));
     return 0;
 }
 
-/* Waits a while, or until the connection speaks or another comes. After that its message is either in, or can
- * no longer be sent, so none is lost. */
+/* Waits a while, or until the connection has data or another comes. After that its message is either in, or
+ * can no longer be sent, so none is lost. */
 static void await_message(const fs_descriptors *self, int connection)
 {
     struct pollfd both[] = {{connection, POLLIN, 0}, {self->listener, POLLIN, 0}};
@@ -165,7 +165,8 @@ static void await_message(const fs_descriptors *self, int connection)
     shutdown(connection, SHUT_RD);
 }
 
-/* Returns the descriptor that a PE sent on this connection, -1 for a stray, or -2 if there is no room for it.
+/* Returns the descriptor that a PE sent on this connection, -1 for an unauthenticated client, or -2 if there
+ * is no room for it.
  */
 static int read_message(const fs_descriptors *self, int connection, int *from)
 {
@@ -202,13 +203,13 @@ static bool has_gone(const fs_descriptors *self, int pe)
     return is_free;
 }
 
-static bool is_called(const fs_descriptors *self, int ms)
+static bool has_connection(const fs_descriptors *self, int ms)
 {
     return poll(&(struct pollfd){self->listener, POLLIN, 0}, 1, ms) > 0;
 }
 
 /* Returns 0 if the wait for the PEs marked in `awaited` may go on. */
-static int inspect(const fs_descriptors *self, const bool *awaited, uint64_t began, fs_error *error)
+static int check_awaited(const fs_descriptors *self, const bool *awaited, uint64_t began, fs_error *error)
 {
     fs_pe_list absent = {0}, gone = {0};
     for (int pe = 0; pe < self->n_pes; pe++) {
@@ -217,8 +218,8 @@ static int inspect(const fs_descriptors *self, const bool *awaited, uint64_t beg
         if (awaited[pe] && has_gone(self, pe))
             add_name(self, pe, &gone);
     }
-    if (gone.count && !is_called(self, 0)) /* it may have sent first */
-        return blame(&gone, error);
+    if (gone.count && !has_connection(self, 0)) /* it may have sent first */
+        return report_gone(&gone, error);
     return check_timeout(self, began, &absent, error);
 }
 
@@ -230,7 +231,7 @@ static int receive(const fs_descriptors *self, const bool *awaited, int *from, i
         if (connection < 0 && errno != EAGAIN && errno != EINTR && errno != ECONNABORTED)
             return fs_error_set(error, "Cannot receive another PE's memory: %s.", strerror(errno));
         if (connection < 0) {
-            if (!is_called(self, TICK_MS) && inspect(self, awaited, began, error))
+            if (!has_connection(self, TICK_MS) && check_awaited(self, awaited, began, error))
                 return -1;
             continue;
         }

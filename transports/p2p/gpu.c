@@ -1,5 +1,5 @@
-/* GPU slots. Each PE creates a piece on its own GPU and passes it round as a descriptor; every PE then grants
- * its own GPU access to each piece, which is what turns on peer access between two GPUs. */
+/* GPU slots. Each PE creates an extent on its own GPU and passes it round as a descriptor; every PE then
+ * grants its own GPU access to each extent, which is what turns on peer access between two GPUs. */
 #include "transports/p2p/p2p.h"
 
 #include <stdio.h>
@@ -82,17 +82,17 @@ void fs_p2p_gpu_release(const fs_p2p_gpu *self, fs_gpu_memory memory)
 }
 
 /* Consumes `memory`: the mapping keeps it alive, even after its owner has exited. */
-static int map_newest_piece(const fs_p2p_gpu *self, int pe, fs_gpu_memory memory)
+static int map_newest_extent(const fs_p2p_gpu *self, int pe, fs_gpu_memory memory)
 {
-    const fs_gpu_piece piece = self->pieces[self->piece_count - 1];
+    const fs_gpu_extent extent = self->extents[self->extent_count - 1];
     const fs_cu_access access = {FS_CU_LOCATION_DEVICE, self->device, FS_CU_ACCESS_READ_WRITE};
-    char *at = fs_slot(&self->slots, pe) + piece.offset;
-    const int result = self->cuda->MemMap(at, piece.bytes, 0, memory, 0);
+    char *at = fs_slot(&self->slots, pe) + extent.offset;
+    const int result = self->cuda->MemMap(at, extent.bytes, 0, memory, 0);
     fs_p2p_gpu_release(self, memory);
-    return result ? result : self->cuda->MemSetAccess(at, piece.bytes, &access, 1);
+    return result ? result : self->cuda->MemSetAccess(at, extent.bytes, &access, 1);
 }
 
-static int import_piece(void *context, int pe, int fd, fs_error *error)
+static int import_extent(void *context, int pe, int fd, fs_error *error)
 {
     const fs_p2p_gpu *self = context;
     fs_gpu_memory memory;
@@ -103,45 +103,45 @@ static int import_piece(void *context, int pe, int fd, fs_error *error)
              "map PE %d's GPU memory (each PE must see all the job's GPUs in CUDA_VISIBLE_DEVICES, and "
              "`nvidia-smi topo -p2p r` must show peer access; otherwise set FARSIDE_DISABLE_P2P=1)",
              fs_descriptors_name(self->peers, pe));
-    return fs_cuda_check(self->cuda, result ? result : map_newest_piece(self, pe, memory), action, error);
+    return fs_cuda_check(self->cuda, result ? result : map_newest_extent(self, pe, memory), action, error);
 }
 
-int fs_p2p_gpu_map(fs_p2p_gpu *self, fs_gpu_memory memory, fs_gpu_piece piece, fs_error *error)
+int fs_p2p_gpu_map(fs_p2p_gpu *self, fs_gpu_memory memory, fs_gpu_extent extent, fs_error *error)
 {
     const fs_cuda *cuda = self->cuda;
     int fd = -1;
-    fs_gpu_piece *pieces = realloc(self->pieces, (self->piece_count + 1) * sizeof *pieces);
-    if (!pieces)
+    fs_gpu_extent *extents = realloc(self->extents, (self->extent_count + 1) * sizeof *extents);
+    if (!extents)
         return fs_error_set(error, "Out of host memory.");
-    self->pieces = pieces;
-    pieces[self->piece_count++] = piece;
+    self->extents = extents;
+    extents[self->extent_count++] = extent;
     if (fs_cuda_check(cuda, cuda->MemExportToShareableHandle(&fd, memory, FS_CU_HANDLE_DESCRIPTOR, 0),
                       "share GPU memory", error))
         return -1;
     int result =
-        fs_cuda_check(cuda, map_newest_piece(self, self->peers->pe, memory), "map GPU memory", error);
+        fs_cuda_check(cuda, map_newest_extent(self, self->peers->pe, memory), "map GPU memory", error);
     if (result == 0)
-        result = fs_descriptors_exchange(self->peers, fd, import_piece, self, error);
+        result = fs_descriptors_exchange(self->peers, fd, import_extent, self, error);
     close(fd);
     return result;
 }
 
 void fs_p2p_gpu_unmap(fs_p2p_gpu *self, size_t offset)
 {
-    fs_gpu_piece *piece = self->pieces;
-    while (piece->offset != offset)
-        piece++;
+    fs_gpu_extent *extent = self->extents;
+    while (extent->offset != offset)
+        extent++;
     for (int pe = 0; pe < self->peers->n_pes; pe++)
-        self->cuda->MemUnmap(fs_slot(&self->slots, pe) + offset, piece->bytes);
-    *piece = self->pieces[--self->piece_count];
+        self->cuda->MemUnmap(fs_slot(&self->slots, pe) + offset, extent->bytes);
+    *extent = self->extents[--self->extent_count];
 }
 
 void fs_p2p_gpu_close(fs_p2p_gpu *self)
 {
-    while (self->piece_count > 0)
-        fs_p2p_gpu_unmap(self, self->pieces[0].offset);
+    while (self->extent_count > 0)
+        fs_p2p_gpu_unmap(self, self->extents[0].offset);
     if (self->slots.reservation)
         self->cuda->MemAddressFree(self->slots.reservation, self->slots.reserved);
-    free(self->pieces);
+    free(self->extents);
     *self = (fs_p2p_gpu){0};
 }

@@ -39,9 +39,9 @@ int fs_p2p_host_overlay(const fs_slots *slots, const fs_descriptors *peers, int 
 void fs_p2p_host_clear(void *address, size_t bytes);
 void fs_p2p_host_close(fs_slots *slots);
 
-typedef struct fs_gpu_piece {
+typedef struct fs_gpu_extent {
     size_t offset, bytes;
-} fs_gpu_piece;
+} fs_gpu_extent;
 
 typedef struct fs_p2p_gpu {
     fs_slots slots;
@@ -50,8 +50,8 @@ typedef struct fs_p2p_gpu {
     int device;
     bool for_rdma;
     size_t granularity;
-    fs_gpu_piece *pieces; /* what is mapped in every slot */
-    size_t piece_count;
+    fs_gpu_extent *extents; /* what is mapped in every slot */
+    size_t extent_count;
 } fs_p2p_gpu;
 
 typedef unsigned long long fs_gpu_memory;
@@ -62,7 +62,7 @@ int fs_p2p_gpu_open(fs_p2p_gpu *self, const fs_cuda *cuda, const fs_descriptors 
 /* Local. Returns 1 if the GPU has no room. The memory goes to fs_p2p_gpu_map or fs_p2p_gpu_release. */
 int fs_p2p_gpu_create(const fs_p2p_gpu *self, size_t bytes, fs_gpu_memory *memory, fs_error *error);
 void fs_p2p_gpu_release(const fs_p2p_gpu *self, fs_gpu_memory memory);
-int fs_p2p_gpu_map(fs_p2p_gpu *self, fs_gpu_memory memory, fs_gpu_piece piece, fs_error *error);
+int fs_p2p_gpu_map(fs_p2p_gpu *self, fs_gpu_memory memory, fs_gpu_extent extent, fs_error *error);
 /* Local. Takes a reference to the program's own memory, which is one whole mapping, in place of creating any.
  */
 int fs_p2p_gpu_borrow(const fs_p2p_gpu *self, void *address, size_t bytes, fs_gpu_memory *memory,

@@ -1,5 +1,5 @@
-/* The TCP transport: opening and closing, links, and registered memory. To set a link up, each side says
- * which PE it is. The dialler then connects, unless the two have a connection already. */
+/* The TCP transport: opening and closing, endpoints, and registered memory. To set an endpoint up, each side
+ * says which PE it is. The initiator then connects, unless the two have a connection already. */
 #include "transports/tcp/tcp.h"
 
 #include <errno.h>
@@ -22,11 +22,11 @@ static void write_blob(const fs_tcp *tcp, blob_kind kind, fs_blob *out)
 }
 
 /* Returns the PE that wrote it, or -1. */
-static int read_blob(const fs_tcp *tcp, blob_kind kind, const fs_blob *heard, fs_error *error)
+static int read_blob(const fs_tcp *tcp, blob_kind kind, const fs_blob *incoming, fs_error *error)
 {
     blob theirs = {0};
-    if (heard->bytes == sizeof theirs)
-        memcpy(&theirs, heard->data, sizeof theirs);
+    if (incoming->bytes == sizeof theirs)
+        memcpy(&theirs, incoming->data, sizeof theirs);
     if (theirs.kind == kind && theirs.pe < (uint32_t)fs_connector_ranks(tcp->connector))
         return (int)theirs.pe;
     return fs_error_set(error,
@@ -105,48 +105,48 @@ static int start_connecting(fs_tcp *tcp, fs_tcp_connection *connection, fs_error
     return fs_socket_error(error, "connect to another PE", cause);
 }
 
-static int add_link(fs_tcp *tcp, bool dials, void *owner, fs_link **out, fs_error *error)
+static int add_endpoint(fs_tcp *tcp, bool connects, void *owner, fs_endpoint **out, fs_error *error)
 {
-    fs_link *link = malloc(sizeof *link);
-    if (!link)
-        return fs_error_set(error, "Out of memory for a link.");
-    *link = (fs_link){.next = tcp->links,
-                      .tcp = tcp,
-                      .dials = dials,
-                      .breakage.event = {.kind = FS_EVENT_BROKEN, .token = owner}};
-    *out = tcp->links = link;
+    fs_endpoint *endpoint = malloc(sizeof *endpoint);
+    if (!endpoint)
+        return fs_error_set(error, "Out of memory for an endpoint.");
+    *endpoint = (fs_endpoint){.next = tcp->endpoints,
+                              .tcp = tcp,
+                              .connects = connects,
+                              .failure_event.event = {.kind = FS_EVENT_BROKEN, .token = owner}};
+    *out = tcp->endpoints = endpoint;
     return 0;
 }
 
-static int bind_link(fs_link *link, int pe, fs_error *error)
+static int bind_endpoint(fs_endpoint *endpoint, int pe, fs_error *error)
 {
-    if (link->connection)
+    if (endpoint->connection)
         return fs_error_set(error, "A peer repeated the TCP transport's handshake.");
-    fs_tcp_connection *connection = link->connection = connection_to(link->tcp, pe);
+    fs_tcp_connection *connection = endpoint->connection = connection_to(endpoint->tcp, pe);
     if (!connection)
-        return fs_error_set(error, "Out of memory for a link.");
-    link->next_of_connection = connection->links;
-    connection->links = link;
+        return fs_error_set(error, "Out of memory for an endpoint.");
+    endpoint->next_of_connection = connection->endpoints;
+    connection->endpoints = endpoint;
     if (connection->is_broken)
-        fs_tcp_report_breakage(link);
-    return link->dials ? start_connecting(link->tcp, connection, error) : 0;
+        fs_tcp_report_failure(endpoint);
+    return endpoint->connects ? start_connecting(endpoint->tcp, connection, error) : 0;
 }
 
-static int tcp_shake(fs_transport *self, fs_link **link, bool dials, void *owner, const fs_blob *heard,
-                     fs_blob *say, fs_error *error)
+static int tcp_wire_up(fs_transport *self, fs_endpoint **endpoint, bool connects, void *owner,
+                       const fs_blob *incoming, fs_blob *outgoing, fs_error *error)
 {
     fs_tcp *tcp = (fs_tcp *)self;
-    if (dials && !*link) {
-        write_blob(tcp, HELLO, say);
-        return add_link(tcp, true, owner, link, error);
+    if (connects && !*endpoint) {
+        write_blob(tcp, HELLO, outgoing);
+        return add_endpoint(tcp, true, owner, endpoint, error);
     }
-    const int pe = read_blob(tcp, HELLO, heard, error);
-    if (pe < 0 || (!*link && add_link(tcp, false, owner, link, error)))
+    const int pe = read_blob(tcp, HELLO, incoming, error);
+    if (pe < 0 || (!*endpoint && add_endpoint(tcp, false, owner, endpoint, error)))
         return -1;
-    say->bytes = 0;
-    if (!dials)
-        write_blob(tcp, HELLO, say);
-    return bind_link(*link, pe, error);
+    outgoing->bytes = 0;
+    if (!connects)
+        write_blob(tcp, HELLO, outgoing);
+    return bind_endpoint(*endpoint, pe, error);
 }
 
 static int tcp_register(fs_transport *self, fs_memory memory, fs_region **out, fs_error *error)
@@ -173,7 +173,7 @@ static void tcp_deregister(fs_transport *self, fs_region *region)
 }
 
 /* A key grants nothing: the connection is authenticated, and the target checks each transfer's bounds. */
-static int tcp_pack_key(fs_transport *self, fs_region *region, fs_link *accepted, fs_blob *packed,
+static int tcp_pack_key(fs_transport *self, fs_region *region, fs_endpoint *accepted, fs_blob *packed,
                         fs_error *error)
 {
     (void)region, (void)accepted, (void)error;
@@ -181,10 +181,10 @@ static int tcp_pack_key(fs_transport *self, fs_region *region, fs_link *accepted
     return 0;
 }
 
-static int tcp_unpack_key(fs_transport *self, fs_link *link, const fs_blob *packed, fs_key **key,
+static int tcp_unpack_key(fs_transport *self, fs_endpoint *endpoint, const fs_blob *packed, fs_key **key,
                           fs_error *error)
 {
-    (void)link;
+    (void)endpoint;
     *key = NULL;
     return read_blob((fs_tcp *)self, KEY, packed, error) < 0 ? -1 : 0;
 }
@@ -198,9 +198,9 @@ static void tcp_close(fs_transport *self)
         next = tcp->connections->next;
         free(tcp->connections);
     }
-    for (fs_link *next; tcp->links; tcp->links = next) {
-        next = tcp->links->next;
-        free(tcp->links);
+    for (fs_endpoint *next; tcp->endpoints; tcp->endpoints = next) {
+        next = tcp->endpoints->next;
+        free(tcp->endpoints);
     }
     while (tcp->regions)
         tcp_deregister(self, tcp->regions);
@@ -218,7 +218,7 @@ int fs_tcp_open(fs_transport **out, const fs_transport_options *options, fs_erro
      * they are far cheaper as one message. */
     tcp->base = (fs_transport){.name = "tcp",
                                .any_memory = true,
-                               .wire_up = tcp_shake,
+                               .wire_up = tcp_wire_up,
                                .register_memory = tcp_register,
                                .deregister = tcp_deregister,
                                .pack_key = tcp_pack_key,

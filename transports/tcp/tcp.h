@@ -1,6 +1,6 @@
 /* What the files of the TCP transport share. Two PEs have one connection, from util/connector.h, for the
- * links of both: with one for each direction, every message would cost a bare acknowledgement too. It carries
- * frames:
+ * endpoints of both: with one for each direction, every message would cost a bare acknowledgement too. It
+ * carries frames:
  *
  *   MESSAGE                       ->   fills a posted buffer; until there is one, the connection is not read
  *   WRITE    address, data        ->   goes from the socket straight to registered memory
@@ -10,7 +10,7 @@
  *   READY                         <-   the lower PE will use the connection that the higher has made
  *
  * If both connect at once, the lower PE's connection wins. So the higher sends nothing on its own until it
- * has heard something there. */
+ * has received something there. */
 #ifndef FS_TRANSPORTS_TCP_TCP_H
 #define FS_TRANSPORTS_TCP_TCP_H
 
@@ -39,31 +39,31 @@ typedef struct fs_tcp_request {
 typedef struct fs_tcp_connection {
     struct fs_tcp_connection *next, *next_with_output, *next_without_buffer;
     fs_tcp *tcp;
-    int pe; /* -1 if no link may use it: the losing one of two, or the far end of one to this PE itself */
+    int pe; /* -1 if no endpoint may use it: the losing one of two, or the far end of one to this PE itself */
     int fd; /* -1 before the handshake's end, and once it is broken */
     fs_contact peer;
     bool is_connecting, may_send, is_broken;
     bool has_output, lacks_buffer; /* it is on those lists */
     bool awaits_room;
     int cause; /* an errno, once sending has failed; reading then gives what had come, and the end */
-    fs_link *links;
+    fs_endpoint *endpoints;
     fs_frame_queue output, unanswered;
 
     fs_frame_reader reader;
-    void *landing;          /* for the payload of the frame that is being read, or NULL before it is known */
+    void *payload_place;    /* for the payload of the frame that is being read, or NULL before it is known */
     fs_tcp_request *buffer; /* that a message is filling */
-    uint64_t word;          /* holds a payload that must not land in pieces */
+    uint64_t word;          /* holds a payload that must be stored at once */
     char why[160];
     fs_read_ahead ahead;
 } fs_tcp_connection;
 
-struct fs_link {
-    fs_link *next;
+struct fs_endpoint {
+    fs_endpoint *next;
     fs_tcp *tcp;
     fs_tcp_connection *connection; /* NULL until the peer has said who it is */
-    fs_link *next_of_connection;
-    bool dials;
-    fs_tcp_request breakage;
+    fs_endpoint *next_of_connection;
+    bool connects;
+    fs_tcp_request failure_event;
 };
 
 struct fs_region {
@@ -75,7 +75,7 @@ struct fs_tcp {
     fs_transport base; /* `fd` is an epoll descriptor, with the connections and the connector */
     fs_connector *connector;
     const fs_contact *contacts;
-    fs_link *links;
+    fs_endpoint *endpoints;
     fs_region *regions;
     fs_tcp_connection *connections, *with_output;
     fs_tcp_connection *first_without_buffer, *last_without_buffer;
@@ -94,8 +94,8 @@ void fs_tcp_traffic_close(fs_tcp *tcp);
 /* Gives the connection a socket, in place of any that it has. */
 void fs_tcp_attach(fs_tcp_connection *connection, int fd, fs_contact peer, bool may_send);
 void fs_tcp_queue_ready(fs_tcp_connection *connection);
-/* Closes the socket, and tells the links. `why` may be NULL, to explain `cause`. */
+/* Closes the socket, and tells the endpoints. `why` may be NULL, to explain `cause`. */
 void fs_tcp_break(fs_tcp_connection *connection, int cause, const char *why);
-void fs_tcp_report_breakage(fs_link *link);
+void fs_tcp_report_failure(fs_endpoint *endpoint);
 
 #endif

@@ -12,7 +12,7 @@ enum {
     READY_SOCKETS = 32,
     READS_A_TURN = 8, /* of one socket, so that it cannot starve the others */
     LONG_STREAK = 8,
-    DIRECT_NS = 10000 /* how much later another peer is heard, after such a streak */
+    DIRECT_NS = 10000 /* how much later another peer is read, after such a streak */
 };
 
 static fs_tcp_request *pop(fs_frame_queue *queue)
@@ -75,10 +75,10 @@ void fs_tcp_attach(fs_tcp_connection *connection, int fd, fs_contact peer, bool 
         note_output(connection);
 }
 
-void fs_tcp_report_breakage(fs_link *link)
+void fs_tcp_report_failure(fs_endpoint *endpoint)
 {
-    link->breakage.event.why = link->connection->why;
-    fs_frame_push(&link->tcp->events, &link->breakage.frame);
+    endpoint->failure_event.event.why = endpoint->connection->why;
+    fs_frame_push(&endpoint->tcp->events, &endpoint->failure_event.frame);
 }
 
 void fs_tcp_break(fs_tcp_connection *connection, int cause, const char *why)
@@ -97,8 +97,8 @@ void fs_tcp_break(fs_tcp_connection *connection, int cause, const char *why)
     if (connection->buffer)
         post_buffer(connection->tcp, connection->buffer);
     connection->buffer = NULL;
-    for (fs_link *link = connection->links; link; link = link->next_of_connection)
-        fs_tcp_report_breakage(link);
+    for (fs_endpoint *endpoint = connection->endpoints; endpoint; endpoint = endpoint->next_of_connection)
+        fs_tcp_report_failure(endpoint);
 }
 
 /* NULL if memory is short, which fails the transport. */
@@ -170,7 +170,7 @@ static void take_buffer(fs_tcp_connection *connection)
     if (tcp->buffers) {
         connection->buffer = (fs_tcp_request *)tcp->buffers;
         tcp->buffers = tcp->buffers->next;
-        connection->landing = connection->buffer->event.token;
+        connection->payload_place = connection->buffer->event.token;
         return;
     }
     connection->lacks_buffer = true, connection->next_without_buffer = NULL;
@@ -196,18 +196,19 @@ static const char *begin_frame(fs_tcp_connection *connection, const fs_frame_hea
             return out_of_bounds;
         /* As in fs_word_deliver: releases earlier writes to whoever waits for a part of this one. */
         atomic_thread_fence(memory_order_release);
-        connection->landing = header->bytes <= sizeof connection->word ? &connection->word
-                                                                       : (void *)(uintptr_t)header->argument;
+        connection->payload_place = header->bytes <= sizeof connection->word
+                                        ? &connection->word
+                                        : (void *)(uintptr_t)header->argument;
         return NULL;
     case FS_TCP_ANSWER:
         if (!asked || header->bytes != asked->length)
             return malformed;
-        connection->landing = asked->length ? asked->destination : &connection->word;
+        connection->payload_place = asked->length ? asked->destination : &connection->word;
         return NULL;
     case FS_TCP_READ:
     case FS_TCP_FLUSH:
     case FS_TCP_READY:
-        connection->landing = &connection->word;
+        connection->payload_place = &connection->word;
         return header->bytes == (header->kind == FS_TCP_READ ? sizeof connection->word : 0) ? NULL
                                                                                             : malformed;
     default:
@@ -219,7 +220,7 @@ static const char *end_frame(fs_tcp_connection *connection, const fs_frame_heade
 {
     fs_tcp *tcp = connection->tcp;
     void *address = (void *)(uintptr_t)header->argument;
-    connection->landing = NULL;
+    connection->payload_place = NULL;
     if (header->kind == FS_TCP_MESSAGE) {
         connection->buffer->event.bytes = header->bytes;
         fs_frame_push(&tcp->events, &connection->buffer->frame);
@@ -246,10 +247,10 @@ static void read_frames(fs_tcp_connection *connection)
     while (connection->fd >= 0 && !connection->lacks_buffer) {
         const char *wrong = NULL;
         int result = fs_frame_read_header(reader, connection->fd);
-        if (result == 1 && !connection->landing)
+        if (result == 1 && !connection->payload_place)
             wrong = begin_frame(connection, &reader->header);
         else if (result == 1 &&
-                 (result = fs_frame_read_payload(reader, connection->fd, connection->landing)) == 1)
+                 (result = fs_frame_read_payload(reader, connection->fd, connection->payload_place)) == 1)
             wrong = end_frame(connection, &reader->header);
         if (result < 0 || wrong)
             fs_tcp_break(connection, errno, wrong);
@@ -313,14 +314,14 @@ static bool tcp_arm(fs_transport *self)
            !(tcp->first_without_buffer && tcp->buffers);
 }
 
-static int post(fs_link *link, fs_tcp_kind kind, fs_transfer what, void *token, fs_error *error)
+static int post(fs_endpoint *endpoint, fs_tcp_kind kind, fs_transfer what, void *token, fs_error *error)
 {
-    if (!link->dials || !link->connection)
-        return fs_error_set(error,
-                            "A link carries operations only from the side that dialled, once it is ready.");
-    if (link->connection->is_broken)
+    if (!endpoint->connects || !endpoint->connection)
+        return fs_error_set(
+            error, "An endpoint carries operations only from the side that connected, once it is ready.");
+    if (endpoint->connection->is_broken)
         return 0;
-    fs_tcp_request *request = queue(link->connection, kind, what.local, what.bytes);
+    fs_tcp_request *request = queue(endpoint->connection, kind, what.local, what.bytes);
     if (!request)
         return fs_error_set(error, "Out of memory for a network operation.");
     request->event = (fs_event){.kind = FS_EVENT_DONE, .token = token};
@@ -332,29 +333,30 @@ static int post(fs_link *link, fs_tcp_kind kind, fs_transfer what, void *token, 
     return 0;
 }
 
-static int tcp_send(fs_link *link, const void *message, size_t bytes, fs_region *region, void *token,
+static int tcp_send(fs_endpoint *endpoint, const void *message, size_t bytes, fs_region *region, void *token,
                     fs_error *error)
 {
     (void)region;
     if (bytes > FS_MESSAGE_BYTES)
         return fs_error_set(error, "A message of %zu bytes is over the limit of %d.", bytes,
                             FS_MESSAGE_BYTES);
-    return post(link, FS_TCP_MESSAGE, (fs_transfer){.local = (void *)message, .bytes = bytes}, token, error);
+    return post(endpoint, FS_TCP_MESSAGE, (fs_transfer){.local = (void *)message, .bytes = bytes}, token,
+                error);
 }
 
-static int tcp_write(fs_link *link, fs_transfer transfer, void *token, fs_error *error)
+static int tcp_write(fs_endpoint *endpoint, fs_transfer transfer, void *token, fs_error *error)
 {
-    return post(link, FS_TCP_WRITE, transfer, token, error);
+    return post(endpoint, FS_TCP_WRITE, transfer, token, error);
 }
 
-static int tcp_read(fs_link *link, fs_transfer transfer, void *token, fs_error *error)
+static int tcp_read(fs_endpoint *endpoint, fs_transfer transfer, void *token, fs_error *error)
 {
-    return post(link, FS_TCP_READ, transfer, token, error);
+    return post(endpoint, FS_TCP_READ, transfer, token, error);
 }
 
-static int tcp_flush(fs_link *link, void *token, fs_error *error)
+static int tcp_flush(fs_endpoint *endpoint, void *token, fs_error *error)
 {
-    return post(link, FS_TCP_FLUSH, (fs_transfer){0}, token, error);
+    return post(endpoint, FS_TCP_FLUSH, (fs_transfer){0}, token, error);
 }
 
 static int tcp_receive(fs_transport *self, void *buffer, fs_region *region, fs_error *error)

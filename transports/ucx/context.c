@@ -75,7 +75,7 @@ static void list_resources(fs_ucx *ucx, resources *found)
         if (sscanf(line, "# resource %*s : md %3s dev %*s flags %3s %31[^/]/%63s", domain, flags, transport,
                    device) != 4)
             continue;
-        if (is_rdma(transport) && flags[0] != 'a') { /* an auxiliary one only sets links up */
+        if (is_rdma(transport) && flags[0] != 'a') { /* an auxiliary one only sets endpoints up */
             fs_ucx_names_add(&found->rdma, device);
             ucx->rdma_domains |= UINT64_C(1) << strtoul(domain, NULL, 10) % 64;
         } else if (!strcmp(transport, "tcp")) {

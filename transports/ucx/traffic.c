@@ -1,8 +1,8 @@
 /* Messages, writes and reads over UCX, and the events that they give.
  *
- * A message's tag holds the number that the receiver gave the link, and the message's place in that link's
- * sequence. Every posted buffer matches any tag. UCX matches a link's messages in order, but a short one may
- * complete before an earlier rendezvous, so a message that has landed waits for its turn. */
+ * A message's tag holds the number that the receiver gave the endpoint, and the message's place in that
+ * endpoint's sequence. Every posted buffer matches any tag. UCX matches an endpoint's messages in order, but
+ * a short one may complete before an earlier rendezvous, so a message that has arrived waits for its turn. */
 #include "transports/ucx/ucx.h"
 
 #include "util/clock.h"
@@ -11,64 +11,65 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { SETTLE_NS = 100 * 1000 * 1000, SURELY_EAGER_BYTES = 4096 };
+enum { FINISH_NS = 100 * 1000 * 1000, SURELY_EAGER_BYTES = 4096 };
 
-static void announce(fs_ucx *ucx, fs_ucx_notice *notice)
+static void report(fs_ucx *ucx, fs_ucx_completion *completion)
 {
-    notice->next = NULL;
-    *ucx->ready_end = notice;
-    ucx->ready_end = &notice->next;
+    completion->next = NULL;
+    *ucx->ready_end = completion;
+    ucx->ready_end = &completion->next;
 }
 
-static void recycle(fs_ucx *ucx, fs_ucx_notice *notice)
+static void recycle(fs_ucx *ucx, fs_ucx_completion *completion)
 {
-    if (notice->region)
-        ucx->base.deregister(&ucx->base, notice->region);
-    notice->next = ucx->spare;
-    ucx->spare = notice;
+    if (completion->region)
+        ucx->base.deregister(&ucx->base, completion->region);
+    completion->next = ucx->spare;
+    ucx->spare = completion;
 }
 
-void fs_ucx_break(fs_link *link, ucs_status_t status)
+void fs_ucx_break(fs_endpoint *endpoint, ucs_status_t status)
 {
-    if (link->is_broken)
+    if (endpoint->is_broken)
         return;
-    link->is_broken = true;
-    snprintf(link->why, sizeof link->why, "UCX reports: %s", fs_ucp.status_string(status));
-    announce(link->ucx, &link->breakage);
+    endpoint->is_broken = true;
+    snprintf(endpoint->why, sizeof endpoint->why, "UCX reports: %s", fs_ucp.status_string(status));
+    report(endpoint->ucx, &endpoint->failure_event);
 }
 
 /* Returns NULL if out of memory. */
-static fs_ucx_notice *make_notice(fs_link *link, void *token)
+static fs_ucx_completion *make_completion(fs_endpoint *endpoint, void *token)
 {
-    fs_ucx *ucx = link->ucx;
-    fs_ucx_notice *notice = ucx->spare, *made_before = notice ? notice->made_before : ucx->last_made;
-    if (notice) {
-        ucx->spare = notice->next;
+    fs_ucx *ucx = endpoint->ucx;
+    fs_ucx_completion *completion = ucx->spare,
+                      *made_before = completion ? completion->made_before : ucx->last_made;
+    if (completion) {
+        ucx->spare = completion->next;
     } else {
-        notice = malloc(sizeof *notice);
-        if (!notice)
+        completion = malloc(sizeof *completion);
+        if (!completion)
             return NULL;
-        ucx->last_made = notice;
+        ucx->last_made = completion;
     }
-    *notice = (fs_ucx_notice){.made_before = made_before, .link = link, .token = token};
-    return notice;
+    *completion = (fs_ucx_completion){.made_before = made_before, .endpoint = endpoint, .token = token};
+    return completion;
 }
 
-static void finish(fs_ucx_notice *notice, ucs_status_t status)
+static void finish(fs_ucx_completion *completion, ucs_status_t status)
 {
-    fs_link *link = notice->link;
-    link->ucx->unfinished--;
+    fs_endpoint *endpoint = completion->endpoint;
+    endpoint->ucx->unfinished--;
     if (status != UCS_OK)
-        fs_ucx_break(link, status);
-    if (link->is_broken)
-        recycle(link->ucx, notice);
+        fs_ucx_break(endpoint, status);
+    if (endpoint->is_broken)
+        recycle(endpoint->ucx, completion);
     else
-        announce(link->ucx, notice);
+        report(endpoint->ucx, completion);
 }
 
-static void on_finished(void *request, ucs_status_t status, void *notice)
+static void on_finished(void *request, ucs_status_t status, void *completion)
 {
-    finish(notice, status);
+    finish(completion, status);
     fs_ucp.request_free(request);
 }
 
@@ -85,84 +86,83 @@ static void name_memory(const fs_region *region, ucp_request_param_t *how)
 
 typedef enum operation { SEND, WRITE, READ, FLUSH } operation;
 
-static ucs_status_ptr_t call_ucx(operation kind, fs_ucx_notice *notice, const fs_transfer *what)
+static ucs_status_ptr_t call_ucx(operation kind, fs_ucx_completion *completion, const fs_transfer *what)
 {
-    fs_link *link = notice->link;
+    fs_endpoint *endpoint = completion->endpoint;
     ucp_request_param_t how = {.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
                                .cb.send = on_finished,
-                               .user_data = notice};
-    name_memory(notice->region ? notice->region : what->region, &how);
+                               .user_data = completion};
+    name_memory(completion->region ? completion->region : what->region, &how);
     if (kind == SEND)
-        return fs_ucp.tag_send_nbx(link->endpoint, what->local, what->bytes,
-                                   (ucp_tag_t)link->number << 32 | link->sequence++, &how);
+        return fs_ucp.tag_send_nbx(endpoint->ep, what->local, what->bytes,
+                                   (ucp_tag_t)endpoint->number << 32 | endpoint->sequence++, &how);
     if (kind == WRITE)
-        return fs_ucp.put_nbx(link->endpoint, what->local, what->bytes, what->remote, what->key->handle,
-                              &how);
+        return fs_ucp.put_nbx(endpoint->ep, what->local, what->bytes, what->remote, what->key->handle, &how);
     if (kind == READ)
-        return fs_ucp.get_nbx(link->endpoint, what->local, what->bytes, what->remote, what->key->handle,
-                              &how);
-    return fs_ucp.ep_flush_nbx(link->endpoint, &how);
+        return fs_ucp.get_nbx(endpoint->ep, what->local, what->bytes, what->remote, what->key->handle, &how);
+    return fs_ucp.ep_flush_nbx(endpoint->ep, &how);
 }
 
-static int post(fs_link *link, operation kind, const fs_transfer *what, void *token, fs_error *error)
+static int post(fs_endpoint *endpoint, operation kind, const fs_transfer *what, void *token, fs_error *error)
 {
-    fs_ucx *ucx = link->ucx;
-    if (!link->endpoint)
-        return fs_error_set(error,
-                            "A link carries operations only from the side that dialled, once it is ready.");
-    if (link->is_broken)
+    fs_ucx *ucx = endpoint->ucx;
+    if (!endpoint->ep)
+        return fs_error_set(
+            error, "An endpoint carries operations only from the side that connected, once it is ready.");
+    if (endpoint->is_broken)
         return 0;
-    fs_ucx_notice *notice = make_notice(link, token);
-    if (!notice)
+    fs_ucx_completion *completion = make_completion(endpoint, token);
+    if (!completion)
         return fs_error_set(error, "Out of memory for a network operation.");
     /* Without its cache, UCX 1.16 crashes on giving up a rendezvous from memory that it registered itself. */
     if (kind == SEND && !what->region && what->bytes > SURELY_EAGER_BYTES &&
         ucx->base.register_memory(&ucx->base, (fs_memory){what->local, what->bytes, false, -1},
-                                  &notice->region, error)) {
-        recycle(ucx, notice);
+                                  &completion->region, error)) {
+        recycle(ucx, completion);
         return -1;
     }
     fs_ucx_mute();
     ucx->unfinished++;
-    ucs_status_ptr_t request = call_ucx(kind, notice, what);
+    ucs_status_ptr_t request = call_ucx(kind, completion, what);
     fs_ucx_unmute();
     if (!UCS_PTR_IS_PTR(request))
-        finish(notice, UCS_PTR_STATUS(request));
+        finish(completion, UCS_PTR_STATUS(request));
     return 0;
 }
 
-static int ucx_send(fs_link *link, const void *message, size_t bytes, fs_region *region, void *token,
+static int ucx_send(fs_endpoint *endpoint, const void *message, size_t bytes, fs_region *region, void *token,
                     fs_error *error)
 {
     if (bytes > FS_MESSAGE_BYTES)
         return fs_error_set(error, "A message of %zu bytes is over the limit of %d.", bytes,
                             FS_MESSAGE_BYTES);
-    return post(link, SEND, &(fs_transfer){.local = (void *)message, .region = region, .bytes = bytes}, token,
-                error);
+    return post(endpoint, SEND, &(fs_transfer){.local = (void *)message, .region = region, .bytes = bytes},
+                token, error);
 }
 
-static int ucx_write(fs_link *link, fs_transfer transfer, void *token, fs_error *error)
+static int ucx_write(fs_endpoint *endpoint, fs_transfer transfer, void *token, fs_error *error)
 {
-    return post(link, WRITE, &transfer, token, error);
+    return post(endpoint, WRITE, &transfer, token, error);
 }
 
-static int ucx_read(fs_link *link, fs_transfer transfer, void *token, fs_error *error)
+static int ucx_read(fs_endpoint *endpoint, fs_transfer transfer, void *token, fs_error *error)
 {
-    return post(link, READ, &transfer, token, error);
+    return post(endpoint, READ, &transfer, token, error);
 }
 
-static int ucx_flush(fs_link *link, void *token, fs_error *error)
+static int ucx_flush(fs_endpoint *endpoint, void *token, fs_error *error)
 {
-    return post(link, FLUSH, &(fs_transfer){0}, token, error);
+    return post(endpoint, FLUSH, &(fs_transfer){0}, token, error);
 }
 
-static void on_landed(void *request, ucs_status_t status, const ucp_tag_recv_info_t *message, void *argument)
+static void on_received(void *request, ucs_status_t status, const ucp_tag_recv_info_t *message,
+                        void *argument)
 {
     (void)request;
     fs_ucx_slot *slot = argument;
     slot->status = status;
     slot->message = *message;
-    slot->ucx->landed[slot->ucx->landed_count++] = slot;
+    slot->ucx->received[slot->ucx->received_count++] = slot;
 }
 
 static int post_slot(fs_ucx_slot *slot, fs_error *error)
@@ -170,7 +170,7 @@ static int post_slot(fs_ucx_slot *slot, fs_error *error)
     /* A message that is already there takes the callback too. */
     ucp_request_param_t how = {.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA |
                                                UCP_OP_ATTR_FLAG_NO_IMM_CMPL,
-                               .cb.recv = on_landed,
+                               .cb.recv = on_received,
                                .user_data = slot};
     name_memory(slot->region, &how);
     slot->status = UCS_INPROGRESS;
@@ -196,31 +196,31 @@ static int ucx_receive(fs_transport *self, void *buffer, fs_region *region, fs_e
     return fs_error_set(error, "More than %d receive buffers were posted.", FS_RECEIVES);
 }
 
-typedef enum fate { WAIT, DELIVER, DISCARD } fate;
+typedef enum action { WAIT, DELIVER, DISCARD } action;
 
-static fs_link *sender_of(const fs_ucx_slot *slot)
+static fs_endpoint *sender_of(const fs_ucx_slot *slot)
 {
     const uint64_t number = slot->message.sender_tag >> 32;
     const fs_ucx *ucx = slot->ucx;
-    return number < ucx->link_count && !ucx->links[number]->dials ? ucx->links[number] : NULL;
+    return number < ucx->endpoint_count && !ucx->endpoints[number]->connects ? ucx->endpoints[number] : NULL;
 }
 
-/* Nothing may follow a message that was lost, so a link breaks when the turn of such a one comes. */
-static fate fate_of(const fs_ucx_slot *slot)
+/* Nothing may follow a message that was lost, so an endpoint breaks when the turn of such a one comes. */
+static action action_for(const fs_ucx_slot *slot)
 {
-    const fs_link *link = sender_of(slot);
-    if (!link || link->is_broken)
+    const fs_endpoint *endpoint = sender_of(slot);
+    if (!endpoint || endpoint->is_broken)
         return DISCARD;
-    if ((uint32_t)slot->message.sender_tag != link->sequence)
+    if ((uint32_t)slot->message.sender_tag != endpoint->sequence)
         return WAIT;
     return slot->status == UCS_OK ? DELIVER : DISCARD;
 }
 
-/* The index of the first landed message that need not wait, or -1. */
-static int next_landed(const fs_ucx *ucx)
+/* The index of the first received message that need not wait, or -1. */
+static int next_received(const fs_ucx *ucx)
 {
-    for (int i = 0; i < ucx->landed_count; i++)
-        if (fate_of(ucx->landed[i]) != WAIT)
+    for (int i = 0; i < ucx->received_count; i++)
+        if (action_for(ucx->received[i]) != WAIT)
             return i;
     return -1;
 }
@@ -228,21 +228,21 @@ static int next_landed(const fs_ucx *ucx)
 static int take_messages(fs_ucx *ucx, fs_event *events, int most, fs_error *error)
 {
     int count = 0;
-    for (int i; count < most && (i = next_landed(ucx)) >= 0;) {
-        fs_ucx_slot *slot = ucx->landed[i];
-        for (ucx->landed_count--; i < ucx->landed_count; i++)
-            ucx->landed[i] = ucx->landed[i + 1];
+    for (int i; count < most && (i = next_received(ucx)) >= 0;) {
+        fs_ucx_slot *slot = ucx->received[i];
+        for (ucx->received_count--; i < ucx->received_count; i++)
+            ucx->received[i] = ucx->received[i + 1];
         fs_ucp.request_free(slot->request);
         slot->request = NULL;
-        fs_link *link = sender_of(slot);
-        if (fate_of(slot) == DELIVER) {
-            link->sequence++;
+        fs_endpoint *endpoint = sender_of(slot);
+        if (action_for(slot) == DELIVER) {
+            endpoint->sequence++;
             events[count++] =
                 (fs_event){.kind = FS_EVENT_RECEIVED, .token = slot->buffer, .bytes = slot->message.length};
             continue;
         }
-        if (link)
-            fs_ucx_break(link, slot->status);
+        if (endpoint)
+            fs_ucx_break(endpoint, slot->status);
         if (post_slot(slot, error))
             return -1;
     }
@@ -254,28 +254,28 @@ static int ucx_progress(fs_transport *self, fs_event *events, int most, fs_error
     fs_ucx *ucx = (fs_ucx *)self;
     /* Messages that are here go first. To read on would only pile more up in UCX's memory. A call that
      * only posts is spared the system call, unless UCX has something queued. */
-    if (most == 0 ? ucx->unfinished > 0 : next_landed(ucx) < 0) {
+    if (most == 0 ? ucx->unfinished > 0 : next_received(ucx) < 0) {
         fs_ucx_mute();
         fs_ucp.worker_progress(ucx->worker);
         fs_ucx_unmute();
     }
     /* A peer's last messages come before the news that it has gone, but they leave room for other events. */
-    const bool shares = ucx->ready && ucx->ready != &ucx->ready->link->breakage;
+    const bool shares = ucx->ready && ucx->ready != &ucx->ready->endpoint->failure_event;
     int count = take_messages(ucx, events, shares ? most / 2 : most, error);
     while (count >= 0 && count < most && ucx->ready) {
-        fs_ucx_notice *notice = ucx->ready;
-        const bool is_breakage = notice == &notice->link->breakage;
-        if (is_breakage && next_landed(ucx) >= 0)
+        fs_ucx_completion *completion = ucx->ready;
+        const bool is_failure = completion == &completion->endpoint->failure_event;
+        if (is_failure && next_received(ucx) >= 0)
             break;
-        ucx->ready = notice->next;
+        ucx->ready = completion->next;
         if (!ucx->ready)
             ucx->ready_end = &ucx->ready;
-        if (is_breakage) {
-            events[count++] =
-                (fs_event){.kind = FS_EVENT_BROKEN, .token = notice->token, .why = notice->link->why};
+        if (is_failure) {
+            events[count++] = (fs_event){
+                .kind = FS_EVENT_BROKEN, .token = completion->token, .why = completion->endpoint->why};
         } else {
-            events[count++] = (fs_event){.kind = FS_EVENT_DONE, .token = notice->token};
-            recycle(ucx, notice);
+            events[count++] = (fs_event){.kind = FS_EVENT_DONE, .token = completion->token};
+            recycle(ucx, completion);
         }
     }
     return count;
@@ -286,7 +286,7 @@ static bool ucx_arm(fs_transport *self)
     fs_ucx *ucx = (fs_ucx *)self;
     fs_ucx_mute();
     /* UCX may be armed only after a turn in which it found nothing to do. */
-    const bool is_idle = fs_ucp.worker_progress(ucx->worker) == 0 && !ucx->ready && next_landed(ucx) < 0 &&
+    const bool is_idle = fs_ucp.worker_progress(ucx->worker) == 0 && !ucx->ready && next_received(ucx) < 0 &&
                          fs_ucp.worker_arm(ucx->worker) == UCS_OK;
     fs_ucx_unmute();
     return is_idle;
@@ -305,9 +305,9 @@ void fs_ucx_traffic_open(fs_ucx *ucx)
 }
 
 /* Lets UCX do what it can without a peer. Some of its deferred steps do not count as progress. */
-static void settle(fs_ucx *ucx, bool awaits_operations)
+static void finish_pending(fs_ucx *ucx, bool awaits_operations)
 {
-    const uint64_t deadline = fs_clock_ns() + SETTLE_NS;
+    const uint64_t deadline = fs_clock_ns() + FINISH_NS;
     for (int idle = 0; (idle < 3 || (awaits_operations && ucx->unfinished)) && fs_clock_ns() < deadline;)
         idle = fs_ucp.worker_progress(ucx->worker) ? 0 : idle + 1;
 }
@@ -319,15 +319,15 @@ void fs_ucx_traffic_stop(fs_ucx *ucx)
     for (int i = 0; i < FS_RECEIVES; i++)
         if (ucx->slots[i].request && ucx->slots[i].status == UCS_INPROGRESS)
             fs_ucp.request_cancel(ucx->worker, ucx->slots[i].request);
-    settle(ucx, false); /* UCX 1.16 would resume a deferred flush after freeing its endpoint */
-    for (uint32_t i = 0; i < ucx->link_count; i++) {
-        if (!ucx->links[i]->endpoint)
+    finish_pending(ucx, false); /* UCX 1.16 would resume a deferred flush after freeing its endpoint */
+    for (uint32_t i = 0; i < ucx->endpoint_count; i++) {
+        if (!ucx->endpoints[i]->ep)
             continue;
-        ucs_status_ptr_t request = fs_ucp.ep_close_nbx(ucx->links[i]->endpoint, &force);
+        ucs_status_ptr_t request = fs_ucp.ep_close_nbx(ucx->endpoints[i]->ep, &force);
         if (UCS_PTR_IS_PTR(request))
             fs_ucp.request_free(request);
     }
-    settle(ucx, true);
+    finish_pending(ucx, true);
     for (int i = 0; i < FS_RECEIVES; i++)
         if (ucx->slots[i].request)
             fs_ucp.request_free(ucx->slots[i].request);
@@ -336,8 +336,8 @@ void fs_ucx_traffic_stop(fs_ucx *ucx)
 void fs_ucx_traffic_free(fs_ucx *ucx)
 {
     while (ucx->last_made) {
-        fs_ucx_notice *notice = ucx->last_made;
-        ucx->last_made = notice->made_before;
-        free(notice);
+        fs_ucx_completion *completion = ucx->last_made;
+        ucx->last_made = completion->made_before;
+        free(completion);
     }
 }

@@ -1,11 +1,11 @@
-/* The UCX transport: opening and closing, links, and registered memory.
+/* The UCX transport: opening and closing, endpoints, and registered memory.
  *
- *   dialler                              other side
- *   HELLO                          ->    makes a link, and numbers it
- *   makes an endpoint              <-    ADDRESS: that number, and the worker's address
+ *   initiator                            other side
+ *   HELLO                          ->    makes an endpoint, and numbers it
+ *   makes a UCX endpoint           <-    ADDRESS: that number, and the worker's address
  *
- * UCX joins the endpoint to one of its own making on the other side, so two PEs that dial each other share
- * one connection. */
+ * UCX joins its endpoint to one of its own making on the other side, so two PEs that connect to each other
+ * share one connection. */
 #include "transports/ucx/ucx.h"
 #include "util/hash.h"
 
@@ -18,20 +18,20 @@ typedef enum blob_kind { HELLO = 0x75637801, ADDRESS, KEY } blob_kind;
 
 /* Heads every blob. UCX parses addresses and keys without knowing their length, so it gets only whole ones.
  */
-typedef struct seal {
+typedef struct blob_header {
     uint32_t sum; /* of all that follows it */
     uint32_t kind, number, bytes;
-} seal;
+} blob_header;
 
 static uint32_t sum_of(const fs_blob *blob)
 {
     return (uint32_t)fs_hash(blob->data + sizeof(uint32_t), blob->bytes - sizeof(uint32_t));
 }
 
-static int seal_blob(fs_blob *blob, blob_kind kind, uint32_t number, const void *body, size_t bytes,
-                     fs_error *error)
+static int write_blob(fs_blob *blob, blob_kind kind, uint32_t number, const void *body, size_t bytes,
+                      fs_error *error)
 {
-    seal head = {.kind = kind, .number = number, .bytes = (uint32_t)bytes};
+    blob_header head = {.kind = kind, .number = number, .bytes = (uint32_t)bytes};
     if (bytes > sizeof blob->data - sizeof head)
         return fs_error_set(
             error,
@@ -46,7 +46,7 @@ static int seal_blob(fs_blob *blob, blob_kind kind, uint32_t number, const void 
     return 0;
 }
 
-static int check_blob(const fs_blob *blob, blob_kind kind, seal *head, fs_error *error)
+static int check_blob(const fs_blob *blob, blob_kind kind, blob_header *head, fs_error *error)
 {
     if (blob && blob->bytes >= sizeof *head && blob->bytes <= sizeof blob->data) {
         memcpy(head, blob->data, sizeof *head);
@@ -59,79 +59,83 @@ static int check_blob(const fs_blob *blob, blob_kind kind, seal *head, fs_error 
                         kind == KEY ? "key" : "handshake");
 }
 
-static int add_link(fs_ucx *ucx, bool dials, void *owner, fs_link **out, fs_error *error)
+static int add_endpoint(fs_ucx *ucx, bool connects, void *owner, fs_endpoint **out, fs_error *error)
 {
-    fs_link **links = realloc(ucx->links, (ucx->link_count + 1) * sizeof(fs_link *));
-    if (links)
-        ucx->links = links;
-    fs_link *link = links ? malloc(sizeof *link) : NULL;
-    if (!link)
-        return fs_error_set(error, "Out of memory for a link.");
-    *link = (fs_link){
-        .ucx = ucx, .index = ucx->link_count, .dials = dials, .breakage = {.link = link, .token = owner}};
-    *out = ucx->links[ucx->link_count++] = link;
+    fs_endpoint **endpoints = realloc(ucx->endpoints, (ucx->endpoint_count + 1) * sizeof(fs_endpoint *));
+    if (endpoints)
+        ucx->endpoints = endpoints;
+    fs_endpoint *endpoint = endpoints ? malloc(sizeof *endpoint) : NULL;
+    if (!endpoint)
+        return fs_error_set(error, "Out of memory for an endpoint.");
+    *endpoint = (fs_endpoint){.ucx = ucx,
+                              .index = ucx->endpoint_count,
+                              .connects = connects,
+                              .failure_event = {.endpoint = endpoint, .token = owner}};
+    *out = ucx->endpoints[ucx->endpoint_count++] = endpoint;
     return 0;
 }
 
-static int answer(fs_link *link, fs_blob *say, fs_error *error)
+static int send_address(fs_endpoint *endpoint, fs_blob *outgoing, fs_error *error)
 {
     ucp_address_t *address;
     size_t bytes;
-    const ucs_status_t status = fs_ucp.worker_get_address(link->ucx->worker, &address, &bytes);
+    const ucs_status_t status = fs_ucp.worker_get_address(endpoint->ucx->worker, &address, &bytes);
     if (status != UCS_OK)
         return fs_error_set(error, "UCX does not give its address (%s).", fs_ucp.status_string(status));
-    const int result = seal_blob(say, ADDRESS, link->index, address, bytes, error);
-    fs_ucp.worker_release_address(link->ucx->worker, address);
+    const int result = write_blob(outgoing, ADDRESS, endpoint->index, address, bytes, error);
+    fs_ucp.worker_release_address(endpoint->ucx->worker, address);
     return result;
 }
 
-static void on_failed(void *link, ucp_ep_h endpoint, ucs_status_t status)
+static void on_failed(void *endpoint, ucp_ep_h ep, ucs_status_t status)
 {
-    (void)endpoint;
-    fs_ucx_break(link, status);
+    (void)ep;
+    fs_ucx_break(endpoint, status);
 }
 
-static int join(fs_link *link, const fs_blob *heard, fs_error *error)
+static int connect_to_address(fs_endpoint *endpoint, const fs_blob *incoming, fs_error *error)
 {
-    seal head;
-    if (check_blob(heard, ADDRESS, &head, error))
+    blob_header head;
+    if (check_blob(incoming, ADDRESS, &head, error))
         return -1;
-    if (link->endpoint)
+    if (endpoint->ep)
         return fs_error_set(error, "A peer answered a UCX handshake twice.");
     const ucp_ep_params_t peer = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS |
                                                 UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
                                                 UCP_EP_PARAM_FIELD_ERR_HANDLER,
-                                  .address = (const ucp_address_t *)(heard->data + sizeof head),
+                                  .address = (const ucp_address_t *)(incoming->data + sizeof head),
                                   .err_mode = UCP_ERR_HANDLING_MODE_PEER,
-                                  .err_handler = {on_failed, link}};
+                                  .err_handler = {on_failed, endpoint}};
     fs_ucx_mute();
-    const ucs_status_t status = fs_ucp.ep_create(link->ucx->worker, &peer, &link->endpoint);
+    const ucs_status_t status = fs_ucp.ep_create(endpoint->ucx->worker, &peer, &endpoint->ep);
     fs_ucx_unmute();
     if (status != UCS_OK)
         return fs_error_set(
             error,
             "UCX, with %s, cannot reach a peer (%s). Name a network that all hosts share, with "
             "FARSIDE_INTERFACE or FARSIDE_HCA_LIST.",
-            link->ucx->base.device, fs_ucx_explain(status));
-    link->number = head.number;
+            endpoint->ucx->base.device, fs_ucx_explain(status));
+    endpoint->number = head.number;
     return 0;
 }
 
-static int ucx_shake(fs_transport *self, fs_link **link, bool dials, void *owner, const fs_blob *heard,
-                     fs_blob *say, fs_error *error)
+static int ucx_wire_up(fs_transport *self, fs_endpoint **endpoint, bool connects, void *owner,
+                       const fs_blob *incoming, fs_blob *outgoing, fs_error *error)
 {
     fs_ucx *ucx = (fs_ucx *)self;
-    seal head;
-    if (dials && !*link)
-        return add_link(ucx, true, owner, link, error) ? -1 : seal_blob(say, HELLO, 0, "", 0, error);
-    if (dials) {
-        const int result = join(*link, heard, error);
-        say->bytes = 0;
+    blob_header head;
+    if (connects && !*endpoint)
+        return add_endpoint(ucx, true, owner, endpoint, error) ? -1
+                                                               : write_blob(outgoing, HELLO, 0, "", 0, error);
+    if (connects) {
+        const int result = connect_to_address(*endpoint, incoming, error);
+        outgoing->bytes = 0;
         return result;
     }
-    if (check_blob(heard, HELLO, &head, error) || (!*link && add_link(ucx, false, owner, link, error)))
+    if (check_blob(incoming, HELLO, &head, error) ||
+        (!*endpoint && add_endpoint(ucx, false, owner, endpoint, error)))
         return -1;
-    return answer(*link, say, error);
+    return send_address(*endpoint, outgoing, error);
 }
 
 /* UCX maps GPU memory even if no NIC takes it, and would then copy it in the program's CUDA context, which
@@ -212,7 +216,7 @@ static void ucx_deregister(fs_transport *self, fs_region *region)
     free(region);
 }
 
-static int ucx_pack_key(fs_transport *self, fs_region *region, fs_link *accepted, fs_blob *packed,
+static int ucx_pack_key(fs_transport *self, fs_region *region, fs_endpoint *accepted, fs_blob *packed,
                         fs_error *error)
 {
     (void)accepted;
@@ -222,29 +226,29 @@ static int ucx_pack_key(fs_transport *self, fs_region *region, fs_link *accepted
     if (status != UCS_OK)
         return fs_error_set(error, "UCX does not give a key to its memory (%s).",
                             fs_ucp.status_string(status));
-    const int result = seal_blob(packed, KEY, 0, key, bytes, error);
+    const int result = write_blob(packed, KEY, 0, key, bytes, error);
     fs_ucp.rkey_buffer_release(key);
     return result;
 }
 
-static int ucx_unpack_key(fs_transport *self, fs_link *link, const fs_blob *packed, fs_key **out,
+static int ucx_unpack_key(fs_transport *self, fs_endpoint *endpoint, const fs_blob *packed, fs_key **out,
                           fs_error *error)
 {
     fs_ucx *ucx = (fs_ucx *)self;
-    seal head;
+    blob_header head;
     if (check_blob(packed, KEY, &head, error))
         return -1;
-    if (!link->endpoint)
-        return fs_error_set(error,
-                            "A key is of use only on a link that this side dialled, once it is ready.");
+    if (!endpoint->ep)
+        return fs_error_set(
+            error, "A key is of use only on an endpoint that this side connected, once it is ready.");
     fs_key *key = calloc(1, sizeof *key);
     if (!key)
         return fs_error_set(error, "Out of memory for a key.");
     fs_ucx_mute();
-    /* A broken link drops its operations, so its keys are never looked at. */
+    /* A broken endpoint drops its operations, so its keys are never looked at. */
     const ucs_status_t status =
-        link->is_broken ? UCS_OK
-                        : fs_ucp.ep_rkey_unpack(link->endpoint, packed->data + sizeof head, &key->handle);
+        endpoint->is_broken ? UCS_OK
+                            : fs_ucp.ep_rkey_unpack(endpoint->ep, packed->data + sizeof head, &key->handle);
     fs_ucx_unmute();
     if (status != UCS_OK) {
         free(key);
@@ -277,9 +281,9 @@ static void ucx_close(fs_transport *self)
     fs_ucx_library_release();
 
     fs_ucx_traffic_free(ucx);
-    for (uint32_t i = 0; i < ucx->link_count; i++)
-        free(ucx->links[i]);
-    free(ucx->links);
+    for (uint32_t i = 0; i < ucx->endpoint_count; i++)
+        free(ucx->endpoints[i]);
+    free(ucx->endpoints);
     free(ucx);
 }
 
@@ -290,7 +294,7 @@ static int open_ucx(fs_transport **out, const fs_transport_options *options, boo
         return fs_error_set(error, "Out of memory for the UCX transport.");
     ucx->base = (fs_transport){.name = "ucx",
                                .any_memory = true,
-                               .wire_up = ucx_shake,
+                               .wire_up = ucx_wire_up,
                                .register_memory = ucx_register,
                                .deregister = ucx_deregister,
                                .pack_key = ucx_pack_key,

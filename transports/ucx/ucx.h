@@ -8,22 +8,22 @@
 typedef struct fs_ucx fs_ucx;
 
 /* An operation, and then its event. */
-typedef struct fs_ucx_notice {
-    struct fs_ucx_notice *next;        /* among the ready or the spare */
-    struct fs_ucx_notice *made_before; /* among all that were allocated */
-    fs_link *link;
+typedef struct fs_ucx_completion {
+    struct fs_ucx_completion *next;        /* among the ready or the spare */
+    struct fs_ucx_completion *made_before; /* among all that were allocated */
+    fs_endpoint *endpoint;
     void *token;
     fs_region *region; /* registered for this operation alone, or NULL */
-} fs_ucx_notice;
+} fs_ucx_completion;
 
-/* Only a dialled link has an endpoint. An accepted one puts its peer's messages in order. */
-struct fs_link {
+/* Only the initiator's endpoint has an `ep`. An accepted one puts its peer's messages in order. */
+struct fs_endpoint {
     fs_ucx *ucx;
-    ucp_ep_h endpoint;
-    uint32_t index, number; /* among this side's links, and among the accepting side's */
+    ucp_ep_h ep;
+    uint32_t index, number; /* among this side's endpoints, and among the accepting side's */
     uint32_t sequence;      /* of the next message to send or to deliver */
-    bool dials, is_broken;
-    fs_ucx_notice breakage; /* its token is the owner */
+    bool connects, is_broken;
+    fs_ucx_completion failure_event; /* its token is the owner */
     char why[160];
 };
 
@@ -38,13 +38,13 @@ struct fs_key {
     ucp_rkey_h handle;
 };
 
-/* A buffer that the caller has lent. */
+/* A buffer that the caller has posted. */
 typedef struct fs_ucx_slot {
     fs_ucx *ucx;
     void *buffer;
     fs_region *region;
     void *request;       /* NULL while the slot is empty */
-    ucs_status_t status; /* UCS_INPROGRESS until a message has landed */
+    ucs_status_t status; /* UCS_INPROGRESS until a message has arrived */
     ucp_tag_recv_info_t message;
 } fs_ucx_slot;
 
@@ -54,16 +54,16 @@ struct fs_ucx {
     ucp_worker_h worker;
     uint64_t rdma_domains; /* a bit for each of UCX's memory domains that is an RDMA device */
 
-    fs_link **links;
-    uint32_t link_count;
+    fs_endpoint **endpoints;
+    uint32_t endpoint_count;
     fs_region *regions;
     fs_key *keys;
 
-    fs_ucx_notice *ready, **ready_end, *spare, *last_made;
+    fs_ucx_completion *ready, **ready_end, *spare, *last_made;
     size_t unfinished; /* operations that UCX has yet to call back for */
     fs_ucx_slot slots[FS_RECEIVES];
-    fs_ucx_slot *landed[FS_RECEIVES]; /* in order of completion */
-    int landed_count;
+    fs_ucx_slot *received[FS_RECEIVES]; /* in order of completion */
+    int received_count;
 };
 
 /* context.c. Starting makes the context and the worker, and fills in what `base` says of the device. */
@@ -71,8 +71,9 @@ int fs_ucx_start(fs_ucx *ucx, const fs_transport_options *options, bool over_tcp
 
 /* traffic.c */
 void fs_ucx_traffic_open(fs_ucx *ucx);
-void fs_ucx_break(fs_link *link, ucs_status_t status);
-/* Ends every endpoint, operation and receive. The notices stay, for UCX may call back until the worker ends.
+void fs_ucx_break(fs_endpoint *endpoint, ucs_status_t status);
+/* Ends every endpoint, operation and receive. The completions stay, for UCX may call back until the worker
+ * ends.
  */
 void fs_ucx_traffic_stop(fs_ucx *ucx);
 void fs_ucx_traffic_free(fs_ucx *ucx);

@@ -90,14 +90,14 @@ void fs_verbs_device_close(fs_verbs *self, fs_verbs_device *device)
 }
 
 /* A posted buffer cannot be taken back. So the device that has fewest gets the next, and some are kept for
- * each device that may yet accept a link, unless one that does has none. */
+ * each device that may yet accept an endpoint, unless one that does has none. */
 static fs_verbs_device *neediest(fs_verbs *self)
 {
     fs_verbs_device *found = NULL;
-    int lent = self->spare_buffers, unused = 0;
+    int provided = self->spare_buffers, unused = 0;
     for (int i = 0; i < self->device_count; i++) {
         fs_verbs_device *device = &self->devices[i];
-        lent += device->receives;
+        provided += device->receives;
         if (!device->accepts)
             unused++;
         else if (!found || device->receives < found->receives)
@@ -105,7 +105,7 @@ static fs_verbs_device *neediest(fs_verbs *self)
     }
     if (!found || found->receives == 0)
         return found;
-    const int share = lent / (2 * self->device_count);
+    const int share = provided / (2 * self->device_count);
     return self->spare_buffers > unused * (share > 1 ? share : 1) ? found : NULL;
 }
 

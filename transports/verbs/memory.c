@@ -101,31 +101,31 @@ void fs_verbs_deregister(fs_transport *transport, fs_region *region)
     free(region);
 }
 
-int fs_verbs_pack_key(fs_transport *transport, fs_region *region, fs_link *accepted, fs_blob *packed,
+int fs_verbs_pack_key(fs_transport *transport, fs_region *region, fs_endpoint *accepted, fs_blob *packed,
                       fs_error *error)
 {
     if (!accepted || !accepted->qp)
         return fs_error_set(error,
-                            "A peer asked for a key before its link was made. This is a bug in Farside.");
+                            "A peer asked for a key before its endpoint was made. This is a bug in Farside.");
     const struct ibv_mr *mr = fs_verbs_mr(fs_verbs_of(transport), region, accepted->port->device, error);
     if (!mr)
         return -1;
-    fs_verbs_say(&(fs_verbs_word){.kind = FS_VERBS_KEY, .rkey = mr->rkey, .on_gpu = region->memory.on_gpu},
-                 packed);
+    fs_verbs_write_message(
+        &(fs_verbs_message){.kind = FS_VERBS_KEY, .rkey = mr->rkey, .on_gpu = region->memory.on_gpu}, packed);
     return 0;
 }
 
-int fs_verbs_unpack_key(fs_transport *transport, fs_link *link, const fs_blob *packed, fs_key **out,
+int fs_verbs_unpack_key(fs_transport *transport, fs_endpoint *endpoint, const fs_blob *packed, fs_key **out,
                         fs_error *error)
 {
-    fs_verbs_word word;
+    fs_verbs_message message;
     (void)transport;
-    if (fs_verbs_read_word(packed, FS_VERBS_KEY, &word, error))
+    if (fs_verbs_read_message(packed, FS_VERBS_KEY, &message, error))
         return -1;
     fs_key *key = malloc(sizeof *key);
     if (!key)
         return fs_verbs_no_memory(error);
-    *key = (fs_key){.next = link->keys, .rkey = word.rkey, .on_gpu = word.on_gpu};
-    *out = link->keys = key;
+    *key = (fs_key){.next = endpoint->keys, .rkey = message.rkey, .on_gpu = message.on_gpu};
+    *out = endpoint->keys = key;
     return 0;
 }

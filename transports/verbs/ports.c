@@ -8,11 +8,11 @@
 
 enum { MOST_GIDS = 256 }; /* a queue pair names its GID by one byte */
 
-typedef struct survey {
+typedef struct port_search {
     fs_verbs *verbs;
     const fs_transport_options *options;
     char seen[512]; /* each port that was passed over, and why */
-} survey;
+} port_search;
 
 #define NOTE(s, ...) fs_text_append((s)->seen, sizeof(s)->seen, __VA_ARGS__)
 
@@ -45,7 +45,7 @@ static uint8_t prefix_of(const uint8_t gid[16])
     return bits;
 }
 
-static bool choose_gid(survey *s, struct ibv_context *context, int table_length, fs_verbs_port *port)
+static bool choose_gid(port_search *s, struct ibv_context *context, int table_length, fs_verbs_port *port)
 {
     fs_port_place *place = &port->address.place;
     const int wanted = s->options->gid_index;
@@ -76,7 +76,7 @@ static bool choose_gid(survey *s, struct ibv_context *context, int table_length,
     return best >= 0;
 }
 
-static bool examine_port(survey *s, struct ibv_context *context, fs_verbs_port *port)
+static bool examine_port(port_search *s, struct ibv_context *context, fs_verbs_port *port)
 {
     const fs_verbs_library *ibv = &s->verbs->ibv;
     const char *name = context->device->name;
@@ -98,7 +98,7 @@ static bool examine_port(survey *s, struct ibv_context *context, fs_verbs_port *
     return choose_gid(s, context, facts.gid_tbl_len, port);
 }
 
-static void examine_device(survey *s, struct ibv_context *context)
+static void examine_device(port_search *s, struct ibv_context *context)
 {
     fs_verbs *self = s->verbs;
     struct ibv_device_attr limits;
@@ -127,7 +127,7 @@ static void examine_device(survey *s, struct ibv_context *context)
 
 int fs_verbs_find_ports(fs_verbs *self, const fs_transport_options *options, fs_error *error)
 {
-    survey s = {.verbs = self, .options = options};
+    port_search s = {.verbs = self, .options = options};
     int count = 0;
     self->list = self->ibv.get_device_list(&count);
     if (!self->list || count == 0)

@@ -1,15 +1,15 @@
-/* Queues a link's operations, posts them in batches, and turns completions into events.
+/* Queues an endpoint's operations, posts them in batches, and progress_calls completions into events.
  *
- * A link's requests complete in order, so one completion stands for all before it. Its wr_id holds the link's
- * index plus one, above the request's number. A receive's wr_id is its buffer's slot. */
+ * An endpoint's requests complete in order, so one completion stands for all before it. Its wr_id holds the
+ * endpoint's index plus one, above the request's number. A receive's wr_id is its buffer's slot. */
 #include "transports/verbs/verbs.h"
 
 #include <stdlib.h>
 
 enum {
     BATCH = 32,           /* requests to a post, and completions to a poll */
-    KEPT_REQUESTS = 1024, /* an idle link gives back the room for a longer backlog */
-    TURNS_A_CHECK = 1024, /* of the asynchronous events, which takes a system call */
+    KEPT_REQUESTS = 1024, /* an idle endpoint gives back the room for a longer backlog */
+    CALLS_A_CHECK = 1024, /* of the asynchronous events, which takes a system call */
 };
 
 typedef struct request {
@@ -47,9 +47,9 @@ static int make_room(fs_verbs_fifo *fifo, size_t more, size_t size, fs_error *er
     return 0;
 }
 
-static request *request_at(const fs_link *link, uint32_t number)
+static request *request_at(const fs_endpoint *endpoint, uint32_t number)
 {
-    return item_at(&link->requests, number, sizeof(request));
+    return item_at(&endpoint->requests, number, sizeof(request));
 }
 
 static void report(fs_verbs *self, fs_event event)
@@ -60,128 +60,130 @@ static void report(fs_verbs *self, fs_event event)
         *(fs_event *)item_at(&self->events, self->events.tail++, sizeof event) = event;
 }
 
-static void break_link(fs_link *link, const char *cause)
+static void break_endpoint(fs_endpoint *endpoint, const char *cause)
 {
-    if (link->is_broken)
+    if (endpoint->is_broken)
         return;
-    link->is_broken = true;
-    link->requests.tail = link->posted;
-    link->verbs->ibv.modify_qp(link->qp, &(struct ibv_qp_attr){.qp_state = IBV_QPS_ERR}, IBV_QP_STATE);
-    fs_text_append(link->why, sizeof link->why, "%s, between %s:%d and ", cause,
-                   link->port->device->handle->name, link->port->number);
-    fs_verbs_append_gid(link->why, sizeof link->why, link->peer.place.subnet.address);
-    report(link->verbs, (fs_event){.kind = FS_EVENT_BROKEN, .token = link->owner, .why = link->why});
+    endpoint->is_broken = true;
+    endpoint->requests.tail = endpoint->posted;
+    endpoint->verbs->ibv.modify_qp(endpoint->qp, &(struct ibv_qp_attr){.qp_state = IBV_QPS_ERR},
+                                   IBV_QP_STATE);
+    fs_text_append(endpoint->why, sizeof endpoint->why, "%s, between %s:%d and ", cause,
+                   endpoint->port->device->handle->name, endpoint->port->number);
+    fs_verbs_append_gid(endpoint->why, sizeof endpoint->why, endpoint->peer.place.subnet.address);
+    report(endpoint->verbs,
+           (fs_event){.kind = FS_EVENT_BROKEN, .token = endpoint->owner, .why = endpoint->why});
 }
 
 /* Comes first in each operation, so that none is left half queued. */
-static int admit(fs_link *link, size_t requests, fs_error *error)
+static int admit(fs_endpoint *endpoint, size_t requests, fs_error *error)
 {
-    if (!link->is_ready)
-        return fs_error_set(error, "A link was used before it was ready. This is a bug in Farside.");
-    return make_room(&link->requests, requests, sizeof(request), error);
+    if (!endpoint->is_ready)
+        return fs_error_set(error, "An endpoint was used before it was ready. This is a bug in Farside.");
+    return make_room(&endpoint->requests, requests, sizeof(request), error);
 }
 
-static void enqueue(fs_link *link, request item)
+static void enqueue(fs_endpoint *endpoint, request item)
 {
-    if (link->is_broken)
+    if (endpoint->is_broken)
         return;
-    *request_at(link, link->requests.tail++) = item;
-    if (!link->is_waiting) {
-        link->is_waiting = true;
-        link->next_waiting = link->verbs->waiting;
-        link->verbs->waiting = link;
+    *request_at(endpoint, endpoint->requests.tail++) = item;
+    if (!endpoint->is_waiting) {
+        endpoint->is_waiting = true;
+        endpoint->next_waiting = endpoint->verbs->waiting;
+        endpoint->verbs->waiting = endpoint;
     }
 }
 
-static int submit(fs_link *link, enum ibv_wr_opcode opcode, fs_transfer transfer, void *token,
+static int submit(fs_endpoint *endpoint, enum ibv_wr_opcode opcode, fs_transfer transfer, void *token,
                   fs_error *error)
 {
-    if (admit(link, transfer.bytes / FS_VERBS_PIECE_BYTES + 1, error))
+    if (admit(endpoint, transfer.bytes / FS_VERBS_CHUNK_BYTES + 1, error))
         return -1;
-    const struct ibv_mr *mr = fs_verbs_mr(link->verbs, transfer.region, link->port->device, error);
+    const struct ibv_mr *mr = fs_verbs_mr(endpoint->verbs, transfer.region, endpoint->port->device, error);
     if (!mr)
         return -1;
     /* The CPU copies inline data, and cannot read a GPU's. */
-    const bool is_inline =
-        opcode != IBV_WR_RDMA_READ && transfer.bytes <= link->inline_bytes && !transfer.region->memory.on_gpu;
-    const size_t piece = opcode == IBV_WR_SEND ? FS_MESSAGE_BYTES : FS_VERBS_PIECE_BYTES;
+    const bool is_inline = opcode != IBV_WR_RDMA_READ && transfer.bytes <= endpoint->inline_bytes &&
+                           !transfer.region->memory.on_gpu;
+    const size_t chunk = opcode == IBV_WR_SEND ? FS_MESSAGE_BYTES : FS_VERBS_CHUNK_BYTES;
     size_t done = 0;
     do {
         const size_t left = transfer.bytes - done;
-        const uint32_t bytes = (uint32_t)(left < piece ? left : piece);
-        enqueue(link, (request){.local = {(uintptr_t)transfer.local + done, bytes, mr->lkey},
-                                .remote = transfer.remote + done,
-                                .token = token,
-                                .rkey = transfer.key ? transfer.key->rkey : 0,
-                                .opcode = (uint8_t)opcode,
-                                .is_inline = is_inline,
-                                .gives_event = bytes == left});
+        const uint32_t bytes = (uint32_t)(left < chunk ? left : chunk);
+        enqueue(endpoint, (request){.local = {(uintptr_t)transfer.local + done, bytes, mr->lkey},
+                                    .remote = transfer.remote + done,
+                                    .token = token,
+                                    .rkey = transfer.key ? transfer.key->rkey : 0,
+                                    .opcode = (uint8_t)opcode,
+                                    .is_inline = is_inline,
+                                    .gives_event = bytes == left});
         done += bytes;
     } while (done < transfer.bytes);
     return 0;
 }
 
-int fs_verbs_send(fs_link *link, const void *message, size_t bytes, fs_region *region, void *token,
+int fs_verbs_send(fs_endpoint *endpoint, const void *message, size_t bytes, fs_region *region, void *token,
                   fs_error *error)
 {
     if (bytes > FS_MESSAGE_BYTES)
         return fs_error_set(error, "A message of %zu bytes is too long. This is a bug in Farside.", bytes);
     const fs_transfer transfer = {.local = (void *)message, .region = region, .bytes = bytes};
-    return submit(link, IBV_WR_SEND, transfer, token, error);
+    return submit(endpoint, IBV_WR_SEND, transfer, token, error);
 }
 
-int fs_verbs_write(fs_link *link, fs_transfer transfer, void *token, fs_error *error)
+int fs_verbs_write(fs_endpoint *endpoint, fs_transfer transfer, void *token, fs_error *error)
 {
-    fs_verbs_mark *mark = &link->marks[transfer.key->on_gpu];
+    fs_verbs_mark *mark = &endpoint->marks[transfer.key->on_gpu];
     *mark = (fs_verbs_mark){transfer.remote + transfer.bytes - 1, transfer.key->rkey, true};
-    link->last_mark = mark;
-    return submit(link, IBV_WR_RDMA_WRITE, transfer, token, error);
+    endpoint->last_mark = mark;
+    return submit(endpoint, IBV_WR_RDMA_WRITE, transfer, token, error);
 }
 
-int fs_verbs_read(fs_link *link, fs_transfer transfer, void *token, fs_error *error)
+int fs_verbs_read(fs_endpoint *endpoint, fs_transfer transfer, void *token, fs_error *error)
 {
-    return submit(link, IBV_WR_RDMA_READ, transfer, token, error);
+    return submit(endpoint, IBV_WR_RDMA_READ, transfer, token, error);
 }
 
-static void read_mark(fs_link *link, const fs_verbs_mark *mark, void *token, bool gives_event)
+static void read_mark(fs_endpoint *endpoint, const fs_verbs_mark *mark, void *token, bool gives_event)
 {
-    const fs_verbs_device *device = link->port->device;
-    enqueue(link, (request){.local = {(uintptr_t)device->sink, 1, device->sink_mr->lkey},
-                            .remote = mark->remote,
-                            .token = token,
-                            .rkey = mark->rkey,
-                            .opcode = IBV_WR_RDMA_READ,
-                            .gives_event = gives_event});
+    const fs_verbs_device *device = endpoint->port->device;
+    enqueue(endpoint, (request){.local = {(uintptr_t)device->sink, 1, device->sink_mr->lkey},
+                                .remote = mark->remote,
+                                .token = token,
+                                .rkey = mark->rkey,
+                                .opcode = IBV_WR_RDMA_READ,
+                                .gives_event = gives_event});
 }
 
 /* A write's acknowledgement says only that the peer's NIC has it. A read pushes the writes before it through
  * PCIe, but only along its own way, so host and GPU memory need one each. */
-int fs_verbs_flush(fs_link *link, void *token, fs_error *error)
+int fs_verbs_flush(fs_endpoint *endpoint, void *token, fs_error *error)
 {
-    if (admit(link, 2, error))
+    if (admit(endpoint, 2, error))
         return -1;
-    const fs_verbs_mark *last = link->last_mark;
-    if (!last || (!last->is_unflushed && link->requests.head == link->requests.tail)) {
-        if (!link->is_broken)
-            report(link->verbs, (fs_event){.kind = FS_EVENT_DONE, .token = token});
+    const fs_verbs_mark *last = endpoint->last_mark;
+    if (!last || (!last->is_unflushed && endpoint->requests.head == endpoint->requests.tail)) {
+        if (!endpoint->is_broken)
+            report(endpoint->verbs, (fs_event){.kind = FS_EVENT_DONE, .token = token});
         return 0;
     }
-    for (fs_verbs_mark *mark = link->marks; mark < link->marks + 2; mark++) {
+    for (fs_verbs_mark *mark = endpoint->marks; mark < endpoint->marks + 2; mark++) {
         if (mark->is_unflushed && mark != last)
-            read_mark(link, mark, NULL, false);
+            read_mark(endpoint, mark, NULL, false);
         mark->is_unflushed = false;
     }
-    read_mark(link, last, token, true);
+    read_mark(endpoint, last, token, true);
     return 0;
 }
 
-/* How many more requests the link may post. Each counts against the completion queue, since after an error
- * each completes, signalled or not. Half of that queue is kept for links with nothing in flight, so that
- * those whose peers have no buffers do not stop the rest. */
-static int room_of(const fs_link *link)
+/* How many more requests the endpoint may post. Each counts against the completion queue, since after an
+ * error each completes, signalled or not. Half of that queue is kept for endpoints with nothing in flight, so
+ * that those whose peers have no buffers do not stop the rest. */
+static int room_of(const fs_endpoint *endpoint)
 {
-    const fs_verbs_device *device = link->port->device;
-    const int in_flight = (int)(link->posted - link->requests.head);
+    const fs_verbs_device *device = endpoint->port->device;
+    const int in_flight = (int)(endpoint->posted - endpoint->requests.head);
     const int all = device->most_completions - FS_RECEIVES, shared = all / 2 - device->requests;
     if (shared <= 0)
         return in_flight == 0 && device->requests < all;
@@ -195,16 +197,16 @@ static bool needs_signal(const request *item, const request *next)
     return next->opcode == IBV_WR_SEND || (item->gives_event && !item->is_inline);
 }
 
-static void post_batch(fs_link *link, int count)
+static void post_batch(fs_endpoint *endpoint, int count)
 {
     struct ibv_send_wr batch[BATCH], *refused = batch;
     for (int i = 0; i < count; i++) {
-        const uint32_t number = link->posted + (uint32_t)i;
-        request *item = request_at(link, number);
+        const uint32_t number = endpoint->posted + (uint32_t)i;
+        request *item = request_at(endpoint, number);
         const bool is_last = i == count - 1;
-        const bool is_signalled = is_last || needs_signal(item, request_at(link, number + 1));
+        const bool is_signalled = is_last || needs_signal(item, request_at(endpoint, number + 1));
         batch[i] = (struct ibv_send_wr){
-            .wr_id = (uint64_t)(link->index + 1) << 32 | number,
+            .wr_id = (uint64_t)(endpoint->index + 1) << 32 | number,
             .next = is_last ? NULL : &batch[i + 1],
             .sg_list = &item->local,
             .num_sge = item->local.length > 0, /* to some NICs a length of 0 means 2 GiB */
@@ -212,46 +214,46 @@ static void post_batch(fs_link *link, int count)
             .send_flags = (is_signalled ? IBV_SEND_SIGNALED : 0U) | (item->is_inline ? IBV_SEND_INLINE : 0U),
             .wr.rdma = {item->remote, item->rkey}};
     }
-    const int code = ibv_post_send(link->qp, batch, &refused);
+    const int code = ibv_post_send(endpoint->qp, batch, &refused);
     const int taken = code && refused ? (int)(refused - batch) : count;
-    link->posted += (uint32_t)taken;
-    link->port->device->requests += taken;
+    endpoint->posted += (uint32_t)taken;
+    endpoint->port->device->requests += taken;
     if (code)
-        break_link(link, strerror(code));
+        break_endpoint(endpoint, strerror(code));
 }
 
 static void post_waiting(fs_verbs *self)
 {
-    for (fs_link **place = &self->waiting; *place;) {
-        fs_link *link = *place;
-        const int left = (int)(link->requests.tail - link->posted), room = room_of(link);
+    for (fs_endpoint **place = &self->waiting; *place;) {
+        fs_endpoint *endpoint = *place;
+        const int left = (int)(endpoint->requests.tail - endpoint->posted), room = room_of(endpoint);
         const int count = left < room ? left : room;
         if (count > 0) {
-            post_batch(link, count < BATCH ? count : BATCH);
+            post_batch(endpoint, count < BATCH ? count : BATCH);
         } else if (left > 0) {
-            place = &link->next_waiting;
+            place = &endpoint->next_waiting;
         } else {
-            link->is_waiting = false;
-            *place = link->next_waiting;
+            endpoint->is_waiting = false;
+            *place = endpoint->next_waiting;
         }
     }
 }
 
 static void complete_requests(fs_verbs *self, const struct ibv_wc *completion)
 {
-    fs_link *link = self->links[(completion->wr_id >> 32) - 1];
+    fs_endpoint *endpoint = self->endpoints[(completion->wr_id >> 32) - 1];
     if (completion->status != IBV_WC_SUCCESS)
-        break_link(link, self->ibv.wc_status_str(completion->status));
-    while (link->requests.head != link->posted &&
-           (int32_t)((uint32_t)completion->wr_id - link->requests.head) >= 0) {
-        const request *item = request_at(link, link->requests.head++);
-        link->port->device->requests--;
-        if (item->gives_event && !link->is_broken)
+        break_endpoint(endpoint, self->ibv.wc_status_str(completion->status));
+    while (endpoint->requests.head != endpoint->posted &&
+           (int32_t)((uint32_t)completion->wr_id - endpoint->requests.head) >= 0) {
+        const request *item = request_at(endpoint, endpoint->requests.head++);
+        endpoint->port->device->requests--;
+        if (item->gives_event && !endpoint->is_broken)
             report(self, (fs_event){.kind = FS_EVENT_DONE, .token = item->token});
     }
-    if (link->requests.head == link->requests.tail && link->requests.capacity > KEPT_REQUESTS) {
-        free(link->requests.items);
-        link->requests = (fs_verbs_fifo){.head = link->posted, .tail = link->posted};
+    if (endpoint->requests.head == endpoint->requests.tail && endpoint->requests.capacity > KEPT_REQUESTS) {
+        free(endpoint->requests.items);
+        endpoint->requests = (fs_verbs_fifo){.head = endpoint->posted, .tail = endpoint->posted};
     }
 }
 
@@ -267,10 +269,10 @@ static void complete_receive(fs_verbs *self, fs_verbs_device *device, const stru
         return;
     }
     self->spare_buffers++;
-    for (uint32_t i = 0; i < self->link_count; i++) {
-        fs_link *link = self->links[i];
-        if (link->qp && link->port->device == device && link->qp->qp_num == completion->qp_num)
-            break_link(link, self->ibv.wc_status_str(completion->status));
+    for (uint32_t i = 0; i < self->endpoint_count; i++) {
+        fs_endpoint *endpoint = self->endpoints[i];
+        if (endpoint->qp && endpoint->port->device == device && endpoint->qp->qp_num == completion->qp_num)
+            break_endpoint(endpoint, self->ibv.wc_status_str(completion->status));
     }
 }
 
@@ -302,11 +304,11 @@ static void take_async_events(fs_verbs *self, const fs_verbs_device *device)
     while (self->ibv.get_async_event(device->context, &event) == 0) {
         const enum ibv_event_type type = event.event_type;
         if (type == IBV_EVENT_QP_FATAL || type == IBV_EVENT_QP_REQ_ERR || type == IBV_EVENT_QP_ACCESS_ERR)
-            break_link(event.element.qp->qp_context, self->ibv.event_type_str(type));
+            break_endpoint(event.element.qp->qp_context, self->ibv.event_type_str(type));
         if (type == IBV_EVENT_DEVICE_FATAL || type == IBV_EVENT_CQ_ERR || type == IBV_EVENT_SRQ_ERR)
-            for (uint32_t i = 0; i < self->link_count; i++)
-                if (self->links[i]->qp && self->links[i]->port->device == device)
-                    break_link(self->links[i], self->ibv.event_type_str(type));
+            for (uint32_t i = 0; i < self->endpoint_count; i++)
+                if (self->endpoints[i]->qp && self->endpoints[i]->port->device == device)
+                    break_endpoint(self->endpoints[i], self->ibv.event_type_str(type));
         self->ibv.ack_async_event(&event);
     }
 }
@@ -317,9 +319,9 @@ int fs_verbs_progress(fs_transport *transport, fs_event *events, int most, fs_er
     int count = 0;
     post_waiting(self);
     if (most > 0) {
-        const bool checks = ++self->turns % TURNS_A_CHECK == 0;
+        const bool checks = ++self->progress_calls % CALLS_A_CHECK == 0;
         for (fs_verbs_device *device = self->devices; device < self->devices + self->device_count; device++) {
-            if (device->has_links && poll_device(self, device) > 0)
+            if (device->has_endpoints && poll_device(self, device) > 0)
                 post_waiting(self);
             if (device->context && checks)
                 take_async_events(self, device);

@@ -25,7 +25,7 @@ static bool rebind(fs_transport *transport, const fs_locality *locality)
     rank_ports(self, locality);
     const fs_verbs_port *after = &self->ports[self->order[0]];
     /* Each registration counts against the memlock limit, so give up those that nothing can have used. */
-    if (after->device != before->device && !before->device->has_links)
+    if (after->device != before->device && !before->device->has_endpoints)
         for (fs_region *region = self->regions; region; region = region->next)
             fs_verbs_release_mr(self, region, before->device);
     return after != before;
@@ -34,8 +34,8 @@ static bool rebind(fs_transport *transport, const fs_locality *locality)
 static void close_transport(fs_transport *transport)
 {
     fs_verbs *self = fs_verbs_of(transport);
-    for (uint32_t i = 0; i < self->link_count; i++)
-        fs_verbs_link_free(self->links[i]);
+    for (uint32_t i = 0; i < self->endpoint_count; i++)
+        fs_verbs_endpoint_free(self->endpoints[i]);
     while (self->regions)
         fs_verbs_deregister(transport, self->regions);
     for (int i = 0; i < self->device_count; i++)
@@ -44,7 +44,7 @@ static void close_transport(fs_transport *transport)
         self->ibv.free_device_list(self->list);
     if (transport->fd >= 0)
         close(transport->fd);
-    free(self->links);
+    free(self->endpoints);
     free(self->events.items);
     free(self);
 }

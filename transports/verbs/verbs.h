@@ -1,5 +1,5 @@
-/* What the files of the verbs transport share. A link is a reliable-connected queue pair, on which only the
- * dialler posts. The links of a device share its completion queue and its receive queue. */
+/* What the files of the verbs transport share. An endpoint is a reliable-connected queue pair, on which only
+ * the initiator posts. The endpoints of a device share its completion queue and its receive queue. */
 #ifndef FS_TRANSPORTS_VERBS_VERBS_H
 #define FS_TRANSPORTS_VERBS_VERBS_H
 
@@ -8,11 +8,11 @@
 #include <infiniband/verbs.h>
 
 enum {
-    FS_VERBS_DEPTH = 128,        /* of a dialler's send queue */
+    FS_VERBS_DEPTH = 128,        /* of an initiator's send queue */
     FS_VERBS_COMPLETIONS = 4096, /* the depth of a completion queue */
     /* Longer transfers are cut up. Soft-RoCE takes at most 8 MiB, and renews its retries only between
      * requests, so that a long one runs out of them on a lossy link. */
-    FS_VERBS_PIECE_BYTES = 64 << 10
+    FS_VERBS_CHUNK_BYTES = 64 << 10
 };
 
 /* Posting, polling and arming are not here: the header's inline functions call the provider directly. */
@@ -43,9 +43,9 @@ typedef struct fs_verbs_device {
     struct ibv_srq *srq;
     void *sink; /* where the reads of flushes land */
     struct ibv_mr *sink_mr;
-    bool has_links, accepts;
+    bool has_endpoints, accepts;
     int receives; /* posted to `srq` */
-    int requests; /* posted by its links, and not yet known to be complete */
+    int requests; /* posted by its endpoints, and not yet known to be complete */
 } fs_verbs_device;
 
 typedef struct fs_verbs_port {
@@ -78,13 +78,13 @@ typedef struct fs_verbs {
 
     fs_region *regions;
     fs_verbs_buffer buffers[FS_RECEIVES];
-    int spare_buffers; /* lent, but not posted */
+    int spare_buffers; /* provided, but not posted */
 
-    fs_link **links;
-    uint32_t link_count;
-    fs_link *waiting; /* the links with requests to post */
+    fs_endpoint **endpoints;
+    uint32_t endpoint_count;
+    fs_endpoint *waiting; /* the endpoints with requests to post */
     fs_verbs_fifo events;
-    unsigned turns; /* of `progress` */
+    unsigned progress_calls;
     bool has_failed;
     fs_error failure; /* for `progress` to return */
 } fs_verbs;
@@ -101,19 +101,19 @@ struct fs_key {
     bool on_gpu;
 };
 
-/* The last byte that a link wrote to one kind of memory. */
+/* The last byte that an endpoint wrote to one kind of memory. */
 typedef struct fs_verbs_mark {
     uint64_t remote;
     uint32_t rkey;
     bool is_unflushed;
 } fs_verbs_mark;
 
-struct fs_link {
+struct fs_endpoint {
     fs_verbs *verbs;
     void *owner;
     uint32_t index;
-    bool dials, is_ready, is_broken, is_waiting;
-    fs_verbs_kind expected; /* the next word of the handshake, or 0 for none */
+    bool connects, is_ready, is_broken, is_waiting;
+    fs_verbs_kind expected; /* the next message of the handshake, or 0 for none */
     const fs_verbs_port *port;
     fs_verbs_address peer;
     struct ibv_qp *qp;
@@ -122,7 +122,7 @@ struct fs_link {
 
     fs_verbs_fifo requests; /* from `head` to `posted` they are with the device; the rest wait */
     uint32_t posted;
-    fs_link *next_waiting;
+    fs_endpoint *next_waiting;
     fs_verbs_mark marks[2];         /* in host and in GPU memory */
     const fs_verbs_mark *last_mark; /* NULL until the first write */
     char why[192];
@@ -161,22 +161,22 @@ void fs_verbs_deregister(fs_transport *transport, fs_region *region);
 /* Registers the region with the device, the first time. NULL is an error. */
 struct ibv_mr *fs_verbs_mr(fs_verbs *self, fs_region *region, fs_verbs_device *device, fs_error *error);
 void fs_verbs_release_mr(fs_verbs *self, fs_region *region, const fs_verbs_device *device);
-int fs_verbs_pack_key(fs_transport *transport, fs_region *region, fs_link *accepted, fs_blob *packed,
+int fs_verbs_pack_key(fs_transport *transport, fs_region *region, fs_endpoint *accepted, fs_blob *packed,
                       fs_error *error);
-int fs_verbs_unpack_key(fs_transport *transport, fs_link *link, const fs_blob *packed, fs_key **out,
+int fs_verbs_unpack_key(fs_transport *transport, fs_endpoint *endpoint, const fs_blob *packed, fs_key **out,
                         fs_error *error);
 
-/* link.c */
-int fs_verbs_wire_up(fs_transport *transport, fs_link **link, bool dials, void *owner, const fs_blob *heard,
-                     fs_blob *say, fs_error *error);
-void fs_verbs_link_free(fs_link *link);
+/* endpoint.c */
+int fs_verbs_wire_up(fs_transport *transport, fs_endpoint **endpoint, bool connects, void *owner,
+                     const fs_blob *incoming, fs_blob *outgoing, fs_error *error);
+void fs_verbs_endpoint_free(fs_endpoint *endpoint);
 
 /* queue.c */
-int fs_verbs_send(fs_link *link, const void *message, size_t bytes, fs_region *region, void *token,
+int fs_verbs_send(fs_endpoint *endpoint, const void *message, size_t bytes, fs_region *region, void *token,
                   fs_error *error);
-int fs_verbs_write(fs_link *link, fs_transfer transfer, void *token, fs_error *error);
-int fs_verbs_read(fs_link *link, fs_transfer transfer, void *token, fs_error *error);
-int fs_verbs_flush(fs_link *link, void *token, fs_error *error);
+int fs_verbs_write(fs_endpoint *endpoint, fs_transfer transfer, void *token, fs_error *error);
+int fs_verbs_read(fs_endpoint *endpoint, fs_transfer transfer, void *token, fs_error *error);
+int fs_verbs_flush(fs_endpoint *endpoint, void *token, fs_error *error);
 int fs_verbs_progress(fs_transport *transport, fs_event *events, int most, fs_error *error);
 bool fs_verbs_arm(fs_transport *transport);
 

@@ -1,36 +1,37 @@
-/* Writes and checks the words of wire.h. */
+/* Writes and checks the messages of wire.h. */
 #include "transports/verbs/wire.h"
 
-enum { MAGIC = 0x46535601, HEAD_BYTES = offsetof(fs_verbs_word, ports), LARGEST_MTU = 5 };
+enum { MAGIC = 0x46535601, HEAD_BYTES = offsetof(fs_verbs_message, ports), LARGEST_MTU = 5 };
 
-_Static_assert(HEAD_BYTES == 20 && sizeof(fs_verbs_address) == 24, "a word has no padding");
-_Static_assert(sizeof(fs_verbs_word) <= FS_BLOB_BYTES, "a word fits a blob");
+_Static_assert(HEAD_BYTES == 20 && sizeof(fs_verbs_address) == 24, "a message has no padding");
+_Static_assert(sizeof(fs_verbs_message) <= FS_BLOB_BYTES, "a message fits a blob");
 
 void fs_verbs_append_gid(char *text, size_t size, const uint8_t gid[16])
 {
     fs_text_append(text, size, "%s", fs_address_print(gid).text);
 }
 
-static size_t bytes_of(const fs_verbs_word *word)
+static size_t bytes_of(const fs_verbs_message *message)
 {
-    return HEAD_BYTES + word->count * sizeof *word->ports;
+    return HEAD_BYTES + message->count * sizeof *message->ports;
 }
 
-void fs_verbs_say(fs_verbs_word *word, fs_blob *blob)
+void fs_verbs_write_message(fs_verbs_message *message, fs_blob *blob)
 {
-    word->magic = MAGIC;
-    blob->bytes = bytes_of(word);
-    memcpy(blob->data, word, blob->bytes);
+    message->magic = MAGIC;
+    blob->bytes = bytes_of(message);
+    memcpy(blob->data, message, blob->bytes);
 }
 
-static bool is_sound(const fs_verbs_word *word)
+static bool is_sound(const fs_verbs_message *message)
 {
-    const bool counted =
-        word->kind == FS_VERBS_OFFER ? word->count > 0 : word->count == (word->kind == FS_VERBS_CHOICE);
-    if (!counted || word->on_gpu > 1 || word->qp > FS_VERBS_24_BITS || word->psn > FS_VERBS_24_BITS)
+    const bool counted = message->kind == FS_VERBS_OFFER
+                             ? message->count > 0
+                             : message->count == (message->kind == FS_VERBS_CHOICE);
+    if (!counted || message->on_gpu > 1 || message->qp > FS_VERBS_24_BITS || message->psn > FS_VERBS_24_BITS)
         return false;
-    for (int i = 0; i < word->count; i++) {
-        const fs_verbs_address *port = &word->ports[i];
+    for (int i = 0; i < message->count; i++) {
+        const fs_verbs_address *port = &message->ports[i];
         if (port->place.is_infiniband > 1 || port->place.subnet.prefix > 128 || port->mtu < 1 ||
             port->mtu > LARGEST_MTU || port->reads < 1 || port->reads > FS_VERBS_MOST_READS)
             return false;
@@ -44,18 +45,19 @@ static int refuse(fs_error *error)
                                "the same version of Farside, with the same FARSIDE_REMOTE_TRANSPORT.");
 }
 
-int fs_verbs_read_word(const fs_blob *blob, fs_verbs_kind kind, fs_verbs_word *word, fs_error *error)
+int fs_verbs_read_message(const fs_blob *blob, fs_verbs_kind kind, fs_verbs_message *message, fs_error *error)
 {
-    memset(word, 0, sizeof *word);
-    if (!blob || blob->bytes > sizeof *word)
+    memset(message, 0, sizeof *message);
+    if (!blob || blob->bytes > sizeof *message)
         return refuse(error);
-    memcpy(word, blob->data, blob->bytes);
-    if (word->magic != MAGIC || word->kind != kind || blob->bytes != bytes_of(word) || !is_sound(word))
+    memcpy(message, blob->data, blob->bytes);
+    if (message->magic != MAGIC || message->kind != kind || blob->bytes != bytes_of(message) ||
+        !is_sound(message))
         return refuse(error);
     return 0;
 }
 
-static void list_ports(const fs_verbs_word *offer, char *text, size_t size)
+static void list_ports(const fs_verbs_message *offer, char *text, size_t size)
 {
     for (int i = 0; i < offer->count; i++) {
         const fs_port_place *place = &offer->ports[i].place;
@@ -64,7 +66,7 @@ static void list_ports(const fs_verbs_word *offer, char *text, size_t size)
     }
 }
 
-int fs_verbs_choose(const fs_verbs_word *mine, const fs_verbs_word *offer, int *my_position,
+int fs_verbs_choose(const fs_verbs_message *mine, const fs_verbs_message *offer, int *my_position,
                     int *their_position, fs_error *error)
 {
     fs_port_place here[FS_MOST_PORTS] = {0}, there[FS_MOST_PORTS] = {0};
@@ -83,7 +85,7 @@ int fs_verbs_choose(const fs_verbs_word *mine, const fs_verbs_word *offer, int *
                         my_list, their_list);
 }
 
-int fs_verbs_check_choice(const fs_verbs_word *mine, const fs_verbs_word *choice, fs_error *error)
+int fs_verbs_check_choice(const fs_verbs_message *mine, const fs_verbs_message *choice, fs_error *error)
 {
     for (int i = 0; i < mine->count; i++)
         if (mine->ports[i].index == choice->chosen &&

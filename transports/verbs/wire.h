@@ -1,6 +1,6 @@
 /* What two verbs transports tell each other. Nothing here needs a device, or libibverbs.
  *
- *     dialler                                          accepter
+ *     initiator                                        acceptor
  *     OFFER   its ports, best first              ->    picks a pair, and makes a queue pair
  *             makes and connects a queue pair    <-    CHOICE  both ports; its queue pair
  *     ANSWER  its queue pair                     ->    connects
@@ -28,30 +28,31 @@ typedef struct fs_verbs_address {
     uint16_t lid;
     uint8_t index;     /* among its owner's ports */
     uint8_t mtu;       /* an ibv_mtu: 1 for 256 bytes, to 5 for 4096 */
-    uint8_t reads;     /* that may be in flight on a link */
+    uint8_t reads;     /* that may be in flight on an endpoint */
     uint8_t needs_grh; /* its LID alone does not reach it */
 } fs_verbs_address;
 
-typedef struct fs_verbs_word {
+typedef struct fs_verbs_message {
     uint32_t magic;
     uint8_t kind;
     uint8_t count;                         /* of `ports`; the rest are not sent */
-    uint8_t chosen;                        /* CHOICE: the index of the dialler's port */
+    uint8_t chosen;                        /* CHOICE: the index of the initiator's port */
     uint8_t on_gpu;                        /* KEY */
     uint32_t rkey;                         /* KEY */
     uint32_t qp, psn;                      /* CHOICE and ANSWER */
-    fs_verbs_address ports[FS_MOST_PORTS]; /* OFFER: at least one. CHOICE: the accepter's. */
-} fs_verbs_word;
+    fs_verbs_address ports[FS_MOST_PORTS]; /* OFFER: at least one. CHOICE: the acceptor's. */
+} fs_verbs_message;
 
-void fs_verbs_say(fs_verbs_word *word, fs_blob *blob);
-/* Takes only a well-formed word of that kind. */
-int fs_verbs_read_word(const fs_blob *blob, fs_verbs_kind kind, fs_verbs_word *word, fs_error *error);
+void fs_verbs_write_message(fs_verbs_message *message, fs_blob *blob);
+/* Takes only a well-formed message of that kind. */
+int fs_verbs_read_message(const fs_blob *blob, fs_verbs_kind kind, fs_verbs_message *message,
+                          fs_error *error);
 
 /* `mine` is an offer too. The results are positions in the two offers. */
-int fs_verbs_choose(const fs_verbs_word *mine, const fs_verbs_word *offer, int *my_position,
+int fs_verbs_choose(const fs_verbs_message *mine, const fs_verbs_message *offer, int *my_position,
                     int *their_position, fs_error *error);
-/* Whether a choice names a port of `mine` that can be joined to the accepter's. */
-int fs_verbs_check_choice(const fs_verbs_word *mine, const fs_verbs_word *choice, fs_error *error);
+/* Whether a choice names a port of `mine` that can be joined to the acceptor's. */
+int fs_verbs_check_choice(const fs_verbs_message *mine, const fs_verbs_message *choice, fs_error *error);
 
 void fs_verbs_append_gid(char *text, size_t size, const uint8_t gid[16]);
 
