@@ -86,14 +86,15 @@ static int register_memory(fs_transport *self, fs_memory memory, fs_region **reg
     return 0;
 }
 
-static int pack_key(fs_transport *self, fs_region *region, fs_link *accepted, fs_blob *packed,
+static int pack_key(fs_transport *self, fs_region *region, fs_endpoint *accepted, fs_blob *packed,
                     fs_error *error)
 {
     memset(packed->data, 0, packed->bytes = FS_BLOB_BYTES);
     return 0;
 }
 
-static int unpack_key(fs_transport *self, fs_link *link, const fs_blob *packed, fs_key **key, fs_error *error)
+static int unpack_key(fs_transport *self, fs_endpoint *endpoint, const fs_blob *packed, fs_key **key,
+                      fs_error *error)
 {
     REQUIRE(packed->bytes <= FS_BLOB_BYTES);
     *key = (fs_key *)&anything;
@@ -107,7 +108,7 @@ static int receive(fs_transport *self, void *buffer, fs_region *region, fs_error
     return 0;
 }
 
-static int post_send(fs_link *link, const void *message, size_t bytes, fs_region *region, void *token,
+static int post_send(fs_endpoint *endpoint, const void *message, size_t bytes, fs_region *region, void *token,
                      fs_error *error)
 {
     REQUIRE(bytes <= FS_MESSAGE_BYTES && finished_count < MOST_EVENTS);
@@ -149,7 +150,7 @@ static fs_net *open_net(void)
     REQUIRE(!fs_net_add_host_memory(net, FS_HOST_HEAP, areas[FS_HOST_HEAP].bytes, AREA_BYTES, &error));
     REQUIRE(!fs_net_add_gpu_memory(net, areas[FS_GPU_HEAP].bytes, AREA_BYTES, NULL, &error));
     fs_peer *peer = fs_peer_of(net, PEER);
-    peer->linked = true, peer->link = peer->accepted_link = (fs_link *)&anything;
+    peer->is_wired_up = true, peer->endpoint = peer->accepted_endpoint = (fs_endpoint *)&anything;
     return net;
 }
 

@@ -11,9 +11,9 @@ static void require(bool holds)
         abort();
 }
 
-static void use(const fs_verbs_word *word)
+static void use(const fs_verbs_message *word)
 {
-    static const fs_verbs_word mine = {
+    static const fs_verbs_message mine = {
         .kind = FS_VERBS_OFFER,
         .count = 2,
         .ports = {{.place = {0, {{[10] = 0xff, 0xff, 198, 18, 0, 1}, 120}}, .index = 1},
@@ -35,12 +35,12 @@ static void hear(const fs_blob *heard)
 {
     static fs_blob said;
     for (int kind = FS_VERBS_OFFER; kind <= FS_VERBS_KEY; kind++) {
-        fs_verbs_word word;
+        fs_verbs_message word;
         fs_error error;
-        if (fs_verbs_read_word(heard, (fs_verbs_kind)kind, &word, &error))
+        if (fs_verbs_read_message(heard, (fs_verbs_kind)kind, &word, &error))
             continue;
         use(&word);
-        fs_verbs_say(&word, &said);
+        fs_verbs_write_message(&word, &said);
         require(said.bytes == heard->bytes && memcmp(said.data, heard->data, said.bytes) == 0);
     }
 }
@@ -55,11 +55,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     hear(&heard);
 
     /* A short run seldom guesses a whole word, so the input also serves as edits to a sound one. */
-    fs_verbs_word sound = {.kind = (uint8_t)(FS_VERBS_OFFER + data[0] % FS_VERBS_KEY)};
+    fs_verbs_message sound = {.kind = (uint8_t)(FS_VERBS_OFFER + data[0] % FS_VERBS_KEY)};
     sound.count = sound.kind == FS_VERBS_OFFER ? 1 + data[0] / 8 : sound.kind == FS_VERBS_CHOICE;
     for (int i = 0; i < sound.count; i++)
         sound.ports[i] = (fs_verbs_address){.mtu = 1, .reads = 1};
-    fs_verbs_say(&sound, &heard);
+    fs_verbs_write_message(&sound, &heard);
     for (size_t i = 1; i + 1 < size; i += 2)
         heard.data[data[i]] = data[i + 1];
     hear(&heard);

@@ -22,8 +22,8 @@ typedef struct work_list {
     work *first, **end;
 } work_list;
 
-struct fs_link {
-    struct fs_link *next, *dialler;
+struct fs_endpoint {
+    struct fs_endpoint *next, *initiator;
     int from, to, shakes;
     bool is_broken;
     void *owner;
@@ -37,7 +37,7 @@ struct fs_region {
 
 struct fs_key {
     struct fs_key *next;
-    fs_link *link;
+    fs_endpoint *endpoint;
     fs_memory memory;
 };
 
@@ -47,7 +47,7 @@ typedef struct nic {
     uint64_t turn; /* counts calls of `progress`; work of this turn is held back */
     bool holds_work;
     void *buffers[FS_RECEIVES];
-    fs_link *links;
+    fs_endpoint *endpoints;
     fs_region *regions;
     fs_key *keys;
     work_list events;
@@ -84,25 +84,25 @@ static bool holds(fs_memory memory, uint64_t address, size_t bytes)
     return offset < memory.bytes && bytes <= memory.bytes - offset;
 }
 
-/* The blob is the link of the side that connects. */
-static int wire_up(fs_transport *transport, fs_link **link, bool dials, void *owner, const fs_blob *heard,
-                   fs_blob *say, fs_error *error)
+/* The blob is the endpoint of the side that connects. */
+static int wire_up(fs_transport *transport, fs_endpoint **endpoint, bool connects, void *owner,
+                   const fs_blob *heard, fs_blob *say, fs_error *error)
 {
     nic *self = (nic *)transport;
-    fs_link *other = NULL;
+    fs_endpoint *other = NULL;
     (void)error;
-    REQUIRE(heard->bytes == (dials && !*link ? 0 : sizeof(void *)));
+    REQUIRE(heard->bytes == (connects && !*endpoint ? 0 : sizeof(void *)));
     memcpy(&other, heard->data, heard->bytes);
-    if (!*link) {
-        *link = zeroed(sizeof **link);
-        **link = (fs_link){self->links, dials ? *link : other, self->pe, .owner = owner};
-        self->links = *link, world.links += dials;
+    if (!*endpoint) {
+        *endpoint = zeroed(sizeof **endpoint);
+        **endpoint = (fs_endpoint){self->endpoints, connects ? *endpoint : other, self->pe, .owner = owner};
+        self->endpoints = *endpoint, world.links += connects;
     }
-    REQUIRE(!other || other == (*link)->dialler);
-    if (!dials)
-        (*link)->dialler->to = self->pe;
-    say->bytes = dials && (*link)->shakes++ == SHAKES ? 0 : sizeof(void *);
-    memcpy(say->data, &(*link)->dialler, sizeof(void *));
+    REQUIRE(!other || other == (*endpoint)->initiator);
+    if (!connects)
+        (*endpoint)->initiator->to = self->pe;
+    say->bytes = connects && (*endpoint)->shakes++ == SHAKES ? 0 : sizeof(void *);
+    memcpy(say->data, &(*endpoint)->initiator, sizeof(void *));
     return 0;
 }
 
@@ -122,23 +122,23 @@ static int register_memory(fs_transport *transport, fs_memory memory, fs_region 
     return 0;
 }
 
-static int pack_key(fs_transport *self, fs_region *region, fs_link *accepted, fs_blob *packed,
+static int pack_key(fs_transport *self, fs_region *region, fs_endpoint *accepted, fs_blob *packed,
                     fs_error *error)
 {
-    const fs_key key = {NULL, accepted->dialler, region->memory};
+    const fs_key key = {NULL, accepted->initiator, region->memory};
     (void)self, (void)error;
     memcpy(packed->data, &key, packed->bytes = sizeof key);
     return 0;
 }
 
-static int unpack_key(fs_transport *transport, fs_link *link, const fs_blob *packed, fs_key **key,
+static int unpack_key(fs_transport *transport, fs_endpoint *endpoint, const fs_blob *packed, fs_key **key,
                       fs_error *error)
 {
     nic *self = (nic *)transport;
     (void)error;
     REQUIRE(packed->bytes == sizeof **key);
     *key = memcpy(zeroed(sizeof **key), packed->data, sizeof **key);
-    REQUIRE((*key)->link == link);
+    REQUIRE((*key)->endpoint == endpoint);
     (*key)->next = self->keys, self->keys = *key;
     return 0;
 }
@@ -152,46 +152,46 @@ static int receive(fs_transport *transport, void *buffer, fs_region *region, fs_
     return 0;
 }
 
-static int post(fs_link *link, work_kind kind, fs_transfer t, void *token)
+static int post(fs_endpoint *endpoint, work_kind kind, fs_transfer t, void *token)
 {
-    REQUIRE(link && link->shakes > SHAKES);
+    REQUIRE(endpoint && endpoint->shakes > SHAKES);
     if (kind != FLUSH)
         REQUIRE(t.bytes > 0 && (t.region ? holds(t.region->memory, (uintptr_t)t.local, t.bytes)
                                          : kind != SEND && world.shape.any_memory));
     if (kind == WRITE || kind == READ)
-        REQUIRE(t.key->link == link && holds(t.key->memory, t.remote, t.bytes));
+        REQUIRE(t.key->endpoint == endpoint && holds(t.key->memory, t.remote, t.bytes));
     work *item = zeroed(sizeof *item);
     *item = (work){
-        NULL, kind, t, {FS_EVENT_DONE, token, 0, NULL}, NULL, nics[link->from]->turn, some_time_later()};
-    append(&link->works, item);
-    nics[link->from]->holds_work = true;
+        NULL, kind, t, {FS_EVENT_DONE, token, 0, NULL}, NULL, nics[endpoint->from]->turn, some_time_later()};
+    append(&endpoint->works, item);
+    nics[endpoint->from]->holds_work = true;
     return 0;
 }
 
-static int post_send(fs_link *link, const void *message, size_t bytes, fs_region *region, void *token,
+static int post_send(fs_endpoint *endpoint, const void *message, size_t bytes, fs_region *region, void *token,
                      fs_error *error)
 {
     (void)error, world.sends++;
     REQUIRE(bytes <= FS_MESSAGE_BYTES);
-    return post(link, SEND, (fs_transfer){(void *)message, region, .bytes = bytes}, token);
+    return post(endpoint, SEND, (fs_transfer){(void *)message, region, .bytes = bytes}, token);
 }
 
-static int post_write(fs_link *link, fs_transfer transfer, void *token, fs_error *error)
+static int post_write(fs_endpoint *endpoint, fs_transfer transfer, void *token, fs_error *error)
 {
     (void)error, world.writes++;
-    return post(link, WRITE, transfer, token);
+    return post(endpoint, WRITE, transfer, token);
 }
 
-static int post_read(fs_link *link, fs_transfer transfer, void *token, fs_error *error)
+static int post_read(fs_endpoint *endpoint, fs_transfer transfer, void *token, fs_error *error)
 {
     (void)error, world.reads++;
-    return post(link, READ, transfer, token);
+    return post(endpoint, READ, transfer, token);
 }
 
-static int post_flush(fs_link *link, void *token, fs_error *error)
+static int post_flush(fs_endpoint *endpoint, void *token, fs_error *error)
 {
     (void)error;
-    return post(link, FLUSH, (fs_transfer){0}, token);
+    return post(endpoint, FLUSH, (fs_transfer){0}, token);
 }
 
 static char *fetch(int pe, const char *at, size_t bytes, bool on_gpu)
@@ -214,17 +214,17 @@ static void deposit(int pe, char *at, const char *data, size_t bytes, bool on_gp
 }
 
 /* Returns whether the work is over. */
-static bool advance(const fs_link *link, work *item)
+static bool advance(const fs_endpoint *endpoint, work *item)
 {
     const fs_transfer t = item->transfer;
     const bool local_gpu = t.region && t.region->memory.on_gpu;
-    nic *target = nics[link->to];
+    nic *target = nics[endpoint->to];
     if (item->kind == FLUSH || item->kind == READ) {
         if (item->kind == READ) {
-            item->copy = fetch(link->to, (char *)t.remote, t.bytes, t.key->memory.on_gpu);
-            deposit(link->from, t.local, item->copy, t.bytes, local_gpu);
+            item->copy = fetch(endpoint->to, (char *)t.remote, t.bytes, t.key->memory.on_gpu);
+            deposit(endpoint->from, t.local, item->copy, t.bytes, local_gpu);
         }
-        report(link->from, item->event);
+        report(endpoint->from, item->event);
         return true;
     }
     if (item->kind == SEND && target->receives <= (world.shape.few_receives ? FS_RECEIVES - 2 : 0)) {
@@ -232,32 +232,32 @@ static bool advance(const fs_link *link, work *item)
         return false;
     }
     if (!item->copy) {
-        item->copy = fetch(link->from, t.local, t.bytes, local_gpu);
-        report(link->from, item->event);
+        item->copy = fetch(endpoint->from, t.local, t.bytes, local_gpu);
+        report(endpoint->from, item->event);
         if (roll(2)) {
             item->due = some_time_later();
             return false;
         }
     }
     if (item->kind == WRITE) {
-        deposit(link->to, (char *)t.remote, item->copy, t.bytes, t.key->memory.on_gpu);
+        deposit(endpoint->to, (char *)t.remote, item->copy, t.bytes, t.key->memory.on_gpu);
     } else {
         void *buffer = memcpy(target->buffers[--target->receives], item->copy, t.bytes);
-        report(link->to, (fs_event){FS_EVENT_RECEIVED, buffer, t.bytes, NULL});
+        report(endpoint->to, (fs_event){FS_EVENT_RECEIVED, buffer, t.bytes, NULL});
     }
     return true;
 }
 
-static void tick_link(fs_link *link)
+static void tick_link(fs_endpoint *endpoint)
 {
     bool after_write = false, after_send = false;
-    work **place = &link->works.first;
-    for (int seen = 0; *place && (*place)->turn < nics[link->from]->turn && seen < LOOK_AHEAD; seen++) {
+    work **place = &endpoint->works.first;
+    for (int seen = 0; *place && (*place)->turn < nics[endpoint->from]->turn && seen < LOOK_AHEAD; seen++) {
         work *item = *place;
         const bool waits = item->due > world.now || (item->kind == SEND && after_send) ||
                            (after_write && (world.shape.ordered || item->kind == FLUSH));
-        if (!waits && advance(link, item)) {
-            discard(&link->works, place);
+        if (!waits && advance(endpoint, item)) {
+            discard(&endpoint->works, place);
             continue;
         }
         after_write |= item->kind == WRITE, after_send |= item->kind == SEND;
@@ -269,9 +269,9 @@ bool fabric_tick(void)
 {
     bool busy = false;
     for (int pe = 0; pe < PES; pe++)
-        for (fs_link *link = nics[pe]->links; link; link = link->next)
-            if (link->works.first && !link->is_broken)
-                tick_link(link), busy = true;
+        for (fs_endpoint *endpoint = nics[pe]->endpoints; endpoint; endpoint = endpoint->next)
+            if (endpoint->works.first && !endpoint->is_broken)
+                tick_link(endpoint), busy = true;
     return busy;
 }
 
@@ -282,10 +282,10 @@ bool fabric_has_news(int pe)
 
 void fabric_break(int from, int to)
 {
-    for (fs_link *link = nics[from]->links; link; link = link->next)
-        if (link->dialler == link && link->to == to) {
-            link->is_broken = true;
-            report(from, (fs_event){FS_EVENT_BROKEN, link->owner, 0, "the cable was cut"});
+    for (fs_endpoint *endpoint = nics[from]->endpoints; endpoint; endpoint = endpoint->next)
+        if (endpoint->initiator == endpoint && endpoint->to == to) {
+            endpoint->is_broken = true;
+            report(from, (fs_event){FS_EVENT_BROKEN, endpoint->owner, 0, "the cable was cut"});
         }
 }
 
@@ -326,11 +326,11 @@ static bool arm(fs_transport *transport)
 static void close_nic(fs_transport *transport)
 {
     nic *self = (nic *)transport;
-    for (fs_link *link = self->links; link; link = link->next)
-        while (link->works.first)
-            discard(&link->works, &link->works.first);
+    for (fs_endpoint *endpoint = self->endpoints; endpoint; endpoint = endpoint->next)
+        while (endpoint->works.first)
+            discard(&endpoint->works, &endpoint->works.first);
     FREE_ALL(work, self->events.first)
-    FREE_ALL(fs_link, self->links)
+    FREE_ALL(fs_endpoint, self->endpoints)
     FREE_ALL(fs_region, self->regions)
     FREE_ALL(fs_key, self->keys)
     free(self);

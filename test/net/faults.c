@@ -1,4 +1,4 @@
-/* What a net does with bad messages, and with links and peers that fail. */
+/* What a net does with bad messages, and with endpoints and peers that fail. */
 #include "test/net/rig.h"
 #include "transports/engine/engine.h"
 
@@ -36,13 +36,14 @@ static void ignore(fs_net *net, fs_task *task)
     (void)net, (void)task;
 }
 
-/* Over PE 0's link to PE 1, past its net. */
+/* Over PE 0's endpoint to PE 1, past its net. */
 static void inject(const message *m, size_t bytes)
 {
     fs_net *net = rig.nets[0];
     fs_task task = {1, ignore};
     char *spare = memcpy(net->buffers + FS_BUFFER_BYTES - sizeof *m, m, sizeof *m);
-    assert_int_equal(net->transport->send(net->peers[1]->link, spare, bytes, net->region, &task, NULL), 0);
+    assert_int_equal(net->transport->send(net->peers[1]->endpoint, spare, bytes, net->region, &task, NULL),
+                     0);
     rig.asleep[0] = false;
     while (rig_step())
         ;
@@ -153,7 +154,7 @@ TEST(stray_messages_are_dropped_and_cost_no_buffer)
 
 static void must_not_finish(fs_op *op)
 {
-    fail_msg("An op of kind %d was done, though its link is broken", op->kind);
+    fail_msg("An op of kind %d was done, though its endpoint is broken", op->kind);
 }
 
 TEST(a_broken_link_fails_the_net_and_completes_nothing)

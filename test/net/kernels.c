@@ -41,7 +41,7 @@ void kernels_open(uint64_t seed, uint64_t first_ticket)
     rig.has_kernels = true;
     memset(the_fifo.slots, 0, sizeof the_fifo.slots);
     REQUIRE(fs_net_use_fifo(rig.nets[0], &the_fifo, &workspace.tickets, &error) == 0);
-    rig.nets[0]->drain->read = rig.nets[0]->drain->freed = the_fifo.freed = first_ticket;
+    rig.nets[0]->consumer->read = rig.nets[0]->consumer->freed = the_fifo.freed = first_ticket;
     workspace.tickets = workspace.settled_tickets = first_ticket,
     workspace.ticket_limit = (uint32_t)first_ticket;
 }
@@ -70,7 +70,7 @@ void kernels_run(void (*kernel)(unsigned thread), unsigned threads, uint64_t hea
     for (uintptr_t i = 0; i < threads; i++)
         REQUIRE(pthread_create(&ids[i], NULL, run_thread, (void *)i) == 0);
     for (unsigned idle = 0; atomic_load_explicit(&block.running, memory_order_relaxed) ||
-                            rig.nets[0]->drain->freed < kernels_tickets();) {
+                            rig.nets[0]->consumer->freed < kernels_tickets();) {
         const uint64_t before = rig.nets[0]->activity;
         if (kernels_tickets() - start >= head_start ||
             !atomic_load_explicit(&block.running, memory_order_relaxed))
@@ -80,8 +80,8 @@ void kernels_run(void (*kernel)(unsigned thread), unsigned threads, uint64_t hea
             fs_clock_sleep_us(20);
         if (idle > 256 && fs_clock_ns() > deadline)
             world_fail("Deadlock: %llu tickets are taken, %llu read and %llu freed.",
-                       (unsigned long long)kernels_tickets(), (unsigned long long)rig.nets[0]->drain->read,
-                       (unsigned long long)rig.nets[0]->drain->freed);
+                       (unsigned long long)kernels_tickets(), (unsigned long long)rig.nets[0]->consumer->read,
+                       (unsigned long long)rig.nets[0]->consumer->freed);
     }
     for (unsigned i = 0; i < threads; i++)
         pthread_join(ids[i], NULL);

@@ -34,25 +34,25 @@ static void dial_over(int socket, route *way, side *from)
     fs_blob heard = {0}, say = {0};
     *way = (route){.from = from};
     do {
-        must(transport->wire_up(transport, &way->link, true, way, &heard, &say, &error));
+        must(transport->wire_up(transport, &way->endpoint, true, way, &heard, &say, &error));
         tell(socket, &say, sizeof say);
         hear(socket, &heard, sizeof heard);
     } while (say.bytes);
-    must(transport->unpack_key(transport, way->link, &heard, &way->key, &error));
+    must(transport->unpack_key(transport, way->endpoint, &heard, &way->key, &error));
     hear(socket, &way->heap, sizeof way->heap);
 }
 
 static void accept_over(int socket, side *self)
 {
     fs_transport *transport = self->transport;
-    fs_link *link = NULL;
+    fs_endpoint *endpoint = NULL;
     fs_blob heard, say = {0};
     do {
         hear(socket, &heard, sizeof heard);
         if (heard.bytes)
-            must(transport->wire_up(transport, &link, false, self, &heard, &say, &error));
+            must(transport->wire_up(transport, &endpoint, false, self, &heard, &say, &error));
         else
-            must(transport->pack_key(transport, self->heap_region, link, &say, &error));
+            must(transport->pack_key(transport, self->heap_region, endpoint, &say, &error));
         tell(socket, &say, sizeof say);
     } while (heard.bytes);
     tell(socket, &(uint64_t){(uintptr_t)self->heap}, sizeof(uint64_t));
@@ -68,12 +68,12 @@ int be_victim(void)
     lend_first(self, 1);
     accept_over(STDIN_FILENO, self);
     dial_over(STDIN_FILENO, &way, self);
-    must(self->transport->send(way.link, self->heap, 8, self->heap_region, NULL, &error));
+    must(self->transport->send(way.endpoint, self->heap, 8, self->heap_region, NULL, &error));
     turn_until(&self->received, 1);
     turn_until(&self->done, 1);
     for (int i = 0; i < VICTIM_SENDS; i++)
-        must(self->transport->send(way.link, self->heap, i % 2 ? FS_MESSAGE_BYTES : 60000, self->heap_region,
-                                   NULL, &error));
+        must(self->transport->send(way.endpoint, self->heap, i % 2 ? FS_MESSAGE_BYTES : 60000,
+                                   self->heap_region, NULL, &error));
     turn();
     tell(STDIN_FILENO, "", 1);
     return (int)read(STDIN_FILENO, &(char){0}, 1);
@@ -97,7 +97,7 @@ static void start_victim(route *way, side *from)
     lend_first(from, VICTIM_SENDS + 1);
     dial_over(victim.socket, way, from);
     accept_over(victim.socket, from);
-    must(from->transport->send(way->link, from->heap, 8, from->heap_region, NULL, &error));
+    must(from->transport->send(way->endpoint, from->heap, 8, from->heap_region, NULL, &error));
     turn_until(&from->done, 1);
     turn_until(&from->received, 1);
     while (recv(victim.socket, &(char){0}, 1, MSG_DONTWAIT) < 0)
@@ -136,15 +136,15 @@ static void post_one_of_each(const route *way)
 {
     const side *from = way->from;
     if (from->transport->write) {
-        must(from->transport->write(way->link, transfer(way, 0, 0, HEAP_BYTES / 2), NULL, &error));
-        must(from->transport->read(way->link, transfer(way, HEAP_BYTES / 2, HEAP_BYTES / 2, 1 << 20),
+        must(from->transport->write(way->endpoint, transfer(way, 0, 0, HEAP_BYTES / 2), NULL, &error));
+        must(from->transport->read(way->endpoint, transfer(way, HEAP_BYTES / 2, HEAP_BYTES / 2, 1 << 20),
                                    from->heap, &error));
     }
-    must(from->transport->send(way->link, from->heap, FS_MESSAGE_BYTES, from->heap_region, NULL, &error));
+    must(from->transport->send(way->endpoint, from->heap, FS_MESSAGE_BYTES, from->heap_region, NULL, &error));
     if (from->transport->any_memory)
-        must(from->transport->send(way->link, from->heap, FS_MESSAGE_BYTES, NULL, NULL, &error));
+        must(from->transport->send(way->endpoint, from->heap, FS_MESSAGE_BYTES, NULL, NULL, &error));
     if (from->transport->flush)
-        must(from->transport->flush(way->link, from->heap, &error));
+        must(from->transport->flush(way->endpoint, from->heap, &error));
 }
 
 /* Posts an operation that cannot be done without the other side: a read, or else a long message. */
@@ -152,12 +152,12 @@ static void post_round_trip(const route *way, side *to)
 {
     const side *from = way->from;
     if (from->transport->read) {
-        must(from->transport->read(way->link, transfer(way, 0, 0, 8), NULL, &error));
+        must(from->transport->read(way->endpoint, transfer(way, 0, 0, 8), NULL, &error));
         return;
     }
     if (to)
         lend_first(to, 1);
-    must(from->transport->send(way->link, from->heap, FS_MESSAGE_BYTES, from->heap_region, NULL, &error));
+    must(from->transport->send(way->endpoint, from->heap, FS_MESSAGE_BYTES, from->heap_region, NULL, &error));
 }
 
 TEST(a_dead_peer_breaks_its_link_once_and_no_other)
@@ -178,7 +178,7 @@ TEST(a_dead_peer_breaks_its_link_once_and_no_other)
     /* Every buffer that was not handed back is still posted. */
     const int before = a->received.count;
     for (int i = before; i <= VICTIM_SENDS; i++)
-        must(b->transport->send(sound.link, b->heap, 77, b->heap_region, NULL, &error));
+        must(b->transport->send(sound.endpoint, b->heap, 77, b->heap_region, NULL, &error));
     turn_until(&a->received, VICTIM_SENDS + 1);
     for (int i = before; i <= VICTIM_SENDS; i++)
         assert_int_equal(a->received.at[i].bytes, 77);
@@ -193,7 +193,7 @@ TEST(a_stalled_peer_holds_up_neither_other_links_nor_close)
     start_victim(&stalled, a);
     post_one_of_each(&stalled);
     lend(a, a->buffers + (size_t)(FS_RECEIVES - 1) * FS_MESSAGE_BYTES);
-    must(b->transport->send(sound.link, b->heap, 77, b->heap_region, NULL, &error));
+    must(b->transport->send(sound.endpoint, b->heap, 77, b->heap_region, NULL, &error));
     for (int seen = 0; seen == 0 || a->received.at[seen - 1].bytes != 77; seen++)
         turn_until(&a->received, seen + 1);
     const uint64_t start = fs_clock_ns();
@@ -210,17 +210,17 @@ TEST(a_side_outlives_transfers_from_a_peer_that_has_gone)
         need_transfers(a);
         join(&there, a, b);
         join(&back, b, a);
-        must(a->transport->read(there.link, transfer(&there, 0, 0, 8), NULL, &error));
+        must(a->transport->read(there.endpoint, transfer(&there, 0, 0, 8), NULL, &error));
         turn_until(&a->done, 1);
         b->is_paused = true;
         for (int i = 0; i < 20; i++)
-            must((reads ? a->transport->read : a->transport->write)(there.link, transfer(&there, 0, 0, 8),
+            must((reads ? a->transport->read : a->transport->write)(there.endpoint, transfer(&there, 0, 0, 8),
                                                                     NULL, &error));
         turn();
         close_side(a);
         b->is_paused = false;
         turn_for(5);
-        must(b->transport->read(back.link, transfer(&back, 0, 0, 8), NULL, &error));
+        must(b->transport->read(back.endpoint, transfer(&back, 0, 0, 8), NULL, &error));
         turn_until(&b->broken, 1);
         close_side(b);
     }
@@ -242,13 +242,13 @@ TEST(a_transfer_beyond_a_region_touches_nothing_and_is_reported)
         must(b->transport->register_memory(b->transport, (fs_memory){memory, BYTES, false, -1}, &region,
                                            &error));
         must(b->transport->pack_key(b->transport, region, way.accepted, &packed, &error));
-        must(a->transport->unpack_key(a->transport, way.link, &packed, &way.key, &error));
+        must(a->transport->unpack_key(a->transport, way.endpoint, &packed, &way.key, &error));
         way.heap = (uintptr_t)memory;
         fill(memory, sizeof memory, 1);
         fill(a->heap, 16, 2);
         /* Either side may be the one to notice. */
         bool is_reported = (reads ? a->transport->read : a->transport->write)(
-                               way.link, transfer(&way, 0, BYTES - 8, 16), NULL, &error) < 0;
+                               way.endpoint, transfer(&way, 0, BYTES - 8, 16), NULL, &error) < 0;
         for (int turns = 0; !is_reported; turns++) {
             assert_true(turns < 100000);
             fs_transport *next = turns % 2 ? a->transport : b->transport;
@@ -291,14 +291,14 @@ static void assert_refused(int result)
 TEST(blobs_that_are_cut_short_or_made_up_are_refused)
 {
     side *a = open_side(), *b = open_side();
-    fs_transport *dialler = a->transport, *other = b->transport;
+    fs_transport *initiator = a->transport, *other = b->transport;
     route way;
     join(&way, a, b);
     for (int kind = 0; kind < 3; kind++) {
-        fs_link *is_outgoing = NULL, *accepted = NULL, *refused = NULL;
+        fs_endpoint *is_outgoing = NULL, *accepted = NULL, *refused = NULL;
         fs_key *key;
         fs_blob good[3], bad[3], said;
-        must(dialler->wire_up(dialler, &is_outgoing, true, NULL, &(fs_blob){0}, &good[0], &error));
+        must(initiator->wire_up(initiator, &is_outgoing, true, NULL, &(fs_blob){0}, &good[0], &error));
         must(other->wire_up(other, &accepted, false, NULL, &good[0], &good[1], &error));
         must(other->pack_key(other, b->heap_region, way.accepted, &good[2], &error));
         for (uint32_t i = 0; i < 3; i++) {
@@ -308,8 +308,8 @@ TEST(blobs_that_are_cut_short_or_made_up_are_refused)
                 fill(bad[i].data, FS_BLOB_BYTES, i);
         }
         assert_refused(other->wire_up(other, &refused, false, NULL, &bad[0], &said, &error));
-        assert_refused(dialler->wire_up(dialler, &is_outgoing, true, NULL, &bad[1], &said, &error));
-        assert_refused(dialler->unpack_key(dialler, way.link, &bad[2], &key, &error));
+        assert_refused(initiator->wire_up(initiator, &is_outgoing, true, NULL, &bad[1], &said, &error));
+        assert_refused(initiator->unpack_key(initiator, way.endpoint, &bad[2], &key, &error));
     }
     post_round_trip(&way, b);
     turn_until(&a->done, 1);
@@ -323,8 +323,8 @@ TEST(closing_with_work_unfinished_leaves_no_descriptor_or_thread)
         route there, back;
         join(&there, a, b);
         lend_first(a, FS_RECEIVES);
-        /* Odd rounds close a link that is not yet accepted. None closes one in the middle of its handshake,
-         * where UCX 1.13 fails assertions of its own (docs/recovery.md). */
+        /* Odd rounds close an endpoint that is not yet accepted. None closes one in the middle of its
+         * handshake, where UCX 1.13 fails assertions of its own (docs/recovery.md). */
         if (round % 2 == 0) {
             join(&back, b, a);
             post_round_trip(&there, b);

@@ -9,7 +9,7 @@ static void send_from(const route *way, size_t offset, size_t bytes)
 {
     unsigned char *message = way->from->heap + offset;
     fs_region *region = way->from->transport->any_memory && bytes % 2 ? NULL : way->from->heap_region;
-    must(way->from->transport->send(way->link, message, bytes, region, message, &error));
+    must(way->from->transport->send(way->endpoint, message, bytes, region, message, &error));
 }
 
 TEST(messages_of_every_size_arrive_whole)
@@ -158,7 +158,8 @@ TEST(an_idle_side_sleeps_and_a_message_wakes_it)
             turn();
         }
         send_from(&way, 0, round % 2 ? FS_MESSAGE_BYTES : 8);
-        /* From here on, b runs only when it may not sleep. The first round sets the link up that way too. */
+        /* From here on, b runs only when it may not sleep. The first round sets the endpoint up that way too.
+         */
         bool sleeps = true;
         for (tries = 0; b->received.count == round; tries++) {
             assert_true(tries < 20000);

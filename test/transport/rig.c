@@ -126,19 +126,19 @@ int close_sides(void **state)
 
 void join(route *way, side *from, side *to)
 {
-    fs_transport *dialler = from->transport, *other = to->transport;
+    fs_transport *initiator = from->transport, *other = to->transport;
     fs_blob asked, answered = {0};
     *way = (route){.from = from, .heap = (uintptr_t)to->heap};
     for (int turns = 0;; turns++) {
         assert_true(turns < MOST_TURNS);
-        must(dialler->wire_up(dialler, &way->link, true, way, &answered, &asked, &error));
+        must(initiator->wire_up(initiator, &way->endpoint, true, way, &answered, &asked, &error));
         if (asked.bytes == 0)
             break;
         must(other->wire_up(other, &way->accepted, false, &way->accepted, &asked, &answered, &error));
         assert_in_range(answered.bytes, 1, FS_BLOB_BYTES);
     }
     must(other->pack_key(other, to->heap_region, way->accepted, &answered, &error));
-    must(dialler->unpack_key(dialler, way->link, &answered, &way->key, &error));
+    must(initiator->unpack_key(initiator, way->endpoint, &answered, &way->key, &error));
 }
 
 fs_transfer transfer(const route *way, size_t local, size_t remote, size_t bytes)

@@ -25,9 +25,9 @@ typedef struct side {
     events done, received, broken;
 } side;
 
-/* A link, with the key to the far side's heap. It is its own owner. */
+/* An endpoint, with the key to the far side's heap. It is its own owner. */
 typedef struct route {
-    fs_link *link, *accepted;
+    fs_endpoint *endpoint, *accepted;
     side *from;
     fs_key *key;
     uint64_t heap;

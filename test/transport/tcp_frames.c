@@ -140,11 +140,11 @@ TEST(two_sides_share_one_connection_whoever_dials_first)
         route there, back;
         lend_first(a, 1), lend_first(b, 1);
         join(&there, first, second);
-        must(first->transport->send(there.link, first->heap, 8, NULL, NULL, &error));
+        must(first->transport->send(there.endpoint, first->heap, 8, NULL, NULL, &error));
         for (int i = 0; i < order / 2; i++)
             turn();
         join(&back, second, first);
-        must(second->transport->send(back.link, second->heap, 8, NULL, NULL, &error));
+        must(second->transport->send(back.endpoint, second->heap, 8, NULL, NULL, &error));
         turn_until(&a->received, 1);
         turn_until(&b->received, 1);
         turn_for(10);

@@ -9,7 +9,7 @@ enum { SIZES = sizeof sizes / sizeof *sizes, MARGIN = 32, UNTOUCHED = 0xa5 };
 static void flush_and_wait(const route *way, int operations)
 {
     side *from = way->from;
-    must(from->transport->flush(way->link, from, &error));
+    must(from->transport->flush(way->endpoint, from, &error));
     /* The caller looks at the far side as soon as the flush is done, so the other events may not hold that
      * up. */
     for (int seen = 0; seen == 0 || from->done.at[seen - 1].token != from; seen++)
@@ -43,7 +43,7 @@ TEST(a_flushed_write_is_in_place_and_touches_nothing_else)
         const size_t local = i % 5, remote = MARGIN + i % 7;
         memset(b->heap, UNTOUCHED, remote + sizes[i] + MARGIN);
         fill(a->heap + local, sizes[i], i);
-        must(a->transport->write(way.link, transfer(&way, local, remote, sizes[i]), NULL, &error));
+        must(a->transport->write(way.endpoint, transfer(&way, local, remote, sizes[i]), NULL, &error));
         flush_and_wait(&way, 1);
         assert_only(b->heap, remote, sizes[i], i);
         forget_events(a, 2);
@@ -59,7 +59,7 @@ TEST(a_done_write_has_let_go_of_its_source)
     join(&way, a, b);
     for (uint32_t i = 0; i < SIZES; i++) {
         fill(a->heap, sizes[i], i);
-        must(a->transport->write(way.link, transfer(&way, 0, 0, sizes[i]), NULL, &error));
+        must(a->transport->write(way.endpoint, transfer(&way, 0, 0, sizes[i]), NULL, &error));
         forget_events(a, 1);
         memset(a->heap, 0, sizes[i]);
         flush_and_wait(&way, 0);
@@ -78,7 +78,7 @@ TEST(a_done_read_is_in_place_and_touches_nothing_else)
         const size_t local = MARGIN + i % 5, remote = HEAP_BYTES - sizes[i];
         memset(a->heap, UNTOUCHED, local + sizes[i] + MARGIN);
         fill(b->heap + remote, sizes[i], i);
-        must(a->transport->read(way.link, transfer(&way, local, remote, sizes[i]), NULL, &error));
+        must(a->transport->read(way.endpoint, transfer(&way, local, remote, sizes[i]), NULL, &error));
         forget_events(a, 1);
         assert_only(a->heap, local, sizes[i], i);
     }
@@ -111,13 +111,13 @@ TEST(no_operation_is_refused_and_each_gives_one_event)
     for (int i = 0; i < OPERATIONS; i++) {
         const uint64_t choice = next_random(&seed) % 100;
         if (choice == 0) {
-            must(a->transport->flush(way.link, &events_of[i], &error));
+            must(a->transport->flush(way.endpoint, &events_of[i], &error));
         } else if (choice < 30) {
-            must(a->transport->read(way.link, transfer(&way, HALF + read, HALF + read, BYTES), &events_of[i],
-                                    &error));
+            must(a->transport->read(way.endpoint, transfer(&way, HALF + read, HALF + read, BYTES),
+                                    &events_of[i], &error));
             read += BYTES;
         } else {
-            must(a->transport->write(way.link, transfer(&way, written, written, BYTES), &events_of[i],
+            must(a->transport->write(way.endpoint, transfer(&way, written, written, BYTES), &events_of[i],
                                      &error));
             written += BYTES;
         }
@@ -143,10 +143,10 @@ TEST(a_message_after_a_write_finds_it_in_place)
     for (uint32_t i = 0; i < SIZES; i++) {
         lend_first(b, 1);
         fill(a->heap, sizes[i], i);
-        must(a->transport->write(way.link, transfer(&way, 0, 0, sizes[i]), NULL, &error));
+        must(a->transport->write(way.endpoint, transfer(&way, 0, 0, sizes[i]), NULL, &error));
         if (!a->transport->ordered)
             flush_and_wait(&way, 1);
-        must(a->transport->send(way.link, a->heap, 1, a->heap_region, NULL, &error));
+        must(a->transport->send(way.endpoint, a->heap, 1, a->heap_region, NULL, &error));
         turn_until(&b->received, (int)i + 1);
         assert_true(is_filled(b->heap, sizes[i], i));
         forget_events(a, a->transport->ordered ? 2 : 3);
@@ -171,7 +171,7 @@ TEST(memory_that_is_registered_later_can_be_reached)
     must(b->transport->register_memory(b->transport, (fs_memory){later, sizeof later, false, -1}, &region,
                                        &error));
     must(b->transport->pack_key(b->transport, region, way.accepted, &packed, &error));
-    must(a->transport->unpack_key(a->transport, way.link, &packed, &way.key, &error));
+    must(a->transport->unpack_key(a->transport, way.endpoint, &packed, &way.key, &error));
     way.heap = (uintptr_t)later;
 
     fs_transfer whole = transfer(&way, 0, 0, sizeof later);
@@ -180,12 +180,12 @@ TEST(memory_that_is_registered_later_can_be_reached)
         whole.region = NULL;
     }
     fill(whole.local, sizeof later, 7);
-    must(a->transport->write(way.link, whole, NULL, &error));
+    must(a->transport->write(way.endpoint, whole, NULL, &error));
     flush_and_wait(&way, 1);
     assert_true(is_filled(later, sizeof later, 7));
     forget_events(a, 2);
     fill(later, sizeof later, 8);
-    must(a->transport->read(way.link, whole, NULL, &error));
+    must(a->transport->read(way.endpoint, whole, NULL, &error));
     forget_events(a, 1);
     assert_true(is_filled(whole.local, sizeof later, 8));
 }
@@ -201,7 +201,7 @@ TEST(links_work_before_and_after_a_change_of_locality)
     join(&ways[1], a, b);
     for (uint32_t i = 0; i < 2; i++) {
         fill(a->heap, 5000, i);
-        must(a->transport->write(ways[i].link, transfer(&ways[i], 0, 0, 5000), NULL, &error));
+        must(a->transport->write(ways[i].endpoint, transfer(&ways[i], 0, 0, 5000), NULL, &error));
         flush_and_wait(&ways[i], 1);
         assert_true(is_filled(b->heap, 5000, i));
         forget_events(a, 2);

@@ -12,30 +12,30 @@
 
 enum { PAGE = 4096 };
 
-static const char *device_of(const fs_link *link)
+static const char *device_of(const fs_endpoint *endpoint)
 {
-    return link->port->device->handle->name;
+    return endpoint->port->device->handle->name;
 }
 
 static void send_to(route way, int messages)
 {
     for (int i = 0; i < messages; i++)
-        SUCCEED(way.from->transport->send(way.link, way.from->memory, 8, way.from->region, NULL, &error));
+        SUCCEED(way.from->transport->send(way.endpoint, way.from->memory, 8, way.from->region, NULL, &error));
 }
 
 static void write_to(route way, fs_transfer transfer)
 {
-    SUCCEED(way.from->transport->write(way.link, transfer, NULL, &error));
+    SUCCEED(way.from->transport->write(way.endpoint, transfer, NULL, &error));
 }
 
 static void flush(route way)
 {
-    SUCCEED(way.from->transport->flush(way.link, NULL, &error));
+    SUCCEED(way.from->transport->flush(way.endpoint, NULL, &error));
 }
 
 TEST(a_transfer_of_several_pieces_gives_one_event)
 {
-    enum { BYTES = 2 * FS_VERBS_PIECE_BYTES + 8 };
+    enum { BYTES = 2 * FS_VERBS_CHUNK_BYTES + 8 };
     side *a = rig_open("rxe0", BYTES + PAGE), *b = rig_open("rxe1", BYTES + PAGE);
     const route way = rig_join(a, b);
     uint64_t seed = 1;
@@ -46,7 +46,7 @@ TEST(a_transfer_of_several_pieces_gives_one_event)
     rig_await(&a->done, 2);
     assert_int_equal(memcmp(a->memory, b->memory, BYTES + PAGE), 0);
     memset(a->memory, 0, BYTES + PAGE);
-    SUCCEED(a->transport->read(way.link, rig_transfer(way, 3, BYTES), NULL, &error));
+    SUCCEED(a->transport->read(way.endpoint, rig_transfer(way, 3, BYTES), NULL, &error));
     rig_await(&a->done, 3);
     assert_int_equal(memcmp(a->memory, b->memory, BYTES + PAGE), 0);
     assert_int_equal(spied.requests, 7);
@@ -68,12 +68,13 @@ TEST(small_writes_go_inline_in_batches_with_few_signals)
     assert_int_equal(spied.deepest_link, FS_VERBS_DEPTH);
     assert_in_range(spied.posts, 1, WRITES / 16);
     assert_in_range(spied.signalled, 1, WRITES / 16);
-    assert_null(way.link->requests.items);
+    assert_null(way.endpoint->requests.items);
     flush(way);
     rig_await(&a->done, WRITES + 1);
 }
 
-/* Together the links ask for more than the completion queue holds, and wait for a buffer that never comes. */
+/* Together the endpoints ask for more than the completion queue holds, and wait for a buffer that never
+ * comes. */
 TEST(stalled_links_neither_overfill_the_queues_nor_stop_another)
 {
     enum { LINKS = FS_VERBS_COMPLETIONS / FS_VERBS_DEPTH + 2 };
@@ -267,10 +268,10 @@ TEST(each_peer_is_reached_by_the_port_cabled_to_it)
 {
     side *a = rig_open("rxe0,rxe2", PAGE), *b = rig_open("rxe1", PAGE), *c = rig_open("rxe3", PAGE);
     const route to_b = rig_join(a, b), to_c = rig_join(a, c), from_c = rig_join(c, a);
-    assert_string_equal(device_of(to_b.link), "rxe0");
-    assert_string_equal(device_of(to_c.link), "rxe2");
+    assert_string_equal(device_of(to_b.endpoint), "rxe0");
+    assert_string_equal(device_of(to_c.endpoint), "rxe2");
     assert_string_equal(device_of(from_c.accepted), "rxe2");
-    assert_int_not_equal(to_c.link->port->address.mtu, to_c.link->peer.mtu);
+    assert_int_not_equal(to_c.endpoint->port->address.mtu, to_c.endpoint->peer.mtu);
     memset(c->memory, 7, PAGE);
     write_to(from_c, rig_transfer(from_c, 0, PAGE));
     rig_await(&c->done, 1);

@@ -107,7 +107,7 @@ fs_key *rig_key(route way, fs_region *region)
     fs_blob packed;
     fs_key *key;
     SUCCEED(way.to->transport->pack_key(way.to->transport, region, way.accepted, &packed, &error));
-    SUCCEED(way.from->transport->unpack_key(way.from->transport, way.link, &packed, &key, &error));
+    SUCCEED(way.from->transport->unpack_key(way.from->transport, way.endpoint, &packed, &key, &error));
     return key;
 }
 
@@ -116,12 +116,12 @@ route rig_join(side *from, side *to)
     route way = {.from = from, .to = to};
     fs_blob out, back = {0};
     for (;;) {
-        SUCCEED(from->transport->wire_up(from->transport, &way.link, true, from, &back, &out, &error));
+        SUCCEED(from->transport->wire_up(from->transport, &way.endpoint, true, from, &back, &out, &error));
         if (out.bytes == 0)
             break;
         SUCCEED(to->transport->wire_up(to->transport, &way.accepted, false, to, &out, &back, &error));
     }
-    spy_on(way.link->qp);
+    spy_on(way.endpoint->qp);
     way.key = rig_key(way, to->region);
     return way;
 }
@@ -169,7 +169,7 @@ void rig_await(const int *count, int goal)
         if (may_sleep)
             poll(fds, (nfds_t)side_count, PATIENCE_S * 1000);
         if (fs_clock_ns() > deadline)
-            fail_msg("%d of %d events came; %s", *count, goal, sides->why ? sides->why : "no link broke");
+            fail_msg("%d of %d events came; %s", *count, goal, sides->why ? sides->why : "no endpoint broke");
         for (int i = 0; i < side_count; i++)
             take_events(&sides[i]);
     }

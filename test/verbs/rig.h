@@ -17,10 +17,10 @@ typedef struct side {
     const char *why;            /* of the last break */
 } side;
 
-/* A link, and what it needs to reach the accepter's memory. */
+/* An endpoint, and what it needs to reach the accepter's memory. */
 typedef struct route {
     side *from, *to;
-    fs_link *link, *accepted;
+    fs_endpoint *endpoint, *accepted;
     fs_key *key;
 } route;
 

@@ -15,52 +15,52 @@ static fs_verbs_address port_at(const char *address, uint8_t prefix, uint8_t ind
     return port;
 }
 
-static fs_verbs_word two_ports(void)
+static fs_verbs_message two_ports(void)
 {
-    return (fs_verbs_word){
+    return (fs_verbs_message){
         .kind = FS_VERBS_OFFER,
         .count = 2,
         .ports = {port_at("::ffff:198.18.0.1", 120, 1), port_at("::ffff:198.18.1.1", 120, 0)}};
 }
 
-static bool is_taken(fs_verbs_word word)
+static bool is_taken(fs_verbs_message word)
 {
     fs_blob blob;
-    fs_verbs_say(&word, &blob);
-    return fs_verbs_read_word(&blob, word.kind, &word, &error) == 0;
+    fs_verbs_write_message(&word, &blob);
+    return fs_verbs_read_message(&blob, word.kind, &word, &error) == 0;
 }
 
 TEST(a_word_is_taken_only_whole_and_in_its_turn)
 {
-    fs_verbs_word offer = two_ports(), heard;
+    fs_verbs_message offer = two_ports(), heard;
     fs_blob blob = {0};
-    fs_verbs_say(&offer, &blob);
+    fs_verbs_write_message(&offer, &blob);
     const size_t whole = blob.bytes;
     for (blob.bytes = 0; blob.bytes <= FS_BLOB_BYTES + 1; blob.bytes++)
         for (int kind = FS_VERBS_OFFER; kind <= FS_VERBS_KEY; kind++)
-            assert_int_equal(fs_verbs_read_word(&blob, (fs_verbs_kind)kind, &heard, &error) == 0,
+            assert_int_equal(fs_verbs_read_message(&blob, (fs_verbs_kind)kind, &heard, &error) == 0,
                              blob.bytes == whole && kind == FS_VERBS_OFFER);
     blob.bytes = whole;
-    assert_int_equal(fs_verbs_read_word(&blob, FS_VERBS_OFFER, &heard, &error), 0);
+    assert_int_equal(fs_verbs_read_message(&blob, FS_VERBS_OFFER, &heard, &error), 0);
     assert_memory_equal(&heard, &offer, sizeof offer);
     blob.data[0] ^= 1;
-    assert_int_equal(fs_verbs_read_word(&blob, FS_VERBS_OFFER, &heard, &error), -1);
+    assert_int_equal(fs_verbs_read_message(&blob, FS_VERBS_OFFER, &heard, &error), -1);
     assert_non_null(strstr(error.text, "same version"));
 }
 
 TEST(values_out_of_range_are_refused)
 {
-    fs_verbs_word bad[] = {two_ports(),
-                           two_ports(),
-                           two_ports(),
-                           two_ports(),
-                           two_ports(),
-                           two_ports(),
-                           {.kind = FS_VERBS_OFFER},
-                           {.kind = FS_VERBS_CHOICE},
-                           {.kind = FS_VERBS_ANSWER, .qp = 1 << 24},
-                           {.kind = FS_VERBS_ANSWER, .psn = 1 << 24},
-                           {.kind = FS_VERBS_KEY, .on_gpu = 2}};
+    fs_verbs_message bad[] = {two_ports(),
+                              two_ports(),
+                              two_ports(),
+                              two_ports(),
+                              two_ports(),
+                              two_ports(),
+                              {.kind = FS_VERBS_OFFER},
+                              {.kind = FS_VERBS_CHOICE},
+                              {.kind = FS_VERBS_ANSWER, .qp = 1 << 24},
+                              {.kind = FS_VERBS_ANSWER, .psn = 1 << 24},
+                              {.kind = FS_VERBS_KEY, .on_gpu = 2}};
     bad[0].ports[1].mtu = 0;
     bad[1].ports[1].mtu = 6;
     bad[2].ports[1].reads = 0;
@@ -74,8 +74,8 @@ TEST(values_out_of_range_are_refused)
 
 TEST(a_choice_must_name_an_offered_port_of_its_kind)
 {
-    const fs_verbs_word mine = two_ports();
-    fs_verbs_word choice = {.kind = FS_VERBS_CHOICE, .count = 1, .ports = {mine.ports[0]}};
+    const fs_verbs_message mine = two_ports();
+    fs_verbs_message choice = {.kind = FS_VERBS_CHOICE, .count = 1, .ports = {mine.ports[0]}};
     for (int chosen = 0; chosen < 256; chosen++) {
         choice.chosen = (uint8_t)chosen;
         assert_int_equal(fs_verbs_check_choice(&mine, &choice, &error) == 0, chosen < 2);
@@ -87,8 +87,8 @@ TEST(a_choice_must_name_an_offered_port_of_its_kind)
 
 TEST(ports_that_cannot_be_joined_are_listed)
 {
-    const fs_verbs_word mine = two_ports();
-    fs_verbs_word offer = {.kind = FS_VERBS_OFFER, .count = 1, .ports = {port_at("fe80::7", 64, 0)}};
+    const fs_verbs_message mine = two_ports();
+    fs_verbs_message offer = {.kind = FS_VERBS_OFFER, .count = 1, .ports = {port_at("fe80::7", 64, 0)}};
     int here, there;
     offer.ports[0].place.is_infiniband = 1;
     assert_int_equal(fs_verbs_choose(&mine, &offer, &here, &there, &error), -1);
