@@ -3,7 +3,6 @@
 #define FS_BOOTSTRAP_ARRIVAL_CHECK_H
 
 #include "bootstrap/bootstrap.h"
-#include "util/async_call.h"
 
 /* In a large job, each PE queries only its own block of PEs and the next block. */
 enum { FS_ARRIVAL_BLOCK = 64, FS_ARRIVAL_MOST = 2 * FS_ARRIVAL_BLOCK };
@@ -22,17 +21,13 @@ typedef struct fs_arrival_calls {
     void (*announce)(fs_bootstrap *self);
     /* Fills in whether each entry's PE has arrived. */
     void (*query)(fs_bootstrap *self, fs_arrival_entry *entries, int count);
-    /* The launcher's rank for a PE that is known to be on this host, or -1. */
-    int (*rank_if_local)(fs_bootstrap *self, int pe);
 } fs_arrival_calls;
 
 int fs_arrival_await(fs_bootstrap *self, const fs_arrival_calls *calls, fs_error *error);
 
-/* Waits for an async call that needs only the launcher. A stopped PE of this host can hold the launcher
- * up. */
-int fs_arrival_await_launcher(fs_async_call *async_call, fs_deadline *timeouts, fs_error *error);
-
-/* Fails if a PE of this host has ended, and names it. */
-int fs_arrival_blame(fs_bootstrap *self, const fs_arrival_calls *calls, fs_error *error);
+/* The process id of a PE of this host. It is 0 for any other PE, and for all before the version check. */
+int fs_arrival_local_pid(const fs_bootstrap *self, int pe);
+/* Fails if such a PE has ended, and names it. */
+int fs_arrival_check_exits(const fs_bootstrap *self, fs_error *error);
 
 #endif

@@ -20,9 +20,15 @@ struct fs_bootstrap {
     void (*close)(fs_bootstrap *self); /* for fs_bootstrap_close */
     fs_deadline *timeouts;
     fs_version_check *versions; /* every PE's, after the version check */
-    fs_secret key;  /* shared by all ranks and never sent in an exchange; zeroes if there is none */
-    bool is_broken; /* the PEs are out of step */
+    fs_version_check *
+        *saved_versions; /* where closing leaves them for the same processes' next init; or NULL */
+    fs_secret key;       /* shared by all ranks and never sent in an exchange; zeroes if there is none */
+    bool is_broken;      /* the PEs are out of step */
 };
+
+/* For the bootstraps: copies a struct of `bytes` bytes that begins with `initial`. Its `close` may be NULL if
+ * there is nothing else to free. */
+int fs_bootstrap_make(fs_bootstrap **out, const fs_bootstrap *initial, size_t bytes, fs_error *error);
 
 /* The version check. It is the first exchange, and fails unless all PEs give the same version. `timeouts`
  * applies to it and to all later exchanges. Opening a bootstrap waits for no other PE. */

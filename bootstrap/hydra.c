@@ -15,19 +15,17 @@
 #include "bootstrap/origin.h"
 #include "util/clock.h"
 
-#include <errno.h>
 #include <limits.h>
-#include <poll.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 enum {
-    PIECE_BYTES = 448, /* in hex and after the length, it fits Hydra's values of 1,024 characters */
+    CHUNK_BYTES = 448, /* in hex and after the length, it fits Hydra's values of 1,024 characters */
     LINE_BYTES = 2048,
     FINALIZE_MS = 2000,
     ABORT_DELAY_MS = 300,
@@ -47,34 +45,13 @@ static struct {
     bool exited_with_zero, is_left_to_mpi;
     bool is_in_barrier, has_given_up; /* the second: it stopped waiting for a barrier */
     int answers_due;                  /* includes answers to requests that timed out */
-    line mapping;                     /* of ranks to hosts */
+    fs_version_check
+        *versions; /* of the last init. Hydra does not end the job for a PE that has exited since. */
 } client;
 
-static int wait_for(short event, int timeout_ms)
+static int send_line(const line *request, uint64_t until)
 {
-    struct pollfd watched = {.fd = client.fd, .events = event};
-    int ready;
-    do
-        ready = poll(&watched, 1, timeout_ms);
-    while (ready < 0 && errno == EINTR);
-    return ready > 0 ? 0 : -1;
-}
-
-static bool has_failed(ssize_t moved)
-{
-    return moved == 0 || (moved < 0 && errno != EINTR && errno != EAGAIN);
-}
-
-static int send_line(const line *request, int timeout_ms)
-{
-    const size_t length = strlen(request->text);
-    for (size_t done = 0; done < length;) {
-        const ssize_t sent = send(client.fd, request->text + done, length - done, MSG_NOSIGNAL);
-        if (has_failed(sent) || (sent < 0 && wait_for(POLLOUT, timeout_ms)))
-            return -1;
-        done += sent > 0 ? (size_t)sent : 0;
-    }
-    return 0;
+    return fs_socket_send_all(client.fd, request->text, strlen(request->text), until);
 }
 
 static bool starts_with(const line *answer, const char *prefix)
@@ -88,15 +65,13 @@ static int receive_line(line *answer)
     size_t done = 0;
     while (!done || answer->text[done - 1] != '\n') {
         char *rest = answer->text + done;
-        if (wait_for(POLLIN, -1))
+        if (fs_socket_wait(client.fd, POLLIN, FS_CLOCK_NEVER))
             return -1;
-        ssize_t got = recv(client.fd, rest, LINE_BYTES - 1 - done, MSG_DONTWAIT | MSG_PEEK);
+        const ssize_t got = recv(client.fd, rest, LINE_BYTES - 1 - done, MSG_DONTWAIT | MSG_PEEK);
         const char *end = got > 0 ? memchr(rest, '\n', (size_t)got) : NULL;
-        if (got > 0)
-            got = recv(client.fd, rest, (size_t)(end ? end + 1 - rest : got), MSG_DONTWAIT);
-        if (has_failed(got))
+        if (got <= 0 || fs_socket_receive(client.fd, answer->text,
+                                          done + (size_t)(end ? end + 1 - rest : got), &done) < 0)
             return -1;
-        done += got > 0 ? (size_t)got : 0;
     }
     answer->text[done - 1] = ' ', answer->text[done] = '\0';
     if (client.is_in_barrier && starts_with(answer, "cmd=barrier_out "))
@@ -109,10 +84,11 @@ static int receive_line(line *answer)
 /* Sends `io`, and puts the answer there. */
 static int round_trip(line *io, int timeout_ms)
 {
-    if (send_line(io, timeout_ms))
+    const uint64_t until = fs_clock_after_ms(timeout_ms);
+    if (send_line(io, until))
         return -1;
     for (client.answers_due++; client.answers_due > 0;)
-        if (wait_for(POLLIN, timeout_ms) || receive_line(io))
+        if (fs_socket_wait(client.fd, POLLIN, until) || receive_line(io))
             return -1;
     return 0;
 }
@@ -150,24 +126,19 @@ static const char *field(const line *answer, const char *name)
     return found ? found + strlen(name) : "";
 }
 
-static size_t piece_bytes(size_t bytes, size_t offset)
-{
-    return bytes - offset < PIECE_BYTES ? bytes - offset : PIECE_BYTES;
-}
-
-/* Puts one piece of this PE's data. The value is the data's whole length, a colon, and the piece that starts
+/* Puts one chunk of this PE's data. The value is the data's whole length, a colon, and the chunk that starts
  * at `offset`. */
-static int put_piece(int rank, const unsigned char *part, size_t bytes, size_t offset, fs_error *error)
+static int put_chunk(int rank, const unsigned char *part, size_t bytes, size_t offset, fs_error *error)
 {
-    char hex[2 * PIECE_BYTES + 1] = "";
-    for (size_t i = 0; i < piece_bytes(bytes, offset); i++)
+    char hex[2 * CHUNK_BYTES + 1] = "";
+    for (size_t i = 0; i < MIN(bytes - offset, CHUNK_BYTES); i++)
         snprintf(hex + 2 * i, 3, "%02x", part[offset + i]);
     line answer;
     return ask(&answer, "cmd=put_result ", error, "cmd=put kvsname=%s key=farside-%u-%d-%zu value=%zu:%s\n",
                client.kvs_name, client.exchanges, rank, offset, bytes, hex);
 }
 
-static int get_piece(const fs_bootstrap *self, int rank, unsigned char *all, size_t bytes, size_t offset,
+static int get_chunk(const fs_bootstrap *self, int rank, unsigned char *all, size_t bytes, size_t offset,
                      fs_error *error)
 {
     line answer;
@@ -175,7 +146,8 @@ static int get_piece(const fs_bootstrap *self, int rank, unsigned char *all, siz
             client.exchanges, rank, offset))
         return -1;
     char *hex;
-    const size_t theirs = strtoull(field(&answer, " value="), &hex, 10), count = piece_bytes(bytes, offset);
+    const size_t theirs = strtoull(field(&answer, " value="), &hex, 10),
+                 count = MIN(bytes - offset, CHUNK_BYTES);
     if (theirs != bytes || *hex != ':' || strspn(++hex, "0123456789abcdef") != 2 * count)
         return fs_error_set(error,
                             "PE %d exchanged %zu bytes and PE %d %zu. All PEs must run the same version of "
@@ -191,7 +163,8 @@ static int wait_for_barrier(fs_bootstrap *self, int ms, fs_error *error)
 {
     (void)self;
     line answer;
-    if (client.is_in_barrier && wait_for(POLLIN, ms) == 0 && receive_line(&answer))
+    if (client.is_in_barrier && fs_socket_wait(client.fd, POLLIN, fs_clock_after_ms(ms)) == 0 &&
+        receive_line(&answer))
         return hung_up(error);
     return !client.is_in_barrier;
 }
@@ -204,32 +177,6 @@ static void announce(fs_bootstrap *self)
     round_trip(&io, QUERY_MS);
 }
 
-/* The index of a rank's host. The mapping has the form (vector,(FIRST HOST,HOSTS,RANKS ON EACH),...), and
- * repeats. Returns -1 if it has any other form. */
-static long host_of(long rank)
-{
-    const char *first = strstr(client.mapping.text, ",(");
-    for (const char *block = first; block;
-         block = strstr(block + 1, ",(") ? strstr(block + 1, ",(") : first) {
-        char *next;
-        const long host = strtol(block + 2, &next, 10);
-        const long hosts = *next == ',' ? strtol(next + 1, &next, 10) : 0;
-        const long each = *next == ',' ? strtol(next + 1, &next, 10) : 0;
-        if (hosts <= 0 || each <= 0)
-            break;
-        if (rank / each < hosts)
-            return host + rank / each;
-        rank -= hosts * each;
-    }
-    return -1;
-}
-
-static int rank_if_local(fs_bootstrap *self, int pe)
-{
-    const bool is_one_host = fs_origin_number("MPI_LOCALNRANKS") == self->size;
-    return is_one_host || (host_of(pe) >= 0 && host_of(pe) == host_of(self->rank)) ? pe : -1;
-}
-
 static void query_arrivals(fs_bootstrap *self, fs_arrival_entry *entries, int count)
 {
     for (fs_arrival_entry *entry = entries; entry < entries + count; entry++) {
@@ -239,15 +186,15 @@ static void query_arrivals(fs_bootstrap *self, fs_arrival_entry *entries, int co
         if (round_trip(&io, QUERY_MS))
             return;
         entry->answer = strstr(io.text, " port=here ") ? FS_ARRIVAL_PRESENT : FS_ARRIVAL_ABSENT;
-        if (rank_if_local(self, entry->pe) >= 0)
+        if (fs_origin_number("MPI_LOCALNRANKS") == self->size)
             gethostname(entry->host, sizeof entry->host - 1);
     }
 }
 
 static int barrier(fs_bootstrap *self, fs_error *error)
 {
-    static const fs_arrival_calls calls = {wait_for_barrier, announce, query_arrivals, rank_if_local};
-    if (send_line(&(line){"cmd=barrier_in\n"}, -1))
+    static const fs_arrival_calls calls = {wait_for_barrier, announce, query_arrivals};
+    if (send_line(&(line){"cmd=barrier_in\n"}, FS_CLOCK_NEVER))
         return hung_up(error);
     client.is_in_barrier = true;
     client.has_given_up = fs_arrival_await(self, &calls, error) != 0;
@@ -256,16 +203,16 @@ static int barrier(fs_bootstrap *self, fs_error *error)
 
 static int hydra_exchange(fs_bootstrap *self, const void *mine, void *all, size_t bytes, fs_error *error)
 {
-    const size_t end = bytes ? bytes : 1; /* an empty part still has a piece, for its length */
+    const size_t end = bytes ? bytes : 1; /* an empty part still has a chunk, for its length */
     int result = 0;
     atomic_store(&client.is_busy, true);
-    for (size_t offset = 0; offset < end && !result; offset += PIECE_BYTES)
-        result = put_piece(self->rank, mine, bytes, offset, error);
+    for (size_t offset = 0; offset < end && !result; offset += CHUNK_BYTES)
+        result = put_chunk(self->rank, mine, bytes, offset, error);
     if (!result)
         result = barrier(self, error);
     for (int rank = 0; rank < self->size; rank++)
-        for (size_t offset = 0; offset < end && !result; offset += PIECE_BYTES)
-            result = get_piece(self, rank, all, bytes, offset, error);
+        for (size_t offset = 0; offset < end && !result; offset += CHUNK_BYTES)
+            result = get_chunk(self, rank, all, bytes, offset, error);
     client.exchanges++;
     atomic_store(&client.is_busy, false);
     return result;
@@ -307,7 +254,7 @@ static void record_exit(int status, void *unused)
 {
     (void)unused;
     client.exited_with_zero = status == 0;
-    client.is_left_to_mpi = client.owner == getpid() && fs_mpi_is_running();
+    client.is_left_to_mpi = client.owner == getpid() && fs_mpi_find_state() == FS_MPI_RUNNING;
 }
 
 /* A destructor, because it runs after the exit handler in which newer MPICHs send their finalize. */
@@ -330,7 +277,7 @@ static int connect_once(fs_error *error)
                             "mpiexec gave this process a port (PMI_PORT), which only MPI can use. Leave "
                             "out -pmi-port, or call MPI_Init first.");
     const int fd = fs_origin_hydra_socket();
-    if (fd < 0 && fs_mpi_has_ended())
+    if (fd < 0 && fs_mpi_find_state() == FS_MPI_ENDED)
         return fs_error_set(error,
                             "MPI_Finalize has closed the connection to mpiexec, so the PEs cannot find "
                             "each other. Initialise before MPI_Finalize, or with a unique id.");
@@ -347,21 +294,13 @@ static int connect_once(fs_error *error)
         return -1;
     const char *kvs_name = field(&answer, " kvsname=");
     snprintf(client.kvs_name, sizeof client.kvs_name, "%.*s", (int)strcspn(kvs_name, " "), kvs_name);
-    fs_error ignored; /* without the mapping, reports say less */
-    if (ask(&client.mapping, "cmd=get_result ", &ignored, "cmd=get kvsname=%s key=PMI_process_mapping\n",
-            client.kvs_name))
-        client.mapping.text[0] = '\0';
     client.owner = getpid();
     return on_exit(record_exit, NULL) ? fs_error_set(error, "Out of memory.") : 0;
 }
 
-static void hydra_close(fs_bootstrap *self)
+int fs_hydra_open(fs_bootstrap **out, fs_deadline *timeouts, fs_error *error)
 {
-    free(self);
-}
-
-int fs_hydra_open(fs_bootstrap **out, fs_error *error)
-{
+    (void)timeouts;
     if (connect_once(error))
         return -1;
     const long long rank = fs_origin_number("PMI_RANK"), size = fs_origin_number("PMI_SIZE");
@@ -371,14 +310,13 @@ int fs_hydra_open(fs_bootstrap **out, fs_error *error)
             "mpiexec gave rank %lld in a job of size %lld. Pass PMI_RANK and PMI_SIZE through "
             "any wrapper unchanged.",
             rank, size);
-    fs_bootstrap *self = malloc(sizeof *self);
-    if (!self)
-        return fs_error_set(error, "Out of memory.");
-    *self = (fs_bootstrap){.name = "hydra",
-                           .rank = (int)rank,
-                           .size = (int)size,
-                           .exchange = hydra_exchange,
-                           .close = hydra_close};
-    *out = self;
-    return 0;
+    const fs_bootstrap self = {"hydra",
+                               (int)rank,
+                               (int)size,
+                               hydra_exchange,
+                               fs_launcher_close,
+                               .versions = client.versions,
+                               .saved_versions = &client.versions};
+    client.versions = NULL;
+    return fs_bootstrap_make(out, &self, sizeof self, error);
 }

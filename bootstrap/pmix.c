@@ -5,7 +5,6 @@
 #include "bootstrap/launcher.h"
 #include "bootstrap/mpi_library.h"
 #include "bootstrap/pmix_client.h"
-#include "bootstrap/pmix_leaks.h"
 #include "util/clock.h"
 
 #include <stdio.h>
@@ -14,7 +13,7 @@
 #include <unistd.h>
 
 /* By then a slow PE has closed its old connection, whether or not it has made a new one. */
-enum { RECONNECT_S = 10 };
+enum { RECONNECT_MS = 10000 };
 
 enum {
     QUERY_MS = 500 /* for other nodes to answer */,
@@ -46,7 +45,6 @@ static struct {
 } exchange;
 
 static struct {
-    fs_async_call async_call;
     pmix_key_t key;
     bool needs_hosts;
     int count;
@@ -63,13 +61,12 @@ static bool has_part(pmix_rank_t rank, const char *key)
     return is_there;
 }
 
-static int rank_if_local(fs_bootstrap *self, int pe)
+static bool is_on_this_node(int pe)
 {
-    (void)self;
-    for (char *next = fs_pmix.neighbours; next && *next; next += *next != '\0')
+    for (char *next = fs_pmix.local_peers; next && *next; next += *next != '\0')
         if (strtol(next, &next, 10) == pe)
-            return pe;
-    return -1;
+            return true;
+    return false;
 }
 
 static void on_part(pmix_status_t status, pmix_value_t *value, void *is_answered)
@@ -82,7 +79,7 @@ static void on_part(pmix_status_t status, pmix_value_t *value, void *is_answered
 static void find_host(fs_arrival_entry *entry)
 {
     pmix_value_t *host = NULL;
-    if (rank_if_local(NULL, entry->pe) >= 0)
+    if (is_on_this_node(entry->pe))
         gethostname(entry->host, sizeof entry->host - 1);
     else if (fs_pmix_get((pmix_rank_t)entry->pe, PMIX_HOSTNAME, true, &host) == PMIX_SUCCESS && host &&
              host->type == PMIX_STRING)
@@ -95,11 +92,10 @@ static void ask_for_parts(void)
     static const pmix_info_t short_timeout = {.key = PMIX_TIMEOUT,
                                               .value = {.type = PMIX_INT, .data.integer = 1}};
     bool has_asked_remote = false;
-    fs_pmix_ignore_leaks();
     for (int i = 0; i < query.count; i++) {
         query.owners[i] = fs_pmix.me;
         query.owners[i].rank = (pmix_rank_t)query.entries[i].pe;
-        const bool is_local = rank_if_local(NULL, query.entries[i].pe) >= 0;
+        const bool is_local = is_on_this_node(query.entries[i].pe);
         query.is_answered[i] = is_local && has_part(query.owners[i].rank, query.key);
         if (!is_local)
             has_asked_remote |= fs_pmix.call.Get_nb(&query.owners[i], query.key, &short_timeout, 1, on_part,
@@ -118,13 +114,12 @@ static void ask_for_parts(void)
 static void query_arrivals(fs_bootstrap *self, fs_arrival_entry *entries, int count)
 {
     fs_error ignored;
-    if (!fs_async_call_wait(&query.async_call, 0))
+    if (!fs_pmix_has_returned(0))
         return;
     memcpy(query.key, exchange.key, sizeof query.key);
     memcpy(query.entries, entries, (size_t)count * sizeof *entries);
     query.count = count, query.needs_hosts = !self->versions;
-    if (fs_async_call_start(&query.async_call, ask_for_parts, &ignored) == 0 &&
-        fs_async_call_wait(&query.async_call, SERVER_MS + QUERY_MS))
+    if (fs_pmix_start(ask_for_parts, &ignored) == 0 && fs_pmix_has_returned(SERVER_MS + QUERY_MS))
         memcpy(entries, query.entries, (size_t)count * sizeof *entries);
 }
 
@@ -138,16 +133,16 @@ static void on_fence(pmix_status_t status, void *unused)
 static int wait_for_fence(fs_bootstrap *self, int ms, fs_error *error)
 {
     (void)self, (void)error;
-    return fs_semaphore_wait(&exchange.fenced, ms);
+    return fs_pmix_take(&exchange.fenced, ms);
 }
 
-static const fs_arrival_calls arrival_calls = {wait_for_fence, NULL, query_arrivals, rank_if_local};
+static const fs_arrival_calls arrival_calls = {wait_for_fence, NULL, query_arrivals};
 
 /* The server reports a dead PE just before its process has gone, so wait a moment before looking for it. */
 static int report_dead_peer(fs_bootstrap *self, fs_error *error)
 {
     fs_clock_sleep_us(EXIT_DELAY_MS * 1000L);
-    return fs_arrival_blame(self, &arrival_calls, error);
+    return fs_arrival_check_exits(self, error);
 }
 
 static int fence(fs_bootstrap *self, fs_error *error)
@@ -159,9 +154,8 @@ static int fence(fs_bootstrap *self, fs_error *error)
     sem_init(&exchange.fenced, 0, 0);
     pmix_status_t status = fs_pmix.call.Fence_nb(&everyone, 1, &collect, 1, on_fence, NULL);
     if (status == PMIX_SUCCESS) {
-        fs_pmix.has_given_up = fs_arrival_await(self, &arrival_calls, error) != 0 ||
-                               fs_arrival_await_launcher(&query.async_call, self->timeouts, error) != 0;
-        if (fs_pmix.has_given_up)
+        fs_pmix.has_given_up = fs_arrival_await(self, &arrival_calls, error) != 0;
+        if (fs_pmix_await(self->timeouts, error)) /* for a query that is still running */
             return -1;
         status = exchange.fence_status;
     }
@@ -181,8 +175,8 @@ static int fence(fs_bootstrap *self, fs_error *error)
  * when their parts appear. This polls, as the server also drops a get that waits for such a rank. */
 static void wait_for_reconnections(void)
 {
-    const uint64_t deadline = fs_clock_ns() + RECONNECT_S * UINT64_C(1000000000);
-    for (char *next = fs_pmix.neighbours; next && fs_clock_ns() < deadline;) {
+    const uint64_t deadline = fs_clock_after_ms(RECONNECT_MS);
+    for (char *next = fs_pmix.local_peers; next && fs_clock_ns() < deadline;) {
         if (has_part((pmix_rank_t)strtoul(next, NULL, 10), exchange.key)) {
             next = strchr(next, ',');
             next = next ? next + 1 : NULL;
@@ -207,7 +201,7 @@ static int publish_part(fs_bootstrap *self, const void *mine, fs_error *error)
 {
     if (exchange.own_bytes)
         memcpy(exchange.parts, mine, exchange.own_bytes);
-    if (fs_pmix_run(put_part, self->timeouts, error))
+    if (fs_pmix_start(put_part, error) || fs_pmix_await(self->timeouts, error))
         return -1;
     if (exchange.status != PMIX_SUCCESS)
         return fs_error_set(error,
@@ -245,7 +239,7 @@ static int fetch_parts(fs_bootstrap *self, fs_error *error)
 {
     exchange.next = exchange.wanted.first;
     for (exchange.waits_for_next = false;; exchange.waits_for_next = true) {
-        if (fs_pmix_run(get_parts, self->timeouts, error))
+        if (fs_pmix_start(get_parts, error) || fs_pmix_await(self->timeouts, error))
             return -1;
         if (exchange.next >= exchange.wanted.end)
             return 0;
@@ -261,7 +255,7 @@ static int fetch_parts(fs_bootstrap *self, fs_error *error)
                                 "output; all PEs must initialise together.",
                                 exchange.next, fs_pmix.call.Error_string(exchange.status));
         /* A server may drop a dead PE from a fence and report success. Its part would never come. */
-        if (rank_if_local(self, (int)exchange.next) >= 0 && report_dead_peer(self, error))
+        if (is_on_this_node((int)exchange.next) && report_dead_peer(self, error))
             return -1;
     }
 }
@@ -323,23 +317,16 @@ static int pmix_exchange(fs_bootstrap *self, const void *mine, void *all, size_t
  * connection. */
 static void pmix_close(fs_bootstrap *self)
 {
-    if (fs_mpi_must_connect_first())
+    if (fs_mpi_find_state() == FS_MPI_MUST_CONNECT_FIRST)
         fs_pmix_disconnect();
-    free(self);
+    fs_launcher_close(self);
 }
 
 int fs_pmix_open(fs_bootstrap **out, fs_deadline *timeouts, fs_error *error)
 {
     if (fs_pmix_connect(timeouts, error))
         return -1;
-    fs_bootstrap *self = malloc(sizeof *self);
-    if (!self)
-        return fs_error_set(error, "Out of memory.");
-    *self = (fs_bootstrap){.name = "pmix",
-                           .rank = (int)fs_pmix.me.rank,
-                           .size = (int)fs_pmix.size,
-                           .exchange = pmix_exchange,
-                           .close = pmix_close};
-    *out = self;
-    return 0;
+    const fs_bootstrap self = {"pmix", (int)fs_pmix.me.rank, (int)fs_pmix.size, pmix_exchange,
+                               .close = pmix_close};
+    return fs_bootstrap_make(out, &self, sizeof self, error);
 }

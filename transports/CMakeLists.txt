@@ -1,6 +1,6 @@
 add_library(fs_transports STATIC
-  p2p/descriptors.c gpu/gpudirect.c p2p/gpu.c p2p/host.c gpu/staging.c tcp/tcp.c tcp/traffic.c topology.c topology_tree.c
-  verbs/wire.c)
+  p2p/descriptors.c gpu/gpudirect.c p2p/gpu.c p2p/host.c gpu/staging.c table.c tcp/tcp.c tcp/traffic.c topology.c
+  topology_tree.c verbs/wire.c)
 target_link_libraries(fs_transports PUBLIC fs_socket)
 
 # hwloc, UCX and libibverbs are loaded at run time, so the build needs only their headers.
@@ -20,17 +20,18 @@ if(FARSIDE_UCX_INCLUDE_DIR)
   target_include_directories(fs_transports SYSTEM PRIVATE ${FARSIDE_UCX_INCLUDE_DIR})
 else()
   message(STATUS "Farside: no UCX headers (libucx-dev): leaving out the UCX transport")
-  target_sources(fs_transports PRIVATE ucx/absent.c)
 endif()
 
 find_path(FARSIDE_VERBS_INCLUDE_DIR infiniband/verbs.h DOC "The folder that holds infiniband/verbs.h")
 if(FARSIDE_VERBS_INCLUDE_DIR)
   target_sources(fs_transports PRIVATE
-    verbs/verbs.c verbs/device.c verbs/library.c verbs/link.c verbs/memory.c verbs/ports.c verbs/queue.c)
+    verbs/verbs.c verbs/device.c verbs/library.c verbs/endpoint.c verbs/memory.c verbs/ports.c verbs/queue.c)
   target_include_directories(fs_transports SYSTEM PRIVATE ${FARSIDE_VERBS_INCLUDE_DIR})
 else()
   message(STATUS "Farside: no libibverbs headers (libibverbs-dev): leaving out the verbs transport")
-  target_sources(fs_transports PRIVATE verbs/absent.c)
 endif()
+
+target_compile_definitions(fs_transports PRIVATE
+  FS_HAVE_UCX=$<BOOL:${FARSIDE_UCX_INCLUDE_DIR}> FS_HAVE_VERBS=$<BOOL:${FARSIDE_VERBS_INCLUDE_DIR}>)
 
 add_subdirectory(engine)

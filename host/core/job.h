@@ -47,7 +47,7 @@ typedef struct fs_gpu {
     struct fs_registration *registrations;
     struct fs_fifo *fifo; /* this and the next two: only in a job with far PEs */
     fs_gpudirect direct;
-    unsigned registered_pieces;
+    unsigned registered_extents;
 } fs_gpu;
 
 enum { FS_CONSTANT_RANGES = 8 };

@@ -85,7 +85,7 @@ bool fs_network_open_gpu(fs_job *job, const char *call, fs_view *view)
     return true;
 }
 
-/* The first piece is a test: if any PE cannot register it, all PEs stage through the host from then on. */
+/* The first extent is a test: if any PE cannot register it, all PEs stage through the host from then on. */
 void fs_network_grow_gpu(fs_job *job, const char *call, char *address, size_t bytes, bool for_rdma)
 {
     fs_gpu *gpu = &job->gpu;
@@ -105,7 +105,7 @@ void fs_network_grow_gpu(fs_job *job, const char *call, char *address, size_t by
         fs_proxy_leave(job);
     }
     const bool gives_up =
-        for_rdma && gpu->registered_pieces++ == 0 && !all_have_gpudirect(job, call, result == 0, error.text);
+        for_rdma && gpu->registered_extents++ == 0 && !all_have_gpudirect(job, call, result == 0, error.text);
     if (!(net = fs_proxy_enter(job)))
         return;
     if (gives_up) {

@@ -21,13 +21,13 @@
 
 enum { PINNED_BYTES = 1 << 16 };
 
-/* Collective. Maps a piece of GPU memory on every PE, or on none if any PE has no room. */
-static bool add_piece(fs_job *job, const char *call, fs_gpu_piece piece)
+/* Collective. Maps an extent of GPU memory on every PE, or on none if any PE has no room. */
+static bool add_extent(fs_job *job, const char *call, fs_gpu_extent extent)
 {
     fs_p2p_gpu *memory = &job->gpu.memory;
     fs_gpu_memory mine = 0;
     fs_error error;
-    const int outcome = fs_p2p_gpu_create(memory, piece.bytes, &mine, &error);
+    const int outcome = fs_p2p_gpu_create(memory, extent.bytes, &mine, &error);
     if (outcome < 0)
         return fs_fatal(job, call, "%s", error.text);
     if (!fs_collective_agree(job, call, FS_TEAM_WORLD, outcome == 0)) {
@@ -37,7 +37,7 @@ static bool add_piece(fs_job *job, const char *call, fs_gpu_piece piece)
         fs_collective_sync(job, call, FS_TEAM_WORLD);
         return false;
     }
-    return fs_p2p_gpu_map(memory, mine, piece, &error) == 0 || fs_fatal(job, call, "%s", error.text);
+    return fs_p2p_gpu_map(memory, mine, extent, &error) == 0 || fs_fatal(job, call, "%s", error.text);
 }
 
 static bool map_slots(fs_job *job, const char *call, uint64_t limit)
@@ -52,7 +52,7 @@ static bool map_slots(fs_job *job, const char *call, uint64_t limit)
     const size_t allocation_table = sizeof(fs_workspace) + job->settings.max_teams * sizeof(fs_team);
     const size_t own = fs_round_up(allocation_table + (job->settings.check ? sizeof(fs_allocation_table) : 0),
                                    gpu->memory.granularity);
-    if (!add_piece(job, call, (fs_gpu_piece){0, own}))
+    if (!add_extent(job, call, (fs_gpu_extent){0, own}))
         return fs_fatal(job, call, "A GPU has no room for Farside's own %zu MiB. Free some of its memory.",
                         own >> 20);
     char *slot = fs_slot(&gpu->memory.slots, job->layout.near.place);
@@ -169,18 +169,18 @@ bool fs_gpu_grow(fs_job *job, const char *call, uint64_t size)
     fs_gpu *gpu = &job->gpu;
     const size_t grain = gpu->memory.granularity, mapped = gpu->view.heap_size;
     const size_t needed = fs_round_up(size, grain) - mapped;
-    /* Each piece must be mapped by every PE, so grow by more than a small allocation needs. */
+    /* Each extent must be mapped by every PE, so grow by more than a small allocation needs. */
     const size_t preferred = fs_min(fs_round_up(fs_min(mapped / 4, 16 << 20), grain),
                                     fs_round_up(gpu->heap->limit, grain) - mapped);
-    fs_gpu_piece piece = {FS_GPU_SLOT_UNIT + mapped, preferred};
+    fs_gpu_extent extent = {FS_GPU_SLOT_UNIT + mapped, preferred};
     void *previous = fs_gpu_enter(job, call);
-    bool grown = preferred > needed && add_piece(job, call, piece);
+    bool grown = preferred > needed && add_extent(job, call, extent);
     if (!grown) {
-        piece.bytes = needed;
-        grown = add_piece(job, call, piece);
+        extent.bytes = needed;
+        grown = add_extent(job, call, extent);
     }
     if (grown)
-        fs_gpu_extend(job, call, piece.bytes, true);
+        fs_gpu_extend(job, call, extent.bytes, true);
     else
         fs_log(job, FS_LOG_INFO, call, "A GPU has no room for %zu MiB more.", needed >> 20);
     fs_gpu_leave(job, previous);

@@ -67,7 +67,7 @@ static bool grow(fs_job *job, const char *call, bool on_gpu, uint64_t size)
         return size <= job->gpu.view.heap_size || fs_gpu_grow(job, call, size);
     if (size <= old)
         return true;
-    if (job->view.networked) { /* each piece costs a registration, and a key at each peer */
+    if (job->view.networked) { /* each extent costs a registration, and a key at each peer */
         const uint64_t preferred = fs_min(old + fs_min(old / 4, 64 << 20), job->heap->limit);
         size = size > preferred ? size : preferred;
         if (!fs_network_grow(job, call, FS_HOST_HEAP, job->view.heap + old,

@@ -105,7 +105,7 @@ static char *map_buffer(fs_job *job, const char *call, void *buffer, size_t byte
         return NULL;
     }
     registration->is_hole = false;
-    if (fs_p2p_gpu_map(&gpu->memory, memory, (fs_gpu_piece){FS_GPU_SLOT_UNIT + registration->offset, bytes},
+    if (fs_p2p_gpu_map(&gpu->memory, memory, (fs_gpu_extent){FS_GPU_SLOT_UNIT + registration->offset, bytes},
                        &error))
         fs_fatal(job, call, "%s", error.text);
     return gpu->view.heap + registration->offset;
