@@ -5,6 +5,7 @@
 #include "host/core/failure.h"
 #include "host/core/locality.h"
 #include "host/core/log.h"
+#include "host/core/platform.h"
 
 #include "host/remote/proxy.h"
 #include "transports/engine/net.h"
