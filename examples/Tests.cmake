@@ -1,6 +1,6 @@
 # Runs the examples as tests.
 
-include(${PROJECT_SOURCE_DIR}/test/api/environment.cmake)
+include(${PROJECT_SOURCE_DIR}/test/common/environment.cmake)
 
 function(job_test name label pes program)
   set(command $<TARGET_FILE:farside-run> -n ${pes} $<TARGET_FILE:${program}> ${ARGN})
@@ -78,7 +78,7 @@ if(NOT MPI_CXX_FOUND OR NOT FS_EXAMPLE_HAS_OPEN_MPI)
   set_tests_properties(example.heat_and_dslash_need_open_mpi PROPERTIES SKIP_RETURN_CODE 77)
   return()
 endif()
-include(${PROJECT_SOURCE_DIR}/test/mpi/find.cmake)
+include(${PROJECT_SOURCE_DIR}/test/common/mpi.cmake)
 
 dslash_tests(cpu mpi)
 dslash_refuses(an_odd_extent 1 "The extent 5 in z is odd" --lattice 4x4x5x4)

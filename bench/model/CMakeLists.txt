@@ -6,7 +6,7 @@ add_dependencies(fs_bench_model farside_core)
 target_compile_definitions(fs_bench_model PRIVATE FS_PLATFORM="host/core/platform.h")
 target_link_libraries(fs_bench_model PRIVATE fs_options m)
 
-include(${PROJECT_SOURCE_DIR}/test/api/environment.cmake)
+include(${PROJECT_SOURCE_DIR}/test/common/environment.cmake)
 set(programs ${job_environment} MODEL=$<TARGET_FILE:fs_bench_model> SCALE=$<TARGET_FILE:fs_bench_scale>)
 
 set(script ${CMAKE_CURRENT_SOURCE_DIR}/promises.sh)

@@ -3,7 +3,7 @@
 add_library(fs_api_check OBJECT check.c)
 target_link_libraries(fs_api_check PUBLIC Farside::farside fs_options m)
 
-include(environment.cmake)
+include(${PROJECT_SOURCE_DIR}/test/common/environment.cmake)
 
 # The paths between PEs, by their labels: one node; the network alone, and nodes of two PEs, both over the default
 # transport, which is tcp without RDMA; and for a few tests, the network alone over UCX.
@@ -120,7 +120,7 @@ add_executable(api_aligned_globals aligned_globals.c)
 target_link_libraries(api_aligned_globals PRIVATE fs_api_check)
 api_tests(api_aligned_globals aligned_globals.c "" $<TARGET_FILE:farside-run>)
 
-include(${PROJECT_SOURCE_DIR}/test/mpi/find.cmake)
+include(${PROJECT_SOURCE_DIR}/test/common/mpi.cmake)
 foreach(MPI OPENMPI MPICH)
   string(TOLOWER ${MPI} mpi)
   if(${MPI}_FOUND AND FARSIDE_${MPI}_RUN)

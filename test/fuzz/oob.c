@@ -3,7 +3,7 @@
  * whole stream. */
 #include "transports/engine/oob.h"
 #include "test/fuzz/fuzz.h"
-#include "test/socket/client.h"
+#include "test/unit/socket/client.h"
 #include "util/frame.h"
 
 #include <unistd.h>

@@ -2,7 +2,7 @@
  * Its memory and its messages must be those of a plain reading of the stream up to the first bad frame. */
 #include "transports/tcp/tcp.h"
 #include "test/fuzz/fuzz.h"
-#include "test/socket/client.h"
+#include "test/unit/socket/client.h"
 #include "util/hash.h"
 
 #include <unistd.h>

@@ -2,7 +2,7 @@
  */
 #include "bootstrap/uid_listener.h"
 #include "test/fuzz/fuzz.h"
-#include "test/socket/client.h"
+#include "test/unit/socket/client.h"
 
 #include <unistd.h>
 

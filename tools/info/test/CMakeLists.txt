@@ -17,7 +17,7 @@ add_library(fs_info_faults MODULE faults.c)
 target_link_libraries(fs_info_faults PRIVATE fs_options)
 set_target_properties(fs_info_faults PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
-include(${PROJECT_SOURCE_DIR}/test/api/environment.cmake)
+include(${PROJECT_SOURCE_DIR}/test/common/environment.cmake)
 set(programs ${job_environment}
   RUN=$<TARGET_FILE:farside-run>
   INFO=$<TARGET_FILE:farside-info>
@@ -26,7 +26,7 @@ set(programs ${job_environment}
 
 find_program(FARSIDE_OPENMPI_RUN NAMES mpirun.openmpi orterun)
 add_test(NAME info.hosts_are_told_apart
-  COMMAND bash ${PROJECT_SOURCE_DIR}/test/hosts/namespaces.sh ${CMAKE_CURRENT_SOURCE_DIR}/hosts.sh hosts_are_told_apart)
+  COMMAND bash ${PROJECT_SOURCE_DIR}/test/system/hosts/namespaces.sh ${CMAKE_CURRENT_SOURCE_DIR}/hosts.sh hosts_are_told_apart)
 set_tests_properties(info.hosts_are_told_apart PROPERTIES TIMEOUT 120 LABELS "info;hosts" SKIP_RETURN_CODE 77
   ENVIRONMENT "${programs};BUILD=${PROJECT_BINARY_DIR};MPIRUN=${FARSIDE_OPENMPI_RUN}")
 

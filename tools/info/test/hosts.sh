@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# farside-info under mpirun, on the two hosts of test/hosts/namespaces.sh.
+# farside-info under mpirun, on the two hosts of test/system/hosts/namespaces.sh.
 
 test_hosts_are_told_apart() {
     [[ -x $MPIRUN ]] || skip "this needs openmpi-bin"

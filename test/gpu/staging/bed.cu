@@ -1,0 +1,169 @@
+/* Sets up the application's side, and runs the kernel that holds the GPU. */
+#include "test/gpu/staging/bed.h"
+
+#include <sys/mman.h>
+
+Bed bed;
+
+/* The flag says what to check: | round: 18 | to: 20 | from: 7 | bytes: 19 | */
+static const uint64_t STOP = ~0ULL;
+static const long long PATIENCE_CYCLES = 10'000'000'000;
+static __device__ unsigned arrived;
+
+void fail(const char *file, int line, const char *what)
+{
+    printf("FAIL %s:%d: %s. %s\n", file, line, what, bed.error.text);
+    fflush(stdout);
+    _exit(1);
+}
+
+bool grow_heap(size_t bytes)
+{
+    fs_cu_allocation wanted = {FS_CU_ALLOCATION_PINNED, FS_CU_HANDLE_DESCRIPTOR, FS_CU_LOCATION_DEVICE, 0};
+    const fs_cu_access access = {FS_CU_LOCATION_DEVICE, 0, FS_CU_ACCESS_READ_WRITE};
+    char *at = bed.heap + bed.mapped;
+    unsigned long long piece;
+    fs_error why_not;
+    wanted.rdma_capable = fs_gpudirect_query(&bed.cuda, 0, &why_not).possible;
+    if (bed.cuda.MemCreate(&piece, bytes, &wanted, 0) != 0)
+        return false;
+    REQUIRE(bed.cuda.MemMap(at, bytes, 0, piece, 0) == 0 && bed.cuda.MemRelease(piece) == 0);
+    REQUIRE(bed.cuda.MemSetAccess(at, bytes, &access, 1) == 0);
+    REQUIRE(cudaMemset(at, 0, bytes) == 0 && cudaDeviceSynchronize() == 0);
+    bed.mapped += bytes;
+    return true;
+}
+
+char *pinned_buffer(size_t bytes)
+{
+    void *buffer = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    REQUIRE(buffer != MAP_FAILED && fs_staging_pin(bed.staging, buffer, bytes, &bed.error) == 0);
+    return (char *)buffer;
+}
+
+void open_bed()
+{
+    int count = 0;
+    if (fs_cuda_open(&bed.cuda, &bed.error) != 0 || cudaGetDeviceCount(&count) != 0 || count == 0) {
+        printf("This test needs a GPU. %s\n", bed.error.text);
+        fflush(stdout);
+        _exit(SKIPPED);
+    }
+    REQUIRE(cudaSetDevice(0) == 0 && cudaMallocHost(&bed.report, sizeof(Report)) == 0);
+    REQUIRE(bed.cuda.MemAddressReserve((void **)&bed.heap, 16ULL << 30, 0, NULL, 0) == 0);
+    REQUIRE(grow_heap(PIECE_BYTES));
+    REQUIRE(fs_staging_open(&bed.staging, &bed.cuda, 0, &bed.error) == 0);
+    fs_staging_set_scratch(bed.staging, bed.heap);
+    REQUIRE(grow_heap(PIECE_BYTES));
+    bed.flag = (uint64_t *)(bed.heap + 2048);
+    bed.source = pinned_buffer(PIECE_BYTES);
+    bed.target = pinned_buffer(PIECE_BYTES);
+    for (size_t i = 0; i < PIECE_BYTES; i++)
+        bed.source[i] = pattern(i);
+}
+
+void put(void *gpu, const void *host, size_t bytes)
+{
+    REQUIRE(fs_staging_write(bed.staging, gpu, host, bytes, &bed.error) == 0);
+}
+
+void drain(fs_lane lane)
+{
+    uint64_t mark;
+    int passed;
+    REQUIRE(fs_staging_mark(bed.staging, lane, &mark, &bed.error) == 0);
+    while ((passed = fs_staging_passed(bed.staging, lane, mark, &bed.error)) == 0)
+        continue;
+    REQUIRE(passed == 1);
+}
+
+static __device__ uint64_t wait_for_change(const uint64_t *flag, uint64_t last, Report *report)
+{
+    for (const long long began = clock64(); clock64() - began < PATIENCE_CYCLES;) {
+        uint64_t value;
+        asm volatile("ld.acquire.sys.u64 %0, [%1];" : "=l"(value) : "l"(flag) : "memory");
+        if (value != last)
+            return value;
+        if (blockIdx.x != 0)
+            __nanosleep(20000);
+    }
+    report->gave_up = 1;
+    return STOP;
+}
+
+static __device__ void check_and_clear(char *at, size_t from, size_t bytes, Report *report)
+{
+    bool wrong = threadIdx.x < GUARD_BYTES && (*(at - 1 - threadIdx.x) || at[bytes + threadIdx.x]);
+    for (size_t i = threadIdx.x; i < bytes; i += blockDim.x)
+        wrong |= at[bytes - 1 - i] != pattern(from + bytes - 1 - i); /* the newest bytes first */
+    __syncthreads();
+    for (size_t i = threadIdx.x; i < bytes; i += blockDim.x)
+        at[i] = 0;
+    if (wrong)
+        report->wrong = bytes;
+    __threadfence_system();
+}
+
+/* Two blocks take all threads of a multiprocessor that has 2048, if they need few registers. */
+#if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000
+#define BOUNDS __launch_bounds__(1024, 2)
+#else
+#define BOUNDS __launch_bounds__(1024)
+#endif
+
+static __global__ void BOUNDS checker(const uint64_t *flag, char *base, Report *report)
+{
+    __shared__ uint64_t request;
+    if (threadIdx.x == 0 && atomicInc(&arrived, gridDim.x - 1) == gridDim.x - 1)
+        report->resident = 1;
+    for (uint64_t last = 0; last != STOP;) {
+        if (threadIdx.x == 0)
+            request = wait_for_change(flag, last, report);
+        __syncthreads();
+        last = request;
+        const size_t bytes = last & 0x7ffff;
+        if (blockIdx.x == 0 && last != STOP && bytes)
+            check_and_clear(base + (last >> 26 & 0xfffff), last >> 19 & 0x7f, bytes, report);
+        __syncthreads();
+        if (blockIdx.x == 0 && threadIdx.x == 0)
+            report->echo = last;
+    }
+}
+
+void hold_gpu(char *base)
+{
+    int multiprocessors, each;
+    REQUIRE(cudaDeviceSynchronize() == 0 && cudaMemset(bed.flag, 0, 8) == 0);
+    REQUIRE(cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, 0) == 0);
+    REQUIRE(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&each, checker, 1024, 0) == 0);
+    bed.report->resident = 0;
+    meet_sharers(); /* under MPS, another client's loading of a module waits for this kernel */
+    checker<<<multiprocessors * each / bed.sharers, 1024>>>(bed.flag, base, bed.report);
+    REQUIRE(cudaGetLastError() == 0);
+    while (!bed.report->resident)
+        REQUIRE(!bed.report->gave_up);
+}
+
+static void signal_kernel(uint64_t value)
+{
+    uint64_t *word = (uint64_t *)(bed.target + PIECE_BYTES) - 1, mark;
+    *word = value;
+    put(bed.flag, word, 8);
+    REQUIRE(fs_staging_mark(bed.staging, FS_INBOUND, &mark, &bed.error) == 0);
+    while (bed.report->echo != value)
+        REQUIRE(!bed.report->gave_up);
+    if (bed.report->wrong)
+        printf("The kernel saw wrong data in a write of %zu bytes.\n", (size_t)bed.report->wrong);
+    REQUIRE(!bed.report->wrong && !bed.report->gave_up);
+}
+
+void ask_kernel(size_t to, size_t from, size_t bytes)
+{
+    static uint64_t round;
+    signal_kernel((round++ % 100000 + 1) << 46 | to << 26 | from << 19 | bytes);
+}
+
+void release_gpu()
+{
+    signal_kernel(STOP);
+}

@@ -1,0 +1,106 @@
+/* Staging goes on while a kernel holds the GPU and the application's thread is stuck in CUDA or is capturing.
+ */
+#include "test/gpu/staging/bed.h"
+
+#include <atomic>
+#include <initializer_list>
+#include <string.h>
+#include <thread>
+
+static __global__ void count(int *counter)
+{
+    ++*counter;
+}
+
+/* Every kind of call, and more work between two marks than the driver's queue holds. */
+static void traffic()
+{
+    char *base = bed.heap + PIECE_BYTES;
+    for (size_t bytes : {1, 2, 3, 4, 8, 128, 1001, 16384, 262144}) {
+        REQUIRE(microseconds([&] {
+                    put(base, bed.source, bytes);
+                    for (fs_lane lane : {FS_INBOUND, FS_OUTBOUND}) {
+                        memset(bed.target, 0, bytes);
+                        REQUIRE(fs_staging_read(bed.staging, lane, bed.target, base, bytes, &bed.error) == 0);
+                        drain(lane);
+                        REQUIRE(memcmp(bed.target, bed.source, bytes) == 0);
+                    }
+                    ask_kernel(0, 0, bytes);
+                }) <= 1000);
+    }
+    meet_sharers(); /* one process's flood delays the other's copies */
+    for (size_t i = 0; i < 4000; i++)
+        put(base, bed.source, MOST_BYTES);
+    for (size_t at = 0; at < MOST_BYTES; at += 4)
+        put(base + at, bed.source + at, 4);
+    drain(FS_INBOUND);
+    fs_error why_not;
+    if (fs_gpudirect_query(&bed.cuda, 0, &why_not).peers_need_flush)
+        REQUIRE(fs_staging_flush_rdma(bed.staging, &bed.error) == 0);
+    ask_kernel(0, 0, MOST_BYTES);
+    meet_sharers();
+}
+
+template <typename Call> static void while_blocked(const char *name, Call call, bool always_blocks = true)
+{
+    std::atomic<bool> returned{false};
+    hold_gpu(bed.heap + PIECE_BYTES);
+    std::thread proxy([&] {
+        fs_clock_sleep_us(100000);
+        meet_sharers();
+        traffic();
+        REQUIRE(!fs_cuda_has_context());
+        printf("%s: %s\n", name, returned ? "did not block" : "blocked throughout");
+        REQUIRE(!returned || !always_blocks);
+        release_gpu();
+    });
+    call();
+    returned = true;
+    proxy.join();
+    REQUIRE(cudaDeviceSynchronize() == 0);
+}
+
+void blockers()
+{
+    int *counter, *unused, value;
+    REQUIRE(cudaMalloc(&counter, 4) == 0 && cudaMalloc(&unused, 64 << 20) == 0);
+    count<<<1, 1>>>(counter);
+    while_blocked("cudaMemcpy", [&] { REQUIRE(cudaMemcpy(&value, counter, 4, cudaMemcpyDefault) == 0); });
+    while_blocked("cudaFree", [&] { REQUIRE(cudaFree(unused) == 0); });
+    while_blocked("a first launch", first_launch, false);
+    while_blocked("a first launch that needs stack", first_launch_with_stack, false);
+    while_blocked("a full launch queue", [&] {
+        for (int i = 0; i < 20000; i++)
+            count<<<1, 1>>>(counter);
+    });
+    while_blocked("cudaDeviceSynchronize", [] { REQUIRE(cudaDeviceSynchronize() == 0); });
+}
+
+void capture()
+{
+    int *counter, value = 0, mode = cudaStreamCaptureModeGlobal;
+    void *before, *after;
+    cudaStream_t stream;
+    cudaGraph_t graph;
+    cudaGraphExec_t ready;
+    REQUIRE(cudaMalloc(&counter, 4) == 0 && cudaMemset(counter, 0, 4) == 0);
+    REQUIRE(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking) == 0);
+    count<<<1, 1>>>(counter);
+    hold_gpu(bed.heap + PIECE_BYTES);
+    meet_sharers();
+    REQUIRE(bed.cuda.CtxGetCurrent(&before) == 0);
+
+    REQUIRE(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal) == 0);
+    count<<<1, 1, 0, stream>>>(counter);
+    std::thread(traffic).join();
+    traffic();
+    release_gpu();
+    count<<<1, 1, 0, stream>>>(counter);
+    REQUIRE(bed.cuda.ThreadExchangeStreamCaptureMode(&mode) == 0 && mode == cudaStreamCaptureModeGlobal);
+    REQUIRE(bed.cuda.CtxGetCurrent(&after) == 0 && after == before);
+    REQUIRE(cudaStreamEndCapture(stream, &graph) == 0);
+
+    REQUIRE(cudaDeviceSynchronize() == 0 && cudaGraphInstantiate(&ready, graph, 0) == 0);
+    REQUIRE(cudaGraphLaunch(ready, stream) == 0 && cudaDeviceSynchronize() == 0);
+    REQUIRE(cudaMemcpy(&value, counter, 4, cudaMemcpyDefault) == 0 && value == 3);
+}

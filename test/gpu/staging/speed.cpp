@@ -1,0 +1,93 @@
+/* Prints what staging costs while a kernel holds the GPU. */
+#include "test/gpu/staging/bed.h"
+
+#include <algorithm>
+#include <vector>
+
+template <typename Step> static double median_us(int rounds, Step step)
+{
+    std::vector<uint64_t> spans;
+    for (int i = 0; i < rounds; i++) {
+        drain(FS_INBOUND);
+        const uint64_t began = fs_clock_ns();
+        step();
+        spans.push_back(fs_clock_ns() - began);
+    }
+    std::sort(spans.begin(), spans.end());
+    return (double)spans[spans.size() / 2] / 1e3;
+}
+
+static void get(fs_lane lane, size_t at, size_t bytes)
+{
+    REQUIRE(fs_staging_read(bed.staging, lane, bed.target + at, bed.heap + PIECE_BYTES + at, bytes,
+                            &bed.error) == 0);
+}
+
+static void opening()
+{
+    size_t before, after, total;
+    fs_staging *second;
+    REQUIRE(cudaMemGetInfo(&before, &total) == 0);
+    const uint64_t began = fs_clock_ns();
+    REQUIRE(fs_staging_open(&second, &bed.cuda, 0, &bed.error) == 0);
+    const double spent = (double)(fs_clock_ns() - began) / 1e6;
+    REQUIRE(cudaMemGetInfo(&after, &total) == 0);
+    fs_staging_close(second);
+    printf("open: %.0f ms, %zu MiB of GPU memory\n", spent, (before - after) >> 20);
+}
+
+static void streams(char *gpu, size_t bytes, bool mark_each)
+{
+    double us[FS_LANES] = {};
+    for (fs_lane lane : {FS_INBOUND, FS_OUTBOUND})
+        us[lane] = median_us(11, [&] {
+            uint64_t mark;
+            for (size_t at = 0; at < PIECE_BYTES / 2; at += bytes) {
+                lane == FS_INBOUND ? put(gpu + at, bed.source + at, bytes) : get(lane, at, bytes);
+                REQUIRE(!mark_each || fs_staging_mark(bed.staging, lane, &mark, &bed.error) == 0);
+            }
+            drain(lane);
+        });
+    printf("16 MiB by %zu KiB%s: %.1f GB/s in, %.1f GB/s out\n", bytes >> 10,
+           mark_each ? ", each marked" : "", PIECE_BYTES / 2e3 / us[FS_INBOUND],
+           PIECE_BYTES / 2e3 / us[FS_OUTBOUND]);
+}
+
+void speed()
+{
+    char *gpu = bed.heap + PIECE_BYTES;
+    opening();
+    hold_gpu(gpu);
+    for (size_t bytes : {0, 1, 8, 32, 128, 1001, 16384, 262144})
+        printf("write of %zu bytes, flag and mark, until the kernel's echo: %.1f us\n", bytes,
+               median_us(501, [&] {
+                   put(gpu, bed.source, bytes);
+                   ask_kernel();
+               }));
+    for (size_t bytes : {4, 8, 16, 32, 64, 124, 128, 1024})
+        printf("500 scattered writes of %zu bytes: %.2f us each\n", bytes,
+               median_us(21, [&] {
+                   for (size_t i = 0; i < 500; i++)
+                       put(gpu + i * 7919 % 4096 * 2048, bed.source + i * 1024, bytes);
+                   drain(FS_INBOUND);
+               }) / 500);
+    for (size_t bytes : {8, 128, 262144})
+        printf("read of %zu bytes and mark: %.1f us\n", bytes, median_us(501, [&] {
+                   get(FS_INBOUND, 0, bytes);
+                   drain(FS_INBOUND);
+               }));
+    printf("read, wait, write and mark, back to back: %.1f us each\n",
+           median_us(21, [&] {
+               uint64_t mark;
+               for (int i = 0; i < 100; i++) {
+                   get(FS_INBOUND, 0, 8);
+                   drain(FS_INBOUND);
+                   put(gpu, bed.source, 8);
+                   REQUIRE(fs_staging_mark(bed.staging, FS_INBOUND, &mark, &bed.error) == 0);
+               }
+           }) / 100);
+    streams(gpu, MOST_BYTES, true);
+    for (size_t bytes : {256 << 10, 1 << 20, 16 << 20})
+        streams(gpu, bytes, false);
+    release_gpu();
+}

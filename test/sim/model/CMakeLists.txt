@@ -1,0 +1,31 @@
+# Runs the algorithms of device/ on CPU threads, over a platform that exposes missing order and bad accesses.
+
+set(platform bell.c half.c held.c job.c memory.c)
+set(harness script.c serial.c step.c suite.c)
+set(suites agreement.c audit.c collectives.c copies.c faults.c ordering.c queries.c waits.c)
+add_executable(model_test ${platform} ${harness} ${suites})
+target_link_libraries(model_test PRIVATE fs_options PkgConfig::CMOCKA m)
+
+# Sanitized builds run this many times fewer rounds.
+set(slowdown 1)
+if(FARSIDE_SANITIZE MATCHES thread)
+  set(slowdown 8)
+elseif(FARSIDE_SANITIZE)
+  set(slowdown 5)
+endif()
+target_compile_definitions(model_test PRIVATE FS_PLATFORM="test/sim/model/platform.h" MODEL_SLOWDOWN=${slowdown})
+
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${suites})
+foreach(suite IN LISTS suites)
+  file(STRINGS ${suite} lines REGEX "^TEST\\(")
+  foreach(line IN LISTS lines)
+    string(REGEX REPLACE "^TEST\\((.*)\\)" "\\1" promise "${line}")
+    add_test(NAME model.${promise} COMMAND model_test ${promise})
+    set_tests_properties(model.${promise} PROPERTIES TIMEOUT 120 LABELS model SKIP_REGULAR_EXPRESSION "SKIPPED")
+  endforeach()
+endforeach()
+
+if(FARSIDE_SANITIZE MATCHES thread)
+  set_tests_properties(model.a_missing_fence_shows_as_a_race PROPERTIES
+    PASS_REGULAR_EXPRESSION "ThreadSanitizer: data race")
+endif()

@@ -1,0 +1,328 @@
+/* Lays out a job's memory, runs its threads, synchronises their groups, and ends them all when one fails. */
+#include "test/sim/model/machine.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#if MODEL_TSAN
+#include <sanitizer/tsan_interface.h>
+#endif
+
+enum { HANG_SECONDS = 20, STACK_BYTES = 2 << 20 };
+
+_Thread_local model_worker *model_me;
+
+static void require(bool done, const char *what)
+{
+    if (!done) {
+        perror(what);
+        abort();
+    }
+}
+
+static void *zeroed(size_t bytes)
+{
+    void *memory =
+        mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    require(memory != MAP_FAILED, "mmap");
+    return memory;
+}
+
+static model_shape with_defaults(model_shape shape)
+{
+    shape.streams += shape.streams == 0;
+    shape.blocks += shape.blocks == 0;
+    shape.prompt |= MODEL_TSAN; /* the lock around held stores would hide races */
+    for (int pe = 0; pe < shape.pes; pe++)
+        if (shape.threads[pe] == 0)
+            shape.threads[pe] = pe ? shape.threads[pe - 1] : 1;
+    return shape;
+}
+
+model_job *model_open(model_shape shape)
+{
+    const size_t heap = sizeof(fs_workspace) + MODEL_TEAMS * sizeof(fs_team);
+    const size_t heap_size = MODEL_FLAG_BYTES + MODEL_DATA_BYTES;
+    model_job *job = zeroed(sizeof *job);
+    int world[MODEL_PES] = {0};
+    job->shape = with_defaults(shape);
+    for (job->stride = 1; job->stride < heap + heap_size + sizeof(fs_allocation_table);)
+        job->stride *= 2;
+    job->memory = zeroed(job->stride * (size_t)shape.pes);
+    job->block_count = (size_t)shape.pes * job->shape.streams * job->shape.blocks;
+    job->blocks = zeroed(job->block_count * sizeof *job->blocks);
+    for (size_t i = 0; i < job->block_count; i++) {
+        pthread_mutex_init(&job->blocks[i].held.lock, NULL);
+        job->blocks[i].held.stores = zeroed(MODEL_HELD_STORES * sizeof(model_store));
+    }
+    for (int pe = 0; pe < shape.pes; pe++) {
+        char *slot = job->memory + (size_t)pe * job->stride;
+        job->views[pe] = (fs_view){.heap = slot + heap,
+                                   .heap_size = heap_size,
+                                   .stride = job->stride,
+                                   .workspace = (fs_workspace *)slot,
+                                   .teams = (fs_team *)(slot + sizeof(fs_workspace)),
+                                   .pe = pe,
+                                   .n_pes = shape.pes,
+                                   .row_count = shape.pes,
+                                   .max_teams = MODEL_TEAMS};
+        if (shape.checked) {
+            job->views[pe].heap_size = 0;
+            job->views[pe].allocation_table = (fs_allocation_table *)(slot + heap + heap_size);
+            model_list_blocks(&job->views[pe], &(fs_span){0, heap_size}, 1);
+        }
+        world[pe] = pe;
+    }
+    model_team(job, 0, world, shape.pes, 1);
+    return job;
+}
+
+void model_close(model_job *job)
+{
+    for (size_t i = 0; i < job->block_count; i++) {
+        pthread_mutex_destroy(&job->blocks[i].held.lock);
+        munmap(job->blocks[i].held.stores, MODEL_HELD_STORES * sizeof(model_store));
+    }
+    munmap(job->blocks, job->block_count * sizeof *job->blocks);
+    munmap(job->memory, job->stride * (size_t)job->shape.pes);
+    munmap(job, sizeof *job);
+}
+
+const fs_view *model_view(const model_job *job, int pe)
+{
+    return &job->views[pe];
+}
+
+void model_team(model_job *job, int handle, const int *members, int size, int step)
+{
+    for (int rank = 0; rank < size; rank++) {
+        fs_team *team = job->views[members[rank]].teams + handle;
+        team->head = (fs_team_head){.size = size,
+                                    .rank = rank,
+                                    .start = members[0],
+                                    .step = step,
+                                    .sync_epoch = UINT32_MAX - 3, /* so that it wraps */
+                                    .lane_pairs = (uint16_t)(FS_LL_PAIRS / size)};
+        team->rank_map = (fs_rank_map){size, rank, members[0], step};
+        for (int m = 0; m < size; m++)
+            team->members[m] = team->pes[m] = members[m];
+    }
+}
+
+void model_list_blocks(const fs_view *view, const fs_span *blocks, uint32_t count)
+{
+    fs_allocation_table *allocation_table = view->allocation_table;
+    uint32_t version = __atomic_load_n(&allocation_table->version, __ATOMIC_RELAXED);
+    const uint32_t list = fs_allocation_table_advance(&version, count) + 1;
+    for (uint32_t i = 0; i < count; i++) {
+        __atomic_store_n(&allocation_table->starts[list + i], (uint32_t)(blocks[i].first / FS_GPU_GRAIN),
+                         __ATOMIC_RELEASE);
+        __atomic_store_n(&allocation_table->ends[list + i], blocks[i].first + blocks[i].count,
+                         __ATOMIC_RELEASE);
+    }
+    __atomic_store_n(&allocation_table->version, version, __ATOMIC_RELEASE);
+}
+
+static void *work(void *worker)
+{
+    model_me = worker;
+    model_me->job->body(model_me->job->argument);
+    model_held_land_all();
+    return NULL;
+}
+
+static void start(model_worker *worker)
+{
+    pthread_attr_t attributes;
+#if MODEL_TSAN
+    worker->fiber = __tsan_create_fiber(0);
+#endif
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    require(pthread_create(&worker->thread, &attributes, work, worker) == 0, "pthread_create");
+    pthread_attr_destroy(&attributes);
+}
+
+model_outcome model_run(model_job *job, model_body *body, void *argument)
+{
+    const model_shape *shape = &job->shape;
+    const size_t blocks_per_pe = (size_t)shape->streams * shape->blocks;
+    uint64_t random = shape->seed;
+    size_t count = 0;
+    for (int pe = 0; pe < shape->pes; pe++)
+        count += blocks_per_pe * shape->threads[pe];
+    model_worker *workers = zeroed(count * sizeof *workers), *next = workers;
+    job->body = body, job->argument = argument;
+    for (size_t i = 0; i < job->block_count; i++) {
+        const size_t pe = i / blocks_per_pe;
+        const unsigned stream = (unsigned)(i % blocks_per_pe / shape->blocks), size = shape->threads[pe];
+        job->blocks[i].barrier.threads = size;
+        job->streams[pe][stream].threads = size * shape->blocks;
+        for (unsigned rank = 0; rank < size; rank++)
+            *next++ = (model_worker){.self = {.view = job->views[pe],
+                                              .stream = stream,
+                                              .block = (unsigned)(i % shape->blocks),
+                                              .rank = rank,
+                                              .size = size,
+                                              .random = model_random(&random)},
+                                     .job = job,
+                                     .block = &job->blocks[i],
+                                     .stream = &job->streams[pe][stream]};
+    }
+    for (size_t i = 0; i < count; i++)
+        start(&workers[i]);
+    for (size_t i = 0; i < count; i++) {
+        pthread_join(workers[i].thread, NULL);
+#if MODEL_TSAN
+        __tsan_destroy_fiber(workers[i].fiber);
+#endif
+    }
+    munmap(workers, count * sizeof *workers);
+    return job->outcome;
+}
+
+static _Noreturn void end_job(const model_outcome *outcome)
+{
+    model_job *job = model_me->job;
+    if (__atomic_exchange_n(&job->ended, 1, __ATOMIC_SEQ_CST) == 0)
+        job->outcome = *outcome;
+    for (int pe = 0; pe < job->shape.pes; pe++) {
+        model_bell_ring(&job->bells[pe]);
+        for (unsigned stream = 0; stream < job->shape.streams; stream++)
+            model_bell_ring(&job->streams[pe][stream].bell);
+    }
+    for (size_t i = 0; i < job->block_count; i++)
+        model_bell_ring(&job->blocks[i].barrier.bell);
+    model_held_land_all(); /* so that a test sees all that a failed call wrote */
+    pthread_exit(NULL);
+}
+
+void model_break(const char *format, ...)
+{
+    model_outcome outcome = {0};
+    va_list arguments;
+    const size_t used = (size_t)snprintf(outcome.broken, sizeof outcome.broken, "PE %d: ", fs_here()->pe);
+    va_start(arguments, format);
+    vsnprintf(outcome.broken + used, sizeof outcome.broken - used, format, arguments);
+    va_end(arguments);
+    end_job(&outcome);
+}
+
+void fs_fail(const char *call, fs_fault_kind kind, uint64_t first, uint64_t second)
+{
+    model_outcome outcome = {.fault = {.kind = kind, .pe = fs_here()->pe, .value = {first, second}}};
+    snprintf(outcome.fault.call, sizeof outcome.fault.call, "%s", call);
+    end_job(&outcome);
+}
+
+char *fs_locate(const char *call, const void *address, size_t bytes, int pe)
+{
+    const fs_view *view = fs_here();
+    const uint64_t offset = fs_heap_offset(view, address);
+    const uint64_t end = view->allocation_table ? fs_allocation_table_end(offset) : view->heap_size;
+    if (!fs_in_row(view, pe) || offset > end || bytes > end - offset)
+        fs_fail(call, FS_FAULT_ACCESS, (uintptr_t)address, bytes);
+    return fs_view_on_pe(view, address, pe);
+}
+
+char *fs_look_up(const void *address, int pe)
+{
+    (void)address, (void)pe;
+    return NULL;
+}
+
+void model_sleep(model_bell *bell, uint32_t rings)
+{
+    if (__atomic_load_n(&model_me->job->ended, __ATOMIC_RELAXED)) {
+        model_held_land_all();
+        pthread_exit(NULL);
+    }
+    model_expect(model_bell_wait(bell, rings, HANG_SECONDS * 1000000L), "thread %u of block %u hangs",
+                 model_me->self.rank, model_me->self.block);
+}
+
+static void meet(model_barrier *barrier)
+{
+    if (barrier->threads == 1)
+        return;
+    const unsigned round = __atomic_load_n(&barrier->round, __ATOMIC_RELAXED);
+    if (__atomic_add_fetch(&barrier->arrived, 1, __ATOMIC_ACQ_REL) == barrier->threads) {
+        __atomic_store_n(&barrier->arrived, 0, __ATOMIC_RELAXED);
+        __atomic_store_n(&barrier->round, round + 1, __ATOMIC_RELEASE); /* pairs with the load below */
+        model_bell_ring(&barrier->bell);
+        return;
+    }
+    for (;;) {
+        const uint32_t rings = model_bell_read(&barrier->bell);
+        if (__atomic_load_n(&barrier->round, __ATOMIC_ACQUIRE) != round)
+            return;
+        model_sleep(&barrier->bell, rings);
+    }
+}
+
+void fs_group_sync(fs_scope scope)
+{
+    if (scope == FS_WARP || scope == FS_BLOCK)
+        meet(&model_me->block->barrier);
+}
+
+uint32_t fs_warp_share(uint32_t value)
+{
+    if (model_me->self.rank == 0)
+        model_me->block->shared = value;
+    fs_group_sync(FS_WARP);
+    value = model_me->block->shared;
+    fs_group_sync(FS_WARP);
+    return value;
+}
+
+void model_stream_sync(void)
+{
+    if (!model_me->job->shape.prompt)
+        model_held_land_all();
+    meet(model_me->stream);
+}
+
+unsigned fs_group_rank(fs_scope scope)
+{
+    const model_thread *self = &model_me->self;
+    return scope == FS_THREAD ? 0 : self->rank + (scope == FS_GRID ? self->block * self->size : 0);
+}
+
+unsigned fs_group_size(fs_scope scope)
+{
+    return scope == FS_THREAD ? 1 : scope == FS_GRID ? model_me->stream->threads : model_me->self.size;
+}
+
+const fs_view *fs_here(void)
+{
+    return &model_me->self.view;
+}
+
+unsigned fs_random(void)
+{
+    return (unsigned)model_random(&model_me->self.random);
+}
+
+model_thread *model_self(void)
+{
+    return &model_me->self;
+}
+
+uint64_t *model_flags(void)
+{
+    return (uint64_t *)fs_here()->heap;
+}
+
+char *model_data(void)
+{
+    return fs_here()->heap + MODEL_FLAG_BYTES;
+}
+
+void model_nap(void)
+{
+    usleep(1 + model_below(&model_me->self.random, 300));
+}

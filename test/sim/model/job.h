@@ -1,0 +1,94 @@
+/* A job whose PEs are threads of this process, over one allocation laid out as device/abi.h says. As on a
+ * GPU, a PE has streams, a stream has blocks, and a block is a group of threads. */
+#ifndef FS_TEST_SIM_MODEL_JOB_H
+#define FS_TEST_SIM_MODEL_JOB_H
+
+#include "device/platform.h"
+
+#ifdef FS_TSAN
+#define MODEL_TSAN 1
+#else
+#define MODEL_TSAN 0
+#endif
+
+enum {
+    MODEL_PES = 8,
+    MODEL_STREAMS = 2,
+    MODEL_TEAMS = 6,
+    MODEL_FLAG_BYTES = 4096, /* the heap's start, for whatever is waited on or accessed in a race */
+    MODEL_DATA_BYTES = 8 << 20
+};
+
+typedef enum model_fences { MODEL_SOUND, MODEL_NO_FENCES, MODEL_QUIET_ONLY_ORDERS } model_fences;
+
+typedef struct model_shape {
+    int pes;
+    unsigned streams, blocks;    /* 0 means 1 */
+    unsigned threads[MODEL_PES]; /* in each block of a PE; 0 means as many as the PE before has */
+    bool prompt;                 /* hold no store back, as is always so under TSan */
+    bool checked;                /* as by FARSIDE_CHECK; the heap begins as one block */
+    bool compares;               /* waits compare the members' calls, whose fence would hide a missing one */
+    model_fences fences;
+    uint64_t seed;
+} model_shape;
+
+/* The first thing to go wrong, which ended the job. */
+typedef struct model_outcome {
+    fs_fault fault;
+    char broken[256]; /* the message of a model_expect */
+} model_outcome;
+
+typedef struct model_job model_job;
+typedef void model_body(void *argument);
+typedef void model_watcher(const char *at, unsigned bytes, void *argument);
+
+/* What a body may know and change about its thread. */
+typedef struct model_thread {
+    fs_view view;
+    unsigned stream, block;
+    unsigned rank, size;
+    uint64_t random;
+    model_watcher *watcher; /* sees each access that this thread makes through the platform */
+    void *watcher_argument;
+} model_thread;
+
+/* The job starts with the world team alone. */
+model_job *model_open(model_shape shape);
+void model_close(model_job *job);
+const fs_view *model_view(const model_job *job, int pe);
+/* With a step of 0 the team is a table of `members`; otherwise they must lie that far apart. */
+void model_team(model_job *job, int handle, const int *members, int size, int step);
+/* For a checked job, even one that runs: these are a PE's live blocks from now on. */
+void model_list_blocks(const fs_view *view, const fs_span *blocks, uint32_t count);
+/* Runs `body` on every thread. A job runs once. */
+model_outcome model_run(model_job *job, model_body *body, void *argument);
+
+/* The rest is for bodies. */
+model_thread *model_self(void);
+uint64_t *model_flags(void);
+char *model_data(void);
+/* The boundary between two kernels of this thread's stream. */
+void model_stream_sync(void);
+/* Lets other PEs get ahead. */
+void model_nap(void);
+_Noreturn void model_break(const char *format, ...) __attribute__((format(printf, 1, 2)));
+#define model_expect(condition, ...) ((condition) ? (void)0 : model_break(__VA_ARGS__))
+
+static inline uint64_t model_mix(uint64_t x)
+{
+    x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9;
+    x = (x ^ x >> 27) * 0x94d049bb133111eb;
+    return x ^ x >> 31;
+}
+
+static inline uint64_t model_random(uint64_t *state)
+{
+    return model_mix(*state += 0x9e3779b97f4a7c15);
+}
+
+static inline unsigned model_below(uint64_t *state, size_t end)
+{
+    return (unsigned)((model_random(state) >> 32) * end >> 32);
+}
+
+#endif

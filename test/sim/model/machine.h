@@ -1,0 +1,85 @@
+/* What the files that make up the platform share. Tests need only job.h. */
+#ifndef FS_TEST_SIM_MODEL_MACHINE_H
+#define FS_TEST_SIM_MODEL_MACHINE_H
+
+#include "test/sim/model/job.h"
+
+#include <pthread.h>
+
+/* Waiters sleep on a wake word rather than yield, which on a busy machine would cost a time slice for each
+ * poll. TSan does not see wake words, so they order nothing for it. */
+typedef struct FS_ALIGNED(64) model_bell {
+    uint32_t word; /* twice the number of wake-ups, plus 1 while someone may be asleep */
+} model_bell;
+
+uint32_t model_bell_read(const model_bell *bell);
+void model_bell_ring(model_bell *bell);
+/* Sleeps unless there has been a wake-up since `rings` was read. Returns false if the time ran out. */
+bool model_bell_wait(model_bell *bell, uint32_t rings, long microseconds);
+
+typedef struct model_barrier {
+    model_bell bell;
+    unsigned threads, arrived, round;
+} model_barrier;
+
+typedef struct model_store {
+    char *at;
+    uint64_t value;
+    unsigned bytes;
+    bool flag;
+} model_store;
+
+enum { MODEL_HELD_STORES = 1 << 15 };
+
+/* A block's stores on their way. The first `sealed` came before a fence, and land before any other. */
+typedef struct model_held {
+    pthread_mutex_t lock;
+    model_store *stores;
+    size_t count, sealed;
+} model_held;
+
+typedef struct model_block {
+    model_barrier barrier;
+    model_held held;
+    uint32_t shared; /* see fs_warp_share */
+} model_block;
+
+typedef struct model_worker {
+    model_thread self;
+    model_job *job;
+    model_block *block;
+    model_barrier *stream;
+    pthread_t thread;
+    uint32_t rings; /* the PE's wake word, as read before the latest poll */
+    void *fiber;    /* TSan: knows what this thread knew at its latest fence */
+} model_worker;
+
+struct model_job {
+    model_bell bells[MODEL_PES]; /* wake a PE's waiters when its flags change */
+    model_barrier streams[MODEL_PES][MODEL_STREAMS];
+    model_shape shape;
+    char *memory;
+    size_t stride;
+    fs_view views[MODEL_PES];
+    model_block *blocks;
+    size_t block_count;
+    model_body *body;
+    void *argument;
+    uint32_t ended;
+    model_outcome outcome;
+};
+
+extern _Thread_local model_worker *model_me;
+
+/* Sleeps until a wake-up that must come. Leaves the thread if the job has ended. */
+void model_sleep(model_bell *bell, uint32_t rings);
+
+void model_land(model_store store);
+void model_held_add(const model_store *stores, unsigned count);
+void model_held_seal(void);
+void model_held_land_sealed(void);
+void model_held_land_all(void);
+/* Returns whether any are left. */
+bool model_held_land_some(void);
+
+#endif

@@ -1,0 +1,258 @@
+/* The platform's loads, stores and fences. Addresses tell flags, which PEs race on by design, from data,
+ * which the protocols must order. Two things expose a missing order:
+ *
+ * - Without TSan, remote stores are held back (held.c), and the reader finds stale data.
+ * - With TSan, data accesses are plain, and it reports a race. It ignores fences, so each thread has a fiber
+ *   that catches up with it at a fence, and that releases on its behalf when it stores a flag. */
+#include "test/sim/model/machine.h"
+
+#if MODEL_TSAN
+#include <sanitizer/tsan_interface.h>
+#endif
+
+static void remember_fence(void)
+{
+#if MODEL_TSAN
+    void *thread = __tsan_get_current_fiber();
+    __tsan_switch_to_fiber(model_me->fiber, 0);
+    __tsan_switch_to_fiber(thread, __tsan_switch_to_fiber_no_sync);
+#endif
+}
+
+static void release_up_to_fence(void *flag)
+{
+#if MODEL_TSAN
+    void *thread = __tsan_get_current_fiber();
+    __tsan_switch_to_fiber(model_me->fiber, __tsan_switch_to_fiber_no_sync);
+    __tsan_release(flag);
+    __tsan_switch_to_fiber(thread, __tsan_switch_to_fiber_no_sync);
+#else
+    (void)flag;
+#endif
+}
+
+void *model_plain(const void *at, unsigned bytes)
+{
+    const model_thread *self = &model_me->self;
+    model_expect(((uintptr_t)at & (bytes - 1)) == 0, "a misaligned access of %u bytes at %p", bytes, at);
+    if (self->watcher)
+        self->watcher(at, bytes, self->watcher_argument);
+    return (void *)at;
+}
+
+/* Checks an access that another PE may observe, and returns whether it is to a flag. */
+static bool classify(const void *at, unsigned bytes)
+{
+    const model_job *job = model_me->job;
+    const size_t teams = sizeof(fs_workspace), heap = teams + MODEL_TEAMS * sizeof(fs_team);
+    size_t offset = (uintptr_t)model_plain(at, bytes) - (uintptr_t)job->memory;
+    model_expect(offset < job->stride * (size_t)job->shape.pes, "%p is in no PE's slot", at);
+    offset &= job->stride - 1;
+    if (offset >= heap)
+        return offset < heap + MODEL_FLAG_BYTES || offset >= heap + MODEL_FLAG_BYTES + MODEL_DATA_BYTES;
+    if (offset < teams)
+        return offset < offsetof(fs_workspace, pool);
+    offset = (offset - teams) % sizeof(fs_team) - offsetof(fs_team, channels);
+    if (offset >= FS_CHANNELS * sizeof(fs_channel))
+        return true;
+    offset %= sizeof(fs_channel);
+    return offset >= offsetof(fs_channel, arrived) && offset < offsetof(fs_channel, spare);
+}
+
+static void ring_owner(const void *at)
+{
+    model_job *job = model_me->job;
+    model_bell_ring(&job->bells[(size_t)((const char *)at - job->memory) / job->stride]);
+}
+
+#define LOAD(at, bytes, order)                                     \
+    ((bytes) == 8   ? __atomic_load_n((const uint64_t *)at, order) \
+     : (bytes) == 4 ? __atomic_load_n((const uint32_t *)at, order) \
+     : (bytes) == 2 ? __atomic_load_n((const uint16_t *)at, order) \
+                    : __atomic_load_n((const uint8_t *)at, order))
+
+static void store_flag(void *at, uint64_t value, unsigned bytes)
+{
+    /* Held stores land in the order chosen for them on weakly ordered hosts too. */
+    enum { ORDER = MODEL_TSAN ? __ATOMIC_RELAXED : __ATOMIC_RELEASE };
+    if (bytes == 8)
+        __atomic_store_n((uint64_t *)at, value, ORDER);
+    else if (bytes == 4)
+        __atomic_store_n((uint32_t *)at, (uint32_t)value, ORDER);
+    else if (bytes == 2)
+        __atomic_store_n((uint16_t *)at, (uint16_t)value, ORDER);
+    else
+        __atomic_store_n((uint8_t *)at, (uint8_t)value, ORDER);
+    ring_owner(at);
+}
+
+void model_land(model_store store)
+{
+    if (store.flag)
+        store_flag(store.at, store.value, store.bytes);
+    else if (store.bytes == 8)
+        memcpy(store.at, &store.value, 8);
+    else if (store.bytes == 4)
+        memcpy(store.at, &store.value, 4);
+    else
+        memcpy(store.at, &store.value, store.bytes);
+}
+
+static void issue(const model_store *pieces, unsigned count)
+{
+    const fs_view *view = &model_me->self.view;
+    if (!model_me->job->shape.prompt) {
+        if ((uintptr_t)pieces->at - (uintptr_t)view->workspace >= view->stride) {
+            model_held_add(pieces, count);
+            return;
+        }
+        model_held_land_sealed();
+    }
+    for (unsigned i = 0; i < count; i++)
+        model_land(pieces[i]);
+}
+
+uint64_t fs_load(const void *at, unsigned bytes)
+{
+    return classify(at, bytes) ? LOAD(at, bytes, __ATOMIC_RELAXED) : fs_to_bits(at, bytes);
+}
+
+uint64_t fs_load_acquire(const void *at, unsigned bytes)
+{
+    model_expect(classify(at, bytes), "%p is waited on, but is not among the flags", at);
+    return LOAD(at, bytes, __ATOMIC_ACQUIRE);
+}
+
+void fs_store(void *at, uint64_t value, unsigned bytes)
+{
+    const model_store store = {at, value, bytes, classify(at, bytes)};
+    if (store.flag)
+        release_up_to_fence(at);
+    issue(&store, 1);
+}
+
+void fs_store_release(void *at, uint64_t value, unsigned bytes)
+{
+    fs_order();
+    fs_store(at, value, bytes);
+}
+
+fs_vector fs_load_vector(const void *at)
+{
+    fs_vector v;
+    if (classify(at, 16))
+        for (size_t i = 0; i < 2; i++)
+            fs_from_bits(v.word + 2 * i, __atomic_load_n((const uint64_t *)at + i, __ATOMIC_RELAXED), 8);
+    else
+        memcpy(&v, at, 16);
+    return v;
+}
+
+void fs_store_vector(void *at, fs_vector v)
+{
+    const bool flag = classify(at, 16);
+    if (!flag && model_me->job->shape.prompt) {
+        memcpy(at, &v, 16);
+        return;
+    }
+    const model_store pieces[2] = {{at, fs_to_bits(v.word, 8), 8, flag},
+                                   {(char *)at + 8, fs_to_bits(v.word + 2, 8), 8, flag}};
+    issue(pieces, 2);
+}
+
+void fs_load_pair(const void *at, uint64_t *low, uint64_t *high)
+{
+    classify(at, 16);
+    *low = __atomic_load_n((const uint64_t *)at, __ATOMIC_RELAXED);
+    *high = __atomic_load_n((const uint64_t *)at + 1, __ATOMIC_RELAXED);
+}
+
+void fs_store_pair(void *at, uint64_t low, uint64_t high)
+{
+    const model_store pieces[2] = {{at, low, 8, true}, {(char *)at + 8, high, 8, true}};
+    classify(at, 16);
+    issue(pieces, 2);
+}
+
+static uint64_t modified(fs_atomic_op op, uint64_t old, uint64_t operand, uint64_t expected)
+{
+    switch (op) {
+    case FS_ATOMIC_SWAP:
+        return operand;
+    case FS_ATOMIC_COMPARE_SWAP:
+        return old == expected ? operand : old;
+    case FS_ATOMIC_ADD:
+        return old + operand;
+    case FS_ATOMIC_AND:
+        return old & operand;
+    case FS_ATOMIC_OR:
+        return old | operand;
+    case FS_ATOMIC_XOR:
+        return old ^ operand;
+    default:
+        return old;
+    }
+}
+
+/* Overtakes every unsealed store. It acquires, which stands in for the fence after an attempt to lock. */
+uint64_t fs_modify(void *at, fs_atomic_op op, uint64_t operand, uint64_t expected, unsigned bytes)
+{
+    enum { ORDER = MODEL_TSAN ? __ATOMIC_ACQUIRE : __ATOMIC_ACQ_REL };
+    uint64_t wide = 0;
+    uint32_t narrow = 0;
+    classify(at, bytes);
+    if (!model_me->job->shape.prompt)
+        model_held_land_sealed();
+    release_up_to_fence(at);
+    for (bool done = false; !done;)
+        done = bytes == 8
+                   ? __atomic_compare_exchange_n((uint64_t *)at, &wide, modified(op, wide, operand, expected),
+                                                 false, ORDER, __ATOMIC_RELAXED)
+                   : __atomic_compare_exchange_n((uint32_t *)at, &narrow,
+                                                 (uint32_t)modified(op, narrow, operand, (uint32_t)expected),
+                                                 false, ORDER, __ATOMIC_RELAXED);
+    ring_owner(at);
+    return wide | narrow;
+}
+
+__attribute__((no_sanitize("thread"), noinline)) static void hardware_fence(void)
+{
+    __atomic_thread_fence(__ATOMIC_SEQ_CST);
+}
+
+void fs_order(void)
+{
+    const model_shape *shape = &model_me->job->shape;
+    if (shape->fences == MODEL_NO_FENCES)
+        return;
+    if (!shape->prompt)
+        model_held_seal();
+    remember_fence();
+    hardware_fence();
+}
+
+void fs_complete(void)
+{
+    const model_shape *shape = &model_me->job->shape;
+    if (!shape->prompt && shape->fences == MODEL_SOUND)
+        model_held_land_all();
+    fs_order();
+}
+
+bool fs_has_spun_long(unsigned polls)
+{
+    (void)polls;
+    return model_me->job->shape.compares;
+}
+
+void model_pause(unsigned *polls)
+{
+    model_worker *me = model_me;
+    model_bell *bell = &me->job->bells[me->self.view.pe];
+    ++*polls;
+    if (me->job->shape.prompt || !model_held_land_some())
+        model_sleep(bell, me->rings);
+    else if (model_below(&me->self.random, 16) == 0)
+        model_bell_wait(bell, me->rings, 10); /* gives the peers time to see a part alone */
+    me->rings = model_bell_read(bell);
+}

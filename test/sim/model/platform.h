@@ -1,0 +1,55 @@
+/* The platform on which tests run the algorithms of device/: PEs and their groups are threads, and memory is
+ * as strict about alignment as a GPU's and weaker in its ordering. See memory.c. */
+#ifndef FS_TEST_SIM_MODEL_PLATFORM_H
+#define FS_TEST_SIM_MODEL_PLATFORM_H
+
+#include "device/abi.h"
+
+/* Types are run-time values here, so forced inlining and unrolling would cost minutes to compile. */
+#undef FS_INLINE
+#undef FS_UNROLL
+#define FS_INLINE static inline
+#define FS_UNROLL
+
+enum { FS_LL_LIMIT = 2048 };
+
+void *model_plain(const void *at, unsigned bytes);
+#define FS_PLAIN(T, at) \
+    (((struct __attribute__((may_alias)) { T value; } *)model_plain(at, sizeof(T)))->value)
+
+const fs_view *fs_here(void);
+unsigned fs_group_rank(fs_scope scope);
+unsigned fs_group_size(fs_scope scope);
+void fs_group_sync(fs_scope scope);
+
+uint64_t fs_load(const void *at, unsigned bytes);
+void fs_store(void *at, uint64_t value, unsigned bytes);
+uint64_t fs_load_acquire(const void *at, unsigned bytes);
+void fs_store_release(void *at, uint64_t value, unsigned bytes);
+fs_vector fs_load_vector(const void *at);
+void fs_store_vector(void *at, fs_vector v);
+void fs_load_pair(const void *at, uint64_t *low, uint64_t *high);
+void fs_store_pair(void *at, uint64_t low, uint64_t high);
+uint64_t fs_modify(void *at, fs_atomic_op op, uint64_t operand, uint64_t expected, unsigned bytes);
+void fs_order(void);
+#define fs_publish fs_order
+void fs_complete(void);
+void model_pause(unsigned *polls);
+#define fs_pause(polls, what) ((void)(what), model_pause(polls))
+
+bool fs_has_spun_long(unsigned polls);
+#define fs_offset_outside_heap(address) FS_NOT_SYMMETRIC
+
+_Noreturn void fs_fail(const char *call, fs_fault_kind kind, uint64_t first, uint64_t second);
+char *fs_locate(const char *call, const void *address, size_t bytes, int pe);
+char *fs_look_up(const void *address, int pe);
+unsigned fs_random(void);
+
+#define fs_back_off(backed_off, cycles) model_pause(backed_off)
+#define fs_lane_follows() false
+uint32_t fs_warp_share(uint32_t value);
+
+float fs_half_to_float(uint16_t bits);
+uint16_t fs_float_to_half(float value);
+
+#endif

@@ -1,0 +1,141 @@
+/* Plays scripts of collectives, and checks each step. */
+#include "test/sim/model/script.h"
+
+#include "device/coll/buffered.h"
+#include "device/coll/select.h"
+
+#include <float.h>
+#include <stdlib.h>
+
+enum { ARENA_BYTES = MODEL_DATA_BYTES / MODEL_STREAMS };
+
+/* The private memory of one stream of one PE. */
+typedef struct workspace {
+    char *arena, *expected;
+    size_t source_counts[MODEL_PES], dest_counts[MODEL_PES];
+} workspace;
+
+typedef struct performance {
+    const script *scripts;
+    workspace spaces[MODEL_PES][MODEL_STREAMS];
+} performance;
+
+void script_call(step_entry entry, fs_collective request, unsigned channels)
+{
+    const fs_caller by = {"test", model_self()->size == 1 ? FS_THREAD : FS_BLOCK};
+    if (entry == STEP_STAGED)
+        fs_buffered(by, request, (int)model_self()->block, (int)channels);
+    else if (entry == STEP_LOCAL)
+        fs_collective_local(by, fs_signature_of(request.kind, FS_ON_ANY, request), request);
+    else
+        fs_run(by, request.kind, request);
+}
+
+static fs_collective request_for(const step_spec *s, int rank, char *arena, workspace *space)
+{
+    const step_layout at = step_lay_out(s, rank);
+    fs_collective r = fs_collective_of(s->kind, s->team, arena + at.dest, arena + at.source,
+                                       serial_rows(s, rank, rank), s->type);
+    r.op = s->op, r.root = s->root;
+    r.dest_stride = (ptrdiff_t)s->dest_stride, r.source_stride = (ptrdiff_t)s->source_stride;
+    if (s->kind == FS_BROADCAST && rank != s->root && s->seed % 2)
+        r.source = NULL;
+    if (s->kind == FS_ALLTOALLV) {
+        r.row_bytes = s->row * FS_TYPE_BYTES(s->type);
+        r.source_counts = space->source_counts, r.dest_counts = space->dest_counts;
+        r.count = 0; /* just enough room */
+        for (int m = 0; m < s->size; m++)
+            r.count += serial_rows(s, m, rank);
+    }
+    return r;
+}
+
+static void prepare(const step_spec *s, int rank, char *arena, workspace *space)
+{
+    const step_layout at = step_lay_out(s, rank);
+    model_expect(at.bytes <= ARENA_BYTES, "a step of %zu bytes does not fit", at.bytes);
+    memset(arena, 0xe0 + rank, at.bytes);
+    serial_source(s, rank, arena + at.source);
+    memcpy(space->expected, arena, at.bytes);
+    for (int m = 0; m < s->size; m++)
+        space->source_counts[m] = serial_rows(s, rank, m), space->dest_counts[m] = SIZE_MAX;
+}
+
+/* Copies into the expected image the bytes whose value is not promised. */
+static void excuse(const step_spec *s, int rank, const char *arena, char *expected)
+{
+    const step_layout at = step_lay_out(s, rank);
+    const size_t share = s->count * FS_TYPE_BYTES(s->type), mine = at.source + (size_t)rank * share;
+    if (s->placement == STEP_AT_START && rank > 0)
+        memcpy(expected + mine, arena + mine, share);
+    if (fs_reduces(s->kind) && s->type == FS_TYPE(FS_FLOAT, 16) && LDBL_MANT_DIG == 64)
+        for (size_t padding = at.dest + 10; padding < at.dest + share; padding += 16)
+            memcpy(expected + padding, arena + padding, 6);
+}
+
+static void verify(const step_spec *s, size_t index, int rank, const char *arena, workspace *space)
+{
+    const step_layout at = step_lay_out(s, rank);
+    serial_result(s, rank, space->expected + at.dest);
+    excuse(s, rank, arena, space->expected);
+    if (memcmp(arena, space->expected, at.bytes) != 0) {
+        size_t first = 0;
+        while (first < at.bytes && arena[first] == space->expected[first])
+            first++;
+        model_break("step %zu, rank %d of %d: byte %td of dest is wrong (entry %d, kind %d, forced %d, "
+                    "type %#x, op %d, count %zu, placement %d, skews %zu and %zu)",
+                    index, rank, s->size, (ptrdiff_t)first - (ptrdiff_t)at.dest, s->entry, s->kind, s->forced,
+                    s->type, s->op, s->count, s->placement, s->dest_skew, s->source_skew);
+    }
+    for (int m = 0; m < s->size && s->kind == FS_ALLTOALLV; m++)
+        model_expect(space->dest_counts[m] == serial_rows(s, m, rank), "step %zu: a wrong count", index);
+}
+
+static void play(void *argument)
+{
+    performance *show = argument;
+    model_thread *self = model_self();
+    const script *mine = &show->scripts[self->stream];
+    workspace *space = &show->spaces[self->view.pe][self->stream];
+    const unsigned channels = fs_group_size(FS_GRID) / self->size;
+    /* Not the first thread, which the algorithms favour. */
+    const bool checks = self->block == 0 && self->rank + 1 == self->size;
+    for (size_t i = 0; i < mine->count; i++) {
+        const step_spec *s = &mine->steps[i];
+        const fs_team_head *head = &self->view.teams[s->team].head;
+        const int rank = head->rank;
+        if (head->size == 0)
+            continue;
+        char *arena = s->entry == STEP_RUN ? model_data() + (size_t)self->stream * ARENA_BYTES : space->arena;
+        if (checks) {
+            prepare(s, rank, arena, space);
+            if (!(mine->eager >> self->view.pe & 1) && model_below(&self->random, 16) == 0)
+                model_nap();
+        }
+        self->view.algorithm = s->forced;
+        /* A buffered collective is a kernel of its own. */
+        if (s->entry == STEP_STAGED)
+            model_stream_sync();
+        if (s->entry == STEP_STAGED || self->block == 0)
+            script_call(s->entry, request_for(s, rank, arena, space), channels);
+        if (s->entry == STEP_STAGED)
+            model_stream_sync();
+        if (checks)
+            verify(s, i, rank, arena, space);
+    }
+}
+
+model_outcome script_play(model_job *job, const script *scripts)
+{
+    performance show = {.scripts = scripts};
+    const size_t pes = (size_t)model_view(job, 0)->n_pes;
+    char *memory = malloc(pes * MODEL_STREAMS * 2 * ARENA_BYTES), *next = memory;
+    if (!memory)
+        abort();
+    for (size_t pe = 0; pe < pes; pe++)
+        for (size_t stream = 0; stream < MODEL_STREAMS; stream++, next += (size_t)2 * ARENA_BYTES)
+            show.spaces[pe][stream] = (workspace){.arena = next, .expected = next + ARENA_BYTES};
+    const model_outcome outcome = model_run(job, play, &show);
+    free(memory);
+    return outcome;
+}

@@ -1,0 +1,20 @@
+/* Plays a list of collectives on a job, back to back with no barrier, and compares each member's buffers and
+ * the guards around them with the serial result, bit for bit. */
+#ifndef FS_TEST_SIM_MODEL_SCRIPT_H
+#define FS_TEST_SIM_MODEL_SCRIPT_H
+
+#include "test/sim/model/step.h"
+
+typedef struct script {
+    const step_spec *steps;
+    size_t count;
+    unsigned eager; /* a bit for each PE that never naps */
+} script;
+
+/* Takes a script for each of the job's streams. A PE passes over the steps of teams that it is not in. */
+model_outcome script_play(model_job *job, const script *scripts);
+
+/* Makes the call. It is the one place that compiles the collectives. */
+void script_call(step_entry entry, fs_collective request, unsigned channels);
+
+#endif

@@ -1,0 +1,44 @@
+/* One collective of a script, described so that every PE can work out the whole team's input and result. */
+#ifndef FS_TEST_SIM_MODEL_STEP_H
+#define FS_TEST_SIM_MODEL_STEP_H
+
+#include "test/sim/model/job.h"
+
+typedef enum step_entry { STEP_RUN, STEP_LOCAL, STEP_STAGED } step_entry;
+
+typedef enum step_placement {
+    STEP_APART,
+    STEP_IN_PLACE, /* the smaller buffer is this member's share of the larger */
+    STEP_AT_START  /* a reduce-scatter's dest is its source */
+} step_placement;
+
+typedef struct step_spec {
+    step_entry entry;
+    fs_algorithm forced;
+    fs_collective_kind kind;
+    int team, size, root;
+    fs_type type;
+    fs_reduce_op op;
+    size_t count; /* where shares vary, the largest */
+    size_t row;   /* elements in a row of an alltoallv */
+    size_t dest_stride, source_stride;
+    step_placement placement;
+    size_t dest_skew, source_skew; /* bytes past alignment */
+    uint64_t seed;                 /* of the data, and of the shares that vary */
+} step_spec;
+
+/* Where a member's buffers lie in an arena of `bytes`, whose other bytes are guards. */
+typedef struct step_layout {
+    size_t dest, source, bytes;
+} step_layout;
+
+/* Fills in at random what the entry, kind, team, size and count leave open. */
+step_spec step_vary(step_spec s, uint64_t *random);
+step_layout step_lay_out(const step_spec *s, int rank);
+
+/* The serial side, which shares no code with device/. */
+size_t serial_rows(const step_spec *s, int from, int to);
+void serial_source(const step_spec *s, int rank, char *source);
+void serial_result(const step_spec *s, int rank, char *dest);
+
+#endif

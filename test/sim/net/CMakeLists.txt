@@ -1,0 +1,23 @@
+# Tests of transports/engine/ and of the request FIFO, on simulated hardware. The out-of-band connections are
+# real, on loopback.
+
+add_library(net_rig OBJECT fabric.c gpu.c rig.c)
+target_link_libraries(net_rig PUBLIC fs_net PkgConfig::CMOCKA)
+
+function(net_tests name)
+  add_executable(net_${name} ${name}.c ${ARGN})
+  target_link_libraries(net_${name} PRIVATE net_rig)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${name}.c)
+  file(STRINGS ${name}.c lines REGEX "^TEST\\(")
+  foreach(line IN LISTS lines)
+    string(REGEX REPLACE "^TEST\\((.*)\\)" "\\1" promise "${line}")
+    add_test(NAME net.${promise} COMMAND net_${name} ${promise})
+    set_tests_properties(net.${promise} PROPERTIES TIMEOUT 120 LABELS unit
+                         FAIL_REGULAR_EXPRESSION "Running 0 test;\\] 0 test")
+  endforeach()
+endfunction()
+
+net_tests(programs)
+net_tests(faults)
+net_tests(ring kernels.c)
+target_compile_definitions(net_ring PRIVATE FS_PLATFORM="test/sim/net/platform.h")

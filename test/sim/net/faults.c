@@ -1,0 +1,198 @@
+/* What a net does with bad messages, and with links and peers that fail. */
+#include "test/sim/net/rig.h"
+#include "transports/engine/engine.h"
+
+#include <time.h>
+
+typedef struct message {
+    fs_header header;
+    fs_record record;
+    union {
+        uint64_t length;
+        fs_wire_atomic atomic;
+        fs_wire_key key;
+        char bytes[2 * FS_BLOB_BYTES];
+    } payload;
+} message;
+
+static void put_word(uint64_t offset, uint64_t value)
+{
+    rig_run(0, (fs_op){FS_OP_PUT, FS_GLOBALS, 1, .offset = offset, .local = (char *)&value, .bytes = 8});
+}
+
+/* Returns the header of PE 0's next message to PE 1. */
+static fs_header open_job(void)
+{
+    rig_open(shape_of(0));
+    put_word(0, 0);
+    rig_run(0, (fs_op){.kind = FS_OP_QUIET});
+    while (rig_step())
+        ;
+    return (fs_header){TOKEN, rig.nets[0]->peers[1]->sent + 1, 0, 0, 0};
+}
+
+static void ignore(fs_net *net, fs_task *task)
+{
+    (void)net, (void)task;
+}
+
+/* Over PE 0's link to PE 1, past its net. */
+static void inject(const message *m, size_t bytes)
+{
+    fs_net *net = rig.nets[0];
+    fs_task task = {1, ignore};
+    char *spare = memcpy(net->buffers + FS_BUFFER_BYTES - sizeof *m, m, sizeof *m);
+    assert_int_equal(net->transport->send(net->peers[1]->link, spare, bytes, net->region, &task, NULL), 0);
+    rig.asleep[0] = false;
+    while (rig_step())
+        ;
+}
+
+static void expect_untouched(void)
+{
+    static const char zeros[SEGMENT_BYTES];
+    for (fs_segment segment = 0; segment < FS_SEGMENTS; segment++)
+        assert_true(memcmp(memory[1][segment], zeros, SEGMENT_BYTES) == 0);
+    assert_int_equal(world.gpu_writes, 0);
+}
+
+static void expect_refusal(const message *m, size_t bytes, const char *phrase)
+{
+    char text[128];
+    rig.may_fail = true;
+    inject(m, bytes);
+    snprintf(text, sizeof text, "PE 0 sent %s, which was refused.", phrase);
+    if (!rig.failed[1] || !strstr(fs_net_error(rig.nets[1]), text))
+        fail_msg("\"%s\" was expected, and not \"%s\"", text, fs_net_error(rig.nets[1]));
+    rig_close();
+}
+
+TEST(bad_records_are_named_and_touch_nothing)
+{
+    static const char outside[] = "a range outside this PE's symmetric memory",
+                      cut[] = "a record that is cut short", length[] = "a record of the wrong length",
+                      atomic[] = "an unknown atomic";
+    enum { END = FIRST_BYTES, ATOMIC = sizeof(fs_wire_atomic), KEY = sizeof(fs_wire_key) };
+    static const struct {
+        const char *phrase;
+        fs_record record;
+        uint64_t first; /* of the payload: a get's length, and also a key's */
+        uint8_t op, bytes;
+        size_t missing;
+    } cases[] = {{outside, {FS_RECORD_PUT, FS_GLOBALS, 8, END}, .first = 1},
+                 {outside, {FS_RECORD_PUT, FS_HOST_HEAP, 9, END - 8}, .first = 1},
+                 {outside, {FS_RECORD_PUT, FS_GPU_HEAP, 16, UINT64_MAX - 7}, .first = 1},
+                 {outside, {FS_RECORD_PUT, FS_GLOBALS, 0, 0}, .first = 1},
+                 {outside, {FS_RECORD_GET, FS_GLOBALS, 8, 8}, .first = UINT64_MAX - 7},
+                 {outside, {FS_RECORD_GET, FS_GPU_HEAP, 8, 0}, .first = END + 1},
+                 {outside, {FS_RECORD_GET, FS_GLOBALS, 8, 0}, .first = 0},
+                 {outside, {FS_RECORD_ATOMIC, FS_GLOBALS, ATOMIC, END}, 1, FS_ATOMIC_ADD, 4, 0},
+                 {outside, {FS_RECORD_ASK_KEY, FS_HOST_HEAP, 0, END}, .first = 0},
+                 {outside, {FS_RECORD_KEY, FS_HOST_HEAP, KEY, 8}, .first = END},
+                 {"an unknown segment", {FS_RECORD_PUT, FS_SEGMENTS, 8, 0}, .first = 1},
+                 {"an unknown kind of record", {FS_RECORD_KINDS, FS_GLOBALS, 8, 0}, .first = 1},
+                 {cut, {FS_RECORD_PUT, FS_GLOBALS, 16, 0}, 1, .missing = 1},
+                 {cut, {FS_RECORD_PUT, FS_GLOBALS, 3, 0}, 1, .missing = 5},
+                 {cut, {FS_RECORD_TAGGED, FS_GLOBALS, 0, 0}, .missing = 8},
+                 {cut, {FS_RECORD_TAGGED, FS_GLOBALS, UINT32_MAX, 0}, .missing = (size_t)UINT32_MAX + 1},
+                 {length, {FS_RECORD_GET, FS_GLOBALS, 4, 0}, .first = 8},
+                 {length, {FS_RECORD_ATOMIC, FS_GLOBALS, ATOMIC + 8, 0}, 1, FS_ATOMIC_ADD, 8, 0},
+                 {length, {FS_RECORD_ASK_KEY, FS_GLOBALS, 8, 0}, .first = 0},
+                 {length, {FS_RECORD_KEY, FS_GLOBALS, KEY - 1, 0}, .first = 8},
+                 {length, {FS_RECORD_KEY, FS_GLOBALS, KEY + FS_BLOB_BYTES + 1, 0}, .first = 8},
+                 {atomic, {FS_RECORD_ATOMIC, FS_GLOBALS, ATOMIC, 0}, 1, FS_ATOMIC_OPS, 8, 0},
+                 {atomic, {FS_RECORD_ATOMIC, FS_GLOBALS, ATOMIC, 0}, 1, FS_ATOMIC_ADD, 0, 0},
+                 {"a misaligned atomic", {FS_RECORD_ATOMIC, FS_GPU_HEAP, ATOMIC, 4}, 1, FS_ATOMIC_ADD, 8, 0},
+                 {"a request for the key of memory that is not registered",
+                  {FS_RECORD_ASK_KEY, FS_GPU_HEAP, 0, 0},
+                  .first = 0},
+                 {"a key that was not asked for", {FS_RECORD_KEY, FS_GLOBALS, KEY, 0}, .first = 8},
+                 {"data that was not asked for", {FS_RECORD_DATA, FS_GLOBALS, 8, 0}, .first = 1}};
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        const uint64_t first = cases[i].first;
+        const message m = {
+            open_job(), cases[i].record, {.atomic = {first, first, cases[i].op, cases[i].bytes, 1, {0}}}};
+        expect_refusal(&m, sizeof m.header + fs_record_size(m.record.bytes) - cases[i].missing,
+                       cases[i].phrase);
+        expect_untouched();
+    }
+}
+
+enum { PUT_BYTES = sizeof(fs_header) + sizeof(fs_record) + 8 };
+
+TEST(a_message_out_of_order_is_refused)
+{
+    message m = {open_job(), {FS_RECORD_PUT, FS_GLOBALS, 8, 0}, {.length = 1}};
+    m.header.number++;
+    expect_refusal(&m, PUT_BYTES, "a message out of order");
+    expect_untouched();
+}
+
+TEST(stray_messages_are_dropped_and_cost_no_buffer)
+{
+    static const int32_t strangers[] = {-1, PES, INT32_MAX, 2};
+    const message good = {open_job(), {FS_RECORD_PUT, FS_GLOBALS, 8, 0}, {.length = 1}};
+    for (unsigned bit = 0; bit < 64; bit++) { /* more than there are buffers */
+        message m = good;
+        m.header.token ^= (uint64_t)1 << bit;
+        inject(&m, PUT_BYTES);
+    }
+    for (size_t i = 0; i < COUNT(strangers); i++) {
+        message m = good;
+        m.header.from = strangers[i];
+        inject(&m, PUT_BYTES);
+    }
+    inject(&good, sizeof good.header - 1);
+    expect_untouched();
+    put_word(8, 7);
+    rig_run(0, (fs_op){.kind = FS_OP_QUIET});
+    assert_memory_equal(memory[1][FS_GLOBALS], ((uint64_t[]){0, 7}), 16);
+    memory[1][FS_GLOBALS][8] = 0;
+    rig_close();
+}
+
+static void must_not_finish(fs_op *op)
+{
+    fail_msg("An op of kind %d was done, though its link is broken", op->kind);
+}
+
+TEST(a_broken_link_fails_the_net_and_completes_nothing)
+{
+    fs_op ops[] = {
+        {FS_OP_ATOMIC, FS_GLOBALS, 1, .atomic = {FS_ATOMIC_ADD, 8, true, 1, 0}, .done = must_not_finish},
+        {FS_OP_QUIET, .done = must_not_finish}};
+    open_job();
+    rig.may_fail = true;
+    rig_submit(0, &ops[0]), rig_submit(0, &ops[1]);
+    fabric_break(0, 1);
+    for (; !rig.failed[0]; rig_wait())
+        if (world.now % 64 == 0)
+            nanosleep(&(struct timespec){0, 5000000}, NULL); /* the net leaves time for an abort status */
+    assert_non_null(strstr(fs_net_error(rig.nets[0]), "Lost PE 1 (unnamed): the cable was cut."));
+    assert_int_equal(fs_net_progress(rig.nets[0]), -1);
+    assert_false(rig.failed[1] || rig.failed[2]);
+    rig_close();
+}
+
+TEST(a_link_that_breaks_after_the_goodbyes_is_no_loss)
+{
+    open_job();
+    assert_false(fs_net_disconnect(rig.nets[0]));
+    for (rig.asleep[0] = rig.asleep[1] = false; !fs_net_disconnect(rig.nets[1]);)
+        rig_wait();
+    fabric_break(0, 1);
+    while (!fs_net_disconnect(rig.nets[0]) || !rig.asleep[0] || fabric_has_news(0))
+        rig_wait();
+    rig_close();
+}
+
+int main(int argc, char **argv)
+{
+    const struct CMUnitTest tests[] = {cmocka_unit_test(bad_records_are_named_and_touch_nothing),
+                                       cmocka_unit_test(a_message_out_of_order_is_refused),
+                                       cmocka_unit_test(stray_messages_are_dropped_and_cost_no_buffer),
+                                       cmocka_unit_test(a_broken_link_fails_the_net_and_completes_nothing),
+                                       cmocka_unit_test(a_link_that_breaks_after_the_goodbyes_is_no_loss)};
+    cmocka_set_test_filter(argc > 1 ? argv[1] : "*");
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,95 @@
+# What becomes of init when PE 2 of 3, or of $pes, has one of start.c's mishaps, under each bootstrap and launcher.
+# shellcheck shell=bash
+# shellcheck source=test/system/mpi/common.sh
+source "${BASH_SOURCE[0]%/*}/../mpi/common.sh"
+
+pe_2="PE 2 ($HOSTNAME)"
+
+# suffers MISHAP WORDS LAUNCHER PROGRAM, in the background: the job must fail, unless PE 2 is only late.
+suffers() {
+    local status=0
+    case $1 in
+    absent | stops* | stalls*) export FARSIDE_TIMEOUT=1 ;;
+    late) export FARSIDE_WARN_AFTER=0.8 ;;
+    esac
+    "$3" -n "${pes:-3}" "$4" "$1" >"$1.said" 2>&1 || status=$?
+    if [[ $1 == late ]]; then
+        ((status == 0)) && [[ $(wc -l <late.said) == 1 ]] || status=124
+    else
+        ((status != 0)) || status=124
+    fi
+    if ((status == 124)) || ! grep -q "^farside.*$2" "$1.said"; then
+        cat "$1.said"
+        echo "FAILED: $1 under $3 should say '$2'"
+        return 1
+    fi
+}
+
+# all_are_named LAUNCHER PROGRAM MISHAP...
+all_are_named() {
+    local mishap job jobs=()
+    local timed_out="shmem_init: Timed out after 1 s (FARSIDE_TIMEOUT). Not arrived: $pe_2\."
+    local -A words=(
+        [absent]=$timed_out [stops]=$timed_out [stops_signed_in]=$timed_out [stops_sharing]=$timed_out
+        [stalls]=$timed_out [stalls_late]=$timed_out
+        [late]="shmem_init: Warning: Still waiting after 0.8 s.* Not arrived: $pe_2\."
+        [exits]="$pe_2 \(ended before\|exited without\)"
+        [strays]="shmem_long_p: .*99"
+        [fails_between]="$pe_2 ended before"
+        [quits]="$pe_2 ended before"
+        [newer]="PE 0 ($HOSTNAME) runs Farside [0-9.]* with .* $pe_2 runs Farside 99.1.2 "
+        [newer_abi]="with ABI version [0-9]*, and $pe_2 runs .* ABI version 77\.")
+    for mishap in "${@:3}"; do
+        mkdir -p "litter/$mishap" # of the launchers that end abruptly
+        TMPDIR=$PWD/litter/$mishap suffers "$mishap" "${words[$mishap]}" "$1" "$2" &
+        jobs+=($!)
+    done
+    for job in "${jobs[@]}"; do
+        wait "$job" || fail "see above"
+    done
+}
+
+farside_run() { limited "$RUN" --no-mps "$@"; }
+one_node() { limited srun --mpi=pmix --overlap --nodes=1 "$@"; }
+
+test_init_names_the_missing_pe_under_farside_run() {
+    all_are_named farside_run "$START" absent late exits stops quits newer newer_abi
+}
+
+# So many take turns to look for the ended, and exchange by blocks.
+test_init_names_an_ended_pe_on_a_crowded_host() {
+    pes=48 all_are_named farside_run "$START" quits
+}
+
+test_init_names_a_pe_that_stops_at_the_pmix_server() {
+    all_are_named farside_run "$START" stalls stalls_late stops_signed_in
+}
+
+test_init_names_the_missing_pe_under_mpirun() {
+    need OPENMPI_RUN
+    OMPI_MCA_orte_allowed_exit_without_sync=1 all_are_named open_mpi "$START" absent late exits quits
+}
+
+test_init_names_the_missing_pe_under_mpiexec() {
+    need MPICH_RUN
+    all_are_named hydra "$START" absent late exits stops stops_sharing newer
+}
+
+test_mpiexec_ends_a_job_whose_pe_fails_between_two_inits() {
+    need MPICH_RUN
+    all_are_named hydra "$START" fails_between
+}
+
+test_init_names_the_missing_pe_under_srun() {
+    all_are_named one_node "$START" absent exits
+}
+
+test_init_names_the_missing_pe_within_open_mpi() {
+    need WITH_OPENMPI
+    all_are_named farside_run "$WITH_OPENMPI" absent late exits newer
+}
+
+test_init_names_the_missing_pe_within_mpich() {
+    need WITH_MPICH MPICH_RUN
+    all_are_named hydra "$WITH_MPICH" absent late stops strays
+}

@@ -1,0 +1,91 @@
+# shellcheck shell=bash
+# What the tests of this folder share. Each runs in an empty folder, and defines `launch PES COMMAND...`.
+# BUILD is the build folder.
+
+# shellcheck disable=SC2034 # for the tests
+checks=$BUILD/test/system/hosts/hosts_checks
+export LC_ALL=C
+
+fail() {
+    echo "FAILED: $*"
+    tail -n 20 out err 2>/dev/null
+    exit 1
+}
+
+skip() {
+    echo "skipped: $*"
+    exit 77
+}
+
+# passes PES COMMAND...: the job must succeed, and leaves what it said in the files out and err.
+passes() {
+    launch "$@" >out 2>err </dev/null || fail "status $? from $*"
+}
+
+passes_in_silence() {
+    passes "$@"
+    [[ ! -s err ]] || fail "stderr is not empty: $*"
+}
+
+# api_passes PES CHECK...: JOBs of test/api, all in one job.
+api_passes() {
+    CHECKS=${*:2} passes_in_silence "$1" "$BUILD/test/system/hosts/hosts_batch" batch
+    cat out
+}
+
+says() {
+    grep -qE -- "$1" err || fail "stderr lacks '$1'"
+}
+
+# says_times COUNT PATTERN
+says_times() {
+    [[ $(grep -cE -- "$2" err) == "$1" ]] || fail "stderr should have '$2' $1 times"
+}
+
+# start_doomed PES COMMAND...: starts a job whose PEs must each end by themselves. A launcher would kill the
+# rest when the first fails, so a shell stands in for each PE until all have written their status.
+start_doomed() {
+    doomed=$1
+    rm -f status.*
+    : >out
+    # shellcheck disable=SC2016 # for the PE's shell
+    launch "$doomed" sh -c '"$@"; echo $? >status.$PMIX_RANK; until [ -e judged ]; do sleep 0.2; done' sh \
+        "${@:2}" >out 2>err </dev/null &
+    job=$!
+}
+
+# within SECONDS COMMAND...: waits until the command succeeds.
+within() {
+    local deadline=$((SECONDS + $1))
+    until "${@:2}"; do
+        ((SECONDS <= deadline)) || return 1
+        sleep 0.2
+    done
+}
+
+all_have_ended() {
+    local pe
+    for ((pe = 0; pe < doomed; pe++)); do
+        [[ -s status.$pe ]] || return 1
+    done
+}
+
+await_traffic() {
+    within 60 grep -q 'under way' out || fail "the job did not get under way"
+}
+
+# all_fail_within SECONDS
+all_fail_within() {
+    local start=${EPOCHREALTIME/./} late='' status
+    within "$1" all_have_ended || late=yes
+    local took=$(((${EPOCHREALTIME/./} - start) / 1000))
+    ((took <= $1 * 1000)) || late=yes
+    : >judged
+    [[ -z $late ]] || fail "a PE still ran after $1 s"
+    wait "$job" || true
+    rm judged
+    echo "All PEs ended within $took ms."
+    while read -r status; do
+        ((status > 0 && status < 126)) || fail "a PE ended with status $status, not with an orderly failure"
+    done < <(cat status.*)
+}

@@ -1,0 +1,163 @@
+#!/bin/bash
+# verbs.sh [PATTERN]: the steps that run in the Soft-RoCE guest, in this order. A failed one stops no other.
+# shellcheck disable=SC2317,SC2016 # the steps are called by name, and pass text to the PEs' shells
+set -u
+# shellcheck source=test/system/hosts/common.sh
+source "$(dirname "$0")/common.sh"
+
+export FARSIDE_REMOTE_TRANSPORT=verbs FARSIDE_DISABLE_P2P=1 UCX_NET_DEVICES=lo
+
+launch() {
+    timeout -k 5 120 "$BUILD/bin/farside-run" --no-mps -n "$@"
+}
+
+# Prefixes of a PE's command. The first sends the traffic of neighbours over the cable between the devices.
+on_own_device=(sh -c 'FARSIDE_HCA_LIST=rxe$((PMIX_RANK % 2)) exec "$@"' sh)
+# The next argument is a further prefix, for PE 1 alone.
+on_pe_1=(sh -c 'prefix=$1; shift; [ "$PMIX_RANK" = 1 ] || prefix=; exec $prefix "$@"' sh)
+
+# Root may lock any amount of memory unless it gives up that capability.
+with_memlock() {
+    echo "setpriv --bounding-set=-ipc_lock --inh-caps=-ipc_lock prlimit --memlock=$1"
+}
+
+runs() {
+    timeout -k 5 200 "$@" >out 2>&1 || fail "status $? from $*: $(grep -E 'FAILED|ERROR|LINE' out)"
+}
+
+# The rest of it moves too much data for an emulated NIC to be quick. FARSIDE_TEST_FULL=1 runs it all.
+step_the_transport_keeps_its_contract() {
+    local pattern patterns=('*_done_*' '*_sleep*' '*after_a_write*' '*beyond_a_region*' '*dead_peer*' 'blobs_*' '*_seat')
+    [[ ${FARSIDE_TEST_FULL-} != 1 ]] || patterns=('*')
+    for pattern in "${patterns[@]}"; do
+        runs "$BUILD/test/unit/transport/transport_conformance" verbs "$pattern"
+    done
+}
+
+step_queues_and_devices_keep_their_limits() {
+    runs "$BUILD/test/unit/verbs/verbs_devices"
+}
+
+step_links_follow_the_cables() {
+    runs "$BUILD/test/unit/verbs/verbs_devices" rails
+}
+
+step_verbs_is_chosen_and_pes_spread_over_the_devices() {
+    unset FARSIDE_REMOTE_TRANSPORT
+    FARSIDE_DEBUG=info passes 2 "$checks" a_ring_is_passed
+    says_times 1 'by verbs, on rxe0:1'
+    says_times 1 'by verbs, on rxe1:1'
+    says_times 0 Warning
+}
+
+# Soft-RoCE does not count by operation, so filters on its Ethernet device count RoCE packets by opcode.
+# Only a write or a read of several packets has middle ones, which leaves out those that merely flush.
+step_puts_and_gets_are_rdma_writes_and_reads() {
+    local write_middle=7 read_response_middle=14 opcode packets
+    tc qdisc add dev rail0 clsact
+    trap 'tc qdisc del dev rail0 clsact' EXIT
+    for opcode in $write_middle $read_response_middle; do
+        tc filter add dev rail0 egress protocol ip pref "$opcode" \
+            u32 match ip dport 4791 0xffff match u8 "$opcode" 0xff at 28 action pass
+    done
+    passes_in_silence 2 "${on_own_device[@]}" "$checks" data_keeps_its_order_in_both_directions
+    for opcode in $write_middle $read_response_middle; do
+        packets=$(tc -s filter show dev rail0 egress pref "$opcode" | awk '$1 == "Sent" { print $4 }')
+        echo "Packets of opcode $opcode: $packets."
+        # Half of the 2 MiB that go each way, in packets of 4 KiB.
+        ((packets >= 256)) || fail "too few"
+    done
+}
+
+step_traffic_takes_the_mapped_port_and_the_class() {
+    tc qdisc add dev rail0 clsact
+    trap 'tc qdisc del dev rail0 clsact' EXIT
+    tc filter add dev rail0 egress protocol ip u32 match ip dport 4791 0xffff match ip tos 104 0xfc action pass
+    NVSHMEM_HCA_PE_MAPPING=rxe1:1:1,rxe0:1:1 NVSHMEM_IB_TRAFFIC_CLASS=104 NVSHMEM_IB_SL=3 FARSIDE_DEBUG=info \
+        passes 2 "$checks" a_ring_is_passed
+    says 'PE 0 .*by verbs, on rxe1:1'
+    says 'PE 1 .*by verbs, on rxe0:1'
+    tc -s filter show dev rail0 egress | grep 'Sent [1-9]' || fail "no packet had the class"
+}
+
+step_far_pes_keep_the_promises_of_the_api() {
+    api_passes 2 strides_may_run_backwards every_atomic_gives_the_right_value \
+        constants_serve_as_sources calloc_clears_a_used_block_before_any_put a_lock_excludes_and_completes_puts
+}
+
+step_mixed_jobs_run_collectives() {
+    FARSIDE_DISABLE_P2P=0 FARSIDE_PES_PER_NODE=2 api_passes 3 every_collective_takes_tiny_counts
+}
+
+step_data_outlasts_packet_loss() {
+    local rail
+    trap 'tc qdisc del dev rail0 root; tc qdisc del dev rail1 root' EXIT
+    for rail in rail0 rail1; do
+        tc qdisc add dev "$rail" root netem loss 2%
+    done
+    passes_in_silence 2 "${on_own_device[@]}" "$checks" data_keeps_its_order_in_both_directions
+    tc -s qdisc show | grep -m 1 'dropped [1-9]' || fail "no packet was lost"
+}
+
+step_a_memlock_limit_at_init_is_named() {
+    start_doomed 2 "${on_pe_1[@]}" "$(with_memlock 4194304)" "$checks" a_ring_is_passed
+    all_fail_within 60
+    says 'PE 1 .*Cannot register [0-9]+ bytes .*memlock limit is 4194304 bytes'
+}
+
+# Init locks about 30 MiB.
+step_a_memlock_limit_at_heap_growth_is_named() {
+    start_doomed 2 "${on_pe_1[@]}" "$(with_memlock 50331648)" "$checks" the_heap_grows_by_32_mib
+    all_fail_within 60
+    says 'PE 1 .*shmem_malloc: Cannot register [0-9]{8} bytes .*memlock limit is 50331648 bytes'
+}
+
+step_all_use_tcp_if_verbs_fails_on_one_pe() {
+    unset FARSIDE_REMOTE_TRANSPORT
+    FARSIDE_DEBUG=info passes 3 "${on_pe_1[@]}" "env FARSIDE_IB_GID_INDEX=200" "$checks" a_ring_is_passed
+    says_times 3 'reached by tcp'
+    says_times 1 Warning
+    says 'PE 1 .*Warning: all PEs use TCP.*GID'
+}
+
+step_ucx_uses_rdma_where_there_is_some() {
+    export UCX_NET_DEVICES=rxe0:1 UCX_TLS=rc_verbs,ud_verbs UCX_UD_VERBS_ETH_DGID_CHECK=n
+    FARSIDE_REMOTE_TRANSPORT=ucx FARSIDE_DEBUG=info passes 2 "$checks" data_keeps_its_order_in_both_directions
+    says_times 2 'reached by ucx, on .*rxe0'
+    says_times 0 Warning
+}
+
+step_ucx_stands_in_for_verbs_and_opens_no_tcp_port() {
+    unset FARSIDE_REMOTE_TRANSPORT
+    export UCX_NET_DEVICES=rxe0:1,lo UCX_TLS=rc_verbs,ud_verbs,tcp UCX_UD_VERBS_ETH_DGID_CHECK=n UCX_IB_GID_INDEX=1
+    FARSIDE_IB_GID_INDEX=200 passes 2 "$BUILD/test/api/api_checks" by_default_a_pe_has_one_port_and_on_one_host_only_loopback
+    says 'Warning: all PEs use UCX, since verbs cannot start'
+}
+
+# The guest is too slow to be held to 2 s, or to start within a short time-out.
+step_faults_end_the_job_and_are_named() {
+    local run=("$BUILD/test/system/faults/faults_run" jobs=1 allow=5000 timeout=20000)
+    "${run[@]}" seed=42 launcher=none path=verbs fault=exit0 step=barrier || fail "see above"
+    "${run[@]}" seed=42 launcher=none path=verbs-mixed fault=exit3 step=barrier || fail "see above"
+    [[ ${FARSIDE_TEST_FULL-} != 1 ]] || "${run[@]}" seed=40 runs=7 launcher=none path=verbs || fail "see above"
+}
+
+step_a_link_that_goes_down_ends_every_pe() {
+    trap 'ip link set rail1 up' EXIT
+    start_doomed 2 "${on_own_device[@]}" "$checks" traffic_goes_on_for_ever
+    await_traffic
+    ip link set rail1 down
+    all_fail_within 10
+    says 'PE 0 .*Lost PE 1|PE 1 .*Lost PE 0'
+}
+
+failed=0 ran=0
+while read -r step; do
+    [[ $step =~ ${1:-.} ]] || continue
+    start=$SECONDS verdict=passed ran=1
+    mkdir "/tmp/$step"
+    (cd "/tmp/$step" && "step_$step") </dev/null || verdict=FAILED failed=1
+    printf '%s %3d s  %s\n' "$verdict" $((SECONDS - start)) "$step"
+done < <(sed -n 's/^step_\(.*\)() {$/\1/p' "$0")
+((ran)) || fail "no step matches $1"
+exit "$failed"

@@ -1,0 +1,41 @@
+# Farside inside MPI programs, and under other launchers than its own. A test is skipped if what it needs is missing.
+
+include(${PROJECT_SOURCE_DIR}/test/common/environment.cmake)
+include(${PROJECT_SOURCE_DIR}/test/common/mpi.cmake)
+
+function(mpi_test name)
+  add_test(NAME mpi.${name} COMMAND bash ${ARGN})
+  set_tests_properties(mpi.${name} PROPERTIES TIMEOUT 120 LABELS mpi SKIP_RETURN_CODE 77 ENVIRONMENT "${job_environment}")
+endfunction()
+
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS communicators.c)
+file(STRINGS communicators.c headings REGEX "^BARE\\(")
+foreach(MPI OPENMPI MPICH)
+  string(TOLOWER ${MPI} mpi)
+  if(NOT ${MPI}_FOUND OR NOT FARSIDE_${MPI}_RUN)
+    fs_skipped_test(mpi.${mpi} "no ${mpi}: leaving out the tests of its communicators")
+    continue()
+  endif()
+  add_executable(mpi_${mpi}_communicators communicators.c)
+  target_link_libraries(mpi_${mpi}_communicators PRIVATE fs_api_check PkgConfig::${MPI})
+  foreach(heading IN LISTS headings)
+    string(REGEX MATCH "([a-z_]+), ([0-9]+)" _ "${heading}")
+    mpi_test(${mpi}.${CMAKE_MATCH_1} ${PROJECT_SOURCE_DIR}/test/api/judge.sh
+      ${${MPI}_RUN} -n ${CMAKE_MATCH_2} $<TARGET_FILE:mpi_${mpi}_communicators> ${CMAKE_MATCH_1})
+  endforeach()
+  add_executable(mpi_${mpi}_orders orders.c)
+  target_link_libraries(mpi_${mpi}_orders PRIVATE Farside::farside fs_options PkgConfig::${MPI})
+  list(APPEND programs WITH_${MPI}=$<TARGET_FILE:mpi_${mpi}_orders>)
+endforeach()
+
+list(APPEND job_environment ${programs} RUN=$<TARGET_FILE:farside-run> CHECKS=$<TARGET_FILE:api_checks>
+  OPENMPI_RUN=${FARSIDE_OPENMPI_RUN} MPICH_RUN=${FARSIDE_MPICH_RUN} HAS_UCX=$<$<BOOL:${FARSIDE_UCX_INCLUDE_DIR}>:yes>)
+set(harness ${PROJECT_SOURCE_DIR}/test/system/launcher/harness.sh)
+set(slurm_wrapper ${CMAKE_CURRENT_SOURCE_DIR}/cluster.sh bash)
+foreach(topic launchers slurm)
+  set(script ${CMAKE_CURRENT_SOURCE_DIR}/${topic}.sh)
+  fs_promises_in(${script} promises)
+  foreach(promise IN LISTS promises)
+    mpi_test(${promise} ${${topic}_wrapper} ${harness} ${script} ${promise})
+  endforeach()
+endforeach()

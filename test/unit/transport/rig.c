@@ -1,0 +1,230 @@
+/* Opens, joins and drives transports for tests. */
+#include "test/unit/transport/rig.h"
+
+#include "test/unit/socket/client.h"
+#include "transports/topology.h"
+#include "util/clock.h"
+
+#include <dirent.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+enum { BUFFER_BYTES = FS_RECEIVES * FS_MESSAGE_BYTES, PATIENCE_S = 30, MOST_TURNS = 8 };
+
+fs_error error;
+const fs_secret rig_secret = {"the rig's key"};
+fs_contact rig_contacts[RIG_PES];
+static fs_transport_opener *open_transport;
+static side *sides[MOST_SIDES];
+
+void rig_check(int result, const char *call)
+{
+    if (result < 0)
+        fail_msg("%s: %s", call, error.text);
+}
+
+static int open_ucx(fs_transport **out, const fs_transport_options *options, fs_error *why)
+{
+    return fs_ucx_open(out, options, why) ? fs_ucx_over_tcp_open(out, options, why) : 0;
+}
+
+int rig_choose(const char *name)
+{
+    if (strcmp(name, "tcp") == 0) {
+        open_transport = fs_tcp_open;
+        return 0;
+    }
+    if (strcmp(name, "ucx") == 0) {
+        open_transport = open_ucx;
+        return 0;
+    }
+    if (strcmp(name, "verbs") != 0) {
+        fprintf(stderr, "There is no transport '%s'. Give tcp, ucx or verbs.\n", name);
+        return 2;
+    }
+    open_transport = fs_verbs_open;
+    if (fs_topology_has_rdma())
+        return 0;
+    puts("skipped: no RDMA device");
+    return 77;
+}
+
+fs_transport_options rig_options(void)
+{
+    const char *hcas = getenv("FARSIDE_HCA_LIST"), *gid = getenv("FARSIDE_IB_GID_INDEX");
+    return (fs_transport_options){.hcas = hcas ? hcas : "",
+                                  .gid_index = gid ? (int)strtol(gid, NULL, 10) : -1,
+                                  .interface = "",
+                                  .one_host = true,
+                                  .locality = {.count = 1}};
+}
+
+static unsigned char *make_memory(fs_transport *transport, size_t bytes, fs_region **region)
+{
+    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    assert_ptr_not_equal(memory, MAP_FAILED);
+    must(transport->register_memory(transport, (fs_memory){memory, bytes, false, -1}, region, &error));
+    return memory;
+}
+
+side *open_side_as(int pe)
+{
+    fs_transport_options options = rig_options();
+    fs_transport *transport;
+    options.connector = open_on_loopback(rig_secret, pe, RIG_PES, &rig_contacts[pe]);
+    options.contacts = rig_contacts;
+    must(open_transport(&transport, &options, &error));
+    int place = 0;
+    while (place < MOST_SIDES - 1 && sides[place])
+        place++;
+    assert_null(sides[place]);
+    side *self = sides[place] = calloc(1, sizeof *self);
+    if (!self)
+        abort();
+    self->transport = transport, self->pe = pe, self->connector = options.connector;
+    self->most = 16;
+    self->heap = make_memory(transport, HEAP_BYTES, &self->heap_region);
+    self->buffers = make_memory(transport, BUFFER_BYTES, &self->buffer_region);
+    return self;
+}
+
+side *open_side(void)
+{
+    static int opened;
+    return open_side_as(opened++ % (RIG_PES - 1));
+}
+
+void need_transfers(const side *self)
+{
+    if (!self->transport->write)
+        skip();
+}
+
+void close_side(side *self)
+{
+    for (int i = 0; i < MOST_SIDES; i++)
+        if (sides[i] == self)
+            sides[i] = NULL;
+    self->transport->close(self->transport);
+    fs_connector_close(self->connector);
+    munmap(self->heap, HEAP_BYTES);
+    munmap(self->buffers, BUFFER_BYTES);
+    free(self);
+}
+
+int close_sides(void **state)
+{
+    (void)state;
+    for (int i = 0; i < MOST_SIDES; i++)
+        if (sides[i])
+            close_side(sides[i]);
+    return 0;
+}
+
+void join(route *way, side *from, side *to)
+{
+    fs_transport *dialler = from->transport, *other = to->transport;
+    fs_blob asked, answered = {0};
+    *way = (route){.from = from, .heap = (uintptr_t)to->heap};
+    for (int turns = 0;; turns++) {
+        assert_true(turns < MOST_TURNS);
+        must(dialler->wire_up(dialler, &way->link, true, way, &answered, &asked, &error));
+        if (asked.bytes == 0)
+            break;
+        must(other->wire_up(other, &way->accepted, false, &way->accepted, &asked, &answered, &error));
+        assert_in_range(answered.bytes, 1, FS_BLOB_BYTES);
+    }
+    must(other->pack_key(other, to->heap_region, way->accepted, &answered, &error));
+    must(dialler->unpack_key(dialler, way->link, &answered, &way->key, &error));
+}
+
+fs_transfer transfer(const route *way, size_t local, size_t remote, size_t bytes)
+{
+    return (fs_transfer){way->from->heap + local, way->from->heap_region, way->heap + remote, way->key,
+                         bytes};
+}
+
+void lend(side *self, void *buffer)
+{
+    must(self->transport->receive(self->transport, buffer, self->buffer_region, &error));
+}
+
+void lend_first(side *self, int count)
+{
+    for (size_t i = 0; i < (size_t)count; i++)
+        lend(self, self->buffers + i * FS_MESSAGE_BYTES);
+}
+
+void turn(void)
+{
+    for (int i = 0; i < MOST_SIDES; i++) {
+        side *self = sides[i];
+        if (!self || self->is_paused)
+            continue;
+        fs_event got[16];
+        const int count = self->transport->progress(self->transport, got, self->most, &error);
+        must(count);
+        assert_in_range(count, 0, self->most);
+        for (int j = 0; j < count; j++) {
+            events *list = got[j].kind == FS_EVENT_DONE       ? &self->done
+                           : got[j].kind == FS_EVENT_RECEIVED ? &self->received
+                                                              : &self->broken;
+            assert_true(list->count < MOST_EVENTS);
+            list->at[list->count++] = got[j];
+        }
+    }
+}
+
+void turn_for(int milliseconds)
+{
+    for (int i = 0; i < 10 * milliseconds; i++) {
+        turn();
+        fs_clock_sleep_us(50);
+    }
+}
+
+void turn_until(const events *list, int count)
+{
+    const uint64_t deadline = fs_clock_ns() + PATIENCE_S * UINT64_C(1000000000);
+    for (unsigned turns = 1; list->count < count; turns++) {
+        turn();
+        if (turns % 256 == 0) /* the library's own thread, or the kernel's, may need this core */
+            sched_yield();
+        if (fs_clock_ns() > deadline)
+            fail_msg("%d of %d events came in %d s", list->count, count, PATIENCE_S);
+    }
+}
+
+static unsigned char pattern(size_t position, uint32_t seed)
+{
+    return (unsigned char)((((uint32_t)position + seed * 40503U) * 2654435761U) >> 24);
+}
+
+void fill(void *bytes, size_t count, uint32_t seed)
+{
+    for (size_t i = 0; i < count; i++)
+        ((unsigned char *)bytes)[i] = pattern(i, seed);
+}
+
+bool is_filled(const void *bytes, size_t count, uint32_t seed)
+{
+    for (size_t i = 0; i < count; i++)
+        if (((const unsigned char *)bytes)[i] != pattern(i, seed))
+            return false;
+    return true;
+}
+
+int count_entries(const char *folder)
+{
+    DIR *entries = opendir(folder);
+    int count = 0;
+    if (!entries)
+        abort();
+    while (readdir(entries))
+        count++;
+    closedir(entries);
+    return count;
+}

@@ -1,0 +1,360 @@
+/* What is particular to verbs, on the devices of scripts/softroce-run. With `rails`, the tests that change
+ * that guest's network instead, which they put back. */
+#include "test/unit/open_descriptors.h"
+#include "test/unit/verbs/rig.h"
+#include "util/clock.h"
+
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { PAGE = 4096 };
+
+static const char *device_of(const fs_link *link)
+{
+    return link->port->device->handle->name;
+}
+
+static void send_to(route way, int messages)
+{
+    for (int i = 0; i < messages; i++)
+        SUCCEED(way.from->transport->send(way.link, way.from->memory, 8, way.from->region, NULL, &error));
+}
+
+static void write_to(route way, fs_transfer transfer)
+{
+    SUCCEED(way.from->transport->write(way.link, transfer, NULL, &error));
+}
+
+static void flush(route way)
+{
+    SUCCEED(way.from->transport->flush(way.link, NULL, &error));
+}
+
+TEST(a_transfer_of_several_pieces_gives_one_event)
+{
+    enum { BYTES = 2 * FS_VERBS_PIECE_BYTES + 8 };
+    side *a = rig_open("rxe0", BYTES + PAGE), *b = rig_open("rxe1", BYTES + PAGE);
+    const route way = rig_join(a, b);
+    uint64_t seed = 1;
+    for (size_t i = 0; i < BYTES; i += 8)
+        memcpy(a->memory + 3 + i, &(uint64_t){next_random(&seed)}, 8);
+    write_to(way, rig_transfer(way, 3, BYTES));
+    flush(way);
+    rig_await(&a->done, 2);
+    assert_int_equal(memcmp(a->memory, b->memory, BYTES + PAGE), 0);
+    memset(a->memory, 0, BYTES + PAGE);
+    SUCCEED(a->transport->read(way.link, rig_transfer(way, 3, BYTES), NULL, &error));
+    rig_await(&a->done, 3);
+    assert_int_equal(memcmp(a->memory, b->memory, BYTES + PAGE), 0);
+    assert_int_equal(spied.requests, 7);
+}
+
+TEST(small_writes_go_inline_in_batches_with_few_signals)
+{
+    enum { WRITES = 2048 };
+    side *a = rig_open("rxe0", WRITES), *b = rig_open("rxe1", WRITES);
+    const route way = rig_join(a, b);
+    for (size_t i = 0; i < WRITES; i++) {
+        a->memory[i] = (unsigned char)(i % 251 + 1);
+        write_to(way, rig_transfer(way, i, 1));
+    }
+    assert_int_equal(spied.posts, 0);
+    rig_await(&a->done, WRITES);
+    assert_memory_equal(a->memory, b->memory, WRITES);
+    assert_int_equal(spied.inlined, WRITES);
+    assert_int_equal(spied.deepest_link, FS_VERBS_DEPTH);
+    assert_in_range(spied.posts, 1, WRITES / 16);
+    assert_in_range(spied.signalled, 1, WRITES / 16);
+    assert_null(way.link->requests.items);
+    flush(way);
+    rig_await(&a->done, WRITES + 1);
+}
+
+/* Together the links ask for more than the completion queue holds, and wait for a buffer that never comes. */
+TEST(stalled_links_neither_overfill_the_queues_nor_stop_another)
+{
+    enum { LINKS = FS_VERBS_COMPLETIONS / FS_VERBS_DEPTH + 2 };
+    side *a = rig_open("rxe0", PAGE), *b = rig_open("rxe1", PAGE);
+    route ways[LINKS + 1];
+    for (int i = 0; i <= LINKS; i++) {
+        ways[i] = rig_join(a, b);
+        /* The longest pause between tries, which spares the emulated CPU. */
+        SUCCEED(fs_verbs_of(b->transport)
+                    ->ibv.modify_qp(ways[i].accepted->qp, &(struct ibv_qp_attr){.min_rnr_timer = 0},
+                                    IBV_QP_MIN_RNR_TIMER));
+    }
+    for (int i = 0; i < LINKS; i++)
+        send_to(ways[i], FS_VERBS_DEPTH + 1);
+    assert_int_equal(a->transport->progress(a->transport, NULL, 0, &error), 0);
+    assert_in_range(spied.deepest_device, FS_VERBS_COMPLETIONS / 4, FS_VERBS_COMPLETIONS);
+    for (size_t i = 0; i < 10; i++)
+        write_to(ways[LINKS], rig_transfer(ways[LINKS], i, 1));
+    rig_await(&a->done, 10);
+    assert_int_equal(a->broken, 0);
+}
+
+TEST(a_stalled_message_holds_back_no_earlier_event)
+{
+    side *a = rig_open("rxe0", PAGE), *b = rig_open("rxe1", FS_MESSAGE_BYTES);
+    const route way = rig_join(a, b);
+    rig_lend(b, 1);
+    send_to(way, 1);
+    write_to(way, rig_transfer(way, 64, 8));
+    send_to(way, 1);
+    rig_await(&a->done, 2);
+    rig_await(&b->received, 1);
+    assert_int_equal(a->done, 2);
+    rig_lend(b, 1);
+    rig_await(&a->done, 3);
+}
+
+/* The first device is idle, and would keep every buffer that it was given. */
+TEST(a_device_that_accepts_late_still_gets_buffers)
+{
+    side *a = rig_open("rxe0", PAGE), *b = rig_open("rxe0,rxe1", RIG_BYTES);
+    rig_lend(b, FS_RECEIVES);
+    b->reposts = true;
+    const route first = rig_join(a, b);
+    assert_true(b->transport->rebind(b->transport, &(fs_locality){.index = 1, .count = 2}));
+    const route second = rig_join(a, b);
+    assert_string_not_equal(device_of(first.accepted), device_of(second.accepted));
+    send_to(second, 100);
+    rig_await(&b->received, 100);
+    send_to(first, 100);
+    rig_await(&b->received, 200);
+}
+
+TEST(a_device_opens_when_needed_and_close_frees_all)
+{
+    const int descriptors = count_descriptors();
+    side *a = rig_open("rxe0,rxe1", PAGE);
+    const fs_verbs *verbs = fs_verbs_of(a->transport);
+    const int first = verbs->ports[verbs->order[0]].device->index, second = 1 - first;
+    assert_non_null(a->region->mrs[first]);
+    assert_null(verbs->devices[second].context);
+    assert_false(a->transport->rebind(a->transport, &(fs_locality){.index = 0, .count = 2}));
+    assert_true(a->transport->rebind(a->transport, &(fs_locality){.index = 1, .count = 2}));
+    assert_null(a->region->mrs[first]);
+    assert_non_null(strstr(a->transport->device, verbs->devices[second].handle->name));
+    const route self = rig_join(a, a);
+    write_to(self, rig_transfer(self, 0, PAGE));
+    rig_await(&a->done, 1);
+    assert_non_null(a->region->mrs[second]);
+    rig_close(NULL);
+    assert_int_equal(count_descriptors(), descriptors);
+}
+
+/* Host pages stand in for the GPU's: the device refuses the descriptor, and takes the address. */
+static fs_region *register_as_gpu(side *owner, size_t offset)
+{
+    const fs_memory memory = {owner->memory + offset, PAGE, true, memfd_create("no dma-buf", 0)};
+    fs_region *region;
+    SUCCEED(owner->transport->register_memory(owner->transport, memory, &region, &error));
+    assert_int_equal(close(memory.dma_buf), 0);
+    return region;
+}
+
+TEST(gpu_memory_is_never_inlined_and_gets_a_flush_of_its_own)
+{
+    side *a = rig_open("rxe0", PAGE), *b = rig_open("rxe1", PAGE);
+    const route way = rig_join(a, b);
+    fs_transfer on_gpu = rig_transfer(way, PAGE, 8);
+    on_gpu.region = register_as_gpu(a, PAGE);
+    on_gpu.key = rig_key(way, register_as_gpu(b, PAGE));
+    flush(way);
+    write_to(way, on_gpu);
+    write_to(way, rig_transfer(way, 0, 8));
+    flush(way);
+    rig_await(&a->done, 4);
+    assert_int_equal(spied.inlined, 1);
+    assert_int_equal(spied.reads, 2);
+    flush(way);
+    rig_await(&a->done, 5);
+    assert_int_equal(spied.reads, 2);
+
+    assert_int_equal(mprotect(a->memory + RIG_BYTES - PAGE, PAGE, PROT_NONE), 0);
+    const fs_memory unreachable = {a->memory + RIG_BYTES - PAGE, PAGE, true, -1};
+    assert_int_equal(a->transport->register_memory(a->transport, unreachable, &on_gpu.region, &error), -1);
+    rig_error_has("4096 bytes of GPU memory on rxe0");
+    rig_error_has("load nvidia-peermem");
+}
+
+TEST(a_refused_write_breaks_its_link_once_and_no_other)
+{
+    side *a = rig_open("rxe0", PAGE), *b = rig_open("rxe1", PAGE);
+    const route bad = rig_join(a, b), good = rig_join(a, b);
+    write_to(bad, rig_transfer(bad, PAGE, 8));
+    for (int i = 0; i < 2 * FS_VERBS_DEPTH; i++)
+        write_to(bad, rig_transfer(bad, 0, 8));
+    rig_await(&a->broken, 1);
+    assert_string_equal(a->why, "remote access error, between rxe0:1 and 198.18.0.2");
+    flush(bad);
+    write_to(good, rig_transfer(good, 0, 8));
+    rig_await(&a->done, 1);
+    assert_int_equal(a->done, 1);
+    assert_int_equal(a->broken, 1);
+}
+
+TEST(the_gid_is_chosen_and_wrong_settings_list_what_exists)
+{
+    fs_transport_options options = rig_options("mlx5_9");
+    fs_transport *transport;
+    assert_string_equal(rig_open("rxe1:1", PAGE)->transport->device, "rxe1:1, GID 1");
+    assert_int_equal(fs_verbs_open(&transport, &options, &error), -1);
+    rig_error_has("rxe0:1 is active");
+    rig_error_has("rxe1:1 is active");
+    rig_error_has("mlx5_9");
+    options = rig_options("rxe0");
+    options.gid_index = 9;
+    assert_int_equal(fs_verbs_open(&transport, &options, &error), -1);
+    rig_error_has("rxe0:1 has no GID 9");
+    rig_error_has("GID 1 is RoCE v2 198.18.0.1");
+    options.gid_index = 0;
+    SUCCEED(fs_verbs_open(&transport, &options, &error));
+    assert_string_equal(transport->device, "rxe0:1, GID 0");
+    transport->close(transport);
+}
+
+static int leave_root(void **state)
+{
+    (void)state;
+    return setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){1 << 20, RLIM_INFINITY}) || seteuid(65534);
+}
+
+static int return_to_root(void **state)
+{
+    return rig_close(state) || seteuid(0) ||
+           setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY});
+}
+
+TEST(a_failed_registration_gives_the_size_and_the_limit)
+{
+    side *a = rig_open("rxe0", PAGE);
+    const fs_memory memory = {a->memory, 2 << 20, false, -1};
+    fs_region *region;
+    assert_int_equal(a->transport->register_memory(a->transport, memory, &region, &error), -1);
+    rig_error_has("register 2097152 bytes on rxe0");
+    rig_error_has("memlock limit is 1048576 bytes");
+}
+
+static int shell(char *script)
+{
+    pid_t child;
+    int status = -1;
+    if (posix_spawnp(&child, "sh", NULL, NULL, (char *[]){"sh", "-ec", script, NULL}, environ) == 0)
+        waitpid(child, &status, 0);
+    return status;
+}
+
+static int add_cable(void **state)
+{
+    (void)state;
+    return shell("ip link add rail2 type veth peer name rail3; for i in 2 3; do "
+                 "echo 1 >/proc/sys/net/ipv4/conf/rail$i/accept_local; "
+                 "ip address add 198.18.1.$i/24 dev rail$i; ip link set rail$i up mtu $((i * 2500 - 3500)); "
+                 "done; for i in 2 3; do rdma link add rxe$i type rxe netdev rail$i; done");
+}
+
+static int remove_cable(void **state)
+{
+    return rig_close(state) || shell("rdma link delete rxe2; rdma link delete rxe3; ip link delete rail2");
+}
+
+TEST(each_peer_is_reached_by_the_port_cabled_to_it)
+{
+    side *a = rig_open("rxe0,rxe2", PAGE), *b = rig_open("rxe1", PAGE), *c = rig_open("rxe3", PAGE);
+    const route to_b = rig_join(a, b), to_c = rig_join(a, c), from_c = rig_join(c, a);
+    assert_string_equal(device_of(to_b.link), "rxe0");
+    assert_string_equal(device_of(to_c.link), "rxe2");
+    assert_string_equal(device_of(from_c.accepted), "rxe2");
+    assert_int_not_equal(to_c.link->port->address.mtu, to_c.link->peer.mtu);
+    memset(c->memory, 7, PAGE);
+    write_to(from_c, rig_transfer(from_c, 0, PAGE));
+    rig_await(&c->done, 1);
+    write_to(to_b, rig_transfer(to_b, 0, PAGE));
+    rig_await(&a->done, 1);
+    assert_memory_equal(b->memory, c->memory, PAGE);
+}
+
+static int end_loss(void **state)
+{
+    return rig_close(state) || shell("for i in 0 1; do tc qdisc delete dev rail$i root; done");
+}
+
+TEST(a_link_outlasts_the_loss_of_one_packet_in_twenty)
+{
+    enum { ROUNDS = 64, BYTES = 4 * PAGE, START = 4 * FS_MESSAGE_BYTES, END = START + ROUNDS * BYTES };
+    side *a = rig_open("rxe0", END), *b = rig_open("rxe1", END);
+    const route way = rig_join(a, b);
+    assert_int_equal(shell("for i in 0 1; do tc qdisc add dev rail$i root netem loss 5%; done"), 0);
+    rig_lend(b, 4);
+    for (int i = 0; i < ROUNDS; i++) {
+        const size_t offset = START + (size_t)i * BYTES;
+        memset(a->memory + offset, i + 1, BYTES);
+        write_to(way, rig_transfer(way, offset, BYTES));
+        send_to(way, i % 16 == 0);
+    }
+    flush(way);
+    rig_await(&a->done, ROUNDS + 4 + 1);
+    rig_await(&b->received, 4);
+    assert_int_equal(memcmp(a->memory, b->memory, END), 0);
+    assert_int_equal(shell("tc -s qdisc show dev rail0 | grep -q 'dropped [1-9]'"), 0);
+}
+
+static int raise_rail(void **state)
+{
+    return rig_close(state) || shell("ip link set rail1 up");
+}
+
+TEST(a_dead_link_wakes_its_sleeper_within_ten_seconds)
+{
+    const fs_transport_options options = rig_options("rxe1");
+    fs_transport *transport;
+    side *a = rig_open("rxe0", PAGE), *b = rig_open("rxe1", PAGE);
+    const route way = rig_join(a, b);
+    assert_int_equal(shell("ip link set rail1 down"), 0);
+    const uint64_t start = fs_clock_ns();
+    write_to(way, rig_transfer(way, 0, 8));
+    rig_await(&a->broken, 1);
+    const unsigned milliseconds = (unsigned)((fs_clock_ns() - start) / 1000000);
+    print_message("reported after %u ms\n", milliseconds);
+    assert_in_range(milliseconds, 0, 10000);
+    assert_int_equal(a->done, 0);
+    assert_string_equal(a->why, "transport retry counter exceeded, between rxe0:1 and 198.18.0.2");
+    assert_int_equal(fs_verbs_open(&transport, &options, &error), -1);
+    rig_error_has("rxe1:1 is not active");
+}
+
+int main(int argc, char **argv)
+{
+#define CASE(name) cmocka_unit_test_teardown(name, rig_close)
+    const struct CMUnitTest plain[] = {
+        CASE(a_transfer_of_several_pieces_gives_one_event),
+        CASE(small_writes_go_inline_in_batches_with_few_signals),
+        CASE(stalled_links_neither_overfill_the_queues_nor_stop_another),
+        CASE(a_stalled_message_holds_back_no_earlier_event),
+        CASE(a_device_that_accepts_late_still_gets_buffers),
+        CASE(a_device_opens_when_needed_and_close_frees_all),
+        CASE(gpu_memory_is_never_inlined_and_gets_a_flush_of_its_own),
+        CASE(a_refused_write_breaks_its_link_once_and_no_other),
+        CASE(the_gid_is_chosen_and_wrong_settings_list_what_exists),
+        cmocka_unit_test_setup_teardown(a_failed_registration_gives_the_size_and_the_limit, leave_root,
+                                        return_to_root),
+    };
+    const struct CMUnitTest rails[] = {
+        cmocka_unit_test_setup_teardown(each_peer_is_reached_by_the_port_cabled_to_it, add_cable,
+                                        remove_cable),
+        cmocka_unit_test_teardown(a_link_outlasts_the_loss_of_one_packet_in_twenty, end_loss),
+        cmocka_unit_test_teardown(a_dead_link_wakes_its_sleeper_within_ten_seconds, raise_rail),
+    };
+    if (access("/sys/class/infiniband/rxe1", F_OK) || access("/sys/class/net/rail1", F_OK)) {
+        puts("Run this under scripts/softroce-run.");
+        return 77;
+    }
+    if (argc > 1 && strcmp(argv[1], "rails") == 0)
+        return cmocka_run_group_tests(rails, NULL, NULL);
+    return cmocka_run_group_tests(plain, NULL, NULL);
+}
