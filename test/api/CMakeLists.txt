@@ -27,7 +27,7 @@ endif()
 
 function(api_test_on path name)
   set(environment ${job_environment} ${${path}_setting})
-  add_test(NAME ${${path}_prefix}${name} COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/judge.sh ${ARGN})
+  add_test(NAME ${${path}_prefix}${name} COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/checker.sh ${ARGN})
   set_tests_properties(${${path}_prefix}${name} PROPERTIES
     TIMEOUT 60 LABELS ${path} SKIP_RETURN_CODE 77 ENVIRONMENT "${environment}")
 endfunction()

@@ -136,12 +136,12 @@ JOB(large_collectives_are_exact_on_unequal_nodes, 5)
 static void prove_barriers(void)
 {
     static long reached[2][MOST_PES];
-    uint64_t dice = (uint64_t)me;
+    uint64_t rng = (uint64_t)me;
     CHECK(pes <= MOST_PES);
     for (long round = 1; round <= rounds_of(200, pes); round++) {
         if (round % pes == me)
             for (int turn = 0; turn < 100; turn++)
-                dawdle(&dice);
+                jitter(&rng);
         for (int step = 0; step < 3; step++)
             shmem_long_p(&reached[round % 2][me], round, (me + step * 4) % pes);
         shmem_barrier_all();

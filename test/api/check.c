@@ -31,7 +31,7 @@ void doing(const char *format, ...)
     va_end(arguments);
 }
 
-static void tell_judge(const char *key, const char *value)
+static void announce(const char *key, const char *value)
 {
     printf("%s: %s\n", key, value);
     fflush(stdout);
@@ -39,7 +39,7 @@ static void tell_judge(const char *key, const char *value)
 
 void skip(const char *reason)
 {
-    tell_judge("skip", reason);
+    announce("skip", reason);
     _exit(0);
 }
 
@@ -50,31 +50,31 @@ void expect_text(const char *format, ...)
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    tell_judge("text", text);
+    announce("text", text);
 }
 
 void expect_one_message(void)
 {
-    tell_judge("messages", "1");
+    announce("messages", "1");
 }
 
 void expect_one_message_a_group(void)
 {
     char first[16];
     snprintf(first, sizeof first, "%d", shmem_team_translate_pe(SHMEM_TEAM_SHARED, 0, SHMEM_TEAM_WORLD));
-    tell_judge("group", first);
+    announce("group", first);
 }
 
 void expect_status(int status)
 {
     char text[16];
     snprintf(text, sizeof text, "%d", status);
-    tell_judge("status", text);
+    announce("status", text);
 }
 
 void expect_failure(void)
 {
-    tell_judge("status", "failure");
+    announce("status", "failure");
 }
 
 void locate(void)
@@ -171,7 +171,7 @@ void fill(void *buffer, size_t bytes, uint64_t seed)
     }
 }
 
-void dawdle(uint64_t *state)
+void jitter(uint64_t *state)
 {
     const size_t choice = draw(state, 64);
     if (choice == 0)

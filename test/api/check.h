@@ -49,7 +49,7 @@ _Noreturn void fail(const char *file, int line, const char *what);
 PRINTF_LIKE void doing(const char *format, ...);
 _Noreturn void skip(const char *reason);
 
-/* What judge.sh is to find once the job has ended. Without these it wants status 0 and an empty stderr. */
+/* What checker.sh is to find once the job has ended. Without these it wants status 0 and an empty stderr. */
 PRINTF_LIKE void expect_text(const char *format, ...);
 void expect_one_message(void);
 /* For a mistake that all PEs make at once: one message or more, but at most one for each group of near PEs.
@@ -88,6 +88,6 @@ uint64_t mix(uint64_t a, uint64_t b);
 size_t draw(uint64_t *state, size_t limit);
 void fill(void *buffer, size_t bytes, uint64_t seed);
 /* Now and then lets the other PEs get ahead. */
-void dawdle(uint64_t *state);
+void jitter(uint64_t *state);
 
 #endif

@@ -11,12 +11,12 @@ JOB(every_pe_gets_the_same_bits_every_time, 5)
     enum { MOST = 8000 };
     static float source[MOST], sum[MOST];
     static char first[sizeof sum];
-    uint64_t dice = (uint64_t)me;
+    uint64_t rng = (uint64_t)me;
     for (size_t i = 0; i < MOST; i++) /* such sums depend on their order */
-        source[i] = ldexpf((float)draw(&dice, 1 << 24) - (float)(1 << 23), (int)(i * (size_t)me % 9));
+        source[i] = ldexpf((float)draw(&rng, 1 << 24) - (float)(1 << 23), (int)(i * (size_t)me % 9));
     for (size_t count = 20; count <= MOST; count *= 20) {
         for (int run = 0; run < 20; run++) {
-            dawdle(&dice);
+            jitter(&rng);
             shmem_float_sum_reduce(SHMEM_TEAM_WORLD, sum, source, count);
             if (run == 0)
                 shmem_broadcastmem(SHMEM_TEAM_WORLD, first, sum, count * sizeof(float), 0);

@@ -7,12 +7,12 @@
 enum { MOST_PES = 8, MARGIN = 32, UNTOUCHED = 0x5a, LARGEST_SHARE = 70000, LARGEST_STRIDE = 3 };
 enum { BUFFER_BYTES = MOST_PES * LARGEST_SHARE * LARGEST_STRIDE + 8 * MARGIN };
 
-typedef struct bench {
+typedef struct fixture {
     shmem_team_t team;
     char *dest, *source;
     uint64_t seed;
-    uint64_t my_dice; /* differs between PEs, to skew them */
-} bench;
+    uint64_t my_rng; /* differs between PEs, to skew them */
+} fixture;
 
 typedef struct trial {
     request r;
@@ -71,34 +71,34 @@ static void verify(const trial *t)
 }
 
 /* `seed` is the same on all members, and decides all that the arguments leave open. */
-static void try_collective(bench *b, const number *type, collective what, operation op, size_t count,
+static void try_collective(fixture *b, const number *type, collective what, operation op, size_t count,
                            uint64_t seed)
 {
-    uint64_t dice = seed;
+    uint64_t rng = seed;
     trial t = {{what, op, b->team, NULL, NULL, 0, 0, 1, 1}, type, seed, 0, 0, count};
     t.rank = shmem_team_my_pe(b->team);
     t.size = shmem_team_n_pes(b->team);
     t.r.count = count_of(&t, t.rank);
-    t.r.root = (int)draw(&dice, (size_t)t.size);
+    t.r.root = (int)draw(&rng, (size_t)t.size);
     if (what == ALLTOALLS) {
-        t.r.dest_stride += (ptrdiff_t)draw(&dice, LARGEST_STRIDE);
-        t.r.source_stride += (ptrdiff_t)draw(&dice, LARGEST_STRIDE);
+        t.r.dest_stride += (ptrdiff_t)draw(&rng, LARGEST_STRIDE);
+        t.r.source_stride += (ptrdiff_t)draw(&rng, LARGEST_STRIDE);
     }
     const size_t size = type->size, sent = t.r.count * (size_t)(scatters(&t) ? t.size : 1);
     const bool gathers = what != BROADCAST && what < REDUCE;
-    const bool in_place = what != ALLTOALL && what != ALLTOALLS && draw(&dice, 4) == 0;
+    const bool in_place = what != ALLTOALL && what != ALLTOALLS && draw(&rng, 4) == 0;
     const size_t received = gathers ? elements_before(&t, t.size) : count;
     const size_t extent = size * (in_place && scatters(&t) ? sent : received * (size_t)t.r.dest_stride);
-    t.r.dest = b->dest + MARGIN + size * draw(&dice, 4);
+    t.r.dest = b->dest + MARGIN + size * draw(&rng, 4);
     t.r.source = in_place ? t.r.dest + (gathers ? size * elements_before(&t, t.rank) : 0)
-                          : b->source + size * draw(&dice, 4);
+                          : b->source + size * draw(&rng, 4);
     doing("%s, collective %d, operation %d, count %zu, member %d of %d, in place %d", type->name, (int)what,
           (int)op, count, t.rank, t.size, in_place);
 
     memset(t.r.dest - MARGIN, UNTOUCHED, MARGIN + extent + MARGIN);
     for (size_t i = 0; i < sent; i++)
         make_element(type, t.r.source + i * size * (size_t)t.r.source_stride, element_seed(&t, t.rank, i));
-    dawdle(&b->my_dice);
+    jitter(&b->my_rng);
     CHECK(type->call(&t.r) == 0);
     verify(&t);
     CHECK(untouched(t.r.dest - MARGIN, MARGIN) && untouched(t.r.dest + extent, MARGIN));
@@ -113,7 +113,7 @@ static size_t variants(const number *type, collective what)
     return what >= REDUCE ? type->operations : type->moves;
 }
 
-static void try_at_random(bench *b, uint64_t seed)
+static void try_at_random(fixture *b, uint64_t seed)
 {
     const number *type;
     collective what;
@@ -129,31 +129,31 @@ static void try_at_random(bench *b, uint64_t seed)
     try_collective(b, type, what, op, count, seed);
 }
 
-static bench make_bench(shmem_team_t team, uint64_t seed)
+static fixture make_fixture(shmem_team_t team, uint64_t seed)
 {
-    const bench b = {team, shmem_malloc(BUFFER_BYTES), shmem_malloc(BUFFER_BYTES), seed,
-                     mix(seed, (uint64_t)me)};
+    const fixture b = {team, shmem_malloc(BUFFER_BYTES), shmem_malloc(BUFFER_BYTES), seed,
+                       mix(seed, (uint64_t)me)};
     CHECK(b.dest && b.source);
     return b;
 }
 
 /* Some PEs in a shuffled order, or a strided team. */
-static shmem_team_t random_team(uint64_t *dice)
+static shmem_team_t random_team(uint64_t *rng)
 {
     static uint64_t id;
     shmem_team_t team = SHMEM_TEAM_INVALID;
-    const int size = 1 + (int)draw(dice, (size_t)pes);
-    if (draw(dice, 2)) {
-        const int stride = 1 + (int)draw(dice, size > 1 ? (size_t)((pes - 1) / (size - 1)) : 1);
-        const int reach = (size - 1) * stride, low = (int)draw(dice, (size_t)(pes - reach));
-        const bool down = draw(dice, 2);
+    const int size = 1 + (int)draw(rng, (size_t)pes);
+    if (draw(rng, 2)) {
+        const int stride = 1 + (int)draw(rng, size > 1 ? (size_t)((pes - 1) / (size - 1)) : 1);
+        const int reach = (size - 1) * stride, low = (int)draw(rng, (size_t)(pes - reach));
+        const bool down = draw(rng, 2);
         CHECK(shmem_team_split_strided(SHMEM_TEAM_WORLD, down ? low + reach : low, down ? -stride : stride,
                                        size, NULL, 0, &team) == 0);
         return team;
     }
     int order[MOST_PES] = {0};
     for (int i = 0; i < pes; i++) {
-        const size_t j = draw(dice, (size_t)i + 1);
+        const size_t j = draw(rng, (size_t)i + 1);
         order[i] = order[j];
         order[j] = i;
     }
@@ -167,17 +167,17 @@ static shmem_team_t random_team(uint64_t *dice)
 static void try_random_teams(void)
 {
     static _Alignas(64) char global_dest[BUFFER_BYTES], global_source[BUFFER_BYTES];
-    uint64_t dice = (uint64_t)pes;
-    bench heap = make_bench(SHMEM_TEAM_WORLD, 0),
-          globals = {SHMEM_TEAM_WORLD, global_dest, global_source, 0, 0};
-    globals.my_dice = (uint64_t)me;
+    uint64_t rng = (uint64_t)pes;
+    fixture heap = make_fixture(SHMEM_TEAM_WORLD, 0),
+            globals = {SHMEM_TEAM_WORLD, global_dest, global_source, 0, 0};
+    globals.my_rng = (uint64_t)me;
     for (int round = 0; round < rounds_of(8, 2); round++) {
-        const shmem_team_t teams[] = {SHMEM_TEAM_WORLD, random_team(&dice), random_team(&dice)};
+        const shmem_team_t teams[] = {SHMEM_TEAM_WORLD, random_team(&rng), random_team(&rng)};
         for (int call = 0; call < 60; call++) {
-            bench *b = draw(&dice, 4) ? &heap : &globals;
-            b->team = teams[draw(&dice, COUNT(teams))];
+            fixture *b = draw(&rng, 4) ? &heap : &globals;
+            b->team = teams[draw(&rng, COUNT(teams))];
             if (b->team != SHMEM_TEAM_INVALID)
-                try_at_random(b, dice);
+                try_at_random(b, rng);
         }
         shmem_team_destroy(teams[1]);
         shmem_team_destroy(teams[2]);
@@ -204,7 +204,7 @@ BARE(random_collectives_match_serial_directly, 2, 5, 8)
 static void try_every_call(void)
 {
     static const size_t counts[] = {0, 1, 2, 3, 17};
-    bench b = make_bench(SHMEM_TEAM_WORLD, 0);
+    fixture b = make_fixture(SHMEM_TEAM_WORLD, 0);
     /* The names are shims, so the network gets a sample of them. Its step is prime to the lists' lengths. */
     for (size_t row = 0; row < number_count; row += (size_t)rounds_of(1, 7))
         for (collective what = BROADCAST; what < COLLECTIVES; what++)
@@ -226,7 +226,7 @@ BARE(every_collective_takes_tiny_counts_directly, 3)
 
 static void *try_on_a_thread(void *argument)
 {
-    bench *b = argument;
+    fixture *b = argument;
     for (uint64_t call = 0; call < (uint64_t)rounds_of(200, 80); call++)
         try_at_random(b, mix(b->seed, call));
     return NULL;
@@ -234,15 +234,15 @@ static void *try_on_a_thread(void *argument)
 
 JOB(teams_run_collectives_at_once_from_threads, 3)
 {
-    bench benches[3];
-    pthread_t threads[COUNT(benches)];
-    for (size_t i = 0; i < COUNT(benches); i++) {
-        benches[i] = make_bench(SHMEM_TEAM_WORLD, i);
+    fixture fixtures[3];
+    pthread_t threads[COUNT(fixtures)];
+    for (size_t i = 0; i < COUNT(fixtures); i++) {
+        fixtures[i] = make_fixture(SHMEM_TEAM_WORLD, i);
         CHECK(i == 0 ||
-              shmem_team_split_strided(SHMEM_TEAM_WORLD, 0, 1, pes, NULL, 0, &benches[i].team) == 0);
+              shmem_team_split_strided(SHMEM_TEAM_WORLD, 0, 1, pes, NULL, 0, &fixtures[i].team) == 0);
     }
-    for (size_t i = 0; i < COUNT(benches); i++)
-        CHECK(pthread_create(&threads[i], NULL, try_on_a_thread, &benches[i]) == 0);
-    for (size_t i = 0; i < COUNT(benches); i++)
+    for (size_t i = 0; i < COUNT(fixtures); i++)
+        CHECK(pthread_create(&threads[i], NULL, try_on_a_thread, &fixtures[i]) == 0);
+    for (size_t i = 0; i < COUNT(fixtures); i++)
         pthread_join(threads[i], NULL);
 }

@@ -10,7 +10,7 @@
 
 static int leavers;
 
-static void say_goodbye(void)
+static void print_at_exit(void)
 {
     shmem_int_atomic_inc(&leavers, 0);
 }
@@ -26,7 +26,7 @@ BARE(a_pe_that_has_returned_from_main_still_serves, 4)
     fill(block, BYTES, (uint64_t)me);
     number = me;
     if (me != 0) {
-        CHECK(atexit(say_goodbye) == 0);
+        CHECK(atexit(print_at_exit) == 0);
         return;
     }
     shmem_int_wait_until(&leavers, SHMEM_CMP_EQ, pes - 1);

@@ -28,7 +28,7 @@ static void *exchange(void *argument)
     const uint64_t first = farside_halo_round(s->halo);
     for (uint64_t round = first; round < first + (uint64_t)s->rounds; round++) {
         CHECK(farside_halo_round(s->halo) == round);
-        dawdle(&state);
+        jitter(&state);
         for (int face = 0; face < s->count; face++) {
             unsigned char *outbox = farside_halo_outbox(s->halo, round, face);
             for (size_t at = s->thread; at < s->faces[face].bytes; at += s->threads)
@@ -36,7 +36,7 @@ static void *exchange(void *argument)
         }
         farside_halo_start(s->halo, round, s->threads);
         farside_halo_wait(s->halo, round);
-        dawdle(&state);
+        jitter(&state);
         for (int face = 0; face < s->count; face++) {
             const farside_halo_face_t mine = s->faces[face];
             const unsigned char *inbox = farside_halo_inbox(s->halo, round, face);

@@ -24,10 +24,10 @@ JOB(random_blocks_are_symmetric_and_disjoint, 3)
         char *start;
         size_t bytes;
     } held[24] = {{NULL, 0}};
-    uint64_t dice = 7;
+    uint64_t rng = 7;
     for (int round = 0; round < rounds_of(400, 120); round++) {
-        const size_t i = draw(&dice, 24), alignment = (size_t)8 << draw(&dice, 19);
-        const size_t bytes = 1 + draw(&dice, (size_t)2 << draw(&dice, 23));
+        const size_t i = draw(&rng, 24), alignment = (size_t)8 << draw(&rng, 19);
+        const size_t bytes = 1 + draw(&rng, (size_t)2 << draw(&rng, 23));
         doing("round %d, %zu bytes", round, bytes);
         shmem_free(held[i].start);
         held[i].start = NULL;

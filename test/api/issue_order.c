@@ -26,14 +26,14 @@ static uint64_t *allocate_words(size_t count)
 }
 
 /* Every span covers the region's middle word, so any two operations on a region conflict. */
-static pending_get act(region r, region other, uint64_t *dice)
+static pending_get act(region r, region other, uint64_t *rng)
 {
     static const size_t least[] = {1, 1, 512, LARGE_WORDS + 1};
     static const size_t spread[] = {4, 256, 8000, 11000};
-    const size_t scale = draw(dice, 4), count = least[scale] + draw(dice, spread[scale]);
-    const size_t hot = REGION_WORDS / 2, at = hot - draw(dice, count), bytes = count * sizeof(uint64_t);
-    const uint64_t *source = pool + draw(dice, REGION_WORDS), value = *source;
-    const action what = (action)draw(dice, ACTIONS);
+    const size_t scale = draw(rng, 4), count = least[scale] + draw(rng, spread[scale]);
+    const size_t hot = REGION_WORDS / 2, at = hot - draw(rng, count), bytes = count * sizeof(uint64_t);
+    const uint64_t *source = pool + draw(rng, REGION_WORDS), value = *source;
+    const action what = (action)draw(rng, ACTIONS);
     pending_get get = {NULL, NULL, 0};
     doing("action %d on %zu words at %zu", (int)what, count, at);
     if (what == PUT || what == PUT_NBI || what == SIGNAL)
@@ -72,11 +72,11 @@ static pending_get act(region r, region other, uint64_t *dice)
     return get;
 }
 
-static void run_batch(region a, region b, uint64_t *dice)
+static void run_batch(region a, region b, uint64_t *rng)
 {
     pending_get gets[BATCH];
     for (int i = 0; i < BATCH; i++)
-        gets[i] = draw(dice, 3) ? act(a, b, dice) : act(b, a, dice);
+        gets[i] = draw(rng, 3) ? act(a, b, rng) : act(b, a, rng);
     shmem_quiet();
     for (int i = 0; i < BATCH; i++) {
         doing("the get at step %d, of %zu words", i, gets[i].count);
@@ -91,7 +91,7 @@ JOB(unfenced_operations_to_one_pe_equal_a_serial_run, 3)
 {
     static uint64_t globals[REGION_WORDS];
     region regions[REGIONS] = {{globals, allocate_words(REGION_WORDS)}};
-    uint64_t dice = (uint64_t)me, *last = allocate_words(REGION_WORDS);
+    uint64_t rng = (uint64_t)me, *last = allocate_words(REGION_WORDS);
     char *const heap = shmem_malloc(64);
     size_t used = 64;
     fill(pool, sizeof pool, (uint64_t)me);
@@ -102,7 +102,7 @@ JOB(unfenced_operations_to_one_pe_equal_a_serial_run, 3)
         CHECK((char *)regions[i].words == heap + start);
         used = start + sizeof globals;
         for (int batch = 0; batch < rounds_of(12, 6); batch++)
-            run_batch(regions[i], regions[batch % 2 ? draw(&dice, (size_t)i + 1) : 0], &dice);
+            run_batch(regions[i], regions[batch % 2 ? draw(&rng, (size_t)i + 1) : 0], &rng);
     }
     for (int i = 0; i < REGIONS; i++) {
         doing("region %d at the end", i);

@@ -79,7 +79,7 @@ BARE(finalize_is_optional, 0, 4)
     shmem_int_p(place(IN_HEAP), 1, next);
 }
 
-/* Each PE leaves a line for the judge in a buffer of its own, which the exit must flush. */
+/* Each PE leaves a line for the checker in a buffer of its own, which the exit must flush. */
 static void exit_globally(int status)
 {
     static int never;

@@ -18,7 +18,7 @@ JOB(a_lock_excludes_and_completes_puts, 1, 2, 7)
                 while (shmem_test_lock(guard))
                     continue;
             const long raised = shmem_long_g(count, pes - 1) + 1;
-            dawdle(&state);
+            jitter(&state);
             shmem_long_p(count, raised, pes - 1);
             shmem_clear_lock(guard);
         }

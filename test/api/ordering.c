@@ -63,11 +63,11 @@ JOB(a_counting_signal_covers_every_earlier_chunk, 2)
 
 JOB(no_pe_leaves_a_barrier_early, 3, 5, 8)
 {
-    uint64_t dice = (uint64_t)me;
+    uint64_t rng = (uint64_t)me;
     long(*reached)[8] = place(IN_HEAP);
     for (long round = 1, rounds = rounds_of(10000, 1000 / pes); round <= rounds; round++) {
-        if (draw(&dice, 16) == 0)
-            dawdle(&dice);
+        if (draw(&rng, 16) == 0)
+            jitter(&rng);
         for (int pe = 0; pe < pes; pe++)
             shmem_long_p(&reached[round % 2][me], round, pe);
         if (round % 4 == 0) {

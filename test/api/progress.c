@@ -4,13 +4,13 @@
 #include <sched.h>
 #include <time.h>
 
-enum { LARGE = 1 << 20, PATIENCE_S = 30 };
+enum { LARGE = 1 << 20, TIMEOUT_S = 30 };
 
 static void compute_until(const long *flag, long value)
 {
     const time_t start = time(NULL);
     while (__atomic_load_n(flag, __ATOMIC_ACQUIRE) != value) {
-        CHECK(time(NULL) - start < PATIENCE_S);
+        CHECK(time(NULL) - start < TIMEOUT_S);
         sched_yield(); /* there may be fewer cores than PEs */
     }
 }

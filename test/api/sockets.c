@@ -149,7 +149,7 @@ FAR(by_default_a_pe_has_one_port_and_on_one_host_only_loopback, 3)
 }
 
 /* Returns -1 for a listener that is not on loopback, which is left alone. */
-static int dial_on_loopback(address to)
+static int connect_on_loopback(address to)
 {
     if (to.any.sa_family == AF_INET6) {
         const struct in6_addr *a = &to.v6.sin6_addr;
@@ -176,29 +176,29 @@ static void await_hang_up(int fd)
     close(fd);
 }
 
-/* Each PE troubles its own listeners. The silent ones stay until the process ends. */
+/* Each PE disturbs its own listeners. The silent ones stay until the process ends. */
 FAR(strays_neither_join_the_job_nor_stall_it, 4)
 {
     address listeners[MOST_LISTENERS];
     char garbage[4096];
-    int troubled = 0;
+    int disturbed = 0;
     start();
     fill(garbage, sizeof garbage, (uint64_t)me);
     for (int i = find_listeners(listeners) - 1; i >= 0; i--) {
-        const int brief = dial_on_loopback(listeners[i]);
+        const int brief = connect_on_loopback(listeners[i]);
         if (brief < 0)
             continue;
         doing("port %d", port_of(&listeners[i]));
-        troubled++;
+        disturbed++;
         close(brief);
         for (int stray = 0; stray < SILENT_STRAYS; stray++)
-            dial_on_loopback(listeners[i]);
-        CHECK(send(dial_on_loopback(listeners[i]), garbage, 3, MSG_NOSIGNAL) == 3);
-        const int noisy = dial_on_loopback(listeners[i]);
+            connect_on_loopback(listeners[i]);
+        CHECK(send(connect_on_loopback(listeners[i]), garbage, 3, MSG_NOSIGNAL) == 3);
+        const int noisy = connect_on_loopback(listeners[i]);
         CHECK(send(noisy, garbage, sizeof garbage, MSG_NOSIGNAL) > 0);
         await_hang_up(noisy);
     }
-    if (!troubled)
+    if (!disturbed)
         skip("the job does not listen on loopback");
     talk_to_all();
     prove_job_works(pes);

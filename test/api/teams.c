@@ -242,17 +242,17 @@ BARE(running_out_of_teams_is_an_error_on_every_member, 3)
 BARE(a_team_slot_is_clean_when_reused, 4)
 {
     static long value, sum;
-    uint64_t dice = 3;
+    uint64_t rng = 3;
     setenv("FARSIDE_MAX_TEAMS", "8", 1);
     shmem_init();
     locate();
-    uint64_t my_dice = (uint64_t)me;
+    uint64_t my_rng = (uint64_t)me;
     for (int round = 0; round < rounds_of(300, 100); round++) {
-        const int size = 1 + (int)draw(&dice, 4), start = (int)draw(&dice, (size_t)(5 - size));
-        const long calls = (long)draw(&dice, 6);
+        const int size = 1 + (int)draw(&rng, 4), start = (int)draw(&rng, (size_t)(5 - size));
+        const long calls = (long)draw(&rng, 6);
         const shmem_team_t team = split(SHMEM_TEAM_WORLD, start, 1, size);
         for (long call = 0; team != SHMEM_TEAM_INVALID && call < calls; call++) {
-            dawdle(&my_dice);
+            jitter(&my_rng);
             value = round * 10L + call;
             CHECK(shmem_long_sum_reduce(team, &sum, &value, 1) == 0 && sum == value * size);
             CHECK(call % 2 || shmem_team_sync(team) == 0);

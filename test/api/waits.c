@@ -39,7 +39,7 @@ static bool holds(int cmp, bool less, bool equal)
     }
 }
 
-static void judge(const trial *t, const answers *a)
+static void check_answers(const trial *t, const answers *a)
 {
     const unsigned ready = t->included & t->holding;
     unsigned named = 0;
@@ -57,13 +57,13 @@ static void judge(const trial *t, const answers *a)
     a.all = CALL(P, N, _test_all##V)(x, VARIABLES, t->status, t->cmp, wanted);                                \
     a.any = CALL(P, N, _test_any##V)(x, VARIABLES, t->status, t->cmp, wanted);                                \
     a.some = CALL(P, N, _test_some##V)(x, VARIABLES, a.indices, t->status, t->cmp, wanted);                   \
-    judge(t, &a);                                                                                             \
+    check_answers(t, &a);                                                                                             \
     if (a.all)                                                                                                \
         CALL(P, N, _wait_until_all##V)(x, VARIABLES, t->status, t->cmp, wanted);                              \
     if (a.some || !t->included) {                                                                             \
         a.any = CALL(P, N, _wait_until_any##V)(x, VARIABLES, t->status, t->cmp, wanted);                      \
         a.some = CALL(P, N, _wait_until_some##V)(x, VARIABLES, a.indices, t->status, t->cmp, wanted);         \
-        judge(t, &a);                                                                                         \
+        check_answers(t, &a);                                                                                         \
     }
 #define WAIT_CHECK(P, N, T, kind)                                                                             \
     static void try_##P##N(void *buffer, trial *t)                                                            \
@@ -91,18 +91,18 @@ static const struct {
 
 JOB(every_wait_and_test_compares_like_c, 1)
 {
-    uint64_t dice = 1;
+    uint64_t rng = 1;
     for (int kind = 0; kind < PLACES; kind++) {
         void *buffer = place(kind);
         for (size_t n = 0; n < COUNT(rows) * ROUNDS; n++) {
             int status[VARIABLES];
-            trial t = {.cmp = (int)draw(&dice, COMPARISONS)};
-            t.vector = draw(&dice, 2);
-            t.status = draw(&dice, 2) ? status : NULL;
+            trial t = {.cmp = (int)draw(&rng, COMPARISONS)};
+            t.vector = draw(&rng, 2);
+            t.status = draw(&rng, 2) ? status : NULL;
             for (int i = 0; i < VARIABLES; i++) {
-                t.have[i] = (int)draw(&dice, 4) - 2; /* negative values tell signed from unsigned */
-                t.want[i] = (int)draw(&dice, 4) - 2;
-                status[i] = (int)draw(&dice, 2) * 5;
+                t.have[i] = (int)draw(&rng, 4) - 2; /* negative values tell signed from unsigned */
+                t.want[i] = (int)draw(&rng, 4) - 2;
+                status[i] = (int)draw(&rng, 2) * 5;
                 t.included |= (unsigned)(!t.status || !status[i]) << i;
             }
             doing("%s, trial %zu, place %d", rows[n / ROUNDS].name, n, kind);
@@ -130,13 +130,13 @@ JOB(any_starves_no_variable, 1)
 
 JOB(waits_wake_for_other_pes, 4)
 {
-    uint64_t dice = (uint64_t)me;
+    uint64_t rng = (uint64_t)me;
     for (int kind = 0; kind < PLACES; kind++) {
         long *flags = place(kind);
         for (long round = 1; round <= ROUNDS; round++) {
             int done[VARIABLES] = {0};
             size_t indices[VARIABLES], count = 1;
-            dawdle(&dice);
+            jitter(&rng);
             for (int pe = 0; pe < pes; pe++)
                 shmem_atomic_set(&flags[me], round, pe);
             if (round % 3 == 0)

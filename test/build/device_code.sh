@@ -33,7 +33,7 @@ sync_warp         (fence.acq_rel|fence.release|st.release).sys ld.acquire.sys
 reduce_block      st.relaxed.sys ld.relaxed.sys ld.acquire.sys
 broadcast_warp    st.relaxed.sys ld.relaxed.sys ld.acquire.sys
 gathers           st.relaxed.sys ld.relaxed.sys ld.acquire.sys
-ragged_block      st.relaxed.sys ld.relaxed.sys ld.acquire.sys'
+variable_block      st.relaxed.sys ld.relaxed.sys ld.acquire.sys'
 
 # PTX defines volatile as relaxed at system scope.
 narrow_scopes() {
@@ -43,7 +43,7 @@ narrow_scopes() {
 }
 
 # Prints what is wrong with the PTX of probes.cu.
-complaints() {
+problems() {
     local kernel patterns pattern
     narrow_scopes "$1"
     while read -r kernel patterns; do
@@ -54,10 +54,10 @@ complaints() {
     done <<<"$expected_instructions"
 }
 
-# caught EDIT COMPLAINT: the check must object to the PTX after that edit.
+# caught EDIT PROBLEM: the check must object to the PTX after that edit.
 caught() {
     sed -E "$1" probes.ptx >edited.ptx
-    [[ $(complaints edited.ptx) == *"$2"* ]] || fail "after $1 the check does not say: $2"
+    [[ $(problems edited.ptx) == *"$2"* ]] || fail "after $1 the check does not say: $2"
 }
 
 # Its blocks count themselves among each other. What the neighbour sees must still be ordered for the system.
@@ -84,7 +84,7 @@ END
 test_ptx_has_system_scope() {
     need_cuda
     "$NVCC" -ptx -I"$BUILD/include" "$SOURCE/test/build/probes.cu" -o probes.ptx
-    complaints probes.ptx >found
+    problems probes.ptx >found
     [[ ! -s found ]] || fail "$(cat found)"
 
     local instruction

@@ -75,8 +75,8 @@ retries_last() {
     [[ $said == *$'unit\nretry'* ]] || fail "the initialisers of $1 ran as: ${said//$'\n'/ }"
 }
 
-# hasty NVCC: the flag, if it has one, for code that need not be fast.
-hasty() {
+# fast_compile_flag NVCC: the flag, if it has one, for code that need not be fast.
+fast_compile_flag() {
     [[ $("$1" --help) != *--Ofast-compile* ]] || echo --Ofast-compile=max
 }
 

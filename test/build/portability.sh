@@ -14,7 +14,7 @@ compiles_for() {
         "${compile[@]}" "${each[@]}" -fatbin "$SOURCE/device/kernels.cu"
         "${compile[@]}" "${each[@]}" -c "$SOURCE/test/build/probes.cu"
     else
-        flag=$(hasty "$1")
+        flag=$(fast_compile_flag "$1")
         "${compile[@]}" "${each[@]}" ${flag:+"$flag"} -fatbin "$SOURCE/device/kernels.cu"
         # Reading the public headers takes most of the time, and they differ only from sm_90 on.
         "${compile[@]}" "${from_two[@]}" ${flag:+"$flag"} -c "$SOURCE/test/build/primitives.cu"

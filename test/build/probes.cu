@@ -46,6 +46,6 @@ PROBE(sync_warp, nvshmemx_sync_all_warp())
 PROBE(reduce_block, nvshmemx_int_sum_reduce_block(pe, a, b, n); nvshmemx_int_max_reducescatter_block(pe, a, b, n))
 PROBE(broadcast_warp, nvshmemx_int_broadcast_warp(pe, a, b, n, 0))
 PROBE(gathers, nvshmem_int_fcollect(pe, a, b, n); nvshmemx_int_alltoall_block(pe, a, b, n))
-PROBE(ragged_block, shmemx_int_collect_block(pe, a, b, n); shmemx_int_alltoalls_block(pe, a, b, 2, 3, n);
+PROBE(variable_block, shmemx_int_collect_block(pe, a, b, n); shmemx_int_alltoalls_block(pe, a, b, 2, 3, n);
                     farside_alltoallv_block(pe, a, n, sizes, b, sizes + 8, 16))
 /* clang-format on */

@@ -8,7 +8,7 @@
 
 #include <unistd.h>
 
-enum { PE = 1, N_PES = 3, PATIENCE_MS = 10000 };
+enum { PE = 1, N_PES = 3, TIMEOUT_MS = 10000 };
 static const fs_secret secret = {"0123456789abcde"};
 
 static fs_oob *oob;
@@ -19,7 +19,7 @@ static fs_oob_event await(fs_oob_event_type type)
     fs_error error;
     int result;
     while ((result = fs_oob_next(oob, &event, &error)) == 0)
-        REQUIRE(poll(&(struct pollfd){fs_oob_fd(oob), POLLIN, 0}, 1, PATIENCE_MS) != 0);
+        REQUIRE(poll(&(struct pollfd){fs_oob_fd(oob), POLLIN, 0}, 1, TIMEOUT_MS) != 0);
     REQUIRE(result == 1 && event.type == type);
     return event;
 }

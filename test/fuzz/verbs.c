@@ -31,37 +31,37 @@ static void use(const fs_verbs_word *word)
         require(word->count == 1 && word->chosen < mine.count);
 }
 
-static void hear(const fs_blob *heard)
+static void parse(const fs_blob *incoming)
 {
     static fs_blob said;
     for (int kind = FS_VERBS_OFFER; kind <= FS_VERBS_KEY; kind++) {
         fs_verbs_word word;
         fs_error error;
-        if (fs_verbs_read_word(heard, (fs_verbs_kind)kind, &word, &error))
+        if (fs_verbs_read_word(incoming, (fs_verbs_kind)kind, &word, &error))
             continue;
         use(&word);
         fs_verbs_say(&word, &said);
-        require(said.bytes == heard->bytes && memcmp(said.data, heard->data, said.bytes) == 0);
+        require(said.bytes == incoming->bytes && memcmp(said.data, incoming->data, said.bytes) == 0);
     }
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static fs_blob heard;
-    if (size == 0 || size > sizeof heard.data)
+    static fs_blob incoming;
+    if (size == 0 || size > sizeof incoming.data)
         return 0;
-    heard.bytes = size;
-    memcpy(heard.data, data, size);
-    hear(&heard);
+    incoming.bytes = size;
+    memcpy(incoming.data, data, size);
+    parse(&incoming);
 
     /* A short run seldom guesses a whole word, so the input also serves as edits to a sound one. */
     fs_verbs_word sound = {.kind = (uint8_t)(FS_VERBS_OFFER + data[0] % FS_VERBS_KEY)};
     sound.count = sound.kind == FS_VERBS_OFFER ? 1 + data[0] / 8 : sound.kind == FS_VERBS_CHOICE;
     for (int i = 0; i < sound.count; i++)
         sound.ports[i] = (fs_verbs_address){.mtu = 1, .reads = 1};
-    fs_verbs_say(&sound, &heard);
+    fs_verbs_say(&sound, &incoming);
     for (size_t i = 1; i + 1 < size; i += 2)
-        heard.data[data[i]] = data[i + 1];
-    hear(&heard);
+        incoming.data[data[i]] = data[i + 1];
+    parse(&incoming);
     return 0;
 }

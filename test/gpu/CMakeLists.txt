@@ -1,4 +1,4 @@
-# The tests that need a GPU. The file `jobs` lists them, and the script `run` runs and judges each.
+# The tests that need a GPU. The file `jobs` lists them, and the script `run` runs and checks each.
 
 function(gpu_test promise)
   add_test(NAME gpu.${promise} COMMAND ${ARGN})
@@ -32,12 +32,12 @@ gpu_program(checks checks.cpp
   transfers.cpp transfer_kernels.cu
   batch.cpp by_block.cu by_host.cpp by_thread.cu by_warp.cu collectives.cpp delays.cu serial.cpp teams.cpp
   sequences.cu stream_order.cu streams.cu)
-gpu_program(habits checks.cpp habits.cu)
+gpu_program(idioms checks.cpp idioms.cu)
 # With -rdc the slow paths are compiled apart, and held to 32 registers.
-gpu_program(checks_rdc checks.cpp habits.cu alignment.cu atomics.cu barriers.cu elements.cu ordering.cu waits.cu)
-gpu_program(habits_debug checks.cpp habits.cu)
-set_target_properties(gpu_checks_rdc gpu_habits_debug PROPERTIES CUDA_SEPARABLE_COMPILATION ON)
-target_compile_options(gpu_habits_debug PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-G>)
+gpu_program(checks_rdc checks.cpp idioms.cu alignment.cu atomics.cu barriers.cu elements.cu ordering.cu waits.cu)
+gpu_program(idioms_debug checks.cpp idioms.cu)
+set_target_properties(gpu_checks_rdc gpu_idioms_debug PROPERTIES CUDA_SEPARABLE_COMPILATION ON)
+target_compile_options(gpu_idioms_debug PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-G>)
 gpu_program(faults faults.cu)
 gpu_program(stuck stuck.cu)
 gpu_program(halo_mistakes halo_mistakes.cu)

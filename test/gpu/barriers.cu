@@ -33,9 +33,9 @@ static __device__ void leave_marks(int *marks, int round, Group group)
 {
     const int me = nvshmem_my_pe();
     for (int pe = group.size - 1 - group.rank; pe < nvshmem_n_pes(); pe += group.size) {
-        const uint64_t dice = mix((uint64_t)round << 32 | me << 16 | pe);
-        if (dice % 64 == 0)
-            linger((dice >> 32) % 20000);
+        const uint64_t rng = mix((uint64_t)round << 32 | me << 16 | pe);
+        if (rng % 64 == 0)
+            spin_for((rng >> 32) % 20000);
         nvshmem_int_p(row_of(marks, round) + me, round, pe);
     }
 }

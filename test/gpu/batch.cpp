@@ -27,11 +27,11 @@ Trial make_trial(const Collective &collective, const Team &team, Random &random)
     const size_t large = collective.form <= STREAM  ? 256 << 10
                          : collective.form == BLOCK ? 64 << 10
                                                     : threshold;
-    const int dice = random.below(job.quick ? 7 : 10);
-    const size_t bytes = dice < 4   ? random.below(200U)
-                         : dice < 6 ? random.below(4096U)
-                         : dice < 9 ? threshold - 64 + random.below(256U)
-                                    : large + random.below(large);
+    const int rng = random.below(job.quick ? 7 : 10);
+    const size_t bytes = rng < 4   ? random.below(200U)
+                         : rng < 6 ? random.below(4096U)
+                         : rng < 9 ? threshold - 64 + random.below(256U)
+                                   : large + random.below(large);
     return make_trial(collective, team, bytes / collective.type.bytes, random);
 }
 
@@ -78,14 +78,14 @@ void Batch::issue(cudaStream_t stream, bool traced)
     for (const Entry &entry : entries) {
         const Trial &trial = entry.trial;
         const bool by_host = trial.collective.form == HOST;
-        const uint64_t dice = mix(trial.seed + job.me);
+        const uint64_t rng = mix(trial.seed + job.me);
         if (by_host) /* a team runs one collective at a time */
             wait();
         note("calling %s", trial.describe().c_str());
-        if (traced && dice % 8 == 0 && by_host)
-            usleep(dice / 8 % 200);
-        else if (traced && dice % 8 == 0)
-            delay(stream, int(dice / 8 % 200));
+        if (traced && rng % 8 == 0 && by_host)
+            usleep(rng / 8 % 200);
+        else if (traced && rng % 8 == 0)
+            delay(stream, int(rng / 8 % 200));
         if (const int error = trial.collective.issue(trial.call(memory + entry.offset), stream))
             give_up(text("it returned %d", error));
         if (traced)

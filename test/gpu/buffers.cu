@@ -63,7 +63,7 @@ struct Mapping {
 };
 
 /* What the program has at its own address is what the other PEs reach, in both directions. */
-static char *graft_and_use(const Mapping &own)
+static char *register_and_use(const Mapping &own)
 {
     const size_t half = own.bytes / 2;
     copy(own, random_bytes(job.me, half).data(), half);
@@ -80,9 +80,9 @@ static char *graft_and_use(const Mapping &own)
 CHECK(buffers, of_the_program_become_symmetric)
 {
     const Mapping small(UNIT), large(3 * UNIT), larger(5 * UNIT);
-    char *first = graft_and_use(large);
+    char *first = register_and_use(large);
     const Symmetric<char> between(64 * UNIT);
-    char *second = graft_and_use(small);
+    char *second = register_and_use(small);
     EXPECT(first + large.bytes <= between || between + 64 * UNIT <= first);
     EXPECT(nvshmemx_buffer_unregister_symmetric(first, small.bytes) != 0);
     EXPECT(nvshmemx_buffer_unregister_symmetric(first, large.bytes) == 0);
@@ -92,7 +92,7 @@ CHECK(buffers, of_the_program_become_symmetric)
 
     note("again, in the places that were left");
     for (const Mapping *own : {&small, &larger, &large, &larger}) {
-        char *again = graft_and_use(*own);
+        char *again = register_and_use(*own);
         EXPECT(again == first || again == second);
         EXPECT(nvshmemx_buffer_unregister_symmetric(again, own->bytes) == 0);
     }
@@ -105,5 +105,5 @@ CHECK(buffers, that_cannot_be_shared_are_refused_on_all_pes)
     for (char *bad : {+unshareable, +ordinary, good + UNIT, (char *)nullptr})
         EXPECT(!nvshmemx_buffer_register_symmetric(job.me == 1 ? bad : good, 2 * UNIT, 0));
     EXPECT(!nvshmemx_buffer_register_symmetric(good, UNIT, 0));
-    EXPECT(nvshmemx_buffer_unregister_symmetric(graft_and_use(good), good.bytes) == 0);
+    EXPECT(nvshmemx_buffer_unregister_symmetric(register_and_use(good), good.bytes) == 0);
 }

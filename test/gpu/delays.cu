@@ -20,7 +20,7 @@ void delay(cudaStream_t stream, int microseconds)
 
 Gate::Gate(cudaStream_t stream) : flags(FLAGS, true)
 {
-    hold<<<1, 1, 0, stream>>>(flags, PATIENCE);
+    hold<<<1, 1, 0, stream>>>(flags, TIMEOUT_CYCLES);
     CUDA(cudaGetLastError());
 }
 

@@ -99,7 +99,7 @@ static __global__ void meet_by_warpgroups(int *marks, const nvshmem_team_t *team
     const unsigned mirror = group * 128 + min(128U, threads - group * 128) - 1 - rank % 128;
     for (int round = 1; round <= rounds + (int)group; round++) {
         if (mix(round * threads + rank) % 256 == 0)
-            linger(10000);
+            spin_for(10000);
         nvshmem_int_p(marks + round % 2 * threads + rank, round, pe_after(1));
         nvshmemx_barrier_warpgroup(teams[group]);
         EXPECT_EQ(marks[round % 2 * threads + mirror], round, rank);

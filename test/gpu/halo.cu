@@ -19,7 +19,7 @@ static __global__ void exchange(farside_halo_t *halo, int rounds, int parts = ST
     for (int i = 0; i < rounds; i++) {
         const uint64_t round = farside_halo_round(halo) - !(parts & STARTS);
         if (mix(round * threads + first + nvshmem_my_pe()) % (4 * threads) == 0)
-            linger(20000);
+            spin_for(20000);
         if (parts & STARTS) {
             for (int face = 0; face < 2; face++)
                 for (unsigned at = first; at < WORDS; at += threads)

@@ -28,7 +28,7 @@ static __global__ void exchange(farside_halo_t *halo, Use use, int parts, bool c
         return;
     const uint64_t round = farside_halo_round(halo) - !(parts & STARTS);
     if (parts == BOTH)
-        linger(2000000); /* so that all blocks have read the same round */
+        spin_for(2000000); /* so that all blocks have read the same round */
     if (parts & STARTS) {
         if (blockIdx.x == 0 && threadIdx.x == 0)
             *(uint64_t *)farside_halo_outbox(halo, round, use.outbox) = round;

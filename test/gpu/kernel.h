@@ -5,7 +5,7 @@
 #include "harness.h"
 
 /* A few seconds of GPU clock. A kernel that waits for its own host gives up then, and the job goes on. */
-constexpr long long PATIENCE = 6'000'000'000;
+constexpr long long TIMEOUT_CYCLES = 6'000'000'000;
 
 struct Group {
     unsigned rank, size;   /* of this thread in its group */
@@ -35,19 +35,19 @@ static inline __host__ __device__ int pe_after(int steps)
     return (nvshmem_my_pe() + nvshmem_n_pes() + steps) % nvshmem_n_pes();
 }
 
-static inline __device__ void linger(long long cycles)
+static inline __device__ void spin_for(long long cycles)
 {
     for (const long long start = clock64(); clock64() - start < cycles;)
         continue;
 }
 
-struct Verdict {
+struct Mismatch {
     unsigned wrong, block, thread;
     int line;
     long long got, want, where;
     char expression[80];
 };
-static __device__ Verdict outcome;
+static __device__ Mismatch outcome;
 
 [[maybe_unused]] static __device__ __noinline__ void record(const char *expression, int line, long long got,
                                                             long long want, long long where)
@@ -79,7 +79,7 @@ static inline __host__ __device__ void expect_equal(const char *expression, int 
 /* Waits for all kernels, and reports what those of this file found. */
 static inline void finish()
 {
-    Verdict found, none = {};
+    Mismatch found, none = {};
     CUDA(cudaGetLastError());
     CUDA(cudaDeviceSynchronize());
     CUDA(cudaMemcpyFromSymbol(&found, outcome, sizeof found));

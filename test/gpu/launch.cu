@@ -13,7 +13,7 @@ static __global__ void gather(unsigned *counts)
     const unsigned blocks = gridDim.x * gridDim.y * gridDim.z;
     const volatile unsigned *arrived = counts;
     const bool first = atomicAdd(counts, 1) == 0;
-    for (const long long start = clock64(); *arrived < blocks && clock64() - start < PATIENCE;)
+    for (const long long start = clock64(); *arrived < blocks && clock64() - start < TIMEOUT_CYCLES;)
         continue;
     EXPECT_EQ(*arrived, blocks, 0);
     if (first) {

@@ -99,7 +99,7 @@ struct Mailbox {
 static __global__ void use_later_block(Mailbox *mailbox)
 {
     mailbox->running = 1;
-    for (const long long start = clock64(); !mailbox->block && clock64() - start < PATIENCE;)
+    for (const long long start = clock64(); !mailbox->block && clock64() - start < TIMEOUT_CYCLES;)
         continue;
     int *block = mailbox->block;
     const bool malloc_returned_while_this_ran = block;

@@ -109,7 +109,7 @@ CHECK(modules, that_were_unloaded_unannounced_are_left_alone)
     const CUmodule gone = load(image);
     REQUIRE(nvshmemx_cumodule_init(gone) == 0);
     DRIVER(cuModuleUnload)(gone);
-    const CUmodule heir = load(image);
+    const CUmodule successor = load(image);
     REQUIRE(nvshmem_malloc(64 << 20));
-    expect_no_view(heir);
+    expect_no_view(successor);
 }

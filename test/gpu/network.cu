@@ -116,7 +116,7 @@ CHECK(network, a_signal_follows_a_put_with_no_fence)
         }
 }
 
-enum { LARGE = 20000, HOG_THREADS = 1024 };
+enum { LARGE = 20000, FILLING_THREADS = 1024 };
 
 struct Exchange {
     float inbox[LARGE], outbox[LARGE], fetched[LARGE], sum[LARGE];
@@ -125,7 +125,7 @@ struct Exchange {
     unsigned done;
 };
 
-struct Cue {
+struct Control {
     volatile int running, go, finished;
 };
 
@@ -153,19 +153,19 @@ static __device__ void exchange(Exchange *e)
 }
 
 /* Holds every multiprocessor that this PE has until its first block has talked to the other PEs. */
-static __global__ __launch_bounds__(HOG_THREADS) void hog(Exchange *e, Cue *cue)
+static __global__ __launch_bounds__(FILLING_THREADS) void fill_gpu(Exchange *e, Control *control)
 {
     if (blockIdx.x == 0) {
-        cue->running = 1;
-        while (!cue->go)
+        control->running = 1;
+        while (!control->go)
             continue;
-        linger(PATIENCE / 60); /* time for the host to get stuck */
+        spin_for(TIMEOUT_CYCLES / 60); /* time for the host to get stuck */
         exchange(e);
-        cue->finished = 1;
+        control->finished = 1;
         atomicExch(&e->done, 1);
     }
     while (threadIdx.x == 0 && !atomicAdd(&e->done, 0))
-        linger(2000);
+        spin_for(2000);
     __syncthreads();
 }
 
@@ -177,20 +177,20 @@ template <int copy> static __global__ void bump(int *counter)
 static void while_blocked(const char *name, bool always_blocks, const std::function<void()> &call)
 {
     const Symmetric<Exchange> symmetric(1);
-    const Ordinary<Cue> pinned(1, true);
+    const Ordinary<Control> pinned(1, true);
     Exchange *e = symmetric;
-    Cue *cue = pinned;
-    void *arguments[] = {&e, &cue};
+    Control *control = pinned;
+    void *arguments[] = {&e, &control};
     note("%s", name);
     nvshmem_barrier_all();
-    REQUIRE(nvshmemx_collective_launch((const void *)hog, dim3(0, 0, 0), HOG_THREADS, arguments, 0,
+    REQUIRE(nvshmemx_collective_launch((const void *)fill_gpu, dim3(0, 0, 0), FILLING_THREADS, arguments, 0,
                                        nullptr) == 0);
-    while (!cue->running)
+    while (!control->running)
         continue;
     nvshmem_sync_all();
-    cue->go = 1;
+    control->go = 1;
     call();
-    EXPECT(cue->finished || !always_blocks);
+    EXPECT(control->finished || !always_blocks);
     finish();
 }
 
@@ -201,7 +201,7 @@ CHECK(blockers, never_stop_the_proxy)
     const Ordinary<int> counter(1);
     int *unused, value;
     CUDA(cudaMalloc(&unused, 64 << 20));
-    preload(hog), preload(bump<1>);
+    preload(fill_gpu), preload(bump<1>);
     while_blocked("cudaMemcpy", true, [&] { CUDA(cudaMemcpy(&value, counter, 4, cudaMemcpyDefault)); });
     while_blocked("cudaMemset", true, [&] { CUDA(cudaMemset(counter, 0, 4)); });
     while_blocked("cudaFree", true, [&] { CUDA(cudaFree(unused)); });

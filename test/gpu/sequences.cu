@@ -30,7 +30,7 @@ static __device__ __noinline__ void play_round(Run run, int round)
     for (int i = threadIdx.x; i < count; i += blockDim.x)
         w.source[i] = value_of(round, rank, i);
     if (run.late_members ? rank > 0 && round % 64 == 1 : mix(round * MOST_PES + rank) % 16 == 0)
-        linger(run.late_members ? 1000000 : 20000);
+        spin_for(run.late_members ? 1000000 : 20000);
 
     nvshmemx_int_broadcast_block(run.team, w.copy, w.source, count, root);
     for (int i = threadIdx.x; i < count; i += blockDim.x)

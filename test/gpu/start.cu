@@ -1,4 +1,4 @@
-/* gpu_start STORY goes through one way to start and end a job. It is built with and without -rdc. */
+/* gpu_start SCENARIO goes through one way to start and end a job. It is built with and without -rdc. */
 #include "kernel.h"
 #include "ring.h"
 
@@ -268,17 +268,17 @@ static void launch_before_init()
 
 int main(int argc, char **argv)
 {
-    const Check stories[] = {{"lifetime", lifetime},
-                             {"without_finalize", without_finalize},
-                             {"capture_first", capture_first},
-                             {"footprint", footprint},
-                             {"leaks", leaks},
-                             {"without_gpu", allocate_without_gpu},
-                             {"before_init", launch_before_init}};
-    for (const Check &story : stories)
-        if (argc == 2 && !strcmp(argv[1], story.name)) {
-            story.run();
+    const Check scenarios[] = {{"lifetime", lifetime},
+                               {"without_finalize", without_finalize},
+                               {"capture_first", capture_first},
+                               {"footprint", footprint},
+                               {"leaks", leaks},
+                               {"without_gpu", allocate_without_gpu},
+                               {"before_init", launch_before_init}};
+    for (const Check &scenario : scenarios)
+        if (argc == 2 && !strcmp(argv[1], scenario.name)) {
+            scenario.run();
             return exit_status();
         }
-    give_up("no such story");
+    give_up("no such scenario");
 }

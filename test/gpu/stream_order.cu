@@ -6,7 +6,7 @@
 
 static __global__ void hold_up(long long cycles)
 {
-    linger(cycles);
+    spin_for(cycles);
 }
 
 /* Sums of which each takes the last one's result, so that none is right out of turn. The team is new, and so

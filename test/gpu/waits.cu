@@ -125,7 +125,7 @@ template <class Calls, class T> static __host__ __device__ void pass_token(T *iv
         for (int turn = 0; turn < 2; turn++) {
             if ((turn == 0) == (me == 0)) {
 #ifdef __CUDA_ARCH__
-                linger(100000);
+                spin_for(100000);
 #else
                 usleep(50);
 #endif
@@ -185,7 +185,7 @@ CHECK(waits, on_the_host)
 template <class T> static __global__ void send_late(T *ivars, T value)
 {
     for (int i = 0; i < 2; i++) {
-        linger(50000 * (1 + nvshmem_my_pe()));
+        spin_for(50000 * (1 + nvshmem_my_pe()));
         nvshmem_putmem(ivars + i, &value, sizeof value, pe_after(1));
     }
 }

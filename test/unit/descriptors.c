@@ -161,7 +161,7 @@ TEST(a_wrong_secret_or_pe_is_ignored)
     close_job();
 }
 
-TEST(strays_that_babble_or_hang_up_are_ignored)
+TEST(strays_that_send_garbage_or_hang_up_are_ignored)
 {
     static const char noise[4096];
     static const size_t lengths[] = {1, 16, 24, sizeof noise};
@@ -271,7 +271,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(each_pe_gets_every_other_file_once),
         cmocka_unit_test(a_pe_that_sends_nothing_is_named_in_a_warning_and_a_time_out),
         cmocka_unit_test(a_wrong_secret_or_pe_is_ignored),
-        cmocka_unit_test(strays_that_babble_or_hang_up_are_ignored),
+        cmocka_unit_test(strays_that_send_garbage_or_hang_up_are_ignored),
         cmocka_unit_test(a_pe_that_has_gone_is_named),
     };
     (void)argv;

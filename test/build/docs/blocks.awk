@@ -1,14 +1,14 @@
 # Writes each c, cpp or cuda block of the pages to a file PAGE.LINE.c, .cpp or .cu, and an output block to the name of
 # the block before it with .expected added. Fails on code that stands anywhere else, where nothing would compile it.
 
-function complain(line, what) {
+function report(line, what) {
     print page ":" line ": " what >"/dev/stderr"
     failed = 1
 }
 
 function end_page() {
     if (opened)
-        complain(opened, "this block has no end")
+        report(opened, "this block has no end")
     opened = 0
     source = target = ""
 }
@@ -42,7 +42,7 @@ FNR == 1 {
     } else if ($1 == "output" && source) {
         target = source ".expected"
     } else if ($1 == "output") {
-        complain(FNR, "no program comes before this output")
+        report(FNR, "no program comes before this output")
     }
     next
 }
@@ -53,7 +53,7 @@ target {
 }
 
 (opened || /^    /) && /\); *($|\/[*\/])|^ *#include / {
-    complain(FNR, "this looks like code, so put it in a block of c, cpp or cuda")
+    report(FNR, "this looks like code, so put it in a block of c, cpp or cuda")
 }
 
 END {

@@ -22,7 +22,7 @@ build() {
     *.cpp) command=(env FARSIDE_CXX=c++ "$BUILD/bin/oshc++" -std=c++17 "${flags[@]}") ;;
     *.cu)
         # shellcheck disable=SC2207 # one word or none
-        command=("$NVCC" -std=c++17 -arch="sm_$(architecture)" $(hasty "$NVCC") -Werror all-warnings
+        command=("$NVCC" -std=c++17 -arch="sm_$(architecture)" $(fast_compile_flag "$NVCC") -Werror all-warnings
             -Xcompiler "-Wall,-Wextra,-Werror" -I"$BUILD/include")
         ;;
     esac

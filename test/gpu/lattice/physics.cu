@@ -248,7 +248,7 @@ struct Leapfrog {
     Complex<double> *psi[2];
     bool is_late;
 
-    HERE void linger() const
+    HERE void spin_for() const
     {
 #ifdef __CUDACC__
         for (const long long start = clock64(); clock64() - start < 200000;)
@@ -266,7 +266,7 @@ struct Leapfrog {
                                      psi[parity], parity ? -STEP : STEP, parity == ODD};
             sync_grid();
             if (is_late && step % 3 == 0 && block_index() == step / 3 % block_count())
-                linger();
+                spin_for();
             apply(gauge, halo, hop);
         }
     }

@@ -12,7 +12,7 @@ if(NOT FS_CUDA OR NOT FARSIDE_GPU_TESTS)
 endif()
 
 set(CMAKE_CXX_STANDARD 17)
-add_executable(gpu_staging bed.cu blockers.cu data.cu first_launch.cu main.cpp speed.cpp)
+add_executable(gpu_staging fixture.cu blockers.cu data.cu first_launch.cu main.cpp speed.cpp)
 target_link_libraries(gpu_staging PRIVATE fs_transports CUDA::cudart_static Threads::Threads)
 
 function(staging_check promise check)

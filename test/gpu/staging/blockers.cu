@@ -1,6 +1,6 @@
 /* Staging goes on while a kernel holds the GPU and the application's thread is stuck in CUDA or is capturing.
  */
-#include "test/gpu/staging/bed.h"
+#include "test/gpu/staging/fixture.h"
 
 #include <atomic>
 #include <initializer_list>
@@ -15,39 +15,40 @@ static __global__ void count(int *counter)
 /* Every kind of call, and more work between two marks than the driver's queue holds. */
 static void traffic()
 {
-    char *base = bed.heap + PIECE_BYTES;
+    char *base = fixture.heap + PIECE_BYTES;
     for (size_t bytes : {1, 2, 3, 4, 8, 128, 1001, 16384, 262144}) {
         REQUIRE(microseconds([&] {
-                    put(base, bed.source, bytes);
+                    put(base, fixture.source, bytes);
                     for (fs_lane lane : {FS_INBOUND, FS_OUTBOUND}) {
-                        memset(bed.target, 0, bytes);
-                        REQUIRE(fs_staging_read(bed.staging, lane, bed.target, base, bytes, &bed.error) == 0);
+                        memset(fixture.target, 0, bytes);
+                        REQUIRE(fs_staging_read(fixture.staging, lane, fixture.target, base, bytes,
+                                                &fixture.error) == 0);
                         drain(lane);
-                        REQUIRE(memcmp(bed.target, bed.source, bytes) == 0);
+                        REQUIRE(memcmp(fixture.target, fixture.source, bytes) == 0);
                     }
                     ask_kernel(0, 0, bytes);
                 }) <= 1000);
     }
-    meet_sharers(); /* one process's flood delays the other's copies */
+    sync_sharers(); /* one process's flood delays the other's copies */
     for (size_t i = 0; i < 4000; i++)
-        put(base, bed.source, MOST_BYTES);
+        put(base, fixture.source, MOST_BYTES);
     for (size_t at = 0; at < MOST_BYTES; at += 4)
-        put(base + at, bed.source + at, 4);
+        put(base + at, fixture.source + at, 4);
     drain(FS_INBOUND);
     fs_error why_not;
-    if (fs_gpudirect_query(&bed.cuda, 0, &why_not).peers_need_flush)
-        REQUIRE(fs_staging_flush_rdma(bed.staging, &bed.error) == 0);
+    if (fs_gpudirect_query(&fixture.cuda, 0, &why_not).peers_need_flush)
+        REQUIRE(fs_staging_flush_rdma(fixture.staging, &fixture.error) == 0);
     ask_kernel(0, 0, MOST_BYTES);
-    meet_sharers();
+    sync_sharers();
 }
 
 template <typename Call> static void while_blocked(const char *name, Call call, bool always_blocks = true)
 {
     std::atomic<bool> returned{false};
-    hold_gpu(bed.heap + PIECE_BYTES);
+    hold_gpu(fixture.heap + PIECE_BYTES);
     std::thread proxy([&] {
         fs_clock_sleep_us(100000);
-        meet_sharers();
+        sync_sharers();
         traffic();
         REQUIRE(!fs_cuda_has_context());
         printf("%s: %s\n", name, returned ? "did not block" : "blocked throughout");
@@ -86,9 +87,9 @@ void capture()
     REQUIRE(cudaMalloc(&counter, 4) == 0 && cudaMemset(counter, 0, 4) == 0);
     REQUIRE(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking) == 0);
     count<<<1, 1>>>(counter);
-    hold_gpu(bed.heap + PIECE_BYTES);
-    meet_sharers();
-    REQUIRE(bed.cuda.CtxGetCurrent(&before) == 0);
+    hold_gpu(fixture.heap + PIECE_BYTES);
+    sync_sharers();
+    REQUIRE(fixture.cuda.CtxGetCurrent(&before) == 0);
 
     REQUIRE(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal) == 0);
     count<<<1, 1, 0, stream>>>(counter);
@@ -96,8 +97,8 @@ void capture()
     traffic();
     release_gpu();
     count<<<1, 1, 0, stream>>>(counter);
-    REQUIRE(bed.cuda.ThreadExchangeStreamCaptureMode(&mode) == 0 && mode == cudaStreamCaptureModeGlobal);
-    REQUIRE(bed.cuda.CtxGetCurrent(&after) == 0 && after == before);
+    REQUIRE(fixture.cuda.ThreadExchangeStreamCaptureMode(&mode) == 0 && mode == cudaStreamCaptureModeGlobal);
+    REQUIRE(fixture.cuda.CtxGetCurrent(&after) == 0 && after == before);
     REQUIRE(cudaStreamEndCapture(stream, &graph) == 0);
 
     REQUIRE(cudaDeviceSynchronize() == 0 && cudaGraphInstantiate(&ready, graph, 0) == 0);

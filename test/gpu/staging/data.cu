@@ -1,5 +1,5 @@
 /* Bytes arrive exactly, whole, in order and without a time slice's delay. */
-#include "test/gpu/staging/bed.h"
+#include "test/gpu/staging/fixture.h"
 
 #include <algorithm>
 #include <random>
@@ -8,32 +8,32 @@
 static void write_promptly(char *base, size_t to, size_t from, size_t bytes)
 {
     const double spent = microseconds([&] {
-        put(base + to, bed.source + from, bytes);
+        put(base + to, fixture.source + from, bytes);
         ask_kernel(to, from, bytes);
     });
     if (spent > 1000)
-        printf("A write of %zu bytes to heap + %zu took %.0f us.\n", bytes, (size_t)(base + to - bed.heap),
-               spent);
+        printf("A write of %zu bytes to heap + %zu took %.0f us.\n", bytes,
+               (size_t)(base + to - fixture.heap), spent);
     REQUIRE(spent <= 1000);
 }
 
 /* `gpu` holds the pattern. */
 static void read_promptly(fs_lane lane, const char *gpu, size_t from, size_t to, size_t bytes)
 {
-    char *host = bed.target + 64 + to;
+    char *host = fixture.target + 64 + to;
     memset(host - 1, 0, bytes + 2);
     REQUIRE(microseconds([&] {
-                REQUIRE(fs_staging_read(bed.staging, lane, host, gpu + from, bytes, &bed.error) == 0);
+                REQUIRE(fs_staging_read(fixture.staging, lane, host, gpu + from, bytes, &fixture.error) == 0);
                 drain(lane);
             }) <= 1000);
-    REQUIRE(memcmp(host, bed.source + from, bytes) == 0 && host[-1] == 0 && host[bytes] == 0);
+    REQUIRE(memcmp(host, fixture.source + from, bytes) == 0 && host[-1] == 0 && host[bytes] == 0);
 }
 
 void sizes(size_t most_step)
 {
     std::mt19937 random(1);
     /* Most transfers straddle the two pieces. */
-    char *base = bed.heap + PIECE_BYTES - 64;
+    char *base = fixture.heap + PIECE_BYTES - 64;
     hold_gpu(base);
     for (size_t bytes = 1; bytes <= 300; bytes++)
         for (size_t to = 48; to <= 64; to++)
@@ -41,7 +41,7 @@ void sizes(size_t most_step)
     for (size_t bytes = MOST_BYTES; bytes > 300; bytes -= bytes < 4096 ? 1 : 1 + random() % most_step)
         write_promptly(base, random() % 64, random() % 128, bytes);
 
-    put(base, bed.source, 2 * MOST_BYTES);
+    put(base, fixture.source, 2 * MOST_BYTES);
     drain(FS_INBOUND);
     for (size_t bytes = 1; bytes <= 130; bytes++)
         for (size_t from = 48; from <= 64; from++)
@@ -53,7 +53,7 @@ void sizes(size_t most_step)
     /* Further from the spare bytes than 32 bits can say. */
     if (!grow_heap(5ULL << 30))
         return;
-    base = bed.heap + bed.mapped - MOST_BYTES;
+    base = fixture.heap + fixture.mapped - MOST_BYTES;
     hold_gpu(base);
     for (size_t bytes = 1; bytes <= 9; bytes++)
         for (size_t to = 0; to < 300; to++) {
@@ -75,18 +75,18 @@ template <typename Word> static __global__ void watch(const volatile Word *word,
 
 template <typename Word> static void watch_writes()
 {
-    Word *values = (Word *)bed.target, *word = (Word *)(bed.heap + 4096) + sizeof(Word) * 8;
+    Word *values = (Word *)fixture.target, *word = (Word *)(fixture.heap + 4096) + sizeof(Word) * 8;
     for (int i = 0; i < 256; i++)
         memset(&values[i], i, sizeof(Word));
-    bed.report->resident = 0;
-    watch<<<1, 32>>>(word, bed.report);
-    while (!bed.report->resident)
+    fixture.report->resident = 0;
+    watch<<<1, 32>>>(word, fixture.report);
+    while (!fixture.report->resident)
         continue;
     for (int i = 0; i < 20000; i++)
         put(word, &values[i % 255], sizeof(Word));
     put(word, &values[255], sizeof(Word));
     drain(FS_INBOUND);
-    REQUIRE(cudaDeviceSynchronize() == 0 && !bed.report->wrong);
+    REQUIRE(cudaDeviceSynchronize() == 0 && !fixture.report->wrong);
 }
 
 void whole_words()
@@ -101,7 +101,7 @@ static void lane_equals_serial_order()
 {
     enum { SPAN = 256, STEPS = 6 };
     std::mt19937 random(2);
-    char *gpu = bed.heap + 4096, model[SPAN] = {}, expected[STEPS][SPAN];
+    char *gpu = fixture.heap + 4096, model[SPAN] = {}, expected[STEPS][SPAN];
     for (int round = 0; round < 20000; round++) {
         size_t lengths[STEPS] = {};
         uint64_t marks[STEPS] = {};
@@ -109,23 +109,23 @@ static void lane_equals_serial_order()
             const size_t bytes = random() % 2 ? 4 << random() % 2 : 1 + random() % 64;
             const size_t at = random() % (SPAN / 2 / bytes) * bytes, from = random() % 4096;
             if (random() % 3) {
-                put(gpu + at, bed.source + from, bytes);
-                memcpy(model + at, bed.source + from, bytes);
+                put(gpu + at, fixture.source + from, bytes);
+                memcpy(model + at, fixture.source + from, bytes);
             } else {
-                REQUIRE(fs_staging_read(bed.staging, FS_INBOUND, bed.target + step * SPAN, gpu + at, bytes,
-                                        &bed.error) == 0);
+                REQUIRE(fs_staging_read(fixture.staging, FS_INBOUND, fixture.target + step * SPAN, gpu + at,
+                                        bytes, &fixture.error) == 0);
                 memcpy(expected[step], model + at, lengths[step] = bytes);
             }
             if (random() % 2 || step == STEPS - 1)
-                REQUIRE(fs_staging_mark(bed.staging, FS_INBOUND, &marks[step], &bed.error) == 0);
+                REQUIRE(fs_staging_mark(fixture.staging, FS_INBOUND, &marks[step], &fixture.error) == 0);
         }
         for (int step = 0; step < STEPS; step++) {
             if (!marks[step] || (step < STEPS - 1 && random() % 2))
                 continue;
-            while (fs_staging_passed(bed.staging, FS_INBOUND, marks[step], &bed.error) == 0)
+            while (fs_staging_passed(fixture.staging, FS_INBOUND, marks[step], &fixture.error) == 0)
                 continue;
             for (int i = 0; i <= step; i++)
-                REQUIRE(memcmp(bed.target + i * SPAN, expected[i], lengths[i]) == 0);
+                REQUIRE(memcmp(fixture.target + i * SPAN, expected[i], lengths[i]) == 0);
         }
     }
 }
@@ -133,11 +133,12 @@ static void lane_equals_serial_order()
 /* A word that equals what staging waits to see replaced must still arrive. */
 static void word_may_have_any_value()
 {
-    uint64_t mark, *words = (uint64_t *)bed.target;
-    REQUIRE(fs_staging_mark(bed.staging, FS_INBOUND, &mark, &bed.error) == 0);
+    uint64_t mark, *words = (uint64_t *)fixture.target;
+    REQUIRE(fs_staging_mark(fixture.staging, FS_INBOUND, &mark, &fixture.error) == 0);
     words[0] = (mark + 1) * 0x9e3779b97f4a7c15U;
-    put(bed.heap + 8192, &words[0], 8);
-    REQUIRE(fs_staging_read(bed.staging, FS_INBOUND, &words[1], bed.heap + 8192, 8, &bed.error) == 0);
+    put(fixture.heap + 8192, &words[0], 8);
+    REQUIRE(fs_staging_read(fixture.staging, FS_INBOUND, &words[1], fixture.heap + 8192, 8, &fixture.error) ==
+            0);
     drain(FS_INBOUND);
     REQUIRE(words[1] == words[0]);
 }
@@ -145,7 +146,7 @@ static void word_may_have_any_value()
 void order()
 {
     std::mt19937 random(3);
-    char *base = bed.heap + PIECE_BYTES;
+    char *base = fixture.heap + PIECE_BYTES;
     hold_gpu(base);
     /* One range in parts of all kinds, then the flag. */
     for (int round = 0; round < 10000; round++) {
@@ -153,7 +154,7 @@ void order()
         for (size_t at = 0, part; at < bytes; at += part) {
             part = random() % 2 ? 1 << random() % 6 : 1 + random() % bytes;
             part = std::min(part, bytes - at);
-            put(base + at, bed.source + from + at, part);
+            put(base + at, fixture.source + from + at, part);
         }
         ask_kernel(0, from, bytes);
     }

@@ -1,5 +1,5 @@
 /* Kernels in a module that nothing else loads. */
-#include "test/gpu/staging/bed.h"
+#include "test/gpu/staging/fixture.h"
 
 static __global__ void empty()
 {

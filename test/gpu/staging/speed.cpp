@@ -1,5 +1,5 @@
 /* Prints what staging costs while a kernel holds the GPU. */
-#include "test/gpu/staging/bed.h"
+#include "test/gpu/staging/fixture.h"
 
 #include <algorithm>
 #include <vector>
@@ -19,8 +19,8 @@ template <typename Step> static double median_us(int rounds, Step step)
 
 static void get(fs_lane lane, size_t at, size_t bytes)
 {
-    REQUIRE(fs_staging_read(bed.staging, lane, bed.target + at, bed.heap + PIECE_BYTES + at, bytes,
-                            &bed.error) == 0);
+    REQUIRE(fs_staging_read(fixture.staging, lane, fixture.target + at, fixture.heap + PIECE_BYTES + at,
+                            bytes, &fixture.error) == 0);
 }
 
 static void opening()
@@ -29,7 +29,7 @@ static void opening()
     fs_staging *second;
     REQUIRE(cudaMemGetInfo(&before, &total) == 0);
     const uint64_t began = fs_clock_ns();
-    REQUIRE(fs_staging_open(&second, &bed.cuda, 0, &bed.error) == 0);
+    REQUIRE(fs_staging_open(&second, &fixture.cuda, 0, &fixture.error) == 0);
     const double spent = (double)(fs_clock_ns() - began) / 1e6;
     REQUIRE(cudaMemGetInfo(&after, &total) == 0);
     fs_staging_close(second);
@@ -43,8 +43,8 @@ static void streams(char *gpu, size_t bytes, bool mark_each)
         us[lane] = median_us(11, [&] {
             uint64_t mark;
             for (size_t at = 0; at < PIECE_BYTES / 2; at += bytes) {
-                lane == FS_INBOUND ? put(gpu + at, bed.source + at, bytes) : get(lane, at, bytes);
-                REQUIRE(!mark_each || fs_staging_mark(bed.staging, lane, &mark, &bed.error) == 0);
+                lane == FS_INBOUND ? put(gpu + at, fixture.source + at, bytes) : get(lane, at, bytes);
+                REQUIRE(!mark_each || fs_staging_mark(fixture.staging, lane, &mark, &fixture.error) == 0);
             }
             drain(lane);
         });
@@ -55,20 +55,20 @@ static void streams(char *gpu, size_t bytes, bool mark_each)
 
 void speed()
 {
-    char *gpu = bed.heap + PIECE_BYTES;
+    char *gpu = fixture.heap + PIECE_BYTES;
     opening();
     hold_gpu(gpu);
     for (size_t bytes : {0, 1, 8, 32, 128, 1001, 16384, 262144})
         printf("write of %zu bytes, flag and mark, until the kernel's echo: %.1f us\n", bytes,
                median_us(501, [&] {
-                   put(gpu, bed.source, bytes);
+                   put(gpu, fixture.source, bytes);
                    ask_kernel();
                }));
     for (size_t bytes : {4, 8, 16, 32, 64, 124, 128, 1024})
         printf("500 scattered writes of %zu bytes: %.2f us each\n", bytes,
                median_us(21, [&] {
                    for (size_t i = 0; i < 500; i++)
-                       put(gpu + i * 7919 % 4096 * 2048, bed.source + i * 1024, bytes);
+                       put(gpu + i * 7919 % 4096 * 2048, fixture.source + i * 1024, bytes);
                    drain(FS_INBOUND);
                }) / 500);
     for (size_t bytes : {8, 128, 262144})
@@ -82,8 +82,8 @@ void speed()
                for (int i = 0; i < 100; i++) {
                    get(FS_INBOUND, 0, 8);
                    drain(FS_INBOUND);
-                   put(gpu, bed.source, 8);
-                   REQUIRE(fs_staging_mark(bed.staging, FS_INBOUND, &mark, &bed.error) == 0);
+                   put(gpu, fixture.source, 8);
+                   REQUIRE(fs_staging_mark(fixture.staging, FS_INBOUND, &mark, &fixture.error) == 0);
                }
            }) / 100);
     streams(gpu, MOST_BYTES, true);

@@ -28,12 +28,12 @@ driver = -lcuda $(if $(wildcard $(CUDA_HOME)/lib64/stubs/libnvidia-ml.so),-lnvid
 .SECONDARY:
 .SUFFIXES:
 
-all: kokkos package quda gromacs petsc jacobi jacobi_lto groups libraries plugin_with_stranger.so \
+all: kokkos package quda gromacs petsc jacobi jacobi_lto groups libraries plugin_with_plain_unit.so \
      $(foreach mode,$(modes),ring_one_$(mode) ring_two_$(mode) plugin_static_$(mode).so plugin_shared_$(mode).so)
 
 # Each source once, for a machine that cannot run them. nvcc's pass for the device reads the host's code too.
 sources: $(patsubst $(here)%.cpp,%.o,$(wildcard $(here)*.cpp)) \
-         $(patsubst $(here)%.cu,%.ptx,$(filter-out %/ring_next.cu %/stranger.cu,$(wildcard $(here)*.cu)))
+         $(patsubst $(here)%.cu,%.ptx,$(filter-out %/ring_next.cu %/plain_unit.cu,$(wildcard $(here)*.cu)))
 
 %.ptx: $(here)%.cu
 	$(nvcc) -std=c++17 $(includes) $(NVCCFLAGS) -ptx $< -o $@
@@ -79,7 +79,7 @@ groups: groups.whole.o
 libraries: libraries.o $(ring_whole) $(modes:%=libring_%.so)
 	$(link) $(two) -ldl
 
-plugin_with_stranger.so: $(ring_rdc) stranger.rdc.o
+plugin_with_plain_unit.so: $(ring_rdc) plain_unit.rdc.o
 	$(link) -shared $(rdc) $(two)
 
 package:

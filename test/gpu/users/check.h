@@ -108,7 +108,7 @@ template <class T> static __device__ void expect_equal(Tally *tally, int line, i
     }
 }
 
-static inline __device__ void linger(int microseconds)
+static inline __device__ void spin_for(int microseconds)
 {
     for (int i = 0; i < microseconds; i++)
         __nanosleep(1000);
@@ -118,7 +118,7 @@ static inline __device__ void linger(int microseconds)
 static inline __device__ void lag(int round)
 {
     if (round % 11 == 0 && round / 11 % nvshmem_n_pes() == nvshmem_my_pe())
-        linger(200);
+        spin_for(200);
 }
 
 /* Tells a block whether it is the last of `blocks` to come. If so, it has seen what the others wrote. */

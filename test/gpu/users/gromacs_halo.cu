@@ -93,7 +93,7 @@ static __global__ void exchange_forces(Domain d, int step, int round)
 static __global__ void reset_signals(Domain d, int domain)
 {
     if (domain % nvshmem_n_pes() == nvshmem_my_pe())
-        linger(2000);
+        spin_for(2000);
     d.signals[COORDINATES] = d.signals[FORCES] = 0;
 }
 

@@ -9,7 +9,7 @@ template <int GROUP> static __global__ void put_and_get_back(int *remote, int *l
 {
     const int first = threadIdx.x / GROUP * GROUP, other = first + GROUP - 1 - threadIdx.x % GROUP;
     for (int round = 1; round <= ROUNDS; round++) {
-        linger(threadIdx.x == round % THREADS ? 20 : 0);
+        spin_for(threadIdx.x == round % THREADS ? 20 : 0);
         local[other] = word(round, pe, other);
         if (GROUP == WARP)
             nvshmemx_int_put_warp(remote + first, local + first, GROUP, pe);

@@ -1,8 +1,8 @@
 # Runs the algorithms of device/ on CPU threads, over a platform that exposes missing order and bad accesses.
 
-set(platform bell.c half.c held.c job.c memory.c)
+set(platform wake_word.c half.c held.c job.c memory.c)
 set(harness script.c serial.c step.c suite.c)
-set(suites agreement.c audit.c collectives.c copies.c faults.c ordering.c queries.c waits.c)
+set(suites agreement.c argument_checks.c collectives.c copies.c faults.c ordering.c queries.c waits.c)
 add_executable(model_test ${platform} ${harness} ${suites})
 target_link_libraries(model_test PRIVATE fs_options PkgConfig::CMOCKA m)
 

@@ -117,7 +117,7 @@ static void hold_in_the_data(const char *at, unsigned bytes, void *unused __attr
     (void)bytes;
     if ((uintptr_t)at - (uintptr_t)model_data() >= FAR_APART)
         return;
-    model_self()->watcher = NULL;
+    model_self()->observer = NULL;
     fs_store_release(model_flags(), 1, 8);
     fs_wait_until(by, model_flags() + 1, FS_TYPE(FS_UNSIGNED, 8), FS_CMP_EQ, 1);
 }
@@ -125,7 +125,7 @@ static void hold_in_the_data(const char *at, unsigned bytes, void *unused __attr
 static void enter_in_the_midst(void *argument)
 {
     if (model_self()->block == 0) {
-        model_self()->watcher = fs_here()->pe == 0 ? hold_in_the_data : NULL;
+        model_self()->observer = fs_here()->pe == 0 ? hold_in_the_data : NULL;
         make(*(const call *)argument);
     } else if (fs_here()->pe == 0) {
         fs_wait_until(by, model_flags(), FS_TYPE(FS_UNSIGNED, 8), FS_CMP_EQ, 1);

@@ -207,7 +207,7 @@ TEST(a_root_cannot_run_far_ahead)
 }
 
 /* Leaves in every lane what this step would have sent in the first round of the last lap. */
-static void plant_stale_packets(fs_team *team, const step_spec *s)
+static void write_stale_packets(fs_team *team, const step_spec *s)
 {
     fs_collective r = fs_collective_of(s->kind, s->team, NULL, NULL, s->count, s->type);
     r.op = s->op, r.root = s->root;
@@ -229,7 +229,7 @@ TEST(stale_packets_do_not_survive_the_wrap)
         for (int pe = 0; pe < t.pes; pe++) {
             fs_team *world = model_view(t.job, pe)->teams;
             world->head.ll_epoch = FS_LAST_LL_EPOCH - rounds_left;
-            plant_stale_packets(world, large);
+            write_stale_packets(world, large);
         }
         play(&t);
         assert_int_equal(model_view(t.job, 0)->teams->head.ll_epoch, 1);

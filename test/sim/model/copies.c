@@ -52,10 +52,10 @@ static void check_copy(transfer t)
         t.element /= 2;
     scribble(t.source, t.bytes);
     memset(t.dest - GUARD, UNTOUCHED, t.bytes + GUARD + GUARD);
-    self->watcher = watch, self->watcher_argument = &t, self->size = t.threads;
+    self->observer = watch, self->observer_argument = &t, self->size = t.threads;
     for (self->rank = 0; self->rank < t.threads; self->rank++)
         fs_copy(t.threads == 1 ? FS_THREAD : FS_BLOCK, t.sides, t.dest, t.source, t.bytes);
-    self->watcher = NULL, self->watcher_argument = NULL;
+    self->observer = NULL, self->observer_argument = NULL;
     char guard[GUARD];
     memset(guard, UNTOUCHED, GUARD);
     model_expect(memcmp(t.dest, t.source, t.bytes) == 0 && memcmp(t.dest - GUARD, guard, GUARD) == 0 &&

@@ -3,15 +3,15 @@
  * keep two unfenced stores to one word of data in order. */
 #include "test/sim/model/machine.h"
 
-/* Lands `count` stores at random, of the sealed ones while there are any. */
+/* Lands `count` stores at random, of the fenced ones while there are any. */
 static void land(model_held *held, size_t count)
 {
     for (; count > 0; count--) {
-        size_t hole = model_below(&model_me->self.random, held->sealed ? held->sealed : held->count);
+        size_t hole = model_below(&model_me->self.random, held->fenced ? held->fenced : held->count);
         model_land(held->stores[hole]);
-        if (held->sealed) {
-            held->stores[hole] = held->stores[--held->sealed];
-            hole = held->sealed;
+        if (held->fenced) {
+            held->stores[hole] = held->stores[--held->fenced];
+            hole = held->fenced;
         }
         held->stores[hole] = held->stores[--held->count];
     }
@@ -31,7 +31,7 @@ static void give(model_held *held)
 /* A flag must not go backwards, or a test whose fences are off would hang before it saw stale data. */
 static bool overwrite(model_held *held, model_store store)
 {
-    for (size_t i = held->sealed; i < held->count; i++)
+    for (size_t i = held->fenced; i < held->count; i++)
         if (held->stores[i].at == store.at && held->stores[i].bytes == store.bytes) {
             held->stores[i] = store;
             return true;
@@ -51,22 +51,22 @@ void model_held_add(const model_store *stores, unsigned count)
     give(held);
     /* This thread may go on to a group sync, and leave the landing to one that is asleep in fs_pause. */
     if (was_empty)
-        model_bell_ring(&model_me->job->bells[model_me->self.view.pe]);
+        model_wake(&model_me->job->wake_words[model_me->self.view.pe]);
 }
 
 void model_held_seal(void)
 {
     model_held *held = take();
-    if (held->count > held->sealed)
-        land(held, held->sealed);
-    held->sealed = held->count;
+    if (held->count > held->fenced)
+        land(held, held->fenced);
+    held->fenced = held->count;
     give(held);
 }
 
-void model_held_land_sealed(void)
+void model_held_land_fenced(void)
 {
     model_held *held = take();
-    land(held, held->sealed);
+    land(held, held->fenced);
     give(held);
 }
 

@@ -190,12 +190,12 @@ static _Noreturn void end_job(const model_outcome *outcome)
     if (__atomic_exchange_n(&job->ended, 1, __ATOMIC_SEQ_CST) == 0)
         job->outcome = *outcome;
     for (int pe = 0; pe < job->shape.pes; pe++) {
-        model_bell_ring(&job->bells[pe]);
+        model_wake(&job->wake_words[pe]);
         for (unsigned stream = 0; stream < job->shape.streams; stream++)
-            model_bell_ring(&job->streams[pe][stream].bell);
+            model_wake(&job->streams[pe][stream].wake_word);
     }
     for (size_t i = 0; i < job->block_count; i++)
-        model_bell_ring(&job->blocks[i].barrier.bell);
+        model_wake(&job->blocks[i].barrier.wake_word);
     model_held_land_all(); /* so that a test sees all that a failed call wrote */
     pthread_exit(NULL);
 }
@@ -234,14 +234,14 @@ char *fs_look_up(const void *address, int pe)
     return NULL;
 }
 
-void model_sleep(model_bell *bell, uint32_t rings)
+void model_sleep(model_wake_word *wake_word, uint32_t wakes)
 {
     if (__atomic_load_n(&model_me->job->ended, __ATOMIC_RELAXED)) {
         model_held_land_all();
         pthread_exit(NULL);
     }
-    model_expect(model_bell_wait(bell, rings, HANG_SECONDS * 1000000L), "thread %u of block %u hangs",
-                 model_me->self.rank, model_me->self.block);
+    model_expect(model_wake_word_wait(wake_word, wakes, HANG_SECONDS * 1000000L),
+                 "thread %u of block %u hangs", model_me->self.rank, model_me->self.block);
 }
 
 static void meet(model_barrier *barrier)
@@ -252,14 +252,14 @@ static void meet(model_barrier *barrier)
     if (__atomic_add_fetch(&barrier->arrived, 1, __ATOMIC_ACQ_REL) == barrier->threads) {
         __atomic_store_n(&barrier->arrived, 0, __ATOMIC_RELAXED);
         __atomic_store_n(&barrier->round, round + 1, __ATOMIC_RELEASE); /* pairs with the load below */
-        model_bell_ring(&barrier->bell);
+        model_wake(&barrier->wake_word);
         return;
     }
     for (;;) {
-        const uint32_t rings = model_bell_read(&barrier->bell);
+        const uint32_t wakes = model_wake_word_read(&barrier->wake_word);
         if (__atomic_load_n(&barrier->round, __ATOMIC_ACQUIRE) != round)
             return;
-        model_sleep(&barrier->bell, rings);
+        model_sleep(&barrier->wake_word, wakes);
     }
 }
 
@@ -322,7 +322,7 @@ char *model_data(void)
     return fs_here()->heap + MODEL_FLAG_BYTES;
 }
 
-void model_nap(void)
+void model_jitter(void)
 {
     usleep(1 + model_below(&model_me->self.random, 300));
 }

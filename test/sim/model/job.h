@@ -40,7 +40,7 @@ typedef struct model_outcome {
 
 typedef struct model_job model_job;
 typedef void model_body(void *argument);
-typedef void model_watcher(const char *at, unsigned bytes, void *argument);
+typedef void model_observer(const char *at, unsigned bytes, void *argument);
 
 /* What a body may know and change about its thread. */
 typedef struct model_thread {
@@ -48,8 +48,8 @@ typedef struct model_thread {
     unsigned stream, block;
     unsigned rank, size;
     uint64_t random;
-    model_watcher *watcher; /* sees each access that this thread makes through the platform */
-    void *watcher_argument;
+    model_observer *observer; /* sees each access that this thread makes through the platform */
+    void *observer_argument;
 } model_thread;
 
 /* The job starts with the world team alone. */
@@ -70,7 +70,7 @@ char *model_data(void);
 /* The boundary between two kernels of this thread's stream. */
 void model_stream_sync(void);
 /* Lets other PEs get ahead. */
-void model_nap(void);
+void model_jitter(void);
 _Noreturn void model_break(const char *format, ...) __attribute__((format(printf, 1, 2)));
 #define model_expect(condition, ...) ((condition) ? (void)0 : model_break(__VA_ARGS__))
 

@@ -8,17 +8,17 @@
 
 /* Waiters sleep on a wake word rather than yield, which on a busy machine would cost a time slice for each
  * poll. TSan does not see wake words, so they order nothing for it. */
-typedef struct FS_ALIGNED(64) model_bell {
+typedef struct FS_ALIGNED(64) model_wake_word {
     uint32_t word; /* twice the number of wake-ups, plus 1 while someone may be asleep */
-} model_bell;
+} model_wake_word;
 
-uint32_t model_bell_read(const model_bell *bell);
-void model_bell_ring(model_bell *bell);
-/* Sleeps unless there has been a wake-up since `rings` was read. Returns false if the time ran out. */
-bool model_bell_wait(model_bell *bell, uint32_t rings, long microseconds);
+uint32_t model_wake_word_read(const model_wake_word *wake_word);
+void model_wake(model_wake_word *wake_word);
+/* Sleeps unless there has been a wake-up since `wakes` was read. Returns false if the time ran out. */
+bool model_wake_word_wait(model_wake_word *wake_word, uint32_t wakes, long microseconds);
 
 typedef struct model_barrier {
-    model_bell bell;
+    model_wake_word wake_word;
     unsigned threads, arrived, round;
 } model_barrier;
 
@@ -31,11 +31,11 @@ typedef struct model_store {
 
 enum { MODEL_HELD_STORES = 1 << 15 };
 
-/* A block's stores on their way. The first `sealed` came before a fence, and land before any other. */
+/* A block's stores on their way. The first `fenced` came before a fence, and land before any other. */
 typedef struct model_held {
     pthread_mutex_t lock;
     model_store *stores;
-    size_t count, sealed;
+    size_t count, fenced;
 } model_held;
 
 typedef struct model_block {
@@ -50,12 +50,12 @@ typedef struct model_worker {
     model_block *block;
     model_barrier *stream;
     pthread_t thread;
-    uint32_t rings; /* the PE's wake word, as read before the latest poll */
+    uint32_t wakes; /* the PE's wake word, as read before the latest poll */
     void *fiber;    /* TSan: knows what this thread knew at its latest fence */
 } model_worker;
 
 struct model_job {
-    model_bell bells[MODEL_PES]; /* wake a PE's waiters when its flags change */
+    model_wake_word wake_words[MODEL_PES]; /* wake a PE's waiters when its flags change */
     model_barrier streams[MODEL_PES][MODEL_STREAMS];
     model_shape shape;
     char *memory;
@@ -72,12 +72,12 @@ struct model_job {
 extern _Thread_local model_worker *model_me;
 
 /* Sleeps until a wake-up that must come. Leaves the thread if the job has ended. */
-void model_sleep(model_bell *bell, uint32_t rings);
+void model_sleep(model_wake_word *wake_word, uint32_t wakes);
 
 void model_land(model_store store);
 void model_held_add(const model_store *stores, unsigned count);
 void model_held_seal(void);
-void model_held_land_sealed(void);
+void model_held_land_fenced(void);
 void model_held_land_all(void);
 /* Returns whether any are left. */
 bool model_held_land_some(void);

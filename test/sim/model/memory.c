@@ -35,8 +35,8 @@ void *model_plain(const void *at, unsigned bytes)
 {
     const model_thread *self = &model_me->self;
     model_expect(((uintptr_t)at & (bytes - 1)) == 0, "a misaligned access of %u bytes at %p", bytes, at);
-    if (self->watcher)
-        self->watcher(at, bytes, self->watcher_argument);
+    if (self->observer)
+        self->observer(at, bytes, self->observer_argument);
     return (void *)at;
 }
 
@@ -62,7 +62,7 @@ static bool classify(const void *at, unsigned bytes)
 static void ring_owner(const void *at)
 {
     model_job *job = model_me->job;
-    model_bell_ring(&job->bells[(size_t)((const char *)at - job->memory) / job->stride]);
+    model_wake(&job->wake_words[(size_t)((const char *)at - job->memory) / job->stride]);
 }
 
 #define LOAD(at, bytes, order)                                     \
@@ -106,7 +106,7 @@ static void issue(const model_store *pieces, unsigned count)
             model_held_add(pieces, count);
             return;
         }
-        model_held_land_sealed();
+        model_held_land_fenced();
     }
     for (unsigned i = 0; i < count; i++)
         model_land(pieces[i]);
@@ -202,7 +202,7 @@ uint64_t fs_modify(void *at, fs_atomic_op op, uint64_t operand, uint64_t expecte
     uint32_t narrow = 0;
     classify(at, bytes);
     if (!model_me->job->shape.prompt)
-        model_held_land_sealed();
+        model_held_land_fenced();
     release_up_to_fence(at);
     for (bool done = false; !done;)
         done = bytes == 8
@@ -248,11 +248,11 @@ bool fs_has_spun_long(unsigned polls)
 void model_pause(unsigned *polls)
 {
     model_worker *me = model_me;
-    model_bell *bell = &me->job->bells[me->self.view.pe];
+    model_wake_word *wake_word = &me->job->wake_words[me->self.view.pe];
     ++*polls;
     if (me->job->shape.prompt || !model_held_land_some())
-        model_sleep(bell, me->rings);
+        model_sleep(wake_word, me->wakes);
     else if (model_below(&me->self.random, 16) == 0)
-        model_bell_wait(bell, me->rings, 10); /* gives the peers time to see a part alone */
-    me->rings = model_bell_read(bell);
+        model_wake_word_wait(wake_word, me->wakes, 10); /* gives the peers time to see a part alone */
+    me->wakes = model_wake_word_read(wake_word);
 }

@@ -15,10 +15,10 @@ typedef struct workspace {
     size_t source_counts[MODEL_PES], dest_counts[MODEL_PES];
 } workspace;
 
-typedef struct performance {
+typedef struct script_run {
     const script *scripts;
     workspace spaces[MODEL_PES][MODEL_STREAMS];
-} performance;
+} script_run;
 
 void script_call(step_entry entry, fs_collective request, unsigned channels)
 {
@@ -62,7 +62,7 @@ static void prepare(const step_spec *s, int rank, char *arena, workspace *space)
 }
 
 /* Copies into the expected image the bytes whose value is not promised. */
-static void excuse(const step_spec *s, int rank, const char *arena, char *expected)
+static void ignore_unspecified(const step_spec *s, int rank, const char *arena, char *expected)
 {
     const step_layout at = step_lay_out(s, rank);
     const size_t share = s->count * FS_TYPE_BYTES(s->type), mine = at.source + (size_t)rank * share;
@@ -77,7 +77,7 @@ static void verify(const step_spec *s, size_t index, int rank, const char *arena
 {
     const step_layout at = step_lay_out(s, rank);
     serial_result(s, rank, space->expected + at.dest);
-    excuse(s, rank, arena, space->expected);
+    ignore_unspecified(s, rank, arena, space->expected);
     if (memcmp(arena, space->expected, at.bytes) != 0) {
         size_t first = 0;
         while (first < at.bytes && arena[first] == space->expected[first])
@@ -91,12 +91,12 @@ static void verify(const step_spec *s, size_t index, int rank, const char *arena
         model_expect(space->dest_counts[m] == serial_rows(s, m, rank), "step %zu: a wrong count", index);
 }
 
-static void play(void *argument)
+static void run_on_thread(void *argument)
 {
-    performance *show = argument;
+    script_run *run = argument;
     model_thread *self = model_self();
-    const script *mine = &show->scripts[self->stream];
-    workspace *space = &show->spaces[self->view.pe][self->stream];
+    const script *mine = &run->scripts[self->stream];
+    workspace *space = &run->spaces[self->view.pe][self->stream];
     const unsigned channels = fs_group_size(FS_GRID) / self->size;
     /* Not the first thread, which the algorithms favour. */
     const bool checks = self->block == 0 && self->rank + 1 == self->size;
@@ -110,7 +110,7 @@ static void play(void *argument)
         if (checks) {
             prepare(s, rank, arena, space);
             if (!(mine->eager >> self->view.pe & 1) && model_below(&self->random, 16) == 0)
-                model_nap();
+                model_jitter();
         }
         self->view.algorithm = s->forced;
         /* A buffered collective is a kernel of its own. */
@@ -127,15 +127,15 @@ static void play(void *argument)
 
 model_outcome script_play(model_job *job, const script *scripts)
 {
-    performance show = {.scripts = scripts};
+    script_run run = {.scripts = scripts};
     const size_t pes = (size_t)model_view(job, 0)->n_pes;
     char *memory = malloc(pes * MODEL_STREAMS * 2 * ARENA_BYTES), *next = memory;
     if (!memory)
         abort();
     for (size_t pe = 0; pe < pes; pe++)
         for (size_t stream = 0; stream < MODEL_STREAMS; stream++, next += (size_t)2 * ARENA_BYTES)
-            show.spaces[pe][stream] = (workspace){.arena = next, .expected = next + ARENA_BYTES};
-    const model_outcome outcome = model_run(job, play, &show);
+            run.spaces[pe][stream] = (workspace){.arena = next, .expected = next + ARENA_BYTES};
+    const model_outcome outcome = model_run(job, run_on_thread, &run);
     free(memory);
     return outcome;
 }

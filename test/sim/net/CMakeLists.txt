@@ -1,12 +1,12 @@
 # Tests of transports/engine/ and of the request FIFO, on simulated hardware. The out-of-band connections are
 # real, on loopback.
 
-add_library(net_rig OBJECT fabric.c gpu.c rig.c)
-target_link_libraries(net_rig PUBLIC fs_net PkgConfig::CMOCKA)
+add_library(net_fixture OBJECT fabric.c gpu.c fixture.c)
+target_link_libraries(net_fixture PUBLIC fs_net PkgConfig::CMOCKA)
 
 function(net_tests name)
   add_executable(net_${name} ${name}.c ${ARGN})
-  target_link_libraries(net_${name} PRIVATE net_rig)
+  target_link_libraries(net_${name} PRIVATE net_fixture)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${name}.c)
   file(STRINGS ${name}.c lines REGEX "^TEST\\(")
   foreach(line IN LISTS lines)

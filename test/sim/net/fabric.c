@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LOOK_AHEAD = 48, SHAKES = 2 };
+enum { LOOK_AHEAD = 48, WIRE_UP_STEPS = 2 };
 
 typedef enum work_kind { SEND, WRITE, READ, FLUSH } work_kind;
 
@@ -23,8 +23,8 @@ typedef struct work_list {
 } work_list;
 
 struct fs_link {
-    struct fs_link *next, *dialler;
-    int from, to, shakes;
+    struct fs_link *next, *initiator;
+    int from, to, wire_up_steps;
     bool is_broken;
     void *owner;
     work_list works;
@@ -85,24 +85,24 @@ static bool holds(fs_memory memory, uint64_t address, size_t bytes)
 }
 
 /* The blob is the link of the side that connects. */
-static int wire_up(fs_transport *transport, fs_link **link, bool dials, void *owner, const fs_blob *heard,
-                   fs_blob *say, fs_error *error)
+static int wire_up(fs_transport *transport, fs_link **link, bool is_outgoing, void *owner,
+                   const fs_blob *incoming, fs_blob *outgoing, fs_error *error)
 {
     nic *self = (nic *)transport;
     fs_link *other = NULL;
     (void)error;
-    REQUIRE(heard->bytes == (dials && !*link ? 0 : sizeof(void *)));
-    memcpy(&other, heard->data, heard->bytes);
+    REQUIRE(incoming->bytes == (is_outgoing && !*link ? 0 : sizeof(void *)));
+    memcpy(&other, incoming->data, incoming->bytes);
     if (!*link) {
         *link = zeroed(sizeof **link);
-        **link = (fs_link){self->links, dials ? *link : other, self->pe, .owner = owner};
-        self->links = *link, world.links += dials;
+        **link = (fs_link){self->links, is_outgoing ? *link : other, self->pe, .owner = owner};
+        self->links = *link, world.links += is_outgoing;
     }
-    REQUIRE(!other || other == (*link)->dialler);
-    if (!dials)
-        (*link)->dialler->to = self->pe;
-    say->bytes = dials && (*link)->shakes++ == SHAKES ? 0 : sizeof(void *);
-    memcpy(say->data, &(*link)->dialler, sizeof(void *));
+    REQUIRE(!other || other == (*link)->initiator);
+    if (!is_outgoing)
+        (*link)->initiator->to = self->pe;
+    outgoing->bytes = is_outgoing && (*link)->wire_up_steps++ == WIRE_UP_STEPS ? 0 : sizeof(void *);
+    memcpy(outgoing->data, &(*link)->initiator, sizeof(void *));
     return 0;
 }
 
@@ -125,7 +125,7 @@ static int register_memory(fs_transport *transport, fs_memory memory, fs_region 
 static int pack_key(fs_transport *self, fs_region *region, fs_link *accepted, fs_blob *packed,
                     fs_error *error)
 {
-    const fs_key key = {NULL, accepted->dialler, region->memory};
+    const fs_key key = {NULL, accepted->initiator, region->memory};
     (void)self, (void)error;
     memcpy(packed->data, &key, packed->bytes = sizeof key);
     return 0;
@@ -154,7 +154,7 @@ static int receive(fs_transport *transport, void *buffer, fs_region *region, fs_
 
 static int post(fs_link *link, work_kind kind, fs_transfer t, void *token)
 {
-    REQUIRE(link && link->shakes > SHAKES);
+    REQUIRE(link && link->wire_up_steps > WIRE_UP_STEPS);
     if (kind != FLUSH)
         REQUIRE(t.bytes > 0 && (t.region ? holds(t.region->memory, (uintptr_t)t.local, t.bytes)
                                          : kind != SEND && world.shape.any_memory));
@@ -234,7 +234,7 @@ static bool advance(const fs_link *link, work *item)
     if (!item->copy) {
         item->copy = fetch(link->from, t.local, t.bytes, local_gpu);
         report(link->from, item->event);
-        if (roll(2)) {
+        if (world_draw(2)) {
             item->due = some_time_later();
             return false;
         }
@@ -283,7 +283,7 @@ bool fabric_has_news(int pe)
 void fabric_break(int from, int to)
 {
     for (fs_link *link = nics[from]->links; link; link = link->next)
-        if (link->dialler == link && link->to == to) {
+        if (link->initiator == link && link->to == to) {
             link->is_broken = true;
             report(from, (fs_event){FS_EVENT_BROKEN, link->owner, 0, "the cable was cut"});
         }

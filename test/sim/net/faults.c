@@ -1,5 +1,5 @@
 /* What a net does with bad messages, and with links and peers that fail. */
-#include "test/sim/net/rig.h"
+#include "test/sim/net/fixture.h"
 #include "transports/engine/engine.h"
 
 #include <time.h>
@@ -17,18 +17,18 @@ typedef struct message {
 
 static void put_word(uint64_t offset, uint64_t value)
 {
-    rig_run(0, (fs_op){FS_OP_PUT, FS_GLOBALS, 1, .offset = offset, .local = (char *)&value, .bytes = 8});
+    fixture_run(0, (fs_op){FS_OP_PUT, FS_GLOBALS, 1, .offset = offset, .local = (char *)&value, .bytes = 8});
 }
 
 /* Returns the header of PE 0's next message to PE 1. */
 static fs_header open_job(void)
 {
-    rig_open(shape_of(0));
+    fixture_open(shape_of(0));
     put_word(0, 0);
-    rig_run(0, (fs_op){.kind = FS_OP_QUIET});
-    while (rig_step())
+    fixture_run(0, (fs_op){.kind = FS_OP_QUIET});
+    while (fixture_step())
         ;
-    return (fs_header){TOKEN, rig.nets[0]->peers[1]->sent + 1, 0, 0, 0};
+    return (fs_header){TOKEN, fixture.nets[0]->peers[1]->sent + 1, 0, 0, 0};
 }
 
 static void ignore(fs_net *net, fs_task *task)
@@ -39,12 +39,12 @@ static void ignore(fs_net *net, fs_task *task)
 /* Over PE 0's link to PE 1, past its net. */
 static void inject(const message *m, size_t bytes)
 {
-    fs_net *net = rig.nets[0];
+    fs_net *net = fixture.nets[0];
     fs_task task = {1, ignore};
     char *spare = memcpy(net->buffers + FS_BUFFER_BYTES - sizeof *m, m, sizeof *m);
     assert_int_equal(net->transport->send(net->peers[1]->link, spare, bytes, net->region, &task, NULL), 0);
-    rig.asleep[0] = false;
-    while (rig_step())
+    fixture.asleep[0] = false;
+    while (fixture_step())
         ;
 }
 
@@ -59,12 +59,12 @@ static void expect_untouched(void)
 static void expect_refusal(const message *m, size_t bytes, const char *phrase)
 {
     char text[128];
-    rig.may_fail = true;
+    fixture.may_fail = true;
     inject(m, bytes);
     snprintf(text, sizeof text, "PE 0 sent %s, which was refused.", phrase);
-    if (!rig.failed[1] || !strstr(fs_net_error(rig.nets[1]), text))
-        fail_msg("\"%s\" was expected, and not \"%s\"", text, fs_net_error(rig.nets[1]));
-    rig_close();
+    if (!fixture.failed[1] || !strstr(fs_net_error(fixture.nets[1]), text))
+        fail_msg("\"%s\" was expected, and not \"%s\"", text, fs_net_error(fixture.nets[1]));
+    fixture_close();
 }
 
 TEST(bad_records_are_named_and_touch_nothing)
@@ -130,25 +130,25 @@ TEST(a_message_out_of_order_is_refused)
 
 TEST(stray_messages_are_dropped_and_cost_no_buffer)
 {
-    static const int32_t strangers[] = {-1, PES, INT32_MAX, 2};
+    static const int32_t bad_senders[] = {-1, PES, INT32_MAX, 2};
     const message good = {open_job(), {FS_RECORD_PUT, FS_GLOBALS, 8, 0}, {.length = 1}};
     for (unsigned bit = 0; bit < 64; bit++) { /* more than there are buffers */
         message m = good;
         m.header.token ^= (uint64_t)1 << bit;
         inject(&m, PUT_BYTES);
     }
-    for (size_t i = 0; i < COUNT(strangers); i++) {
+    for (size_t i = 0; i < COUNT(bad_senders); i++) {
         message m = good;
-        m.header.from = strangers[i];
+        m.header.from = bad_senders[i];
         inject(&m, PUT_BYTES);
     }
     inject(&good, sizeof good.header - 1);
     expect_untouched();
     put_word(8, 7);
-    rig_run(0, (fs_op){.kind = FS_OP_QUIET});
+    fixture_run(0, (fs_op){.kind = FS_OP_QUIET});
     assert_memory_equal(memory[1][FS_GLOBALS], ((uint64_t[]){0, 7}), 16);
     memory[1][FS_GLOBALS][8] = 0;
-    rig_close();
+    fixture_close();
 }
 
 static void must_not_finish(fs_op *op)
@@ -162,28 +162,28 @@ TEST(a_broken_link_fails_the_net_and_completes_nothing)
         {FS_OP_ATOMIC, FS_GLOBALS, 1, .atomic = {FS_ATOMIC_ADD, 8, true, 1, 0}, .done = must_not_finish},
         {FS_OP_QUIET, .done = must_not_finish}};
     open_job();
-    rig.may_fail = true;
-    rig_submit(0, &ops[0]), rig_submit(0, &ops[1]);
+    fixture.may_fail = true;
+    fixture_submit(0, &ops[0]), fixture_submit(0, &ops[1]);
     fabric_break(0, 1);
-    for (; !rig.failed[0]; rig_wait())
+    for (; !fixture.failed[0]; fixture_wait())
         if (world.now % 64 == 0)
             nanosleep(&(struct timespec){0, 5000000}, NULL); /* the net leaves time for an abort status */
-    assert_non_null(strstr(fs_net_error(rig.nets[0]), "Lost PE 1 (unnamed): the cable was cut."));
-    assert_int_equal(fs_net_progress(rig.nets[0]), -1);
-    assert_false(rig.failed[1] || rig.failed[2]);
-    rig_close();
+    assert_non_null(strstr(fs_net_error(fixture.nets[0]), "Lost PE 1 (unnamed): the cable was cut."));
+    assert_int_equal(fs_net_progress(fixture.nets[0]), -1);
+    assert_false(fixture.failed[1] || fixture.failed[2]);
+    fixture_close();
 }
 
-TEST(a_link_that_breaks_after_the_goodbyes_is_no_loss)
+TEST(a_link_that_breaks_after_the_disconnects_is_no_loss)
 {
     open_job();
-    assert_false(fs_net_disconnect(rig.nets[0]));
-    for (rig.asleep[0] = rig.asleep[1] = false; !fs_net_disconnect(rig.nets[1]);)
-        rig_wait();
+    assert_false(fs_net_disconnect(fixture.nets[0]));
+    for (fixture.asleep[0] = fixture.asleep[1] = false; !fs_net_disconnect(fixture.nets[1]);)
+        fixture_wait();
     fabric_break(0, 1);
-    while (!fs_net_disconnect(rig.nets[0]) || !rig.asleep[0] || fabric_has_news(0))
-        rig_wait();
-    rig_close();
+    while (!fs_net_disconnect(fixture.nets[0]) || !fixture.asleep[0] || fabric_has_news(0))
+        fixture_wait();
+    fixture_close();
 }
 
 int main(int argc, char **argv)
@@ -192,7 +192,7 @@ int main(int argc, char **argv)
                                        cmocka_unit_test(a_message_out_of_order_is_refused),
                                        cmocka_unit_test(stray_messages_are_dropped_and_cost_no_buffer),
                                        cmocka_unit_test(a_broken_link_fails_the_net_and_completes_nothing),
-                                       cmocka_unit_test(a_link_that_breaks_after_the_goodbyes_is_no_loss)};
+                                       cmocka_unit_test(a_link_that_breaks_after_the_disconnects_is_no_loss)};
     cmocka_set_test_filter(argc > 1 ? argv[1] : "*");
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

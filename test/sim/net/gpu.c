@@ -56,7 +56,7 @@ void gpu_tick(void)
 {
     for (fs_staging *gpu = gpus; gpu < gpus + PES; gpu++)
         for (copies *lane = gpu->lanes; lane < gpu->lanes + FS_LANES; lane++)
-            while (has_marked_work(lane) && lane->first->due <= world.now && roll(16))
+            while (has_marked_work(lane) && lane->first->due <= world.now && world_draw(16))
                 finish_first(lane);
 }
 
@@ -119,7 +119,7 @@ int fs_staging_passed(fs_staging *self, fs_lane which, uint64_t mark, fs_error *
     copies *lane = &self->lanes[which];
     (void)error;
     REQUIRE(mark >= 1 && mark <= lane->marked);
-    if (has_marked_work(lane) && roll(16) == 0)
+    if (has_marked_work(lane) && world_draw(16) == 0)
         finish_first(lane);
     return lane->passed >= mark;
 }

@@ -11,7 +11,7 @@
 
 #include <pthread.h>
 
-enum { MOST_THREADS = 64, PATIENCE_S = 60 };
+enum { MOST_THREADS = 64, TIMEOUT_S = 60 };
 
 static fs_fifo the_fifo;
 static fs_workspace workspace;
@@ -37,11 +37,11 @@ static _Thread_local struct {
 void kernels_open(uint64_t seed, uint64_t first_ticket)
 {
     fs_error error;
-    rig_open(shape_of(seed));
-    rig.has_kernels = true;
+    fixture_open(shape_of(seed));
+    fixture.has_kernels = true;
     memset(the_fifo.slots, 0, sizeof the_fifo.slots);
-    REQUIRE(fs_net_use_fifo(rig.nets[0], &the_fifo, &workspace.tickets, &error) == 0);
-    rig.nets[0]->drain->read = rig.nets[0]->drain->freed = the_fifo.freed = first_ticket;
+    REQUIRE(fs_net_use_fifo(fixture.nets[0], &the_fifo, &workspace.tickets, &error) == 0);
+    fixture.nets[0]->drain->read = fixture.nets[0]->drain->freed = the_fifo.freed = first_ticket;
     workspace.tickets = workspace.settled_tickets = first_ticket,
     workspace.ticket_limit = (uint32_t)first_ticket;
 }
@@ -61,7 +61,7 @@ static void *run_thread(void *rank)
 
 void kernels_run(void (*kernel)(unsigned thread), unsigned threads, uint64_t head_start)
 {
-    const uint64_t start = kernels_tickets(), deadline = fs_clock_ns() + PATIENCE_S * UINT64_C(1000000000);
+    const uint64_t start = kernels_tickets(), deadline = fs_clock_ns() + TIMEOUT_S * UINT64_C(1000000000);
     pthread_t ids[MOST_THREADS];
     block.kernel = kernel, block.threads = threads, block.running = threads;
     pthread_barrier_init(&block.whole, NULL, threads);
@@ -70,18 +70,19 @@ void kernels_run(void (*kernel)(unsigned thread), unsigned threads, uint64_t hea
     for (uintptr_t i = 0; i < threads; i++)
         REQUIRE(pthread_create(&ids[i], NULL, run_thread, (void *)i) == 0);
     for (unsigned idle = 0; atomic_load_explicit(&block.running, memory_order_relaxed) ||
-                            rig.nets[0]->drain->freed < kernels_tickets();) {
-        const uint64_t before = rig.nets[0]->activity;
+                            fixture.nets[0]->drain->freed < kernels_tickets();) {
+        const uint64_t before = fixture.nets[0]->activity;
         if (kernels_tickets() - start >= head_start ||
             !atomic_load_explicit(&block.running, memory_order_relaxed))
-            rig_step();
-        idle = rig.nets[0]->activity == before ? idle + 1 : 0;
+            fixture_step();
+        idle = fixture.nets[0]->activity == before ? idle + 1 : 0;
         if (idle % 256 == 255)
             fs_clock_sleep_us(20);
         if (idle > 256 && fs_clock_ns() > deadline)
             world_fail("Deadlock: %llu tickets are taken, %llu read and %llu freed.",
-                       (unsigned long long)kernels_tickets(), (unsigned long long)rig.nets[0]->drain->read,
-                       (unsigned long long)rig.nets[0]->drain->freed);
+                       (unsigned long long)kernels_tickets(),
+                       (unsigned long long)fixture.nets[0]->drain->read,
+                       (unsigned long long)fixture.nets[0]->drain->freed);
     }
     for (unsigned i = 0; i < threads; i++)
         pthread_join(ids[i], NULL);

@@ -3,9 +3,9 @@
 #define FS_TEST_SIM_NET_KERNELS_H
 
 #include "device/request_fifo.h"
-#include "test/sim/net/rig.h"
+#include "test/sim/net/fixture.h"
 
-/* Opens the rig with a request FIFO that has already served that many tickets. */
+/* Opens the fixture with a request FIFO that has already served that many tickets. */
 void kernels_open(uint64_t seed, uint64_t first_ticket);
 uint64_t kernels_tickets(void);
 

@@ -4,7 +4,7 @@
  *
  * On every PE, block b is PE b % PES's alone: for its operations, or on itself for their local buffers. So
  * the model can apply each operation when it is submitted. A second argument gives the number of seeds. */
-#include "test/sim/net/rig.h"
+#include "test/sim/net/fixture.h"
 
 #include <stdlib.h>
 
@@ -151,26 +151,26 @@ static size_t block_start(size_t block)
 /* What the segment has of the block so far. */
 static size_t block_bytes(fs_segment segment, size_t block)
 {
-    return rig.sizes[segment] > block_start(block)
-               ? fs_min(rig.sizes[segment] - block_start(block), BLOCK_BYTES)
+    return fixture.sizes[segment] > block_start(block)
+               ? fs_min(fixture.sizes[segment] - block_start(block), BLOCK_BYTES)
                : 0;
 }
 
 static size_t choose_block(int pe, fs_segment segment)
 {
     const size_t late = (size_t)pe + PES;
-    return block_bytes(segment, late) > 0 && roll(2) ? late : (size_t)pe;
+    return block_bytes(segment, late) > 0 && world_draw(2) ? late : (size_t)pe;
 }
 
 static void choose_local(step *s)
 {
-    const fs_segment segment = (fs_segment)(roll(6) % 4);
+    const fs_segment segment = (fs_segment)(world_draw(6) % 4);
     if (segment < FS_SEGMENTS) {
         const size_t block = choose_block(s->origin, segment), room = block_bytes(segment, block);
         size_t *used = &programs[s->origin].blocks[segment][block].used;
         unsigned *users = &programs[s->origin].blocks[segment][block].users;
         if (*users == 0 && s->op.bytes < room)
-            *used = roll(room - s->op.bytes);
+            *used = world_draw(room - s->op.bytes);
         if (*used + s->op.bytes <= room) {
             s->op.local = memory[s->origin][segment] + block_start(block) + *used;
             s->op.on_gpu = segment == FS_GPU_HEAP, s->users = users;
@@ -184,21 +184,22 @@ static void choose_local(step *s)
 static size_t choose_bytes(const recipe *r)
 {
     static const size_t edges[] = {8 << 10, 16 << 10, FS_MESSAGE_BYTES};
-    if (roll(100) >= r->large)
-        return roll(2) ? (size_t)1 << roll(4) : 1 + roll(roll(4) ? 130 : 5000);
-    return roll(3) ? edges[roll(3)] + 8 - roll(80) : 1 + roll(BLOCK_BYTES >> roll(4));
+    if (world_draw(100) >= r->large)
+        return world_draw(2) ? (size_t)1 << world_draw(4) : 1 + world_draw(world_draw(4) ? 130 : 5000);
+    return world_draw(3) ? edges[world_draw(3)] + 8 - world_draw(80)
+                         : 1 + world_draw(BLOCK_BYTES >> world_draw(4));
 }
 
 /* Mostly on top of the last one, so that a wrong order shows. */
 static void choose_place(step *s, size_t bytes, size_t alignment)
 {
     fs_op *op = &s->op, *last = &programs[s->origin].last;
-    if (last->bytes > 0 && roll(4)) {
+    if (last->bytes > 0 && world_draw(4)) {
         op->pe = last->pe, op->segment = last->segment;
-        op->offset = last->offset + (roll(2) ? 0 : roll(last->bytes));
+        op->offset = last->offset + (world_draw(2) ? 0 : world_draw(last->bytes));
     } else {
         const size_t block = choose_block(s->origin, op->segment);
-        op->offset = block_start(block) + roll(block_bytes(op->segment, block) >> roll(8));
+        op->offset = block_start(block) + world_draw(block_bytes(op->segment, block) >> world_draw(8));
     }
     op->offset -= op->offset % alignment;
     const size_t block = (op->offset - HEAD_BYTES) / BLOCK_BYTES;
@@ -209,38 +210,38 @@ static void choose_place(step *s, size_t bytes, size_t alignment)
 static void make_transfer(step *s, const recipe *r)
 {
     const size_t bytes = choose_bytes(r);
-    choose_place(s, bytes, roll(2) ? 8 : 1);
+    choose_place(s, bytes, world_draw(2) ? 8 : 1);
     choose_local(s);
     char *modelled = model[s->op.pe][s->op.segment] + s->op.offset;
-    s->writes = roll(3);
+    s->writes = world_draw(3);
     s->op.kind = s->writes ? FS_OP_PUT : FS_OP_GET;
     if (s->writes)
-        memcpy(modelled, memcpy(s->op.local, noise + roll(BLOCK_BYTES), s->op.bytes), s->op.bytes);
+        memcpy(modelled, memcpy(s->op.local, noise + world_draw(BLOCK_BYTES), s->op.bytes), s->op.bytes);
     else
         s->expected = memcpy(zeroed(s->op.bytes), modelled, s->op.bytes);
 }
 
 static void make_atomic(step *s)
 {
-    const unsigned bytes = roll(2) ? 4 : 8;
-    const fs_atomic_op op = (fs_atomic_op)roll(FS_ATOMIC_XOR + 1);
+    const unsigned bytes = world_draw(2) ? 4 : 8;
+    const fs_atomic_op op = (fs_atomic_op)world_draw(FS_ATOMIC_XOR + 1);
     choose_place(s, bytes, bytes);
     char *modelled = model[s->op.pe][s->op.segment] + s->op.offset;
-    const uint64_t old = fs_to_bits(modelled, bytes), operand = next_random(&world.dice),
-                   expected = old ^ roll(2);
+    const uint64_t old = fs_to_bits(modelled, bytes), operand = next_random(&world.rng),
+                   expected = old ^ world_draw(2);
     const uint64_t results[] = {old,           operand,       old == expected ? operand : old,
                                 old + operand, old & operand, old | operand,
                                 old ^ operand};
     fs_from_bits(modelled, results[op], bytes);
-    s->op.atomic = (fs_atomic_request){op, bytes, op == FS_ATOMIC_FETCH || roll(2), operand, expected};
+    s->op.atomic = (fs_atomic_request){op, bytes, op == FS_ATOMIC_FETCH || world_draw(2), operand, expected};
     s->old = old, s->writes = true;
 }
 
 static void make_count(step *s)
 {
-    const size_t which = roll(COUNTERS);
-    s->op.pe = (int)roll(PES), s->op.offset = offsetof(head, counters) + which * 8, s->counts = true;
-    s->op.atomic = (fs_atomic_request){FS_ATOMIC_ADD, which ? 4 : 8, roll(2), 1, 0};
+    const size_t which = world_draw(COUNTERS);
+    s->op.pe = (int)world_draw(PES), s->op.offset = offsetof(head, counters) + which * 8, s->counts = true;
+    s->op.atomic = (fs_atomic_request){FS_ATOMIC_ADD, which ? 4 : 8, world_draw(2), 1, 0};
     counters[s->op.pe][s->op.segment][which].adds++;
 }
 
@@ -248,8 +249,8 @@ static void make_signal(step *s, uint64_t number)
 {
     const fs_op *last = &programs[s->origin].last;
     s->op.pe = last->bytes ? last->pe : s->op.pe, s->op.offset = (uint64_t)s->origin * 8, s->signals = true;
-    if (roll(2)) {
-        s->op.pe = roll(3) ? s->op.pe : s->origin;
+    if (world_draw(2)) {
+        s->op.pe = world_draw(3) ? s->op.pe : s->origin;
         s->op.atomic = (fs_atomic_request){FS_ATOMIC_SWAP, 8, false, number, 0};
     } else {
         s->op.kind = FS_OP_PUT, s->op.bytes = 8;
@@ -262,9 +263,9 @@ static void take_step(int pe, const recipe *r, bool is_last)
 {
     program *p = &programs[pe];
     step *s = &p->steps[++p->count];
-    const size_t choice = r->floods ? 0 : roll(100);
-    *s = (step){{FS_OP_ATOMIC, (fs_segment)fs_min(roll(4), FS_GPU_HEAP), (pe + 1 + (int)roll(PES - 1)) % PES,
-                 .done = done},
+    const size_t choice = r->floods ? 0 : world_draw(100);
+    *s = (step){{FS_OP_ATOMIC, (fs_segment)fs_min(world_draw(4), FS_GPU_HEAP),
+                 (pe + 1 + (int)world_draw(PES - 1)) % PES, .done = done},
                 .origin = pe};
     if (is_last || choice >= 94)
         s->op.kind = FS_OP_QUIET;
@@ -277,9 +278,9 @@ static void take_step(int pe, const recipe *r, bool is_last)
     else
         make_signal(s, p->count);
     p->unfinished++;
-    rig_submit(pe, &s->op);
-    if (roll(4) == 0)
-        fs_net_push(rig.nets[pe]);
+    fixture_submit(pe, &s->op);
+    if (world_draw(4) == 0)
+        fs_net_push(fixture.nets[pe]);
 }
 
 static void check_end(void)
@@ -298,36 +299,36 @@ static void check_end(void)
 
 static void run_program(uint64_t seed, const recipe *r)
 {
-    rig_open(shape_of(seed));
-    rig.watch = watch_signals;
+    fixture_open(shape_of(seed));
+    fixture.watch = watch_signals;
     memset(programs, 0, sizeof programs), memset(counters, 0, sizeof counters);
     for (int i = 0; i < PES * FS_SEGMENTS; i++)
         *head_of(i % PES, (fs_segment)(i / PES)) = (head){0};
-    const size_t relink_at[PES] = {1 + roll(8), 1 + roll(r->steps), 1 + roll(r->steps)};
+    const size_t relink_at[PES] = {1 + world_draw(8), 1 + world_draw(r->steps), 1 + world_draw(r->steps)};
     for (bool over = false; !over;) {
         bool can_step = false;
         over = true;
         for (int pe = 0; pe < PES; pe++) {
             const program *p = &programs[pe];
-            while (p->count < r->steps && p->unfinished < r->window && (r->floods || roll(3) == 0)) {
+            while (p->count < r->steps && p->unfinished < r->window && (r->floods || world_draw(3) == 0)) {
                 take_step(pe, r, p->count + 1 == r->steps);
                 if (r->relinks && p->count == relink_at[pe])
-                    rig_rebind(pe);
-                if (roll(r->steps) < 4)
-                    rig_grow(roll(2) ? FS_HOST_HEAP : FS_GPU_HEAP);
+                    fixture_rebind(pe);
+                if (world_draw(r->steps) < 4)
+                    fixture_grow(world_draw(2) ? FS_HOST_HEAP : FS_GPU_HEAP);
             }
             can_step |= p->count < r->steps && p->unfinished < r->window;
             over &= p->count == r->steps && p->unfinished == 0;
         }
         if (can_step)
-            rig_step();
+            fixture_step();
         else if (!over)
-            rig_wait();
+            fixture_wait();
     }
     check_end();
     totals.links += world.links, totals.writes += world.writes, totals.reads += world.reads;
     totals.starved += world.starved, totals.gpu_flushes += world.gpu_flushes;
-    rig_close();
+    fixture_close();
 }
 
 static void run_programs(uint64_t first_seed, recipe r)
@@ -362,13 +363,13 @@ TEST(floods_never_deadlock)
 TEST(a_quiet_covers_a_pes_atomics_on_its_own_gpu)
 {
     fs_op swap = {FS_OP_ATOMIC, FS_GPU_HEAP, 0, .atomic = {FS_ATOMIC_SWAP, 8, false, 0, 0}};
-    rig_open(shape_of(0));
+    fixture_open(shape_of(0));
     while (swap.atomic.operand++ < 10) {
-        rig_submit(0, &swap);
-        rig_run(0, (fs_op){.kind = FS_OP_QUIET});
+        fixture_submit(0, &swap);
+        fixture_run(0, (fs_op){.kind = FS_OP_QUIET});
         assert_int_equal(head_of(0, FS_GPU_HEAP)->signals[0], swap.atomic.operand);
     }
-    rig_close();
+    fixture_close();
 }
 
 enum { LARGE_BYTES = 256 << 10 };
@@ -388,13 +389,13 @@ TEST(a_large_put_follows_one_that_the_gpu_has_yet_to_show)
         second.segment = FS_HOST_HEAP;
         memset(memory[1][FS_GPU_HEAP] + HEAD_BYTES, 0, LARGE_BYTES);
         memset(memory[1][FS_HOST_HEAP] + HEAD_BYTES, 0, LARGE_BYTES);
-        rig_open(shape_of(seed));
-        rig.watch = watch_large_puts;
-        rig_submit(0, &first);
-        rig_submit(0, &second);
-        rig_run(0, (fs_op){.kind = FS_OP_QUIET});
+        fixture_open(shape_of(seed));
+        fixture.watch = watch_large_puts;
+        fixture_submit(0, &first);
+        fixture_submit(0, &second);
+        fixture_run(0, (fs_op){.kind = FS_OP_QUIET});
         assert_int_equal(memory[1][FS_HOST_HEAP][HEAD_BYTES], 1);
-        rig_close();
+        fixture_close();
     }
 }
 
@@ -407,9 +408,9 @@ int main(int argc, char **argv)
         cmocka_unit_test(floods_never_deadlock),
         cmocka_unit_test(a_quiet_covers_a_pes_atomics_on_its_own_gpu),
         cmocka_unit_test(a_large_put_follows_one_that_the_gpu_has_yet_to_show)};
-    uint64_t dice = 1;
+    uint64_t rng = 1;
     for (size_t i = 0; i < sizeof noise; i++)
-        noise[i] = (char)next_random(&dice);
+        noise[i] = (char)next_random(&rng);
     cmocka_set_test_filter(argc > 1 ? argv[1] : "*");
     seeds = argc > 2 ? strtoull(argv[2], NULL, 10) : SHAPES;
     return cmocka_run_group_tests(tests, NULL, NULL);

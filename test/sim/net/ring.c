@@ -59,7 +59,7 @@ TEST(a_full_ring_drains_and_rows_arrive_whole)
     {
         open_job(*seed, *seed % 2 ? 0 : BEFORE_WRAP(40000));
         kernels_run(send_rows, THREADS, FS_FIFO_SLOTS + 1);
-        rig_close();
+        fixture_close();
     }
 }
 
@@ -103,7 +103,7 @@ TEST(inline_data_crosses_the_wrap_in_one_piece)
     for (size_t i = 0; i < COUNT(before); i++) {
         open_job(seeds[i], BEFORE_WRAP(before[i]));
         round_trip(i % 2 ? FS_WARP : FS_THREAD, FS_MOST_INLINE_BYTES, 0, false);
-        rig_close();
+        fixture_close();
     }
 }
 
@@ -114,9 +114,9 @@ TEST(groups_move_exact_bytes_from_anywhere)
     {
         open_job(*seed, BEFORE_WRAP(1000));
         for (size_t i = 0; i < 2 * COUNT(sizes); i++)
-            round_trip((fs_scope)((i / 2 + (size_t)(seed - seeds)) % 3), sizes[i / 2], roll(2) * roll(17),
-                       i % 2);
-        rig_close();
+            round_trip((fs_scope)((i / 2 + (size_t)(seed - seeds)) % 3), sizes[i / 2],
+                       world_draw(2) * world_draw(17), i % 2);
+        fixture_close();
     }
 }
 
@@ -148,7 +148,7 @@ TEST(operands_and_answers_keep_their_top_bits)
     {
         open_job(*seed, BEFORE_WRAP(100));
         kernels_run(use_all_bits, 6, 0);
-        rig_close();
+        fixture_close();
     }
 }
 
@@ -197,27 +197,27 @@ TEST(only_a_warps_neighbouring_stores_are_joined)
         memset(on(1, heap), 0, 2048), memset(on(2, heap), 0, 2048);
         world.gpu_writes = 0;
         kernels_run(play_warp, 1, UINT64_MAX);
-        rig_run(0, (fs_op){.kind = FS_OP_QUIET});
+        fixture_run(0, (fs_op){.kind = FS_OP_QUIET});
         assert_int_equal(world.gpu_writes, playing->puts);
         assert_memory_equal(on(1, heap), expected[1], 2048);
         assert_memory_equal(on(2, heap), expected[2], 2048);
     }
-    rig_close();
+    fixture_close();
 }
 
-static _Atomic uint64_t baton;
+static _Atomic uint64_t current_turn;
 
-static void await_baton(uint64_t turn)
+static void await_turn(uint64_t turn)
 {
-    while (atomic_load_explicit(&baton, memory_order_relaxed) != turn)
+    while (atomic_load_explicit(&current_turn, memory_order_relaxed) != turn)
         fs_clock_sleep_us(10);
     atomic_thread_fence(memory_order_acquire); /* a fence, so that TSan finds no order here but the FIFO's */
 }
 
-static void pass_baton(void)
+static void pass_turn(void)
 {
     atomic_thread_fence(memory_order_release);
-    atomic_fetch_add_explicit(&baton, 1, memory_order_relaxed);
+    atomic_fetch_add_explicit(&current_turn, 1, memory_order_relaxed);
 }
 
 enum { TURNS = 200 };
@@ -226,11 +226,11 @@ enum { TURNS = 200 };
 static void take_turns(unsigned thread)
 {
     for (uint64_t turn = thread; turn < TURNS; turn += THREADS) {
-        await_baton(turn);
+        await_turn(turn);
         fs_far_atomic(call, heap, (fs_atomic_request){FS_ATOMIC_COMPARE_SWAP, 8, false, turn + 1, turn}, 1);
         fs_fifo_put(FS_THREAD, heap + 8, (uint64_t[3]){turn, turn, turn}, turn % 3 ? 24 : 8, 1,
                     turn % 2 ? FS_FAR_MORE : 0);
-        pass_baton();
+        pass_turn();
     }
 }
 
@@ -239,12 +239,12 @@ TEST(calls_that_follow_each_other_on_any_threads_keep_their_order)
     EACH_SEED(seed)
     {
         open_job(*seed, BEFORE_WRAP(100));
-        baton = 0;
+        current_turn = 0;
         kernels_run(take_turns, THREADS, 0);
-        assert_int_equal(fs_net_count_requests(rig.nets[0]), BEFORE_WRAP(100) + 2 * (uint64_t)TURNS);
-        rig_run(0, (fs_op){.kind = FS_OP_QUIET});
+        assert_int_equal(fs_net_count_requests(fixture.nets[0]), BEFORE_WRAP(100) + 2 * (uint64_t)TURNS);
+        fixture_run(0, (fs_op){.kind = FS_OP_QUIET});
         assert_memory_equal(on(1, heap), ((uint64_t[]){TURNS, TURNS - 1, TURNS - 1, TURNS - 1}), 32);
-        rig_close();
+        fixture_close();
     }
 }
 
@@ -258,7 +258,7 @@ static void share_quiets(unsigned thread)
              expected[BYTES];
         const int pe = 1 + (int)(round % 2);
         fill(expected, BYTES, round);
-        await_baton(round * 3 + thread);
+        await_turn(round * 3 + thread);
         const uint64_t tickets = kernels_tickets();
         if (thread == 0) {
             REQUIRE(fs_fifo_put(FS_THREAD, remote, memcpy(source, expected, BYTES), BYTES, pe, 0));
@@ -270,7 +270,7 @@ static void share_quiets(unsigned thread)
             REQUIRE(memcmp(on(pe, remote), expected, BYTES) == 0 && memcmp(back, expected, BYTES / 2) == 0);
             REQUIRE(kernels_tickets() == tickets + (thread == 1));
         }
-        pass_baton();
+        pass_turn();
     }
 }
 
@@ -279,9 +279,9 @@ TEST(a_quiet_completes_what_other_threads_began)
     EACH_SEED(seed)
     {
         open_job(*seed, BEFORE_WRAP(11));
-        baton = 0;
+        current_turn = 0;
         kernels_run(share_quiets, 3, 0);
-        rig_close();
+        fixture_close();
     }
 }
 

@@ -1,5 +1,6 @@
-/* The simulated hardware under the nets: a fabric (fabric.c) and GPUs (gpu.c), both as unkind as transport.h
- * and staging.h allow. Time is a count of ticks, and all chance comes from one seed. One thread runs it. */
+/* The simulated hardware under the nets: a fabric (fabric.c) and GPUs (gpu.c), both as adversarial as
+ * transport.h and staging.h allow. Time is a count of ticks, and all chance comes from one seed. One thread
+ * runs it. */
 #ifndef FS_TEST_SIM_NET_WORLD_H
 #define FS_TEST_SIM_NET_WORLD_H
 
@@ -19,25 +20,25 @@ typedef struct world_shape {
 
 typedef struct world_state {
     world_shape shape;
-    uint64_t dice, now;
+    uint64_t rng, now;
     unsigned links, sends, writes, reads, starved; /* counts, to show which paths a test has taken */
     unsigned gpu_writes, gpu_flushes;
 } world_state;
 
 extern world_state world;
 
-/* rig.c. It names the world's shape, and works on any thread. */
+/* fixture.c. It names the world's shape, and works on any thread. */
 __attribute__((format(printf, 1, 2))) _Noreturn void world_fail(const char *format, ...);
 #define REQUIRE(condition) \
     ((condition) ? (void)0 : world_fail("%s:%d: not so: %s", __FILE__, __LINE__, #condition))
-size_t roll(size_t below);
+size_t world_draw(size_t below);
 uint64_t some_time_later(void);
 void *zeroed(size_t bytes);
 
 fs_transport *fabric_open(int pe);
 /* Returns whether anything is still under way. */
 bool fabric_tick(void);
-/* What a readable descriptor would say. */
+/* What a readable descriptor would outgoing. */
 bool fabric_has_news(int pe);
 /* Breaks the link that `from` opened to `to`. */
 void fabric_break(int from, int to);

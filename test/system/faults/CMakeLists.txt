@@ -1,8 +1,8 @@
-# The seeded fault test (faults_run --help), and chosen mishaps in init under each launcher.
+# The seeded fault test (faults_run --help), and chosen faults in init under each launcher.
 
 add_executable(faults_job job.c)
 target_link_libraries(faults_job PRIVATE Farside::farside fs_options m)
-add_executable(faults_run judge.c main.c plan.c run.c)
+add_executable(faults_run checker.c main.c plan.c run.c)
 target_link_libraries(faults_run PRIVATE fs_bootstrap)
 target_compile_definitions(faults_run PRIVATE
   JOB_PATH="$<TARGET_FILE:faults_job>" FARSIDE_RUN_PATH="$<TARGET_FILE:farside-run>")

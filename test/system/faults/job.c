@@ -1,5 +1,5 @@
-/* job BOARD [PE]: a PE of the fault test. It goes through every step and checks each result, and if it is the
- * victim, fails as the board's plan says. With a PE number it starts by unique id. */
+/* job STATE_FILE [PE]: a PE of the fault test. It goes through every step and checks each result, and if it
+ * is the victim, fails as the shared plan says. With a PE number it starts by unique id. */
 #include "test/system/faults/plan.h"
 #include "util/clock.h"
 
@@ -16,7 +16,7 @@
 
 enum { ROUNDS = 4 };
 
-static board *shared;
+static shared_state *shared;
 static int me, pes;
 static size_t words;
 static uint64_t *flag;
@@ -33,10 +33,10 @@ static void require(bool is_right, int line)
 
 #define REQUIRE(condition) require(condition, __LINE__)
 
-static void strike(void)
+static void inject_fault(void)
 {
     const fault kind = shared->plan.fault;
-    shared->struck = fs_clock_ns();
+    shared->injected_at = fs_clock_ns();
     if (kind == EXIT_0 || kind == EXIT_3)
         exit(kind == EXIT_0 ? 0 : 3);
     if (kind == QUIT_0 || kind == QUIT_3)
@@ -44,10 +44,10 @@ static void strike(void)
     raise(kind == KILL ? SIGKILL : kind == CRASH ? SIGSEGV : SIGSTOP);
 }
 
-static void *strike_later(void *microseconds)
+static void *inject_later(void *microseconds)
 {
     fs_clock_sleep_us(*(long *)microseconds);
-    strike();
+    inject_fault();
     return NULL;
 }
 
@@ -72,10 +72,10 @@ static void require_values(const long *buffer, size_t count, int pe, size_t firs
 
 static void meet(void (*call)(void))
 {
-    const long arrivals = ++shared->seats[me].arrivals;
+    const long arrivals = ++shared->pe_states[me].arrivals;
     call();
     for (int pe = 0; pe < pes; pe++)
-        REQUIRE(shared->seats[pe].arrivals >= arrivals);
+        REQUIRE(shared->pe_states[pe].arrivals >= arrivals);
 }
 
 static void allocate(void)
@@ -145,7 +145,7 @@ static void hold_a_lock(bool exits)
     shmem_set_lock(&lock);
     REQUIRE(shmem_long_atomic_fetch_inc(&holders, 0) == 0);
     if (exits)
-        strike();
+        inject_fault();
     shmem_long_atomic_fetch_add(&holders, -1, 0);
     shmem_clear_lock(&lock);
 }
@@ -160,7 +160,7 @@ static void take(step next, bool exits)
     shmem_quiet();
     meet(shmem_sync_all);
     if (exits && next != LOCK)
-        strike();
+        inject_fault();
     static void (*const plain[FINALIZE])(void) = {
         [ALLOCATION] = allocate, [BROADCAST] = broadcast,      [REDUCE] = reduce,
         [SPLIT] = split,         [WAIT] = pass_round_the_ring, [TRANSFER] = transfer};
@@ -184,20 +184,20 @@ static void start(void)
         exit(1);
 }
 
-/* The victim goes no further than this step until the fault has struck. */
-static void go_through(step next, bool is_doomed, long span_us)
+/* The victim goes no further than this step until the fault is injected. */
+static void go_through(step next, bool will_fail, long span_us)
 {
     static long delay_us;
     const plan *p = &shared->plan;
-    const bool exits = is_doomed && p->fault >= EXIT_0, is_timed = is_doomed && !exits;
+    const bool exits = will_fail && p->fault >= EXIT_0, is_timed = will_fail && !exits;
     const bool is_single = next == INIT || next == FINALIZE;
     pthread_t timer;
     /* What these two take is not known beforehand, so each order of magnitude is as likely. */
     delay_us = (long)(is_single ? 30 * pow((double)span_us / 30, p->moment) : (double)span_us * p->moment);
-    if (is_timed && pthread_create(&timer, NULL, strike_later, &delay_us))
+    if (is_timed && pthread_create(&timer, NULL, inject_later, &delay_us))
         abort();
     if (exits && is_single)
-        strike();
+        inject_fault();
     if (next == INIT)
         start();
     if (next == FINALIZE)
@@ -212,14 +212,14 @@ static void go_through(step next, bool is_doomed, long span_us)
 static void assemble(void)
 {
     shmemx_uniqueid_t id;
-    _Static_assert(sizeof id == sizeof shared->id, "the board holds an id");
+    _Static_assert(sizeof id == sizeof shared->id, "the shared state holds an id");
     if (me == 0 && shared->plan.launcher == NO_LAUNCHER) {
         REQUIRE(shmemx_get_uniqueid(&id) == 0);
         memcpy(shared->id, &id, sizeof id);
     }
-    shared->seats[me].process = getpid();
+    shared->pe_states[me].process = getpid();
     for (int pe = 0; pe < pes; pe++)
-        while (!shared->seats[pe].process)
+        while (!shared->pe_states[pe].process)
             fs_clock_sleep_us(500);
 }
 
@@ -252,6 +252,6 @@ int main(int argc, char **argv)
             go_through(next, is_victim, (long)(fs_clock_ns() - began) / 1000 * ROUNDS);
     }
     go_through(FINALIZE, is_victim && p->step == FINALIZE, 10000);
-    shared->seats[me].has_finished = true;
+    shared->pe_states[me].has_finished = true;
     return 0;
 }

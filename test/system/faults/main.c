@@ -44,14 +44,14 @@ static int explain(const char *program)
     return 2;
 }
 
-static _Noreturn void run_one(long seed, verdict *result)
+static _Noreturn void run_one(long seed, run_result *result)
 {
     static record seen;
     static char buffer[sizeof seen + 1024]; /* one write, so that runs do not mix */
     char text[256];
     const plan p = plan_make((uint64_t)seed, (int)options[TIMEOUT].value);
     run_plan(&p, (int)(10 + (options[ALLOW].value + options[TIMEOUT].value) / 1000), &seen);
-    *result = judge(&seen, (int)options[ALLOW].value);
+    *result = check_run(&seen, (int)options[ALLOW].value);
     plan_describe(&p, text, sizeof text);
     setvbuf(stdout, buffer, _IOFBF, sizeof buffer);
     if (result->reason || options[VERBOSE].value)
@@ -67,7 +67,7 @@ int main(int argc, char **argv)
         if (!take_option(argv[i]))
             return explain(argv[0]);
     const long runs = options[RUNS].value;
-    verdict *results =
+    run_result *results =
         mmap(NULL, (size_t)runs * sizeof *results, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (results == MAP_FAILED)
         err(2, "mmap");
@@ -83,7 +83,7 @@ int main(int argc, char **argv)
     while (wait(NULL) > 0) {
     }
     int hangs = 0, failures = 0, slowest[2] = {0, 0};
-    for (const verdict *v = results; v < results + runs; v++) {
+    for (const run_result *v = results; v < results + runs; v++) {
         hangs += v->outcome == HUNG;
         failures += v->outcome == FAILED || v->outcome == UNJUDGED;
         if (v->ms > slowest[v->is_by_timeout])

@@ -36,8 +36,8 @@ static int choose(uint64_t *state, const struct topic *topic)
     int total = 0, value = 0;
     for (const char *odds = topic->odds; *odds; odds++)
         total += *odds - '0';
-    for (int lot = draw(state, total ? total : 1); lot >= topic->odds[value] - '0'; value++)
-        lot -= topic->odds[value] - '0';
+    for (int pick = draw(state, total ? total : 1); pick >= topic->odds[value] - '0'; value++)
+        pick -= topic->odds[value] - '0';
     return topic->pinned ? topic->pinned - 1 : value;
 }
 

@@ -1,4 +1,4 @@
-/* One run of the fault test: what its seed decides, and the memory that its PEs share with the judge. */
+/* One run of the fault test: what its seed decides, and the memory that its PEs share with the checker. */
 #ifndef FS_TEST_SYSTEM_FAULTS_PLAN_H
 #define FS_TEST_SYSTEM_FAULTS_PLAN_H
 
@@ -10,7 +10,7 @@ enum { MOST_PES = 6 };
 
 typedef enum launcher { FARSIDE_RUN, NO_LAUNCHER, MPIRUN, MPIEXEC, SRUN } launcher;
 typedef enum path { NODE, TCP, MIXED, VERBS, VERBS_MIXED } path;
-/* The last two call exit between two calls. The others strike at any instruction. */
+/* The last two call exit between two calls. The others come at any instruction. */
 typedef enum fault { KILL, CRASH, STOP, QUIT_0, QUIT_3, EXIT_0, EXIT_3 } fault;
 typedef enum step {
     INIT,
@@ -48,16 +48,16 @@ void plan_print_choices(void);
 plan plan_make(uint64_t seed, int timeout_ms);
 void plan_describe(const plan *p, char *text, size_t size);
 
-typedef struct board {
+typedef struct shared_state {
     plan plan;
-    _Atomic uint64_t struck; /* the time of the fault */
+    _Atomic uint64_t injected_at; /* the time of the fault */
     _Atomic bool saw_wrong_result;
     unsigned char id[128];
-    struct seat {
+    struct pe_state {
         _Atomic int process;
         _Atomic long arrivals; /* at barriers and at finalize */
         _Atomic bool has_finished;
-    } seats[MOST_PES];
-} board;
+    } pe_states[MOST_PES];
+} shared_state;
 
 #endif

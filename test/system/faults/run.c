@@ -63,7 +63,7 @@ static pid_t start(const plan *p, const char *folder, int number)
         chdir(file))
         _exit(126);
     setenv("TMPDIR", file, 1);
-    snprintf(file, sizeof file, "%s/board", folder);
+    snprintf(file, sizeof file, "%s/shared_state", folder);
     snprintf(text, sizeof text, "%d", number);
     execl("/bin/sh", "sh", "-c", launchers[p->launcher], FARSIDE_RUN_PATH, JOB_PATH, file, text,
           p->on_gpu ? "" : "--no-mps", NULL);
@@ -83,24 +83,24 @@ static bool reap(void)
 }
 
 /* Returns whether the job is over. */
-static bool look(const board *shared)
+static bool look(const shared_state *shared)
 {
     const plan *p = &shared->plan;
     bool survivors_run = false, all_finished = true, launcher_runs = false;
     reap();
     for (int pe = 0; pe < p->pes; pe++) {
-        const int process = shared->seats[pe].process;
+        const int process = shared->pe_states[pe].process;
         if (!seen->ended[pe] && process && fs_siblings_has_ended(process))
             seen->ended[pe] = fs_clock_ns();
         survivors_run |= pe != p->victim && !seen->ended[pe];
-        all_finished &= pe == p->victim || shared->seats[pe].has_finished;
+        all_finished &= pe == p->victim || shared->pe_states[pe].has_finished;
         launcher_runs |= started[pe] != 0;
     }
     /* Only the launcher of a job that has failed can end a stopped PE. Otherwise it must do so once it runs.
      */
-    if (p->fault == STOP && shared->struck && !survivors_run && !seen->ended[p->victim] &&
+    if (p->fault == STOP && shared->injected_at && !survivors_run && !seen->ended[p->victim] &&
         (p->launcher == NO_LAUNCHER || all_finished))
-        seen->was_resumed = kill(shared->seats[p->victim].process, SIGCONT) == 0;
+        seen->was_resumed = kill(shared->pe_states[p->victim].process, SIGCONT) == 0;
     return !launcher_runs;
 }
 
@@ -127,12 +127,12 @@ static int remove_entry(const char *name, const struct stat *about, int kind, st
     return 0;
 }
 
-static board *make_board(const plan *p)
+static shared_state *make_shared_state(const plan *p)
 {
-    const int fd = open("board", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    if (fd < 0 || ftruncate(fd, sizeof(board)))
-        err(2, "board");
-    board *shared = mmap(NULL, sizeof(board), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    const int fd = open("shared_state", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (fd < 0 || ftruncate(fd, sizeof(shared_state)))
+        err(2, "shared_state");
+    shared_state *shared = mmap(NULL, sizeof(shared_state), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (shared == MAP_FAILED)
         err(2, "mmap");
     close(fd);
@@ -149,7 +149,7 @@ static void read_output(void)
     fclose(file);
 }
 
-void run_plan(const plan *p, int patience_s, record *out)
+void run_plan(const plan *p, int timeout_s, record *out)
 {
     char folder[] = "/tmp/farside-fault-XXXXXX";
     seen = out;
@@ -161,14 +161,15 @@ void run_plan(const plan *p, int patience_s, record *out)
         err(2, "%s", folder);
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     set_environment(p);
-    const board *shared = seen->board = make_board(p);
+    const shared_state *shared = seen->shared_state = make_shared_state(p);
     for (int i = 0; i < (p->launcher == NO_LAUNCHER ? p->pes : 1); i++)
         started[i] = start(p, folder, p->launcher == NO_LAUNCHER ? i : p->pes);
 
     const uint64_t second = 1000000000, latest_fault = fs_clock_ns() + START_S * second;
     while (!look(shared) && !seen->has_hung) {
         seen->has_hung =
-            fs_clock_ns() > (shared->struck ? shared->struck + (uint64_t)patience_s * second : latest_fault);
+            fs_clock_ns() >
+            (shared->injected_at ? shared->injected_at + (uint64_t)timeout_s * second : latest_fault);
         fs_clock_sleep_us(POLL_US);
     }
     for (int polls = 0; polls < LEFTOVER_POLLS && reap() && !seen->has_hung; polls++, look(shared))
@@ -180,5 +181,5 @@ void run_plan(const plan *p, int patience_s, record *out)
     nftw("files", remove_entry, 8, FTW_DEPTH | FTW_PHYS);
     if (has_own_shm)
         nftw("/dev/shm", remove_entry, 8, FTW_DEPTH | FTW_PHYS);
-    remove("files"), remove("board"), remove("output"), remove(folder);
+    remove("files"), remove("shared_state"), remove("output"), remove(folder);
 }

@@ -1,4 +1,4 @@
-/* Runs one plan and judges how its job ended. */
+/* Runs one plan and checks how its job ended. */
 #ifndef FS_TEST_SYSTEM_FAULTS_RUN_H
 #define FS_TEST_SYSTEM_FAULTS_RUN_H
 
@@ -8,7 +8,7 @@ enum { PROMISED_MS = 2000 };
 
 /* What was seen of a run. Times are fs_clock_ns's, or 0 for never. */
 typedef struct record {
-    const board *board;
+    const shared_state *shared_state;
     uint64_t ended[MOST_PES];
     int statuses[MOST_PES]; /* as waitpid gives them; under a launcher, its own is the first */
     bool has_hung, was_resumed, left_a_process;
@@ -16,15 +16,15 @@ typedef struct record {
     char output[1 << 16];
 } record;
 
-typedef struct verdict {
+typedef struct run_result {
     enum { UNJUDGED, PASSED, FAILED, HUNG } outcome;
     bool is_by_timeout;
     int ms; /* from the fault, or the time-out, until the last survivor had gone */
     const char *reason;
-} verdict;
+} run_result;
 
 /* Needs a process of its own. */
-void run_plan(const plan *p, int patience_s, record *out);
-verdict judge(const record *seen, int allowed_ms);
+void run_plan(const plan *p, int timeout_s, record *out);
+run_result check_run(const record *seen, int allowed_ms);
 
 #endif

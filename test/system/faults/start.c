@@ -1,4 +1,4 @@
-/* start MISHAP: a job whose PE 2 has a mishap on its way into init. With WITH_MPI, MPI starts first.
+/* start FAULT: a job whose PE 2 has a fault on its way into init. With WITH_MPI, MPI starts first.
  *   absent, late, exits    before init: for ever, for a while, or with status 0
  *   fails_between          it exits with 3 after a first finalize
  *   strays                 with MPI: it makes a mistake in a second job, of which PE 0 is no member
@@ -45,20 +45,20 @@ ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
     return syscall(SYS_sendmsg, fd, message, flags);
 }
 
-static void pose(const char *mishap)
+static void fake_a_pe(const char *fault)
 {
     fs_bootstrap *job;
     fs_error error;
     fs_deadline timeouts = {0};
-    const bool is_newer = strcmp(mishap, "newer") == 0, has_newer_abi = strcmp(mishap, "newer_abi") == 0;
+    const bool is_newer = strcmp(fault, "newer") == 0, has_newer_abi = strcmp(fault, "newer_abi") == 0;
     if (fs_bootstrap_open_launcher(&job, NULL, &error) ||
         fs_bootstrap_check_versions(job, is_newer ? "99.1.2" : FS_VERSION,
                                     has_newer_abi ? 77 : FS_ABI_VERSION, &timeouts, &error)) {
-        fprintf(stderr, "The poser: %s\n", error.text);
+        fprintf(stderr, "The fake PE: %s\n", error.text);
         sleep(1); /* for the others' messages */
         _exit(1);
     }
-    if (strcmp(mishap, "stops") == 0)
+    if (strcmp(fault, "stops") == 0)
         raise(SIGSTOP);
     _exit(0);
 }
@@ -93,8 +93,8 @@ static void stray(void)
 
 int main(int argc, char **argv)
 {
-    const char *mishap = argc > 1 ? argv[1] : "";
-    const bool strays = strcmp(mishap, "strays") == 0, fails_between = strcmp(mishap, "fails_between") == 0;
+    const char *fault = argc > 1 ? argv[1] : "";
+    const bool strays = strcmp(fault, "strays") == 0, fails_between = strcmp(fault, "fails_between") == 0;
     if (strays || fails_between) {
         shmem_init();
         shmem_finalize();
@@ -105,24 +105,24 @@ int main(int argc, char **argv)
         stray();
 #endif
     const bool is_unlucky = number("PMIX_RANK", "PMI_RANK") == 2;
-    const bool stalls_late = strcmp(mishap, "stalls_late") == 0;
-    const bool stops_signed_in = strcmp(mishap, "stops_signed_in") == 0;
-    if (is_unlucky ? stalls_late : stops_signed_in || strcmp(mishap, "stalls") == 0)
+    const bool stalls_late = strcmp(fault, "stalls_late") == 0;
+    const bool stops_signed_in = strcmp(fault, "stops_signed_in") == 0;
+    if (is_unlucky ? stalls_late : stops_signed_in || strcmp(fault, "stalls") == 0)
         fs_clock_sleep_us(500000);
-    if (is_unlucky && strncmp(mishap, "stalls", 6) == 0) {
+    if (is_unlucky && strncmp(fault, "stalls", 6) == 0) {
         stall();
     } else if (is_unlucky && stops_signed_in) {
         signal(SIGALRM, stop);
         ualarm(300000, 0);
-    } else if (is_unlucky && strcmp(mishap, "stops_sharing") == 0) {
+    } else if (is_unlucky && strcmp(fault, "stops_sharing") == 0) {
         stops_sharing = true;
     } else if (is_unlucky) {
-        if (strcmp(mishap, "exits") == 0 || fails_between)
+        if (strcmp(fault, "exits") == 0 || fails_between)
             return fails_between ? 3 : 0;
-        if (strcmp(mishap, "absent") == 0 || strcmp(mishap, "late") == 0)
-            fs_clock_sleep_us(mishap[0] == 'a' ? 100000000 : 2000000);
+        if (strcmp(fault, "absent") == 0 || strcmp(fault, "late") == 0)
+            fs_clock_sleep_us(fault[0] == 'a' ? 100000000 : 2000000);
         else
-            pose(mishap);
+            fake_a_pe(fault);
     }
     shmem_init();
     shmem_finalize();

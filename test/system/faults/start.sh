@@ -1,12 +1,12 @@
-# What becomes of init when PE 2 of 3, or of $pes, has one of start.c's mishaps, under each bootstrap and launcher.
+# What becomes of init when PE 2 of 3, or of $pes, has one of start.c's faults, under each bootstrap and launcher.
 # shellcheck shell=bash
 # shellcheck source=test/system/mpi/common.sh
 source "${BASH_SOURCE[0]%/*}/../mpi/common.sh"
 
 pe_2="PE 2 ($HOSTNAME)"
 
-# suffers MISHAP WORDS LAUNCHER PROGRAM, in the background: the job must fail, unless PE 2 is only late.
-suffers() {
+# run_with_fault FAULT WORDS LAUNCHER PROGRAM, in the background: the job must fail, unless PE 2 is only late.
+run_with_fault() {
     local status=0
     case $1 in
     absent | stops* | stalls*) export FARSIDE_TIMEOUT=1 ;;
@@ -25,9 +25,9 @@ suffers() {
     fi
 }
 
-# all_are_named LAUNCHER PROGRAM MISHAP...
+# all_are_named LAUNCHER PROGRAM FAULT...
 all_are_named() {
-    local mishap job jobs=()
+    local fault job jobs=()
     local timed_out="shmem_init: Timed out after 1 s (FARSIDE_TIMEOUT). Not arrived: $pe_2\."
     local -A words=(
         [absent]=$timed_out [stops]=$timed_out [stops_signed_in]=$timed_out [stops_sharing]=$timed_out
@@ -39,9 +39,9 @@ all_are_named() {
         [quits]="$pe_2 ended before"
         [newer]="PE 0 ($HOSTNAME) runs Farside [0-9.]* with .* $pe_2 runs Farside 99.1.2 "
         [newer_abi]="with ABI version [0-9]*, and $pe_2 runs .* ABI version 77\.")
-    for mishap in "${@:3}"; do
-        mkdir -p "litter/$mishap" # of the launchers that end abruptly
-        TMPDIR=$PWD/litter/$mishap suffers "$mishap" "${words[$mishap]}" "$1" "$2" &
+    for fault in "${@:3}"; do
+        mkdir -p "leftovers/$fault" # of the launchers that end abruptly
+        TMPDIR=$PWD/leftovers/$fault run_with_fault "$fault" "${words[$fault]}" "$1" "$2" &
         jobs+=($!)
     done
     for job in "${jobs[@]}"; do

@@ -42,14 +42,14 @@ says_times() {
     [[ $(grep -cE -- "$2" err) == "$1" ]] || fail "stderr should have '$2' $1 times"
 }
 
-# start_doomed PES COMMAND...: starts a job whose PEs must each end by themselves. A launcher would kill the
+# start_failing PES COMMAND...: starts a job whose PEs must each end by themselves. A launcher would kill the
 # rest when the first fails, so a shell stands in for each PE until all have written their status.
-start_doomed() {
-    doomed=$1
+start_failing() {
+    failing_pes=$1
     rm -f status.*
     : >out
     # shellcheck disable=SC2016 # for the PE's shell
-    launch "$doomed" sh -c '"$@"; echo $? >status.$PMIX_RANK; until [ -e judged ]; do sleep 0.2; done' sh \
+    launch "$failing_pes" sh -c '"$@"; echo $? >status.$PMIX_RANK; until [ -e checked ]; do sleep 0.2; done' sh \
         "${@:2}" >out 2>err </dev/null &
     job=$!
 }
@@ -65,7 +65,7 @@ within() {
 
 all_have_ended() {
     local pe
-    for ((pe = 0; pe < doomed; pe++)); do
+    for ((pe = 0; pe < failing_pes; pe++)); do
         [[ -s status.$pe ]] || return 1
     done
 }
@@ -80,10 +80,10 @@ all_fail_within() {
     within "$1" all_have_ended || late=yes
     local took=$(((${EPOCHREALTIME/./} - start) / 1000))
     ((took <= $1 * 1000)) || late=yes
-    : >judged
+    : >checked
     [[ -z $late ]] || fail "a PE still ran after $1 s"
     wait "$job" || true
-    rm judged
+    rm checked
     echo "All PEs ended within $took ms."
     while read -r status; do
         ((status > 0 && status < 126)) || fail "a PE ended with status $status, not with an orderly failure"

@@ -66,7 +66,7 @@ test_traffic_takes_the_interface_that_is_named() {
 
 # Of each host's addresses, on loopback and on the two cables, its peer needs one.
 test_a_pe_listens_only_where_its_peers_connect() {
-    start_doomed 2 "$checks" traffic_goes_on_for_ever
+    start_failing 2 "$checks" traffic_goes_on_for_ever
     await_traffic
     ss -Hltnp | awk '/hosts_checks/ { print $4 }' >listeners
     [[ $(<listeners) =~ ^198\.18\.0\.1:[0-9]+$ ]] || fail "it listens on: $(<listeners)"
@@ -80,7 +80,7 @@ test_ucx_joins_hosts_over_tcp_if_it_is_asked_for() {
 }
 
 test_a_wrong_interface_is_refused_with_the_real_ones() {
-    FARSIDE_INTERFACE=eth7 start_doomed 2 "$checks" a_ring_is_passed
+    FARSIDE_INTERFACE=eth7 start_failing 2 "$checks" a_ring_is_passed
     all_fail_within 30
     says 'eth7.*FARSIDE_INTERFACE.*control.*data'
 }
@@ -89,7 +89,7 @@ test_a_wrong_interface_is_refused_with_the_real_ones() {
 test_an_unreachable_peer_is_named() {
     ip neighbour add 198.18.1.2 lladdr 02:00:00:00:00:02 dev data
     ip -n hostb neighbour add 198.18.1.1 lladdr 02:00:00:00:00:01 dev data
-    FARSIDE_INTERFACE=data start_doomed 2 "$checks" a_ring_is_passed
+    FARSIDE_INTERFACE=data start_failing 2 "$checks" a_ring_is_passed
     all_fail_within 45
     says 'Cannot reach PE [01].*FARSIDE_INTERFACE'
 }
@@ -117,7 +117,7 @@ test_hydra_names_a_pe_that_exits_early_on_another_host() {
 }
 
 test_a_cut_link_ends_every_pe() {
-    FARSIDE_INTERFACE=data start_doomed 4 "$checks" traffic_goes_on_for_ever
+    FARSIDE_INTERFACE=data start_failing 4 "$checks" traffic_goes_on_for_ever
     await_traffic
     ip link set data down
     all_fail_within 10

@@ -27,7 +27,7 @@ runs() {
 
 # The rest of it moves too much data for an emulated NIC to be quick. FARSIDE_TEST_FULL=1 runs it all.
 step_the_transport_keeps_its_contract() {
-    local pattern patterns=('*_done_*' '*_sleep*' '*after_a_write*' '*beyond_a_region*' '*dead_peer*' 'blobs_*' '*_seat')
+    local pattern patterns=('*_done_*' '*_sleep*' '*after_a_write*' '*beyond_a_region*' '*dead_peer*' 'blobs_*' '*_locality')
     [[ ${FARSIDE_TEST_FULL-} != 1 ]] || patterns=('*')
     for pattern in "${patterns[@]}"; do
         runs "$BUILD/test/unit/transport/transport_conformance" verbs "$pattern"
@@ -100,14 +100,14 @@ step_data_outlasts_packet_loss() {
 }
 
 step_a_memlock_limit_at_init_is_named() {
-    start_doomed 2 "${on_pe_1[@]}" "$(with_memlock 4194304)" "$checks" a_ring_is_passed
+    start_failing 2 "${on_pe_1[@]}" "$(with_memlock 4194304)" "$checks" a_ring_is_passed
     all_fail_within 60
     says 'PE 1 .*Cannot register [0-9]+ bytes .*memlock limit is 4194304 bytes'
 }
 
 # Init locks about 30 MiB.
 step_a_memlock_limit_at_heap_growth_is_named() {
-    start_doomed 2 "${on_pe_1[@]}" "$(with_memlock 50331648)" "$checks" the_heap_grows_by_32_mib
+    start_failing 2 "${on_pe_1[@]}" "$(with_memlock 50331648)" "$checks" the_heap_grows_by_32_mib
     all_fail_within 60
     says 'PE 1 .*shmem_malloc: Cannot register [0-9]{8} bytes .*memlock limit is 50331648 bytes'
 }
@@ -144,7 +144,7 @@ step_faults_end_the_job_and_are_named() {
 
 step_a_link_that_goes_down_ends_every_pe() {
     trap 'ip link set rail1 up' EXIT
-    start_doomed 2 "${on_own_device[@]}" "$checks" traffic_goes_on_for_ever
+    start_failing 2 "${on_own_device[@]}" "$checks" traffic_goes_on_for_ever
     await_traffic
     ip link set rail1 down
     all_fail_within 10
@@ -154,10 +154,10 @@ step_a_link_that_goes_down_ends_every_pe() {
 failed=0 ran=0
 while read -r step; do
     [[ $step =~ ${1:-.} ]] || continue
-    start=$SECONDS verdict=passed ran=1
+    start=$SECONDS result=passed ran=1
     mkdir "/tmp/$step"
-    (cd "/tmp/$step" && "step_$step") </dev/null || verdict=FAILED failed=1
-    printf '%s %3d s  %s\n' "$verdict" $((SECONDS - start)) "$step"
+    (cd "/tmp/$step" && "step_$step") </dev/null || result=FAILED failed=1
+    printf '%s %3d s  %s\n' "$result" $((SECONDS - start)) "$step"
 done < <(sed -n 's/^step_\(.*\)() {$/\1/p' "$0")
 ((ran)) || fail "no step matches $1"
 exit "$failed"

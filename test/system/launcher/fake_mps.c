@@ -1,6 +1,6 @@
 /* Stands in for nvidia-cuda-mps-control. With -d it detaches and listens in CUDA_MPS_PIPE_DIRECTORY;
  * without, it passes on "quit". It notes each step in ./mps.log and the daemon's id in ./pid.mps.
- * FAKE_MPS=broken fails to start, and FAKE_MPS=deaf ignores both "quit" and SIGTERM. */
+ * FAKE_MPS=broken fails to start, and FAKE_MPS=unresponsive ignores both "quit" and SIGTERM. */
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -26,7 +26,7 @@ static FILE *append_to(const char *path)
 
 static int start(int link, const struct sockaddr_un *address)
 {
-    bool deaf = !strcmp(setting("FAKE_MPS"), "deaf");
+    bool unresponsive = !strcmp(setting("FAKE_MPS"), "unresponsive");
     if (!strcmp(setting("FAKE_MPS"), "broken") ||
         bind(link, (const struct sockaddr *)address, sizeof *address) || listen(link, 4))
         return 1;
@@ -40,7 +40,7 @@ static int start(int link, const struct sockaddr_un *address)
     }
     setsid();
     alarm(60); /* in case a test fails to end it */
-    if (deaf) {
+    if (unresponsive) {
         signal(SIGTERM, SIG_IGN);
         pause();
     }

@@ -77,7 +77,7 @@ test_goes_on_without_mps() {
 }
 
 test_ends_a_daemon_that_will_not_quit() {
-    FAKE_MPS=deaf sees 2 "50 8 - mps" && silent
+    FAKE_MPS=unresponsive sees 2 "50 8 - mps" && silent
 }
 
 test_stops_mps_however_the_job_ends() {

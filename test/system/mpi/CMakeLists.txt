@@ -20,7 +20,7 @@ foreach(MPI OPENMPI MPICH)
   target_link_libraries(mpi_${mpi}_communicators PRIVATE fs_api_check PkgConfig::${MPI})
   foreach(heading IN LISTS headings)
     string(REGEX MATCH "([a-z_]+), ([0-9]+)" _ "${heading}")
-    mpi_test(${mpi}.${CMAKE_MATCH_1} ${PROJECT_SOURCE_DIR}/test/api/judge.sh
+    mpi_test(${mpi}.${CMAKE_MATCH_1} ${PROJECT_SOURCE_DIR}/test/api/checker.sh
       ${${MPI}_RUN} -n ${CMAKE_MATCH_2} $<TARGET_FILE:mpi_${mpi}_communicators> ${CMAKE_MATCH_1})
   endforeach()
   add_executable(mpi_${mpi}_orders orders.c)

@@ -37,7 +37,7 @@ test_hydra_gets_the_status_that_the_pes_meant() {
     need MPICH_RUN
     local check
     for check in global_exit_ends_every_pe_with_its_status global_exit_may_mean_success; do
-        expect 0 limited bash "${BASH_SOURCE[0]%/*}/../api/judge.sh" "${mpiexec[@]}" -n 4 "$CHECKS" $check
+        expect 0 limited bash "${BASH_SOURCE[0]%/*}/../../api/checker.sh" "${mpiexec[@]}" -n 4 "$CHECKS" $check
     done
     FARSIDE_MAX_TEAMS=some expect 1 hydra -n 3 "$CHECKS" finalize_is_optional
     same "$(grep -c FARSIDE_MAX_TEAMS err)" 3
@@ -62,8 +62,8 @@ test_what_hydra_cannot_do_is_named() {
 test_an_mpi_under_the_wrong_launcher_is_refused() {
     need WITH_OPENMPI WITH_MPICH MPICH_RUN
     refused "started 2 processes.*MPI_COMM_WORLD has one" run -n 2 "$WITH_MPICH" 1 MC
-    mkdir litter # of Open MPI's helpers, which Hydra kills
-    TMPDIR=$PWD/litter refused "started 2 processes.*MPI_COMM_WORLD has one" hydra -n 2 "$WITH_OPENMPI" 1 MS
+    mkdir leftovers # of Open MPI's helpers, which Hydra kills
+    TMPDIR=$PWD/leftovers refused "started 2 processes.*MPI_COMM_WORLD has one" hydra -n 2 "$WITH_OPENMPI" 1 MS
 }
 
 test_the_inner_of_two_launchers_makes_the_job() {

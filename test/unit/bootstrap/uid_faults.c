@@ -112,16 +112,16 @@ TEST(a_time_out_tells_all_who_has_not_arrived)
     fs_address address = loopback_v4();
     test_id id = make_id_at(&address, 300);
     const int silent = join_by_hand(id, 1, 4, true);
-    test_rank *patient = start_rank(id, 2, 4, NULL);
+    test_rank *long_timeout = start_rank(id, 2, 4, NULL);
     next_timeout.timeout_ms = 500;
-    test_rank *hasty = start_rank(id, 0, 4, NULL);
+    test_rank *short_timeout = start_rank(id, 0, 4, NULL);
     next_timeout.timeout_ms = 0;
-    finish_rank(hasty, "(FARSIDE_TIMEOUT). Not arrived: PE 1, PE 3. ");
-    finish_rank(patient, "(FARSIDE_TIMEOUT). Not arrived: PE 1, PE 3. ");
+    finish_rank(short_timeout, "(FARSIDE_TIMEOUT). Not arrived: PE 1, PE 3. ");
+    finish_rank(long_timeout, "(FARSIDE_TIMEOUT). Not arrived: PE 1, PE 3. ");
     close(silent);
 }
 
-static int greet_as_two_versions(fs_bootstrap *job, fs_error *error)
+static int handshake_as_two_versions(fs_bootstrap *job, fs_error *error)
 {
     const int result =
         fs_bootstrap_check_versions(job, job->rank ? "2.0.0" : "1.0.0", 1, job->timeouts, error);
@@ -133,8 +133,8 @@ static int greet_as_two_versions(fs_bootstrap *job, fs_error *error)
 TEST(two_versions_name_each_other)
 {
     test_id id = make_id();
-    test_rank *first = start_rank(id, 0, 2, greet_as_two_versions);
-    finish_rank(start_rank(id, 1, 2, greet_as_two_versions), "runs Farside 2.0.0");
+    test_rank *first = start_rank(id, 0, 2, handshake_as_two_versions);
+    finish_rank(start_rank(id, 1, 2, handshake_as_two_versions), "runs Farside 2.0.0");
     finish_rank(first, "runs Farside 2.0.0");
 }
 
@@ -232,19 +232,19 @@ TEST(a_rank_tells_nothing_more_to_a_listener_without_the_secret)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TIDY_TEST(a_wrong_interface_lists_the_real_ones),
-        TIDY_TEST(bad_arguments_fail_locally_and_spare_the_job),
-        TIDY_TEST(two_ranks_with_one_number_fail_the_job_and_its_latecomers),
-        TIDY_TEST(ranks_must_agree_on_the_size),
-        TIDY_TEST(ranks_must_agree_on_the_length),
-        TIDY_TEST(a_rank_that_leaves_is_named),
-        TIDY_TEST(a_time_out_tells_all_who_has_not_arrived),
-        TIDY_TEST(two_versions_name_each_other),
-        TIDY_TEST(lengths_are_bounded),
-        TIDY_TEST(an_id_serves_one_job),
-        TIDY_TEST(the_wait_for_a_silent_maker_is_bounded),
-        TIDY_TEST(an_overlong_answer_is_refused),
-        TIDY_TEST(a_rank_tells_nothing_more_to_a_listener_without_the_secret),
+        LEAK_CHECKED(a_wrong_interface_lists_the_real_ones),
+        LEAK_CHECKED(bad_arguments_fail_locally_and_spare_the_job),
+        LEAK_CHECKED(two_ranks_with_one_number_fail_the_job_and_its_latecomers),
+        LEAK_CHECKED(ranks_must_agree_on_the_size),
+        LEAK_CHECKED(ranks_must_agree_on_the_length),
+        LEAK_CHECKED(a_rank_that_leaves_is_named),
+        LEAK_CHECKED(a_time_out_tells_all_who_has_not_arrived),
+        LEAK_CHECKED(two_versions_name_each_other),
+        LEAK_CHECKED(lengths_are_bounded),
+        LEAK_CHECKED(an_id_serves_one_job),
+        LEAK_CHECKED(the_wait_for_a_silent_maker_is_bounded),
+        LEAK_CHECKED(an_overlong_answer_is_refused),
+        LEAK_CHECKED(a_rank_tells_nothing_more_to_a_listener_without_the_secret),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

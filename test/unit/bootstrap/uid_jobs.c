@@ -77,7 +77,7 @@ TEST(unused_ids_expire_but_a_running_job_does_not)
         run_job(ids[i], 1, NULL);
 }
 
-TEST(strangers_neither_join_nor_stall)
+TEST(strays_neither_join_nor_stall)
 {
     test_id id = make_id();
     int silent[300]; /* more than the listener keeps */
@@ -166,16 +166,16 @@ TEST(a_long_wait_warns_once_and_goes_on)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TIDY_TEST(every_rank_gets_every_part),
-        TIDY_TEST(parts_may_exceed_the_socket_buffers),
-        TIDY_TEST(ipv6_works),
-        TIDY_TEST(two_jobs_run_side_by_side),
-        TIDY_TEST(repeated_jobs_leak_nothing),
-        TIDY_TEST(unused_ids_expire_but_a_running_job_does_not),
-        TIDY_TEST(strangers_neither_join_nor_stall),
-        TIDY_TEST(sockets_close_on_exec),
-        TIDY_TEST(the_listener_takes_no_signal),
-        TIDY_TEST(a_long_wait_warns_once_and_goes_on),
+        LEAK_CHECKED(every_rank_gets_every_part),
+        LEAK_CHECKED(parts_may_exceed_the_socket_buffers),
+        LEAK_CHECKED(ipv6_works),
+        LEAK_CHECKED(two_jobs_run_side_by_side),
+        LEAK_CHECKED(repeated_jobs_leak_nothing),
+        LEAK_CHECKED(unused_ids_expire_but_a_running_job_does_not),
+        LEAK_CHECKED(strays_neither_join_nor_stall),
+        LEAK_CHECKED(sockets_close_on_exec),
+        LEAK_CHECKED(the_listener_takes_no_signal),
+        LEAK_CHECKED(a_long_wait_warns_once_and_goes_on),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

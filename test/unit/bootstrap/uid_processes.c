@@ -144,7 +144,7 @@ static void outgrows_the_soft_descriptor_limit(void)
     run_many_ranks(exchange_a_little, 256);
 }
 
-static void hear_of_the_limit(int rank)
+static void expect_the_limit_error(int rank)
 {
     fs_bootstrap *job;
     CHECK_ERROR(join_uid(&job, id, rank, size, NULL, &error), error, "raise its limit (ulimit -n)");
@@ -152,7 +152,7 @@ static void hear_of_the_limit(int rank)
 
 static void names_the_hard_descriptor_limit(void)
 {
-    run_many_ranks(hear_of_the_limit, FEW_DESCRIPTORS);
+    run_many_ranks(expect_the_limit_error, FEW_DESCRIPTORS);
 }
 
 static void works_with_only_loopback(void)

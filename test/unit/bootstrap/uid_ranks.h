@@ -46,6 +46,6 @@ void expect_listeners(int count);
 /* For cmocka: each test must leave no listener and no descriptor behind. */
 int note_descriptors(void **state);
 int check_nothing_is_left(void **state);
-#define TIDY_TEST(name) cmocka_unit_test_setup_teardown(name, note_descriptors, check_nothing_is_left)
+#define LEAK_CHECKED(name) cmocka_unit_test_setup_teardown(name, note_descriptors, check_nothing_is_left)
 
 #endif

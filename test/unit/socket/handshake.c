@@ -32,7 +32,7 @@ static void expect_refusal(int fd, const unsigned char *response)
 {
     send_raw(fd, response, FS_PROOF_BYTES);
     expect_nothing(0, 5);
-    assert_true(was_hung_up_on(fd, PATIENCE_MS));
+    assert_true(was_hung_up_on(fd, TIMEOUT_MS));
     close(fd);
 }
 
@@ -57,7 +57,7 @@ TEST(neither_end_sends_the_secret)
     fs_handshake server = {0};
     open_job(PES);
     const int listener = listen_raw(1, &server.server);
-    dial_at(0, 1, server.server);
+    connect_pe_at(0, 1, server.server);
     run_handshakes();
     const int fd = accept(listener, NULL, NULL);
     assert_int_equal(fs_handshake_read_hello(&server, fd, &job_secret), 1);
@@ -96,7 +96,7 @@ TEST(whoever_holds_the_port_without_the_secret_gets_no_message)
     fs_challenge recorded;
     const int listener = listen_raw(8, &server.server);
     for (int attempt = 0; attempt < 3; attempt++) {
-        fs_oob_send(dial_at(0, 1, server.server), 0, "private", 7);
+        fs_oob_send(connect_pe_at(0, 1, server.server), 0, "private", 7);
         run_handshakes();
         const int fd = accept(listener, NULL, NULL);
         receive_raw(fd, &server.hello, sizeof server.hello);
@@ -113,7 +113,7 @@ TEST(whoever_holds_the_port_without_the_secret_gets_no_message)
         else
             assert_int_equal(fs_handshake_send_challenge(&server, fd, &wrong_secret), 1);
         assert_non_null(strstr(expect(0, FS_OOB_CLOSED).why, "lacks the job's secret"));
-        assert_true(was_hung_up_on(fd, PATIENCE_MS));
+        assert_true(was_hung_up_on(fd, TIMEOUT_MS));
         close(fd);
     }
     close(listener);
@@ -126,22 +126,22 @@ TEST(a_hello_that_is_relayed_from_another_port_is_refused)
     fs_hello hello;
     open_job(PES);
     const int listener = listen_raw(1, &relay);
-    dial_at(1, 0, relay);
+    connect_pe_at(1, 0, relay);
     run_handshakes();
     const int in = accept(listener, NULL, NULL), out = connect_raw(0);
     receive_raw(in, &hello, sizeof hello);
     send_raw(out, &hello, sizeof hello);
     expect_nothing(0, 5);
-    assert_true(was_hung_up_on(out, PATIENCE_MS));
+    assert_true(was_hung_up_on(out, TIMEOUT_MS));
     close(in), close(out), close(listener);
     close_job();
 }
 
-TEST(strangers_cannot_crowd_out_a_pe_in_mid_handshake)
+TEST(strays_cannot_crowd_out_a_pe_in_mid_handshake)
 {
     int strays[200];
     open_job(PES);
-    dial(1, 0);
+    connect_pe(1, 0);
     expect_nothing(1, 5);
     expect_nothing(0, 5);
     for (size_t i = 0; i < COUNT(strays); i++) {
@@ -180,7 +180,7 @@ int main(void)
         cmocka_unit_test(a_recorded_handshake_does_not_work_again),
         cmocka_unit_test(whoever_holds_the_port_without_the_secret_gets_no_message),
         cmocka_unit_test(a_hello_that_is_relayed_from_another_port_is_refused),
-        cmocka_unit_test(strangers_cannot_crowd_out_a_pe_in_mid_handshake),
+        cmocka_unit_test(strays_cannot_crowd_out_a_pe_in_mid_handshake),
         cmocka_unit_test(recorded_hellos_hold_only_so_many_descriptors),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -63,7 +63,7 @@ fs_contact contact_of(int pe)
     return fs_listener_contact(&infos[pe], 0);
 }
 
-fs_oob_connection *dial_at(int from, int to, fs_contact contact)
+fs_oob_connection *connect_pe_at(int from, int to, fs_contact contact)
 {
     fs_error error;
     fs_oob_connection *connection = NULL;
@@ -72,9 +72,9 @@ fs_oob_connection *dial_at(int from, int to, fs_contact contact)
     return connection;
 }
 
-fs_oob_connection *dial(int from, int to)
+fs_oob_connection *connect_pe(int from, int to)
 {
-    return dial_at(from, to, contact_of(to));
+    return connect_pe_at(from, to, contact_of(to));
 }
 
 void run_handshakes(void)
@@ -103,7 +103,7 @@ static bool next_within(int pe, int ms, fs_oob_event *event)
 fs_oob_event expect(int pe, fs_oob_event_type type)
 {
     fs_oob_event event = {0};
-    if (!next_within(pe, PATIENCE_MS, &event))
+    if (!next_within(pe, TIMEOUT_MS, &event))
         fail_msg("PE %d had no event", pe);
     if (event.type != type)
         fail_msg("PE %d had event %d, not %d: %s", pe, event.type, type, event.why ? event.why : "");
@@ -127,7 +127,7 @@ void expect_nothing(int pe, int ms)
 
 void make_connection(int from, int to, fs_oob_connection **is_outgoing, fs_oob_connection **accepted)
 {
-    *is_outgoing = dial(from, to);
+    *is_outgoing = connect_pe(from, to);
     run_handshakes();
     const fs_oob_event event = expect(to, FS_OOB_ACCEPTED);
     assert_int_equal(event.pe, from);

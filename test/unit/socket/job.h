@@ -2,13 +2,13 @@
 #ifndef FS_TEST_UNIT_SOCKET_JOB_H
 #define FS_TEST_UNIT_SOCKET_JOB_H
 
-#include "test/unit/socket/client.h"
 #include "test/unit/open_descriptors.h"
+#include "test/unit/socket/client.h"
 #include "test/unit/unit.h"
 #include "transports/engine/oob.h"
 #include "util/frame.h"
 
-enum { PES = 3, PATIENCE_MS = 15000 };
+enum { PES = 3, TIMEOUT_MS = 15000 };
 
 extern const fs_secret job_secret;
 extern fs_connector *connectors[PES];
@@ -24,8 +24,8 @@ void close_job(void);
 
 uint64_t now_ms(void);
 fs_contact contact_of(int pe);
-fs_oob_connection *dial_at(int from, int to, fs_contact contact);
-fs_oob_connection *dial(int from, int to);
+fs_oob_connection *connect_pe_at(int from, int to, fs_contact contact);
+fs_oob_connection *connect_pe(int from, int to);
 
 /* Works until no PE has a step of a handshake to take. It takes no event. */
 void run_handshakes(void);

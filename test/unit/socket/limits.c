@@ -8,7 +8,7 @@
 
 enum { HELLO_MS = 10000 / FS_CONNECTOR_SPEEDUP, CONNECT_MS = 20000 / FS_CONNECTOR_SPEEDUP };
 
-TEST(a_silent_stranger_is_closed_on_and_then_nothing_wakes_the_pe)
+TEST(a_silent_stray_is_closed_on_and_then_nothing_wakes_the_pe)
 {
     fs_oob_connection *is_outgoing, *accepted;
     open_job(PES);
@@ -18,7 +18,7 @@ TEST(a_silent_stranger_is_closed_on_and_then_nothing_wakes_the_pe)
     expect_nothing(0, 0);
     struct pollfd watched = {fs_oob_fd(oobs[0]), POLLIN, 0};
     while (!was_hung_up_on(stray, 1)) {
-        assert_int_equal(poll(&watched, 1, PATIENCE_MS), 1);
+        assert_int_equal(poll(&watched, 1, TIMEOUT_MS), 1);
         expect_nothing(0, 0);
     }
     assert_true(now_ms() - start >= HELLO_MS);
@@ -33,10 +33,10 @@ TEST(a_connect_that_hangs_closes)
     open_job(PES);
     /* The first call fills the listener's queue, so the kernel ignores the second. */
     const int listener = listen_raw(0, &contact);
-    dial_at(1, 2, contact);
-    assert_int_equal(poll(&(struct pollfd){listener, POLLIN, 0}, 1, PATIENCE_MS), 1);
+    connect_pe_at(1, 2, contact);
+    assert_int_equal(poll(&(struct pollfd){listener, POLLIN, 0}, 1, TIMEOUT_MS), 1);
     const uint64_t start = now_ms();
-    fs_oob_send(dial_at(0, 2, contact), 0, "lost", 4);
+    fs_oob_send(connect_pe_at(0, 2, contact), 0, "lost", 4);
     assert_non_null(strstr(expect(0, FS_OOB_CLOSED).why, "timed out"));
     assert_true(now_ms() - start >= CONNECT_MS);
     expect_nothing(1, 0); /* a peer that is merely slow to answer has no limit */
@@ -63,7 +63,7 @@ TEST(the_soft_limit_is_raised)
     use_up_descriptors(false);
     open_pe(2, &(fs_listener_options){.one_host = true}, PES);
     use_up_descriptors(false);
-    dial(0, 1);
+    connect_pe(0, 1);
     use_up_descriptors(false);
     run_handshakes();
     expect(1, FS_OOB_ACCEPTED);
@@ -71,7 +71,7 @@ TEST(the_soft_limit_is_raised)
 }
 
 /* Comes last, as the hard limit cannot be raised again. */
-TEST(at_the_hard_limit_strangers_make_room_and_then_it_is_named)
+TEST(at_the_hard_limit_strays_make_room_and_then_it_is_named)
 {
     fs_oob_event event;
     fs_error error;
@@ -83,7 +83,7 @@ TEST(at_the_hard_limit_strangers_make_room_and_then_it_is_named)
     expect_nothing(1, 5);
     connect_raw(2);
     use_up_descriptors(true);
-    dial(0, 1);
+    connect_pe(0, 1);
     expect_nothing(1, 300); /* an unauthenticated client is kept while its hello may still come */
     expect_nothing(0, 5);
     expect(1, FS_OOB_ACCEPTED);
@@ -98,10 +98,10 @@ TEST(at_the_hard_limit_strangers_make_room_and_then_it_is_named)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_silent_stranger_is_closed_on_and_then_nothing_wakes_the_pe),
+        cmocka_unit_test(a_silent_stray_is_closed_on_and_then_nothing_wakes_the_pe),
         cmocka_unit_test(a_connect_that_hangs_closes),
         cmocka_unit_test(the_soft_limit_is_raised),
-        cmocka_unit_test(at_the_hard_limit_strangers_make_room_and_then_it_is_named),
+        cmocka_unit_test(at_the_hard_limit_strays_make_room_and_then_it_is_named),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -14,7 +14,7 @@ enum { MESSAGES = 4000 }; /* 8 MB, which is more than sockets hold */
 TEST(messages_sent_at_once_follow_the_acceptance)
 {
     open_job(PES);
-    fs_oob_connection *connection = dial(2, 1);
+    fs_oob_connection *connection = connect_pe(2, 1);
     fs_oob_send(connection, UINT32_MAX, "first", 5);
     fs_oob_send(connection, 1, NULL, 0);
     run_handshakes();
@@ -116,7 +116,7 @@ TEST(closing_delivers_what_was_sent_though_the_peer_talks_on)
 TEST(last_messages_survive_sending_to_a_closed_pe)
 {
     open_job(PES);
-    fs_oob_send(dial(0, 1), 5, "bye", 3);
+    fs_oob_send(connect_pe(0, 1), 5, "bye", 3);
     run_handshakes();
     close_pe(0);
     fs_oob_connection *connection = expect(1, FS_OOB_ACCEPTED).connection;
@@ -129,7 +129,7 @@ TEST(last_messages_survive_sending_to_a_closed_pe)
     close_job();
 }
 
-TEST(closing_is_heard_though_a_child_holds_copies)
+TEST(closing_is_noticed_though_a_child_holds_copies)
 {
     fs_oob_connection *is_outgoing, *accepted;
     open_job(PES);
@@ -143,7 +143,7 @@ TEST(closing_is_heard_though_a_child_holds_copies)
     close_pe(0);
     expect(1, FS_OOB_CLOSED);
     expect_nothing(1, 5);
-    fs_oob_connection *late = dial(1, 0);
+    fs_oob_connection *late = connect_pe(1, 0);
     const fs_oob_event event = expect(1, FS_OOB_CLOSED);
     assert_true(event.connection == late && event.pe == 0 && event.is_outgoing);
     assert_non_null(strstr(event.why, "cannot connect to 127.0.0.1 port"));
@@ -202,7 +202,7 @@ int main(void)
         cmocka_unit_test(a_message_may_come_a_byte_at_a_time),
         cmocka_unit_test(closing_delivers_what_was_sent_though_the_peer_talks_on),
         cmocka_unit_test(last_messages_survive_sending_to_a_closed_pe),
-        cmocka_unit_test(closing_is_heard_though_a_child_holds_copies),
+        cmocka_unit_test(closing_is_noticed_though_a_child_holds_copies),
         cmocka_unit_test(a_message_that_is_too_long_closes_the_connection),
         cmocka_unit_test(idle_connections_are_small_quiet_and_closed_on_exec),
     };

@@ -49,7 +49,7 @@ TEST(every_address_on_its_info_answers)
         fs_contact contact = {.port = infos[1].port};
         memcpy(contact.address, subnet->address, sizeof contact.address);
         assert_int_equal(subnet->prefix, fs_subnet_is_ipv4(subnet->address) ? 96 + 8 : 128);
-        fs_oob_send(dial_at(0, 1, contact), 4, "here", 4);
+        fs_oob_send(connect_pe_at(0, 1, contact), 4, "here", 4);
         run_handshakes();
         expect_message(1, expect(1, FS_OOB_ACCEPTED).connection, 4, "here");
     }
@@ -64,7 +64,7 @@ TEST(the_filter_orders_the_addresses_and_shuts_out_the_rest)
     assert_int_equal(infos[1].count, FS_LISTENER_ADDRESSES);
     assert_int_equal(infos[1].addresses[0].address[15], 3);
     assert_int_equal(infos[1].addresses[1].address[15], 1);
-    dial_at(0, 1, (fs_contact){{[10] = 0xff, 0xff, 127, 0, 0, 1}, infos[1].port});
+    connect_pe_at(0, 1, (fs_contact){{[10] = 0xff, 0xff, 127, 0, 0, 1}, infos[1].port});
     assert_non_null(strstr(expect(0, FS_OOB_CLOSED).why, "refused"));
     close_job();
 }
@@ -90,7 +90,7 @@ TEST(an_address_that_no_peer_uses_is_closed)
 TEST(an_address_without_a_route_closes_the_connection_and_wakes_the_pe)
 {
     open_job(PES);
-    dial_at(0, 1, (fs_contact){{[10] = 0xff, 0xff, 192, 0, 2, 1}, 5000});
+    connect_pe_at(0, 1, (fs_contact){{[10] = 0xff, 0xff, 192, 0, 2, 1}, 5000});
     assert_int_equal(poll(&(struct pollfd){fs_oob_fd(oobs[0]), POLLIN, 0}, 1, 1000), 1);
     assert_non_null(strstr(expect(0, FS_OOB_CLOSED).why, "cannot connect to 192.0.2.1 port 5000"));
     close_job();

@@ -11,7 +11,7 @@ static void expect_turned_away(const void *data, size_t bytes)
     const int fd = connect_raw(0);
     send_raw(fd, data, bytes);
     expect_nothing(0, 2);
-    assert_true(was_hung_up_on(fd, PATIENCE_MS));
+    assert_true(was_hung_up_on(fd, TIMEOUT_MS));
     close(fd);
 }
 
@@ -38,8 +38,8 @@ TEST(the_wrong_pe_never_accepts)
     fs_oob_event event;
     fs_error error;
     open_job(PES);
-    fs_oob_send(dial_at(0, 1, contact_of(2)), 0, "for PE 1", 8);
-    const uint64_t deadline = now_ms() + PATIENCE_MS;
+    fs_oob_send(connect_pe_at(0, 1, contact_of(2)), 0, "for PE 1", 8);
+    const uint64_t deadline = now_ms() + TIMEOUT_MS;
     while (fs_oob_next(oobs[0], &event, &error) == 0) {
         expect_nothing(2, 1);
         assert_true(now_ms() < deadline);
@@ -56,7 +56,7 @@ TEST(another_service_is_not_taken_for_a_pe)
     open_job(PES);
     const int listener = listen_raw(8, &contact);
     for (size_t i = 0; i < COUNT(answers); i++) {
-        dial_at(0, 1, contact);
+        connect_pe_at(0, 1, contact);
         const int fd = accept(listener, NULL, NULL);
         send_raw(fd, answers[i], sizeof answers[i]);
         assert_non_null(strstr(expect(0, FS_OOB_CLOSED).why, "did not answer as that PE"));
@@ -85,7 +85,7 @@ TEST(a_flood_is_bounded_and_the_oldest_go_first)
     assert_true(count_descriptors() - before - CROWD < 80);
     for (int i = 0; i < CROWD; i++) {
         if (i < CROWD - 80 || i > CROWD - 50)
-            assert_int_equal(was_hung_up_on(strays[i], i < CROWD - 80 ? PATIENCE_MS : 0), i < CROWD - 80);
+            assert_int_equal(was_hung_up_on(strays[i], i < CROWD - 80 ? TIMEOUT_MS : 0), i < CROWD - 80);
         close(strays[i]);
     }
     expect_nothing(0, 5);
@@ -112,7 +112,7 @@ TEST(hundreds_of_pes_may_all_be_slow_with_their_hellos)
     close_job();
 }
 
-TEST(a_pe_that_is_taken_for_a_stranger_connects_again)
+TEST(a_pe_that_is_taken_for_a_stray_connects_again)
 {
     struct {
         fs_frame_header header;
@@ -121,12 +121,12 @@ TEST(a_pe_that_is_taken_for_a_stranger_connects_again)
     fs_contact contact;
     open_job(PES);
     const int listener = listen_raw(8, &contact);
-    fs_oob_connection *connection = dial_at(0, 1, contact);
+    fs_oob_connection *connection = connect_pe_at(0, 1, contact);
     fs_oob_send(connection, 3, "all kept", 8);
     for (int i = 0; i < 2; i++) {
         close(accept(listener, NULL, NULL));
         expect_nothing(0, 20);
-        assert_int_equal(poll(&(struct pollfd){listener, POLLIN, 0}, 1, PATIENCE_MS), 1);
+        assert_int_equal(poll(&(struct pollfd){listener, POLLIN, 0}, 1, TIMEOUT_MS), 1);
     }
     const int fd = accept(listener, NULL, NULL);
     fs_handshake server = {.server = contact};
@@ -153,7 +153,7 @@ int main(void)
         cmocka_unit_test(another_service_is_not_taken_for_a_pe),
         cmocka_unit_test(a_flood_is_bounded_and_the_oldest_go_first),
         cmocka_unit_test(hundreds_of_pes_may_all_be_slow_with_their_hellos),
-        cmocka_unit_test(a_pe_that_is_taken_for_a_stranger_connects_again),
+        cmocka_unit_test(a_pe_that_is_taken_for_a_stray_connects_again),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,7 +1,7 @@
 # Tests of the network transports alone. transport_conformance takes the name of any transport.
 
 function(transport_program name)
-  add_executable(transport_${name} rig.c ${ARGN})
+  add_executable(transport_${name} fixture.c ${ARGN})
   target_link_libraries(transport_${name} PRIVATE fs_transports PkgConfig::CMOCKA)
 endfunction()
 
@@ -25,5 +25,5 @@ add_test(NAME transport.tcp_serves_only_the_jobs_valid_frames COMMAND transport_
 set_tests_properties(transport.tcp_keeps_the_contract transport.tcp_serves_only_the_jobs_valid_frames
                      PROPERTIES TIMEOUT 120 LABELS transport)
 
-transport_program(ucx_manners ucx_manners.c)
-ucx_test(ucx_follows_its_options_and_leaves_the_process_alone transport_ucx_manners)
+transport_program(ucx_side_effects ucx_side_effects.c)
+ucx_test(ucx_follows_its_options_and_leaves_the_process_alone transport_ucx_side_effects)

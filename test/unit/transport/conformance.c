@@ -12,7 +12,7 @@ int main(int count, char **arguments)
         fprintf(stderr, "usage: %s tcp|ucx|verbs [PATTERN]\n", arguments[0]);
         return 2;
     }
-    const int status = rig_choose(arguments[1]);
+    const int status = fixture_choose(arguments[1]);
     if (status)
         return status;
     if (count == 3 && strcmp(arguments[2], "--victim") == 0)

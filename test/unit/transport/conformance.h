@@ -2,7 +2,7 @@
 #ifndef FS_TEST_UNIT_TRANSPORT_CONFORMANCE_H
 #define FS_TEST_UNIT_TRANSPORT_CONFORMANCE_H
 
-#include "test/unit/transport/rig.h"
+#include "test/unit/transport/fixture.h"
 
 #define CASE(name) cmocka_unit_test_teardown(name, close_sides)
 

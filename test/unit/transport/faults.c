@@ -23,51 +23,51 @@ static void tell(int socket, const void *what, size_t bytes)
     assert_int_equal(send(socket, what, bytes, MSG_NOSIGNAL), bytes);
 }
 
-static void hear(int socket, void *what, size_t bytes)
+static void receive_all(int socket, void *what, size_t bytes)
 {
     assert_int_equal(recv(socket, what, bytes, MSG_WAITALL), bytes);
 }
 
-static void dial_over(int socket, route *way, side *from)
+static void connect_over(int socket, route *way, side *from)
 {
     fs_transport *transport = from->transport;
-    fs_blob heard = {0}, say = {0};
+    fs_blob incoming = {0}, outgoing = {0};
     *way = (route){.from = from};
     do {
-        must(transport->wire_up(transport, &way->link, true, way, &heard, &say, &error));
-        tell(socket, &say, sizeof say);
-        hear(socket, &heard, sizeof heard);
-    } while (say.bytes);
-    must(transport->unpack_key(transport, way->link, &heard, &way->key, &error));
-    hear(socket, &way->heap, sizeof way->heap);
+        must(transport->wire_up(transport, &way->link, true, way, &incoming, &outgoing, &error));
+        tell(socket, &outgoing, sizeof outgoing);
+        receive_all(socket, &incoming, sizeof incoming);
+    } while (outgoing.bytes);
+    must(transport->unpack_key(transport, way->link, &incoming, &way->key, &error));
+    receive_all(socket, &way->heap, sizeof way->heap);
 }
 
 static void accept_over(int socket, side *self)
 {
     fs_transport *transport = self->transport;
     fs_link *link = NULL;
-    fs_blob heard, say = {0};
+    fs_blob incoming, outgoing = {0};
     do {
-        hear(socket, &heard, sizeof heard);
-        if (heard.bytes)
-            must(transport->wire_up(transport, &link, false, self, &heard, &say, &error));
+        receive_all(socket, &incoming, sizeof incoming);
+        if (incoming.bytes)
+            must(transport->wire_up(transport, &link, false, self, &incoming, &outgoing, &error));
         else
-            must(transport->pack_key(transport, self->heap_region, link, &say, &error));
-        tell(socket, &say, sizeof say);
-    } while (heard.bytes);
+            must(transport->pack_key(transport, self->heap_region, link, &outgoing, &error));
+        tell(socket, &outgoing, sizeof outgoing);
+    } while (incoming.bytes);
     tell(socket, &(uint64_t){(uintptr_t)self->heap}, sizeof(uint64_t));
 }
 
 /* After one message each way, it begins more than it finishes, and stops. */
 int be_victim(void)
 {
-    side *self = open_side_as(RIG_PES - 1);
+    side *self = open_side_as(FIXTURE_PES - 1);
     route way;
-    tell(STDIN_FILENO, &rig_contacts[self->pe], sizeof(fs_contact));
-    hear(STDIN_FILENO, rig_contacts, sizeof rig_contacts);
-    lend_first(self, 1);
+    tell(STDIN_FILENO, &fixture_contacts[self->pe], sizeof(fs_contact));
+    receive_all(STDIN_FILENO, fixture_contacts, sizeof fixture_contacts);
+    post_receives(self, 1);
     accept_over(STDIN_FILENO, self);
-    dial_over(STDIN_FILENO, &way, self);
+    connect_over(STDIN_FILENO, &way, self);
     must(self->transport->send(way.link, self->heap, 8, self->heap_region, NULL, &error));
     turn_until(&self->received, 1);
     turn_until(&self->done, 1);
@@ -92,10 +92,10 @@ static void start_victim(route *way, side *from)
     close(ends[1]);
     victim.socket = ends[0];
 
-    hear(victim.socket, &rig_contacts[RIG_PES - 1], sizeof(fs_contact));
-    tell(victim.socket, rig_contacts, sizeof rig_contacts);
-    lend_first(from, VICTIM_SENDS + 1);
-    dial_over(victim.socket, way, from);
+    receive_all(victim.socket, &fixture_contacts[FIXTURE_PES - 1], sizeof(fs_contact));
+    tell(victim.socket, fixture_contacts, sizeof fixture_contacts);
+    post_receives(from, VICTIM_SENDS + 1);
+    connect_over(victim.socket, way, from);
     accept_over(victim.socket, from);
     must(from->transport->send(way->link, from->heap, 8, from->heap_region, NULL, &error));
     turn_until(&from->done, 1);
@@ -156,22 +156,22 @@ static void post_round_trip(const route *way, side *to)
         return;
     }
     if (to)
-        lend_first(to, 1);
+        post_receives(to, 1);
     must(from->transport->send(way->link, from->heap, FS_MESSAGE_BYTES, from->heap_region, NULL, &error));
 }
 
 TEST(a_dead_peer_breaks_its_link_once_and_no_other)
 {
     side *a = open_side(), *b = open_side();
-    route doomed, sound;
+    route to_victim, sound;
     join(&sound, b, a);
-    start_victim(&doomed, a);
+    start_victim(&to_victim, a);
     kill_victim();
-    post_one_of_each(&doomed);
-    while (breakages_of(a, &doomed) == 0)
+    post_one_of_each(&to_victim);
+    while (breakages_of(a, &to_victim) == 0)
         turn_until(&a->broken, a->broken.count + 1);
     turn_for(20);
-    assert_int_equal(breakages_of(a, &doomed), 1);
+    assert_int_equal(breakages_of(a, &to_victim), 1);
     for (int i = 0; i < a->done.count; i++) /* neither the read nor the flush can have been done */
         assert_null(a->done.at[i].token);
 
@@ -192,7 +192,7 @@ TEST(a_stalled_peer_holds_up_neither_other_links_nor_close)
     join(&sound, b, a);
     start_victim(&stalled, a);
     post_one_of_each(&stalled);
-    lend(a, a->buffers + (size_t)(FS_RECEIVES - 1) * FS_MESSAGE_BYTES);
+    post_receive(a, a->buffers + (size_t)(FS_RECEIVES - 1) * FS_MESSAGE_BYTES);
     must(b->transport->send(sound.link, b->heap, 77, b->heap_region, NULL, &error));
     for (int seen = 0; seen == 0 || a->received.at[seen - 1].bytes != 77; seen++)
         turn_until(&a->received, seen + 1);
@@ -291,14 +291,14 @@ static void assert_refused(int result)
 TEST(blobs_that_are_cut_short_or_made_up_are_refused)
 {
     side *a = open_side(), *b = open_side();
-    fs_transport *dialler = a->transport, *other = b->transport;
+    fs_transport *initiator = a->transport, *other = b->transport;
     route way;
     join(&way, a, b);
     for (int kind = 0; kind < 3; kind++) {
         fs_link *is_outgoing = NULL, *accepted = NULL, *refused = NULL;
         fs_key *key;
         fs_blob good[3], bad[3], said;
-        must(dialler->wire_up(dialler, &is_outgoing, true, NULL, &(fs_blob){0}, &good[0], &error));
+        must(initiator->wire_up(initiator, &is_outgoing, true, NULL, &(fs_blob){0}, &good[0], &error));
         must(other->wire_up(other, &accepted, false, NULL, &good[0], &good[1], &error));
         must(other->pack_key(other, b->heap_region, way.accepted, &good[2], &error));
         for (uint32_t i = 0; i < 3; i++) {
@@ -308,8 +308,8 @@ TEST(blobs_that_are_cut_short_or_made_up_are_refused)
                 fill(bad[i].data, FS_BLOB_BYTES, i);
         }
         assert_refused(other->wire_up(other, &refused, false, NULL, &bad[0], &said, &error));
-        assert_refused(dialler->wire_up(dialler, &is_outgoing, true, NULL, &bad[1], &said, &error));
-        assert_refused(dialler->unpack_key(dialler, way.link, &bad[2], &key, &error));
+        assert_refused(initiator->wire_up(initiator, &is_outgoing, true, NULL, &bad[1], &said, &error));
+        assert_refused(initiator->unpack_key(initiator, way.link, &bad[2], &key, &error));
     }
     post_round_trip(&way, b);
     turn_until(&a->done, 1);
@@ -322,7 +322,7 @@ TEST(closing_with_work_unfinished_leaves_no_descriptor_or_thread)
         side *a = open_side(), *b = open_side();
         route there, back;
         join(&there, a, b);
-        lend_first(a, FS_RECEIVES);
+        post_receives(a, FS_RECEIVES);
         /* Odd rounds close a link that is not yet accepted. None closes one in the middle of its handshake,
          * where UCX 1.13 fails assertions of its own (docs/recovery.md). */
         if (round % 2 == 0) {

@@ -20,7 +20,7 @@ TEST(messages_of_every_size_arrive_whole)
     int sent = 0;
     for (size_t power = 2; power <= FS_MESSAGE_BYTES; power *= 2)
         for (size_t bytes = power - 1; bytes <= power + 1 && bytes <= FS_MESSAGE_BYTES; bytes++, sent++) {
-            lend(b, b->buffers);
+            post_receive(b, b->buffers);
             fill(a->heap, bytes, (uint32_t)sent);
             send_from(&way, 0, bytes);
             turn_until(&a->done, sent + 1);
@@ -68,7 +68,7 @@ static void receive_streams(side *self, int senders)
         assert_int_equal(head[1], expected[head[0] % 2]++);
         assert_int_equal(event->bytes, stream_bytes(head[0], head[1]));
         assert_true(is_filled((char *)event->token + 8, event->bytes - 8, head[0] + head[1]));
-        lend(self, event->token);
+        post_receive(self, event->token);
     }
 }
 
@@ -78,7 +78,7 @@ TEST(each_links_messages_come_in_order)
     route from_a, from_b;
     join(&from_a, a, c);
     join(&from_b, b, c);
-    lend_first(c, FS_RECEIVES);
+    post_receives(c, FS_RECEIVES);
     send_stream(&from_a, 0);
     send_stream(&from_b, 1);
     receive_streams(c, 2);
@@ -94,20 +94,20 @@ TEST(messages_wait_for_a_buffer)
     send_stream(&way, 0);
     turn_for(50);
     assert_int_equal(b->received.count + a->broken.count, 0);
-    lend_first(b, 1);
+    post_receives(b, 1);
     receive_streams(b, 1);
     turn_until(&a->done, STREAM);
 }
 
-TEST(two_sides_may_dial_each_other_and_take_one_event_at_a_time)
+TEST(two_sides_may_connect_to_each_other_and_take_one_event_at_a_time)
 {
     side *a = open_side(), *b = open_side();
     route there, back;
     a->most = b->most = 1;
     join(&there, a, b);
     join(&back, b, a);
-    lend_first(a, 4);
-    lend_first(b, 4);
+    post_receives(a, 4);
+    post_receives(b, 4);
     send_stream(&there, 0);
     send_stream(&back, 1);
     receive_streams(a, 1);
@@ -116,12 +116,12 @@ TEST(two_sides_may_dial_each_other_and_take_one_event_at_a_time)
     turn_until(&b->done, STREAM);
 }
 
-TEST(a_side_may_dial_itself)
+TEST(a_side_may_connect_to_itself)
 {
     side *a = open_side();
     route way;
     join(&way, a, a);
-    lend_first(a, 4);
+    post_receives(a, 4);
     send_stream(&way, 0);
     receive_streams(a, 1);
     turn_until(&a->done, STREAM);
@@ -132,7 +132,7 @@ TEST(progress_for_no_events_posts_and_loses_none)
     side *a = open_side(), *b = open_side();
     route way;
     join(&way, a, b);
-    lend_first(b, 1);
+    post_receives(b, 1);
     a->most = 0;
     send_from(&way, 0, 8);
     turn_until(&b->received, 1);
@@ -150,7 +150,7 @@ TEST(an_idle_side_sleeps_and_a_message_wakes_it)
     side *a = open_side(), *b = open_side();
     route way;
     join(&way, a, b);
-    lend_first(b, 4);
+    post_receives(b, 4);
     for (int round = 0; round < 4; round++) {
         int tries = 0;
         while (!b->transport->arm(b->transport) || is_readable(b, 5)) {
@@ -176,7 +176,7 @@ TEST(a_side_with_an_event_to_give_does_not_sleep)
     side *a = open_side(), *b = open_side();
     route way;
     join(&way, a, b);
-    lend_first(b, 2);
+    post_receives(b, 2);
     send_from(&way, 0, 8);
     turn_until(&b->received, 1);
     b->most = 0;
@@ -201,7 +201,7 @@ TEST(threads_may_take_turns)
     side *a = open_side(), *b = open_side();
     route way;
     join(&way, a, b);
-    lend_first(b, 4);
+    post_receives(b, 4);
     for (int i = 0; i < 2; i++) {
         pthread_t thread;
         assert_int_equal(pthread_create(&thread, NULL, send_and_wait, &way), 0);
@@ -217,8 +217,8 @@ int test_messages(void)
         CASE(messages_of_every_size_arrive_whole),
         CASE(each_links_messages_come_in_order),
         CASE(messages_wait_for_a_buffer),
-        CASE(two_sides_may_dial_each_other_and_take_one_event_at_a_time),
-        CASE(a_side_may_dial_itself),
+        CASE(two_sides_may_connect_to_each_other_and_take_one_event_at_a_time),
+        CASE(a_side_may_connect_to_itself),
         CASE(progress_for_no_events_posts_and_loses_none),
         CASE(an_idle_side_sleeps_and_a_message_wakes_it),
         CASE(a_side_with_an_event_to_give_does_not_sleep),

@@ -1,24 +1,25 @@
 /* What the TCP transport does with clients of the test's own, and how many connections it makes. */
 #include "test/unit/socket/client.h"
-#include "test/unit/transport/rig.h"
+#include "test/unit/transport/fixture.h"
 #include "transports/tcp/tcp.h"
 
 #include <netinet/tcp.h>
 #include <unistd.h>
 
-enum { CLIENT_PE = RIG_PES - 1, BYTES = 64 };
+enum { CLIENT_PE = FIXTURE_PES - 1, BYTES = 64 };
 
 static int connect_to(const side *to)
 {
-    const fs_address address = fs_address_make(rig_contacts[to->pe].address, rig_contacts[to->pe].port);
+    const fs_address address =
+        fs_address_make(fixture_contacts[to->pe].address, fixture_contacts[to->pe].port);
     const int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
     assert_int_equal(connect(fd, &address.any, fs_address_bytes(&address)), 0);
     return fd;
 }
 
-static bool shake_hands(int fd, const side *to, const fs_secret *secret)
+static bool do_handshake(int fd, const side *to, const fs_secret *secret)
 {
-    fs_handshake handshake = {.server = rig_contacts[to->pe],
+    fs_handshake handshake = {.server = fixture_contacts[to->pe],
                               .hello.identity = {FS_SERVICE_TCP, CLIENT_PE, (uint32_t)to->pe, {0}}};
     return client_handshake(fd, &handshake, secret, to->connector);
 }
@@ -56,14 +57,14 @@ TEST(only_a_client_with_the_secret_may_write_or_read)
     for (int tries_a_secret = 0; tries_a_secret < 2; tries_a_secret++) {
         const int fd = connect_to(a);
         if (tries_a_secret)
-            assert_false(shake_hands(fd, a, &(fs_secret){"a wrong guess"}));
+            assert_false(do_handshake(fd, a, &(fs_secret){"a wrong guess"}));
         send_frame(fd, write, data, BYTES);
         send_frame(fd, (fs_frame_header){FS_TCP_READ, 8, (uintptr_t)a->heap}, &(uint64_t){BYTES}, 8);
         assert_int_equal(await_hang_up(fd), 0);
         assert_true(is_filled(a->heap, BYTES, 1));
     }
     const int fd = connect_to(a);
-    assert_true(shake_hands(fd, a, &rig_secret));
+    assert_true(do_handshake(fd, a, &fixture_secret));
     send_frame(fd, write, data, BYTES);
     shutdown(fd, SHUT_WR);
     await_hang_up(fd);
@@ -88,10 +89,10 @@ TEST(a_malformed_frame_ends_its_connection_and_touches_nothing)
                                           {FS_TCP_FLUSH, BYTES, 0},
                                           {FS_TCP_ANSWER, BYTES, 0}};
         count = COUNT(frames);
-        lend_first(a, 1);
+        post_receives(a, 1);
         fill(unregistered, BYTES, 1), fill(a->heap + HEAP_BYTES - BYTES, BYTES, 1);
         const int fd = connect_to(a);
-        assert_true(shake_hands(fd, a, &rig_secret));
+        assert_true(do_handshake(fd, a, &fixture_secret));
         send_frame(fd, frames[i], payload, BYTES);
         assert_in_range(await_hang_up(fd), 0, sizeof(fs_frame_header)); /* READY, at most */
         assert_true(is_filled(unregistered, BYTES, 1) && is_filled(a->heap + HEAP_BYTES - BYTES, BYTES, 1));
@@ -105,7 +106,7 @@ TEST(a_word_that_comes_in_pieces_lands_whole)
     const uint64_t word = UINT64_MAX;
     side *a = open_side();
     const int fd = connect_to(a);
-    assert_true(shake_hands(fd, a, &rig_secret));
+    assert_true(do_handshake(fd, a, &fixture_secret));
     fs_socket_tune(fd);
     send_frame(fd, (fs_frame_header){FS_TCP_WRITE, sizeof word, (uintptr_t)a->heap}, &word, 4);
     turn_for(10);
@@ -133,12 +134,12 @@ static int count_sockets(void)
     return count;
 }
 
-TEST(two_sides_share_one_connection_whoever_dials_first)
+TEST(two_sides_share_one_connection_whoever_connects_first)
 {
     for (int order = 0; order < 12; order++) {
         side *a = open_side(), *b = open_side(), *first = order % 2 ? a : b, *second = order % 2 ? b : a;
         route there, back;
-        lend_first(a, 1), lend_first(b, 1);
+        post_receives(a, 1), post_receives(b, 1);
         join(&there, first, second);
         must(first->transport->send(there.link, first->heap, 8, NULL, NULL, &error));
         for (int i = 0; i < order / 2; i++)
@@ -160,7 +161,7 @@ int main(void)
         cmocka_unit_test_teardown(only_a_client_with_the_secret_may_write_or_read, close_sides),
         cmocka_unit_test_teardown(a_malformed_frame_ends_its_connection_and_touches_nothing, close_sides),
         cmocka_unit_test_teardown(a_word_that_comes_in_pieces_lands_whole, close_sides),
-        cmocka_unit_test_teardown(two_sides_share_one_connection_whoever_dials_first, close_sides),
+        cmocka_unit_test_teardown(two_sides_share_one_connection_whoever_connects_first, close_sides),
     };
-    return rig_choose("tcp") || cmocka_run_group_tests(frames, NULL, NULL);
+    return fixture_choose("tcp") || cmocka_run_group_tests(frames, NULL, NULL);
 }

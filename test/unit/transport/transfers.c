@@ -141,7 +141,7 @@ TEST(a_message_after_a_write_finds_it_in_place)
     route way;
     join(&way, a, b);
     for (uint32_t i = 0; i < SIZES; i++) {
-        lend_first(b, 1);
+        post_receives(b, 1);
         fill(a->heap, sizes[i], i);
         must(a->transport->write(way.link, transfer(&way, 0, 0, sizes[i]), NULL, &error));
         if (!a->transport->ordered)

@@ -1,7 +1,7 @@
 /* What is particular to verbs, on the devices of scripts/softroce-run. With `rails`, the tests that change
  * that guest's network instead, which they put back. */
 #include "test/unit/open_descriptors.h"
-#include "test/unit/verbs/rig.h"
+#include "test/unit/verbs/fixture.h"
 #include "util/clock.h"
 
 #include <spawn.h>
@@ -36,18 +36,18 @@ static void flush(route way)
 TEST(a_transfer_of_several_pieces_gives_one_event)
 {
     enum { BYTES = 2 * FS_VERBS_PIECE_BYTES + 8 };
-    side *a = rig_open("rxe0", BYTES + PAGE), *b = rig_open("rxe1", BYTES + PAGE);
-    const route way = rig_join(a, b);
+    side *a = fixture_open("rxe0", BYTES + PAGE), *b = fixture_open("rxe1", BYTES + PAGE);
+    const route way = fixture_join(a, b);
     uint64_t seed = 1;
     for (size_t i = 0; i < BYTES; i += 8)
         memcpy(a->memory + 3 + i, &(uint64_t){next_random(&seed)}, 8);
-    write_to(way, rig_transfer(way, 3, BYTES));
+    write_to(way, fixture_transfer(way, 3, BYTES));
     flush(way);
-    rig_await(&a->done, 2);
+    fixture_await(&a->done, 2);
     assert_int_equal(memcmp(a->memory, b->memory, BYTES + PAGE), 0);
     memset(a->memory, 0, BYTES + PAGE);
-    SUCCEED(a->transport->read(way.link, rig_transfer(way, 3, BYTES), NULL, &error));
-    rig_await(&a->done, 3);
+    SUCCEED(a->transport->read(way.link, fixture_transfer(way, 3, BYTES), NULL, &error));
+    fixture_await(&a->done, 3);
     assert_int_equal(memcmp(a->memory, b->memory, BYTES + PAGE), 0);
     assert_int_equal(spied.requests, 7);
 }
@@ -55,14 +55,14 @@ TEST(a_transfer_of_several_pieces_gives_one_event)
 TEST(small_writes_go_inline_in_batches_with_few_signals)
 {
     enum { WRITES = 2048 };
-    side *a = rig_open("rxe0", WRITES), *b = rig_open("rxe1", WRITES);
-    const route way = rig_join(a, b);
+    side *a = fixture_open("rxe0", WRITES), *b = fixture_open("rxe1", WRITES);
+    const route way = fixture_join(a, b);
     for (size_t i = 0; i < WRITES; i++) {
         a->memory[i] = (unsigned char)(i % 251 + 1);
-        write_to(way, rig_transfer(way, i, 1));
+        write_to(way, fixture_transfer(way, i, 1));
     }
     assert_int_equal(spied.posts, 0);
-    rig_await(&a->done, WRITES);
+    fixture_await(&a->done, WRITES);
     assert_memory_equal(a->memory, b->memory, WRITES);
     assert_int_equal(spied.inlined, WRITES);
     assert_int_equal(spied.deepest_link, FS_VERBS_DEPTH);
@@ -70,17 +70,17 @@ TEST(small_writes_go_inline_in_batches_with_few_signals)
     assert_in_range(spied.signalled, 1, WRITES / 16);
     assert_null(way.link->requests.items);
     flush(way);
-    rig_await(&a->done, WRITES + 1);
+    fixture_await(&a->done, WRITES + 1);
 }
 
 /* Together the links ask for more than the completion queue holds, and wait for a buffer that never comes. */
 TEST(stalled_links_neither_overfill_the_queues_nor_stop_another)
 {
     enum { LINKS = FS_VERBS_COMPLETIONS / FS_VERBS_DEPTH + 2 };
-    side *a = rig_open("rxe0", PAGE), *b = rig_open("rxe1", PAGE);
+    side *a = fixture_open("rxe0", PAGE), *b = fixture_open("rxe1", PAGE);
     route ways[LINKS + 1];
     for (int i = 0; i <= LINKS; i++) {
-        ways[i] = rig_join(a, b);
+        ways[i] = fixture_join(a, b);
         /* The longest pause between tries, which spares the emulated CPU. */
         SUCCEED(fs_verbs_of(b->transport)
                     ->ibv.modify_qp(ways[i].accepted->qp, &(struct ibv_qp_attr){.min_rnr_timer = 0},
@@ -91,46 +91,46 @@ TEST(stalled_links_neither_overfill_the_queues_nor_stop_another)
     assert_int_equal(a->transport->progress(a->transport, NULL, 0, &error), 0);
     assert_in_range(spied.deepest_device, FS_VERBS_COMPLETIONS / 4, FS_VERBS_COMPLETIONS);
     for (size_t i = 0; i < 10; i++)
-        write_to(ways[LINKS], rig_transfer(ways[LINKS], i, 1));
-    rig_await(&a->done, 10);
+        write_to(ways[LINKS], fixture_transfer(ways[LINKS], i, 1));
+    fixture_await(&a->done, 10);
     assert_int_equal(a->broken, 0);
 }
 
 TEST(a_stalled_message_holds_back_no_earlier_event)
 {
-    side *a = rig_open("rxe0", PAGE), *b = rig_open("rxe1", FS_MESSAGE_BYTES);
-    const route way = rig_join(a, b);
-    rig_lend(b, 1);
+    side *a = fixture_open("rxe0", PAGE), *b = fixture_open("rxe1", FS_MESSAGE_BYTES);
+    const route way = fixture_join(a, b);
+    fixture_post_receives(b, 1);
     send_to(way, 1);
-    write_to(way, rig_transfer(way, 64, 8));
+    write_to(way, fixture_transfer(way, 64, 8));
     send_to(way, 1);
-    rig_await(&a->done, 2);
-    rig_await(&b->received, 1);
+    fixture_await(&a->done, 2);
+    fixture_await(&b->received, 1);
     assert_int_equal(a->done, 2);
-    rig_lend(b, 1);
-    rig_await(&a->done, 3);
+    fixture_post_receives(b, 1);
+    fixture_await(&a->done, 3);
 }
 
 /* The first device is idle, and would keep every buffer that it was given. */
 TEST(a_device_that_accepts_late_still_gets_buffers)
 {
-    side *a = rig_open("rxe0", PAGE), *b = rig_open("rxe0,rxe1", RIG_BYTES);
-    rig_lend(b, FS_RECEIVES);
+    side *a = fixture_open("rxe0", PAGE), *b = fixture_open("rxe0,rxe1", FIXTURE_BYTES);
+    fixture_post_receives(b, FS_RECEIVES);
     b->reposts = true;
-    const route first = rig_join(a, b);
+    const route first = fixture_join(a, b);
     assert_true(b->transport->rebind(b->transport, &(fs_locality){.index = 1, .count = 2}));
-    const route second = rig_join(a, b);
+    const route second = fixture_join(a, b);
     assert_string_not_equal(device_of(first.accepted), device_of(second.accepted));
     send_to(second, 100);
-    rig_await(&b->received, 100);
+    fixture_await(&b->received, 100);
     send_to(first, 100);
-    rig_await(&b->received, 200);
+    fixture_await(&b->received, 200);
 }
 
 TEST(a_device_opens_when_needed_and_close_frees_all)
 {
     const int descriptors = count_descriptors();
-    side *a = rig_open("rxe0,rxe1", PAGE);
+    side *a = fixture_open("rxe0,rxe1", PAGE);
     const fs_verbs *verbs = fs_verbs_of(a->transport);
     const int first = verbs->ports[verbs->order[0]].device->index, second = 1 - first;
     assert_non_null(a->region->mrs[first]);
@@ -139,11 +139,11 @@ TEST(a_device_opens_when_needed_and_close_frees_all)
     assert_true(a->transport->rebind(a->transport, &(fs_locality){.index = 1, .count = 2}));
     assert_null(a->region->mrs[first]);
     assert_non_null(strstr(a->transport->device, verbs->devices[second].handle->name));
-    const route self = rig_join(a, a);
-    write_to(self, rig_transfer(self, 0, PAGE));
-    rig_await(&a->done, 1);
+    const route self = fixture_join(a, a);
+    write_to(self, fixture_transfer(self, 0, PAGE));
+    fixture_await(&a->done, 1);
     assert_non_null(a->region->mrs[second]);
-    rig_close(NULL);
+    fixture_close(NULL);
     assert_int_equal(count_descriptors(), descriptors);
 }
 
@@ -159,59 +159,59 @@ static fs_region *register_as_gpu(side *owner, size_t offset)
 
 TEST(gpu_memory_is_never_inlined_and_gets_a_flush_of_its_own)
 {
-    side *a = rig_open("rxe0", PAGE), *b = rig_open("rxe1", PAGE);
-    const route way = rig_join(a, b);
-    fs_transfer on_gpu = rig_transfer(way, PAGE, 8);
+    side *a = fixture_open("rxe0", PAGE), *b = fixture_open("rxe1", PAGE);
+    const route way = fixture_join(a, b);
+    fs_transfer on_gpu = fixture_transfer(way, PAGE, 8);
     on_gpu.region = register_as_gpu(a, PAGE);
-    on_gpu.key = rig_key(way, register_as_gpu(b, PAGE));
+    on_gpu.key = fixture_key(way, register_as_gpu(b, PAGE));
     flush(way);
     write_to(way, on_gpu);
-    write_to(way, rig_transfer(way, 0, 8));
+    write_to(way, fixture_transfer(way, 0, 8));
     flush(way);
-    rig_await(&a->done, 4);
+    fixture_await(&a->done, 4);
     assert_int_equal(spied.inlined, 1);
     assert_int_equal(spied.reads, 2);
     flush(way);
-    rig_await(&a->done, 5);
+    fixture_await(&a->done, 5);
     assert_int_equal(spied.reads, 2);
 
-    assert_int_equal(mprotect(a->memory + RIG_BYTES - PAGE, PAGE, PROT_NONE), 0);
-    const fs_memory unreachable = {a->memory + RIG_BYTES - PAGE, PAGE, true, -1};
+    assert_int_equal(mprotect(a->memory + FIXTURE_BYTES - PAGE, PAGE, PROT_NONE), 0);
+    const fs_memory unreachable = {a->memory + FIXTURE_BYTES - PAGE, PAGE, true, -1};
     assert_int_equal(a->transport->register_memory(a->transport, unreachable, &on_gpu.region, &error), -1);
-    rig_error_has("4096 bytes of GPU memory on rxe0");
-    rig_error_has("load nvidia-peermem");
+    fixture_error_has("4096 bytes of GPU memory on rxe0");
+    fixture_error_has("load nvidia-peermem");
 }
 
 TEST(a_refused_write_breaks_its_link_once_and_no_other)
 {
-    side *a = rig_open("rxe0", PAGE), *b = rig_open("rxe1", PAGE);
-    const route bad = rig_join(a, b), good = rig_join(a, b);
-    write_to(bad, rig_transfer(bad, PAGE, 8));
+    side *a = fixture_open("rxe0", PAGE), *b = fixture_open("rxe1", PAGE);
+    const route bad = fixture_join(a, b), good = fixture_join(a, b);
+    write_to(bad, fixture_transfer(bad, PAGE, 8));
     for (int i = 0; i < 2 * FS_VERBS_DEPTH; i++)
-        write_to(bad, rig_transfer(bad, 0, 8));
-    rig_await(&a->broken, 1);
+        write_to(bad, fixture_transfer(bad, 0, 8));
+    fixture_await(&a->broken, 1);
     assert_string_equal(a->why, "remote access error, between rxe0:1 and 198.18.0.2");
     flush(bad);
-    write_to(good, rig_transfer(good, 0, 8));
-    rig_await(&a->done, 1);
+    write_to(good, fixture_transfer(good, 0, 8));
+    fixture_await(&a->done, 1);
     assert_int_equal(a->done, 1);
     assert_int_equal(a->broken, 1);
 }
 
 TEST(the_gid_is_chosen_and_wrong_settings_list_what_exists)
 {
-    fs_transport_options options = rig_options("mlx5_9");
+    fs_transport_options options = fixture_options("mlx5_9");
     fs_transport *transport;
-    assert_string_equal(rig_open("rxe1:1", PAGE)->transport->device, "rxe1:1, GID 1");
+    assert_string_equal(fixture_open("rxe1:1", PAGE)->transport->device, "rxe1:1, GID 1");
     assert_int_equal(fs_verbs_open(&transport, &options, &error), -1);
-    rig_error_has("rxe0:1 is active");
-    rig_error_has("rxe1:1 is active");
-    rig_error_has("mlx5_9");
-    options = rig_options("rxe0");
+    fixture_error_has("rxe0:1 is active");
+    fixture_error_has("rxe1:1 is active");
+    fixture_error_has("mlx5_9");
+    options = fixture_options("rxe0");
     options.gid_index = 9;
     assert_int_equal(fs_verbs_open(&transport, &options, &error), -1);
-    rig_error_has("rxe0:1 has no GID 9");
-    rig_error_has("GID 1 is RoCE v2 198.18.0.1");
+    fixture_error_has("rxe0:1 has no GID 9");
+    fixture_error_has("GID 1 is RoCE v2 198.18.0.1");
     options.gid_index = 0;
     SUCCEED(fs_verbs_open(&transport, &options, &error));
     assert_string_equal(transport->device, "rxe0:1, GID 0");
@@ -226,18 +226,18 @@ static int leave_root(void **state)
 
 static int return_to_root(void **state)
 {
-    return rig_close(state) || seteuid(0) ||
+    return fixture_close(state) || seteuid(0) ||
            setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY});
 }
 
 TEST(a_failed_registration_gives_the_size_and_the_limit)
 {
-    side *a = rig_open("rxe0", PAGE);
+    side *a = fixture_open("rxe0", PAGE);
     const fs_memory memory = {a->memory, 2 << 20, false, -1};
     fs_region *region;
     assert_int_equal(a->transport->register_memory(a->transport, memory, &region, &error), -1);
-    rig_error_has("register 2097152 bytes on rxe0");
-    rig_error_has("memlock limit is 1048576 bytes");
+    fixture_error_has("register 2097152 bytes on rxe0");
+    fixture_error_has("memlock limit is 1048576 bytes");
 }
 
 static int shell(char *script)
@@ -260,77 +260,79 @@ static int add_cable(void **state)
 
 static int remove_cable(void **state)
 {
-    return rig_close(state) || shell("rdma link delete rxe2; rdma link delete rxe3; ip link delete rail2");
+    return fixture_close(state) ||
+           shell("rdma link delete rxe2; rdma link delete rxe3; ip link delete rail2");
 }
 
 TEST(each_peer_is_reached_by_the_port_cabled_to_it)
 {
-    side *a = rig_open("rxe0,rxe2", PAGE), *b = rig_open("rxe1", PAGE), *c = rig_open("rxe3", PAGE);
-    const route to_b = rig_join(a, b), to_c = rig_join(a, c), from_c = rig_join(c, a);
+    side *a = fixture_open("rxe0,rxe2", PAGE), *b = fixture_open("rxe1", PAGE),
+         *c = fixture_open("rxe3", PAGE);
+    const route to_b = fixture_join(a, b), to_c = fixture_join(a, c), from_c = fixture_join(c, a);
     assert_string_equal(device_of(to_b.link), "rxe0");
     assert_string_equal(device_of(to_c.link), "rxe2");
     assert_string_equal(device_of(from_c.accepted), "rxe2");
     assert_int_not_equal(to_c.link->port->address.mtu, to_c.link->peer.mtu);
     memset(c->memory, 7, PAGE);
-    write_to(from_c, rig_transfer(from_c, 0, PAGE));
-    rig_await(&c->done, 1);
-    write_to(to_b, rig_transfer(to_b, 0, PAGE));
-    rig_await(&a->done, 1);
+    write_to(from_c, fixture_transfer(from_c, 0, PAGE));
+    fixture_await(&c->done, 1);
+    write_to(to_b, fixture_transfer(to_b, 0, PAGE));
+    fixture_await(&a->done, 1);
     assert_memory_equal(b->memory, c->memory, PAGE);
 }
 
 static int end_loss(void **state)
 {
-    return rig_close(state) || shell("for i in 0 1; do tc qdisc delete dev rail$i root; done");
+    return fixture_close(state) || shell("for i in 0 1; do tc qdisc delete dev rail$i root; done");
 }
 
 TEST(a_link_outlasts_the_loss_of_one_packet_in_twenty)
 {
     enum { ROUNDS = 64, BYTES = 4 * PAGE, START = 4 * FS_MESSAGE_BYTES, END = START + ROUNDS * BYTES };
-    side *a = rig_open("rxe0", END), *b = rig_open("rxe1", END);
-    const route way = rig_join(a, b);
+    side *a = fixture_open("rxe0", END), *b = fixture_open("rxe1", END);
+    const route way = fixture_join(a, b);
     assert_int_equal(shell("for i in 0 1; do tc qdisc add dev rail$i root netem loss 5%; done"), 0);
-    rig_lend(b, 4);
+    fixture_post_receives(b, 4);
     for (int i = 0; i < ROUNDS; i++) {
         const size_t offset = START + (size_t)i * BYTES;
         memset(a->memory + offset, i + 1, BYTES);
-        write_to(way, rig_transfer(way, offset, BYTES));
+        write_to(way, fixture_transfer(way, offset, BYTES));
         send_to(way, i % 16 == 0);
     }
     flush(way);
-    rig_await(&a->done, ROUNDS + 4 + 1);
-    rig_await(&b->received, 4);
+    fixture_await(&a->done, ROUNDS + 4 + 1);
+    fixture_await(&b->received, 4);
     assert_int_equal(memcmp(a->memory, b->memory, END), 0);
     assert_int_equal(shell("tc -s qdisc show dev rail0 | grep -q 'dropped [1-9]'"), 0);
 }
 
 static int raise_rail(void **state)
 {
-    return rig_close(state) || shell("ip link set rail1 up");
+    return fixture_close(state) || shell("ip link set rail1 up");
 }
 
 TEST(a_dead_link_wakes_its_sleeper_within_ten_seconds)
 {
-    const fs_transport_options options = rig_options("rxe1");
+    const fs_transport_options options = fixture_options("rxe1");
     fs_transport *transport;
-    side *a = rig_open("rxe0", PAGE), *b = rig_open("rxe1", PAGE);
-    const route way = rig_join(a, b);
+    side *a = fixture_open("rxe0", PAGE), *b = fixture_open("rxe1", PAGE);
+    const route way = fixture_join(a, b);
     assert_int_equal(shell("ip link set rail1 down"), 0);
     const uint64_t start = fs_clock_ns();
-    write_to(way, rig_transfer(way, 0, 8));
-    rig_await(&a->broken, 1);
+    write_to(way, fixture_transfer(way, 0, 8));
+    fixture_await(&a->broken, 1);
     const unsigned milliseconds = (unsigned)((fs_clock_ns() - start) / 1000000);
     print_message("reported after %u ms\n", milliseconds);
     assert_in_range(milliseconds, 0, 10000);
     assert_int_equal(a->done, 0);
     assert_string_equal(a->why, "transport retry counter exceeded, between rxe0:1 and 198.18.0.2");
     assert_int_equal(fs_verbs_open(&transport, &options, &error), -1);
-    rig_error_has("rxe1:1 is not active");
+    fixture_error_has("rxe1:1 is not active");
 }
 
 int main(int argc, char **argv)
 {
-#define CASE(name) cmocka_unit_test_teardown(name, rig_close)
+#define CASE(name) cmocka_unit_test_teardown(name, fixture_close)
     const struct CMUnitTest plain[] = {
         CASE(a_transfer_of_several_pieces_gives_one_event),
         CASE(small_writes_go_inline_in_batches_with_few_signals),

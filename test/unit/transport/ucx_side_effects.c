@@ -1,6 +1,6 @@
 /* Checks that the UCX transport follows its options and the user's UCX_ variables, and leaves the rest of the
  * process as it was. */
-#include "test/unit/transport/rig.h"
+#include "test/unit/transport/fixture.h"
 
 #include <dlfcn.h>
 #include <netinet/in.h>
@@ -39,7 +39,7 @@ TEST(loading_leaves_signals_and_the_environment_alone)
     for (size_t i = 0; i < COUNT(numbers); i++)
         sigaction(numbers[i], &(struct sigaction){.sa_handler = ignore}, &saved[i]);
 
-    const fs_transport_options options = rig_options();
+    const fs_transport_options options = fixture_options();
     fs_transport *transport;
     const int result = fs_ucx_over_tcp_open(&transport, &options, &error);
     for (size_t i = 0; i < COUNT(numbers); i++)
@@ -56,7 +56,7 @@ TEST(loading_leaves_signals_and_the_environment_alone)
 
 TEST(one_host_without_rdma_stays_on_loopback_and_refuses_gpu_memory)
 {
-    const fs_transport_options options = rig_options();
+    const fs_transport_options options = fixture_options();
     fs_transport *transport;
     fs_region *region;
     setenv("UCX_TLS", "tcp", 1);
@@ -71,14 +71,14 @@ TEST(one_host_without_rdma_stays_on_loopback_and_refuses_gpu_memory)
 
 TEST(a_wrong_interface_or_hca_is_an_error_that_lists_the_real_ones)
 {
-    fs_transport_options options = rig_options();
+    fs_transport_options options = fixture_options();
     fs_transport *transport;
     options.interface = "=l";
     assert_int_equal(fs_ucx_over_tcp_open(&transport, &options, &error), -1);
     assert_has(error.text, "FARSIDE_INTERFACE==l ");
     assert_has(error.text, "are: lo");
 
-    options = rig_options();
+    options = fixture_options();
     options.hcas = "absent0";
     assert_int_equal(fs_ucx_over_tcp_open(&transport, &options, &error), -1);
     assert_has(error.text, "FARSIDE_HCA_LIST=absent0");
@@ -87,7 +87,7 @@ TEST(a_wrong_interface_or_hca_is_an_error_that_lists_the_real_ones)
 
 TEST(the_users_ucx_variables_win)
 {
-    const fs_transport_options options = rig_options();
+    const fs_transport_options options = fixture_options();
     fs_transport *transport;
     setenv("UCX_TLS", "tcp", 1);
     setenv("UCX_NET_DEVICES", "absent0", 1);
@@ -112,7 +112,7 @@ static int take_port(unsigned *port)
 
 TEST(it_listens_within_the_port_range_or_says_that_it_cannot)
 {
-    fs_transport_options options = rig_options();
+    fs_transport_options options = fixture_options();
     fs_transport *transport;
     setenv("UCX_TLS", "tcp", 1);
     const int taker = take_port(&options.ports[0]);
@@ -127,7 +127,7 @@ TEST(it_listens_within_the_port_range_or_says_that_it_cannot)
 
 TEST(without_rdma_it_opens_no_port_unless_tcp_is_asked_for)
 {
-    const fs_transport_options options = rig_options();
+    const fs_transport_options options = fixture_options();
     fs_transport *transport;
     setenv("UCX_TLS", "tcp", 1);
     const int before = count_entries("/proc/self/fd");
@@ -144,7 +144,7 @@ static int unset(void **state)
 
 int main(void)
 {
-    const struct CMUnitTest manners[] = {
+    const struct CMUnitTest side_effects[] = {
         cmocka_unit_test_setup(loading_leaves_signals_and_the_environment_alone, unset),
         cmocka_unit_test_setup(one_host_without_rdma_stays_on_loopback_and_refuses_gpu_memory, unset),
         cmocka_unit_test_setup(a_wrong_interface_or_hca_is_an_error_that_lists_the_real_ones, unset),
@@ -152,5 +152,5 @@ int main(void)
         cmocka_unit_test_setup(it_listens_within_the_port_range_or_says_that_it_cannot, unset),
         cmocka_unit_test_setup(without_rdma_it_opens_no_port_unless_tcp_is_asked_for, unset),
     };
-    return cmocka_run_group_tests(manners, NULL, NULL);
+    return cmocka_run_group_tests(side_effects, NULL, NULL);
 }

@@ -104,11 +104,11 @@ static void search(void *unused __attribute__((unused)))
             model_expect(fs_allocation_table_end(2 * i * FS_GPU_GRAIN + i) == end, "block %ju is wrong",
                          (uintmax_t)i);
         }
-        model_self()->watcher = allocate_meanwhile;
+        model_self()->observer = allocate_meanwhile;
         model_expect(fs_allocation_table_end((uint64_t)2 * KEPT * FS_GPU_GRAIN) ==
                          2 * KEPT * FS_GPU_GRAIN + KEPT + 1,
                      "a block was lost while others came and went");
-        model_self()->watcher = NULL;
+        model_self()->observer = NULL;
     }
     model_list_blocks(fs_here(), NULL, 0);
     model_expect(fs_allocation_table_end((uint64_t)2 * KEPT * FS_GPU_GRAIN) == 0, "a freed block was found");

@@ -1,18 +1,18 @@
 /* Sets up the application's side, and runs the kernel that holds the GPU. */
-#include "test/gpu/staging/bed.h"
+#include "test/gpu/staging/fixture.h"
 
 #include <sys/mman.h>
 
-Bed bed;
+Fixture fixture;
 
 /* The flag says what to check: | round: 18 | to: 20 | from: 7 | bytes: 19 | */
 static const uint64_t STOP = ~0ULL;
-static const long long PATIENCE_CYCLES = 10'000'000'000;
+static const long long TIMEOUT_CYCLES = 10'000'000'000;
 static __device__ unsigned arrived;
 
 void fail(const char *file, int line, const char *what)
 {
-    printf("FAIL %s:%d: %s. %s\n", file, line, what, bed.error.text);
+    printf("FAIL %s:%d: %s. %s\n", file, line, what, fixture.error.text);
     fflush(stdout);
     _exit(1);
 }
@@ -21,65 +21,65 @@ bool grow_heap(size_t bytes)
 {
     fs_cu_allocation wanted = {FS_CU_ALLOCATION_PINNED, FS_CU_HANDLE_DESCRIPTOR, FS_CU_LOCATION_DEVICE, 0};
     const fs_cu_access access = {FS_CU_LOCATION_DEVICE, 0, FS_CU_ACCESS_READ_WRITE};
-    char *at = bed.heap + bed.mapped;
+    char *at = fixture.heap + fixture.mapped;
     unsigned long long piece;
     fs_error why_not;
-    wanted.rdma_capable = fs_gpudirect_query(&bed.cuda, 0, &why_not).possible;
-    if (bed.cuda.MemCreate(&piece, bytes, &wanted, 0) != 0)
+    wanted.rdma_capable = fs_gpudirect_query(&fixture.cuda, 0, &why_not).possible;
+    if (fixture.cuda.MemCreate(&piece, bytes, &wanted, 0) != 0)
         return false;
-    REQUIRE(bed.cuda.MemMap(at, bytes, 0, piece, 0) == 0 && bed.cuda.MemRelease(piece) == 0);
-    REQUIRE(bed.cuda.MemSetAccess(at, bytes, &access, 1) == 0);
+    REQUIRE(fixture.cuda.MemMap(at, bytes, 0, piece, 0) == 0 && fixture.cuda.MemRelease(piece) == 0);
+    REQUIRE(fixture.cuda.MemSetAccess(at, bytes, &access, 1) == 0);
     REQUIRE(cudaMemset(at, 0, bytes) == 0 && cudaDeviceSynchronize() == 0);
-    bed.mapped += bytes;
+    fixture.mapped += bytes;
     return true;
 }
 
 char *pinned_buffer(size_t bytes)
 {
     void *buffer = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    REQUIRE(buffer != MAP_FAILED && fs_staging_pin(bed.staging, buffer, bytes, &bed.error) == 0);
+    REQUIRE(buffer != MAP_FAILED && fs_staging_pin(fixture.staging, buffer, bytes, &fixture.error) == 0);
     return (char *)buffer;
 }
 
-void open_bed()
+void open_fixture()
 {
     int count = 0;
-    if (fs_cuda_open(&bed.cuda, &bed.error) != 0 || cudaGetDeviceCount(&count) != 0 || count == 0) {
-        printf("This test needs a GPU. %s\n", bed.error.text);
+    if (fs_cuda_open(&fixture.cuda, &fixture.error) != 0 || cudaGetDeviceCount(&count) != 0 || count == 0) {
+        printf("This test needs a GPU. %s\n", fixture.error.text);
         fflush(stdout);
         _exit(SKIPPED);
     }
-    REQUIRE(cudaSetDevice(0) == 0 && cudaMallocHost(&bed.report, sizeof(Report)) == 0);
-    REQUIRE(bed.cuda.MemAddressReserve((void **)&bed.heap, 16ULL << 30, 0, NULL, 0) == 0);
+    REQUIRE(cudaSetDevice(0) == 0 && cudaMallocHost(&fixture.report, sizeof(Report)) == 0);
+    REQUIRE(fixture.cuda.MemAddressReserve((void **)&fixture.heap, 16ULL << 30, 0, NULL, 0) == 0);
     REQUIRE(grow_heap(PIECE_BYTES));
-    REQUIRE(fs_staging_open(&bed.staging, &bed.cuda, 0, &bed.error) == 0);
-    fs_staging_set_scratch(bed.staging, bed.heap);
+    REQUIRE(fs_staging_open(&fixture.staging, &fixture.cuda, 0, &fixture.error) == 0);
+    fs_staging_set_scratch(fixture.staging, fixture.heap);
     REQUIRE(grow_heap(PIECE_BYTES));
-    bed.flag = (uint64_t *)(bed.heap + 2048);
-    bed.source = pinned_buffer(PIECE_BYTES);
-    bed.target = pinned_buffer(PIECE_BYTES);
+    fixture.flag = (uint64_t *)(fixture.heap + 2048);
+    fixture.source = pinned_buffer(PIECE_BYTES);
+    fixture.target = pinned_buffer(PIECE_BYTES);
     for (size_t i = 0; i < PIECE_BYTES; i++)
-        bed.source[i] = pattern(i);
+        fixture.source[i] = pattern(i);
 }
 
 void put(void *gpu, const void *host, size_t bytes)
 {
-    REQUIRE(fs_staging_write(bed.staging, gpu, host, bytes, &bed.error) == 0);
+    REQUIRE(fs_staging_write(fixture.staging, gpu, host, bytes, &fixture.error) == 0);
 }
 
 void drain(fs_lane lane)
 {
     uint64_t mark;
     int passed;
-    REQUIRE(fs_staging_mark(bed.staging, lane, &mark, &bed.error) == 0);
-    while ((passed = fs_staging_passed(bed.staging, lane, mark, &bed.error)) == 0)
+    REQUIRE(fs_staging_mark(fixture.staging, lane, &mark, &fixture.error) == 0);
+    while ((passed = fs_staging_passed(fixture.staging, lane, mark, &fixture.error)) == 0)
         continue;
     REQUIRE(passed == 1);
 }
 
 static __device__ uint64_t wait_for_change(const uint64_t *flag, uint64_t last, Report *report)
 {
-    for (const long long began = clock64(); clock64() - began < PATIENCE_CYCLES;) {
+    for (const long long began = clock64(); clock64() - began < TIMEOUT_CYCLES;) {
         uint64_t value;
         asm volatile("ld.acquire.sys.u64 %0, [%1];" : "=l"(value) : "l"(flag) : "memory");
         if (value != last)
@@ -133,28 +133,28 @@ static __global__ void BOUNDS checker(const uint64_t *flag, char *base, Report *
 void hold_gpu(char *base)
 {
     int multiprocessors, each;
-    REQUIRE(cudaDeviceSynchronize() == 0 && cudaMemset(bed.flag, 0, 8) == 0);
+    REQUIRE(cudaDeviceSynchronize() == 0 && cudaMemset(fixture.flag, 0, 8) == 0);
     REQUIRE(cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, 0) == 0);
     REQUIRE(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&each, checker, 1024, 0) == 0);
-    bed.report->resident = 0;
-    meet_sharers(); /* under MPS, another client's loading of a module waits for this kernel */
-    checker<<<multiprocessors * each / bed.sharers, 1024>>>(bed.flag, base, bed.report);
+    fixture.report->resident = 0;
+    sync_sharers(); /* under MPS, another client's loading of a module waits for this kernel */
+    checker<<<multiprocessors * each / fixture.sharers, 1024>>>(fixture.flag, base, fixture.report);
     REQUIRE(cudaGetLastError() == 0);
-    while (!bed.report->resident)
-        REQUIRE(!bed.report->gave_up);
+    while (!fixture.report->resident)
+        REQUIRE(!fixture.report->gave_up);
 }
 
 static void signal_kernel(uint64_t value)
 {
-    uint64_t *word = (uint64_t *)(bed.target + PIECE_BYTES) - 1, mark;
+    uint64_t *word = (uint64_t *)(fixture.target + PIECE_BYTES) - 1, mark;
     *word = value;
-    put(bed.flag, word, 8);
-    REQUIRE(fs_staging_mark(bed.staging, FS_INBOUND, &mark, &bed.error) == 0);
-    while (bed.report->echo != value)
-        REQUIRE(!bed.report->gave_up);
-    if (bed.report->wrong)
-        printf("The kernel saw wrong data in a write of %zu bytes.\n", (size_t)bed.report->wrong);
-    REQUIRE(!bed.report->wrong && !bed.report->gave_up);
+    put(fixture.flag, word, 8);
+    REQUIRE(fs_staging_mark(fixture.staging, FS_INBOUND, &mark, &fixture.error) == 0);
+    while (fixture.report->echo != value)
+        REQUIRE(!fixture.report->gave_up);
+    if (fixture.report->wrong)
+        printf("The kernel saw wrong data in a write of %zu bytes.\n", (size_t)fixture.report->wrong);
+    REQUIRE(!fixture.report->wrong && !fixture.report->gave_up);
 }
 
 void ask_kernel(size_t to, size_t from, size_t bytes)

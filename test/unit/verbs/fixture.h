@@ -1,12 +1,12 @@
 /* Verbs transports in one process, on Soft-RoCE, with a spy between each and its provider. The spy fails the
  * test where a real NIC would overflow a queue, which Soft-RoCE lets pass. */
-#ifndef FS_TEST_UNIT_VERBS_RIG_H
-#define FS_TEST_UNIT_VERBS_RIG_H
+#ifndef FS_TEST_UNIT_VERBS_FIXTURE_H
+#define FS_TEST_UNIT_VERBS_FIXTURE_H
 
 #include "test/unit/unit.h"
 #include "transports/verbs/verbs.h"
 
-enum { RIG_BYTES = FS_RECEIVES * FS_MESSAGE_BYTES };
+enum { FIXTURE_BYTES = FS_RECEIVES * FS_MESSAGE_BYTES };
 
 typedef struct side {
     fs_transport *transport;
@@ -32,20 +32,20 @@ typedef struct spy_counts {
 extern spy_counts spied;
 extern fs_error error;
 
-#define SUCCEED(call) rig_succeed(call, #call)
-void rig_succeed(int result, const char *call);
-void rig_error_has(const char *words);
+#define SUCCEED(call) fixture_succeed(call, #call)
+void fixture_succeed(int result, const char *call);
+void fixture_error_has(const char *words);
 
-fs_transport_options rig_options(const char *hcas);
-side *rig_open(const char *hcas, size_t bytes);
-route rig_join(side *from, side *to);
-fs_key *rig_key(route way, fs_region *region);
+fs_transport_options fixture_options(const char *hcas);
+side *fixture_open(const char *hcas, size_t bytes);
+route fixture_join(side *from, side *to);
+fs_key *fixture_key(route way, fs_region *region);
 /* Between the same offset of the two sides' memory. */
-fs_transfer rig_transfer(route way, size_t offset, size_t bytes);
-void rig_lend(side *to, int buffers);
+fs_transfer fixture_transfer(route way, size_t offset, size_t bytes);
+void fixture_post_receives(side *to, int buffers);
 /* Runs all sides, asleep when they allow it, until the count reaches its goal. */
-void rig_await(const int *count, int goal);
+void fixture_await(const int *count, int goal);
 /* A cmocka teardown. */
-int rig_close(void **state);
+int fixture_close(void **state);
 
 #endif

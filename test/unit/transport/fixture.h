@@ -1,12 +1,12 @@
 /* Transports for tests: opens them, joins them, turns them over and keeps their events. A failure fails the
  * test. Any transport will do. FARSIDE_HCA_LIST and FARSIDE_IB_GID_INDEX are passed on to it. */
-#ifndef FS_TEST_UNIT_TRANSPORT_RIG_H
-#define FS_TEST_UNIT_TRANSPORT_RIG_H
+#ifndef FS_TEST_UNIT_TRANSPORT_FIXTURE_H
+#define FS_TEST_UNIT_TRANSPORT_FIXTURE_H
 
 #include "test/unit/unit.h"
 #include "transports/transport.h"
 
-enum { HEAP_BYTES = 16 * FS_MESSAGE_BYTES, MOST_SIDES = 3, MOST_EVENTS = 8192, RIG_PES = 64 };
+enum { HEAP_BYTES = 16 * FS_MESSAGE_BYTES, MOST_SIDES = 3, MOST_EVENTS = 8192, FIXTURE_PES = 64 };
 
 typedef struct events {
     fs_event at[MOST_EVENTS];
@@ -34,16 +34,16 @@ typedef struct route {
 } route;
 
 extern fs_error error;
-#define must(call) rig_check(call, #call)
-void rig_check(int result, const char *call);
+#define must(call) fixture_check(call, #call)
+void fixture_check(int result, const char *call);
 
 /* Returns 0, or the status to exit with: 77 if this machine has no device for the transport. */
-int rig_choose(const char *name);
-fs_transport_options rig_options(void);
+int fixture_choose(const char *name);
+fs_transport_options fixture_options(void);
 
 /* For the TCP transport. The sides of one process take the PEs in turn, but for the last. */
-extern const fs_secret rig_secret;
-extern fs_contact rig_contacts[RIG_PES];
+extern const fs_secret fixture_secret;
+extern fs_contact fixture_contacts[FIXTURE_PES];
 
 side *open_side(void);
 side *open_side_as(int pe);
@@ -54,8 +54,8 @@ int close_sides(void **state); /* a cmocka teardown */
 
 void join(route *way, side *from, side *to);
 fs_transfer transfer(const route *way, size_t local, size_t remote, size_t bytes);
-void lend(side *self, void *buffer);
-void lend_first(side *self, int count);
+void post_receive(side *self, void *buffer);
+void post_receives(side *self, int count);
 
 /* Calls `progress` once on each side. */
 void turn(void);

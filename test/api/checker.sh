@@ -13,7 +13,7 @@ status=$?
 cat "$work/out" "$work/err"
 
 fail() {
-    echo "judge: $*"
+    echo "checker: $*"
     exit 1
 }
 

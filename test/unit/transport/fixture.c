@@ -1,5 +1,5 @@
 /* Opens, joins and drives transports for tests. */
-#include "test/unit/transport/rig.h"
+#include "test/unit/transport/fixture.h"
 
 #include "test/unit/socket/client.h"
 #include "transports/topology.h"
@@ -12,15 +12,15 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { BUFFER_BYTES = FS_RECEIVES * FS_MESSAGE_BYTES, PATIENCE_S = 30, MOST_TURNS = 8 };
+enum { BUFFER_BYTES = FS_RECEIVES * FS_MESSAGE_BYTES, TIMEOUT_S = 30, MOST_TURNS = 8 };
 
 fs_error error;
-const fs_secret rig_secret = {"the rig's key"};
-fs_contact rig_contacts[RIG_PES];
+const fs_secret fixture_secret = {"the fixture's key"};
+fs_contact fixture_contacts[FIXTURE_PES];
 static fs_transport_opener *open_transport;
 static side *sides[MOST_SIDES];
 
-void rig_check(int result, const char *call)
+void fixture_check(int result, const char *call)
 {
     if (result < 0)
         fail_msg("%s: %s", call, error.text);
@@ -31,7 +31,7 @@ static int open_ucx(fs_transport **out, const fs_transport_options *options, fs_
     return fs_ucx_open(out, options, why) ? fs_ucx_over_tcp_open(out, options, why) : 0;
 }
 
-int rig_choose(const char *name)
+int fixture_choose(const char *name)
 {
     if (strcmp(name, "tcp") == 0) {
         open_transport = fs_tcp_open;
@@ -52,7 +52,7 @@ int rig_choose(const char *name)
     return 77;
 }
 
-fs_transport_options rig_options(void)
+fs_transport_options fixture_options(void)
 {
     const char *hcas = getenv("FARSIDE_HCA_LIST"), *gid = getenv("FARSIDE_IB_GID_INDEX");
     return (fs_transport_options){.hcas = hcas ? hcas : "",
@@ -72,10 +72,10 @@ static unsigned char *make_memory(fs_transport *transport, size_t bytes, fs_regi
 
 side *open_side_as(int pe)
 {
-    fs_transport_options options = rig_options();
+    fs_transport_options options = fixture_options();
     fs_transport *transport;
-    options.connector = open_on_loopback(rig_secret, pe, RIG_PES, &rig_contacts[pe]);
-    options.contacts = rig_contacts;
+    options.connector = open_on_loopback(fixture_secret, pe, FIXTURE_PES, &fixture_contacts[pe]);
+    options.contacts = fixture_contacts;
     must(open_transport(&transport, &options, &error));
     int place = 0;
     while (place < MOST_SIDES - 1 && sides[place])
@@ -94,7 +94,7 @@ side *open_side_as(int pe)
 side *open_side(void)
 {
     static int opened;
-    return open_side_as(opened++ % (RIG_PES - 1));
+    return open_side_as(opened++ % (FIXTURE_PES - 1));
 }
 
 void need_transfers(const side *self)
@@ -126,19 +126,19 @@ int close_sides(void **state)
 
 void join(route *way, side *from, side *to)
 {
-    fs_transport *dialler = from->transport, *other = to->transport;
+    fs_transport *initiator = from->transport, *other = to->transport;
     fs_blob asked, answered = {0};
     *way = (route){.from = from, .heap = (uintptr_t)to->heap};
     for (int turns = 0;; turns++) {
         assert_true(turns < MOST_TURNS);
-        must(dialler->wire_up(dialler, &way->link, true, way, &answered, &asked, &error));
+        must(initiator->wire_up(initiator, &way->link, true, way, &answered, &asked, &error));
         if (asked.bytes == 0)
             break;
         must(other->wire_up(other, &way->accepted, false, &way->accepted, &asked, &answered, &error));
         assert_in_range(answered.bytes, 1, FS_BLOB_BYTES);
     }
     must(other->pack_key(other, to->heap_region, way->accepted, &answered, &error));
-    must(dialler->unpack_key(dialler, way->link, &answered, &way->key, &error));
+    must(initiator->unpack_key(initiator, way->link, &answered, &way->key, &error));
 }
 
 fs_transfer transfer(const route *way, size_t local, size_t remote, size_t bytes)
@@ -147,15 +147,15 @@ fs_transfer transfer(const route *way, size_t local, size_t remote, size_t bytes
                          bytes};
 }
 
-void lend(side *self, void *buffer)
+void post_receive(side *self, void *buffer)
 {
     must(self->transport->receive(self->transport, buffer, self->buffer_region, &error));
 }
 
-void lend_first(side *self, int count)
+void post_receives(side *self, int count)
 {
     for (size_t i = 0; i < (size_t)count; i++)
-        lend(self, self->buffers + i * FS_MESSAGE_BYTES);
+        post_receive(self, self->buffers + i * FS_MESSAGE_BYTES);
 }
 
 void turn(void)
@@ -188,13 +188,13 @@ void turn_for(int milliseconds)
 
 void turn_until(const events *list, int count)
 {
-    const uint64_t deadline = fs_clock_ns() + PATIENCE_S * UINT64_C(1000000000);
+    const uint64_t deadline = fs_clock_ns() + TIMEOUT_S * UINT64_C(1000000000);
     for (unsigned turns = 1; list->count < count; turns++) {
         turn();
         if (turns % 256 == 0) /* the library's own thread, or the kernel's, may need this core */
             sched_yield();
         if (fs_clock_ns() > deadline)
-            fail_msg("%d of %d events came in %d s", list->count, count, PATIENCE_S);
+            fail_msg("%d of %d events came in %d s", list->count, count, TIMEOUT_S);
     }
 }
 

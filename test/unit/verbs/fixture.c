@@ -1,12 +1,12 @@
-/* See rig.h. */
-#include "test/unit/verbs/rig.h"
+/* See fixture.h. */
+#include "test/unit/verbs/fixture.h"
 
 #include "util/clock.h"
 
 #include <poll.h>
 #include <sys/mman.h>
 
-enum { MOST_SIDES = 4, MOST_LINKS = 64, PATIENCE_S = 60 };
+enum { MOST_SIDES = 4, MOST_LINKS = 64, TIMEOUT_S = 60 };
 
 /* A send queue as a NIC sees it: a slot is free once a completion at or behind it has been polled. */
 typedef struct queue {
@@ -72,29 +72,29 @@ static void spy_on(struct ibv_qp *qp)
     ops->poll_cq = spy_poll;
 }
 
-void rig_succeed(int result, const char *call)
+void fixture_succeed(int result, const char *call)
 {
     if (result)
         fail_msg("%s: %s", call, error.text);
 }
 
-void rig_error_has(const char *words)
+void fixture_error_has(const char *words)
 {
     if (!strstr(error.text, words))
         fail_msg("\"%s\" is not in: %s", words, error.text);
 }
 
-fs_transport_options rig_options(const char *hcas)
+fs_transport_options fixture_options(const char *hcas)
 {
     return (fs_transport_options){.hcas = hcas, .gid_index = -1, .interface = "", .locality.count = 2};
 }
 
-side *rig_open(const char *hcas, size_t bytes)
+side *fixture_open(const char *hcas, size_t bytes)
 {
-    const fs_transport_options options = rig_options(hcas);
+    const fs_transport_options options = fixture_options(hcas);
     side *self = &sides[side_count];
-    *self =
-        (side){.memory = mmap(NULL, RIG_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)};
+    *self = (side){.memory =
+                       mmap(NULL, FIXTURE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)};
     SUCCEED(fs_verbs_open(&self->transport, &options, &error));
     side_count++;
     const fs_memory memory = {self->memory, bytes, false, -1};
@@ -102,7 +102,7 @@ side *rig_open(const char *hcas, size_t bytes)
     return self;
 }
 
-fs_key *rig_key(route way, fs_region *region)
+fs_key *fixture_key(route way, fs_region *region)
 {
     fs_blob packed;
     fs_key *key;
@@ -111,7 +111,7 @@ fs_key *rig_key(route way, fs_region *region)
     return key;
 }
 
-route rig_join(side *from, side *to)
+route fixture_join(side *from, side *to)
 {
     route way = {.from = from, .to = to};
     fs_blob out, back = {0};
@@ -122,17 +122,17 @@ route rig_join(side *from, side *to)
         SUCCEED(to->transport->wire_up(to->transport, &way.accepted, false, to, &out, &back, &error));
     }
     spy_on(way.link->qp);
-    way.key = rig_key(way, to->region);
+    way.key = fixture_key(way, to->region);
     return way;
 }
 
-fs_transfer rig_transfer(route way, size_t offset, size_t bytes)
+fs_transfer fixture_transfer(route way, size_t offset, size_t bytes)
 {
     return (fs_transfer){way.from->memory + offset, way.from->region, (uintptr_t)way.to->memory + offset,
                          way.key, bytes};
 }
 
-void rig_lend(side *to, int buffers)
+void fixture_post_receives(side *to, int buffers)
 {
     for (size_t i = 0; i < (size_t)buffers; i++)
         SUCCEED(to->transport->receive(to->transport, to->memory + i * FS_MESSAGE_BYTES, to->region, &error));
@@ -156,9 +156,9 @@ static void take_events(side *self)
     }
 }
 
-void rig_await(const int *count, int goal)
+void fixture_await(const int *count, int goal)
 {
-    const uint64_t deadline = fs_clock_ns() + PATIENCE_S * 1000000000ULL;
+    const uint64_t deadline = fs_clock_ns() + TIMEOUT_S * 1000000000ULL;
     while (*count < goal) {
         struct pollfd fds[MOST_SIDES];
         bool may_sleep = true;
@@ -167,7 +167,7 @@ void rig_await(const int *count, int goal)
             may_sleep = may_sleep && sides[i].transport->arm(sides[i].transport);
         }
         if (may_sleep)
-            poll(fds, (nfds_t)side_count, PATIENCE_S * 1000);
+            poll(fds, (nfds_t)side_count, TIMEOUT_S * 1000);
         if (fs_clock_ns() > deadline)
             fail_msg("%d of %d events came; %s", *count, goal, sides->why ? sides->why : "no link broke");
         for (int i = 0; i < side_count; i++)
@@ -175,12 +175,12 @@ void rig_await(const int *count, int goal)
     }
 }
 
-int rig_close(void **state)
+int fixture_close(void **state)
 {
     (void)state;
     for (int i = 0; i < side_count; i++) {
         sides[i].transport->close(sides[i].transport);
-        munmap(sides[i].memory, RIG_BYTES);
+        munmap(sides[i].memory, FIXTURE_BYTES);
     }
     side_count = queue_count = 0;
     spied = (spy_counts){0};

@@ -1,7 +1,7 @@
 /* What the staging tests share: an application with a growing GPU heap, staging beside it, and a kernel that
  * holds the GPU while it checks what staging writes. */
-#ifndef FS_TEST_GPU_STAGING_BED_H
-#define FS_TEST_GPU_STAGING_BED_H
+#ifndef FS_TEST_GPU_STAGING_FIXTURE_H
+#define FS_TEST_GPU_STAGING_FIXTURE_H
 
 extern "C" {
 #include "transports/gpu/gpudirect.h"
@@ -22,7 +22,7 @@ struct Report {
     volatile uint64_t resident, echo, wrong, gave_up;
 };
 
-struct Bed {
+struct Fixture {
     fs_cuda cuda;
     fs_error error;
     fs_staging *staging;
@@ -34,7 +34,7 @@ struct Bed {
     Report *report;
     int sharers; /* processes that fill the GPU together */
 };
-extern Bed bed;
+extern Fixture fixture;
 
 [[noreturn]] void fail(const char *file, int line, const char *what);
 
@@ -45,9 +45,9 @@ __host__ __device__ inline char pattern(size_t index)
 }
 
 /* Waits for the other process, if there is one. */
-void meet_sharers();
+void sync_sharers();
 
-void open_bed();
+void open_fixture();
 /* Returns false if the GPU has no room. */
 bool grow_heap(size_t bytes);
 char *pinned_buffer(size_t bytes);

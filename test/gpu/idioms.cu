@@ -7,7 +7,7 @@
 
 static __global__ void keep_busy(long long cycles)
 {
-    linger(cycles);
+    spin_for(cycles);
 }
 
 static __global__ void raise(uint64_t *flag)
@@ -18,12 +18,12 @@ static __global__ void raise(uint64_t *flag)
 
 /* PE 1's call is queued behind a kernel. If it returned at once, it would run after PE 0's signal had come.
  */
-static void clear_then_hear(const char *name, const std::function<void(uint64_t *)> &clear)
+static void clear_then_wait(const char *name, const std::function<void(uint64_t *)> &clear)
 {
     const Symmetric<uint64_t> flag(2);
     note("%s", name);
     if (job.me == 1)
-        keep_busy<<<1, 1>>>(PATIENCE / 100);
+        keep_busy<<<1, 1>>>(TIMEOUT_CYCLES / 100);
     clear(flag);
     nvshmem_barrier_all();
     if (job.me == 0)
@@ -33,16 +33,16 @@ static void clear_then_hear(const char *name, const std::function<void(uint64_t 
     EXPECT_EQ(read_one<uint64_t>(flag), job.me == 1, 0);
 }
 
-CHECK(habits, a_flag_is_clear_before_the_barrier_that_follows)
+CHECK(idioms, a_flag_is_clear_before_the_barrier_that_follows)
 {
     const Ordinary<uint64_t> zero(1);
     const auto set = [](uint64_t *flag) { CUDA(cudaMemset(flag, 0, 8)); };
     preload(keep_busy), preload(raise);
-    clear_then_hear("cudaMemset", set);
-    clear_then_hear("cudaMemset2D", [](uint64_t *flag) { CUDA(cudaMemset2D(flag, 8, 0, 8, 2)); });
-    clear_then_hear("cudaMemcpy",
+    clear_then_wait("cudaMemset", set);
+    clear_then_wait("cudaMemset2D", [](uint64_t *flag) { CUDA(cudaMemset2D(flag, 8, 0, 8, 2)); });
+    clear_then_wait("cudaMemcpy",
                     [&](uint64_t *flag) { CUDA(cudaMemcpy(flag, zero, 8, cudaMemcpyDefault)); });
-    clear_then_hear("after cudaSetDeviceFlags", [&](uint64_t *flag) {
+    clear_then_wait("after cudaSetDeviceFlags", [&](uint64_t *flag) {
         CUDA(cudaSetDeviceFlags(cudaDeviceScheduleYield));
         set(flag);
     });
@@ -82,7 +82,7 @@ static __global__ void call_together(int *inbox, int *mine, uint64_t *count, int
     EXPECT_EQ(inbox[i], (nvshmem_n_pes() - 1) * WIDE + i, i);
 }
 
-CHECK(habits, a_block_of_1024_threads_makes_any_call)
+CHECK(idioms, a_block_of_1024_threads_makes_any_call)
 {
     enum { WORDS = 8 * WIDE };
     const Symmetric<int> inbox(2 * WORDS), mine(WORDS);
@@ -118,7 +118,7 @@ static __global__ void transfer_to_self(int *own, uint64_t *flag)
     nvshmemx_signal_op(flag, 1, NVSHMEM_SIGNAL_ADD, me);
 }
 
-CHECK(habits, a_kernel_reaches_its_own_pe_at_any_address)
+CHECK(idioms, a_kernel_reaches_its_own_pe_at_any_address)
 {
     const Ordinary<int> own(2 * OWN_WORDS);
     const Ordinary<uint64_t> flag(1);
@@ -127,7 +127,7 @@ CHECK(habits, a_kernel_reaches_its_own_pe_at_any_address)
     EXPECT_EQ(read_one<uint64_t>(flag), 1 + 64 * 3, 0);
 }
 
-CHECK(habits, the_host_and_streams_reach_their_own_pe_at_any_gpu_address)
+CHECK(idioms, the_host_and_streams_reach_their_own_pe_at_any_gpu_address)
 {
     const Ordinary<int> own(8);
     const Ordinary<uint64_t> flag(1);
@@ -151,7 +151,7 @@ static __global__ void fill_with_pe(int *words, int count)
         words[i] = nvshmem_my_pe() + 1;
 }
 
-CHECK(habits, a_graph_passes_the_buffers_that_it_allocates)
+CHECK(idioms, a_graph_passes_the_buffers_that_it_allocates)
 {
     enum { WORDS = 1000 };
     const Symmetric<int> inbox(2 * WORDS);

@@ -11,7 +11,7 @@ static bool names_victim(const record *seen)
     static const char prefix[] = "farside: ";
     char host[65] = "", name[96];
     gethostname(host, sizeof host - 1);
-    snprintf(name, sizeof name, "PE %d (%s)", seen->board->plan.victim, host);
+    snprintf(name, sizeof name, "PE %d (%s)", seen->shared_state->plan.victim, host);
     for (const char *at = strstr(seen->output, name); at; at = strstr(at + 1, name))
         if ((size_t)(at - seen->output) < strlen(prefix) ||
             strncmp(at - strlen(prefix), prefix, strlen(prefix)) != 0)
@@ -22,7 +22,7 @@ static bool names_victim(const record *seen)
 /* The maker of a unique id learns a PE's host, and its own number, from the PE's call. */
 static bool never_called(const record *seen)
 {
-    const plan *p = &seen->board->plan;
+    const plan *p = &seen->shared_state->plan;
     char words[64];
     snprintf(words, sizeof words, "Not arrived: PE %d.", p->victim);
     return p->launcher == NO_LAUNCHER && p->step == INIT &&
@@ -32,8 +32,8 @@ static bool never_called(const record *seen)
 static bool mpirun_names_victim(const record *seen)
 {
     char killed[64], failed[64];
-    snprintf(killed, sizeof killed, "process rank %d with PID", seen->board->plan.victim);
-    snprintf(failed, sizeof failed, ",1],%d]\n  Exit code:    3", seen->board->plan.victim);
+    snprintf(killed, sizeof killed, "process rank %d with PID", seen->shared_state->plan.victim);
+    snprintf(failed, sizeof failed, ",1],%d]\n  Exit code:    3", seen->shared_state->plan.victim);
     return strstr(seen->output, killed) || strstr(seen->output, failed);
 }
 
@@ -44,9 +44,9 @@ static bool launcher_left_no_time(const plan *p)
     return (p->launcher == MPIEXEC || p->launcher == SRUN) && p->fault != STOP && !took_leave;
 }
 
-static const char *find_flaw(const record *seen)
+static const char *find_problem(const record *seen)
 {
-    const board *shared = seen->board;
+    const shared_state *shared = seen->shared_state;
     const plan *p = &shared->plan;
     int finished = 0;
     bool job_failed = false;
@@ -54,18 +54,18 @@ static const char *find_flaw(const record *seen)
         job_failed |= seen->statuses[pe] != 0;
         if (pe == p->victim)
             continue;
-        finished += shared->seats[pe].has_finished;
+        finished += shared->pe_states[pe].has_finished;
         if (!seen->ended[pe])
             return "a survivor outlived its launcher";
-        if (p->launcher == NO_LAUNCHER && !shared->seats[pe].has_finished && seen->statuses[pe] != 1 << 8)
+        if (p->launcher == NO_LAUNCHER && !shared->pe_states[pe].has_finished && seen->statuses[pe] != 1 << 8)
             return "a survivor did not exit with status 1";
     }
     if (shared->saw_wrong_result)
         return "a call returned a wrong result";
-    if (!shared->struck)
+    if (!shared->injected_at)
         return "the job ended before the fault";
     if (strstr(seen->output, "Sanitizer") && p->fault != CRASH)
-        return "a sanitizer spoke";
+        return "a sanitizer reported an error";
     if (seen->left_a_process)
         return "a process was left";
     if (*seen->left_file)
@@ -79,16 +79,16 @@ static const char *find_flaw(const record *seen)
                : "the victim was not named";
 }
 
-verdict judge(const record *seen, int allowed_ms)
+run_result check_run(const record *seen, int allowed_ms)
 {
-    const plan *p = &seen->board->plan;
+    const plan *p = &seen->shared_state->plan;
     if (seen->has_hung)
-        return (verdict){.outcome = HUNG, .reason = "it hung"};
-    verdict v = {.reason = find_flaw(seen),
-                 .is_by_timeout = p->fault == STOP || (never_called(seen) && p->victim != 0)};
+        return (run_result){.outcome = HUNG, .reason = "it hung"};
+    run_result v = {.reason = find_problem(seen),
+                    .is_by_timeout = p->fault == STOP || (never_called(seen) && p->victim != 0)};
     const uint64_t due =
-        seen->board->struck + (v.is_by_timeout ? (uint64_t)p->timeout_ms * UINT64_C(1000000) : 0);
-    for (int pe = 0; pe < p->pes && seen->board->struck; pe++)
+        seen->shared_state->injected_at + (v.is_by_timeout ? (uint64_t)p->timeout_ms * UINT64_C(1000000) : 0);
+    for (int pe = 0; pe < p->pes && seen->shared_state->injected_at; pe++)
         if (pe != p->victim && seen->ended[pe] > due + (uint64_t)v.ms * 1000000)
             v.ms = (int)((seen->ended[pe] - due) / 1000000);
     if (!v.reason && v.ms > allowed_ms)

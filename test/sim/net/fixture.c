@@ -1,5 +1,5 @@
 /* Opens a job, and turns its PEs as their proxies would. */
-#include "test/sim/net/rig.h"
+#include "test/sim/net/fixture.h"
 #include "test/unit/socket/client.h"
 #include "transports/engine/engine.h"
 
@@ -7,10 +7,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { TICKS_A_SOCKET_CHECK = 32, SOCKET_PATIENCE_MS = 5000, MOST_TICKS = 20000000 };
+enum { TICKS_A_SOCKET_CHECK = 32, SOCKET_TIMEOUT_MS = 5000, MOST_TICKS = 20000000 };
 
 world_state world;
-rig_state rig;
+fixture_state fixture;
 _Alignas(4096) char memory[PES][FS_SEGMENTS][SEGMENT_BYTES];
 static struct pollfd sockets[PES];
 static int slow_pe;
@@ -28,14 +28,14 @@ void world_fail(const char *format, ...)
     _exit(1);
 }
 
-size_t roll(size_t below)
+size_t world_draw(size_t below)
 {
-    return next_random(&world.dice) % below;
+    return next_random(&world.rng) % below;
 }
 
 uint64_t some_time_later(void)
 {
-    return world.now + roll(roll(8) ? 4 : 60);
+    return world.now + world_draw(world_draw(8) ? 4 : 60);
 }
 
 void *zeroed(size_t bytes)
@@ -47,9 +47,9 @@ void *zeroed(size_t bytes)
 
 world_shape shape_of(uint64_t seed)
 {
-    uint64_t dice = seed;
+    uint64_t rng = seed;
     return (world_shape){
-        seed, seed & 1, seed & 2, !(seed & 4), next_random(&dice) % 3 == 0, seed / 8 % GPU_WAYS};
+        seed, seed & 1, seed & 2, !(seed & 4), next_random(&rng) % 3 == 0, seed / 8 % GPU_WAYS};
 }
 
 #define MUST(function, ...)                \
@@ -62,98 +62,99 @@ world_shape shape_of(uint64_t seed)
 static void add_piece(fs_segment segment, size_t bytes)
 {
     for (int pe = 0; pe < PES; pe++) {
-        fs_transport *transport = fs_net_transport(rig.nets[pe]);
-        char *start = memory[pe][segment] + rig.sizes[segment];
+        fs_transport *transport = fs_net_transport(fixture.nets[pe]);
+        char *start = memory[pe][segment] + fixture.sizes[segment];
         fs_region *region = NULL;
         if (segment == FS_GPU_HEAP && world.shape.gpu != STAGED)
             MUST(transport->register_memory, transport, (fs_memory){start, bytes, true, -1}, &region);
         if (segment == FS_GPU_HEAP)
-            MUST(fs_net_add_gpu_memory, rig.nets[pe], start, bytes, region);
+            MUST(fs_net_add_gpu_memory, fixture.nets[pe], start, bytes, region);
         else
-            MUST(fs_net_add_host_memory, rig.nets[pe], segment, start, bytes);
+            MUST(fs_net_add_host_memory, fixture.nets[pe], segment, start, bytes);
     }
-    rig.sizes[segment] += bytes;
+    fixture.sizes[segment] += bytes;
 }
 
-void rig_grow(fs_segment segment)
+void fixture_grow(fs_segment segment)
 {
-    if (rig.sizes[segment] + PIECE_BYTES <= SEGMENT_BYTES)
+    if (fixture.sizes[segment] + PIECE_BYTES <= SEGMENT_BYTES)
         add_piece(segment, PIECE_BYTES);
 }
 
-void rig_open(world_shape shape)
+void fixture_open(world_shape shape)
 {
     fs_net_job jobs[PES];
     fs_contact contacts[PES];
-    world = (world_state){.shape = shape, .dice = shape.seed};
-    rig = (rig_state){0};
+    world = (world_state){.shape = shape, .rng = shape.seed};
+    fixture = (fixture_state){0};
     for (int pe = 0; pe < PES; pe++) {
         jobs[pe] = (fs_net_job){pe, PES, TOKEN, .transport = fabric_open(pe)};
         jobs[pe].connector = open_on_loopback((fs_secret){"a secret"}, pe, PES, &contacts[pe]);
     }
     for (int pe = 0; pe < PES; pe++) {
         jobs[pe].contacts = memcpy(zeroed(sizeof contacts), contacts, sizeof contacts);
-        MUST(fs_net_open, &rig.nets[pe], jobs[pe]);
-        sockets[pe] = (struct pollfd){fs_oob_fd(rig.nets[pe]->oob), POLLIN, 0};
-        MUST(fs_net_use_gpu, rig.nets[pe], gpu_open(pe), shape.gpu == DIRECT_WITH_FLUSH);
+        MUST(fs_net_open, &fixture.nets[pe], jobs[pe]);
+        sockets[pe] = (struct pollfd){fs_oob_fd(fixture.nets[pe]->oob), POLLIN, 0};
+        MUST(fs_net_use_gpu, fixture.nets[pe], gpu_open(pe), shape.gpu == DIRECT_WITH_FLUSH);
     }
     add_piece(FS_GLOBALS, FIRST_BYTES);
-    while (rig.sizes[FS_GPU_HEAP] < FIRST_BYTES)
-        rig_grow(FS_HOST_HEAP), rig_grow(FS_GPU_HEAP);
+    while (fixture.sizes[FS_GPU_HEAP] < FIRST_BYTES)
+        fixture_grow(FS_HOST_HEAP), fixture_grow(FS_GPU_HEAP);
 }
 
-void rig_close(void)
+void fixture_close(void)
 {
     for (int pe = 0; pe < PES; pe++)
-        fs_net_close(rig.nets[pe]);
+        fs_net_close(fixture.nets[pe]);
 }
 
-void rig_submit(int pe, fs_op *op)
+void fixture_submit(int pe, fs_op *op)
 {
-    fs_net_submit(rig.nets[pe], op);
-    rig.asleep[pe] = false;
+    fs_net_submit(fixture.nets[pe], op);
+    fixture.asleep[pe] = false;
 }
 
-void rig_rebind(int pe)
+void fixture_rebind(int pe)
 {
-    fs_net_rebind(rig.nets[pe], &(fs_locality){0});
-    rig.asleep[pe] = false;
+    fs_net_rebind(fixture.nets[pe], &(fs_locality){0});
+    fixture.asleep[pe] = false;
 }
 
 static void turn(int pe)
 {
-    fs_net *net = rig.nets[pe];
+    fs_net *net = fixture.nets[pe];
     int fds[2];
     const int result = fs_net_progress(net);
-    if (result < 0 && !rig.may_fail)
+    if (result < 0 && !fixture.may_fail)
         world_fail("PE %d: %s", pe, fs_net_error(net));
-    rig.failed[pe] = result < 0;
-    if (result != 0 || (pe == 0 && rig.has_kernels) || fs_net_arm(net, fds) != -1 || poll(&sockets[pe], 1, 0))
+    fixture.failed[pe] = result < 0;
+    if (result != 0 || (pe == 0 && fixture.has_kernels) || fs_net_arm(net, fds) != -1 ||
+        poll(&sockets[pe], 1, 0))
         return;
     /* Later news would hide a sleep that came too soon, so this looks at once for work that was left. */
     if (fs_net_progress(net) != 0 || fs_net_arm(net, fds) != -1)
         world_fail("PE %d may sleep, though it has work that needs nobody else.", pe);
-    rig.asleep[pe] = true;
+    fixture.asleep[pe] = true;
 }
 
 static bool wake_by_sockets(int milliseconds)
 {
     const bool any = poll(sockets, PES, milliseconds) > 0;
     for (int pe = 0; pe < PES; pe++)
-        rig.asleep[pe] &= !sockets[pe].revents;
+        fixture.asleep[pe] &= !sockets[pe].revents;
     return any;
 }
 
 static void watch(void)
 {
-    if (rig.watch)
-        rig.watch();
+    if (fixture.watch)
+        fixture.watch();
 }
 
-bool rig_step(void)
+bool fixture_step(void)
 {
     if (world.now++ % 256 == 0)
-        slow_pe = (int)roll(PES + 1);
+        slow_pe = (int)world_draw(PES + 1);
     bool busy = fabric_tick();
     watch();
     gpu_tick();
@@ -161,21 +162,21 @@ bool rig_step(void)
     if (world.now % TICKS_A_SOCKET_CHECK == 0)
         wake_by_sockets(0);
     for (int pe = 0; pe < PES; pe++) {
-        rig.asleep[pe] &= !fabric_has_news(pe);
-        if (rig.asleep[pe] || rig.failed[pe])
+        fixture.asleep[pe] &= !fabric_has_news(pe);
+        if (fixture.asleep[pe] || fixture.failed[pe])
             continue;
         busy = true;
-        if (roll(pe == slow_pe ? 24 : 2) == 0)
+        if (world_draw(pe == slow_pe ? 24 : 2) == 0)
             turn(pe), watch();
     }
     return busy;
 }
 
-void rig_wait(void)
+void fixture_wait(void)
 {
-    if (!rig_step() && !wake_by_sockets(SOCKET_PATIENCE_MS))
+    if (!fixture_step() && !wake_by_sockets(SOCKET_TIMEOUT_MS))
         world_fail("Deadlock: all PEs sleep, and nothing is under way.");
-    if (world.now > MOST_TICKS && !rig.may_fail)
+    if (world.now > MOST_TICKS && !fixture.may_fail)
         world_fail("The PEs are busy, and never finish.");
 }
 
@@ -185,10 +186,10 @@ static void note_done(fs_op *op)
     is_done = true;
 }
 
-uint64_t rig_run(int pe, fs_op op)
+uint64_t fixture_run(int pe, fs_op op)
 {
     op.done = note_done, is_done = false;
-    for (rig_submit(pe, &op); !is_done;)
-        rig_wait();
+    for (fixture_submit(pe, &op); !is_done;)
+        fixture_wait();
     return op.value;
 }
