@@ -35,7 +35,6 @@ provided() {
     libibverbs-dev) has_header infiniband/verbs.h ;;
     libhwloc-dev) pkg-config --exists hwloc ;;
     libpmix-dev) pkg-config --exists pmix ;;
-    libcmocka-dev) pkg-config --exists cmocka ;;
     libopenmpi-dev) pkg-config --exists ompi-c ;;
     libmpich-dev) pkg-config --exists mpich ;;
     openmpi-bin) has mpirun.openmpi || has orterun ;;

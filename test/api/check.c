@@ -9,7 +9,6 @@ int me = -1, pes, next, previous;
 void *small_block;
 
 static check *checks;
-static _Thread_local char activity[256];
 
 void add_check(check *entry)
 {
@@ -17,30 +16,25 @@ void add_check(check *entry)
     checks = entry;
 }
 
-void fail(const char *file, int line, const char *what)
+bool test_report(const test_failure *failure)
 {
-    fprintf(stderr, "FAILED on PE %d of %d: %s:%d: %s [%s]\n", me, pes, file, line, what, activity);
-    _exit(1);
+    char where[48];
+    snprintf(where, sizeof where, "on PE %d of %d", me, pes);
+    test_print_failure(failure, where);
+    return false;
 }
 
-void doing(const char *format, ...)
+/* checker.sh sees a skip on stdout. Any other status would make the launcher end the job. */
+void test_on_exit(int status)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(activity, sizeof activity, format, arguments);
-    va_end(arguments);
+    if (status == SKIPPED)
+        _exit(0);
 }
 
 static void announce(const char *key, const char *value)
 {
     printf("%s: %s\n", key, value);
     fflush(stdout);
-}
-
-void skip(const char *reason)
-{
-    announce("skip", reason);
-    _exit(0);
 }
 
 void expect_text(const char *format, ...)
@@ -147,20 +141,6 @@ void *place(int kind)
     memset(buffer, 0, PLACE_BYTES);
     shmem_barrier_all();
     return buffer;
-}
-
-uint64_t mix(uint64_t a, uint64_t b)
-{
-    uint64_t x = (a + 1) * 0x9e3779b97f4a7c15U + b;
-    x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9U;
-    x = (x ^ x >> 27) * 0x94d049bb133111ebU;
-    return x ^ x >> 31;
-}
-
-size_t draw(uint64_t *state, size_t limit)
-{
-    *state = mix(*state, 0);
-    return *state % limit;
 }
 
 void fill(void *buffer, size_t bytes, uint64_t seed)

@@ -1,6 +1,9 @@
-/* Declares the checks of the public API, and gives them assertions, seeded data and symmetric buffers. */
+/* Declares the checks of the public API, and gives them seeded data and symmetric buffers. */
 #ifndef API_CHECK_H
 #define API_CHECK_H
+
+#include "test/common/assertions.h"
+#include "test/common/random.h"
 
 #include <nvshmem.h>
 #include <shmemx.h>
@@ -40,17 +43,8 @@ void run_mistake(void (*body)(void));
 #define FAR(promise, ...) DECLARE_CHECK(promise, run_bare)
 #define FAR_FORKS(promise, processes) DECLARE_CHECK(promise, run_bare)
 
-#define PRINTF_LIKE __attribute__((format(printf, 1, 2)))
-
-_Noreturn void fail(const char *file, int line, const char *what);
-#define FAIL(what) fail(__FILE__, __LINE__, what)
-#define CHECK(condition) ((condition) ? (void)0 : FAIL(#condition))
-/* Says what this thread is doing, for the report of a later failure. */
-PRINTF_LIKE void doing(const char *format, ...);
-_Noreturn void skip(const char *reason);
-
 /* What checker.sh is to find once the job has ended. Without these it wants status 0 and an empty stderr. */
-PRINTF_LIKE void expect_text(const char *format, ...);
+PRINTF_LIKE(1) void expect_text(const char *format, ...);
 void expect_one_message(void);
 /* For a mistake that all PEs make at once: one message or more, but at most one for each group of near PEs.
  */
@@ -83,9 +77,6 @@ shmem_team_t team_of_one(void);
 enum { IN_HEAP, IN_BSS, IN_DATA, PLACES, PLACE_BYTES = 128 << 10 };
 void *place(int kind);
 
-uint64_t mix(uint64_t a, uint64_t b);
-/* The next number below `limit` in the sequence of `state`. */
-size_t draw(uint64_t *state, size_t limit);
 void fill(void *buffer, size_t bytes, uint64_t seed);
 /* Now and then lets the other PEs get ahead. */
 void jitter(uint64_t *state);

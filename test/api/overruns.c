@@ -64,7 +64,7 @@ static void overrun(int process)
     expect_text("the block of %d bytes at %p", BYTES, (void *)block);
     fprintf(stderr, "%s fits\n", accesses[chosen].call);
     accesses[chosen].make(1);
-    FAIL(accesses[chosen].call);
+    FAIL("%s", accesses[chosen].call);
 }
 
 static void must_end(void (*body)(int process))

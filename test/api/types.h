@@ -36,6 +36,4 @@ typedef enum number_kind { SIGNED, UNSIGNED, REAL, HALF, BFLOAT, COMPLEX } numbe
 #define EVERY_NAME(LIST, F) LIST(F, shmem) LIST(F, nvshmem) LIST(F, generic)
 /* clang-format on */
 
-#define COUNT(array) (sizeof(array) / sizeof *(array))
-
 #endif

@@ -157,6 +157,5 @@ test_nvcc_needs_one_path_and_one_library() {
 test_build_testing_off_is_honoured() {
     "$CMAKE" -S "$SOURCE" -B plain -DBUILD_TESTING=OFF -DFARSIDE_CUDA=OFF >/dev/null
     [[ ! -e plain/test ]] || fail "test/ was configured"
-    ! grep -qi cmocka plain/CMakeCache.txt || fail "cmocka was looked for"
     [[ -z $(find plain -name CTestTestfile.cmake) ]] || fail "tests were registered"
 }

@@ -13,7 +13,7 @@ static int count_admitted(const struct ifaddrs *list, const char *filter)
     fs_subnet found[INTERFACES];
     fs_error error = {""};
     const int count = fs_interface_list(list, filter, "SETTING", found, INTERFACES, &error);
-    REQUIRE(count > 0 || (count == -1 && (strstr(error.text, "SETTING") || !list->ifa_name[0])));
+    CHECK(count > 0 || (count == -1 && (strstr(error.text, "SETTING") || !list->ifa_name[0])));
     return count > 0 ? count : 0;
 }
 
@@ -22,7 +22,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     input in = {data, size};
     const int port = take_byte(&in);
     char *filter = take_text(&in), *opposite, *names[INTERFACES];
-    REQUIRE(asprintf(&opposite, "^%s", filter) > 0);
+    CHECK(asprintf(&opposite, "^%s", filter) > 0);
     const bool has_opposite = filter[0] && filter[0] != '^';
 
     struct ifaddrs list[INTERFACES];
@@ -36,10 +36,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                                        .ifa_flags = IFF_UP | take_byte(&in),
                                        .ifa_addr = &addresses[count].any};
         const bool admitted = fs_topology_allows(filter, names[count], port);
-        REQUIRE(!has_opposite || admitted != fs_topology_allows(opposite, names[count], port));
+        CHECK(!has_opposite || admitted != fs_topology_allows(opposite, names[count], port));
     } while (++count < INTERFACES && in.left);
     const int admitted = count_admitted(&list[count - 1], filter);
-    REQUIRE(!has_opposite || admitted + count_admitted(&list[count - 1], opposite) == count);
+    CHECK(!has_opposite || admitted + count_admitted(&list[count - 1], opposite) == count);
 
     while (count)
         free(names[--count]);

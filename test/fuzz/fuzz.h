@@ -1,8 +1,9 @@
-/* What the fuzzers share: a reader of their input, a check, and a caller on loopback.
+/* What the fuzzers share: a reader of their input, and a caller on loopback.
  * libFuzzer's alarm may interrupt any call that waits. */
 #ifndef FS_TEST_FUZZ_FUZZ_H
 #define FS_TEST_FUZZ_FUZZ_H
 
+#include "test/common/assertions.h"
 #include "util/interface.h"
 
 #include <errno.h>
@@ -13,10 +14,12 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-/* Unlike assert, this stays in a release build. */
-#define REQUIRE(condition) \
-    ((condition) ? (void)0 \
-                 : (fprintf(stderr, "%s:%d: not so: %s\n", __FILE__, __LINE__, #condition), abort()))
+/* libFuzzer saves the input on an abort, but not on _exit. A fuzzer is one file, so this is defined once. */
+void test_on_exit(int status)
+{
+    (void)status;
+    abort();
+}
 
 typedef struct input {
     const uint8_t *data;
@@ -47,7 +50,7 @@ static inline char *take_text(input *in)
 {
     const size_t length = in->left ? strnlen((const char *)in->data, in->left) : 0;
     char *text = malloc(length + 1);
-    REQUIRE(text);
+    CHECK(text);
     take(in, text, length + 1);
     return text;
 }
@@ -56,10 +59,10 @@ static inline char *take_text(input *in)
 static inline int connect_to(const fs_address *address)
 {
     const int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    REQUIRE(fd >= 0);
+    CHECK(fd >= 0);
     while (connect(fd, &address->any, fs_address_bytes(address)) && errno != EISCONN)
-        REQUIRE(errno == EINTR || errno == EALREADY);
-    REQUIRE(setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger)) == 0);
+        CHECK(errno == EINTR || errno == EALREADY);
+    CHECK(setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger)) == 0);
     return fd;
 }
 

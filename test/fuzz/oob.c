@@ -19,8 +19,8 @@ static fs_oob_event await(fs_oob_event_type type)
     fs_error error;
     int result;
     while ((result = fs_oob_next(oob, &event, &error)) == 0)
-        REQUIRE(poll(&(struct pollfd){fs_oob_fd(oob), POLLIN, 0}, 1, TIMEOUT_MS) != 0);
-    REQUIRE(result == 1 && event.type == type);
+        CHECK(poll(&(struct pollfd){fs_oob_fd(oob), POLLIN, 0}, 1, TIMEOUT_MS) != 0);
+    CHECK(result == 1 && event.type == type);
     return event;
 }
 
@@ -30,7 +30,7 @@ static void feed(int fd, const void *data, size_t bytes, size_t piece)
     fs_oob_event event;
     fs_error error;
     for (size_t sent = 0; sent < bytes; sent += piece) {
-        REQUIRE(fs_oob_next(oob, &event, &error) == 0);
+        CHECK(fs_oob_next(oob, &event, &error) == 0);
         send(fd, (const char *)data + sent, piece < bytes - sent ? piece : bytes - sent, MSG_NOSIGNAL);
     }
 }
@@ -41,7 +41,7 @@ static size_t await_answer(int fd, void *data, size_t bytes)
     fs_oob_event event;
     fs_error error;
     do
-        REQUIRE(fs_oob_next(oob, &event, &error) == 0);
+        CHECK(fs_oob_next(oob, &event, &error) == 0);
     while (poll(&(struct pollfd){fd, POLLIN, 0}, 1, 1) != 1);
     const ssize_t got = recv(fd, data, bytes, 0);
     return got > 0 ? (size_t)got : 0;
@@ -57,20 +57,20 @@ static bool feed_handshake(int fd, fs_handshake *client, size_t place, uint8_t c
     fs_challenge challenge;
     int ends[2];
     place %= sizeof sent;
-    REQUIRE(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0);
-    REQUIRE(fs_handshake_send_hello(client, ends[0], &secret) == 1);
+    CHECK(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0);
+    CHECK(fs_handshake_send_hello(client, ends[0], &secret) == 1);
     memcpy(sent, &client->hello, sizeof(fs_hello));
     sent[place] ^= change;
     feed(fd, sent, sizeof(fs_hello), piece);
     const bool is_challenged = is_valid && (!change || place >= sizeof(fs_hello));
-    REQUIRE(await_answer(fd, &challenge, sizeof challenge) == (is_challenged ? sizeof challenge : 0));
+    CHECK(await_answer(fd, &challenge, sizeof challenge) == (is_challenged ? sizeof challenge : 0));
     if (is_challenged) {
-        REQUIRE(send(ends[1], &challenge, sizeof challenge, 0) == sizeof challenge);
-        REQUIRE(fs_handshake_respond(client, ends[0], &secret) == 1);
+        CHECK(send(ends[1], &challenge, sizeof challenge, 0) == sizeof challenge);
+        CHECK(fs_handshake_respond(client, ends[0], &secret) == 1);
         memcpy(response, client->response, FS_PROOF_BYTES);
         sent[place] ^= change;
         feed(fd, response, FS_PROOF_BYTES, piece);
-        REQUIRE(!change || await_answer(fd, &challenge, 1) == 0);
+        CHECK(!change || await_answer(fd, &challenge, 1) == 0);
     }
     close(ends[0]), close(ends[1]);
     return is_valid && !change;
@@ -91,8 +91,8 @@ static bool feed_messages(int fd, input *in, size_t piece)
         take(in, body, header.bytes);
         feed(fd, body, header.bytes, piece + header.bytes / 8);
         const fs_oob_event event = await(FS_OOB_MESSAGE);
-        REQUIRE(event.kind == header.kind && event.message.bytes == header.bytes);
-        REQUIRE(memcmp(event.message.data, body, header.bytes) == 0);
+        CHECK(event.kind == header.kind && event.message.bytes == header.bytes);
+        CHECK(memcmp(event.message.data, body, header.bytes) == 0);
     }
     feed(fd, in->data, in->left, piece);
     return true;
@@ -105,7 +105,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     fs_oob_event event;
     fs_error error;
     fs_connector *connector = open_on_loopback(secret, PE, N_PES, &client.server);
-    REQUIRE(fs_oob_open(&oob, connector, &error) == 0);
+    CHECK(fs_oob_open(&oob, connector, &error) == 0);
     const fs_address address = fs_address_make(client.server.address, client.server.port);
     int fd = connect_to(&address);
     fs_socket_tune(fd);
@@ -115,14 +115,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (mode & 2)
         take(&in, &client.hello.identity, offsetof(fs_connection_id, detail));
     if (feed_handshake(fd, &client, place, change, piece)) {
-        REQUIRE(await(FS_OOB_ACCEPTED).pe == (int)client.hello.identity.from);
+        CHECK(await(FS_OOB_ACCEPTED).pe == (int)client.hello.identity.from);
         if (feed_messages(fd, &in, piece))
             close(fd), fd = -1;
-        REQUIRE(await(FS_OOB_CLOSED).why);
+        CHECK(await(FS_OOB_CLOSED).why);
     }
     if (fd >= 0)
         close(fd);
-    REQUIRE(fs_oob_next(oob, &event, &error) == 0);
+    CHECK(fs_oob_next(oob, &event, &error) == 0);
     fs_oob_close(oob);
     fs_connector_close(connector);
     return 0;

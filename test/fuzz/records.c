@@ -42,7 +42,7 @@ static bool is_gpu(const void *at, size_t bytes)
 
 int fs_staging_write(fs_staging *self, void *gpu, const void *host, size_t bytes, fs_error *error)
 {
-    REQUIRE(is_gpu(gpu, bytes));
+    CHECK(is_gpu(gpu, bytes));
     memcpy(gpu, host, bytes);
     return 0;
 }
@@ -50,7 +50,7 @@ int fs_staging_write(fs_staging *self, void *gpu, const void *host, size_t bytes
 int fs_staging_read(fs_staging *self, fs_lane which, void *host, const void *gpu, size_t bytes,
                     fs_error *error)
 {
-    REQUIRE(is_gpu(gpu, bytes));
+    CHECK(is_gpu(gpu, bytes));
     memcpy(host, gpu, bytes);
     return 0;
 }
@@ -95,14 +95,14 @@ static int pack_key(fs_transport *self, fs_region *region, fs_link *accepted, fs
 
 static int unpack_key(fs_transport *self, fs_link *link, const fs_blob *packed, fs_key **key, fs_error *error)
 {
-    REQUIRE(packed->bytes <= FS_BLOB_BYTES);
+    CHECK(packed->bytes <= FS_BLOB_BYTES);
     *key = (fs_key *)&anything;
     return 0;
 }
 
 static int receive(fs_transport *self, void *buffer, fs_region *region, fs_error *error)
 {
-    REQUIRE(posted_count < FS_RECEIVES);
+    CHECK(posted_count < FS_RECEIVES);
     posted[posted_count++] = buffer;
     return 0;
 }
@@ -110,7 +110,7 @@ static int receive(fs_transport *self, void *buffer, fs_region *region, fs_error
 static int post_send(fs_link *link, const void *message, size_t bytes, fs_region *region, void *token,
                      fs_error *error)
 {
-    REQUIRE(bytes <= FS_MESSAGE_BYTES && finished_count < MOST_EVENTS);
+    CHECK(bytes <= FS_MESSAGE_BYTES && finished_count < MOST_EVENTS);
     finished[finished_count++] = token;
     return 0;
 }
@@ -143,11 +143,11 @@ static fs_net *open_net(void)
     fs_net_job job = {0, 3, TOKEN, .transport = &transport};
     fs_error error;
     fs_net *net;
-    REQUIRE(!fs_connector_open(&job.connector, NULL, &(fs_connector_options){.ranks = 3}));
-    REQUIRE(!fs_net_open(&net, job, &error) && !fs_net_use_gpu(net, (fs_staging *)&anything, true, &error));
-    REQUIRE(!fs_net_add_host_memory(net, FS_GLOBALS, areas[FS_GLOBALS].bytes, AREA_BYTES, &error));
-    REQUIRE(!fs_net_add_host_memory(net, FS_HOST_HEAP, areas[FS_HOST_HEAP].bytes, AREA_BYTES, &error));
-    REQUIRE(!fs_net_add_gpu_memory(net, areas[FS_GPU_HEAP].bytes, AREA_BYTES, NULL, &error));
+    CHECK(!fs_connector_open(&job.connector, NULL, &(fs_connector_options){.ranks = 3}));
+    CHECK(!fs_net_open(&net, job, &error) && !fs_net_use_gpu(net, (fs_staging *)&anything, true, &error));
+    CHECK(!fs_net_add_host_memory(net, FS_GLOBALS, areas[FS_GLOBALS].bytes, AREA_BYTES, &error));
+    CHECK(!fs_net_add_host_memory(net, FS_HOST_HEAP, areas[FS_HOST_HEAP].bytes, AREA_BYTES, &error));
+    CHECK(!fs_net_add_gpu_memory(net, areas[FS_GPU_HEAP].bytes, AREA_BYTES, NULL, &error));
     fs_peer *peer = fs_peer_of(net, PEER);
     peer->linked = true, peer->link = peer->accepted_link = (fs_link *)&anything;
     return net;
@@ -198,7 +198,7 @@ static size_t take_message(input *in, char *buffer, uint64_t number)
 static void serve_next(fs_net *net, input *in)
 {
     enum { POISONED = 1024 };
-    REQUIRE(posted_count > 0);
+    CHECK(posted_count > 0);
     char *buffer = posted[--posted_count];
     const size_t bytes = take_message(in, buffer, net->peers[PEER]->received + 1);
     const uint64_t received = net->peers[PEER]->received;
@@ -208,9 +208,8 @@ static void serve_next(fs_net *net, input *in)
     while (fs_net_progress(net) > 0)
         ;
     ASAN_UNPOISON_MEMORY_REGION(buffer + bytes, POISONED);
-    REQUIRE(!is_stray || (!net->failed && net->peers[PEER]->received == received));
-    REQUIRE(net->failed ? strstr(fs_net_error(net), "which was refused") != NULL
-                        : posted_count == FS_RECEIVES);
+    CHECK(!is_stray || (!net->failed && net->peers[PEER]->received == received));
+    CHECK(net->failed ? strstr(fs_net_error(net), "which was refused") != NULL : posted_count == FS_RECEIVES);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -237,7 +236,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     fs_net_close(net);
     ASAN_UNPOISON_MEMORY_REGION(areas, sizeof areas);
     for (int i = 0; i < AREAS; i++)
-        REQUIRE(memcmp(areas[i].before, zeros, GUARD_BYTES) == 0 &&
-                memcmp(areas[i].after, zeros, GUARD_BYTES) == 0);
+        CHECK(memcmp(areas[i].before, zeros, GUARD_BYTES) == 0 &&
+              memcmp(areas[i].after, zeros, GUARD_BYTES) == 0);
     return 0;
 }

@@ -12,7 +12,7 @@ static void learn_names(void)
     char *table, *rows, *cell;
     size_t bytes;
     FILE *out = open_memstream(&table, &bytes);
-    REQUIRE(out);
+    CHECK(out);
     fs_settings_describe(out);
     fclose(out);
     for (char *row = strtok_r(table, "\n", &rows); row; row = strtok_r(NULL, "\n", &rows)) {
@@ -20,7 +20,7 @@ static void learn_names(void)
             continue;
         row[1 + strcspn(row + 1, "|")] = '\0';
         for (char *name = strtok_r(row, "|`, ", &cell); name; name = strtok_r(NULL, "`, ", &cell)) {
-            REQUIRE(n_names < MOST_NAMES);
+            CHECK(n_names < MOST_NAMES);
             names[n_names++] = strdup(name);
             unsetenv(name);
         }
@@ -36,20 +36,20 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     char *entry, port[FS_SETTING_TEXT];
     if (!n_names)
         learn_names();
-    REQUIRE(n_names > 0);
+    CHECK(n_names > 0);
     const char *name = names[take_byte(&in) % n_names];
     const int width = take_byte(&in) * 8; /* reaches the limits on length at once */
     char *text = take_text(&in);
     for (size_t i = 0; i < 2; i++) {
         /* setenv would keep every value for ever. */
-        REQUIRE(asprintf(&entry, "%s=%.*d%s", name, i ? width : 0, 0, text) > 0 && putenv(entry) == 0);
+        CHECK(asprintf(&entry, "%s=%.*d%s", name, i ? width : 0, 0, text) > 0 && putenv(entry) == 0);
         if (fs_settings_read(&settings, &error))
-            REQUIRE(strstr(error.text, name));
+            CHECK(strstr(error.text, name));
         else if (fs_settings_mapped_port(&settings, width, port))
-            REQUIRE(*port && !strpbrk(port, ", ^"));
+            CHECK(*port && !strpbrk(port, ", ^"));
         else
-            REQUIRE(settings.log_level <= FS_LOG_TRACE && settings.max_teams >= 4 &&
-                    memchr(settings.uid_interface, '\0', sizeof settings.uid_interface));
+            CHECK(settings.log_level <= FS_LOG_TRACE && settings.max_teams >= 4 &&
+                  memchr(settings.uid_interface, '\0', sizeof settings.uid_interface));
         unsetenv(name);
         free(entry);
     }

@@ -22,11 +22,11 @@ static bool turn(int fd)
     fs_event event;
     fs_error error;
     const int count = transport->progress(transport, &event, 1, &error);
-    REQUIRE(count >= 0);
+    CHECK(count >= 0);
     if (count) {
-        REQUIRE(event.kind == FS_EVENT_RECEIVED && received < sent);
-        REQUIRE(fs_hash(buffer, event.bytes) == expected[received++]);
-        REQUIRE(transport->receive(transport, buffer, NULL, &error) == 0);
+        CHECK(event.kind == FS_EVENT_RECEIVED && received < sent);
+        CHECK(fs_hash(buffer, event.bytes) == expected[received++]);
+        CHECK(transport->receive(transport, buffer, NULL, &error) == 0);
     }
     return fs_socket_receive(fd, discarded, sizeof discarded, &(size_t){0}) >= 0;
 }
@@ -72,11 +72,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     fs_region *registered;
     fs_error error;
     fs_connector *connector = open_on_loopback(secret, 1, 3, &client.server);
-    REQUIRE(fs_tcp_open(&transport, &(fs_transport_options){.connector = connector}, &error) == 0);
-    REQUIRE((region = calloc(1, REGION_BYTES)));
-    REQUIRE(!transport->register_memory(transport, (fs_memory){region, REGION_BYTES, false, -1}, &registered,
-                                        &error));
-    REQUIRE(transport->receive(transport, buffer, NULL, &error) == 0);
+    CHECK(fs_tcp_open(&transport, &(fs_transport_options){.connector = connector}, &error) == 0);
+    CHECK((region = calloc(1, REGION_BYTES)));
+    CHECK(!transport->register_memory(transport, (fs_memory){region, REGION_BYTES, false, -1}, &registered,
+                                      &error));
+    CHECK(transport->receive(transport, buffer, NULL, &error) == 0);
     memset(model, 0, sizeof model);
     sent = received = 0;
 
@@ -90,12 +90,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const fs_address address = fs_address_make(client.server.address, client.server.port);
     const int fd = connect_to(&address);
     fs_socket_tune(fd);
-    REQUIRE(client_handshake(fd, &client, &secret, connector));
+    CHECK(client_handshake(fd, &client, &secret, connector));
     const size_t total = (size_t)(end - stream);
     for (size_t done = 0; turn(fd);)
         fs_socket_send(fd, stream, done + piece < total ? done + piece : total, &done);
     turn(fd);
-    REQUIRE(received == sent && memcmp(region, model, REGION_BYTES) == 0);
+    CHECK(received == sent && memcmp(region, model, REGION_BYTES) == 0);
     close(fd);
     transport->close(transport);
     fs_connector_close(connector);

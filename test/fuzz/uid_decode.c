@@ -7,13 +7,13 @@ static bool decodes_to(const unsigned char *id, const fs_uid *wanted)
     fs_uid got;
     fs_error error = {""};
     if (fs_uid_decode(id, &got, &error)) {
-        REQUIRE(error.text[0]);
+        CHECK(error.text[0]);
         return false;
     }
-    REQUIRE(got.address.any.sa_family == AF_INET || got.address.any.sa_family == AF_INET6);
-    REQUIRE(!wanted ||
-            (got.maker == wanted->maker && memcmp(&got.secret, &wanted->secret, sizeof got.secret) == 0 &&
-             memcmp(&got.address.any, &wanted->address.any, fs_address_bytes(&got.address)) == 0));
+    CHECK(got.address.any.sa_family == AF_INET || got.address.any.sa_family == AF_INET6);
+    CHECK(!wanted ||
+          (got.maker == wanted->maker && memcmp(&got.secret, &wanted->secret, sizeof got.secret) == 0 &&
+           memcmp(&got.address.any, &wanted->address.any, fs_address_bytes(&got.address)) == 0));
     return true;
 }
 
@@ -33,7 +33,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     take(&in, &uid.secret, sizeof uid.secret);
     take(&in, &uid.maker, sizeof uid.maker);
     fs_uid_encode(&uid, id);
-    REQUIRE(decodes_to(id, &uid));
+    CHECK(decodes_to(id, &uid));
     id[place] ^= change;
     decodes_to(id, &uid);
     return 0;

@@ -14,14 +14,14 @@ static int call(const fs_uid *uid, const fs_secret *secret, uint32_t rank, fs_ui
     fs_handshake handshake = {.server = fs_contact_of(&uid->address),
                               .hello.identity = fs_uid_make_identity(rank, hello)};
     const bool has_secret = memcmp(secret, &uid->secret, sizeof *secret) == 0;
-    REQUIRE(client_handshake(fd, &handshake, secret, NULL) == (has_secret && rank < FS_UID_MAX_RANKS));
+    CHECK(client_handshake(fd, &handshake, secret, NULL) == (has_secret && rank < FS_UID_MAX_RANKS));
     fs_frame_header answer;
     const ssize_t got = TEMP_FAILURE_RETRY(recv(fd, &answer, sizeof answer, MSG_WAITALL));
     if (!has_secret || rank >= hello.size || hello.size > FS_UID_MAX_RANKS)
-        REQUIRE(got <= 0);
+        CHECK(got <= 0);
     else
-        REQUIRE(got == (ssize_t)sizeof answer &&
-                (answer.kind == FS_UID_WELCOME || answer.kind == FS_UID_FAILED));
+        CHECK(got == (ssize_t)sizeof answer &&
+              (answer.kind == FS_UID_WELCOME || answer.kind == FS_UID_FAILED));
     return fd;
 }
 
@@ -32,7 +32,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     int callers[CALLERS], count = 0;
     fs_uid uid;
     fs_error error;
-    REQUIRE(fs_uid_listen(&uid, &loopback, 0, &error) == 0);
+    CHECK(fs_uid_listen(&uid, &loopback, 0, &error) == 0);
 
     /* The listener lives as long as this first caller stays. */
     callers[count++] = call(&uid, &uid.secret, 0, (fs_uid_hello){.size = 1 + take_byte(&in) % 4U});

@@ -30,7 +30,7 @@ static void join(fs_uid_job *job, int *fd, int rank, int size, bool in_maker)
 {
     int ends[2];
     leave(fd);
-    REQUIRE(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) == 0);
+    CHECK(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) == 0);
     *fd = ends[0];
     fs_uid_job_admit(job, ends[1], rank % size, size, in_maker, "host");
 }
@@ -68,7 +68,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const int ranks = 1 + take_byte(&in) % RANKS;
     int fds[RANKS] = {-1, -1, -1, -1};
     fs_uid_job *job = fs_uid_job_create(ranks, 0);
-    REQUIRE(job);
+    CHECK(job);
     join(job, &fds[0], 0, ranks, true);
     while (in.left) {
         play(job, ranks, fds, &in);
@@ -77,7 +77,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     for (int rank = 0; rank < RANKS; rank++)
         leave(&fds[rank]);
     serve(job);
-    REQUIRE(fs_uid_job_is_over(job));
+    CHECK(fs_uid_job_is_over(job));
     fs_uid_job_destroy(job);
     return 0;
 }

@@ -1,15 +1,6 @@
 /* Feeds the verbs transport's parser what a peer might say, and checks what the transport then relies on. */
+#include "test/fuzz/fuzz.h"
 #include "transports/verbs/wire.h"
-
-#include <stdlib.h>
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
-static void require(bool holds)
-{
-    if (!holds)
-        abort();
-}
 
 static void use(const fs_verbs_word *word)
 {
@@ -20,15 +11,15 @@ static void use(const fs_verbs_word *word)
                   {.place = {1, {{0xfe, 0x80, [15] = 1}, 64}}, .index = 0}}};
     fs_error error;
     int here, there;
-    require(word->count <= FS_MOST_PORTS && word->on_gpu <= 1);
+    CHECK(word->count <= FS_MOST_PORTS && word->on_gpu <= 1);
     for (int i = 0; i < word->count; i++)
-        require(word->ports[i].mtu >= 1 && word->ports[i].mtu <= 5 && word->ports[i].reads >= 1);
+        CHECK(word->ports[i].mtu >= 1 && word->ports[i].mtu <= 5 && word->ports[i].reads >= 1);
     if (word->kind == FS_VERBS_OFFER && fs_verbs_choose(&mine, word, &here, &there, &error) == 0) {
-        require(here >= 0 && here < mine.count && there >= 0 && there < word->count);
-        require(mine.ports[here].place.is_infiniband == word->ports[there].place.is_infiniband);
+        CHECK(here >= 0 && here < mine.count && there >= 0 && there < word->count);
+        CHECK(mine.ports[here].place.is_infiniband == word->ports[there].place.is_infiniband);
     }
     if (word->kind == FS_VERBS_CHOICE && fs_verbs_check_choice(&mine, word, &error) == 0)
-        require(word->count == 1 && word->chosen < mine.count);
+        CHECK(word->count == 1 && word->chosen < mine.count);
 }
 
 static void parse(const fs_blob *incoming)
@@ -41,7 +32,7 @@ static void parse(const fs_blob *incoming)
             continue;
         use(&word);
         fs_verbs_say(&word, &said);
-        require(said.bytes == incoming->bytes && memcmp(said.data, incoming->data, said.bytes) == 0);
+        CHECK(said.bytes == incoming->bytes && memcmp(said.data, incoming->data, said.bytes) == 0);
     }
 }
 

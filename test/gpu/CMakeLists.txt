@@ -15,6 +15,7 @@ set(CMAKE_CXX_STANDARD 17)
 add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O1> "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra>")
 
 add_library(gpu_harness STATIC harness.cpp)
+target_include_directories(gpu_harness PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(gpu_harness PUBLIC Farside::farside CUDA::cudart_static Threads::Threads)
 add_library(gpu_ring STATIC ring.cu)
 target_link_libraries(gpu_ring PUBLIC gpu_harness)

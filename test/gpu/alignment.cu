@@ -64,8 +64,8 @@ static void compare(const unsigned char *got, const Bytes &want, const std::stri
     for (size_t at = 0; at < want.size(); at += SLOT)
         if (memcmp(got + at, &want[at], SLOT)) {
             const Case c = case_of(unsigned(at / SLOT));
-            note("%s, %u bytes from offset %u to offset %u", what.c_str(), c.length, c.source_at - MARGIN,
-                 c.dest_at - MARGIN);
+            doing("%s, %u bytes from offset %u to offset %u", what.c_str(), c.length, c.source_at - MARGIN,
+                  c.dest_at - MARGIN);
             expect_same(got + at, &want[at], SLOT, c.dest_at);
             return;
         }
@@ -83,7 +83,7 @@ template <Form form> static void try_shapes(const std::vector<dim3> &blocks)
             for (const bool staged : {false, true}) {
                 const std::string what = text("%s, %s memory, block %s", put ? "put" : "get",
                                               staged ? "stack or shared" : "global", describe(shape).c_str());
-                note("%s", what.c_str());
+                doing("%s", what.c_str());
                 fill(slots, GUARD, bytes);
                 nvshmem_barrier_all();
                 sweep<form><<<512, shape>>>(slots, source, put, staged);
@@ -94,17 +94,17 @@ template <Form form> static void try_shapes(const std::vector<dim3> &blocks)
             }
 }
 
-CHECK(alignment, by_thread)
+GPU_CHECK(alignment, by_thread)
 {
     try_shapes<THREAD>({{5, 3, 3}});
 }
 
-CHECK(alignment, by_warp)
+GPU_CHECK(alignment, by_warp)
 {
     try_shapes<WARP>(scaled(shapes, {{5, 3, 3}}));
 }
 
-CHECK(alignment, by_block)
+GPU_CHECK(alignment, by_block)
 {
     try_shapes<BLOCK>(scaled(shapes, {{5, 3, 3}}));
 }

@@ -90,8 +90,8 @@ template <class T> static void expect_each_once(const Arena<T> &a, Counter which
     std::sort(want.begin(), want.end());
     const auto [wrong, right] = std::mismatch(got.begin(), got.end(), want.begin());
     if (wrong != got.end())
-        fail("counter %d went through %.0Lf in place of %.0Lf", which, (long double)*wrong,
-             (long double)*right);
+        ADD_FAILURE("counter %d went through %.0Lf in place of %.0Lf", which, (long double)*wrong,
+                    (long double)*right);
 }
 
 template <class T> static void expect_outcome(const Arena<T> &a, unsigned callers)
@@ -122,8 +122,8 @@ template <class Calls> static void try_type(const char *name, Form form)
     const unsigned each = form == HOST ? scaled(4, 1) : (job.networked() ? 32 : scaled(MOST_CALLERS / 8, 32));
     const Symmetric<Arena<T>> arena(1);
     std::vector<Arena<T>> start(1);
-    note("%s", name);
-    REQUIRE(each * job.n_pes <= MOST_CALLERS);
+    doing("%s", name);
+    CHECK(each * job.n_pes <= MOST_CALLERS);
     std::fill_n(start[0].counter, COUNTERS, counted<T>(0));
     memset(start[0].mask[AND], 0xff, sizeof start[0].mask[AND]);
     memset(start[0].mask[FETCH_AND], 0xff, sizeof start[0].mask[FETCH_AND]);
@@ -155,12 +155,12 @@ static void try_types(Form form)
     }
 }
 
-CHECK(atomics, from_kernels)
+GPU_CHECK(atomics, from_kernels)
 {
     try_types(THREAD);
 }
 
-CHECK(atomics, from_the_host)
+GPU_CHECK(atomics, from_the_host)
 {
     try_types(HOST);
 }
@@ -171,7 +171,7 @@ static __global__ void count_up(uint64_t *total, int times)
         nvshmemx_signal_op(total, 1, NVSHMEM_SIGNAL_ADD, 0);
 }
 
-CHECK(atomics, of_host_stream_and_kernel_add_up)
+GPU_CHECK(atomics, of_host_stream_and_kernel_add_up)
 {
     const Symmetric<uint64_t> total(1);
     const int times = repeats(100, 2);
@@ -199,7 +199,7 @@ static __global__ void fetch_without_blocking(uint64_t *words)
     nvshmem_uint64_wait_until(words + 1, NVSHMEM_CMP_EQ, 3);
 }
 
-CHECK(atomics, have_non_blocking_forms)
+GPU_CHECK(atomics, have_non_blocking_forms)
 {
     const Symmetric<uint64_t> words(2);
     const Ordinary<uint64_t> fetched(1);

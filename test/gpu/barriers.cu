@@ -33,7 +33,7 @@ static __device__ void leave_marks(int *marks, int round, Group group)
 {
     const int me = nvshmem_my_pe();
     for (int pe = group.size - 1 - group.rank; pe < nvshmem_n_pes(); pe += group.size) {
-        const uint64_t rng = mix((uint64_t)round << 32 | me << 16 | pe);
+        const uint64_t rng = scramble((uint64_t)round << 32 | me << 16 | pe);
         if (rng % 64 == 0)
             spin_for((rng >> 32) % 20000);
         nvshmem_int_p(row_of(marks, round) + me, round, pe);
@@ -65,22 +65,22 @@ template <Form form> static void try_kernel()
 {
     const Symmetric<int> marks(2 * job.n_pes);
     const dim3 shape = shapes[(job.me + job.n_pes) % shapes.size()];
-    note("block %s", describe(shape).c_str());
+    doing("block %s", describe(shape).c_str());
     meet_often<form><<<1, shape>>>(marks, repeats(10000, 8));
     finish();
 }
 
-CHECK(barriers, by_thread)
+GPU_CHECK(barriers, by_thread)
 {
     try_kernel<THREAD>();
 }
 
-CHECK(barriers, by_warp)
+GPU_CHECK(barriers, by_warp)
 {
     try_kernel<WARP>();
 }
 
-CHECK(barriers, by_block)
+GPU_CHECK(barriers, by_block)
 {
     try_kernel<BLOCK>();
 }
@@ -91,7 +91,7 @@ static __global__ void between_meetings(int *marks, int round)
     leave_marks(marks, round, group_of(BLOCK));
 }
 
-CHECK(barriers, on_a_stream)
+GPU_CHECK(barriers, on_a_stream)
 {
     const Symmetric<int> marks(2 * job.n_pes);
     const cudaStream_t stream = job.streams[0];
@@ -102,7 +102,7 @@ CHECK(barriers, on_a_stream)
     finish();
 }
 
-CHECK(barriers, from_the_host)
+GPU_CHECK(barriers, from_the_host)
 {
     const Symmetric<int> marks(2 * job.n_pes);
     for (int round = 1; round <= scaled(100, 4); round++) {

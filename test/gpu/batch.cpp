@@ -44,12 +44,12 @@ Batch::Batch(const std::vector<Trial> &trials, bool symmetric) : symmetric(symme
         }
         bytes += trial.room();
     }
-    note("setting up %zu trials in %zu bytes", trials.size(), bytes);
+    doing("setting up %zu trials in %zu bytes", trials.size(), bytes);
     if (symmetric)
         memory = static_cast<unsigned char *>(nvshmem_malloc(bytes));
     else
         CUDA(cudaMalloc(&memory, bytes));
-    REQUIRE(memory);
+    CHECK(memory);
     reset();
 }
 
@@ -78,10 +78,10 @@ void Batch::issue(cudaStream_t stream, bool traced)
     for (const Entry &entry : entries) {
         const Trial &trial = entry.trial;
         const bool by_host = trial.collective.form == HOST;
-        const uint64_t rng = mix(trial.seed + job.me);
+        const uint64_t rng = scramble(trial.seed + job.me);
         if (by_host) /* a team runs one collective at a time */
             wait();
-        note("calling %s", trial.describe().c_str());
+        doing("calling %s", trial.describe().c_str());
         if (traced && rng % 8 == 0 && by_host)
             usleep(rng / 8 % 200);
         else if (traced && rng % 8 == 0)
@@ -96,7 +96,7 @@ void Batch::issue(cudaStream_t stream, bool traced)
 void Batch::wait()
 {
     for (; waited_up_to < traced_up_to; waited_up_to++) {
-        note("waiting for %s", entries[waited_up_to].trial.describe().c_str());
+        doing("waiting for %s", entries[waited_up_to].trial.describe().c_str());
         CUDA(cudaEventSynchronize(entries[waited_up_to].done));
     }
 }
@@ -109,13 +109,13 @@ void Batch::check()
     const Bytes got = download(memory, bytes);
     Bytes want(bytes, GUARD);
     for (const Entry &entry : entries) {
-        note("%s", entry.trial.describe().c_str());
+        doing("%s", entry.trial.describe().c_str());
         entry.trial.after(&want[entry.offset], &got[entry.offset]);
         if (!expect_same(&got[entry.offset], &want[entry.offset], entry.trial.room(),
                          entry.trial.dest_offset()))
             memcpy(&want[entry.offset], &got[entry.offset], entry.trial.room()); /* reported once */
     }
-    note("the rooms of teams that this PE is not in");
+    doing("the rooms of teams that this PE is not in");
     expect_same(got.data(), want.data(), bytes);
 }
 

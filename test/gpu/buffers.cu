@@ -10,7 +10,7 @@ static __global__ void put_and_get_back(char *symmetric, char *local, size_t byt
     nvshmemx_getmem_block(local + bytes, symmetric, bytes, pe_after(1));
 }
 
-CHECK(buffers, of_plain_host_memory_serve_kernels)
+GPU_CHECK(buffers, of_plain_host_memory_serve_kernels)
 {
     enum { BYTES = 20003 };
     const Symmetric<char> inbox(BYTES);
@@ -18,7 +18,7 @@ CHECK(buffers, of_plain_host_memory_serve_kernels)
     Bytes memory = random_bytes(job.me, 2 * BYTES + 8);
     char *local = reinterpret_cast<char *>(memory.data());
     for (int round = 0; round < 2; round++) {
-        REQUIRE(nvshmemx_buffer_register(local, 2 * BYTES) == 0);
+        CHECK(nvshmemx_buffer_register(local, 2 * BYTES) == 0);
         EXPECT(nvshmemx_buffer_register(local + 2 * BYTES, 8) == 0); /* on the same page */
         EXPECT(nvshmemx_buffer_register(on_gpu, 8) == 0 && nvshmemx_buffer_register(pinned, 8) == 0);
         put_and_get_back<<<1, 128>>>(inbox, local, BYTES);
@@ -46,10 +46,10 @@ struct Mapping {
         wanted.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
         CUDA(cudaGetDevice(&wanted.location.id));
         const CUmemAccessDesc access = {wanted.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
-        REQUIRE(!DRIVER(cuMemCreate)(&memory, bytes, &wanted, 0));
-        REQUIRE(!DRIVER(cuMemAddressReserve)(&address, bytes, 0, 0, 0));
-        REQUIRE(!DRIVER(cuMemMap)(address, bytes, 0, memory, 0) && !DRIVER(cuMemRelease)(memory));
-        REQUIRE(!DRIVER(cuMemSetAccess)(address, bytes, &access, 1));
+        CHECK(!DRIVER(cuMemCreate)(&memory, bytes, &wanted, 0));
+        CHECK(!DRIVER(cuMemAddressReserve)(&address, bytes, 0, 0, 0));
+        CHECK(!DRIVER(cuMemMap)(address, bytes, 0, memory, 0) && !DRIVER(cuMemRelease)(memory));
+        CHECK(!DRIVER(cuMemSetAccess)(address, bytes, &access, 1));
     }
     Mapping(const Mapping &) = delete;
     ~Mapping()
@@ -68,7 +68,7 @@ static char *register_and_use(const Mapping &own)
     const size_t half = own.bytes / 2;
     copy(own, random_bytes(job.me, half).data(), half);
     char *symmetric = static_cast<char *>(nvshmemx_buffer_register_symmetric(own, own.bytes, 0));
-    REQUIRE(symmetric);
+    CHECK(symmetric);
     nvshmemx_putmem_on_stream(symmetric + half, symmetric, half, job.next, nullptr);
     nvshmemx_barrier_all_on_stream(nullptr);
     finish();
@@ -77,7 +77,7 @@ static char *register_and_use(const Mapping &own)
     return symmetric;
 }
 
-CHECK(buffers, of_the_program_become_symmetric)
+GPU_CHECK(buffers, of_the_program_become_symmetric)
 {
     const Mapping small(UNIT), large(3 * UNIT), larger(5 * UNIT);
     char *first = register_and_use(large);
@@ -90,7 +90,7 @@ CHECK(buffers, of_the_program_become_symmetric)
     EXPECT(nvshmemx_buffer_unregister_symmetric(second, small.bytes) == 0);
     expect_memory(large, random_bytes(job.me, large.bytes / 2));
 
-    note("again, in the places that were left");
+    doing("again, in the places that were left");
     for (const Mapping *own : {&small, &larger, &large, &larger}) {
         char *again = register_and_use(*own);
         EXPECT(again == first || again == second);
@@ -98,7 +98,7 @@ CHECK(buffers, of_the_program_become_symmetric)
     }
 }
 
-CHECK(buffers, that_cannot_be_shared_are_refused_on_all_pes)
+GPU_CHECK(buffers, that_cannot_be_shared_are_refused_on_all_pes)
 {
     const Mapping good(2 * UNIT), unshareable(2 * UNIT, false);
     const Ordinary<char> ordinary(2 * UNIT);

@@ -8,7 +8,7 @@ static void run(const Check &check, int *failed)
     begin_check(check.name);
     check.run();
     CUDA(cudaDeviceSynchronize());
-    note("after its end");
+    doing("after its end");
     *failed = check_failed();
     shmem_int_max_reduce(SHMEM_TEAM_WORLD, failed, failed, 1);
     end_check(*failed);
@@ -22,7 +22,7 @@ int main(int argc, char **argv)
     nvshmem_init();
     join_job();
     int *failed = static_cast<int *>(shmem_malloc(sizeof(int)));
-    REQUIRE(failed);
+    CHECK(failed);
 
     std::vector<std::string> prefixes(argv + 1, argv + argc);
     if (prefixes.empty())

@@ -41,7 +41,7 @@ static std::vector<Trial> trials_of(const Collectives &list, const std::vector<T
     return trials;
 }
 
-CHECK(collectives, of_few_elements)
+GPU_CHECK(collectives, of_few_elements)
 {
     Random random = {1};
     const Collectives list = joined(
@@ -53,9 +53,9 @@ CHECK(collectives, of_few_elements)
     run_trials(trials);
 }
 
-CHECK(collectives, of_all_callers_back_to_back_on_random_teams)
+GPU_CHECK(collectives, of_all_callers_back_to_back_on_random_teams)
 {
-    Random random = {mix(job.n_pes)};
+    Random random = {scramble(job.n_pes)};
     const Collectives host = host_collectives(), stream = stream_collectives();
     for (int round = 0; round < scaled(5, 1); round++) {
         const std::vector<Team> teams = random_teams(random); /* in the slots of the last round's */
@@ -79,24 +79,24 @@ static void try_all(const Collectives &list, bool symmetric)
     run_trials(trials, symmetric);
 }
 
-CHECK(types, all_from_the_host)
+GPU_CHECK(types, all_from_the_host)
 {
     try_all(host_collectives(), true);
 }
 
-CHECK(types, all_on_a_stream)
+GPU_CHECK(types, all_on_a_stream)
 {
     try_all(stream_collectives(), true);
 }
 
-CHECK(types, all_on_ordinary_buffers)
+GPU_CHECK(types, all_on_ordinary_buffers)
 {
     try_all(nccl_style_collectives(), false);
 }
 
-CHECK(collectives, on_ordinary_buffers)
+GPU_CHECK(collectives, on_ordinary_buffers)
 {
-    Random random = {mix(job.n_pes) + 1};
+    Random random = {scramble(job.n_pes) + 1};
     const Collectives list = nccl_style_collectives();
     const std::vector<Team> teams = random_teams(random);
     std::vector<Trial> trials;
@@ -117,14 +117,14 @@ static Trial large_trial(const Collective &collective, const Team &team, size_t 
     return make_trial(collective, team, bytes / shares / collective.type.bytes + random.below(1000U), random);
 }
 
-CHECK(large, on_a_stream)
+GPU_CHECK(large, on_a_stream)
 {
     Random random = {3};
     for (const Collective &collective : each_kind(stream_collectives(), random))
         run_trials({large_trial(collective, Team::world(), scaled(6 << 20, 1 << 18), random)});
 }
 
-CHECK(large, ordinary_buffers_go_in_many_chunks)
+GPU_CHECK(large, ordinary_buffers_go_in_many_chunks)
 {
     Random random = {4};
     for (const Collective &collective : each_kind(nccl_style_collectives(), random))
@@ -156,7 +156,7 @@ static void try_two_teams(const Collectives &list, bool symmetric, size_t bytes,
     teams[1].destroy();
 }
 
-CHECK(streams, run_the_collectives_of_two_teams_at_once)
+GPU_CHECK(streams, run_the_collectives_of_two_teams_at_once)
 {
     if (skip_if_serialised())
         return;
@@ -164,7 +164,7 @@ CHECK(streams, run_the_collectives_of_two_teams_at_once)
         try_two_teams(stream_collectives(), true, bytes, true);
 }
 
-CHECK(streams, run_two_teams_at_once_on_ordinary_buffers)
+GPU_CHECK(streams, run_two_teams_at_once_on_ordinary_buffers)
 {
     if (skip_if_serialised())
         return;
@@ -188,20 +188,20 @@ template <class Use> static void with_stream_batches(Use use)
     }
 }
 
-CHECK(async, collectives_do_not_block_the_host)
+GPU_CHECK(async, collectives_do_not_block_the_host)
 {
     if (skip_if_serialised())
         return;
     with_stream_batches([](Batch &batch, cudaStream_t stream) {
         Gate gate(stream);
         batch.issue(stream, false);
-        note("a call waited for its stream");
+        doing("a call waited for its stream");
         EXPECT(gate.open());
         batch.check();
     });
 }
 
-CHECK(streams, graphs_hold_every_collective)
+GPU_CHECK(streams, graphs_hold_every_collective)
 {
     with_stream_batches([](Batch &batch, cudaStream_t stream) {
         cudaGraph_t graph;
@@ -212,7 +212,7 @@ CHECK(streams, graphs_hold_every_collective)
         CUDA(cudaGraphInstantiate(&replay, graph, 0));
         for (int round = 0; round < scaled(4, 1); round++) {
             batch.reset();
-            note("replay %d", round);
+            doing("replay %d", round);
             if (round == 2)
                 batch.issue(stream);
             else

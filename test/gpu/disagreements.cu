@@ -60,7 +60,7 @@ static void make(const std::string &mistake, int *words, cudaStream_t stream)
         if (job.me == 1)
             std::thread(reduce).detach(), reduce();
     } else {
-        REQUIRE(mistake == "at_once" || mistake == "all_blocks");
+        CHECK(mistake == "at_once" || mistake == "all_blocks");
         expect("nvshmemx_int_sum_reduce_block: Another block, warp or thread is in a collective of team 0");
         if (job.me == 1 || mistake == "all_blocks")
             sum<<<8, 64, 0, stream>>>(words, words, 4);
@@ -70,7 +70,7 @@ static void make(const std::string &mistake, int *words, cudaStream_t stream)
 int main(int argc, char **argv)
 {
     select_gpu();
-    REQUIRE(argc == 2);
+    CHECK(argc == 2);
     begin_check(argv[1]);
     nvshmem_init();
     join_job();

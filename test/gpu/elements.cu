@@ -9,7 +9,7 @@ enum { SLOT = 32, AT = 8, MOST_TYPES = 64 };
 template <class T> static __host__ __device__ T value_of(int pe, int slot)
 {
     /* Never a NaN, which need not survive a trip through registers. */
-    const uint64_t bits = mix(pe * MOST_TYPES + slot + 1) & 0xbfffbfffbfffbfff;
+    const uint64_t bits = scramble(pe * MOST_TYPES + slot + 1) & 0xbfffbfffbfffbfff;
     T value;
     memcpy((void *)&value, &bits, sizeof value);
     return value;
@@ -66,7 +66,7 @@ static void try_elements(void (*move)(char *slots, bool put))
     fill(slots, GUARD, want.size());
     nvshmem_barrier_all();
     for (const bool put : {true, false}) {
-        note("%s, with %d bytes for each type", put ? "p" : "g", SLOT);
+        doing("%s, with %d bytes for each type", put ? "p" : "g", SLOT);
         move(slots, put);
         finish();
         nvshmem_barrier_all();
@@ -75,21 +75,21 @@ static void try_elements(void (*move)(char *slots, bool put))
     uint64_t bits;
     ALL_TYPES(EXPECTED)
     STANDARD_TYPES(EXPECTED)
-    note("p, with %d bytes for each type", SLOT);
+    doing("p, with %d bytes for each type", SLOT);
     expect_memory(slots, want);
 }
 
-CHECK(elements, from_a_kernel)
+GPU_CHECK(elements, from_a_kernel)
 {
     try_elements([](char *slots, bool put) { in_kernel<<<1, 1>>>(slots, put); });
 }
 
-CHECK(elements, from_the_host)
+GPU_CHECK(elements, from_the_host)
 {
     try_elements([](char *slots, bool put) { directly(slots, put); });
 }
 
-CHECK(elements, on_a_stream)
+GPU_CHECK(elements, on_a_stream)
 {
     try_elements(on_stream);
 }

@@ -34,7 +34,7 @@ static __global__ void take_back(Reals *r)
     EXPECT_EQ(__half2float(nvshmem_half_atomic_fetch(&r->token, pe_after(1))), -3, 0);
 }
 
-CHECK(extensions, atomic_adds_of_reals_lose_nothing)
+GPU_CHECK(extensions, atomic_adds_of_reals_lose_nothing)
 {
     enum { THREADS = 64, EACH = THREADS + 1 };
     const Symmetric<Reals> reals(1);
@@ -70,12 +70,12 @@ static __global__ void reuse_after_flush(int *dest, int *source, Form form)
         source[FLUSHED - 1 - i] = 0;
 }
 
-CHECK(extensions, a_flush_frees_the_source)
+GPU_CHECK(extensions, a_flush_frees_the_source)
 {
     const Symmetric<int> dest(FLUSHED), source(FLUSHED);
     const size_t bytes = FLUSHED * sizeof(int);
     for (const Form form : {HOST, STREAM, THREAD, WARP, BLOCK}) {
-        note("form %d", form);
+        doing("form %d", form);
         copy(source, random_bytes(job.me * 8 + form, bytes).data(), bytes);
         if (form == HOST)
             nvshmem_int_put_nbi(dest, source, FLUSHED, job.next), nvshmemx_flush();
@@ -98,7 +98,7 @@ static __global__ void meet_by_warpgroups(int *marks, const nvshmem_team_t *team
     const unsigned rank = group_of(BLOCK).rank, threads = group_of(BLOCK).size, group = rank / 128;
     const unsigned mirror = group * 128 + min(128U, threads - group * 128) - 1 - rank % 128;
     for (int round = 1; round <= rounds + (int)group; round++) {
-        if (mix(round * threads + rank) % 256 == 0)
+        if (scramble(round * threads + rank) % 256 == 0)
             spin_for(10000);
         nvshmem_int_p(marks + round % 2 * threads + rank, round, pe_after(1));
         nvshmemx_barrier_warpgroup(teams[group]);
@@ -106,13 +106,13 @@ static __global__ void meet_by_warpgroups(int *marks, const nvshmem_team_t *team
     }
 }
 
-CHECK(extensions, warpgroups_meet_apart)
+GPU_CHECK(extensions, warpgroups_meet_apart)
 {
     const dim3 shape = {15, 20};
     const Symmetric<int> marks(2 * shape.x * shape.y);
     const Ordinary<nvshmem_team_t> teams(3, true);
     for (int i = 0; i < 3; i++)
-        REQUIRE(nvshmem_team_split_strided(NVSHMEM_TEAM_WORLD, 0, 1, job.n_pes, nullptr, 0, teams + i) == 0);
+        CHECK(nvshmem_team_split_strided(NVSHMEM_TEAM_WORLD, 0, 1, job.n_pes, nullptr, 0, teams + i) == 0);
     meet_by_warpgroups<<<1, shape>>>(marks, teams, repeats(1000, 4));
     finish();
     for (int i = 0; i < 3; i++)
@@ -122,7 +122,7 @@ CHECK(extensions, warpgroups_meet_apart)
 /* Few values, so that many tie, and locations that do not follow the ranks. */
 static __host__ __device__ double2 candidate(int pe, int i)
 {
-    return {(double)(mix(pe * 65536 + i) % 3) - 1.5, (double)(mix(i * 64 + pe + 7) % 1000)};
+    return {(double)(scramble(pe * 65536 + i) % 3) - 1.5, (double)(scramble(i * 64 + pe + 7) % 1000)};
 }
 
 static __global__ void locate_maxima(double2 *dest, double2 *source, int count)
@@ -132,7 +132,7 @@ static __global__ void locate_maxima(double2 *dest, double2 *source, int count)
     nvshmemx_double2_maxloc_reduce_block(NVSHMEM_TEAM_WORLD, dest, source, count);
 }
 
-CHECK(extensions, maxloc_gives_the_lowest_location_of_the_maximum)
+GPU_CHECK(extensions, maxloc_gives_the_lowest_location_of_the_maximum)
 {
     for (const int count : {1, 3, 5000}) {
         const Symmetric<double2> dest(count), source(count);

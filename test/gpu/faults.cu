@@ -60,7 +60,7 @@ static void make(const Mistake &m, const std::string &place)
 int main(int argc, char **argv)
 {
     select_gpu();
-    REQUIRE(argc == 3);
+    CHECK(argc == 3);
     begin_check(argv[2]);
     nvshmem_init();
     join_job();
@@ -86,7 +86,7 @@ int main(int argc, char **argv)
         {"global_exit", GLOBAL_EXIT, nullptr, nullptr, 0, 0, world, ""}};
     const Mistake *mistake = std::find_if(std::begin(mistakes), std::end(mistakes),
                                           [&](const Mistake &m) { return !strcmp(m.name, argv[2]); });
-    REQUIRE(mistake != std::end(mistakes));
+    CHECK(mistake != std::end(mistakes));
 
     if (job.me == 0)
         wait_for_ever<<<1, 1, 0, job.streams[0]>>>(words);

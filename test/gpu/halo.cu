@@ -7,7 +7,7 @@ enum { WORDS = 1001 };
 
 static __device__ uint64_t word_of(uint64_t round, int pe, int face, unsigned at)
 {
-    return mix(((round * 64 + pe) * 2 + face) * WORDS + at);
+    return scramble(((round * 64 + pe) * 2 + face) * WORDS + at);
 }
 
 enum { STARTS = 1, WAITS = 2 };
@@ -18,7 +18,7 @@ static __global__ void exchange(farside_halo_t *halo, int rounds, int parts = ST
     const unsigned first = blockIdx.x * block.size + block.rank, threads = gridDim.x * block.size;
     for (int i = 0; i < rounds; i++) {
         const uint64_t round = farside_halo_round(halo) - !(parts & STARTS);
-        if (mix(round * threads + first + nvshmem_my_pe()) % (4 * threads) == 0)
+        if (scramble(round * threads + first + nvshmem_my_pe()) % (4 * threads) == 0)
             spin_for(20000);
         if (parts & STARTS) {
             for (int face = 0; face < 2; face++)
@@ -46,23 +46,23 @@ static farside_halo_t *ring()
 {
     const farside_halo_face_t faces[] = {{job.previous, 1, WORDS * 8}, {job.next, 0, WORDS * 8}};
     farside_halo_t *halo = farside_halo_create(faces, 2, nvshmem_calloc);
-    REQUIRE(halo);
+    CHECK(halo);
     return halo;
 }
 
-CHECK(halo, joins_grids_of_any_shape)
+GPU_CHECK(halo, joins_grids_of_any_shape)
 {
     farside_halo_t *halo = ring();
     unsigned blocks = job.me;
     for (const dim3 shape : shapes) {
-        note("blocks of %s", describe(shape).c_str());
+        doing("blocks of %s", describe(shape).c_str());
         exchange<<<1 + blocks++ % 4, shape>>>(halo, repeats(301, 3));
         finish();
     }
     farside_halo_destroy(halo);
 }
 
-CHECK(halo, goes_on_in_each_replay_of_a_graph)
+GPU_CHECK(halo, goes_on_in_each_replay_of_a_graph)
 {
     farside_halo_t *halo = ring();
     const cudaStream_t stream = job.streams[0];

@@ -81,16 +81,16 @@ int main(int argc, char **argv)
          true,
          "farside_halo_wait: This waits for round 1, but an earlier kernel has started round 2"}};
     select_gpu();
-    REQUIRE(argc == 2);
+    CHECK(argc == 2);
     const Mistake *mistake = std::find_if(std::begin(mistakes), std::end(mistakes),
                                           [&](const Mistake &m) { return !strcmp(m.name, argv[1]); });
-    REQUIRE(mistake != std::end(mistakes));
+    CHECK(mistake != std::end(mistakes));
     begin_check(argv[1]);
     nvshmem_init();
     join_job();
     const farside_halo_face_t faces[] = {{job.previous, 1, 8}, {job.next, 0, 8}};
     farside_halo_t *halo = farside_halo_create(faces, 2, nvshmem_calloc);
-    REQUIRE(halo);
+    CHECK(halo);
     run_round(halo, mistakes[0], true);
     finish();
 

@@ -9,7 +9,7 @@
 
 using Clock = std::chrono::steady_clock;
 
-enum { SKIPPED = 77, MOST_REPORTS = 6 };
+enum { MOST_REPORTS = 6 };
 
 static int setting(const char *name)
 {
@@ -32,23 +32,20 @@ static struct {
     bool any_failed = false;
 } current;
 
-#define FORMAT_INTO(buffer)                              \
-    va_list arguments;                                   \
-    va_start(arguments, format);                         \
-    vsnprintf(buffer, sizeof buffer, format, arguments); \
-    va_end(arguments)
-
 std::string text(const char *format, ...)
 {
     char line[600];
-    FORMAT_INTO(line);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
     return line;
 }
 
-void note(const char *format, ...)
+void test_on_note(const char *latest)
 {
     const std::lock_guard<std::mutex> held(current.lock);
-    FORMAT_INTO(current.note);
+    snprintf(current.note, sizeof current.note, "%s", latest);
     current.noted = Clock::now();
 }
 
@@ -59,18 +56,16 @@ static void report(const char *what)
     fflush(stdout);
 }
 
-void fail(const char *format, ...)
+bool test_report(const test_failure *failure)
 {
-    char line[600];
-    FORMAT_INTO(line);
-    if (current.failures++ < MOST_REPORTS)
-        report(line);
+    if (failure->is_fatal || current.failures++ < MOST_REPORTS)
+        report(((failure->file ? text("line %d: ", failure->line) : "") + failure->what).c_str());
+    return true;
 }
 
 void give_up(const std::string &why)
 {
-    report(why.c_str());
-    _exit(1);
+    test_fail(nullptr, 0, "%s", why.c_str());
 }
 
 void require_success(cudaError_t error, const char *call)
@@ -79,7 +74,7 @@ void require_success(cudaError_t error, const char *call)
         give_up(text("%s: %s", call, cudaGetErrorString(error)));
 }
 
-void skip(const char *why)
+void mark_skipped(const char *why)
 {
     current.skipped = why;
 }
@@ -87,7 +82,7 @@ void skip(const char *why)
 bool skip_if_serialised()
 {
     if (job.quick)
-        skip("it needs two things to run at once, and TEST_QUICK is set");
+        mark_skipped("it needs two things to run at once, and TEST_QUICK is set");
     return job.quick;
 }
 
@@ -215,9 +210,10 @@ bool expect_same(const unsigned char *got, const unsigned char *want, size_t byt
             first = wrong++ ? first : i;
             last = i;
         }
-    fail("%zu bytes differ, from %td to %td: got %s, want %s (%02x is untouched)", wrong,
-         (ptrdiff_t)(first - origin), (ptrdiff_t)(last - origin), in_hex(got + first, bytes - first).c_str(),
-         in_hex(want + first, bytes - first).c_str(), GUARD);
+    ADD_FAILURE("%zu bytes differ, from %td to %td: got %s, want %s (%02x is untouched)", wrong,
+                (ptrdiff_t)(first - origin), (ptrdiff_t)(last - origin),
+                in_hex(got + first, bytes - first).c_str(), in_hex(want + first, bytes - first).c_str(),
+                GUARD);
     return false;
 }
 
@@ -229,7 +225,7 @@ bool expect_memory(const void *memory, const Bytes &want, size_t origin)
 
 Bytes random_bytes(uint64_t seed, size_t bytes)
 {
-    Random random = {mix(seed)};
+    Random random = {scramble(seed)};
     Bytes result(bytes);
     for (size_t at = 0; at < bytes; at += 8) {
         const uint64_t bits = random.next();
@@ -242,6 +238,6 @@ void *driver_function(const char *name)
 {
     void *function = nullptr;
     CUDA(cudaGetDriverEntryPointByVersion(name, &function, 12000, cudaEnableDefault, nullptr));
-    REQUIRE(function);
+    CHECK(function);
     return function;
 }

@@ -2,6 +2,9 @@
 #ifndef TEST_GPU_HARNESS_H
 #define TEST_GPU_HARNESS_H
 
+#include "test/common/assertions.h"
+#include "test/common/random.h"
+
 #include <nvshmem.h>
 
 #include <algorithm>
@@ -35,15 +38,13 @@ void select_gpu(int node_rank = 0);
 /* Fills in `job`, after each init. */
 void join_job();
 
-#define PRINTF_LIKE __attribute__((format(printf, 1, 2)))
-PRINTF_LIKE std::string text(const char *format, ...);
-/* Says what the check is at. A failure or a hang is reported with the latest note. */
-PRINTF_LIKE void note(const char *format, ...);
-/* Reports a wrong result. The check goes on, since the other PEs do. */
-PRINTF_LIKE void fail(const char *format, ...);
+/* A failure or a hang is reported with the latest note of doing(). After EXPECT and ADD_FAILURE the check
+ * goes on, since the other PEs do. */
+PRINTF_LIKE(1) std::string text(const char *format, ...);
 /* Reports a failure that the job cannot go on from. */
 [[noreturn]] void give_up(const std::string &why);
-void skip(const char *why);
+/* Unlike skip(), this leaves the job to run its other checks. */
+void mark_skipped(const char *why);
 /* For a check that needs two kernels, or a kernel and the host, to run at once. */
 bool skip_if_serialised();
 
@@ -58,15 +59,12 @@ struct Check {
 };
 std::vector<Check> &checks();
 
-#define CHECK(topic, promise)                                                 \
+#define GPU_CHECK(topic, promise)                                             \
     static void topic##_##promise();                                          \
     [[maybe_unused]] static const bool topic##_##promise##_listed =           \
         (checks().push_back({#topic "." #promise, topic##_##promise}), true); \
     static void topic##_##promise()
 
-#define EXPECT(condition) ((condition) ? (void)0 : fail("line %d: not true: %s", __LINE__, #condition))
-#define REQUIRE(condition) \
-    ((condition) ? (void)0 : give_up(text("line %d: not true: %s", __LINE__, #condition)))
 #define CUDA(call) require_success(call, #call)
 void require_success(cudaError_t error, const char *call);
 
@@ -123,7 +121,7 @@ template <class T> class Symmetric
   public:
     explicit Symmetric(size_t count) : values(static_cast<T *>(nvshmem_malloc(count * sizeof(T))))
     {
-        REQUIRE(values);
+        CHECK(values);
         fill(values, 0, count * sizeof(T));
         nvshmem_barrier_all();
     }
@@ -168,19 +166,11 @@ template <class T> class Ordinary
     bool pinned;
 };
 
-/* SplitMix64's finaliser. */
-static inline __host__ __device__ uint64_t mix(uint64_t x)
-{
-    x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9;
-    x = (x ^ x >> 27) * 0x94d049bb133111eb;
-    return x ^ x >> 31;
-}
-
 struct Random {
     uint64_t state;
     uint64_t next()
     {
-        return mix(state += 0x9e3779b97f4a7c15);
+        return next_random(&state);
     }
     template <class T> T below(T limit)
     {

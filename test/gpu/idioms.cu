@@ -21,7 +21,7 @@ static __global__ void raise(uint64_t *flag)
 static void clear_then_wait(const char *name, const std::function<void(uint64_t *)> &clear)
 {
     const Symmetric<uint64_t> flag(2);
-    note("%s", name);
+    doing("%s", name);
     if (job.me == 1)
         keep_busy<<<1, 1>>>(TIMEOUT_CYCLES / 100);
     clear(flag);
@@ -33,7 +33,7 @@ static void clear_then_wait(const char *name, const std::function<void(uint64_t 
     EXPECT_EQ(read_one<uint64_t>(flag), job.me == 1, 0);
 }
 
-CHECK(idioms, a_flag_is_clear_before_the_barrier_that_follows)
+GPU_CHECK(idioms, a_flag_is_clear_before_the_barrier_that_follows)
 {
     const Ordinary<uint64_t> zero(1);
     const auto set = [](uint64_t *flag) { CUDA(cudaMemset(flag, 0, 8)); };
@@ -82,7 +82,7 @@ static __global__ void call_together(int *inbox, int *mine, uint64_t *count, int
     EXPECT_EQ(inbox[i], (nvshmem_n_pes() - 1) * WIDE + i, i);
 }
 
-CHECK(idioms, a_block_of_1024_threads_makes_any_call)
+GPU_CHECK(idioms, a_block_of_1024_threads_makes_any_call)
 {
     enum { WORDS = 8 * WIDE };
     const Symmetric<int> inbox(2 * WORDS), mine(WORDS);
@@ -118,7 +118,7 @@ static __global__ void transfer_to_self(int *own, uint64_t *flag)
     nvshmemx_signal_op(flag, 1, NVSHMEM_SIGNAL_ADD, me);
 }
 
-CHECK(idioms, a_kernel_reaches_its_own_pe_at_any_address)
+GPU_CHECK(idioms, a_kernel_reaches_its_own_pe_at_any_address)
 {
     const Ordinary<int> own(2 * OWN_WORDS);
     const Ordinary<uint64_t> flag(1);
@@ -127,7 +127,7 @@ CHECK(idioms, a_kernel_reaches_its_own_pe_at_any_address)
     EXPECT_EQ(read_one<uint64_t>(flag), 1 + 64 * 3, 0);
 }
 
-CHECK(idioms, the_host_and_streams_reach_their_own_pe_at_any_gpu_address)
+GPU_CHECK(idioms, the_host_and_streams_reach_their_own_pe_at_any_gpu_address)
 {
     const Ordinary<int> own(8);
     const Ordinary<uint64_t> flag(1);
@@ -151,7 +151,7 @@ static __global__ void fill_with_pe(int *words, int count)
         words[i] = nvshmem_my_pe() + 1;
 }
 
-CHECK(idioms, a_graph_passes_the_buffers_that_it_allocates)
+GPU_CHECK(idioms, a_graph_passes_the_buffers_that_it_allocates)
 {
     enum { WORDS = 1000 };
     const Symmetric<int> inbox(2 * WORDS);

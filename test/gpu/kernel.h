@@ -68,7 +68,7 @@ static inline __host__ __device__ void expect_equal(const char *expression, int 
 #ifdef __CUDA_ARCH__
     record(expression, line, got, want, where);
 #else
-    fail("line %d, at %lld: %s is %lld, not %lld", line, where, expression, got, want);
+    ADD_FAILURE("line %d, at %lld: %s is %lld, not %lld", line, where, expression, got, want);
 #endif
 }
 
@@ -85,9 +85,10 @@ static inline void finish()
     CUDA(cudaMemcpyFromSymbol(&found, outcome, sizeof found));
     if (found.wrong == 0)
         return;
-    fail("line %d, at %lld, block %u, thread %u: %s is %lld (%#llx), not %lld (%#llx); %u wrong in all",
-         found.line, found.where, found.block, found.thread, found.expression, found.got, found.got,
-         found.want, found.want, found.wrong);
+    ADD_FAILURE(
+        "line %d, at %lld, block %u, thread %u: %s is %lld (%#llx), not %lld (%#llx); %u wrong in all",
+        found.line, found.where, found.block, found.thread, found.expression, found.got, found.got,
+        found.want, found.want, found.wrong);
     CUDA(cudaMemcpyToSymbol(outcome, &none, sizeof none));
     CUDA(cudaDeviceSynchronize());
 }

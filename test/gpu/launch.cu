@@ -29,7 +29,7 @@ static int most_blocks(size_t shared)
     void *counts = nullptr, *arguments[] = {&counts};
     EXPECT_EQ(nvshmemx_collective_launch_query_gridsize((void *)gather, THREADS, arguments, shared, &blocks),
               0, shared);
-    REQUIRE(blocks > 0);
+    CHECK(blocks > 0);
     return blocks;
 }
 
@@ -40,7 +40,7 @@ static int launch(dim3 grid, dim3 block, size_t shared, cudaStream_t stream,
     const Symmetric<unsigned> counts(2);
     unsigned *pointer = counts;
     void *arguments[] = {&pointer};
-    note("grid %s, block %s, %zu shared bytes", describe(grid).c_str(), describe(block).c_str(), shared);
+    doing("grid %s, block %s, %zu shared bytes", describe(grid).c_str(), describe(block).c_str(), shared);
     const int error = call((void *)gather, grid, block, arguments, shared, stream);
     finish();
     const int ran = (int)read_one(pointer);
@@ -48,13 +48,13 @@ static int launch(dim3 grid, dim3 block, size_t shared, cudaStream_t stream,
     return error ? -1 : ran;
 }
 
-CHECK(launch, runs_the_grid_that_is_asked_for)
+GPU_CHECK(launch, runs_the_grid_that_is_asked_for)
 {
     EXPECT_EQ(launch(1, 1, 0, nullptr), 1, 0);
     EXPECT_EQ(launch({2, 3, 2}, {5, 3, 3}, 0, job.streams[0], shmemx_collective_launch), 12, 0);
 }
 
-CHECK(launch, the_largest_grid_is_resident)
+GPU_CHECK(launch, the_largest_grid_is_resident)
 {
     EXPECT(most_blocks(SHARED_BYTES) < most_blocks(0) || job.quick);
     for (const size_t shared : {0, +SHARED_BYTES}) {
@@ -64,7 +64,7 @@ CHECK(launch, the_largest_grid_is_resident)
     }
 }
 
-CHECK(launch, too_large_a_grid_is_an_error)
+GPU_CHECK(launch, too_large_a_grid_is_an_error)
 {
     EXPECT_EQ(launch(most_blocks(0) + 1, THREADS, 0, job.streams[0]), -1, 0);
     EXPECT_EQ(launch({1 << 16, 1 << 15, 2}, THREADS, 0, job.streams[0]), -1, 0);

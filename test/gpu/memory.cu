@@ -14,7 +14,7 @@ static __global__ void send_word(uint64_t *word)
 static void expect_symmetric(void *address)
 {
     uint64_t *word = static_cast<uint64_t *>(address);
-    REQUIRE(word);
+    CHECK(word);
     fill(word, GUARD, sizeof *word);
     nvshmem_barrier_all();
     send_word<<<1, 1>>>(word);
@@ -25,15 +25,15 @@ static void expect_symmetric(void *address)
     nvshmem_barrier_all();
 }
 
-CHECK(memory, calloc_clears_a_used_block)
+GPU_CHECK(memory, calloc_clears_a_used_block)
 {
     const size_t count = 100003;
     void *used = nvshmem_malloc(4 * count);
-    REQUIRE(used);
+    CHECK(used);
     fill(used, GUARD, 4 * count);
     nvshmem_free(used);
     int *cleared = static_cast<int *>(nvshmem_calloc(count, 4));
-    REQUIRE(cleared);
+    CHECK(cleared);
     EXPECT_EQ(nvshmem_int_g(cleared + count - 1, job.next), 0, 0);
     expect_memory(cleared, Bytes(4 * count, 0));
     nvshmem_free(cleared);
@@ -42,7 +42,7 @@ CHECK(memory, calloc_clears_a_used_block)
     nvshmem_free(nullptr);
 }
 
-CHECK(memory, blocks_are_aligned)
+GPU_CHECK(memory, blocks_are_aligned)
 {
     std::vector<void *> blocks = {nvshmem_malloc(9), shmem_malloc_with_hints(9, SHMEMX_MALLOC_DEVICE)};
     for (void *block : blocks)
@@ -70,7 +70,7 @@ static __global__ void store_through_pointers(int *marks, void **pointers, int *
         theirs[nvshmem_my_pe()] = 100 * pe + nvshmem_my_pe() + 1;
 }
 
-CHECK(memory, ptr_agrees_on_host_and_device)
+GPU_CHECK(memory, ptr_agrees_on_host_and_device)
 {
     const Symmetric<int> marks(job.n_pes);
     const Ordinary<void *> pointers(job.n_pes);
@@ -80,7 +80,7 @@ CHECK(memory, ptr_agrees_on_host_and_device)
     nvshmem_barrier_all();
     for (int pe = 0; pe < job.n_pes; pe++) {
         const int *theirs = static_cast<int *>(nvshmem_ptr(marks, pe));
-        REQUIRE(bool(theirs) == job.is_near(pe));
+        CHECK(bool(theirs) == job.is_near(pe));
         EXPECT_EQ(read_one<void *>(pointers + pe), theirs, pe);
         if (!theirs)
             continue;
@@ -112,7 +112,7 @@ static __global__ void use_later_block(Mailbox *mailbox)
 }
 
 /* Before the larger allocations below, after which the heap would not have to grow. */
-CHECK(memory, grows_under_a_running_kernel)
+GPU_CHECK(memory, grows_under_a_running_kernel)
 {
     if (skip_if_serialised())
         return;
@@ -123,7 +123,7 @@ CHECK(memory, grows_under_a_running_kernel)
     while (!mailbox[0].running)
         continue;
     int *block = static_cast<int *>(nvshmem_malloc(count * sizeof(int)));
-    REQUIRE(block);
+    CHECK(block);
     mailbox[0].block = block + count - 1;
     finish();
     nvshmem_barrier_all();
@@ -131,21 +131,21 @@ CHECK(memory, grows_under_a_running_kernel)
     nvshmem_free(block);
 }
 
-CHECK(memory, offsets_and_sizes_pass_4_gib)
+GPU_CHECK(memory, offsets_and_sizes_pass_4_gib)
 {
     const size_t bytes = 4 * GIB + MIB;
     const Symmetric<uint64_t> early(1);
     char *block = static_cast<char *>(nvshmem_malloc(bytes));
     if (!block)
-        return skip("the GPU has no room for 4 GiB a PE");
+        return mark_skipped("the GPU has no room for 4 GiB a PE");
     fill(block, 0, MIB);
     expect_symmetric(block + bytes - 8);
     expect_symmetric(early);
-    note("an offset was cut to 32 bits");
+    doing("an offset was cut to 32 bits");
     expect_memory(block, Bytes(MIB, 0));
 
     if (!job.quick && job.n_pes > 1) {
-        note("one put of it all");
+        doing("one put of it all");
         fill(block, job.me + 1, bytes);
         nvshmem_barrier_all();
         if (job.me == 0)
@@ -158,34 +158,34 @@ CHECK(memory, offsets_and_sizes_pass_4_gib)
     nvshmem_free(block);
 }
 
-CHECK(memory, more_than_the_card_gives_null)
+GPU_CHECK(memory, more_than_the_card_gives_null)
 {
     size_t available, total;
     CUDA(cudaMemGetInfo(&available, &total));
     int gpus;
     CUDA(cudaGetDeviceCount(&gpus));
     if (gpus > 1)
-        return skip("its sizes are those of PEs that share one card");
+        return mark_skipped("its sizes are those of PEs that share one card");
     std::vector<size_t> sizes = {total + GIB, SIZE_MAX / 2, SIZE_MAX};
     if (job.n_pes > 1 && !job.quick) /* one PE gets this, and has to give it back */
         sizes.push_back(total / 4 * 3);
     for (const size_t size : sizes) {
-        note("%zu bytes", size);
+        doing("%zu bytes", size);
         EXPECT(!nvshmem_malloc(size));
         const Symmetric<char> later(MIB);
         expect_symmetric(later);
     }
-    note("the refused request must hold no memory");
+    doing("the refused request must hold no memory");
     size_t afterwards;
     CUDA(cudaMemGetInfo(&afterwards, &total));
     EXPECT(afterwards + GIB > available);
 }
 
-CHECK(limit, exhaustion_gives_null_and_passes)
+GPU_CHECK(limit, exhaustion_gives_null_and_passes)
 {
     const char *limit = getenv("FARSIDE_MAX_HEAP_SIZE");
     if (!limit || strcmp(limit, "256M"))
-        return skip("it needs FARSIDE_MAX_HEAP_SIZE=256M");
+        return mark_skipped("it needs FARSIDE_MAX_HEAP_SIZE=256M");
     std::vector<void *> blocks;
     while (void *block = blocks.size() < 10 ? nvshmem_malloc(48 * MIB) : nullptr)
         blocks.push_back(block);
@@ -198,14 +198,14 @@ CHECK(limit, exhaustion_gives_null_and_passes)
     expect_symmetric(whole + 250 * MIB - 8);
 }
 
-CHECK(memory, realloc_keeps_the_contents)
+GPU_CHECK(memory, realloc_keeps_the_contents)
 {
     const Bytes pattern(1000, (unsigned char)(job.me + 1));
     void *block = nvshmem_malloc(pattern.size());
     const Symmetric<char> neighbour(1); /* so that the block has to move */
     copy(block, pattern.data(), pattern.size());
     block = shmem_realloc(block, 8 << 20);
-    REQUIRE(block);
+    CHECK(block);
     expect_memory(block, pattern);
     nvshmem_free(block);
 }

@@ -8,21 +8,21 @@
 static std::string contents_of(const char *path)
 {
     std::ostringstream contents;
-    REQUIRE(contents << std::ifstream(path).rdbuf());
+    CHECK(contents << std::ifstream(path).rdbuf());
     return contents.str();
 }
 
 static CUmodule load(const std::string &image)
 {
     CUmodule module;
-    REQUIRE(DRIVER(cuModuleLoadData)(&module, image.data()) == CUDA_SUCCESS);
+    CHECK(DRIVER(cuModuleLoadData)(&module, image.data()) == CUDA_SUCCESS);
     return module;
 }
 
 static CUfunction kernel_of(CUmodule module, const char *name = "pass")
 {
     CUfunction kernel;
-    REQUIRE(DRIVER(cuModuleGetFunction)(&kernel, module, name) == CUDA_SUCCESS);
+    CHECK(DRIVER(cuModuleGetFunction)(&kernel, module, name) == CUDA_SUCCESS);
     return kernel;
 }
 
@@ -31,11 +31,10 @@ static void expect_to_work(CUfunction kernel)
 {
     enum { WORDS = 2 << 20 };
     auto *words = static_cast<int *>(nvshmem_calloc(WORDS, sizeof(int)));
-    REQUIRE(words);
+    CHECK(words);
     words += WORDS - 2;
     void *arguments[] = {&words};
-    REQUIRE(DRIVER(cuLaunchKernel)(kernel, 1, 1, 1, 64, 1, 1, 0, nullptr, arguments, nullptr) ==
-            CUDA_SUCCESS);
+    CHECK(DRIVER(cuLaunchKernel)(kernel, 1, 1, 1, 64, 1, 1, 0, nullptr, arguments, nullptr) == CUDA_SUCCESS);
     CUDA(cudaDeviceSynchronize());
     EXPECT(read_one(words) == job.previous + 1);
     EXPECT(read_one(words + 1) == job.n_pes * (job.n_pes + 1) / 2);
@@ -45,28 +44,28 @@ static void expect_no_view(CUmodule module)
 {
     CUdeviceptr view;
     size_t bytes;
-    REQUIRE(DRIVER(cuModuleGetGlobal)(&view, &bytes, module, "farside_module_view_2") == CUDA_SUCCESS);
+    CHECK(DRIVER(cuModuleGetGlobal)(&view, &bytes, module, "farside_module_view_2") == CUDA_SUCCESS);
     expect_memory(reinterpret_cast<void *>(view), Bytes(bytes, 0));
 }
 
 static void try_image(const std::string &image)
 {
-    note("as a module");
+    doing("as a module");
     const CUmodule module = load(image);
-    REQUIRE(nvshmemx_cumodule_init(module) == 0 && nvshmemx_cumodule_init(module) == 0);
+    CHECK(nvshmemx_cumodule_init(module) == 0 && nvshmemx_cumodule_init(module) == 0);
     expect_to_work(kernel_of(module));
     EXPECT(nvshmemx_cumodule_finalize(module) == 0);
     EXPECT(nvshmemx_cumodule_finalize(module) != 0);
     expect_no_view(module);
     DRIVER(cuModuleUnload)(module);
 
-    note("as a library");
+    doing("as a library");
     CUlibrary library;
     CUkernel kernel;
-    REQUIRE(DRIVER(cuLibraryLoadData)(&library, image.data(), nullptr, nullptr, 0, nullptr, nullptr, 0) ==
-            CUDA_SUCCESS);
-    REQUIRE(nvshmemx_culibrary_init(library) == 0);
-    REQUIRE(DRIVER(cuLibraryGetKernel)(&kernel, library, "pass") == CUDA_SUCCESS);
+    CHECK(DRIVER(cuLibraryLoadData)(&library, image.data(), nullptr, nullptr, 0, nullptr, nullptr, 0) ==
+          CUDA_SUCCESS);
+    CHECK(nvshmemx_culibrary_init(library) == 0);
+    CHECK(DRIVER(cuLibraryGetKernel)(&kernel, library, "pass") == CUDA_SUCCESS);
     expect_to_work(reinterpret_cast<CUfunction>(kernel));
     EXPECT(nvshmemx_culibrary_finalize(library) == 0);
     DRIVER(cuLibraryUnload)(library);
@@ -77,39 +76,39 @@ static std::string by_nvrtc(const std::string &source)
     return compile(source, {"-std=c++17"}, false);
 }
 
-CHECK(modules, of_nvrtc_work)
+GPU_CHECK(modules, of_nvrtc_work)
 {
     try_image(by_nvrtc(contents_of(UNIT)));
 }
 
-CHECK(modules, of_nvcc_work)
+GPU_CHECK(modules, of_nvcc_work)
 {
     try_image(contents_of(BINARIES "/alone.fatbin"));
 }
 
-CHECK(modules, of_a_device_link_work)
+GPU_CHECK(modules, of_a_device_link_work)
 {
     const std::string image = contents_of(BINARIES "/linked.fatbin");
     try_image(image);
     const CUmodule module = load(image);
-    REQUIRE(nvshmemx_cumodule_init(module) == 0);
+    CHECK(nvshmemx_cumodule_init(module) == 0);
     expect_to_work(kernel_of(module, "other"));
 }
 
-CHECK(modules, of_another_kind_are_refused)
+GPU_CHECK(modules, of_another_kind_are_refused)
 {
     EXPECT(nvshmemx_cumodule_init(load(by_nvrtc("__global__ void plain() {}"))) != 0);
     EXPECT(nvshmemx_cumodule_init(load(by_nvrtc("__constant__ char farside_module_view_9[128];"))) != 0);
 }
 
 /* The second module is laid out like the first, and is likely to get its memory. */
-CHECK(modules, that_were_unloaded_unannounced_are_left_alone)
+GPU_CHECK(modules, that_were_unloaded_unannounced_are_left_alone)
 {
     const std::string image = contents_of(BINARIES "/alone.fatbin");
     const CUmodule gone = load(image);
-    REQUIRE(nvshmemx_cumodule_init(gone) == 0);
+    CHECK(nvshmemx_cumodule_init(gone) == 0);
     DRIVER(cuModuleUnload)(gone);
     const CUmodule successor = load(image);
-    REQUIRE(nvshmem_malloc(64 << 20));
+    CHECK(nvshmem_malloc(64 << 20));
     expect_no_view(successor);
 }

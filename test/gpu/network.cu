@@ -16,12 +16,12 @@ static __global__ void send_row(float *row, size_t count, size_t stride)
 }
 
 /* The host's barrier completes what the kernel issued. The longer rows wrap the request FIFO many times. */
-CHECK(network, a_row_sent_by_p_arrives_whole)
+GPU_CHECK(network, a_row_sent_by_p_arrives_whole)
 {
     const std::pair<size_t, size_t> rows[] = {{32768, 1}, {scaled(1 << 20, 1 << 16), 1}, {1 << 16, 37}};
     for (const auto &[count, stride] : rows) {
         const Symmetric<float> row(count);
-        note("%zu elements, %zu apart", count, stride);
+        doing("%zu elements, %zu apart", count, stride);
         send_row<<<256, 256>>>(row, count, stride);
         finish();
         nvshmem_barrier_all();
@@ -37,7 +37,7 @@ static __global__ void fetch_row(const float *row, size_t count)
         EXPECT_EQ(nvshmem_float_g(row + i, pe_after(1)), element(nvshmem_my_pe(), i), i);
 }
 
-CHECK(network, more_threads_may_wait_than_the_ring_has_slots)
+GPU_CHECK(network, more_threads_may_wait_than_the_ring_has_slots)
 {
     const size_t count = 40000;
     const Symmetric<float> row(count);
@@ -89,10 +89,10 @@ static __global__ void expect_chunks(const float *inbox, size_t chunk, uint64_t 
     }
 }
 
-CHECK(network, a_signal_follows_a_put_with_no_fence)
+GPU_CHECK(network, a_signal_follows_a_put_with_no_fence)
 {
     if (job.is_near(job.next) || job.is_near(job.previous))
-        return skip("near PEs need a fence: set FARSIDE_DISABLE_P2P=1");
+        return mark_skipped("near PEs need a fence: set FARSIDE_DISABLE_P2P=1");
     if (skip_if_serialised())
         return;
     preload(put_chunks), preload(raise_signal), preload(expect_chunks);
@@ -101,7 +101,7 @@ CHECK(network, a_signal_follows_a_put_with_no_fence)
         for (const bool later : {false, true}) {
             const Symmetric<float> inbox(CHUNKS * chunk), outbox(CHUNKS * chunk);
             const Symmetric<uint64_t> signal(1);
-            note("chunks of %zu, signalled by %s", chunk, later ? "a later kernel" : "another warp");
+            doing("chunks of %zu, signalled by %s", chunk, later ? "a later kernel" : "another warp");
             write_chunks<<<1, 256>>>(outbox, chunk, ++round);
             finish();
             nvshmem_barrier_all();
@@ -181,10 +181,10 @@ static void while_blocked(const char *name, bool always_blocks, const std::funct
     Exchange *e = symmetric;
     Control *control = pinned;
     void *arguments[] = {&e, &control};
-    note("%s", name);
+    doing("%s", name);
     nvshmem_barrier_all();
-    REQUIRE(nvshmemx_collective_launch((const void *)fill_gpu, dim3(0, 0, 0), FILLING_THREADS, arguments, 0,
-                                       nullptr) == 0);
+    CHECK(nvshmemx_collective_launch((const void *)fill_gpu, dim3(0, 0, 0), FILLING_THREADS, arguments, 0,
+                                     nullptr) == 0);
     while (!control->running)
         continue;
     nvshmem_sync_all();
@@ -194,7 +194,7 @@ static void while_blocked(const char *name, bool always_blocks, const std::funct
     finish();
 }
 
-CHECK(blockers, never_stop_the_proxy)
+GPU_CHECK(blockers, never_stop_the_proxy)
 {
     if (skip_if_serialised())
         return;

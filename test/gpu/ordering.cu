@@ -42,7 +42,7 @@ static __global__ __launch_bounds__(THREADS) void stream_rounds(uint64_t *inbox,
     }
 }
 
-CHECK(ordering, no_stale_word_follows_a_signal)
+GPU_CHECK(ordering, no_stale_word_follows_a_signal)
 {
     const Symmetric<uint64_t> inbox(WORDS), outbox(WORDS), signals(2);
     stream_rounds<<<1, THREADS>>>(inbox, outbox, signals, repeats(100000, 20));
@@ -105,12 +105,12 @@ static __global__ void count_chunks(uint64_t *inbox, uint64_t *outbox, uint64_t 
             receive_chunks(inbox, signals, round);
 }
 
-CHECK(ordering, a_signal_counts_whole_chunks)
+GPU_CHECK(ordering, a_signal_counts_whole_chunks)
 {
     int form = THREAD;
     for (const auto kernel : {count_chunks<THREAD>, count_chunks<WARP>, count_chunks<BLOCK>}) {
         const Symmetric<uint64_t> inbox(CHUNKS * CHUNK), outbox(CHUNKS * CHUNK), signals(2);
-        note("form %d", form++);
+        doing("form %d", form++);
         kernel<<<2, 128>>>(inbox, outbox, signals, repeats(100, 2));
         finish();
     }
@@ -141,7 +141,7 @@ static __global__ void overwrite(uint64_t *inbox, uint64_t *values, const uint64
     }
 }
 
-CHECK(ordering, the_put_after_a_fence_wins)
+GPU_CHECK(ordering, the_put_after_a_fence_wins)
 {
     const Symmetric<uint64_t> inbox(WORDS), values(WORDS), zeros(WORDS);
     overwrite<<<1, MOST_THREADS>>>(inbox, values, zeros, repeats(2000, 5));
@@ -167,12 +167,12 @@ static __global__ void put_quiet_get_kernel(unsigned *word, unsigned *misses, un
     put_quiet_get(word, misses, rounds);
 }
 
-CHECK(ordering, a_get_after_quiet_sees_the_put)
+GPU_CHECK(ordering, a_get_after_quiet_sees_the_put)
 {
     for (const Form form : {THREAD, HOST}) {
         const unsigned rounds = repeats(form == HOST ? 300 : 20000, 10);
         const Symmetric<unsigned> word(1), misses(rounds);
-        note(form == HOST ? "host" : "kernel");
+        doing(form == HOST ? "host" : "kernel");
         if (form == HOST)
             put_quiet_get(word, misses, rounds);
         else
@@ -181,7 +181,7 @@ CHECK(ordering, a_get_after_quiet_sees_the_put)
         nvshmem_barrier_all();
         const std::vector<unsigned> missed = download<unsigned>(misses, rounds);
         if (const long all = std::count(missed.begin(), missed.end(), job.n_pes))
-            fail("every PE missed its neighbour's put in %ld rounds", all);
+            ADD_FAILURE("every PE missed its neighbour's put in %ld rounds", all);
     }
 }
 
@@ -195,7 +195,7 @@ static __global__ void reread(int *mine, const int *__restrict__ theirs)
     EXPECT_EQ(nvshmem_int_g(theirs, next) - before, 7, 0);
 }
 
-CHECK(ordering, restrict_does_not_merge_remote_reads)
+GPU_CHECK(ordering, restrict_does_not_merge_remote_reads)
 {
     const Symmetric<int> word(1);
     reread<<<1, 1>>>(word, word);

@@ -33,10 +33,10 @@ static __global__ void put_to_nobody(int *word)
 static nvshmemx_uniqueid_t share_id()
 {
     auto *shared = static_cast<nvshmemx_uniqueid_t *>(shmem_malloc(sizeof(nvshmemx_uniqueid_t)));
-    REQUIRE(shared);
+    CHECK(shared);
     if (job.me == 0)
-        REQUIRE(nvshmemx_get_uniqueid(shared) == 0);
-    REQUIRE(shmem_broadcastmem(SHMEM_TEAM_WORLD, shared, shared, sizeof *shared, 0) == 0);
+        CHECK(nvshmemx_get_uniqueid(shared) == 0);
+    CHECK(shmem_broadcastmem(SHMEM_TEAM_WORLD, shared, shared, sizeof *shared, 0) == 0);
     return *shared;
 }
 
@@ -45,8 +45,8 @@ static CUmodule adopt_module()
     const char ptx[] = ".version 7.0\n.target sm_75\n.address_size 64\n.visible .const .align 16 .b8 "
                        "farside_module_view_2[128];";
     CUmodule module;
-    REQUIRE(DRIVER(cuModuleLoadData)(&module, ptx) == CUDA_SUCCESS);
-    REQUIRE(nvshmemx_cumodule_init(module) == 0);
+    CHECK(DRIVER(cuModuleLoadData)(&module, ptx) == CUDA_SUCCESS);
+    CHECK(nvshmemx_cumodule_init(module) == 0);
     return module;
 }
 
@@ -66,14 +66,14 @@ static void fail_and_start_again(const char *name, Cause cause, farside_error_co
     const nvshmemx_uniqueid_t id = share_id();
     int *never = static_cast<int *>(nvshmem_calloc(2, sizeof(int))), *sum = never + 1;
     int *waiting = static_cast<int *>(shmem_calloc(1, sizeof(int)));
-    REQUIRE(never && waiting);
+    CHECK(never && waiting);
     nvshmem_team_t all;
-    REQUIRE(nvshmem_team_split_strided(NVSHMEM_TEAM_WORLD, 0, 1, job.n_pes, nullptr, 0, &all) == 0);
+    CHECK(nvshmem_team_split_strided(NVSHMEM_TEAM_WORLD, 0, 1, job.n_pes, nullptr, 0, &all) == 0);
     const Ordinary<int> pinned(1, true);
     volatile int *progress = static_cast<int *>(pinned);
     const CUmodule module = adopt_module();
 
-    note("failing");
+    doing("failing");
     if (job.me == CULPRIT) {
         shmem_int_wait_until(waiting, SHMEM_CMP_EQ, job.n_pes - 1);
         cause_failure(cause, never);
@@ -94,17 +94,17 @@ static void fail_and_start_again(const char *name, Cause cause, farside_error_co
     EXPECT_EQ(*progress, job.me != CULPRIT, 0);
     EXPECT(nvshmemx_barrier_on_stream(NVSHMEM_TEAM_WORLD, job.streams[0]) != 0 && !nvshmem_malloc(1));
     EXPECT(nvshmemx_cumodule_finalize(module) != 0);
-    note("finalizing");
+    doing("finalizing");
     nvshmem_finalize();
     EXPECT(nvshmemx_cumodule_finalize(module) == 0);
     DRIVER(cuModuleUnload)(module);
 
-    note("starting again");
+    doing("starting again");
     const bool shrinks = cause == EXIT;
     nvshmemx_init_attr_t attributes;
-    REQUIRE(nvshmemx_set_attr_uniqueid_args(job.me - (shrinks && job.me > CULPRIT), job.n_pes - shrinks, &id,
-                                            &attributes) == 0);
-    REQUIRE(nvshmemx_init_attr(NVSHMEMX_INIT_WITH_UNIQUEID, &attributes) == 0);
+    CHECK(nvshmemx_set_attr_uniqueid_args(job.me - (shrinks && job.me > CULPRIT), job.n_pes - shrinks, &id,
+                                          &attributes) == 0);
+    CHECK(nvshmemx_init_attr(NVSHMEMX_INIT_WITH_UNIQUEID, &attributes) == 0);
     pass_ring();
     EXPECT_EQ(farside_get_async_error(nullptr), FARSIDE_SUCCESS, 0);
     end_check();
@@ -116,7 +116,7 @@ int main()
     preload(wait_for_ever);
     preload(put_to_nobody);
     preload(meet_for_ever);
-    REQUIRE(farside_set_error_mode(FARSIDE_ERRORS_RETURN) == 0);
+    CHECK(farside_set_error_mode(FARSIDE_ERRORS_RETURN) == 0);
     nvshmem_init();
     pass_ring();
     fail_and_start_again("recovery.after_an_abort", ABORT, FARSIDE_ERROR_ABORTED);

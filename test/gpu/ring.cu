@@ -24,7 +24,7 @@ int *pass_ring()
 {
     join_job();
     int *inbox = static_cast<int *>(nvshmem_malloc(sizeof(int)));
-    REQUIRE(inbox);
+    CHECK(inbox);
     fill(inbox, GUARD, sizeof(int));
     nvshmem_barrier_all();
     put_to_next<<<1, 1>>>(inbox);

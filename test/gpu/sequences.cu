@@ -29,7 +29,7 @@ static __device__ __noinline__ void play_round(Run run, int round)
     Work &w = *run.work;
     for (int i = threadIdx.x; i < count; i += blockDim.x)
         w.source[i] = value_of(round, rank, i);
-    if (run.late_members ? rank > 0 && round % 64 == 1 : mix(round * MOST_PES + rank) % 16 == 0)
+    if (run.late_members ? rank > 0 && round % 64 == 1 : scramble(round * MOST_PES + rank) % 16 == 0)
         spin_for(run.late_members ? 1000000 : 20000);
 
     nvshmemx_int_broadcast_block(run.team, w.copy, w.source, count, root);
@@ -56,18 +56,18 @@ static __global__ void play(Run first, Run second)
 static void play_alone(const Team &team, int rounds, bool late_members = false)
 {
     const Symmetric<Work> work(1);
-    REQUIRE(job.n_pes <= MOST_PES);
-    note("%s", team.describe().c_str());
+    CHECK(job.n_pes <= MOST_PES);
+    doing("%s", team.describe().c_str());
     play<<<1, 96>>>({team.handle, work, rounds, late_members}, {});
     finish();
 }
 
-CHECK(sequences, need_no_barriers)
+GPU_CHECK(sequences, need_no_barriers)
 {
     play_alone(Team::world(), repeats(2000, 8));
 }
 
-CHECK(sequences, let_no_root_overrun_its_members)
+GPU_CHECK(sequences, let_no_root_overrun_its_members)
 {
     play_alone(Team::world(), repeats(1000, 8), true);
 }
@@ -80,7 +80,7 @@ static __global__ void leave_rounds([[maybe_unused]] nvshmem_team_t team, [[mayb
 }
 
 /* After each wrap the first epochs come again, and must not match the LL packets left from their last use. */
-CHECK(sequences, survive_the_wrap_of_their_epochs)
+GPU_CHECK(sequences, survive_the_wrap_of_their_epochs)
 {
     const Team team = Team::world().split(0, 1, job.n_pes);
     play_alone(team, 3);
@@ -92,7 +92,7 @@ CHECK(sequences, survive_the_wrap_of_their_epochs)
     team.destroy();
 }
 
-CHECK(sequences, of_two_teams_run_at_once_in_two_blocks)
+GPU_CHECK(sequences, of_two_teams_run_at_once_in_two_blocks)
 {
     const Team world = Team::world(), odd = world.split(job.n_pes > 1, 2, std::max(1, job.n_pes / 2));
     const Team all = world.split(0, 1, job.n_pes);
@@ -100,7 +100,7 @@ CHECK(sequences, of_two_teams_run_at_once_in_two_blocks)
     for (const Team &other : {all, odd}) {
         const int rounds = repeats(500, 3);
         const Run runs[2] = {{world.handle, work, rounds, false}, {other.handle, work + 1, rounds, false}};
-        note("the world and %s", other.describe().c_str());
+        doing("the world and %s", other.describe().c_str());
         play<<<2, 64>>>(runs[job.me % 2], runs[1 - job.me % 2]);
         finish();
     }
@@ -108,7 +108,7 @@ CHECK(sequences, of_two_teams_run_at_once_in_two_blocks)
 }
 
 /* The members of each new team come from old ones of other sizes, whose epochs differed. */
-CHECK(sequences, start_afresh_in_a_reused_slot)
+GPU_CHECK(sequences, start_afresh_in_a_reused_slot)
 {
     nvshmem_team_t first = NVSHMEM_TEAM_INVALID;
     for (int round = 0; round < scaled(8, 3); round++) {
@@ -152,8 +152,8 @@ static void expect_answers(const Team &from, const Team &to, const int *answers)
 static std::vector<Team> split_in_two_dimensions(int width)
 {
     std::vector<Team> axes(2);
-    REQUIRE(nvshmem_team_split_2d(NVSHMEM_TEAM_WORLD, width, nullptr, 0, &axes[0].handle, nullptr, 0,
-                                  &axes[1].handle) == 0);
+    CHECK(nvshmem_team_split_2d(NVSHMEM_TEAM_WORLD, width, nullptr, 0, &axes[0].handle, nullptr, 0,
+                                &axes[1].handle) == 0);
     for (int pe = 0; pe < job.n_pes; pe++) {
         if (pe / width == job.me / width)
             axes[0].members.push_back(pe);
@@ -163,7 +163,7 @@ static std::vector<Team> split_in_two_dimensions(int width)
     return axes;
 }
 
-CHECK(teams, look_the_same_to_kernels_and_the_host)
+GPU_CHECK(teams, look_the_same_to_kernels_and_the_host)
 {
     Random random = {7};
     const Ordinary<int> answers(ANSWERS, true);
@@ -175,10 +175,10 @@ CHECK(teams, look_the_same_to_kernels_and_the_host)
     teams.push_back({NVSHMEM_TEAM_INVALID, {}});
     for (size_t i = 0; i < teams.size() * teams.size(); i += scaled(1, 7)) {
         const Team &from = teams[i / teams.size()], &to = teams[i % teams.size()];
-        note("host, from %s to %s", from.describe().c_str(), to.describe().c_str());
+        doing("host, from %s to %s", from.describe().c_str(), to.describe().c_str());
         ask(from.handle, to.handle, answers);
         expect_answers(from, to, answers);
-        note("kernel, from %s to %s", from.describe().c_str(), to.describe().c_str());
+        doing("kernel, from %s to %s", from.describe().c_str(), to.describe().c_str());
         std::fill_n(&answers[0], +ANSWERS, -2);
         ask_in_kernel<<<1, 1>>>(from.handle, to.handle, answers);
         finish();
@@ -187,7 +187,7 @@ CHECK(teams, look_the_same_to_kernels_and_the_host)
     destroy(teams);
 }
 
-CHECK(teams, of_a_grid_run_side_by_side)
+GPU_CHECK(teams, of_a_grid_run_side_by_side)
 {
     const std::vector<Team> axes = split_in_two_dimensions(2);
     const Symmetric<Work> work(2);

@@ -104,7 +104,7 @@ struct Shape {
 
     uint64_t draw(uint64_t which) const
     {
-        return mix(mix(trial.seed) + which);
+        return scramble(scramble(trial.seed) + which);
     }
 
     size_t room_for(bool all_shares, size_t stride) const
@@ -180,7 +180,7 @@ static size_t *counts_in(unsigned char *base, bool of_dest)
 size_t Trial::room() const
 {
     const Shape s = {*this};
-    REQUIRE(s.size <= MOST_MEMBERS && std::max(dest_skew, source_skew) * s.element <= MOST_SKEW);
+    CHECK(s.size <= MOST_MEMBERS && std::max(dest_skew, source_skew) * s.element <= MOST_SKEW);
     return COUNTS_BYTES + MARGIN + s.dest_room + s.source_room;
 }
 

@@ -33,9 +33,9 @@ static __global__ void follow(Marks *marks)
 static void start_observer(const Marks *marks)
 {
     int ends[2];
-    REQUIRE(pipe(ends) == 0);
+    CHECK(pipe(ends) == 0);
     const pid_t child = fork();
-    REQUIRE(child >= 0);
+    CHECK(child >= 0);
     if (child > 0) {
         close(ends[0]);
         return;
@@ -60,12 +60,12 @@ static void note_signal(int)
 
 int main(int argc, char **argv)
 {
-    REQUIRE(argc == 2);
+    CHECK(argc == 2);
     const std::string how = argv[1];
-    REQUIRE(how == "term" || how == "int" || how == "ignored" || how == "handled");
+    CHECK(how == "term" || how == "int" || how == "ignored" || how == "handled");
     auto *marks =
         static_cast<Marks *>(mmap(nullptr, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
-    REQUIRE(marks != MAP_FAILED);
+    CHECK(marks != MAP_FAILED);
     start_observer(marks);
     if (how == "ignored" || how == "handled")
         signal(SIGTERM, how == "ignored" ? SIG_IGN : note_signal);

@@ -31,7 +31,7 @@ static void use_both_units(nvshmem_team_t team = NVSHMEM_TEAM_WORLD)
 static nvshmem_team_t all_but_the_first()
 {
     nvshmem_team_t team;
-    REQUIRE(nvshmem_team_split_strided(NVSHMEM_TEAM_WORLD, 1, 1, job.n_pes - 1, nullptr, 0, &team) == 0);
+    CHECK(nvshmem_team_split_strided(NVSHMEM_TEAM_WORLD, 1, 1, job.n_pes - 1, nullptr, 0, &team) == 0);
     EXPECT_EQ(nvshmem_team_my_pe(team), job.me - 1, 0);
     return team;
 }
@@ -57,7 +57,7 @@ static void init_again()
     nvshmem_finalize();
     use_both_units();
     for (int round = 0; round < 2; round++) {
-        note("round %d", round);
+        doing("round %d", round);
         nvshmem_finalize();
         EXPECT_EQ(nvshmemx_init_status(), NVSHMEM_STATUS_IS_BOOTSTRAPPED, round);
         nvshmem_init();
@@ -71,9 +71,9 @@ static void init_by_unique_id()
 {
     begin_check("start.by_unique_id");
     auto *shared = static_cast<nvshmemx_uniqueid_t *>(shmem_malloc(sizeof(nvshmemx_uniqueid_t)));
-    REQUIRE(shared);
+    CHECK(shared);
     if (job.me == 0)
-        REQUIRE(nvshmemx_get_uniqueid(shared) == 0);
+        CHECK(nvshmemx_get_uniqueid(shared) == 0);
     shmem_broadcastmem(SHMEM_TEAM_WORLD, shared, shared, sizeof *shared, 0);
     const nvshmemx_uniqueid_t id = *shared;
     const int rank = job.n_pes - 1 - job.me;
@@ -81,8 +81,8 @@ static void init_by_unique_id()
 
     nvshmemx_init_attr_t attributes;
     memset(&attributes, GUARD, sizeof attributes); /* as in programs that skip the initialiser */
-    REQUIRE(nvshmemx_set_attr_uniqueid_args(rank, job.n_pes, &id, &attributes) == 0);
-    REQUIRE(nvshmemx_init_attr(NVSHMEMX_INIT_WITH_UNIQUEID, &attributes) == 0);
+    CHECK(nvshmemx_set_attr_uniqueid_args(rank, job.n_pes, &id, &attributes) == 0);
+    CHECK(nvshmemx_init_attr(NVSHMEMX_INIT_WITH_UNIQUEID, &attributes) == 0);
     EXPECT_EQ(nvshmem_my_pe(), rank, 0);
     use_both_units();
     nvshmem_finalize();
@@ -145,7 +145,7 @@ static void capture_first()
     begin_check("start.a_team_outlives_the_work_queued_on_it");
     for (int round = 0; round < 3; round++) {
         nvshmem_team_t team;
-        REQUIRE(nvshmem_team_split_strided(NVSHMEM_TEAM_WORLD, 0, 1, job.n_pes, nullptr, 0, &team) == 0);
+        CHECK(nvshmem_team_split_strided(NVSHMEM_TEAM_WORLD, 0, 1, job.n_pes, nullptr, 0, &team) == 0);
         copy(value, &job.me, sizeof job.me);
         if (job.me == round % job.n_pes)
             CUDA(cudaLaunchHostFunc(
@@ -210,7 +210,7 @@ static Holdings holdings_after(int rounds)
 {
     for (int round = 0; round < rounds; round++) {
         nvshmem_init();
-        REQUIRE(nvshmem_malloc(32 << 20));
+        CHECK(nvshmem_malloc(32 << 20));
         int *word = pass_ring();
         const nvshmem_team_t team = all_but_the_first();
         if (team != NVSHMEM_TEAM_INVALID)

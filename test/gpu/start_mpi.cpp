@@ -19,7 +19,7 @@ int main(int argc, char **argv)
     nvshmemx_init_attr_t attributes;
     memset(&attributes, GUARD, sizeof attributes); /* as in programs that skip the initialiser */
     attributes.mpi_comm = &reversed;
-    REQUIRE(nvshmemx_init_attr(NVSHMEMX_INIT_WITH_MPI_COMM, &attributes) == 0);
+    CHECK(nvshmemx_init_attr(NVSHMEMX_INIT_WITH_MPI_COMM, &attributes) == 0);
     MPI_Comm_free(&reversed);
     EXPECT(nvshmem_my_pe() == size - 1 - rank && nvshmem_n_pes() == size);
     pass_ring();

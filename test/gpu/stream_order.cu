@@ -19,7 +19,7 @@ class Chain
 
     Chain(size_t count, bool anywhere) : count(count), anywhere(anywhere), words((LINKS + 1) * count)
     {
-        note("%zu ints, by %s", count, anywhere ? "farside_allreduce" : "nvshmemx_int_sum_reduce_on_stream");
+        doing("%zu ints, by %s", count, anywhere ? "farside_allreduce" : "nvshmemx_int_sum_reduce_on_stream");
         preload(hold_up);
         begin();
     }
@@ -118,7 +118,7 @@ static void join(cudaStream_t waiting, cudaStream_t awaited)
     CUDA(cudaEventDestroy(event));
 }
 
-CHECK(order, holds_between_two_streams)
+GPU_CHECK(order, holds_between_two_streams)
 {
     on_each_path([](const Chain &chain) {
         for (int index = 0; index < Chain::LINKS; index++)
@@ -127,7 +127,7 @@ CHECK(order, holds_between_two_streams)
     });
 }
 
-CHECK(order, holds_for_a_host_call)
+GPU_CHECK(order, holds_for_a_host_call)
 {
     on_each_path([](const Chain &chain) {
         for (int index = 0; index + 1 < Chain::LINKS; index++)
@@ -137,7 +137,7 @@ CHECK(order, holds_for_a_host_call)
     });
 }
 
-CHECK(order, holds_between_the_branches_of_a_graph)
+GPU_CHECK(order, holds_between_the_branches_of_a_graph)
 {
     on_each_path([](const Chain &chain) {
         const Graph graph(job.streams[0], [&] {
@@ -154,7 +154,7 @@ CHECK(order, holds_between_the_branches_of_a_graph)
 }
 
 /* The first call may still wait when the team is first captured. */
-CHECK(order, holds_among_graphs_and_other_calls)
+GPU_CHECK(order, holds_among_graphs_and_other_calls)
 {
     on_each_path([](const Chain &chain) {
         const cudaStream_t even = job.streams[0], odd = job.streams[1];
@@ -175,7 +175,7 @@ CHECK(order, holds_among_graphs_and_other_calls)
 
 #if CUDART_VERSION >= 12040
 /* Such a graph can hold no events. */
-CHECK(order, lets_a_conditional_graph_hold_collectives)
+GPU_CHECK(order, lets_a_conditional_graph_hold_collectives)
 {
     const Chain chain(4, false);
     const cudaStream_t stream = job.streams[0];
@@ -205,19 +205,19 @@ CHECK(order, lets_a_conditional_graph_hold_collectives)
 }
 #endif
 
-CHECK(order, holds_for_streams_that_are_destroyed)
+GPU_CHECK(order, holds_for_streams_that_are_destroyed)
 {
     on_each_path([](const Chain &chain) {
         for (int index = 0; index < Chain::LINKS; index++) {
             cudaStream_t stream;
-            note("making stream %d", index);
+            doing("making stream %d", index);
             CUDA(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
-            note("launching on stream %d", index);
+            doing("launching on stream %d", index);
             chain.link(index, stream);
-            note("destroying stream %d", index);
+            doing("destroying stream %d", index);
             CUDA(cudaStreamDestroy(stream));
         }
-        note("checking");
+        doing("checking");
         chain.check_and_begin_again();
     });
 }

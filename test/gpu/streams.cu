@@ -101,14 +101,14 @@ static void step(State *s, Private *p, cudaStream_t stream)
 }
 
 /* Run first in its job, this also shows that no call has a kernel to load. */
-CHECK(async, no_call_blocks_the_host)
+GPU_CHECK(async, no_call_blocks_the_host)
 {
     if (skip_if_serialised())
         return;
     const Symmetric<State> state(1);
     const Ordinary<Private> own(1);
     const cudaStream_t stream = job.streams[0];
-    REQUIRE(job.n_pes <= MOST_PES);
+    CHECK(job.n_pes <= MOST_PES);
     preload(begin_step), preload(end_step);
     Gate gate(stream);
     step(state, own, stream);
@@ -118,7 +118,7 @@ CHECK(async, no_call_blocks_the_host)
     finish();
 }
 
-CHECK(async, host_calls_do_not_wait_for_streams)
+GPU_CHECK(async, host_calls_do_not_wait_for_streams)
 {
     if (skip_if_serialised())
         return;
@@ -136,14 +136,14 @@ CHECK(async, host_calls_do_not_wait_for_streams)
 }
 
 /* The first stream's wait ends only after the second stream's, which is queued later. */
-CHECK(streams, wait_without_holding_each_other_up)
+GPU_CHECK(streams, wait_without_holding_each_other_up)
 {
     if (skip_if_serialised())
         return;
     const Symmetric<uint64_t> signals(2);
     for (uint64_t round = 1; round <= 20; round++) {
         const cudaStream_t first = job.streams[round % 2], second = job.streams[1 - round % 2];
-        note("round %lu", round);
+        doing("round %lu", round);
         nvshmemx_signal_wait_until_on_stream(signals, NVSHMEM_CMP_GE, round, first);
         nvshmemx_uint64_wait_until_on_stream(signals + 1, NVSHMEM_CMP_GE, round, second);
         nvshmemx_signal_op_on_stream(signals, 1, NVSHMEM_SIGNAL_ADD, job.next, second);
@@ -157,7 +157,7 @@ CHECK(streams, wait_without_holding_each_other_up)
     }
 }
 
-CHECK(streams, the_default_streams_work)
+GPU_CHECK(streams, the_default_streams_work)
 {
     const Symmetric<State> state(1);
     const Ordinary<Private> own(1);
@@ -167,7 +167,7 @@ CHECK(streams, the_default_streams_work)
     }
 }
 
-CHECK(graphs, replay_among_other_calls)
+GPU_CHECK(graphs, replay_among_other_calls)
 {
     const Symmetric<State> state(1);
     const Ordinary<Private> own(1);
@@ -176,14 +176,14 @@ CHECK(graphs, replay_among_other_calls)
     int steps = 0;
     cudaGraph_t graph;
     cudaGraphExec_t replay;
-    REQUIRE(job.n_pes <= MOST_PES);
+    CHECK(job.n_pes <= MOST_PES);
     preload(begin_step), preload(end_step);
     CUDA(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
     step(state, own, stream);
     CUDA(cudaStreamEndCapture(stream, &graph));
     CUDA(cudaGraphInstantiate(&replay, graph, 0));
     for (int i = 0; i < replays; i++, steps++) {
-        note("replay %d", i);
+        doing("replay %d", i);
         CUDA(cudaGraphLaunch(replay, stream));
         if (i % 7 == 1) /* these shift the epochs that the next replay finds */
             nvshmemx_barrier_all_on_stream(stream);

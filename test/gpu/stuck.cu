@@ -52,7 +52,7 @@ static std::string begin(const std::string &wait, uint64_t *flag)
         in_reduction<<<1, 32>>>(reinterpret_cast<int *>(flag));
         return "nvshmemx_int_sum_reduce_warp: ";
     }
-    REQUIRE(wait == "stream");
+    CHECK(wait == "stream");
     nvshmemx_barrier_all_on_stream(nullptr);
     return "nvshmemx_barrier_all_on_stream: ";
 }
@@ -80,7 +80,7 @@ static int wait_for_a_first_launch(uint64_t *flag)
 
 int main(int argc, char **argv)
 {
-    REQUIRE(argc == 3);
+    CHECK(argc == 3);
     const std::string fault = argv[1], wait = argv[2];
     const bool is_collective = wait != "signal" && wait != "grid";
     select_gpu();
@@ -109,6 +109,6 @@ int main(int argc, char **argv)
     if (job.me == 0)
         expect(report);
     finish();
-    REQUIRE(fault == "late");
+    CHECK(fault == "late");
     return 0;
 }

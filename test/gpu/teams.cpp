@@ -16,10 +16,10 @@ Team Team::split(int start, int stride, int count) const
     Team part = {NVSHMEM_TEAM_INVALID, {}};
     for (int i = 0; i < count; i++)
         part.members.push_back(members[start + i * stride]);
-    note("making %s", part.describe().c_str());
+    doing("making %s", part.describe().c_str());
     if (rank() >= 0)
-        REQUIRE(nvshmem_team_split_strided(handle, start, stride, count, nullptr, 0, &part.handle) == 0);
-    REQUIRE((part.handle != NVSHMEM_TEAM_INVALID) == (part.rank() >= 0));
+        CHECK(nvshmem_team_split_strided(handle, start, stride, count, nullptr, 0, &part.handle) == 0);
+    CHECK((part.handle != NVSHMEM_TEAM_INVALID) == (part.rank() >= 0));
     return part;
 }
 
@@ -27,16 +27,16 @@ Team Team::of(const std::vector<int> &members)
 {
     Team team = {NVSHMEM_TEAM_INVALID, members};
     nvshmem_team_config_t config = NVSHMEM_TEAM_CONFIG_INITIALIZER;
-    note("making %s", team.describe().c_str());
+    doing("making %s", team.describe().c_str());
     auto *id = static_cast<uint64_t *>(shmem_malloc(sizeof(uint64_t)));
-    REQUIRE(id);
+    CHECK(id);
     if (job.me == members[0])
-        REQUIRE(nvshmemx_team_get_uniqueid(id) == 0);
+        CHECK(nvshmemx_team_get_uniqueid(id) == 0);
     shmem_uint64_broadcast(SHMEM_TEAM_WORLD, id, id, 1, members[0]);
     config.uniqueid = *id;
     if (team.rank() >= 0)
-        REQUIRE(nvshmemx_team_init(&team.handle, &config, NVSHMEM_TEAM_CONFIG_MASK_UNIQUEID, team.size(),
-                                   team.rank()) == 0);
+        CHECK(nvshmemx_team_init(&team.handle, &config, NVSHMEM_TEAM_CONFIG_MASK_UNIQUEID, team.size(),
+                                 team.rank()) == 0);
     shmem_free(id);
     return team;
 }
@@ -98,7 +98,7 @@ std::vector<Team> random_teams(Random &random)
 
 void destroy(const std::vector<Team> &teams)
 {
-    note("destroying teams");
+    doing("destroying teams");
     for (auto team = teams.rbegin(); team != teams.rend(); ++team)
         team->destroy();
 }

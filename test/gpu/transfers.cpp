@@ -57,10 +57,10 @@ static void try_transfer(const Family &family, Move move, size_t count, const Bu
         count,     (ptrdiff_t)dest_stride, (ptrdiff_t)source_stride,
         in.signal, random.next(),          random.below(2) ? NVSHMEM_SIGNAL_SET : NVSHMEM_SIGNAL_ADD,
         job.next,  random.pick(shapes)};
-    note("%s of %s, %s, %zu elements, dest +%zu by %zu, source +%zu by %zu, block %s", names[move],
-         family.name, in.name, count, dest_at, dest_stride, source_at, source_stride,
-         describe(t.shape).c_str());
-    REQUIRE(bytes <= ROOM);
+    doing("%s of %s, %s, %zu elements, dest +%zu by %zu, source +%zu by %zu, block %s", names[move],
+          family.name, in.name, count, dest_at, dest_stride, source_at, source_stride,
+          describe(t.shape).c_str());
+    CHECK(bytes <= ROOM);
 
     Bytes want(bytes, GUARD);
     uint64_t signal = FIRST_SIGNAL;
@@ -78,7 +78,7 @@ static void try_transfer(const Family &family, Move move, size_t count, const Bu
     if (move == PUT_SIGNAL || move == PUT_SIGNAL_NBI)
         signal = t.value + (t.signal_op == NVSHMEM_SIGNAL_ADD ? signal : 0);
     if (read_one(in.signal) != signal)
-        fail("the signal is %#lx, not %#lx (operation %d)", read_one(in.signal), signal, t.signal_op);
+        ADD_FAILURE("the signal is %#lx, not %#lx (operation %d)", read_one(in.signal), signal, t.signal_op);
 }
 
 static void try_family(const Family &family, const std::vector<size_t> &counts, const Buffers &in)
@@ -99,23 +99,23 @@ static void try_on_gpu(const std::vector<Family> &list, Form form, const std::ve
             try_family(family, counts, {"GPU heap", remote, local, signal});
 }
 
-CHECK(transfers, by_threads_warps_and_blocks)
+GPU_CHECK(transfers, by_threads_warps_and_blocks)
 {
     for (const Form form : {THREAD, WARP, BLOCK})
         try_on_gpu(kernel_families(), form, {0, 1, 3, 17, 1000, 4099});
 }
 
-CHECK(transfers, of_every_type_from_the_host)
+GPU_CHECK(transfers, of_every_type_from_the_host)
 {
     try_on_gpu(families, HOST, {37});
 }
 
-CHECK(transfers, of_every_type_on_a_stream)
+GPU_CHECK(transfers, of_every_type_on_a_stream)
 {
     try_on_gpu(families, STREAM, {37});
 }
 
-CHECK(transfers, between_all_kinds_of_memory)
+GPU_CHECK(transfers, between_all_kinds_of_memory)
 {
     const Symmetric<unsigned char> remote(ROOM), local(ROOM);
     const Symmetric<uint64_t> signal(1);
@@ -123,7 +123,7 @@ CHECK(transfers, between_all_kinds_of_memory)
     auto *host = static_cast<unsigned char *>(shmem_malloc(ROOM));
     auto *host_signal = static_cast<uint64_t *>(shmem_malloc(sizeof(uint64_t)));
     Bytes pageable(ROOM);
-    REQUIRE(host && host_signal);
+    CHECK(host && host_signal);
     const Buffers for_both[] = {{"GPU heap", remote, local, signal},
                                 {"GPU heap and cudaMalloc", remote, device, signal},
                                 {"GPU heap and pinned", remote, pinned, signal}};

@@ -154,7 +154,7 @@ template <class Calls, Form form> static void try_type(const char *name)
     for (unsigned i = 0; i < IVARS; i++)
         values[i] = sample<T>(i);
     copy(samples, values, sizeof values);
-    note("%s", name);
+    doing("%s", name);
     if constexpr (form == HOST) {
         answer_all<Calls, T>(samples, scaled(3, 37));
         pass_token<Calls, T>(tokens);
@@ -164,7 +164,7 @@ template <class Calls, Form form> static void try_type(const char *name)
     finish();
 }
 
-CHECK(waits, in_kernels)
+GPU_CHECK(waits, in_kernels)
 {
     try_type<Waits_short, THREAD>("short");
     try_type<Waits_uint, THREAD>("uint");
@@ -174,7 +174,7 @@ CHECK(waits, in_kernels)
 
 #define TRY_ON_HOST(N, T) try_type<Waits_##N, HOST>(#N);
 
-CHECK(waits, on_the_host)
+GPU_CHECK(waits, on_the_host)
 {
     TRY_ON_HOST(shmem_generic, long)
     if (!job.quick) {
@@ -201,7 +201,7 @@ static void try_stream(const char *name, One wait_until, All wait_until_all, Vec
     const Symmetric<T> ivars(6), values(2);
     const cudaStream_t stream = job.streams[0];
     const T value = sample<T>(0), both[2] = {value, value};
-    note("%s", name);
+    doing("%s", name);
     copy(values, both, sizeof both);
     for (int kind = 0; kind < 3; kind++) {
         T *pair = ivars + 2 * kind;
@@ -221,7 +221,7 @@ static void try_stream(const char *name, One wait_until, All wait_until_all, Vec
     try_stream<T>(#N, nvshmemx_##N##_wait_until_on_stream, nvshmemx_##N##_wait_until_all_on_stream, \
                   nvshmemx_##N##_wait_until_all_vector_on_stream);
 
-CHECK(waits, on_a_stream)
+GPU_CHECK(waits, on_a_stream)
 {
     WAIT_TYPES(TRY_ON_STREAM)
 }

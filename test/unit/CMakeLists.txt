@@ -3,7 +3,7 @@
 function(unit_program name source)
   list(TRANSFORM ARGN PREPEND ${PROJECT_SOURCE_DIR}/)
   add_executable(unit_${name} ${source} ${ARGN})
-  target_link_libraries(unit_${name} PRIVATE fs_options PkgConfig::CMOCKA m)
+  target_link_libraries(unit_${name} PRIVATE fs_options fs_test_runner m)
 endfunction()
 
 function(unit_test promise)

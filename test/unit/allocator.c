@@ -1,6 +1,6 @@
 /* The allocator against a model: a sorted list of the live blocks, from which the gaps follow. */
 #include "host/memory/allocator.h"
-#include "test/unit/unit.h"
+#include "test/common/runner.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -15,20 +15,14 @@ typedef struct block {
  * the calls alone and that a bad call changes nothing. */
 typedef struct model {
     fs_allocator heap, twin;
-    uint64_t capacity, grain, seed, random;
+    uint64_t capacity, grain, random;
     block live[MOST_BLOCKS];
     size_t count, refusals;
 } model;
 
-#define EXPECT(m, condition)                                                                              \
-    do {                                                                                                  \
-        if (!(condition))                                                                                 \
-            fail_msg("capacity %" PRIu64 ", seed %" PRIu64 ": %s", (m)->capacity, (m)->seed, #condition); \
-    } while (0)
-
 static uint64_t below(model *m, uint64_t limit)
 {
-    return limit ? next_random(&m->random) % limit : 0;
+    return draw(&m->random, limit);
 }
 
 /* Gap i lies before block i. */
@@ -52,19 +46,19 @@ static void take(model *m, uint64_t size, uint64_t alignment)
 {
     uint64_t offset = 0, twin_offset = 0;
     const fs_allocation outcome = fs_allocator_take(&m->heap, size, alignment, &offset);
-    EXPECT(m, outcome == (fits(m, size, alignment) ? FS_ALLOCATED : FS_HEAP_FULL));
+    CHECK(outcome == (fits(m, size, alignment) ? FS_ALLOCATED : FS_HEAP_FULL));
     if (outcome != FS_ALLOCATED) {
         m->refusals++;
         return;
     }
-    EXPECT(m, fs_allocator_take(&m->twin, size, alignment, &twin_offset) == FS_ALLOCATED);
-    EXPECT(m, offset == twin_offset);
-    EXPECT(m, offset % alignment == 0 && offset % m->grain == 0);
+    CHECK(fs_allocator_take(&m->twin, size, alignment, &twin_offset) == FS_ALLOCATED);
+    CHECK(offset == twin_offset);
+    CHECK(offset % alignment == 0 && offset % m->grain == 0);
     size_t i = 0;
     while (i < m->count && m->live[i].start < offset)
         i++;
     const block room = gap(m, i);
-    EXPECT(m, room.start <= offset && offset < room.end && size <= room.end - offset);
+    CHECK(room.start <= offset && offset < room.end && size <= room.end - offset);
     memmove(m->live + i + 1, m->live + i, (m->count++ - i) * sizeof *m->live);
     m->live[i] = (block){offset, offset + ((size - 1) / m->grain + 1) * m->grain};
 }
@@ -72,8 +66,8 @@ static void take(model *m, uint64_t size, uint64_t alignment)
 static void give(model *m, size_t i)
 {
     const uint64_t offset = m->live[i].start;
-    EXPECT(m, fs_allocator_give(&m->heap, offset) && fs_allocator_give(&m->twin, offset));
-    EXPECT(m, !fs_allocator_give(&m->heap, offset));
+    CHECK(fs_allocator_give(&m->heap, offset) && fs_allocator_give(&m->twin, offset));
+    CHECK(!fs_allocator_give(&m->heap, offset));
     memmove(m->live + i, m->live + i + 1, (--m->count - i) * sizeof *m->live);
 }
 
@@ -85,10 +79,10 @@ static void probe(model *m, uint64_t offset)
     while (i < m->count && m->live[i].end <= offset)
         i++;
     const bool held = i < m->count && m->live[i].start <= offset;
-    EXPECT(m, fs_allocator_holder(&m->heap, offset, &start) == held);
-    EXPECT(m, !held || start == m->live[i].start);
+    CHECK(fs_allocator_holder(&m->heap, offset, &start) == held);
+    CHECK(!held || start == m->live[i].start);
     if (!held || start != offset)
-        EXPECT(m, !fs_allocator_give(&m->heap, offset));
+        CHECK(!fs_allocator_give(&m->heap, offset));
 }
 
 static void step(model *m)
@@ -113,20 +107,21 @@ static void follow(uint64_t capacity, uint64_t grain)
 {
     size_t refusals = 0;
     for (uint64_t seed = 1; seed <= SEEDS; seed++) {
-        model m = {.capacity = capacity - capacity % grain, .grain = grain, .seed = seed, .random = seed};
-        assert_true(fs_allocator_open(&m.heap, capacity, grain));
-        assert_true(fs_allocator_open(&m.twin, capacity, grain));
+        model m = {.capacity = capacity - capacity % grain, .grain = grain, .random = seed};
+        doing("capacity %" PRIu64 ", seed %" PRIu64, m.capacity, seed);
+        CHECK(fs_allocator_open(&m.heap, capacity, grain));
+        CHECK(fs_allocator_open(&m.twin, capacity, grain));
         for (int i = 0; i < STEPS; i++)
             step(&m);
         refusals += m.refusals;
         while (m.count > 0)
             give(&m, below(&m, m.count));
         take(&m, m.capacity, 1); /* everything has merged back */
-        EXPECT(&m, m.count == 1);
+        CHECK(m.count == 1);
         fs_allocator_close(&m.heap);
         fs_allocator_close(&m.twin);
     }
-    assert_true(refusals > 0);
+    CHECK(refusals > 0);
 }
 
 TEST(a_crowded_heap_follows_the_model)
@@ -148,11 +143,11 @@ TEST(sizes_that_would_wrap_are_refused)
 {
     fs_allocator heap;
     uint64_t offset = 0;
-    assert_true(fs_allocator_open(&heap, 1 << 20, 512));
+    CHECK(fs_allocator_open(&heap, 1 << 20, 512));
     for (uint64_t less = 0; less <= 1024; less++)
-        assert_int_equal(fs_allocator_take(&heap, UINT64_MAX - less, 1, &offset), FS_HEAP_FULL);
-    assert_int_equal(fs_allocator_take(&heap, 1, 1, &offset), FS_ALLOCATED);
-    assert_int_equal(fs_allocator_take(&heap, 1, (uint64_t)1 << 63, &offset), FS_HEAP_FULL);
+        CHECK_EQ(fs_allocator_take(&heap, UINT64_MAX - less, 1, &offset), FS_HEAP_FULL);
+    CHECK_EQ(fs_allocator_take(&heap, 1, 1, &offset), FS_ALLOCATED);
+    CHECK_EQ(fs_allocator_take(&heap, 1, (uint64_t)1 << 63, &offset), FS_HEAP_FULL);
     fs_allocator_close(&heap);
 }
 
@@ -160,9 +155,9 @@ TEST(a_heap_below_one_grain_is_full)
 {
     fs_allocator heap;
     uint64_t offset = 0;
-    assert_true(fs_allocator_open(&heap, 511, 512));
-    assert_int_equal(fs_allocator_take(&heap, 1, 1, &offset), FS_HEAP_FULL);
-    assert_false(fs_allocator_give(&heap, 0));
+    CHECK(fs_allocator_open(&heap, 511, 512));
+    CHECK_EQ(fs_allocator_take(&heap, 1, 1, &offset), FS_HEAP_FULL);
+    CHECK(!fs_allocator_give(&heap, 0));
     fs_allocator_close(&heap);
 }
 
@@ -170,12 +165,12 @@ TEST(a_hole_is_used_before_the_heap_grows)
 {
     fs_allocator heap;
     uint64_t hole = 0, offset = 0;
-    assert_true(fs_allocator_open(&heap, (1 << 20) + 256, 64));
-    assert_int_equal(fs_allocator_take(&heap, 1 << 20, 1, &hole), FS_ALLOCATED);
-    assert_int_equal(fs_allocator_take(&heap, 64, 1, &offset), FS_ALLOCATED);
-    assert_true(fs_allocator_give(&heap, hole));
-    assert_int_equal(fs_allocator_take(&heap, 128, 1, &offset), FS_ALLOCATED); /* the end is a closer fit */
-    assert_int_equal(offset, hole);
+    CHECK(fs_allocator_open(&heap, (1 << 20) + 256, 64));
+    CHECK_EQ(fs_allocator_take(&heap, 1 << 20, 1, &hole), FS_ALLOCATED);
+    CHECK_EQ(fs_allocator_take(&heap, 64, 1, &offset), FS_ALLOCATED);
+    CHECK(fs_allocator_give(&heap, hole));
+    CHECK_EQ(fs_allocator_take(&heap, 128, 1, &offset), FS_ALLOCATED); /* the end is a closer fit */
+    CHECK_EQ(offset, hole);
     fs_allocator_close(&heap);
 }
 
@@ -183,14 +178,14 @@ TEST(a_given_range_leaves_the_room_around_it)
 {
     fs_allocator heap;
     uint64_t offset = 0;
-    assert_true(fs_allocator_open(&heap, 4096, 64));
-    assert_int_equal(fs_allocator_take_at(&heap, 1024, 4096), FS_HEAP_FULL);
-    assert_int_equal(fs_allocator_take_at(&heap, 1024, 1024), FS_ALLOCATED);
-    assert_int_equal(fs_allocator_take(&heap, 2048, 1, &offset), FS_ALLOCATED);
-    assert_int_equal(offset, 2048);
-    assert_int_equal(fs_allocator_take_at(&heap, 4096, 64), FS_HEAP_FULL);
-    assert_int_equal(fs_allocator_take(&heap, 1024, 1, &offset), FS_ALLOCATED);
-    assert_int_equal(offset, 0);
+    CHECK(fs_allocator_open(&heap, 4096, 64));
+    CHECK_EQ(fs_allocator_take_at(&heap, 1024, 4096), FS_HEAP_FULL);
+    CHECK_EQ(fs_allocator_take_at(&heap, 1024, 1024), FS_ALLOCATED);
+    CHECK_EQ(fs_allocator_take(&heap, 2048, 1, &offset), FS_ALLOCATED);
+    CHECK_EQ(offset, 2048);
+    CHECK_EQ(fs_allocator_take_at(&heap, 4096, 64), FS_HEAP_FULL);
+    CHECK_EQ(fs_allocator_take(&heap, 1024, 1, &offset), FS_ALLOCATED);
+    CHECK_EQ(offset, 0);
     fs_allocator_close(&heap);
 }
 
@@ -205,7 +200,7 @@ void count_work(void)
 static uint64_t must_take(fs_allocator *heap, uint64_t size, uint64_t alignment)
 {
     uint64_t offset = 0;
-    assert_int_equal(fs_allocator_take(heap, size, alignment, &offset), FS_ALLOCATED);
+    CHECK_EQ(fs_allocator_take(heap, size, alignment, &offset), FS_ALLOCATED);
     return offset;
 }
 
@@ -213,7 +208,7 @@ static uint64_t must_take(fs_allocator *heap, uint64_t size, uint64_t alignment)
 static void take_aligned(fs_allocator *heap, uint64_t calls)
 {
     for (uint64_t i = 0; i < calls; i++)
-        assert_int_equal(must_take(heap, 64, 128), 128 * i);
+        CHECK_EQ(must_take(heap, 64, 128), 128 * i);
 }
 
 static void take_with_several_alignments(fs_allocator *heap, uint64_t calls)
@@ -227,21 +222,21 @@ static void take_more_than_the_holes_hold(fs_allocator *heap, uint64_t calls)
     for (uint64_t i = 0; i < calls; i++)
         must_take(heap, 128, 1);
     for (uint64_t i = 0; i < calls; i += 2)
-        assert_true(fs_allocator_give(heap, 128 * i));
+        CHECK(fs_allocator_give(heap, 128 * i));
     for (uint64_t i = 0; i < calls; i++)
-        assert_int_equal(must_take(heap, 192, 1), 128 * calls + 192 * i);
+        CHECK_EQ(must_take(heap, 192, 1), 128 * calls + 192 * i);
 }
 
 static void take_given_ranges(fs_allocator *heap, uint64_t calls)
 {
     for (uint64_t i = 0; i < calls; i++)
-        assert_int_equal(fs_allocator_take_at(heap, 128 * i, 64), FS_ALLOCATED);
+        CHECK_EQ(fs_allocator_take_at(heap, 128 * i, 64), FS_ALLOCATED);
 }
 
 static uint64_t work_of(void (*pattern)(fs_allocator *, uint64_t), uint64_t calls)
 {
     fs_allocator heap;
-    assert_true(fs_allocator_open(&heap, (uint64_t)1 << 40, 64));
+    CHECK(fs_allocator_open(&heap, (uint64_t)1 << 40, 64));
     work = 0;
     pattern(&heap, calls);
     const uint64_t done = work;
@@ -256,21 +251,6 @@ TEST(a_call_costs_about_the_same_among_100_times_the_blocks)
                                                           take_more_than_the_holes_hold, take_given_ranges};
     for (size_t i = 0; i < sizeof patterns / sizeof *patterns; i++) {
         const uint64_t among_few = work_of(patterns[i], 1000) / 1000;
-        assert_in_range(work_of(patterns[i], 100000) / 100000, 1, 2 * among_few);
+        CHECK_RANGE(work_of(patterns[i], 100000) / 100000, 1, 2 * among_few);
     }
-}
-
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_crowded_heap_follows_the_model),
-        cmocka_unit_test(a_gpu_sized_heap_follows_the_model),
-        cmocka_unit_test(a_heap_of_64_bits_follows_the_model),
-        cmocka_unit_test(sizes_that_would_wrap_are_refused),
-        cmocka_unit_test(a_heap_below_one_grain_is_full),
-        cmocka_unit_test(a_hole_is_used_before_the_heap_grows),
-        cmocka_unit_test(a_given_range_leaves_the_room_around_it),
-        cmocka_unit_test(a_call_costs_about_the_same_among_100_times_the_blocks),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,7 +1,7 @@
 /* Passing descriptors between PEs that are threads. Strays connect only to sockets that the test opened. */
 #include "transports/p2p/descriptors.h"
-#include "test/unit/open_descriptors.h"
-#include "test/unit/unit.h"
+#include "test/common/open_descriptors.h"
+#include "test/common/runner.h"
 #include "util/clock.h"
 
 #include <fcntl.h>
@@ -36,7 +36,7 @@ static void open_job(int size)
     n_pes = size;
     memset(pes, 0, sizeof pes);
     for (int pe = 0; pe < size; pe++)
-        assert_int_equal(fs_descriptors_open(&pes[pe].self, pe, size, &error), 0);
+        CHECK_EQ(fs_descriptors_open(&pes[pe].self, pe, size, &error), 0);
     for (int pe = 0; pe < size; pe++) {
         fs_descriptors_address *peers = calloc(MOST_PES, sizeof *peers);
         if (!peers)
@@ -51,7 +51,7 @@ static void close_job(void)
 {
     for (int pe = 0; pe < n_pes; pe++)
         fs_descriptors_close(&pes[pe].self);
-    assert_int_equal(count_descriptors(), descriptors_before);
+    CHECK_EQ(count_descriptors(), descriptors_before);
 }
 
 /* A file that says which one it is. */
@@ -96,15 +96,15 @@ TEST(each_pe_gets_every_other_file_once)
         open_job(size);
         pthread_barrier_init(&between_rounds, NULL, (unsigned)size);
         for (int pe = 0; pe < size; pe++)
-            assert_int_equal(pthread_create(&pes[pe].thread, NULL, exchange_rounds, &pes[pe]), 0);
+            CHECK_EQ(pthread_create(&pes[pe].thread, NULL, exchange_rounds, &pes[pe]), 0);
         for (int pe = 0; pe < size; pe++)
             pthread_join(pes[pe].thread, NULL);
         pthread_barrier_destroy(&between_rounds);
         for (int pe = 0; pe < size; pe++) {
             if (pes[pe].result)
-                fail_msg("PE %d of %d: %s", pe, size, pes[pe].error.text);
+                FAIL("PE %d of %d: %s", pe, size, pes[pe].error.text);
             for (int from = 0; from < size; from++)
-                assert_int_equal(pes[pe].heard[from], from == pe ? 0 : ROUNDS);
+                CHECK_EQ(pes[pe].heard[from], from == pe ? 0 : ROUNDS);
         }
         close_job();
     }
@@ -114,7 +114,7 @@ static void send_to_pe_0(const fs_descriptors *sender, int mark)
 {
     fs_error error;
     const int fd = file_with(mark);
-    assert_int_equal(fs_descriptors_send(sender, 0, fd, &error), 0);
+    CHECK_EQ(fs_descriptors_send(sender, 0, fd, &error), 0);
     close(fd);
 }
 
@@ -125,10 +125,10 @@ static void expect_pe_1_gets_through(void)
     fs_error error;
     int from = -1, fd = -1;
     send_to_pe_0(&pes[1].self, 42);
-    assert_int_equal(fs_descriptors_receive(&pes[0].self, 1, &from, &fd, &error), 0);
-    assert_int_equal(from, 1);
-    assert_int_equal(mark_of(fd), 42);
-    assert_true(fs_clock_ns() < deadline);
+    CHECK_EQ(fs_descriptors_receive(&pes[0].self, 1, &from, &fd, &error), 0);
+    CHECK_EQ(from, 1);
+    CHECK_EQ(mark_of(fd), 42);
+    CHECK(fs_clock_ns() < deadline);
     close(fd);
 }
 
@@ -137,10 +137,10 @@ static int connect_stray(void)
     struct sockaddr_un address;
     int type = 0;
     socklen_t length = sizeof address, type_length = sizeof type;
-    assert_int_equal(getsockname(pes[0].self.listener, (struct sockaddr *)&address, &length), 0);
-    assert_int_equal(getsockopt(pes[0].self.listener, SOL_SOCKET, SO_TYPE, &type, &type_length), 0);
+    CHECK_EQ(getsockname(pes[0].self.listener, (struct sockaddr *)&address, &length), 0);
+    CHECK_EQ(getsockopt(pes[0].self.listener, SOL_SOCKET, SO_TYPE, &type, &type_length), 0);
     const int stray = socket(AF_UNIX, type | SOCK_CLOEXEC, 0);
-    assert_int_equal(connect(stray, (struct sockaddr *)&address, length), 0);
+    CHECK_EQ(connect(stray, (struct sockaddr *)&address, length), 0);
     return stray;
 }
 
@@ -170,7 +170,7 @@ TEST(strays_that_send_garbage_or_hang_up_are_ignored)
     close(connect_stray());
     for (size_t i = 0; i < COUNT(lengths); i++) {
         strays[i] = connect_stray();
-        assert_int_equal(send(strays[i], noise, lengths[i], MSG_NOSIGNAL), lengths[i]);
+        CHECK_EQ(send(strays[i], noise, lengths[i], MSG_NOSIGNAL), lengths[i]);
     }
     expect_pe_1_gets_through();
     for (size_t i = 0; i < COUNT(lengths); i++)
@@ -178,7 +178,7 @@ TEST(strays_that_send_garbage_or_hang_up_are_ignored)
     close_job();
 }
 
-TEST(silent_strays_delay_nothing)
+TEST_WITH(silent_strays_delay_nothing, "silent", NULL, NULL)
 {
     int strays[SILENT_STRAYS];
     open_job(2);
@@ -198,7 +198,7 @@ ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
     const int stray = be_slow ? connect_stray() : -1;
     if (be_slow) {
         be_slow = false;
-        assert_int_equal(poll(&(struct pollfd){fd, 0, 0}, 1, PROMPT_S * 1000), 1);
+        CHECK_EQ(poll(&(struct pollfd){fd, 0, 0}, 1, PROMPT_S * 1000), 1);
         close(stray);
     }
     return syscall(SYS_sendmsg, fd, message, flags);
@@ -216,15 +216,15 @@ static void *receive_one(void *context)
     return NULL;
 }
 
-TEST(a_pe_that_is_taken_for_a_stray_tries_again)
+TEST_WITH(a_pe_that_is_taken_for_a_stray_tries_again, "silent", NULL, NULL)
 {
     open_job(2);
     be_slow = true;
-    assert_int_equal(pthread_create(&pes[0].thread, NULL, receive_one, &pes[0]), 0);
+    CHECK_EQ(pthread_create(&pes[0].thread, NULL, receive_one, &pes[0]), 0);
     send_to_pe_0(&pes[1].self, 42);
     pthread_join(pes[0].thread, NULL);
-    assert_false(be_slow);
-    assert_int_equal(pes[0].heard[1], 42);
+    CHECK(!be_slow);
+    CHECK_EQ(pes[0].heard[1], 42);
     close_job();
 }
 
@@ -234,12 +234,12 @@ TEST(a_pe_that_has_gone_is_named)
     open_job(3);
     fs_descriptors_close(&pes[2].self);
     const int fd = file_with(0);
-    assert_int_equal(fs_descriptors_send(&pes[0].self, 2, fd, &error), -1);
-    assert_non_null(strstr(error.text, "PE 2"));
+    CHECK_EQ(fs_descriptors_send(&pes[0].self, 2, fd, &error), -1);
+    CHECK_CONTAINS(error.text, "PE 2");
     close(fd);
     int from, theirs;
-    assert_int_equal(fs_descriptors_receive(&pes[0].self, 2, &from, &theirs, &error), -1);
-    assert_non_null(strstr(error.text, "with PE 2 ("));
+    CHECK_EQ(fs_descriptors_receive(&pes[0].self, 2, &from, &theirs, &error), -1);
+    CHECK_CONTAINS(error.text, "with PE 2 (");
     close_job();
 }
 
@@ -256,24 +256,14 @@ TEST(a_pe_that_sends_nothing_is_named_in_a_warning_and_a_time_out)
         .timeout_ms = 600, .warning_ms = 100, .warn = count_warning, .context = &warnings};
     open_job(2);
     pes[0].self.timeouts = &timeouts;
-    assert_int_equal(fs_descriptors_receive(&pes[0].self, 1, &from, &fd, &error), -1);
-    assert_non_null(strstr(error.text, "Timed out after 0.6 s (FARSIDE_TIMEOUT). Not arrived: PE 1 ("));
-    assert_int_equal(warnings, 1);
+    CHECK_EQ(fs_descriptors_receive(&pes[0].self, 1, &from, &fd, &error), -1);
+    CHECK_CONTAINS(error.text, "Timed out after 0.6 s (FARSIDE_TIMEOUT). Not arrived: PE 1 (");
+    CHECK_EQ(warnings, 1);
     close_job();
 }
 
 /* With an argument, the tests of silent strays. */
 int main(int argc, char **argv)
 {
-    const struct CMUnitTest silent[] = {cmocka_unit_test(silent_strays_delay_nothing),
-                                        cmocka_unit_test(a_pe_that_is_taken_for_a_stray_tries_again)};
-    const struct CMUnitTest others[] = {
-        cmocka_unit_test(each_pe_gets_every_other_file_once),
-        cmocka_unit_test(a_pe_that_sends_nothing_is_named_in_a_warning_and_a_time_out),
-        cmocka_unit_test(a_wrong_secret_or_pe_is_ignored),
-        cmocka_unit_test(strays_that_send_garbage_or_hang_up_are_ignored),
-        cmocka_unit_test(a_pe_that_has_gone_is_named),
-    };
-    (void)argv;
-    return argc > 1 ? cmocka_run_group_tests(silent, NULL, NULL) : cmocka_run_group_tests(others, NULL, NULL);
+    return run_tests((test_options){.group = argc > 1 ? argv[1] : NULL});
 }

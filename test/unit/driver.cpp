@@ -6,7 +6,7 @@
 #include <string.h>
 #include <type_traits>
 
-#include "test/unit/unit.h"
+#include "test/common/runner.h"
 
 #define SAME(ours, theirs)  \
     {                       \
@@ -83,41 +83,43 @@ TEST(constants_are_equal)
 {
     for (const auto &c : constants)
         if (c.ours != c.theirs)
-            fail_msg("%s is %ld, and %ld in the toolkit", c.name, c.ours, c.theirs);
+            FAIL("%s is %ld, and %ld in the toolkit", c.name, c.ours, c.theirs);
 }
 
-static void no_constant_is_left_out(void **header)
+static const char *header;
+
+TEST(no_constant_is_left_out)
 {
-    for (const char *at = read_text((const char *)*header); (at = strstr(at, "FS_CU_")); at++) {
+    for (const char *at = read_text(header); (at = strstr(at, "FS_CU_")); at++) {
         const size_t length = strspn(at, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_");
         bool listed = false;
         for (const auto &c : constants)
             listed |= strlen(c.name) == length && strncmp(c.name, at, length) == 0;
         if (!listed)
-            fail_msg("Add %.*s to the constants in %s", (int)length, at, __FILE__);
+            FAIL("Add %.*s to the constants in %s", (int)length, at, __FILE__);
     }
 }
 
-#define SAME_FIELD(Ours, ours, Theirs, theirs)                        \
-    assert_int_equal(offsetof(Ours, ours), offsetof(Theirs, theirs)); \
-    assert_int_equal(sizeof(Ours{}.ours), sizeof(Theirs{}.theirs))
+#define SAME_FIELD(Ours, ours, Theirs, theirs)                \
+    CHECK_EQ(offsetof(Ours, ours), offsetof(Theirs, theirs)); \
+    CHECK_EQ(sizeof(Ours{}.ours), sizeof(Theirs{}.theirs))
 
 TEST(structs_have_the_same_layout)
 {
-    assert_int_equal(sizeof(fs_cu_allocation), sizeof(CUmemAllocationProp));
+    CHECK_EQ(sizeof(fs_cu_allocation), sizeof(CUmemAllocationProp));
     SAME_FIELD(fs_cu_allocation, type, CUmemAllocationProp, type);
     SAME_FIELD(fs_cu_allocation, handle_types, CUmemAllocationProp, requestedHandleTypes);
     SAME_FIELD(fs_cu_allocation, location_type, CUmemAllocationProp, location.type);
     SAME_FIELD(fs_cu_allocation, device, CUmemAllocationProp, location.id);
     SAME_FIELD(fs_cu_allocation, windows, CUmemAllocationProp, win32HandleMetaData);
     SAME_FIELD(fs_cu_allocation, rdma_capable, CUmemAllocationProp, allocFlags.gpuDirectRDMACapable);
-    assert_int_equal(sizeof(fs_cu_value_write), sizeof(CUstreamBatchMemOpParams));
+    CHECK_EQ(sizeof(fs_cu_value_write), sizeof(CUstreamBatchMemOpParams));
     SAME_FIELD(fs_cu_value_write, operation, CUstreamBatchMemOpParams, operation);
     SAME_FIELD(fs_cu_value_write, address, CUstreamBatchMemOpParams, writeValue.address);
     SAME_FIELD(fs_cu_value_write, value32, CUstreamBatchMemOpParams, writeValue.value);
     SAME_FIELD(fs_cu_value_write, value64, CUstreamBatchMemOpParams, writeValue.value64);
     SAME_FIELD(fs_cu_value_write, flags, CUstreamBatchMemOpParams, writeValue.flags);
-    assert_int_equal(sizeof(fs_cu_rows), sizeof(CUDA_MEMCPY2D));
+    CHECK_EQ(sizeof(fs_cu_rows), sizeof(CUDA_MEMCPY2D));
     SAME_FIELD(fs_cu_rows, from.memory_type, CUDA_MEMCPY2D, srcMemoryType);
     SAME_FIELD(fs_cu_rows, from.host, CUDA_MEMCPY2D, srcHost);
     SAME_FIELD(fs_cu_rows, from.pitch, CUDA_MEMCPY2D, srcPitch);
@@ -126,18 +128,18 @@ TEST(structs_have_the_same_layout)
     SAME_FIELD(fs_cu_rows, to.pitch, CUDA_MEMCPY2D, dstPitch);
     SAME_FIELD(fs_cu_rows, width, CUDA_MEMCPY2D, WidthInBytes);
     SAME_FIELD(fs_cu_rows, height, CUDA_MEMCPY2D, Height);
-    assert_int_equal(sizeof(fs_cu_access), sizeof(CUmemAccessDesc));
+    CHECK_EQ(sizeof(fs_cu_access), sizeof(CUmemAccessDesc));
     SAME_FIELD(fs_cu_access, location_type, CUmemAccessDesc, location.type);
     SAME_FIELD(fs_cu_access, device, CUmemAccessDesc, location.id);
     SAME_FIELD(fs_cu_access, flags, CUmemAccessDesc, flags);
-    assert_int_equal(sizeof(fs_cu_launch_attribute), sizeof(CUlaunchAttribute));
+    CHECK_EQ(sizeof(fs_cu_launch_attribute), sizeof(CUlaunchAttribute));
     SAME_FIELD(fs_cu_launch_attribute, id, CUlaunchAttribute, id);
     SAME_FIELD(fs_cu_launch_attribute, value, CUlaunchAttribute, value);
-    assert_int_equal(sizeof(fs_cu_launch), sizeof(CUlaunchConfig));
+    CHECK_EQ(sizeof(fs_cu_launch), sizeof(CUlaunchConfig));
     SAME_FIELD(fs_cu_launch, block[0], CUlaunchConfig, blockDimX);
     SAME_FIELD(fs_cu_launch, shared_bytes, CUlaunchConfig, sharedMemBytes);
     SAME_FIELD(fs_cu_launch, stream, CUlaunchConfig, hStream);
-    assert_int_equal(offsetof(fs_cu_launch, attributes), offsetof(CUlaunchConfig, attrs));
+    CHECK_EQ(offsetof(fs_cu_launch, attributes), offsetof(CUlaunchConfig, attrs));
     SAME_FIELD(fs_cu_launch, attribute_count, CUlaunchConfig, numAttrs);
 }
 
@@ -183,20 +185,15 @@ CUresult cuGraphRemoveDependencies(CUgraph, const CUgraphNode *, const CUgraphNo
  * is accepted too, under its own prototype; the unversioned name of a renamed function is an obsolete one. */
 TEST(functions_have_the_same_symbols_and_parameters)
 {
-#define CHECK(name, suffix, parameters)                                                                \
-    assert_string_equal("cu" #name #suffix, EXPANDED(cu##name##suffix));                               \
+#define SAME_FUNCTION(name, suffix, parameters)                                                        \
+    CHECK_TEXT("cu" #name #suffix, EXPANDED(cu##name##suffix));                                        \
     if (!same_parameters(decltype(fs_cuda::name){}, std::add_pointer_t<decltype(cu##name##suffix)>{})) \
-        fail_msg("%s has other parameters in the toolkit", "cu" #name #suffix);
-    FS_CUDA_FUNCTIONS(CHECK)
+        FAIL("%s has other parameters in the toolkit", "cu" #name #suffix);
+    FS_CUDA_FUNCTIONS(SAME_FUNCTION)
 }
 
 int main(int argc, char **argv)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(constants_are_equal),
-        cmocka_unit_test_prestate(no_constant_is_left_out, argv[argc - 1]),
-        cmocka_unit_test(structs_have_the_same_layout),
-        cmocka_unit_test(functions_have_the_same_symbols_and_parameters),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    header = argv[argc - 1];
+    return run_tests({});
 }

@@ -1,7 +1,7 @@
 /* Half precision against a reference that shares no bit tricks with it: a table of every half's value, from
  * the format's definition, and a search in it for the nearest. */
 #include "util/half.h"
-#include "test/unit/unit.h"
+#include "test/common/runner.h"
 
 #include <math.h>
 #include <stdbool.h>
@@ -11,15 +11,13 @@ enum { SIGN = 0x8000, HALF_INFINITY = 0x7c00 };
 /* Infinity stands here as 65536, where IEEE 754 puts it for the purpose of rounding. */
 static double magnitudes[HALF_INFINITY + 1];
 
-static int fill_table(void **state)
+static void fill_table(void)
 {
-    (void)state;
     for (int half = 0; half <= HALF_INFINITY; half++) {
         const int exponent = half / 1024;
         const double fraction = half % 1024 / 1024.0;
         magnitudes[half] = exponent ? ldexp(1 + fraction, exponent - 15) : ldexp(fraction, -14);
     }
-    return 0;
 }
 
 static unsigned nearest(double magnitude)
@@ -45,7 +43,7 @@ static void check_rounding(float value)
 {
     const unsigned half = fs_float_to_half(value);
     if (isnan(value) ? !is_nan(half) : half != nearest(fabsf(value)) + (signbit(value) ? SIGN : 0U))
-        fail_msg("%a became %#x", (double)value, half);
+        FAIL("%a became %#x", (double)value, half);
 }
 
 static float float_of(uint32_t bits)
@@ -60,12 +58,12 @@ TEST(every_half_widens_exactly_and_comes_back)
     for (unsigned half = 0; half <= UINT16_MAX; half++) {
         const float value = fs_half_to_float((uint16_t)half);
         if (is_nan(half)) {
-            assert_true(isnan(value) && is_nan(fs_float_to_half(value)));
+            CHECK(isnan(value) && is_nan(fs_float_to_half(value)));
             continue;
         }
-        assert_true(fabsf(value) == (half % SIGN == HALF_INFINITY ? INFINITY : magnitudes[half % SIGN]));
-        assert_int_equal(signbit(value) != 0, half >= SIGN);
-        assert_int_equal(fs_float_to_half(value), half);
+        CHECK(fabsf(value) == (half % SIGN == HALF_INFINITY ? INFINITY : magnitudes[half % SIGN]));
+        CHECK_EQ(signbit(value) != 0, half >= SIGN);
+        CHECK_EQ(fs_float_to_half(value), half);
     }
 }
 
@@ -96,10 +94,6 @@ TEST(floats_of_every_exponent_round_right)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(every_half_widens_exactly_and_comes_back),
-        cmocka_unit_test(every_tie_and_its_neighbours_round_right),
-        cmocka_unit_test(floats_of_every_exponent_round_right),
-    };
-    return cmocka_run_group_tests(tests, fill_table, NULL);
+    fill_table();
+    return run_tests((test_options){0});
 }

@@ -1,6 +1,6 @@
 /* Checks a team's hierarchy against the plain definition, for random ways to group a team. */
 #include "host/coll/hierarchy.h"
-#include "test/unit/unit.h"
+#include "test/common/runner.h"
 
 enum { MOST = 40, ROUNDS = 3000 };
 
@@ -23,29 +23,29 @@ static void check(const int *numbers, int size, int me)
     fs_hierarchy hierarchy;
     int members[MOST], order[MOST], groups = 0, widest = 0, seen = 0, my_group = -1, my_place = -1;
     bool in_order = true;
-    assert_true(fs_hierarchy_open(&hierarchy, numbers, size, me));
+    CHECK(fs_hierarchy_open(&hierarchy, numbers, size, me));
     for (int count; (count = members_of(numbers, size, groups, members)) > 0; groups++) {
-        assert_int_equal(fs_hierarchy_count(&hierarchy, groups), count);
+        CHECK_EQ(fs_hierarchy_count(&hierarchy, groups), count);
         widest = count > widest ? count : widest;
         for (int place = 0, found_group, found_place; place < count; place++) {
-            assert_int_equal(fs_hierarchy_rank(&hierarchy, groups, place), members[place]);
-            assert_int_equal(fs_hierarchy_rank(&hierarchy, groups, place + 2 * count), members[place]);
+            CHECK_EQ(fs_hierarchy_rank(&hierarchy, groups, place), members[place]);
+            CHECK_EQ(fs_hierarchy_rank(&hierarchy, groups, place + 2 * count), members[place]);
             fs_hierarchy_locate(&hierarchy, members[place], &found_group, &found_place);
-            assert_true(found_group == groups && found_place == place);
+            CHECK(found_group == groups && found_place == place);
             if (members[place] == me)
                 my_group = groups, my_place = place;
             in_order &= members[place] == seen;
             order[seen++] = members[place];
         }
     }
-    assert_true(hierarchy.groups == groups && hierarchy.widest == widest && hierarchy.mine == my_group);
-    assert_int_equal(hierarchy.ranks == NULL, in_order);
-    assert_int_equal(hierarchy.starts == NULL, groups * widest == size);
+    CHECK(hierarchy.groups == groups && hierarchy.widest == widest && hierarchy.mine == my_group);
+    CHECK_EQ(hierarchy.ranks == NULL, in_order);
+    CHECK_EQ(hierarchy.starts == NULL, groups * widest == size);
 
     const fs_hierarchy flat = fs_hierarchy_flatten(&hierarchy, size, my_place);
-    assert_true(flat.groups == seen && fs_hierarchy_rank(&flat, flat.mine, 0) == me);
+    CHECK(flat.groups == seen && fs_hierarchy_rank(&flat, flat.mine, 0) == me);
     for (int i = 0; i < seen; i++)
-        assert_true(fs_hierarchy_count(&flat, i) == 1 && fs_hierarchy_rank(&flat, i, 1) == order[i]);
+        CHECK(fs_hierarchy_count(&flat, i) == 1 && fs_hierarchy_rank(&flat, i, 1) == order[i]);
     fs_hierarchy_close(&hierarchy);
 }
 
@@ -63,10 +63,4 @@ TEST(hierarchies_follow_their_definition)
         }
         check(numbers, (int)size, (int)(next_random(&seed) % size));
     }
-}
-
-int main(void)
-{
-    const struct CMUnitTest tests[] = {cmocka_unit_test(hierarchies_follow_their_definition)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

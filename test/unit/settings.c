@@ -1,16 +1,13 @@
 /* The settings' parser; or, given the reference page, that it holds the current table. */
 #include "host/core/settings.h"
 #include "device/abi.h"
-#include "test/unit/unit.h"
+#include "test/common/runner.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#define UNIT_TEST(name) cmocka_unit_test_setup(name, forget_environment)
-
-static int forget_environment(void **state)
+static int forget_environment(void)
 {
-    (void)state;
     return clearenv();
 }
 
@@ -20,7 +17,7 @@ static fs_settings current(void)
     fs_error error;
     memset(&settings, 0xa5, sizeof settings);
     if (fs_settings_read(&settings, &error))
-        fail_msg("%s", error.text);
+        FAIL("%s", error.text);
     return settings;
 }
 
@@ -42,7 +39,7 @@ static void expect_refusal(const char *name, const char *text, const char *remed
     setenv(name, text, 1);
     if (fs_settings_read(&settings, &error) != -1 || strstr(error.text, start) != error.text ||
         !strstr(error.text, remedy))
-        fail_msg("%s=%s gave the error \"%s\"", name, text, error.text);
+        FAIL("%s=%s gave the error \"%s\"", name, text, error.text);
     unsetenv(name);
 }
 
@@ -50,21 +47,21 @@ TEST(nothing_needs_to_be_set)
 {
     setenv("NVSHMEM_DISABLE_NCCL", "whatever", 1); /* programs set ones that mean nothing here */
     const fs_settings s = current();
-    assert_int_equal(s.max_heap_size, 0);
-    assert_int_equal(s.symmetric_size, 0);
-    assert_int_equal(s.max_teams, 128);
-    assert_int_equal(s.algorithm, FS_AUTOMATIC);
-    assert_int_equal(s.log_level, FS_LOG_WARN);
-    assert_int_equal(s.print_version, 0);
-    assert_int_equal(s.print_settings, 0);
-    assert_string_equal(s.uid_interface, "");
-    assert_int_equal(s.remote_transport, FS_REMOTE_AUTO);
-    assert_true(s.disable_p2p == 0 && s.disable_gpudirect == 0 && s.pes_per_node == 0);
-    assert_true(s.gid_index == FS_UNSET && s.ports[0] == 0 && s.ports[1] == 0);
-    assert_string_equal(s.interface, "");
-    assert_string_equal(s.hcas, "");
-    assert_true(s.service_level == 0 && s.traffic_class == 0 && s.nics_by_rank == 0);
-    assert_true(!*s.hca_mapping && !*s.log_file && !s.remote_variable);
+    CHECK_EQ(s.max_heap_size, 0);
+    CHECK_EQ(s.symmetric_size, 0);
+    CHECK_EQ(s.max_teams, 128);
+    CHECK_EQ(s.algorithm, FS_AUTOMATIC);
+    CHECK_EQ(s.log_level, FS_LOG_WARN);
+    CHECK_EQ(s.print_version, 0);
+    CHECK_EQ(s.print_settings, 0);
+    CHECK_TEXT(s.uid_interface, "");
+    CHECK_EQ(s.remote_transport, FS_REMOTE_AUTO);
+    CHECK(s.disable_p2p == 0 && s.disable_gpudirect == 0 && s.pes_per_node == 0);
+    CHECK(s.gid_index == FS_UNSET && s.ports[0] == 0 && s.ports[1] == 0);
+    CHECK_TEXT(s.interface, "");
+    CHECK_TEXT(s.hcas, "");
+    CHECK(s.service_level == 0 && s.traffic_class == 0 && s.nics_by_rank == 0);
+    CHECK(!*s.hca_mapping && !*s.log_file && !s.remote_variable);
 }
 
 TEST(sizes_take_units_and_fractions)
@@ -94,8 +91,8 @@ TEST(sizes_take_units_and_fractions)
                  {"70368744177663", (1ULL << 46) - 1},
                  {"64T", 1ULL << 46}};
     for (size_t i = 0; i < COUNT(forms); i++) {
-        assert_int_equal(with("FARSIDE_SYMMETRIC_SIZE", forms[i].text).symmetric_size, forms[i].bytes);
-        assert_int_equal(with("FARSIDE_MAX_HEAP_SIZE", forms[i].text).max_heap_size, forms[i].bytes);
+        CHECK_EQ(with("FARSIDE_SYMMETRIC_SIZE", forms[i].text).symmetric_size, forms[i].bytes);
+        CHECK_EQ(with("FARSIDE_MAX_HEAP_SIZE", forms[i].text).max_heap_size, forms[i].bytes);
     }
 }
 
@@ -135,7 +132,7 @@ TEST(times_are_seconds_unless_they_say)
     } forms[] = {{"30", 30000},     {" 2.5 S", 2500}, {"500ms", 500}, {"10min", 600000},
                  {"12h", 43200000}, {"1e-9", 1},      {"0", 0},       {"Off", 0}};
     for (size_t i = 0; i < COUNT(forms); i++)
-        assert_int_equal(with("FARSIDE_TIMEOUT", forms[i].text).timeout_ms, forms[i].ms);
+        CHECK_EQ(with("FARSIDE_TIMEOUT", forms[i].text).timeout_ms, forms[i].ms);
     expect_refusal("FARSIDE_TIMEOUT", "13h", "at most 12 hours");
     expect_refusal("FARSIDE_WARN_AFTER", "-1", "such as 30");
     expect_refusal("FARSIDE_TIMEOUT", "on", "such as 30");
@@ -144,8 +141,8 @@ TEST(times_are_seconds_unless_they_say)
 TEST(counts_are_whole_and_in_range)
 {
     static const char *const bad[] = {"0", "3", "1025", "-8", "8.5", "1k", "many", "4294967304"};
-    assert_int_equal(with("FARSIDE_MAX_TEAMS", "4").max_teams, 4);
-    assert_int_equal(with("NVSHMEM_MAX_TEAMS", " 1024 ").max_teams, FS_MOST_TEAMS);
+    CHECK_EQ(with("FARSIDE_MAX_TEAMS", "4").max_teams, 4);
+    CHECK_EQ(with("NVSHMEM_MAX_TEAMS", " 1024 ").max_teams, FS_MOST_TEAMS);
     for (size_t i = 0; i < COUNT(bad); i++)
         expect_refusal("FARSIDE_MAX_TEAMS", bad[i], "from 4 to 1024");
     expect_refusal("NVSHMEM_MAX_TEAMS", "many", "from 4 to 1024");
@@ -159,16 +156,16 @@ TEST(choices_are_whole_words_in_any_case)
                                                                                        "false", "Off",
                                                                                        "N",     "disable"};
     for (size_t i = 0; i < COUNT(yes); i++) {
-        assert_int_equal(with("FARSIDE_INFO", yes[i]).print_settings, 1);
-        assert_int_equal(with("SHMEM_INFO", no[i]).print_settings, 0);
-        assert_int_equal(with("FARSIDE_DEBUG", yes[i]).log_level, FS_LOG_INFO);
-        assert_int_equal(with("FARSIDE_DEBUG", no[i]).log_level, FS_LOG_WARN);
+        CHECK_EQ(with("FARSIDE_INFO", yes[i]).print_settings, 1);
+        CHECK_EQ(with("SHMEM_INFO", no[i]).print_settings, 0);
+        CHECK_EQ(with("FARSIDE_DEBUG", yes[i]).log_level, FS_LOG_INFO);
+        CHECK_EQ(with("FARSIDE_DEBUG", no[i]).log_level, FS_LOG_WARN);
     }
-    assert_int_equal(with("NVSHMEM_DEBUG", "VERSION").log_level, FS_LOG_WARN);
-    assert_int_equal(with("NVSHMEM_DEBUG", "INFO").log_level, FS_LOG_INFO);
-    assert_int_equal(with("NVSHMEM_DEBUG", "TRACE").log_level, FS_LOG_TRACE);
-    assert_int_equal(with("FARSIDE_COLLECTIVE_ALGORITHM", "Packets").algorithm, FS_LL);
-    assert_int_equal(with("FARSIDE_COLLECTIVE_ALGORITHM", "direct").algorithm, FS_TWO_SHOT);
+    CHECK_EQ(with("NVSHMEM_DEBUG", "VERSION").log_level, FS_LOG_WARN);
+    CHECK_EQ(with("NVSHMEM_DEBUG", "INFO").log_level, FS_LOG_INFO);
+    CHECK_EQ(with("NVSHMEM_DEBUG", "TRACE").log_level, FS_LOG_TRACE);
+    CHECK_EQ(with("FARSIDE_COLLECTIVE_ALGORITHM", "Packets").algorithm, FS_LL);
+    CHECK_EQ(with("FARSIDE_COLLECTIVE_ALGORITHM", "direct").algorithm, FS_TWO_SHOT);
     expect_refusal("FARSIDE_COLLECTIVE_ALGORITHM", "packet", "auto, packets, direct");
     expect_refusal("FARSIDE_DEBUG", "information", "warn, info, trace");
     expect_refusal("FARSIDE_INFO", "yes true", "0, 1");
@@ -176,29 +173,29 @@ TEST(choices_are_whole_words_in_any_case)
 
 TEST(other_runtimes_conventions_hold)
 {
-    assert_int_equal(with("SHMEM_VERSION", "please").print_version, 1);
-    assert_int_equal(with("SHMEM_DEBUG", "please").log_level, FS_LOG_INFO);
-    assert_int_equal(with("NVSHMEM_VERSION", "3.5.19").print_version, 0);
-    assert_int_equal(with("NVSHMEM_VERSION", "1").print_version, 1);
-    assert_int_equal(with("NVSHMEM_MAX_MEMORY_PER_GPU", "1G").max_heap_size, 1 << 30);
-    assert_int_equal(with("FARSIDE_VERSION", "v0.1.0").print_version, 0);
-    assert_int_equal(with("NVSHMEM_DEBUG", "VERSION").print_version, 1);
-    assert_int_equal(with("SHMEM_SYMMETRIC_SIZE", "20kk").symmetric_size, 20 << 10);
-    assert_int_equal(with("NVSHMEM_SYMMETRIC_SIZE", "2GBytes").symmetric_size, 2ULL << 30);
-    assert_int_equal(with("NVSHMEM_MAX_TEAMS", "2").max_teams, 4);
-    assert_int_equal(with("NVSHMEM_MAX_TEAMS", "4096").max_teams, FS_MOST_TEAMS);
-    assert_int_equal(with("NVSHMEM_DEBUG", "loud").log_level, FS_LOG_WARN);
-    assert_int_equal(with("NVSHMEM_DISABLE_P2P", "2").disable_p2p, 1);
-    assert_int_equal(with("NVSHMEM_REMOTE_TRANSPORT", "pigeon").remote_transport, FS_REMOTE_AUTO);
+    CHECK_EQ(with("SHMEM_VERSION", "please").print_version, 1);
+    CHECK_EQ(with("SHMEM_DEBUG", "please").log_level, FS_LOG_INFO);
+    CHECK_EQ(with("NVSHMEM_VERSION", "3.5.19").print_version, 0);
+    CHECK_EQ(with("NVSHMEM_VERSION", "1").print_version, 1);
+    CHECK_EQ(with("NVSHMEM_MAX_MEMORY_PER_GPU", "1G").max_heap_size, 1 << 30);
+    CHECK_EQ(with("FARSIDE_VERSION", "v0.1.0").print_version, 0);
+    CHECK_EQ(with("NVSHMEM_DEBUG", "VERSION").print_version, 1);
+    CHECK_EQ(with("SHMEM_SYMMETRIC_SIZE", "20kk").symmetric_size, 20 << 10);
+    CHECK_EQ(with("NVSHMEM_SYMMETRIC_SIZE", "2GBytes").symmetric_size, 2ULL << 30);
+    CHECK_EQ(with("NVSHMEM_MAX_TEAMS", "2").max_teams, 4);
+    CHECK_EQ(with("NVSHMEM_MAX_TEAMS", "4096").max_teams, FS_MOST_TEAMS);
+    CHECK_EQ(with("NVSHMEM_DEBUG", "loud").log_level, FS_LOG_WARN);
+    CHECK_EQ(with("NVSHMEM_DISABLE_P2P", "2").disable_p2p, 1);
+    CHECK_EQ(with("NVSHMEM_REMOTE_TRANSPORT", "pigeon").remote_transport, FS_REMOTE_AUTO);
 }
 
 TEST(ibgda_is_a_network_for_nvshmem)
 {
     setenv("NVSHMEM_IB_ENABLE_IBGDA", "1", 1);
-    assert_int_equal(with("NVSHMEM_REMOTE_TRANSPORT", "none").remote_transport, FS_REMOTE_AUTO);
-    assert_int_equal(with("FARSIDE_REMOTE_TRANSPORT", "none").remote_transport, FS_REMOTE_NONE);
+    CHECK_EQ(with("NVSHMEM_REMOTE_TRANSPORT", "none").remote_transport, FS_REMOTE_AUTO);
+    CHECK_EQ(with("FARSIDE_REMOTE_TRANSPORT", "none").remote_transport, FS_REMOTE_NONE);
     setenv("NVSHMEM_IB_ENABLE_IBGDA", "false", 1);
-    assert_int_equal(with("NVSHMEM_REMOTE_TRANSPORT", "none").remote_transport, FS_REMOTE_NONE);
+    CHECK_EQ(with("NVSHMEM_REMOTE_TRANSPORT", "none").remote_transport, FS_REMOTE_NONE);
 }
 
 /* The ports of a host's first PEs. */
@@ -218,13 +215,13 @@ TEST(a_mapping_gives_each_pe_a_port)
 {
     static const char *const bad[] = {"a:1:0", "a:0:1",  ":1:1", "a:1:1:1",    "a:x:1",
                                       "a:1:",  "^a:1:1", ",",    "a:1:1;b:1:1"};
-    assert_string_equal(ports_by("a:1:2,a:2:1,b:1:1", 6), "a:1 a:1 a:2 b:1 a:1 a:1");
-    assert_string_equal(ports_by("a:2, b ,", 3), "a:2 b a:2");
-    assert_string_equal(ports_by("", 1), "-");
+    CHECK_TEXT(ports_by("a:1:2,a:2:1,b:1:1", 6), "a:1 a:1 a:2 b:1 a:1 a:1");
+    CHECK_TEXT(ports_by("a:2, b ,", 3), "a:2 b a:2");
+    CHECK_TEXT(ports_by("", 1), "-");
     for (size_t i = 0; i < COUNT(bad); i++)
         expect_refusal("NVSHMEM_HCA_PE_MAPPING", bad[i], "device:port:count");
     setenv("NVSHMEM_HCA_LIST", "c", 1);
-    assert_string_equal(ports_by("a:1:1", 1), "-");
+    CHECK_TEXT(ports_by("a:1:1", 1), "-");
 }
 
 TEST(a_setting_tells_where_its_value_came_from)
@@ -232,27 +229,27 @@ TEST(a_setting_tells_where_its_value_came_from)
     fs_settings settings;
     fs_setting_state found;
     fs_error error;
-    assert_int_equal(fs_settings_read_one(0, &settings, &found, &error), 0);
-    assert_true(!found.source && strcmp(found.value, "0") == 0);
+    CHECK_EQ(fs_settings_read_one(0, &settings, &found, &error), 0);
+    CHECK(!found.source && strcmp(found.value, "0") == 0);
     setenv("NVSHMEM_MAX_MEMORY_PER_GPU", " lots ", 1);
-    assert_int_equal(fs_settings_read_one(0, &settings, &found, &error), -1);
-    assert_string_equal(found.name, "FARSIDE_MAX_HEAP_SIZE");
-    assert_string_equal(found.source, "NVSHMEM_MAX_MEMORY_PER_GPU");
-    assert_string_equal(found.value, "lots");
+    CHECK_EQ(fs_settings_read_one(0, &settings, &found, &error), -1);
+    CHECK_TEXT(found.name, "FARSIDE_MAX_HEAP_SIZE");
+    CHECK_TEXT(found.source, "NVSHMEM_MAX_MEMORY_PER_GPU");
+    CHECK_TEXT(found.value, "lots");
 }
 
 TEST(the_first_name_that_is_not_blank_wins)
 {
     setenv("SHMEM_SYMMETRIC_SIZE", "1", 1);
-    assert_int_equal(current().symmetric_size, 1);
+    CHECK_EQ(current().symmetric_size, 1);
     setenv("NVSHMEM_SYMMETRIC_SIZE", "2", 1);
-    assert_int_equal(current().symmetric_size, 2);
-    assert_int_equal(with("FARSIDE_SYMMETRIC_SIZE", "0").symmetric_size, 0);
-    assert_int_equal(with("FARSIDE_SYMMETRIC_SIZE", "").symmetric_size, 2);
-    assert_int_equal(with("FARSIDE_SYMMETRIC_SIZE", " \t").symmetric_size, 2);
+    CHECK_EQ(current().symmetric_size, 2);
+    CHECK_EQ(with("FARSIDE_SYMMETRIC_SIZE", "0").symmetric_size, 0);
+    CHECK_EQ(with("FARSIDE_SYMMETRIC_SIZE", "").symmetric_size, 2);
+    CHECK_EQ(with("FARSIDE_SYMMETRIC_SIZE", " \t").symmetric_size, 2);
     expect_refusal("FARSIDE_SYMMETRIC_SIZE", "junk", "512M");
     setenv("NVSHMEM_SYMMETRIC_SIZE", "junk", 1);
-    assert_int_equal(with("FARSIDE_SYMMETRIC_SIZE", "3").symmetric_size, 3);
+    CHECK_EQ(with("FARSIDE_SYMMETRIC_SIZE", "3").symmetric_size, 3);
 }
 
 TEST(text_is_kept_whole_or_refused)
@@ -261,14 +258,14 @@ TEST(text_is_kept_whole_or_refused)
     fs_settings settings = with(name, " ^docker,Lo ");
     fs_error error;
     char text[sizeof settings.uid_interface + 1] = "";
-    assert_string_equal(settings.uid_interface, "^docker,Lo");
+    CHECK_TEXT(settings.uid_interface, "^docker,Lo");
     memset(text, 'e', sizeof text - 2);
     settings = with(name, text);
-    assert_string_equal(settings.uid_interface, text);
+    CHECK_TEXT(settings.uid_interface, text);
     memset(text, 'e', sizeof text - 1);
     setenv(name, text, 1);
-    assert_int_equal(fs_settings_read(&settings, &error), -1);
-    assert_non_null(strstr(error.text, name));
+    CHECK_EQ(fs_settings_read(&settings, &error), -1);
+    CHECK_CONTAINS(error.text, name);
 }
 
 TEST(transports_answer_to_nvshmems_names_too)
@@ -280,8 +277,8 @@ TEST(transports_answer_to_nvshmems_names_too)
                  {"ucx", FS_REMOTE_UCX},        {"None", FS_REMOTE_NONE},  {"libfabric", FS_REMOTE_AUTO},
                  {"gpunetio", FS_REMOTE_VERBS}, {"tcp", FS_REMOTE_TCP}};
     for (size_t i = 0; i < COUNT(forms); i++) {
-        assert_int_equal(with("FARSIDE_REMOTE_TRANSPORT", forms[i].text).remote_transport, forms[i].remote);
-        assert_int_equal(with("NVSHMEM_REMOTE_TRANSPORT", forms[i].text).remote_transport, forms[i].remote);
+        CHECK_EQ(with("FARSIDE_REMOTE_TRANSPORT", forms[i].text).remote_transport, forms[i].remote);
+        CHECK_EQ(with("NVSHMEM_REMOTE_TRANSPORT", forms[i].text).remote_transport, forms[i].remote);
     }
     expect_refusal("FARSIDE_REMOTE_TRANSPORT", "udp", "auto, verbs, ucx, tcp, none");
 }
@@ -296,21 +293,21 @@ TEST(each_network_setting_has_its_own_field)
     setenv("NVSHMEM_IB_TRAFFIC_CLASS", "0x6a", 1);
     setenv("NVSHMEM_ENABLE_NIC_PE_MAPPING", "1", 1);
     const fs_settings s = current();
-    assert_true(s.service_level == 5 && s.traffic_class == 106 && s.nics_by_rank == 1);
-    assert_true(s.disable_p2p == 1 && s.disable_gpudirect == 0 && s.pes_per_node == 2);
-    assert_string_equal(s.hcas, "^mlx5_1:2");
-    assert_string_equal(s.interface, "=eth0");
-    assert_string_equal(s.uid_interface, "");
-    assert_int_equal(with("FARSIDE_DISABLE_GPUDIRECT", "yes").disable_gpudirect, 1);
+    CHECK(s.service_level == 5 && s.traffic_class == 106 && s.nics_by_rank == 1);
+    CHECK(s.disable_p2p == 1 && s.disable_gpudirect == 0 && s.pes_per_node == 2);
+    CHECK_TEXT(s.hcas, "^mlx5_1:2");
+    CHECK_TEXT(s.interface, "=eth0");
+    CHECK_TEXT(s.uid_interface, "");
+    CHECK_EQ(with("FARSIDE_DISABLE_GPUDIRECT", "yes").disable_gpudirect, 1);
     expect_refusal("FARSIDE_PES_PER_NODE", "-1", "from 0 to 1024");
     expect_refusal("FARSIDE_PES_PER_NODE", "1025", "from 0 to 1024");
 }
 
 TEST(a_gid_index_of_zero_is_not_unset)
 {
-    assert_int_equal(with("FARSIDE_IB_GID_INDEX", "0").gid_index, 0);
-    assert_int_equal(with("NVSHMEM_IB_GID_INDEX", "255").gid_index, 255);
-    assert_int_equal(with("NVSHMEM_IB_GID_INDEX", "-1").gid_index, FS_UNSET);
+    CHECK_EQ(with("FARSIDE_IB_GID_INDEX", "0").gid_index, 0);
+    CHECK_EQ(with("NVSHMEM_IB_GID_INDEX", "255").gid_index, 255);
+    CHECK_EQ(with("NVSHMEM_IB_GID_INDEX", "-1").gid_index, FS_UNSET);
     expect_refusal("FARSIDE_IB_GID_INDEX", "-2", "from 0 to 255");
     expect_refusal("FARSIDE_IB_GID_INDEX", "256", "from 0 to 255");
 }
@@ -320,48 +317,33 @@ TEST(ports_are_a_range_that_ascends)
     static const char *const bad[] = {"40000", "40000-",  "-40000", "-",     "9-8",
                                       "0-8",   "1-65536", "1-2-3",  "1k-2k", "1,2"};
     fs_settings s = with("FARSIDE_PORTS", " 1-65535 ");
-    assert_true(s.ports[0] == 1 && s.ports[1] == 65535);
+    CHECK(s.ports[0] == 1 && s.ports[1] == 65535);
     s = with("FARSIDE_PORTS", "40000 - 40000");
-    assert_true(s.ports[0] == 40000 && s.ports[1] == 40000);
+    CHECK(s.ports[0] == 40000 && s.ports[1] == 40000);
     for (size_t i = 0; i < COUNT(bad); i++)
         expect_refusal("FARSIDE_PORTS", bad[i], "within 1-65535, such as 40000-40099");
 }
 
-static void the_page_holds_the_table(void **path)
+static const char *page_path;
+
+TEST_WITH(the_page_holds_the_table, "page", NULL, NULL)
 {
     static char table[1 << 14];
     FILE *out = fmemopen(table, sizeof table, "w");
-    assert_non_null(out);
+    CHECK(out);
     fs_settings_describe(out);
-    assert_int_equal(fclose(out), 0);
-    assert_non_null(strstr(table, "`FARSIDE_MAX_TEAMS`, `NVSHMEM_MAX_TEAMS` | 128 |"));
-    const char *found = strstr(read_text(*path), table);
+    CHECK_EQ(fclose(out), 0);
+    CHECK_CONTAINS(table, "`FARSIDE_MAX_TEAMS`, `NVSHMEM_MAX_TEAMS` | 128 |");
+    const char *found = strstr(read_text(page_path), table);
     if (!found || found[strlen(table)] == '|') {
         fputs(table, stderr);
-        fail_msg("%s must hold exactly the table above", (const char *)*path);
+        FAIL("%s must hold exactly the table above", (const char *)*path);
     }
 }
 
 int main(int argc, char **argv)
 {
-    const struct CMUnitTest page[] = {cmocka_unit_test_prestate(the_page_holds_the_table, argv[argc - 1])};
-    const struct CMUnitTest parser[] = {
-        UNIT_TEST(nothing_needs_to_be_set),
-        UNIT_TEST(sizes_take_units_and_fractions),
-        UNIT_TEST(bad_sizes_are_named),
-        UNIT_TEST(times_are_seconds_unless_they_say),
-        UNIT_TEST(counts_are_whole_and_in_range),
-        UNIT_TEST(choices_are_whole_words_in_any_case),
-        UNIT_TEST(other_runtimes_conventions_hold),
-        UNIT_TEST(ibgda_is_a_network_for_nvshmem),
-        UNIT_TEST(a_mapping_gives_each_pe_a_port),
-        UNIT_TEST(a_setting_tells_where_its_value_came_from),
-        UNIT_TEST(the_first_name_that_is_not_blank_wins),
-        UNIT_TEST(text_is_kept_whole_or_refused),
-        UNIT_TEST(transports_answer_to_nvshmems_names_too),
-        UNIT_TEST(each_network_setting_has_its_own_field),
-        UNIT_TEST(a_gid_index_of_zero_is_not_unset),
-        UNIT_TEST(ports_are_a_range_that_ascends),
-    };
-    return argc > 1 ? cmocka_run_group_tests(page, NULL, NULL) : cmocka_run_group_tests(parser, NULL, NULL);
+    page_path = argv[argc - 1];
+    return run_tests(argc > 1 ? (test_options){.group = "page"}
+                              : (test_options){.setup = forget_environment});
 }

@@ -1,6 +1,6 @@
 /* The warnings about the environment: for what was meant as a setting, and for nothing else. */
 #include "host/core/settings.h"
-#include "test/unit/unit.h"
+#include "test/common/runner.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -41,16 +41,16 @@ TEST(a_misspelt_name_gets_the_nearest)
         char wanted[256];
         snprintf(wanted, sizeof wanted, "%s is not a setting, and has no effect. Did you mean FARSIDE_%s?",
                  cases[i][0], cases[i][1]);
-        assert_string_equal(review(cases[i][0], "1"), wanted);
+        CHECK_TEXT(review(cases[i][0], "1"), wanted);
     }
 }
 
 TEST(a_name_of_any_length_is_safe)
 {
     char name[4096] = "FARSIDE_";
-    assert_non_null(strstr(review(name, "1"), "Did you mean"));
+    CHECK_CONTAINS(review(name, "1"), "Did you mean");
     memset(name + strlen(name), 'E', sizeof name - sizeof "FARSIDE_");
-    assert_non_null(strstr(review(name, "1"), "Did you mean"));
+    CHECK_CONTAINS(review(name, "1"), "Did you mean");
 }
 
 TEST(settings_and_the_names_of_other_tools_pass_in_silence)
@@ -60,42 +60,30 @@ TEST(settings_and_the_names_of_other_tools_pass_in_silence)
         "FARSIDE_ROOT", "FARSIDE_DIR", "Farside_DIR",          "Farside_ROOT",      "FARSIDE_INSTALL_PREFIX",
         "FARSIDE_LIB",  "FARSIDE",     "NVSHMEM_DISABLE_NCCL", "FIRESIDE_INFO"};
     for (size_t i = 0; i < COUNT(names); i++)
-        assert_string_equal(review(names[i], "1"), "");
+        CHECK_TEXT(review(names[i], "1"), "");
     for (size_t i = 0; i < fs_settings_count(); i++)
-        assert_string_equal(review(fs_settings_name(i), ""), "");
+        CHECK_TEXT(review(fs_settings_name(i), ""), "");
 }
 
 TEST(a_value_that_is_taken_as_another_is_told)
 {
-    assert_non_null(
-        strstr(review("NVSHMEM_MAX_TEAMS", "4096"), "NVSHMEM_MAX_TEAMS is \"4096\", and is taken as 1024"));
-    assert_non_null(strstr(review("NVSHMEM_DISABLE_P2P", "flase"), "is taken as 1. Set it to one of: 0, 1."));
-    assert_non_null(strstr(review("NVSHMEM_REMOTE_TRANSPORT", "pigeon"), "is taken as auto"));
-    assert_string_equal(review("SHMEM_INFO", "please"), "");
-    assert_string_equal(review("NVSHMEM_VERSION", "3.4.5"), "");
+    CHECK_CONTAINS(review("NVSHMEM_MAX_TEAMS", "4096"),
+                   "NVSHMEM_MAX_TEAMS is \"4096\", and is taken as 1024");
+    CHECK_CONTAINS(review("NVSHMEM_DISABLE_P2P", "flase"), "is taken as 1. Set it to one of: 0, 1.");
+    CHECK_CONTAINS(review("NVSHMEM_REMOTE_TRANSPORT", "pigeon"), "is taken as auto");
+    CHECK_TEXT(review("SHMEM_INFO", "please"), "");
+    CHECK_TEXT(review("NVSHMEM_VERSION", "3.4.5"), "");
 }
 
 TEST(the_digest_follows_the_warnings_in_any_order)
 {
     review("FARSIDE_DEBUG", "info");
-    assert_int_equal(fs_settings_review_digest(), 0);
+    CHECK_EQ(fs_settings_review_digest(), 0);
     review("FARSIDE_ONE", "1");
     const uint64_t one = fs_settings_review_digest();
     setenv("FARSIDE_TWO", "2", 1);
     const uint64_t both = fs_settings_review_digest();
     review("FARSIDE_TWO", "3");
     setenv("FARSIDE_ONE", "4", 1);
-    assert_true(one != 0 && both != one && both == fs_settings_review_digest());
-}
-
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_misspelt_name_gets_the_nearest),
-        cmocka_unit_test(a_name_of_any_length_is_safe),
-        cmocka_unit_test(settings_and_the_names_of_other_tools_pass_in_silence),
-        cmocka_unit_test(a_value_that_is_taken_as_another_is_told),
-        cmocka_unit_test(the_digest_follows_the_warnings_in_any_order),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    CHECK(one != 0 && both != one && both == fs_settings_review_digest());
 }

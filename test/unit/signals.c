@@ -1,7 +1,7 @@
 /* A terminating signal sets the abort word and stops the program before it ends the process, and a program's
  * own handlers are left alone. A child process stands for the PE, and this one for its kernels. */
 #include "host/watchdog/signals.h"
-#include "test/unit/unit.h"
+#include "test/common/runner.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -34,7 +34,7 @@ static int status_of(void (*pe)(void), int number)
         pe();
         _exit(OWN_STATUS);
     }
-    assert_int_equal(waitpid(child, &status, 0), child);
+    CHECK_EQ(waitpid(child, &status, 0), child);
     return status;
 }
 
@@ -61,8 +61,8 @@ TEST(kernels_are_told_and_the_signal_still_ends_the_process)
     const int numbers[] = {SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGXCPU, FS_SIGNAL_BEFORE_KILL};
     for (size_t i = 0; i < COUNT(numbers); i++) {
         const int status = status_of(take_no_care, numbers[i]);
-        assert_true(WIFSIGNALED(status) && WTERMSIG(status) == numbers[i]);
-        assert_true(shared->abort_word && !shared->went_on);
+        CHECK(WIFSIGNALED(status) && WTERMSIG(status) == numbers[i]);
+        CHECK(shared->abort_word && !shared->went_on);
     }
 }
 
@@ -109,9 +109,9 @@ TEST(a_programs_own_action_stands)
 {
     void (*const pes[])(void) = {handle_first, handle_later_and_chain, ignore};
     for (size_t i = 0; i < COUNT(pes); i++) {
-        assert_int_equal(status_of(pes[i], SIGTERM), W_EXITCODE(OWN_STATUS, 0));
-        assert_int_equal(shared->handled, pes[i] == ignore ? 0 : 2);
-        assert_false(shared->abort_word);
+        CHECK_EQ(status_of(pes[i], SIGTERM), W_EXITCODE(OWN_STATUS, 0));
+        CHECK_EQ(shared->handled, pes[i] == ignore ? 0 : 2);
+        CHECK(!shared->abort_word);
     }
 }
 
@@ -133,19 +133,14 @@ static void lose_a_child(void)
 
 TEST(kernels_are_not_told_after_finalize_or_by_a_child)
 {
-    assert_int_equal(status_of(finalize_first, SIGTERM), SIGTERM);
-    assert_false(shared->abort_word);
-    assert_int_equal(status_of(lose_a_child, SIGTERM), W_EXITCODE(OWN_STATUS, 0));
-    assert_true(shared->handled && !shared->abort_word);
+    CHECK_EQ(status_of(finalize_first, SIGTERM), SIGTERM);
+    CHECK(!shared->abort_word);
+    CHECK_EQ(status_of(lose_a_child, SIGTERM), W_EXITCODE(OWN_STATUS, 0));
+    CHECK(shared->handled && !shared->abort_word);
 }
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(kernels_are_told_and_the_signal_still_ends_the_process),
-        cmocka_unit_test(a_programs_own_action_stands),
-        cmocka_unit_test(kernels_are_not_told_after_finalize_or_by_a_child),
-    };
     shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    return shared == MAP_FAILED || cmocka_run_group_tests(tests, NULL, NULL);
+    return shared == MAP_FAILED || run_tests((test_options){0});
 }

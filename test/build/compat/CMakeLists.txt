@@ -26,7 +26,7 @@ endfunction()
 
 add_executable(compat_host host.cpp)
 target_compile_options(compat_host PRIVATE -O0)
-target_link_libraries(compat_host PRIVATE farside_core CUDA::cudart_static)
+target_link_libraries(compat_host PRIVATE farside_core fs_options CUDA::cudart_static)
 compat_test(the_host_has_every_call_and_constant compat_host)
 
 compat_test(kernels_have_every_call ${CMAKE_CUDA_COMPILER} -ptx -o /dev/null -I${PROJECT_SOURCE_DIR}/include

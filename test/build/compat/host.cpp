@@ -1,6 +1,8 @@
 /* Builds if a plain C++ compiler finds all of NVSHMEM's host calls, constants and layouts. Runs the calls
  * that work before init. */
 #define NVSHMEM_HOSTLIB_ONLY
+#include "test/common/assertions.h"
+
 #include <nvshmem_host.h>
 
 #include "fits.h"
@@ -43,9 +45,6 @@ static_assert(sizeof(nvshmemx_uniqueid_t) == 128 && sizeof(nvshmemx_uniqueid_arg
               sizeof(nvshmemx_init_args_t) == 128 && sizeof(nvshmemx_init_attr_t) == 144 &&
               sizeof(nvshmem_team_config_t) == 64);
 
-static int failures;
-#define EXPECT(condition) ((condition) ? 0 : (failures++, printf("not true: %s\n", #condition)))
-
 template <class T> static bool has_version(T value)
 {
     return value.version == (1 << 16) + (int)sizeof value;
@@ -57,40 +56,39 @@ int main()
 #define H(name, ...) FITS(name, __VA_ARGS__) linked = reinterpret_cast<void (*)()>(name);
 #define D(...)
 #include "names.h"
-    EXPECT(linked);
+    CHECK(linked);
 
     char name[NVSHMEM_MAX_NAME_LEN];
     int major = 0, minor = 0, patch = 0, level = -1;
     nvshmem_info_get_name(name);
-    EXPECT(!strcmp(name, NVSHMEM_VENDOR_STRING) && !strncmp(name, "NVSHMEM v3.", 11));
+    CHECK(!strcmp(name, NVSHMEM_VENDOR_STRING) && !strncmp(name, "NVSHMEM v3.", 11));
     nvshmem_info_get_version(&major, &minor);
-    EXPECT(major == 1 && minor == 3);
+    CHECK(major == 1 && minor == 3);
     nvshmemx_vendor_get_version_info(&major, &minor, &patch);
-    EXPECT(major * 10000 + minor * 100 + patch == NVSHMEM_VENDOR_VERSION);
-    EXPECT(has_version<nvshmemx_init_attr_t>(NVSHMEMX_INIT_ATTR_INITIALIZER));
-    EXPECT(has_version<nvshmemx_init_args_t>(NVSHMEMX_INIT_ARGS_INITIALIZER));
-    EXPECT(has_version<nvshmemx_uniqueid_t>(NVSHMEMX_UNIQUEID_INITIALIZER));
-    EXPECT(has_version<nvshmemx_uniqueid_args_t>(NVSHMEMX_UNIQUEID_ARGS_INITIALIZER));
-    EXPECT(has_version<nvshmem_team_config_t>(NVSHMEM_TEAM_CONFIG_INITIALIZER));
+    CHECK(major * 10000 + minor * 100 + patch == NVSHMEM_VENDOR_VERSION);
+    CHECK(has_version<nvshmemx_init_attr_t>(NVSHMEMX_INIT_ATTR_INITIALIZER));
+    CHECK(has_version<nvshmemx_init_args_t>(NVSHMEMX_INIT_ARGS_INITIALIZER));
+    CHECK(has_version<nvshmemx_uniqueid_t>(NVSHMEMX_UNIQUEID_INITIALIZER));
+    CHECK(has_version<nvshmemx_uniqueid_args_t>(NVSHMEMX_UNIQUEID_ARGS_INITIALIZER));
+    CHECK(has_version<nvshmem_team_config_t>(NVSHMEM_TEAM_CONFIG_INITIALIZER));
 
-    EXPECT(nvshmemx_hostlib_init_attr(0, nullptr) == 0);
-    EXPECT(nvshmem_init_thread(NVSHMEM_THREAD_SINGLE, &level) == 0 && level == NVSHMEM_THREAD_SERIALIZED);
-    EXPECT(nvshmem_init_thread(NVSHMEM_THREAD_MULTIPLE, &level) == 0 && level == NVSHMEM_THREAD_MULTIPLE);
-    EXPECT(!nvshmemx_mc_ptr(NVSHMEM_TEAM_WORLD, name));
-    EXPECT(nvshmemx_buffer_register(name, 100) == 0 && nvshmemx_buffer_register(name + 100, 100) == 0);
-    EXPECT(nvshmemx_buffer_register(name + 99, 1) && nvshmemx_buffer_register(name + 199, 9));
-    EXPECT(nvshmemx_buffer_register(nullptr, 1) && nvshmemx_buffer_register(&level, 0));
-    EXPECT(nvshmemx_buffer_unregister(name + 1) && !nvshmemx_buffer_unregister(name) &&
-           nvshmemx_buffer_unregister(name));
+    CHECK(nvshmemx_hostlib_init_attr(0, nullptr) == 0);
+    CHECK(nvshmem_init_thread(NVSHMEM_THREAD_SINGLE, &level) == 0 && level == NVSHMEM_THREAD_SERIALIZED);
+    CHECK(nvshmem_init_thread(NVSHMEM_THREAD_MULTIPLE, &level) == 0 && level == NVSHMEM_THREAD_MULTIPLE);
+    CHECK(!nvshmemx_mc_ptr(NVSHMEM_TEAM_WORLD, name));
+    CHECK(nvshmemx_buffer_register(name, 100) == 0 && nvshmemx_buffer_register(name + 100, 100) == 0);
+    CHECK(nvshmemx_buffer_register(name + 99, 1) && nvshmemx_buffer_register(name + 199, 9));
+    CHECK(nvshmemx_buffer_register(nullptr, 1) && nvshmemx_buffer_register(&level, 0));
+    CHECK(nvshmemx_buffer_unregister(name + 1) && !nvshmemx_buffer_unregister(name) &&
+          nvshmemx_buffer_unregister(name));
     nvshmemx_buffer_unregister_all();
-    EXPECT(nvshmemx_buffer_register(name, sizeof name) == 0);
-    EXPECT(nvshmemx_buffer_unregister_symmetric(name, sizeof name));
-    EXPECT(nvshmemx_cumodule_init(nullptr) && nvshmemx_culibrary_finalize(nullptr));
+    CHECK(nvshmemx_buffer_register(name, sizeof name) == 0);
+    CHECK(nvshmemx_buffer_unregister_symmetric(name, sizeof name));
+    CHECK(nvshmemx_cumodule_init(nullptr) && nvshmemx_culibrary_finalize(nullptr));
     nvshmem_finalize();
     nvshmem_finalize();
-    EXPECT(nvshmemx_init_status() == NVSHMEM_STATUS_IS_BOOTSTRAPPED);
-    EXPECT(nvshmem_team_n_pes(NVSHMEMX_TEAM_NODE) == 1);
+    CHECK(nvshmemx_init_status() == NVSHMEM_STATUS_IS_BOOTSTRAPPED);
+    CHECK(nvshmem_team_n_pes(NVSHMEMX_TEAM_NODE) == 1);
     nvshmemx_hostlib_finalize();
-    EXPECT(nvshmem_team_n_pes(NVSHMEMX_TEAM_NODE) == -1);
-    return failures != 0;
+    CHECK(nvshmem_team_n_pes(NVSHMEMX_TEAM_NODE) == -1);
 }

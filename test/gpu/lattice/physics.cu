@@ -3,6 +3,7 @@
  * it. */
 #include "examples/dslash/noise.h"
 #include "examples/dslash/solver.h"
+#include "test/common/assertions.h"
 
 #include <chrono>
 #include <map>
@@ -11,16 +12,12 @@
 using namespace dslash;
 using serial::Number;
 
-#define EXPECT(condition)  \
-    ((condition) ? (void)0 \
-                 : fail("FAILED, line " + std::to_string(__LINE__) + ", " + doing + ": " #condition))
 #define PROMISE(name, ...)                                                             \
     static void name();                                                                \
     [[maybe_unused]] static const bool name##_listed = (promises[#name] = name, true); \
     static void name()
 
 static std::map<std::string, void (*)()> promises;
-static std::string doing;
 static int me, pes;
 
 template <class Real> constexpr double ROUNDING = sizeof(Real) == 4 ? 2e-5 : 1e-13;
@@ -63,7 +60,7 @@ static std::vector<Layout> every_layout()
 static Layout one_layout()
 {
     Layout layout = {{4, 4, 6, 4}, {}, true, 2};
-    EXPECT(choose_grid(layout.whole, pes, &layout.grid).empty());
+    CHECK(choose_grid(layout.whole, pes, &layout.grid).empty());
     return layout;
 }
 
@@ -77,8 +74,8 @@ template <class Real> struct Operator {
         : lattice(divide(layout.whole, layout.grid, me, layout.split_all)), links(lattice, u),
           halo(create_halo<Real>(lattice)), blocks(layout.blocks)
     {
-        doing = to_text(layout.whole) + " on " + to_text(layout.grid) + " in " +
-                std::to_string(sizeof(Real)) + " bytes";
+        doing("%s on %s in %zu bytes", to_text(layout.whole).c_str(), to_text(layout.grid).c_str(),
+              sizeof(Real));
     }
     ~Operator()
     {
@@ -101,7 +98,7 @@ static void expect_field(const Fermion<Real> &got, const serial::Spinors &want, 
     got.download([&](Point x, const serial::Spinor &value) {
         const serial::Spinor wanted = want(x);
         for (int k = 0; k < 12; k++)
-            EXPECT(abs(value[k] - wanted[k]) < slack * ROUNDING<Real>);
+            CHECK(abs(value[k] - wanted[k]) < slack * ROUNDING<Real>);
     });
 }
 
@@ -183,11 +180,11 @@ template <class Real> static void be_hermitian(const Layout &layout)
     Fermion<Real> out(d.lattice);
     d.apply(out, Fermion<Real>(d.lattice, b));
     const Number forward = inner_product(a, out);
-    EXPECT(abs(forward) > 10);
+    CHECK(abs(forward) > 10);
     d.apply(out, Fermion<Real>(d.lattice, gamma_5_times(a)));
-    EXPECT(abs(conj(inner_product(gamma_5_times(b), out)) / forward - 1.0) < ROUNDING<Real>);
+    CHECK(abs(conj(inner_product(gamma_5_times(b), out)) / forward - 1.0) < ROUNDING<Real>);
     d.apply(out, Fermion<Real>(d.lattice, a), true);
-    EXPECT(abs(conj(inner_product(b, out)) / forward - 1.0) < ROUNDING<Real>);
+    CHECK(abs(conj(inner_product(b, out)) / forward - 1.0) < ROUNDING<Real>);
 }
 
 PROMISE(dslash_is_gamma_5_hermitian, 4)
@@ -233,9 +230,9 @@ PROMISE(random_links_are_su3, 1)
         for (int k = 0; k < 3; k++)
             determinant +=
                 u[k] * (u[3 + (k + 1) % 3] * u[6 + (k + 2) % 3] - u[3 + (k + 2) % 3] * u[6 + (k + 1) % 3]);
-        EXPECT(abs(determinant - 1.0) < 1e-13 && abs(u[1]) > 1e-3);
+        CHECK(abs(determinant - 1.0) < 1e-13 && abs(u[1]) > 1e-3);
         for (int k = 0; k < 9; k++)
-            EXPECT(abs(unit[k] - (k % 4 == 0 ? 1.0 : 0.0)) < 1e-13);
+            CHECK(abs(unit[k] - (k % 4 == 0 ? 1.0 : 0.0)) < 1e-13);
     }
 }
 
@@ -283,7 +280,7 @@ PROMISE(a_late_pe_changes_nothing, 2, 3, 4)
     for (int step = 0; step < Leapfrog::STEPS; step++)
         alone = add_scaled(alone, step % 2 ? -Leapfrog::STEP : Leapfrog::STEP,
                            wilson.hop(alone, step % 2 == 0, step % 2));
-    EXPECT(squares(alone) > product(layout.whole));
+    CHECK(squares(alone) > product(layout.whole));
     expect_field(psi, alone, 10);
 }
 
@@ -297,17 +294,17 @@ template <class Real> static void solve_like_serial(const Layout &layout, double
     int iterations;
     const serial::Field alone = wilson.solve(point, kappa, tolerance, 100, &iterations);
     const double residual = wilson.residual(alone, point, kappa);
-    EXPECT(iterations > 5 && residual < tolerance);
+    CHECK(iterations > 5 && residual < tolerance);
 
     const Operator<Real> d(layout, wilson.u);
     Fermion<Real> psi(d.lattice, serial::random_spinors(13));
     Outcome outcome = solve(d.links.gauge(), d.halo, psi, {d.lattice, point}, kappa, tolerance, d.blocks);
-    EXPECT(outcome.iterations == iterations && fabs(outcome.residual / residual - 1) < 0.01);
+    CHECK(outcome.iterations == iterations && fabs(outcome.residual / residual - 1) < 0.01);
     expect_field(psi, alone);
 
     const auto zero = [](Point) { return serial::Spinor{}; };
     outcome = solve(d.links.gauge(), d.halo, psi, {d.lattice, zero}, kappa, tolerance, 0);
-    EXPECT(outcome.iterations == 0 && outcome.residual == 0);
+    CHECK(outcome.iterations == 0 && outcome.residual == 0);
     expect_field(psi, zero);
 }
 
@@ -323,11 +320,11 @@ PROMISE(the_chosen_grid_has_the_smallest_faces, 1)
         Point grid = {};
         return choose_grid(whole, count, &grid).empty() ? to_text(grid) : "none";
     };
-    EXPECT(chosen({8, 8, 8, 8}, 2) == "1x1x1x2");
-    EXPECT(chosen({8, 8, 8, 8}, 16) == "1x1x4x4");
-    EXPECT(chosen({32, 8, 8, 8}, 4) == "4x1x1x1");
-    EXPECT(chosen({8, 6, 8, 8}, 6) == "1x3x1x2");
-    EXPECT(chosen({2, 2, 2, 2}, 2) == "none");
+    CHECK(chosen({8, 8, 8, 8}, 2) == "1x1x1x2");
+    CHECK(chosen({8, 8, 8, 8}, 16) == "1x1x4x4");
+    CHECK(chosen({32, 8, 8, 8}, 4) == "4x1x1x1");
+    CHECK(chosen({8, 6, 8, 8}, 6) == "1x3x1x2");
+    CHECK(chosen({2, 2, 2, 2}, 2) == "none");
 }
 
 int main(int argc, char **argv)
@@ -335,7 +332,7 @@ int main(int argc, char **argv)
     shmem_init();
     me = shmem_my_pe(), pes = shmem_n_pes();
     choose_device();
-    EXPECT(argc == 2 && promises.count(argv[1]));
+    CHECK(argc == 2 && promises.count(argv[1]));
     promises[argv[1]]();
     shmem_finalize();
 }

@@ -17,17 +17,17 @@ static void traffic()
 {
     char *base = fixture.heap + PIECE_BYTES;
     for (size_t bytes : {1, 2, 3, 4, 8, 128, 1001, 16384, 262144}) {
-        REQUIRE(microseconds([&] {
-                    put(base, fixture.source, bytes);
-                    for (fs_lane lane : {FS_INBOUND, FS_OUTBOUND}) {
-                        memset(fixture.target, 0, bytes);
-                        REQUIRE(fs_staging_read(fixture.staging, lane, fixture.target, base, bytes,
-                                                &fixture.error) == 0);
-                        drain(lane);
-                        REQUIRE(memcmp(fixture.target, fixture.source, bytes) == 0);
-                    }
-                    ask_kernel(0, 0, bytes);
-                }) <= 1000);
+        CHECK(microseconds([&] {
+                  put(base, fixture.source, bytes);
+                  for (fs_lane lane : {FS_INBOUND, FS_OUTBOUND}) {
+                      memset(fixture.target, 0, bytes);
+                      CHECK(fs_staging_read(fixture.staging, lane, fixture.target, base, bytes,
+                                            &fixture.error) == 0);
+                      drain(lane);
+                      CHECK(memcmp(fixture.target, fixture.source, bytes) == 0);
+                  }
+                  ask_kernel(0, 0, bytes);
+              }) <= 1000);
     }
     sync_sharers(); /* one process's flood delays the other's copies */
     for (size_t i = 0; i < 4000; i++)
@@ -37,7 +37,7 @@ static void traffic()
     drain(FS_INBOUND);
     fs_error why_not;
     if (fs_gpudirect_query(&fixture.cuda, 0, &why_not).peers_need_flush)
-        REQUIRE(fs_staging_flush_rdma(fixture.staging, &fixture.error) == 0);
+        CHECK(fs_staging_flush_rdma(fixture.staging, &fixture.error) == 0);
     ask_kernel(0, 0, MOST_BYTES);
     sync_sharers();
 }
@@ -50,31 +50,31 @@ template <typename Call> static void while_blocked(const char *name, Call call, 
         fs_clock_sleep_us(100000);
         sync_sharers();
         traffic();
-        REQUIRE(!fs_cuda_has_context());
+        CHECK(!fs_cuda_has_context());
         printf("%s: %s\n", name, returned ? "did not block" : "blocked throughout");
-        REQUIRE(!returned || !always_blocks);
+        CHECK(!returned || !always_blocks);
         release_gpu();
     });
     call();
     returned = true;
     proxy.join();
-    REQUIRE(cudaDeviceSynchronize() == 0);
+    CHECK(cudaDeviceSynchronize() == 0);
 }
 
 void blockers()
 {
     int *counter, *unused, value;
-    REQUIRE(cudaMalloc(&counter, 4) == 0 && cudaMalloc(&unused, 64 << 20) == 0);
+    CHECK(cudaMalloc(&counter, 4) == 0 && cudaMalloc(&unused, 64 << 20) == 0);
     count<<<1, 1>>>(counter);
-    while_blocked("cudaMemcpy", [&] { REQUIRE(cudaMemcpy(&value, counter, 4, cudaMemcpyDefault) == 0); });
-    while_blocked("cudaFree", [&] { REQUIRE(cudaFree(unused) == 0); });
+    while_blocked("cudaMemcpy", [&] { CHECK(cudaMemcpy(&value, counter, 4, cudaMemcpyDefault) == 0); });
+    while_blocked("cudaFree", [&] { CHECK(cudaFree(unused) == 0); });
     while_blocked("a first launch", first_launch, false);
     while_blocked("a first launch that needs stack", first_launch_with_stack, false);
     while_blocked("a full launch queue", [&] {
         for (int i = 0; i < 20000; i++)
             count<<<1, 1>>>(counter);
     });
-    while_blocked("cudaDeviceSynchronize", [] { REQUIRE(cudaDeviceSynchronize() == 0); });
+    while_blocked("cudaDeviceSynchronize", [] { CHECK(cudaDeviceSynchronize() == 0); });
 }
 
 void capture()
@@ -84,24 +84,24 @@ void capture()
     cudaStream_t stream;
     cudaGraph_t graph;
     cudaGraphExec_t ready;
-    REQUIRE(cudaMalloc(&counter, 4) == 0 && cudaMemset(counter, 0, 4) == 0);
-    REQUIRE(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking) == 0);
+    CHECK(cudaMalloc(&counter, 4) == 0 && cudaMemset(counter, 0, 4) == 0);
+    CHECK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking) == 0);
     count<<<1, 1>>>(counter);
     hold_gpu(fixture.heap + PIECE_BYTES);
     sync_sharers();
-    REQUIRE(fixture.cuda.CtxGetCurrent(&before) == 0);
+    CHECK(fixture.cuda.CtxGetCurrent(&before) == 0);
 
-    REQUIRE(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal) == 0);
+    CHECK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal) == 0);
     count<<<1, 1, 0, stream>>>(counter);
     std::thread(traffic).join();
     traffic();
     release_gpu();
     count<<<1, 1, 0, stream>>>(counter);
-    REQUIRE(fixture.cuda.ThreadExchangeStreamCaptureMode(&mode) == 0 && mode == cudaStreamCaptureModeGlobal);
-    REQUIRE(fixture.cuda.CtxGetCurrent(&after) == 0 && after == before);
-    REQUIRE(cudaStreamEndCapture(stream, &graph) == 0);
+    CHECK(fixture.cuda.ThreadExchangeStreamCaptureMode(&mode) == 0 && mode == cudaStreamCaptureModeGlobal);
+    CHECK(fixture.cuda.CtxGetCurrent(&after) == 0 && after == before);
+    CHECK(cudaStreamEndCapture(stream, &graph) == 0);
 
-    REQUIRE(cudaDeviceSynchronize() == 0 && cudaGraphInstantiate(&ready, graph, 0) == 0);
-    REQUIRE(cudaGraphLaunch(ready, stream) == 0 && cudaDeviceSynchronize() == 0);
-    REQUIRE(cudaMemcpy(&value, counter, 4, cudaMemcpyDefault) == 0 && value == 3);
+    CHECK(cudaDeviceSynchronize() == 0 && cudaGraphInstantiate(&ready, graph, 0) == 0);
+    CHECK(cudaGraphLaunch(ready, stream) == 0 && cudaDeviceSynchronize() == 0);
+    CHECK(cudaMemcpy(&value, counter, 4, cudaMemcpyDefault) == 0 && value == 3);
 }

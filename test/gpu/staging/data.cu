@@ -2,7 +2,6 @@
 #include "test/gpu/staging/fixture.h"
 
 #include <algorithm>
-#include <random>
 #include <string.h>
 
 static void write_promptly(char *base, size_t to, size_t from, size_t bytes)
@@ -14,7 +13,7 @@ static void write_promptly(char *base, size_t to, size_t from, size_t bytes)
     if (spent > 1000)
         printf("A write of %zu bytes to heap + %zu took %.0f us.\n", bytes,
                (size_t)(base + to - fixture.heap), spent);
-    REQUIRE(spent <= 1000);
+    CHECK(spent <= 1000);
 }
 
 /* `gpu` holds the pattern. */
@@ -22,32 +21,34 @@ static void read_promptly(fs_lane lane, const char *gpu, size_t from, size_t to,
 {
     char *host = fixture.target + 64 + to;
     memset(host - 1, 0, bytes + 2);
-    REQUIRE(microseconds([&] {
-                REQUIRE(fs_staging_read(fixture.staging, lane, host, gpu + from, bytes, &fixture.error) == 0);
-                drain(lane);
-            }) <= 1000);
-    REQUIRE(memcmp(host, fixture.source + from, bytes) == 0 && host[-1] == 0 && host[bytes] == 0);
+    CHECK(microseconds([&] {
+              CHECK(fs_staging_read(fixture.staging, lane, host, gpu + from, bytes, &fixture.error) == 0);
+              drain(lane);
+          }) <= 1000);
+    CHECK(memcmp(host, fixture.source + from, bytes) == 0 && host[-1] == 0 && host[bytes] == 0);
 }
 
 void sizes(size_t most_step)
 {
-    std::mt19937 random(1);
+    uint64_t rng = 1;
     /* Most transfers straddle the two pieces. */
     char *base = fixture.heap + PIECE_BYTES - 64;
     hold_gpu(base);
     for (size_t bytes = 1; bytes <= 300; bytes++)
         for (size_t to = 48; to <= 64; to++)
-            write_promptly(base, to, random() % 16, bytes);
-    for (size_t bytes = MOST_BYTES; bytes > 300; bytes -= bytes < 4096 ? 1 : 1 + random() % most_step)
-        write_promptly(base, random() % 64, random() % 128, bytes);
+            write_promptly(base, to, next_random(&rng) % 16, bytes);
+    for (size_t bytes = MOST_BYTES; bytes > 300;
+         bytes -= bytes < 4096 ? 1 : 1 + next_random(&rng) % most_step)
+        write_promptly(base, next_random(&rng) % 64, next_random(&rng) % 128, bytes);
 
     put(base, fixture.source, 2 * MOST_BYTES);
     drain(FS_INBOUND);
     for (size_t bytes = 1; bytes <= 130; bytes++)
         for (size_t from = 48; from <= 64; from++)
-            read_promptly((fs_lane)(random() % FS_LANES), base, from, random() % 16, bytes);
-    for (size_t bytes = MOST_BYTES; bytes > 130; bytes -= 1 + random() % 128)
-        read_promptly((fs_lane)(random() % FS_LANES), base, random() % 64, random() % 16, bytes);
+            read_promptly((fs_lane)(next_random(&rng) % FS_LANES), base, from, next_random(&rng) % 16, bytes);
+    for (size_t bytes = MOST_BYTES; bytes > 130; bytes -= 1 + next_random(&rng) % 128)
+        read_promptly((fs_lane)(next_random(&rng) % FS_LANES), base, next_random(&rng) % 64,
+                      next_random(&rng) % 16, bytes);
     release_gpu();
 
     /* Further from the spare bytes than 32 bits can say. */
@@ -57,7 +58,7 @@ void sizes(size_t most_step)
     hold_gpu(base);
     for (size_t bytes = 1; bytes <= 9; bytes++)
         for (size_t to = 0; to < 300; to++) {
-            write_promptly(base, to, random() % 16, bytes);
+            write_promptly(base, to, next_random(&rng) % 16, bytes);
         }
     release_gpu();
 }
@@ -86,7 +87,7 @@ template <typename Word> static void watch_writes()
         put(word, &values[i % 255], sizeof(Word));
     put(word, &values[255], sizeof(Word));
     drain(FS_INBOUND);
-    REQUIRE(cudaDeviceSynchronize() == 0 && !fixture.report->wrong);
+    CHECK(cudaDeviceSynchronize() == 0 && !fixture.report->wrong);
 }
 
 void whole_words()
@@ -100,32 +101,33 @@ void whole_words()
 static void lane_equals_serial_order()
 {
     enum { SPAN = 256, STEPS = 6 };
-    std::mt19937 random(2);
+    uint64_t rng = 2;
     char *gpu = fixture.heap + 4096, model[SPAN] = {}, expected[STEPS][SPAN];
     for (int round = 0; round < 20000; round++) {
         size_t lengths[STEPS] = {};
         uint64_t marks[STEPS] = {};
         for (int step = 0; step < STEPS; step++) {
-            const size_t bytes = random() % 2 ? 4 << random() % 2 : 1 + random() % 64;
-            const size_t at = random() % (SPAN / 2 / bytes) * bytes, from = random() % 4096;
-            if (random() % 3) {
+            const size_t bytes =
+                next_random(&rng) % 2 ? 4 << next_random(&rng) % 2 : 1 + next_random(&rng) % 64;
+            const size_t at = next_random(&rng) % (SPAN / 2 / bytes) * bytes, from = next_random(&rng) % 4096;
+            if (next_random(&rng) % 3) {
                 put(gpu + at, fixture.source + from, bytes);
                 memcpy(model + at, fixture.source + from, bytes);
             } else {
-                REQUIRE(fs_staging_read(fixture.staging, FS_INBOUND, fixture.target + step * SPAN, gpu + at,
-                                        bytes, &fixture.error) == 0);
+                CHECK(fs_staging_read(fixture.staging, FS_INBOUND, fixture.target + step * SPAN, gpu + at,
+                                      bytes, &fixture.error) == 0);
                 memcpy(expected[step], model + at, lengths[step] = bytes);
             }
-            if (random() % 2 || step == STEPS - 1)
-                REQUIRE(fs_staging_mark(fixture.staging, FS_INBOUND, &marks[step], &fixture.error) == 0);
+            if (next_random(&rng) % 2 || step == STEPS - 1)
+                CHECK(fs_staging_mark(fixture.staging, FS_INBOUND, &marks[step], &fixture.error) == 0);
         }
         for (int step = 0; step < STEPS; step++) {
-            if (!marks[step] || (step < STEPS - 1 && random() % 2))
+            if (!marks[step] || (step < STEPS - 1 && next_random(&rng) % 2))
                 continue;
             while (fs_staging_passed(fixture.staging, FS_INBOUND, marks[step], &fixture.error) == 0)
                 continue;
             for (int i = 0; i <= step; i++)
-                REQUIRE(memcmp(fixture.target + i * SPAN, expected[i], lengths[i]) == 0);
+                CHECK(memcmp(fixture.target + i * SPAN, expected[i], lengths[i]) == 0);
         }
     }
 }
@@ -134,25 +136,26 @@ static void lane_equals_serial_order()
 static void word_may_have_any_value()
 {
     uint64_t mark, *words = (uint64_t *)fixture.target;
-    REQUIRE(fs_staging_mark(fixture.staging, FS_INBOUND, &mark, &fixture.error) == 0);
+    CHECK(fs_staging_mark(fixture.staging, FS_INBOUND, &mark, &fixture.error) == 0);
     words[0] = (mark + 1) * 0x9e3779b97f4a7c15U;
     put(fixture.heap + 8192, &words[0], 8);
-    REQUIRE(fs_staging_read(fixture.staging, FS_INBOUND, &words[1], fixture.heap + 8192, 8, &fixture.error) ==
-            0);
+    CHECK(fs_staging_read(fixture.staging, FS_INBOUND, &words[1], fixture.heap + 8192, 8, &fixture.error) ==
+          0);
     drain(FS_INBOUND);
-    REQUIRE(words[1] == words[0]);
+    CHECK(words[1] == words[0]);
 }
 
 void order()
 {
-    std::mt19937 random(3);
+    uint64_t rng = 3;
     char *base = fixture.heap + PIECE_BYTES;
     hold_gpu(base);
     /* One range in parts of all kinds, then the flag. */
     for (int round = 0; round < 10000; round++) {
-        const size_t from = random() % 128, bytes = 1 + random() % (round % 10 ? 400 : MOST_BYTES);
+        const size_t from = next_random(&rng) % 128,
+                     bytes = 1 + next_random(&rng) % (round % 10 ? 400 : MOST_BYTES);
         for (size_t at = 0, part; at < bytes; at += part) {
-            part = random() % 2 ? 1 << random() % 6 : 1 + random() % bytes;
+            part = next_random(&rng) % 2 ? 1 << next_random(&rng) % 6 : 1 + next_random(&rng) % bytes;
             part = std::min(part, bytes - at);
             put(base + at, fixture.source + from + at, part);
         }

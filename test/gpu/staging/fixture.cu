@@ -10,11 +10,11 @@ static const uint64_t STOP = ~0ULL;
 static const long long TIMEOUT_CYCLES = 10'000'000'000;
 static __device__ unsigned arrived;
 
-void fail(const char *file, int line, const char *what)
+bool test_report(const test_failure *failure)
 {
-    printf("FAIL %s:%d: %s. %s\n", file, line, what, fixture.error.text);
+    printf("FAIL %s:%d: %s. %s\n", failure->file, failure->line, failure->what, fixture.error.text);
     fflush(stdout);
-    _exit(1);
+    return false;
 }
 
 bool grow_heap(size_t bytes)
@@ -27,9 +27,9 @@ bool grow_heap(size_t bytes)
     wanted.rdma_capable = fs_gpudirect_query(&fixture.cuda, 0, &why_not).possible;
     if (fixture.cuda.MemCreate(&piece, bytes, &wanted, 0) != 0)
         return false;
-    REQUIRE(fixture.cuda.MemMap(at, bytes, 0, piece, 0) == 0 && fixture.cuda.MemRelease(piece) == 0);
-    REQUIRE(fixture.cuda.MemSetAccess(at, bytes, &access, 1) == 0);
-    REQUIRE(cudaMemset(at, 0, bytes) == 0 && cudaDeviceSynchronize() == 0);
+    CHECK(fixture.cuda.MemMap(at, bytes, 0, piece, 0) == 0 && fixture.cuda.MemRelease(piece) == 0);
+    CHECK(fixture.cuda.MemSetAccess(at, bytes, &access, 1) == 0);
+    CHECK(cudaMemset(at, 0, bytes) == 0 && cudaDeviceSynchronize() == 0);
     fixture.mapped += bytes;
     return true;
 }
@@ -37,7 +37,7 @@ bool grow_heap(size_t bytes)
 char *pinned_buffer(size_t bytes)
 {
     void *buffer = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    REQUIRE(buffer != MAP_FAILED && fs_staging_pin(fixture.staging, buffer, bytes, &fixture.error) == 0);
+    CHECK(buffer != MAP_FAILED && fs_staging_pin(fixture.staging, buffer, bytes, &fixture.error) == 0);
     return (char *)buffer;
 }
 
@@ -49,12 +49,12 @@ void open_fixture()
         fflush(stdout);
         _exit(SKIPPED);
     }
-    REQUIRE(cudaSetDevice(0) == 0 && cudaMallocHost(&fixture.report, sizeof(Report)) == 0);
-    REQUIRE(fixture.cuda.MemAddressReserve((void **)&fixture.heap, 16ULL << 30, 0, NULL, 0) == 0);
-    REQUIRE(grow_heap(PIECE_BYTES));
-    REQUIRE(fs_staging_open(&fixture.staging, &fixture.cuda, 0, &fixture.error) == 0);
+    CHECK(cudaSetDevice(0) == 0 && cudaMallocHost(&fixture.report, sizeof(Report)) == 0);
+    CHECK(fixture.cuda.MemAddressReserve((void **)&fixture.heap, 16ULL << 30, 0, NULL, 0) == 0);
+    CHECK(grow_heap(PIECE_BYTES));
+    CHECK(fs_staging_open(&fixture.staging, &fixture.cuda, 0, &fixture.error) == 0);
     fs_staging_set_scratch(fixture.staging, fixture.heap);
-    REQUIRE(grow_heap(PIECE_BYTES));
+    CHECK(grow_heap(PIECE_BYTES));
     fixture.flag = (uint64_t *)(fixture.heap + 2048);
     fixture.source = pinned_buffer(PIECE_BYTES);
     fixture.target = pinned_buffer(PIECE_BYTES);
@@ -64,17 +64,17 @@ void open_fixture()
 
 void put(void *gpu, const void *host, size_t bytes)
 {
-    REQUIRE(fs_staging_write(fixture.staging, gpu, host, bytes, &fixture.error) == 0);
+    CHECK(fs_staging_write(fixture.staging, gpu, host, bytes, &fixture.error) == 0);
 }
 
 void drain(fs_lane lane)
 {
     uint64_t mark;
     int passed;
-    REQUIRE(fs_staging_mark(fixture.staging, lane, &mark, &fixture.error) == 0);
+    CHECK(fs_staging_mark(fixture.staging, lane, &mark, &fixture.error) == 0);
     while ((passed = fs_staging_passed(fixture.staging, lane, mark, &fixture.error)) == 0)
         continue;
-    REQUIRE(passed == 1);
+    CHECK(passed == 1);
 }
 
 static __device__ uint64_t wait_for_change(const uint64_t *flag, uint64_t last, Report *report)
@@ -133,15 +133,15 @@ static __global__ void BOUNDS checker(const uint64_t *flag, char *base, Report *
 void hold_gpu(char *base)
 {
     int multiprocessors, each;
-    REQUIRE(cudaDeviceSynchronize() == 0 && cudaMemset(fixture.flag, 0, 8) == 0);
-    REQUIRE(cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, 0) == 0);
-    REQUIRE(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&each, checker, 1024, 0) == 0);
+    CHECK(cudaDeviceSynchronize() == 0 && cudaMemset(fixture.flag, 0, 8) == 0);
+    CHECK(cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, 0) == 0);
+    CHECK(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&each, checker, 1024, 0) == 0);
     fixture.report->resident = 0;
     sync_sharers(); /* under MPS, another client's loading of a module waits for this kernel */
     checker<<<multiprocessors * each / fixture.sharers, 1024>>>(fixture.flag, base, fixture.report);
-    REQUIRE(cudaGetLastError() == 0);
+    CHECK(cudaGetLastError() == 0);
     while (!fixture.report->resident)
-        REQUIRE(!fixture.report->gave_up);
+        CHECK(!fixture.report->gave_up);
 }
 
 static void signal_kernel(uint64_t value)
@@ -149,12 +149,12 @@ static void signal_kernel(uint64_t value)
     uint64_t *word = (uint64_t *)(fixture.target + PIECE_BYTES) - 1, mark;
     *word = value;
     put(fixture.flag, word, 8);
-    REQUIRE(fs_staging_mark(fixture.staging, FS_INBOUND, &mark, &fixture.error) == 0);
+    CHECK(fs_staging_mark(fixture.staging, FS_INBOUND, &mark, &fixture.error) == 0);
     while (fixture.report->echo != value)
-        REQUIRE(!fixture.report->gave_up);
+        CHECK(!fixture.report->gave_up);
     if (fixture.report->wrong)
         printf("The kernel saw wrong data in a write of %zu bytes.\n", (size_t)fixture.report->wrong);
-    REQUIRE(!fixture.report->wrong && !fixture.report->gave_up);
+    CHECK(!fixture.report->wrong && !fixture.report->gave_up);
 }
 
 void ask_kernel(size_t to, size_t from, size_t bytes)

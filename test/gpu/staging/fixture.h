@@ -3,6 +3,9 @@
 #ifndef FS_TEST_GPU_STAGING_FIXTURE_H
 #define FS_TEST_GPU_STAGING_FIXTURE_H
 
+#include "test/common/assertions.h"
+#include "test/common/random.h"
+
 extern "C" {
 #include "transports/gpu/gpudirect.h"
 #include "transports/gpu/staging.h"
@@ -13,9 +16,7 @@ extern "C" {
 #include <stdio.h>
 #include <unistd.h>
 
-#define REQUIRE(condition) ((condition) ? (void)0 : fail(__FILE__, __LINE__, #condition))
-
-enum : size_t { MOST_BYTES = 256 << 10, PIECE_BYTES = 32 << 20, GUARD_BYTES = 32, SKIPPED = 77 };
+enum : size_t { MOST_BYTES = 256 << 10, PIECE_BYTES = 32 << 20, GUARD_BYTES = 32 };
 
 /* Written by the kernel. */
 struct Report {
@@ -35,8 +36,6 @@ struct Fixture {
     int sharers; /* processes that fill the GPU together */
 };
 extern Fixture fixture;
-
-[[noreturn]] void fail(const char *file, int line, const char *what);
 
 /* Never 0. */
 __host__ __device__ inline char pattern(size_t index)

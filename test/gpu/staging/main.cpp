@@ -15,7 +15,7 @@ void sync_sharers()
 {
     const int all = (arrivals->fetch_add(1) / fixture.sharers + 1) * fixture.sharers;
     for (const uint64_t began = fs_clock_ns(); *arrivals < all;)
-        REQUIRE(fs_clock_ns() - began < 8'000'000'000);
+        CHECK(fs_clock_ns() - began < 8'000'000'000);
 }
 
 static void closing()
@@ -24,38 +24,38 @@ static void closing()
     put(fixture.flag + 1, fixture.source + 8, MOST_BYTES);
     put((char *)fixture.flag + 8 + MOST_BYTES, fixture.source + 8 + MOST_BYTES, 8);
     fs_staging_close(fixture.staging);
-    REQUIRE(cudaMemcpy(fixture.target, fixture.flag, MOST_BYTES + 16, cudaMemcpyDefault) == 0);
-    REQUIRE(memcmp(fixture.target, fixture.source, MOST_BYTES + 16) == 0);
+    CHECK(cudaMemcpy(fixture.target, fixture.flag, MOST_BYTES + 16, cudaMemcpyDefault) == 0);
+    CHECK(memcmp(fixture.target, fixture.source, MOST_BYTES + 16) == 0);
     /* Pinning fails on memory that is still pinned. */
-    REQUIRE(fs_staging_open(&fixture.staging, &fixture.cuda, 0, &fixture.error) == 0);
-    REQUIRE(fs_staging_pin(fixture.staging, fixture.source, PIECE_BYTES, &fixture.error) == 0);
-    REQUIRE(fs_staging_pin(fixture.staging, fixture.source, PIECE_BYTES, &fixture.error) == -1);
+    CHECK(fs_staging_open(&fixture.staging, &fixture.cuda, 0, &fixture.error) == 0);
+    CHECK(fs_staging_pin(fixture.staging, fixture.source, PIECE_BYTES, &fixture.error) == 0);
+    CHECK(fs_staging_pin(fixture.staging, fixture.source, PIECE_BYTES, &fixture.error) == -1);
     /* No spare bytes were given to this one. */
     put(fixture.flag, fixture.source + 9, 1);
     drain(FS_INBOUND);
-    REQUIRE(cudaMemcpy(fixture.target, fixture.flag, 1, cudaMemcpyDefault) == 0 &&
-            fixture.target[0] == fixture.source[9]);
+    CHECK(cudaMemcpy(fixture.target, fixture.flag, 1, cudaMemcpyDefault) == 0 &&
+          fixture.target[0] == fixture.source[9]);
     fs_staging *none;
-    REQUIRE(fs_staging_open(&none, &fixture.cuda, 1000, &fixture.error) == -1 && fs_cuda_has_context());
+    CHECK(fs_staging_open(&none, &fixture.cuda, 1000, &fixture.error) == -1 && fs_cuda_has_context());
 }
 
 static void every_call_fails()
 {
     uint64_t mark;
-    REQUIRE(fs_staging_write(fixture.staging, fixture.flag, fixture.source, 128, &fixture.error) == -1);
-    REQUIRE(fs_staging_read(fixture.staging, FS_OUTBOUND, fixture.target, fixture.flag, 8, &fixture.error) ==
-            -1);
-    REQUIRE(fs_staging_mark(fixture.staging, FS_INBOUND, &mark, &fixture.error) == -1);
-    REQUIRE(fs_staging_passed(fixture.staging, FS_INBOUND, mark, &fixture.error) == -1);
-    REQUIRE(fs_staging_flush_rdma(fixture.staging, &fixture.error) == -1);
+    CHECK(fs_staging_write(fixture.staging, fixture.flag, fixture.source, 128, &fixture.error) == -1);
+    CHECK(fs_staging_read(fixture.staging, FS_OUTBOUND, fixture.target, fixture.flag, 8, &fixture.error) ==
+          -1);
+    CHECK(fs_staging_mark(fixture.staging, FS_INBOUND, &mark, &fixture.error) == -1);
+    CHECK(fs_staging_passed(fixture.staging, FS_INBOUND, mark, &fixture.error) == -1);
+    CHECK(fs_staging_flush_rdma(fixture.staging, &fixture.error) == -1);
     fs_staging_close(fixture.staging);
     puts(fixture.error.text);
 }
 
 static void failure()
 {
-    REQUIRE(fs_staging_write(fixture.staging, fixture.heap + fixture.mapped, fixture.source, 128,
-                             &fixture.error) == -1);
+    CHECK(fs_staging_write(fixture.staging, fixture.heap + fixture.mapped, fixture.source, 128,
+                           &fixture.error) == -1);
     every_call_fails();
 }
 
@@ -91,7 +91,7 @@ static int note_memory(fs_transport *, fs_memory memory, fs_region **, fs_error 
     registered = memory;
     if (memory.dma_buf < 0)
         return 0;
-    REQUIRE(lseek(memory.dma_buf, 0, SEEK_END) == (off_t)memory.bytes);
+    CHECK(lseek(memory.dma_buf, 0, SEEK_END) == (off_t)memory.bytes);
     return refuses_dma_buf ? fs_error_set(error, "Refused.") : 0;
 }
 
@@ -112,15 +112,15 @@ static void dma_buf()
                                      fs_gpudirect_export(&fixture.cuda, support, piece, PIECE_BYTES), &region,
                                      &fixture.error);
     };
-    REQUIRE(register_piece() == 0);
-    REQUIRE(registrations == 1 && registered.on_gpu && registered.address == piece);
-    REQUIRE(registered.dma_buf >= 0 && fcntl(registered.dma_buf, F_GETFD) == -1);
+    CHECK(register_piece() == 0);
+    CHECK(registrations == 1 && registered.on_gpu && registered.address == piece);
+    CHECK(registered.dma_buf >= 0 && fcntl(registered.dma_buf, F_GETFD) == -1);
 
     refuses_dma_buf = true;
     if (register_piece() == 0)
-        REQUIRE(registrations == 3 && registered.dma_buf == -1); /* by nvidia-peermem */
+        CHECK(registrations == 3 && registered.dma_buf == -1); /* by nvidia-peermem */
     else
-        REQUIRE(registrations == 2 && strcmp(fixture.error.text, "Refused.") == 0);
+        CHECK(registrations == 2 && strcmp(fixture.error.text, "Refused.") == 0);
 }
 
 static constexpr struct {
@@ -143,9 +143,9 @@ static pid_t start_sharers()
 {
     arrivals = (std::atomic<int> *)mmap(NULL, sizeof *arrivals, PROT_READ | PROT_WRITE,
                                         MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    REQUIRE(arrivals != MAP_FAILED);
+    CHECK(arrivals != MAP_FAILED);
     const pid_t other = fixture.sharers == 2 ? fork() : 0;
-    REQUIRE(other >= 0);
+    CHECK(other >= 0);
     return other;
 }
 
@@ -159,12 +159,11 @@ int main(int argc, char **argv)
         const pid_t other = start_sharers();
         /* Registered before the driver's own handler, so it runs after that. */
         if (strcmp(check.name, "exit") == 0)
-            REQUIRE(atexit(after_the_driver) == 0);
+            CHECK(atexit(after_the_driver) == 0);
         open_fixture();
         check.run();
         int status = 0;
-        REQUIRE(cudaDeviceSynchronize() == 0 && (!other || waitpid(other, &status, 0) == other) &&
-                status == 0);
+        CHECK(cudaDeviceSynchronize() == 0 && (!other || waitpid(other, &status, 0) == other) && status == 0);
         return 0;
     }
     fprintf(stderr, "usage: %s CHECK [pair]\n", argv[0]);

@@ -2,22 +2,17 @@
 #ifndef TEST_USERS_CHECK_H
 #define TEST_USERS_CHECK_H
 
+#include "../../common/assertions.h"
+
 #include <nvshmem.h>
 #include <nvshmemx.h>
 
-#define REQUIRE(condition) ((condition) ? (void)0 : give_up(__FILE__, __LINE__, "not true: " #condition))
 #define CUDA(call) require_success(__FILE__, __LINE__, call)
-
-[[noreturn]] static inline void give_up(const char *file, int line, const char *why)
-{
-    fprintf(stderr, "FAIL %s:%d: %s\n", file, line, why);
-    _Exit(1);
-}
 
 static inline void require_success(const char *file, int line, cudaError_t error)
 {
     if (error != cudaSuccess)
-        give_up(file, line, cudaGetErrorString(error));
+        test_fail(file, line, "%s", cudaGetErrorString(error));
 }
 
 static inline void select_gpu(int rank)
@@ -36,7 +31,7 @@ static inline void finish_kernels()
 template <class T> static T *symmetric(size_t count)
 {
     void *block = nvshmem_malloc(count * sizeof(T));
-    REQUIRE(block);
+    CHECK(block);
     return static_cast<T *>(block);
 }
 
@@ -58,9 +53,9 @@ static inline int pe_after(int steps)
 static inline void require_paths(const void *block, int argc, char **argv)
 {
     const int me = nvshmem_my_pe(), mapped = argc > 1 ? atoi(argv[1]) : 0;
-    REQUIRE(mapped > 0);
+    CHECK(mapped > 0);
     for (int pe = 0; pe < nvshmem_n_pes(); pe++)
-        REQUIRE((nvshmem_ptr(block, pe) != nullptr) == (pe / mapped == me / mapped));
+        CHECK((nvshmem_ptr(block, pe) != nullptr) == (pe / mapped == me / mapped));
 }
 
 /* The wrong values that kernels have met, and the first of them. */
@@ -77,9 +72,8 @@ static inline void require_none_wrong(const Tally *tally, const char *what)
     CUDA(cudaMemcpy(&t, tally, sizeof t, cudaMemcpyDeviceToHost));
     if (t.wrong == 0)
         return;
-    fprintf(stderr, "FAIL PE %d: %s: %llu wrong, first at line %d in round %d: %.17g, not %.17g\n",
-            nvshmem_my_pe(), what, t.wrong, t.line, t.round, t.got, t.wanted);
-    _Exit(1);
+    FAIL("PE %d: %s: %llu wrong, first at line %d in round %d: %.17g, not %.17g", nvshmem_my_pe(), what,
+         t.wrong, t.line, t.round, t.got, t.wanted);
 }
 
 /* A word of a message. Floats hold it exactly, and it differs from that of the rounds around. */

@@ -10,15 +10,14 @@ static void simulate(MPI_Comm comm, int argc, char **argv)
     char name[NVSHMEM_MAX_NAME_LEN];
     memset(name, GARBAGE, sizeof name);
     nvshmem_info_get_name(name);
-    REQUIRE(memchr(name, 0, sizeof name) && strncmp(name, "NVSHMEM v", strlen("NVSHMEM v")) == 0);
+    CHECK(memchr(name, 0, sizeof name) && strncmp(name, "NVSHMEM v", strlen("NVSHMEM v")) == 0);
 
     MPI_Comm duplicate;
     MPI_Comm_dup(comm, &duplicate);
     start_nvshmem(duplicate);
     const int status = nvshmemx_init_status();
-    REQUIRE(status == NVSHMEM_STATUS_IS_INITIALIZED || status == NVSHMEM_STATUS_FULL_MPG);
-    REQUIRE(nvshmem_team_my_pe(NVSHMEMX_TEAM_NODE) ==
-            nvshmem_my_pe() % nvshmem_team_n_pes(NVSHMEMX_TEAM_NODE));
+    CHECK(status == NVSHMEM_STATUS_IS_INITIALIZED || status == NVSHMEM_STATUS_FULL_MPG);
+    CHECK(nvshmem_team_my_pe(NVSHMEMX_TEAM_NODE) == nvshmem_my_pe() % nvshmem_team_n_pes(NVSHMEMX_TEAM_NODE));
 
     int *inbox = symmetric<int>(1);
     require_paths(inbox, argc, argv);

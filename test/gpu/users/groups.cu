@@ -37,8 +37,8 @@ static __global__ void gather_members(nvshmem_team_t team, int *members, int sta
 static void split(int start, int stride, int size, int *members, Tally *tally)
 {
     nvshmem_team_t team;
-    REQUIRE(nvshmem_team_split_strided(NVSHMEM_TEAM_WORLD, start, stride, size, nullptr, 0, &team) == 0);
-    REQUIRE(nvshmem_team_n_pes(team) == size && start + nvshmem_team_my_pe(team) * stride == nvshmem_my_pe());
+    CHECK(nvshmem_team_split_strided(NVSHMEM_TEAM_WORLD, start, stride, size, nullptr, 0, &team) == 0);
+    CHECK(nvshmem_team_n_pes(team) == size && start + nvshmem_team_my_pe(team) * stride == nvshmem_my_pe());
     gather_members<<<1, 1>>>(team, members, start, stride, tally);
     require_none_wrong(tally, "teams");
     nvshmem_team_destroy(team);
@@ -53,7 +53,7 @@ int main(int argc, char **argv)
         *members = symmetric<int>(pes + 1);
     Tally *tally = private_zeros<Tally>(1);
     require_paths(remote, argc, argv);
-    REQUIRE(pes % 2 == 0);
+    CHECK(pes % 2 == 0);
 
     put_and_get_back<WARP><<<1, THREADS>>>(remote, local, pe_after(1), tally);
     require_none_wrong(tally, "warps");

@@ -57,7 +57,7 @@ template <class T> struct View {
     T *data;
     explicit View(size_t count) : data(symmetric<T>(count))
     {
-        REQUIRE((uintptr_t)data % ALIGNMENT == 0);
+        CHECK((uintptr_t)data % ALIGNMENT == 0);
     }
     View(const View &) = delete;
     ~View()
@@ -184,14 +184,14 @@ int main(int argc, char **argv)
     start_nvshmem(MPI_COMM_WORLD);
     Tally *tally = private_zeros<Tally>(1);
     require_paths(View<char>(1).data, argc, argv);
-    REQUIRE(nvshmem_malloc(0) == nullptr);
+    CHECK(nvshmem_malloc(0) == nullptr);
 
 #define TRANSFER(N, T) transfer<T>(tally), require_none_wrong(tally, "transfers of " #T);
 #define EXCHANGE(N, T) exchange<T>(tally), require_none_wrong(tally, "exchanges of " #T);
-#define COUNT(N, T) count<T>(tally), require_none_wrong(tally, "counters of " #T);
+#define COUNTER(N, T) count<T>(tally), require_none_wrong(tally, "counters of " #T);
     ALL_TYPES(TRANSFER)
     ATOMIC_TYPES(EXCHANGE)
-    INTEGERS(COUNT)
+    INTEGERS(COUNTER)
     complete_by_barrier(tally);
     require_none_wrong(tally, "puts before a barrier");
 

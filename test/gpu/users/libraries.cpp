@@ -22,12 +22,12 @@ static void use_plugin(const char *path, int *inbox)
 {
     void *plugin = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     if (!plugin)
-        give_up(__FILE__, __LINE__, dlerror());
+        FAIL("%s", dlerror());
     Ring *ring = reinterpret_cast<Ring *>(dlsym(plugin, "pass_ring"));
-    REQUIRE(ring && ring != pass_ring);
+    CHECK(ring && ring != pass_ring);
     ring(inbox, ++rounds);
-    REQUIRE(dlclose(plugin) == 0);
-    REQUIRE(!dlopen(path, RTLD_NOW | RTLD_NOLOAD));
+    CHECK(dlclose(plugin) == 0);
+    CHECK(!dlopen(path, RTLD_NOW | RTLD_NOLOAD));
 }
 
 int main(int argc, char **argv)

@@ -139,8 +139,8 @@ static void reduce(Norms<T> *norms, Reduce sum, Reduce max, Tally *tally, int ro
 {
     const int count = 1 + round % NORMS;
     take_norms<<<1, count, 0, stream>>>(norms, round);
-    REQUIRE(sum(NVSHMEM_TEAM_WORLD, norms->sum, norms->mine, count, stream) == 0);
-    REQUIRE(max(NVSHMEM_TEAM_WORLD, norms->max, norms->mine, count, stream) == 0);
+    CHECK(sum(NVSHMEM_TEAM_WORLD, norms->sum, norms->mine, count, stream) == 0);
+    CHECK(max(NVSHMEM_TEAM_WORLD, norms->max, norms->mine, count, stream) == 0);
     check_norms<<<1, count, 0, stream>>>(norms, tally, round);
 }
 
@@ -152,7 +152,7 @@ static uint64_t *new_signals(int count)
     finish_kernels();
     nvshmem_free(used);
     void *signals = nvshmem_calloc(count, sizeof *used);
-    REQUIRE(signals);
+    CHECK(signals);
     return static_cast<uint64_t *>(signals);
 }
 

@@ -17,6 +17,6 @@ void pass_ring(int *inbox, int round)
     finish_kernels();
     nvshmem_barrier_all();
     CUDA(cudaMemcpy(&received, inbox, sizeof received, cudaMemcpyDeviceToHost));
-    REQUIRE(received == word(round, pe_after(-1), 0));
+    CHECK(received == word(round, pe_after(-1), 0));
     nvshmem_barrier_all();
 }

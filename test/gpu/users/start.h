@@ -23,7 +23,7 @@ static __attribute__((noinline)) void init_from_the_stack(MPI_Comm comm)
     nvshmemx_init_attr_t attr;
     memset(&attr, GARBAGE, sizeof attr);
     attr.mpi_comm = &comm;
-    REQUIRE(nvshmemx_init_attr(NVSHMEMX_INIT_WITH_MPI_COMM, &attr) == 0);
+    CHECK(nvshmemx_init_attr(NVSHMEMX_INIT_WITH_MPI_COMM, &attr) == 0);
 }
 
 static __attribute__((noinline)) void overwrite_the_stack()
@@ -40,7 +40,7 @@ static inline void start_nvshmem(MPI_Comm comm)
     overwrite_the_stack();
     MPI_Comm_rank(comm, &rank);
     MPI_Comm_size(comm, &size);
-    REQUIRE(nvshmem_my_pe() == rank && nvshmem_n_pes() == size);
+    CHECK(nvshmem_my_pe() == rank && nvshmem_n_pes() == size);
 }
 
 #endif

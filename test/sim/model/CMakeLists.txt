@@ -4,7 +4,7 @@ set(platform wake_word.c half.c held.c job.c memory.c)
 set(harness script.c serial.c step.c suite.c)
 set(suites agreement.c argument_checks.c collectives.c copies.c faults.c ordering.c queries.c waits.c)
 add_executable(model_test ${platform} ${harness} ${suites})
-target_link_libraries(model_test PRIVATE fs_options PkgConfig::CMOCKA m)
+target_link_libraries(model_test PRIVATE fs_options fs_test_runner m)
 
 # Sanitized builds run this many times fewer rounds.
 set(slowdown 1)
@@ -21,7 +21,7 @@ foreach(suite IN LISTS suites)
   foreach(line IN LISTS lines)
     string(REGEX REPLACE "^TEST\\((.*)\\)" "\\1" promise "${line}")
     add_test(NAME model.${promise} COMMAND model_test ${promise})
-    set_tests_properties(model.${promise} PROPERTIES TIMEOUT 120 LABELS model SKIP_REGULAR_EXPRESSION "SKIPPED")
+    set_tests_properties(model.${promise} PROPERTIES TIMEOUT 120 LABELS model SKIP_RETURN_CODE 77)
   endforeach()
 endforeach()
 

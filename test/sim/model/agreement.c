@@ -43,17 +43,17 @@ static fs_fault fault_of(model_shape shape, model_body *body, void *argument)
     const model_outcome outcome = model_run(job, body, argument);
     const uintptr_t slot = (uintptr_t)model_view(job, outcome.fault.pe)->teams;
     model_close(job);
-    assert_string_equal(outcome.broken, "");
-    assert_int_equal(outcome.fault.value[0], slot);
+    CHECK_TEXT(outcome.broken, "");
+    CHECK_EQ(outcome.fault.value[0], slot);
     return outcome.fault;
 }
 
-static void assert_refused(call most, call odd)
+static void check_refused(call most, call odd)
 {
     call calls[] = {most, odd};
     const fs_fault fault = fault_of((model_shape){.pes = PES, .threads = {3, 1, 2}}, disagree, calls);
-    assert_int_equal(fault.kind, FS_FAULT_DISAGREE);
-    assert_true((fault.pe == ODD) != (fault.value[1] == ODD));
+    CHECK_EQ(fault.kind, FS_FAULT_DISAGREE);
+    CHECK((fault.pe == ODD) != (fault.value[1] == ODD));
 }
 
 TEST(members_that_disagree_are_refused)
@@ -64,17 +64,17 @@ TEST(members_that_disagree_are_refused)
                        broadcast = call_of(entry, FS_BROADCAST, count);
             call other_type = sum, other_op = sum, other_root = broadcast;
             other_type.r.type = FS_TYPE(FS_FLOAT, 4), other_op.r.op = FS_MAX, other_root.r.root = 1;
-            assert_refused(sum, broadcast);
-            assert_refused(sum, other_type);
-            assert_refused(sum, other_op);
-            assert_refused(broadcast, other_root);
-            assert_refused(sum, call_of(entry, FS_SIGNATURE_BARRIER, 0));
-            assert_refused(sum, call_of(entry == STEP_STAGED ? STEP_LOCAL : entry, FS_REDUCE, 0));
-            assert_refused(sum, call_of(entry, FS_REDUCE, count + 1));
-            assert_refused(sum, call_of(entry, FS_REDUCE, SMALL + LARGE - count));
+            check_refused(sum, broadcast);
+            check_refused(sum, other_type);
+            check_refused(sum, other_op);
+            check_refused(broadcast, other_root);
+            check_refused(sum, call_of(entry, FS_SIGNATURE_BARRIER, 0));
+            check_refused(sum, call_of(entry == STEP_STAGED ? STEP_LOCAL : entry, FS_REDUCE, 0));
+            check_refused(sum, call_of(entry, FS_REDUCE, count + 1));
+            check_refused(sum, call_of(entry, FS_REDUCE, SMALL + LARGE - count));
         }
-    assert_refused(call_of(STEP_RUN, FS_SIGNATURE_BARRIER, 0), call_of(STEP_RUN, FS_SIGNATURE_SYNC, 0));
-    assert_refused(call_of(STEP_RUN, FS_REDUCE, SMALL), call_of(STEP_LOCAL, FS_REDUCE, SMALL));
+    check_refused(call_of(STEP_RUN, FS_SIGNATURE_BARRIER, 0), call_of(STEP_RUN, FS_SIGNATURE_SYNC, 0));
+    check_refused(call_of(STEP_RUN, FS_REDUCE, SMALL), call_of(STEP_LOCAL, FS_REDUCE, SMALL));
 }
 
 TEST(different_symmetric_buffers_are_refused_at_every_size)
@@ -85,9 +85,9 @@ TEST(different_symmetric_buffers_are_refused_at_every_size)
             call other_dest = most, other_source = most;
             other_dest.dest += 16, other_source.source += 16;
             if (kind != FS_REDUCE_SCATTER)
-                assert_refused(most, other_dest);
+                check_refused(most, other_dest);
             if (fs_reduces(kind))
-                assert_refused(most, other_source);
+                check_refused(most, other_source);
         }
 }
 
@@ -98,10 +98,9 @@ TEST(signatures_that_differ_by_a_power_of_two_have_other_hashes)
         for (unsigned bit = 0; bit < 48; bit++) {
             uint64_t words[] = {FS_REDUCE, 1000, 512, 512};
             const uint32_t before = fs_signature_hash((fs_signature){words[0], words[1], words[2], words[3]});
-            for (size_t i = 0; i < LENGTH(words); i++)
+            for (size_t i = 0; i < COUNT(words); i++)
                 words[i] += (uint64_t)(fields >> i & 1) << bit;
-            assert_int_not_equal(before,
-                                 fs_signature_hash((fs_signature){words[0], words[1], words[2], words[3]}));
+            CHECK(before != fs_signature_hash((fs_signature){words[0], words[1], words[2], words[3]}));
         }
 }
 
@@ -138,8 +137,8 @@ TEST(two_collectives_at_once_on_a_team_are_refused)
     const model_shape shape = {.pes = 2, .blocks = 2};
     call large[] = {call_of(STEP_RUN, FS_REDUCE, LARGE), call_of(STEP_RUN, FS_COLLECT, LARGE)};
     if (MODEL_TSAN) /* this mistake is a race too */
-        skip();
-    assert_int_equal(fault_of(shape, enter_with_every_block, NULL).kind, FS_FAULT_BUSY);
-    for (size_t i = 0; i < LENGTH(large); i++)
-        assert_int_equal(fault_of(shape, enter_in_the_midst, &large[i]).kind, FS_FAULT_BUSY);
+        skip("TSan would report the race");
+    CHECK_EQ(fault_of(shape, enter_with_every_block, NULL).kind, FS_FAULT_BUSY);
+    for (size_t i = 0; i < COUNT(large); i++)
+        CHECK_EQ(fault_of(shape, enter_in_the_midst, &large[i]).kind, FS_FAULT_BUSY);
 }

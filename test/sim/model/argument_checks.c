@@ -15,7 +15,7 @@ static fs_fault fault_of(model_job *job, model_body *body, void *argument)
 {
     const model_outcome outcome = model_run(job, body, argument);
     model_close(job);
-    assert_string_equal(outcome.broken, "");
+    CHECK_TEXT(outcome.broken, "");
     return outcome.fault;
 }
 
@@ -63,10 +63,10 @@ TEST(an_access_is_held_to_its_block_on_either_side)
     for (int access = 0; access < ACCESSES; access++)
         for (size_t words = WORDS; words <= WORDS + 1; words++) {
             model_job *job = open_checked((model_shape){.pes = 1});
-            model_list_blocks(model_view(job, 0), three_blocks, LENGTH(three_blocks));
+            model_list_blocks(model_view(job, 0), three_blocks, COUNT(three_blocks));
             const fs_fault fault = fault_of(job, reach, &(attempt){access, words});
             if (fault.kind != (words > WORDS ? FS_FAULT_ACCESS : FS_FAULT_NONE))
-                fail_msg("access %d of %zu words: fault %u", access, words, fault.kind);
+                FAIL("access %d of %zu words: fault %u", access, words, fault.kind);
         }
 }
 
@@ -76,7 +76,7 @@ enum { MOST_BLOCKS = 40, KEPT = MOST_BLOCKS / 2 };
 static uint64_t list_some_blocks(void)
 {
     const uint64_t chosen =
-        model_random(&model_self()->random) >> model_below(&model_self()->random, 64) | 1U << KEPT;
+        next_random(&model_self()->random) >> draw(&model_self()->random, 64) | 1U << KEPT;
     fs_span blocks[MOST_BLOCKS];
     uint32_t count = 0;
     for (uint64_t i = 0; i < MOST_BLOCKS; i++)
@@ -90,8 +90,7 @@ static uint64_t list_some_blocks(void)
 static void allocate_meanwhile(const char *at, unsigned bytes, void *unused __attribute__((unused)))
 {
     (void)at, (void)bytes;
-    for (unsigned n = model_below(&model_self()->random, 8) ? 0 : 1 + model_below(&model_self()->random, 3);
-         n > 0; n--)
+    for (unsigned n = draw(&model_self()->random, 8) ? 0 : 1 + draw(&model_self()->random, 3); n > 0; n--)
         list_some_blocks();
 }
 
@@ -116,5 +115,5 @@ static void search(void *unused __attribute__((unused)))
 
 TEST(a_block_is_found_while_the_host_allocates)
 {
-    suite_assert_clean(suite_run((model_shape){.pes = 1, .checked = true}, search, NULL));
+    suite_check_clean(suite_run((model_shape){.pes = 1, .checked = true}, search, NULL));
 }

@@ -17,16 +17,16 @@ static step_spec steps[MODEL_STREAMS][MOST_STEPS];
 /* Odd handles get strided teams, which may run backwards; even ones get tables, in any order. */
 static void make_team(trial *t, int handle)
 {
-    const size_t pes = (size_t)t->pes, most = pes - model_below(&t->random, pes) / 2;
+    const size_t pes = (size_t)t->pes, most = pes - draw(&t->random, pes) / 2;
     int members[MODEL_PES] = {0}, size = 0, stride = 0;
     if (handle % 2) {
-        stride = (int)(1 + model_below(&t->random, 3)) * (model_below(&t->random, 3) ? 1 : -1);
-        const int skipped = (int)model_below(&t->random, (pes + 1) / 2);
+        stride = (int)(1 + draw(&t->random, 3)) * (draw(&t->random, 3) ? 1 : -1);
+        const int skipped = (int)draw(&t->random, (pes + 1) / 2);
         for (int pe = stride > 0 ? skipped : t->pes - 1 - skipped; pe >= 0 && pe < t->pes; pe += stride)
             members[size++] = pe;
     } else {
         for (int pe = 0; pe < t->pes; pe++) {
-            const unsigned other = model_below(&t->random, (size_t)pe + 1);
+            const unsigned other = draw(&t->random, (size_t)pe + 1);
             members[pe] = members[other];
             members[other] = pe;
         }
@@ -52,13 +52,13 @@ static model_shape mixed(int pes)
     model_shape shape = {.pes = pes};
     uint64_t random = suite_seed();
     for (int pe = 0; pe < pes; pe++)
-        shape.threads[pe] = sizes[model_below(&random, LENGTH(sizes))];
+        shape.threads[pe] = sizes[draw(&random, COUNT(sizes))];
     return shape;
 }
 
 static step_spec *add(trial *t, unsigned stream, step_spec s)
 {
-    assert_true(t->scripts[stream].count < MOST_STEPS);
+    CHECK(t->scripts[stream].count < MOST_STEPS);
     step_spec *added = &steps[stream][t->scripts[stream].count++];
     s.size = t->sizes[s.team];
     *added = step_vary(s, &t->random);
@@ -67,25 +67,25 @@ static step_spec *add(trial *t, unsigned stream, step_spec s)
 
 static fs_collective_kind any_kind(trial *t, step_entry entry)
 {
-    return (fs_collective_kind)model_below(&t->random, entry == STEP_RUN ? FS_COLLECTIVE_KINDS : FS_COLLECT);
+    return (fs_collective_kind)draw(&t->random, entry == STEP_RUN ? FS_COLLECTIVE_KINDS : FS_COLLECT);
 }
 
 /* Of a count below 2 to the `bits`, with small ones as likely as large. */
 static step_spec *add_any(trial *t, unsigned stream, step_entry entry, int team, unsigned bits)
 {
-    const size_t count = model_below(&t->random, (size_t)2 << model_below(&t->random, bits));
+    const size_t count = draw(&t->random, (size_t)2 << draw(&t->random, bits));
     return add(t, stream,
                (step_spec){.entry = entry, .kind = any_kind(t, entry), .team = team, .count = count});
 }
 
 static int any_team(trial *t)
 {
-    return (int)model_below(&t->random, MODEL_TEAMS);
+    return (int)draw(&t->random, MODEL_TEAMS);
 }
 
 static void play(trial *t)
 {
-    suite_assert_clean(script_play(t->job, t->scripts));
+    suite_check_clean(script_play(t->job, t->scripts));
 }
 
 static void finish(trial *t)
@@ -93,7 +93,7 @@ static void finish(trial *t)
     play(t);
     for (int pe = 0; pe < t->pes; pe++)
         for (int channel = 0; channel < FS_CHANNELS; channel++)
-            assert_int_equal(model_view(t->job, pe)->workspace->pool_lock[channel], 0);
+            CHECK_EQ(model_view(t->job, pe)->workspace->pool_lock[channel], 0);
     model_close(t->job);
 }
 
@@ -101,10 +101,10 @@ TEST(every_collective_takes_tiny_counts)
 {
     static const size_t counts[] = {0, 1, 2, 3, 17};
     static const model_shape shapes[] = {{.pes = 1}, {.pes = 3}, {.pes = 4}, {.pes = 3, .threads = {5}}};
-    for (size_t i = 0; i < LENGTH(shapes); i++) {
+    for (size_t i = 0; i < COUNT(shapes); i++) {
         trial t = begin(shapes[i]);
         for (fs_collective_kind kind = 0; kind < FS_COLLECTIVE_KINDS; kind++)
-            for (size_t n = 0; n < LENGTH(counts); n++) {
+            for (size_t n = 0; n < COUNT(counts); n++) {
                 add(&t, 0, (step_spec){.kind = kind, .count = counts[n]})->forced = FS_LL;
                 add(&t, 0, (step_spec){.kind = kind, .count = counts[n]})->forced = FS_TWO_SHOT;
                 for (step_entry entry = STEP_LOCAL; entry <= STEP_STAGED && kind < FS_COLLECT; entry++)
@@ -118,7 +118,7 @@ static void random_steps(model_shape shape, unsigned count)
 {
     trial t = begin(shape);
     for (unsigned n = suite_rounds(count); n > 0; n--)
-        add_any(&t, 0, model_below(&t.random, 5) ? STEP_RUN : STEP_LOCAL, any_team(&t), 11);
+        add_any(&t, 0, draw(&t.random, 5) ? STEP_RUN : STEP_LOCAL, any_team(&t), 11);
     finish(&t);
 }
 
@@ -147,9 +147,7 @@ TEST(the_check_lets_every_sound_collective_pass)
             world->head.ll_epoch = FS_LAST_LL_EPOCH - 5;
         }
         for (unsigned n = suite_rounds(400); n > 0; n--)
-            add_any(&t, 0,
-                    model_below(&t.random, 2) ? STEP_RUN
-                                              : (step_entry)model_below(&t.random, STEP_STAGED + 1),
+            add_any(&t, 0, draw(&t.random, 2) ? STEP_RUN : (step_entry)draw(&t.random, STEP_STAGED + 1),
                     any_team(&t), 9);
         finish(&t);
     }
@@ -164,7 +162,7 @@ TEST(packets_take_more_than_one_round)
             const step_spec s = {.entry = n % 2 ? STEP_LOCAL : STEP_RUN,
                                  .kind = (fs_collective_kind)(n % FS_COLLECT),
                                  .type = FS_TYPE(FS_FLOAT, 4),
-                                 .count = lane * (1 + model_below(&t.random, 2)) + model_below(&t.random, 4)};
+                                 .count = lane * (1 + draw(&t.random, 2)) + draw(&t.random, 4)};
             add(&t, 0, s)->forced = FS_LL;
         }
         finish(&t);
@@ -180,14 +178,13 @@ TEST(the_algorithm_follows_the_size_unless_forced)
                  {FS_LL_LIMIT, FS_AUTOMATIC, FS_TWO_SHOT},
                  {1, FS_TWO_SHOT, FS_TWO_SHOT},
                  {FS_LL_LIMIT, FS_LL, FS_LL}};
-    for (size_t i = 0; i < LENGTH(cases); i++) {
+    for (size_t i = 0; i < COUNT(cases); i++) {
         trial t = begin((model_shape){.pes = 2});
         const step_spec s = {.kind = FS_REDUCE, .type = FS_TYPE(FS_FLOAT, 4), .count = cases[i].count};
         add(&t, 0, s)->forced = cases[i].forced;
         play(&t);
         for (fs_algorithm algorithm = 0; algorithm < FS_ALGORITHMS; algorithm++)
-            assert_int_equal(model_view(t.job, 1)->teams->ran[FS_REDUCE][algorithm],
-                             algorithm == cases[i].ran);
+            CHECK_EQ(model_view(t.job, 1)->teams->ran[FS_REDUCE][algorithm], algorithm == cases[i].ran);
         model_close(t.job);
     }
 }
@@ -198,7 +195,7 @@ TEST(a_root_cannot_run_far_ahead)
         trial t = begin(mixed(pes));
         t.scripts[0].eager = 1U << (pes - 1);
         for (unsigned n = suite_rounds(1500); n > 0; n--) {
-            const size_t count = 1 + model_below(&t.random, 20);
+            const size_t count = 1 + draw(&t.random, 20);
             step_spec *s = add(&t, 0, (step_spec){.entry = STEP_LOCAL, .kind = FS_BROADCAST, .count = count});
             s->root = pes - 1;
         }
@@ -232,7 +229,7 @@ TEST(stale_packets_do_not_survive_the_wrap)
             write_stale_packets(world, large);
         }
         play(&t);
-        assert_int_equal(model_view(t.job, 0)->teams->head.ll_epoch, 1);
+        CHECK_EQ(model_view(t.job, 0)->teams->head.ll_epoch, 1);
         model_close(t.job);
     }
 }
@@ -256,7 +253,7 @@ TEST(staged_collectives_equal_the_serial_result)
     for (int pes = 1; pes <= MODEL_PES; pes++) {
         trial t = begin((model_shape){.pes = pes, .blocks = 1 + (unsigned)pes % 4, .threads = {2, 1, 3, 1}});
         for (unsigned n = suite_rounds(250); n > 0; n--)
-            add_any(&t, 0, model_below(&t.random, 4) ? STEP_STAGED : STEP_RUN, any_team(&t), 12);
+            add_any(&t, 0, draw(&t.random, 4) ? STEP_STAGED : STEP_RUN, any_team(&t), 12);
         finish(&t);
     }
 }
@@ -282,9 +279,9 @@ TEST(a_team_that_never_gets_the_pool_finishes)
         add_any(&t, 0, STEP_STAGED, any_team(&t), 12);
     play(&t);
     for (int pe = 0; pe < t.pes; pe++)
-        assert_int_equal(model_view(t.job, pe)->workspace->pool_lock[1], pe == 2);
+        CHECK_EQ(model_view(t.job, pe)->workspace->pool_lock[1], pe == 2);
     for (size_t i = 0; i < FS_SPARE_BYTES; i++)
-        assert_int_equal(taken->pool[1][i], 0);
+        CHECK_EQ(taken->pool[1][i], 0);
     model_close(t.job);
 }
 
@@ -294,7 +291,7 @@ TEST(teams_contend_for_the_pool_without_harm)
         trial t = begin((model_shape){.pes = pes, .streams = 2, .blocks = 2, .threads = {2, 1}});
         for (unsigned n = suite_rounds(300); n > 0; n--) {
             const int team = any_team(&t); /* a team keeps to one stream */
-            add_any(&t, team >= 2, model_below(&t.random, 5) ? STEP_STAGED : STEP_RUN, team, 12);
+            add_any(&t, team >= 2, draw(&t.random, 5) ? STEP_STAGED : STEP_RUN, team, 12);
         }
         finish(&t);
     }
@@ -303,13 +300,13 @@ TEST(teams_contend_for_the_pool_without_harm)
 TEST(a_missing_fence_shows_as_a_wrong_result)
 {
     if (MODEL_TSAN)
-        skip();
+        skip("TSan would report the race");
     for (step_entry entry = STEP_RUN; entry <= STEP_STAGED; entry += STEP_STAGED) {
         trial t = begin((model_shape){.pes = 3, .fences = MODEL_NO_FENCES});
         for (int n = 0; n < MOST_STEPS; n++)
             add(&t, 0, (step_spec){.entry = entry, .kind = FS_ALLTOALL, .count = 100})->forced = FS_TWO_SHOT;
         const model_outcome outcome = script_play(t.job, t.scripts);
-        assert_non_null(strstr(outcome.broken, "of dest is wrong"));
+        CHECK_CONTAINS(outcome.broken, "of dest is wrong");
         model_close(t.job);
     }
 }

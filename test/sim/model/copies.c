@@ -39,7 +39,7 @@ static void watch(const char *at, unsigned bytes, void *argument)
 static void scribble(char *bytes, size_t count)
 {
     for (size_t i = 0; i < count; i += 8)
-        fs_from_bits(bytes + i, model_random(&model_self()->random), 8);
+        fs_from_bits(bytes + i, next_random(&model_self()->random), 8);
 }
 
 static void check_copy(transfer t)
@@ -76,7 +76,7 @@ static void short_copies(void *argument)
 static unsigned any_group(uint64_t *random)
 {
     static const unsigned sizes[] = {1, 2, 3, 5, 8, 31, 32, 33, 96, 256, 1000, 1024};
-    return sizes[model_below(random, LENGTH(sizes))];
+    return sizes[draw(random, COUNT(sizes))];
 }
 
 static void long_copies(void *unused)
@@ -84,13 +84,12 @@ static void long_copies(void *unused)
     uint64_t *random = &model_self()->random;
     (void)unused;
     for (unsigned n = suite_rounds(4000); n > 0; n--) {
-        const size_t grain = (size_t)1 << model_below(random, 5);
-        transfer t = {.sides = (fs_sides)(1 + model_below(random, 3)), .threads = any_group(random)};
-        t.dest_offset = model_below(random, 32) / grain * grain;
-        t.source_offset = model_below(random, 32) / grain * grain;
+        const size_t grain = (size_t)1 << draw(random, 5);
+        transfer t = {.sides = (fs_sides)(1 + draw(random, 3)), .threads = any_group(random)};
+        t.dest_offset = draw(random, 32) / grain * grain;
+        t.source_offset = draw(random, 32) / grain * grain;
         /* Near a whole number of the group's steps, where the unrolled loops hand over. */
-        t.bytes =
-            ((size_t)t.threads * 16 * model_below(random, 18) + model_below(random, 80)) / grain * grain;
+        t.bytes = ((size_t)t.threads * 16 * draw(random, 18) + draw(random, 80)) / grain * grain;
         check_copy(t);
     }
 }
@@ -100,18 +99,18 @@ static void check_strided(uint64_t *random)
     enum { MOST = 70, REACH = MOST * 4 * 16 + GUARD };
     static char expected[2 * REACH];
     model_thread *self = model_self();
-    const bool put = model_below(random, 2);
-    const unsigned element = 1U << model_below(random, 5), grain = model_below(random, 2) ? element : 1;
-    const ptrdiff_t dest_offset = REACH + model_below(random, 16) / grain * grain;
-    const ptrdiff_t source_offset = REACH + model_below(random, 16) / grain * grain;
+    const bool put = draw(random, 2);
+    const unsigned element = 1U << draw(random, 5), grain = draw(random, 2) ? element : 1;
+    const ptrdiff_t dest_offset = REACH + draw(random, 16) / grain * grain;
+    const ptrdiff_t source_offset = REACH + draw(random, 16) / grain * grain;
     char *dest = buffer(put, 0), *source = buffer(!put, 1);
     fs_strided_request r = {.dest = put ? model_data() + dest_offset : dest + dest_offset,
                             .source = put ? source + source_offset : model_data() + ROOM + source_offset,
-                            .dest_stride = (ptrdiff_t)(1 + model_below(random, 4)),
-                            .source_stride = (ptrdiff_t)model_below(random, 9) - 4,
-                            .count = model_below(random, MOST),
+                            .dest_stride = (ptrdiff_t)(1 + draw(random, 4)),
+                            .source_stride = (ptrdiff_t)draw(random, 9) - 4,
+                            .count = draw(random, MOST),
                             .element_bytes = element};
-    if (model_below(random, 2))
+    if (draw(random, 2))
         r.dest_stride = -r.dest_stride;
     scribble(source, sizeof expected);
     memset(dest, UNTOUCHED, sizeof expected);
@@ -147,7 +146,7 @@ static void on_first_pe(void *argument)
 
 static void passes(model_body *body, void *argument)
 {
-    suite_assert_clean(
+    suite_check_clean(
         suite_run((model_shape){.pes = 2, .prompt = true}, on_first_pe, &(task){body, argument}));
 }
 
@@ -155,7 +154,7 @@ TEST(short_copies_are_exact_at_every_offset)
 {
     static const unsigned groups[] = {1, 3, 32, 96};
     /* One thread has no races for TSan to find. */
-    for (size_t i = 0; i < (MODEL_TSAN ? 1 : LENGTH(groups)); i++)
+    for (size_t i = 0; i < (MODEL_TSAN ? 1 : COUNT(groups)); i++)
         for (int sides = FS_TO_PEER; sides <= FS_FROM_PEER; sides++)
             passes(short_copies, &(transfer){.sides = (fs_sides)sides, .threads = groups[i]});
 }
@@ -191,5 +190,5 @@ static void put_and_get_back(void *unused)
 
 TEST(every_thread_sees_what_its_group_got)
 {
-    suite_assert_clean(suite_run((model_shape){.pes = 4, .threads = {1, 3, 5, 8}}, put_and_get_back, NULL));
+    suite_check_clean(suite_run((model_shape){.pes = 4, .threads = {1, 3, 5, 8}}, put_and_get_back, NULL));
 }

@@ -9,7 +9,7 @@ enum { HEAP_END = MODEL_FLAG_BYTES + MODEL_DATA_BYTES, INT = FS_TYPE(FS_SIGNED, 
 
 static char pattern(int pe, size_t offset)
 {
-    return (char)model_mix(offset * PES + (size_t)pe);
+    return (char)scramble(offset * PES + (size_t)pe);
 }
 
 static fs_fault fault_of(model_body *body, void *argument)
@@ -17,17 +17,17 @@ static fs_fault fault_of(model_body *body, void *argument)
     model_job *job = model_open((model_shape){.pes = PES, .threads = {3, 1, 2}, .seed = suite_seed()});
     const size_t starts[] = {0, HEAP_END - WATCHED};
     for (int pe = 0; pe < PES; pe++)
-        for (size_t i = 0; i < LENGTH(starts); i++)
+        for (size_t i = 0; i < COUNT(starts); i++)
             for (size_t at = starts[i]; at < starts[i] + WATCHED; at++)
                 model_view(job, pe)->heap[at] = pattern(pe, at);
     const model_outcome outcome = model_run(job, body, argument);
-    assert_string_equal(outcome.broken, "");
-    assert_string_equal(outcome.fault.call, "test");
+    CHECK_TEXT(outcome.broken, "");
+    CHECK_TEXT(outcome.fault.call, "test");
     for (int pe = 0; pe < PES; pe++)
-        for (size_t i = 0; i < LENGTH(starts); i++)
+        for (size_t i = 0; i < COUNT(starts); i++)
             for (size_t at = starts[i]; at < starts[i] + WATCHED; at++)
                 if (model_view(job, pe)->heap[at] != pattern(pe, at))
-                    fail_msg("byte %zu of PE %d was written", at, pe);
+                    FAIL("byte %zu of PE %d was written", at, pe);
     model_close(job);
     return outcome.fault;
 }
@@ -60,7 +60,7 @@ static fs_fault refused(bad_call call, fs_fault_kind kind)
 {
     const fs_fault fault = fault_of(call_collective, &call);
     if (fault.kind != kind)
-        fail_msg("entry %d, kind %d: fault %u, not %u", call.entry, call.request.kind, fault.kind, kind);
+        FAIL("entry %d, kind %d: fault %u, not %u", call.entry, call.request.kind, fault.kind, kind);
     return fault;
 }
 
@@ -75,9 +75,9 @@ static void on_every_path(void (*check)(bad_call call))
 static void check_teams(bad_call call)
 {
     static const int handles[] = {-1, 1, MODEL_TEAMS};
-    for (size_t i = 0; i < LENGTH(handles); i++) {
+    for (size_t i = 0; i < COUNT(handles); i++) {
         call.request.team = handles[i];
-        assert_int_equal((int)refused(call, FS_FAULT_TEAM).value[0], handles[i]);
+        CHECK_EQ((int)refused(call, FS_FAULT_TEAM).value[0], handles[i]);
     }
 }
 
@@ -93,8 +93,8 @@ TEST(a_root_out_of_range_is_refused)
             bad_call call = sound(entry, FS_BROADCAST);
             call.request.root = root;
             const fs_fault fault = refused(call, FS_FAULT_ROOT);
-            assert_int_equal((int)fault.value[0], root);
-            assert_int_equal(fault.value[1], PES);
+            CHECK_EQ((int)fault.value[0], root);
+            CHECK_EQ(fault.value[1], PES);
         }
 }
 
@@ -102,9 +102,9 @@ static void check_counts(bad_call call)
 {
     /* The last two wrap to a few bytes: alone, and when multiplied by the team's size. */
     static const size_t counts[] = {SIZE_MAX, SIZE_MAX / 4 + 2, SIZE_MAX / 4 / PES + 1};
-    for (size_t i = 0; i < LENGTH(counts); i++) {
+    for (size_t i = 0; i < COUNT(counts); i++) {
         call.request.count = counts[i];
-        assert_int_equal(refused(call, FS_FAULT_COUNT).value[0], counts[i]);
+        CHECK_EQ(refused(call, FS_FAULT_COUNT).value[0], counts[i]);
     }
 }
 
@@ -139,9 +139,9 @@ TEST(an_alltoallv_over_capacity_is_refused)
     bad_call call = sound(STEP_RUN, FS_ALLTOALLV);
     call.request.source_counts = one_crowded, call.request.count = 8;
     const fs_fault fault = refused(call, FS_FAULT_CAPACITY);
-    assert_int_equal(fault.pe, 1);
-    assert_int_equal(fault.value[0], 9);
-    assert_int_equal(fault.value[1], 8);
+    CHECK_EQ(fault.pe, 1);
+    CHECK_EQ(fault.value[0], 9);
+    CHECK_EQ(fault.value[1], 8);
 }
 
 TEST(a_stride_below_one_is_refused)
@@ -224,15 +224,15 @@ static void barrier_before_init(void *unused __attribute__((unused)))
 
 TEST(a_bad_access_is_refused)
 {
-    assert_int_equal(fault_of(put_to_no_pe, NULL).kind, FS_FAULT_ACCESS);
-    assert_int_equal(fault_of(get_from_a_negative_pe, NULL).kind, FS_FAULT_ACCESS);
-    assert_int_equal(fault_of(put_past_the_heap, NULL).kind, FS_FAULT_ACCESS);
-    assert_int_equal(fault_of(stride_below_the_heap, NULL).kind, FS_FAULT_ACCESS);
-    assert_int_equal(fault_of(stride_that_wraps, NULL).kind, FS_FAULT_COUNT);
-    assert_int_equal(fault_of(put_from_null, NULL).kind, FS_FAULT_LOCAL);
-    assert_int_equal(fault_of(signal_with_no_op, NULL).kind, FS_FAULT_SIGNAL_OP);
-    assert_int_equal(fault_of(misaligned_atomic, NULL).kind, FS_FAULT_MISALIGNED);
-    assert_int_equal(fault_of(add_over_a_link_without_atomics, NULL).kind, FS_FAULT_NO_ATOMICS);
-    assert_int_equal(fault_of(wait_with_no_comparison, NULL).kind, FS_FAULT_CMP);
-    assert_int_equal(fault_of(barrier_before_init, NULL).kind, FS_FAULT_EARLY);
+    CHECK_EQ(fault_of(put_to_no_pe, NULL).kind, FS_FAULT_ACCESS);
+    CHECK_EQ(fault_of(get_from_a_negative_pe, NULL).kind, FS_FAULT_ACCESS);
+    CHECK_EQ(fault_of(put_past_the_heap, NULL).kind, FS_FAULT_ACCESS);
+    CHECK_EQ(fault_of(stride_below_the_heap, NULL).kind, FS_FAULT_ACCESS);
+    CHECK_EQ(fault_of(stride_that_wraps, NULL).kind, FS_FAULT_COUNT);
+    CHECK_EQ(fault_of(put_from_null, NULL).kind, FS_FAULT_LOCAL);
+    CHECK_EQ(fault_of(signal_with_no_op, NULL).kind, FS_FAULT_SIGNAL_OP);
+    CHECK_EQ(fault_of(misaligned_atomic, NULL).kind, FS_FAULT_MISALIGNED);
+    CHECK_EQ(fault_of(add_over_a_link_without_atomics, NULL).kind, FS_FAULT_NO_ATOMICS);
+    CHECK_EQ(fault_of(wait_with_no_comparison, NULL).kind, FS_FAULT_CMP);
+    CHECK_EQ(fault_of(barrier_before_init, NULL).kind, FS_FAULT_EARLY);
 }

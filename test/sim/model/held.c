@@ -7,7 +7,7 @@
 static void land(model_held *held, size_t count)
 {
     for (; count > 0; count--) {
-        size_t hole = model_below(&model_me->self.random, held->fenced ? held->fenced : held->count);
+        size_t hole = draw(&model_me->self.random, held->fenced ? held->fenced : held->count);
         model_land(held->stores[hole]);
         if (held->fenced) {
             held->stores[hole] = held->stores[--held->fenced];
@@ -81,7 +81,7 @@ bool model_held_land_some(void)
 {
     model_held *held = take();
     if (held->count > 0)
-        land(held, 1 + model_below(&model_me->self.random, held->count));
+        land(held, 1 + draw(&model_me->self.random, held->count));
     const bool more = held->count > 0;
     give(held);
     return more;

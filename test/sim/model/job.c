@@ -167,7 +167,7 @@ model_outcome model_run(model_job *job, model_body *body, void *argument)
                                               .block = (unsigned)(i % shape->blocks),
                                               .rank = rank,
                                               .size = size,
-                                              .random = model_random(&random)},
+                                              .random = next_random(&random)},
                                      .job = job,
                                      .block = &job->blocks[i],
                                      .stream = &job->streams[pe][stream]};
@@ -304,7 +304,7 @@ const fs_view *fs_here(void)
 
 unsigned fs_random(void)
 {
-    return (unsigned)model_random(&model_me->self.random);
+    return (unsigned)next_random(&model_me->self.random);
 }
 
 model_thread *model_self(void)
@@ -324,5 +324,5 @@ char *model_data(void)
 
 void model_jitter(void)
 {
-    usleep(1 + model_below(&model_me->self.random, 300));
+    usleep(1 + draw(&model_me->self.random, 300));
 }

@@ -4,6 +4,7 @@
 #define FS_TEST_SIM_MODEL_JOB_H
 
 #include "device/platform.h"
+#include "test/common/random.h"
 
 #ifdef FS_TSAN
 #define MODEL_TSAN 1
@@ -73,22 +74,5 @@ void model_stream_sync(void);
 void model_jitter(void);
 _Noreturn void model_break(const char *format, ...) __attribute__((format(printf, 1, 2)));
 #define model_expect(condition, ...) ((condition) ? (void)0 : model_break(__VA_ARGS__))
-
-static inline uint64_t model_mix(uint64_t x)
-{
-    x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9;
-    x = (x ^ x >> 27) * 0x94d049bb133111eb;
-    return x ^ x >> 31;
-}
-
-static inline uint64_t model_random(uint64_t *state)
-{
-    return model_mix(*state += 0x9e3779b97f4a7c15);
-}
-
-static inline unsigned model_below(uint64_t *state, size_t end)
-{
-    return (unsigned)((model_random(state) >> 32) * end >> 32);
-}
 
 #endif

@@ -252,7 +252,7 @@ void model_pause(unsigned *polls)
     ++*polls;
     if (me->job->shape.prompt || !model_held_land_some())
         model_sleep(wake_word, me->wakes);
-    else if (model_below(&me->self.random, 16) == 0)
+    else if (draw(&me->self.random, 16) == 0)
         model_wake_word_wait(wake_word, me->wakes, 10); /* gives the peers time to see a part alone */
     me->wakes = model_wake_word_read(wake_word);
 }

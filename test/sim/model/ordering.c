@@ -145,16 +145,16 @@ static void put_quiet_get(void *argument)
 static void passes(model_shape shape, model_body *body, unsigned rounds)
 {
     rounds = suite_rounds(rounds);
-    suite_assert_clean(suite_run(shape, body, &rounds));
+    suite_check_clean(suite_run(shape, body, &rounds));
 }
 
 static void finds_stale_data(model_shape shape, model_body *body)
 {
     unsigned rounds = 10000;
     if (MODEL_TSAN)
-        skip();
+        skip("TSan would report the race");
     const model_outcome outcome = suite_run(shape, body, &rounds);
-    assert_non_null(strstr(outcome.broken, "stale data"));
+    CHECK_CONTAINS(outcome.broken, "stale data");
 }
 
 TEST(a_signal_follows_its_put)
@@ -194,7 +194,7 @@ TEST(a_missing_fence_shows_as_stale_data)
 {
     model_body *const bodies[] = {put_with_signal, counted_chunks, zeros_then_values, barriers,
                                   put_quiet_get};
-    for (size_t i = 0; i < LENGTH(bodies); i++)
+    for (size_t i = 0; i < COUNT(bodies); i++)
         finds_stale_data((model_shape){.pes = 2, .fences = MODEL_NO_FENCES}, bodies[i]);
 }
 
@@ -208,6 +208,6 @@ TEST(a_missing_fence_shows_as_a_race)
 {
     unsigned rounds = 10;
     if (!MODEL_TSAN)
-        skip();
+        skip("this needs TSan");
     suite_run((model_shape){.pes = 2, .fences = MODEL_NO_FENCES}, put_with_signal, &rounds);
 }

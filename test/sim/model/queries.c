@@ -15,7 +15,7 @@ static const struct {
 /* -1 for a handle that names no team, as for a PE that is not in it. */
 static int rank_in(int team, int pe)
 {
-    for (int rank = 0; (size_t)team < LENGTH(teams) && rank < teams[team].size; rank++)
+    for (int rank = 0; (size_t)team < COUNT(teams) && rank < teams[team].size; rank++)
         if (teams[team].members[rank] == pe)
             return rank;
     return -1;
@@ -41,9 +41,9 @@ static void ask_about_teams(void *unused __attribute__((unused)))
 TEST(ranks_translate_between_any_teams)
 {
     model_job *job = model_open((model_shape){.pes = MODEL_PES});
-    for (size_t i = 0; i < LENGTH(teams); i++)
+    for (size_t i = 0; i < COUNT(teams); i++)
         model_team(job, (int)i, teams[i].members, teams[i].size, teams[i].step);
-    suite_assert_clean(model_run(job, ask_about_teams, NULL));
+    suite_check_clean(model_run(job, ask_about_teams, NULL));
     model_close(job);
 }
 
@@ -60,6 +60,6 @@ static void ask_for_pointers(void *job)
 TEST(pointers_reach_the_heap_and_nothing_else)
 {
     model_job *job = model_open((model_shape){.pes = 3});
-    suite_assert_clean(model_run(job, ask_for_pointers, job));
+    suite_check_clean(model_run(job, ask_for_pointers, job));
     model_close(job);
 }

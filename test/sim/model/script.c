@@ -109,7 +109,7 @@ static void run_on_thread(void *argument)
         char *arena = s->entry == STEP_RUN ? model_data() + (size_t)self->stream * ARENA_BYTES : space->arena;
         if (checks) {
             prepare(s, rank, arena, space);
-            if (!(mine->eager >> self->view.pe & 1) && model_below(&self->random, 16) == 0)
+            if (!(mine->eager >> self->view.pe & 1) && draw(&self->random, 16) == 0)
                 model_jitter();
         }
         self->view.algorithm = s->forced;

@@ -44,7 +44,7 @@ static double real_from(uint64_t bits)
 
 static value element(const step_spec *s, int rank, size_t index)
 {
-    const uint64_t bits = model_mix(s->seed + index * MODEL_PES + (uint64_t)rank);
+    const uint64_t bits = scramble(s->seed + index * MODEL_PES + (uint64_t)rank);
     value v = {.bytes = {0}};
     switch (s->type) {
     case HALF:
@@ -63,10 +63,10 @@ static value element(const step_spec *s, int rank, size_t index)
         v.ld = (long double)real_from(bits) / 3;
         break;
     case COMPLEX_FLOAT:
-        v.cf = (float)real_from(bits) + (float)real_from(model_mix(bits)) * I;
+        v.cf = (float)real_from(bits) + (float)real_from(scramble(bits)) * I;
         break;
     case COMPLEX_DOUBLE:
-        v.cd = real_from(bits) + real_from(model_mix(bits)) * I;
+        v.cd = real_from(bits) + real_from(scramble(bits)) * I;
         break;
     default:
         v.integer = bits >> (64 - 8 * FS_TYPE_BYTES(s->type));
@@ -142,7 +142,7 @@ size_t serial_rows(const step_spec *s, int from, int to)
     if (s->kind != FS_COLLECT && s->kind != FS_ALLTOALLV)
         return s->count;
     const uint64_t pair = (uint64_t)from * MODEL_PES + (uint64_t)(s->kind == FS_COLLECT ? 0 : to);
-    const uint64_t bits = model_mix(~s->seed + pair);
+    const uint64_t bits = scramble(~s->seed + pair);
     return bits % 4 == 0 ? 0 : bits % 4 == 1 ? s->count : bits / 4 % (s->count + 1);
 }
 

@@ -8,7 +8,7 @@ static fs_type any_type(uint64_t *random, bool may_be_wide)
     static const fs_type floats[] = {FS_TYPE(FS_FLOAT, 2),   FS_TYPE(FS_BFLOAT, 2),  FS_TYPE(FS_FLOAT, 4),
                                      FS_TYPE(FS_FLOAT, 8),   FS_TYPE(FS_COMPLEX, 8), FS_TYPE(FS_FLOAT, 16),
                                      FS_TYPE(FS_COMPLEX, 16)};
-    const unsigned choice = model_below(random, may_be_wide ? 15 : 13);
+    const unsigned choice = draw(random, may_be_wide ? 15 : 13);
     return choice >= 8 ? floats[choice - 8] : FS_TYPE(choice < 4 ? FS_UNSIGNED : FS_SIGNED, 1U << choice % 4);
 }
 
@@ -16,26 +16,26 @@ static fs_reduce_op any_op(uint64_t *random, fs_type type)
 {
     const unsigned type_class = FS_TYPE_CLASS(type);
     const fs_reduce_op last = type_class == FS_COMPLEX ? FS_PROD : type_class > FS_SIGNED ? FS_MIN : FS_XOR;
-    return model_below(random, 3) ? (fs_reduce_op)model_below(random, (size_t)last + 1) : FS_SUM;
+    return draw(random, 3) ? (fs_reduce_op)draw(random, (size_t)last + 1) : FS_SUM;
 }
 
 step_spec step_vary(step_spec s, uint64_t *random)
 {
     s.type = s.type ? s.type : any_type(random, s.entry != STEP_LOCAL);
     s.op = any_op(random, s.type);
-    s.forced = (fs_algorithm)model_below(random, FS_TWO_SHOT + 1);
-    s.root = (int)model_below(random, (size_t)s.size);
-    s.row = s.kind == FS_ALLTOALLV ? 1 + model_below(random, 3) : 1;
-    s.dest_stride = s.kind == FS_ALLTOALLS ? 1 + model_below(random, 3) : 1;
-    s.source_stride = s.kind == FS_ALLTOALLS ? 1 + model_below(random, 3) : 1;
-    if (s.kind != FS_ALLTOALL && s.kind <= FS_COLLECT && model_below(random, 3) == 0)
-        s.placement = s.kind == FS_REDUCE_SCATTER && model_below(random, 2) ? STEP_AT_START : STEP_IN_PLACE;
+    s.forced = (fs_algorithm)draw(random, FS_TWO_SHOT + 1);
+    s.root = (int)draw(random, (size_t)s.size);
+    s.row = s.kind == FS_ALLTOALLV ? 1 + draw(random, 3) : 1;
+    s.dest_stride = s.kind == FS_ALLTOALLS ? 1 + draw(random, 3) : 1;
+    s.source_stride = s.kind == FS_ALLTOALLS ? 1 + draw(random, 3) : 1;
+    if (s.kind != FS_ALLTOALL && s.kind <= FS_COLLECT && draw(random, 3) == 0)
+        s.placement = s.kind == FS_REDUCE_SCATTER && draw(random, 2) ? STEP_AT_START : STEP_IN_PLACE;
     /* Only the calls that move bytes take buffers that are not aligned to their elements. */
-    const bool typed = s.kind == FS_REDUCE || s.kind == FS_REDUCE_SCATTER || model_below(random, 2);
+    const bool typed = s.kind == FS_REDUCE || s.kind == FS_REDUCE_SCATTER || draw(random, 2);
     const size_t grain = typed ? FS_TYPE_BYTES(s.type) : 1;
-    s.dest_skew = model_below(random, 3) ? model_below(random, 16) / grain * grain : 0;
-    s.source_skew = model_below(random, 2) ? model_below(random, 16) / grain * grain : s.dest_skew;
-    s.seed = model_random(random);
+    s.dest_skew = draw(random, 3) ? draw(random, 16) / grain * grain : 0;
+    s.source_skew = draw(random, 2) ? draw(random, 16) / grain * grain : s.dest_skew;
+    s.seed = next_random(random);
     return s;
 }
 

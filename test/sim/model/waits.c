@@ -12,7 +12,7 @@ static uint64_t any_value(uint64_t *random, unsigned bytes)
 {
     const uint64_t top = (uint64_t)1 << (8 * bytes - 1);
     const uint64_t values[] = {0, 1, 2, top - 1, top, 2 * top - 2, 2 * top - 1};
-    return values[model_below(random, LENGTH(values))];
+    return values[draw(random, COUNT(values))];
 }
 
 static bool compares(fs_type type, int cmp, uint64_t a, uint64_t b)
@@ -27,28 +27,28 @@ static bool compares(fs_type type, int cmp, uint64_t a, uint64_t b)
 
 static void check_one(uint64_t *random)
 {
-    const unsigned bytes = 2U << model_below(random, 3);
+    const unsigned bytes = 2U << draw(random, 3);
     const uint64_t common = any_value(random, bytes);
     uint64_t values[MOST];
     int excluded[MOST];
     size_t indices[MOST], holding[MOST], held = 0, included = 0;
     fs_wait_request r = {.ivars = model_flags(), .indices = indices, .value = common};
-    r.type = FS_TYPE(model_below(random, 2) ? FS_SIGNED : FS_UNSIGNED, bytes);
-    r.cmp = (int)model_below(random, FS_CMP_GE + 1);
-    r.count = model_below(random, MOST);
-    r.excluded = model_below(random, 2) ? excluded : NULL;
-    r.values = model_below(random, 2) ? values : NULL;
+    r.type = FS_TYPE(draw(random, 2) ? FS_SIGNED : FS_UNSIGNED, bytes);
+    r.cmp = (int)draw(random, FS_CMP_GE + 1);
+    r.count = draw(random, MOST);
+    r.excluded = draw(random, 2) ? excluded : NULL;
+    r.values = draw(random, 2) ? values : NULL;
     for (size_t i = 0; i < r.count; i++) {
         const uint64_t seen = any_value(random, bytes), wanted = r.values ? any_value(random, bytes) : common;
         fs_from_bits((char *)model_flags() + i * bytes, seen, bytes);
         fs_from_bits((char *)values + i * bytes, wanted, bytes);
-        excluded[i] = r.excluded ? (int)model_below(random, 3) : 0;
+        excluded[i] = r.excluded ? (int)draw(random, 3) : 0;
         included += !excluded[i];
         if (!excluded[i] && compares(r.type, r.cmp, seen, wanted))
             holding[held++] = i;
     }
     /* Wherever a wait has nothing to wait for, it must answer as the test does. */
-    const bool block = model_below(random, 2);
+    const bool block = draw(random, 2);
     r.quantifier = FS_ALL, r.block = block && held == included;
     model_expect(fs_wait(by, r) == (held == included), "all: type %#x, comparison %d", r.type, r.cmp);
     r.quantifier = FS_SOME, r.block = block && (held > 0 || included == 0);
@@ -70,7 +70,7 @@ static void random_tests(void *unused __attribute__((unused)))
 
 TEST(tests_answer_for_every_type_and_comparison)
 {
-    suite_assert_clean(suite_run((model_shape){.pes = 1}, random_tests, NULL));
+    suite_check_clean(suite_run((model_shape){.pes = 1}, random_tests, NULL));
 }
 
 static void series_of_any(void *unused __attribute__((unused)))
@@ -84,7 +84,7 @@ static void series_of_any(void *unused __attribute__((unused)))
 
 TEST(any_starves_no_variable)
 {
-    suite_assert_clean(suite_run((model_shape){.pes = 1}, series_of_any, NULL));
+    suite_check_clean(suite_run((model_shape){.pes = 1}, series_of_any, NULL));
 }
 
 /* Every PE but the first sends it data and then a flag. It collects them by each kind of wait in turn. */
@@ -135,5 +135,5 @@ static void many_senders(void *unused __attribute__((unused)))
 
 TEST(waits_return_only_what_has_arrived)
 {
-    suite_assert_clean(suite_run((model_shape){.pes = MODEL_PES}, many_senders, NULL));
+    suite_check_clean(suite_run((model_shape){.pes = MODEL_PES}, many_senders, NULL));
 }

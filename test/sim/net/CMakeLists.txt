@@ -2,7 +2,7 @@
 # real, on loopback.
 
 add_library(net_fixture OBJECT fabric.c gpu.c fixture.c)
-target_link_libraries(net_fixture PUBLIC fs_net PkgConfig::CMOCKA)
+target_link_libraries(net_fixture PUBLIC fs_net fs_test_runner)
 
 function(net_tests name)
   add_executable(net_${name} ${name}.c ${ARGN})
@@ -12,8 +12,7 @@ function(net_tests name)
   foreach(line IN LISTS lines)
     string(REGEX REPLACE "^TEST\\((.*)\\)" "\\1" promise "${line}")
     add_test(NAME net.${promise} COMMAND net_${name} ${promise})
-    set_tests_properties(net.${promise} PROPERTIES TIMEOUT 120 LABELS unit
-                         FAIL_REGULAR_EXPRESSION "Running 0 test;\\] 0 test")
+    set_tests_properties(net.${promise} PROPERTIES TIMEOUT 120 LABELS unit)
   endforeach()
 endfunction()
 

@@ -91,14 +91,14 @@ static int wire_up(fs_transport *transport, fs_link **link, bool is_outgoing, vo
     nic *self = (nic *)transport;
     fs_link *other = NULL;
     (void)error;
-    REQUIRE(incoming->bytes == (is_outgoing && !*link ? 0 : sizeof(void *)));
+    CHECK(incoming->bytes == (is_outgoing && !*link ? 0 : sizeof(void *)));
     memcpy(&other, incoming->data, incoming->bytes);
     if (!*link) {
         *link = zeroed(sizeof **link);
         **link = (fs_link){self->links, is_outgoing ? *link : other, self->pe, .owner = owner};
         self->links = *link, world.links += is_outgoing;
     }
-    REQUIRE(!other || other == (*link)->initiator);
+    CHECK(!other || other == (*link)->initiator);
     if (!is_outgoing)
         (*link)->initiator->to = self->pe;
     outgoing->bytes = is_outgoing && (*link)->wire_up_steps++ == WIRE_UP_STEPS ? 0 : sizeof(void *);
@@ -136,9 +136,9 @@ static int unpack_key(fs_transport *transport, fs_link *link, const fs_blob *pac
 {
     nic *self = (nic *)transport;
     (void)error;
-    REQUIRE(packed->bytes == sizeof **key);
+    CHECK(packed->bytes == sizeof **key);
     *key = memcpy(zeroed(sizeof **key), packed->data, sizeof **key);
-    REQUIRE((*key)->link == link);
+    CHECK((*key)->link == link);
     (*key)->next = self->keys, self->keys = *key;
     return 0;
 }
@@ -147,19 +147,19 @@ static int receive(fs_transport *transport, void *buffer, fs_region *region, fs_
 {
     nic *self = (nic *)transport;
     (void)error;
-    REQUIRE(self->receives < FS_RECEIVES && holds(region->memory, (uintptr_t)buffer, FS_MESSAGE_BYTES));
+    CHECK(self->receives < FS_RECEIVES && holds(region->memory, (uintptr_t)buffer, FS_MESSAGE_BYTES));
     self->buffers[self->receives++] = memset(buffer, 0xdb, 256);
     return 0;
 }
 
 static int post(fs_link *link, work_kind kind, fs_transfer t, void *token)
 {
-    REQUIRE(link && link->wire_up_steps > WIRE_UP_STEPS);
+    CHECK(link && link->wire_up_steps > WIRE_UP_STEPS);
     if (kind != FLUSH)
-        REQUIRE(t.bytes > 0 && (t.region ? holds(t.region->memory, (uintptr_t)t.local, t.bytes)
-                                         : kind != SEND && world.shape.any_memory));
+        CHECK(t.bytes > 0 && (t.region ? holds(t.region->memory, (uintptr_t)t.local, t.bytes)
+                                       : kind != SEND && world.shape.any_memory));
     if (kind == WRITE || kind == READ)
-        REQUIRE(t.key->link == link && holds(t.key->memory, t.remote, t.bytes));
+        CHECK(t.key->link == link && holds(t.key->memory, t.remote, t.bytes));
     work *item = zeroed(sizeof *item);
     *item = (work){
         NULL, kind, t, {FS_EVENT_DONE, token, 0, NULL}, NULL, nics[link->from]->turn, some_time_later()};
@@ -172,7 +172,7 @@ static int post_send(fs_link *link, const void *message, size_t bytes, fs_region
                      fs_error *error)
 {
     (void)error, world.sends++;
-    REQUIRE(bytes <= FS_MESSAGE_BYTES);
+    CHECK(bytes <= FS_MESSAGE_BYTES);
     return post(link, SEND, (fs_transfer){(void *)message, region, .bytes = bytes}, token);
 }
 
@@ -197,7 +197,7 @@ static int post_flush(fs_link *link, void *token, fs_error *error)
 static char *fetch(int pe, const char *at, size_t bytes, bool on_gpu)
 {
     char *copy = malloc(bytes);
-    REQUIRE(copy);
+    CHECK(copy);
     if (on_gpu)
         gpu_nic_read(pe, copy, at, bytes);
     else

@@ -42,7 +42,7 @@ static void inject(const message *m, size_t bytes)
     fs_net *net = fixture.nets[0];
     fs_task task = {1, ignore};
     char *spare = memcpy(net->buffers + FS_BUFFER_BYTES - sizeof *m, m, sizeof *m);
-    assert_int_equal(net->transport->send(net->peers[1]->link, spare, bytes, net->region, &task, NULL), 0);
+    CHECK_EQ(net->transport->send(net->peers[1]->link, spare, bytes, net->region, &task, NULL), 0);
     fixture.asleep[0] = false;
     while (fixture_step())
         ;
@@ -52,8 +52,8 @@ static void expect_untouched(void)
 {
     static const char zeros[SEGMENT_BYTES];
     for (fs_segment segment = 0; segment < FS_SEGMENTS; segment++)
-        assert_true(memcmp(memory[1][segment], zeros, SEGMENT_BYTES) == 0);
-    assert_int_equal(world.gpu_writes, 0);
+        CHECK(memcmp(memory[1][segment], zeros, SEGMENT_BYTES) == 0);
+    CHECK_EQ(world.gpu_writes, 0);
 }
 
 static void expect_refusal(const message *m, size_t bytes, const char *phrase)
@@ -63,7 +63,7 @@ static void expect_refusal(const message *m, size_t bytes, const char *phrase)
     inject(m, bytes);
     snprintf(text, sizeof text, "PE 0 sent %s, which was refused.", phrase);
     if (!fixture.failed[1] || !strstr(fs_net_error(fixture.nets[1]), text))
-        fail_msg("\"%s\" was expected, and not \"%s\"", text, fs_net_error(fixture.nets[1]));
+        FAIL("\"%s\" was expected, and not \"%s\"", text, fs_net_error(fixture.nets[1]));
     fixture_close();
 }
 
@@ -146,14 +146,14 @@ TEST(stray_messages_are_dropped_and_cost_no_buffer)
     expect_untouched();
     put_word(8, 7);
     fixture_run(0, (fs_op){.kind = FS_OP_QUIET});
-    assert_memory_equal(memory[1][FS_GLOBALS], ((uint64_t[]){0, 7}), 16);
+    CHECK_BYTES(memory[1][FS_GLOBALS], ((uint64_t[]){0, 7}), 16);
     memory[1][FS_GLOBALS][8] = 0;
     fixture_close();
 }
 
 static void must_not_finish(fs_op *op)
 {
-    fail_msg("An op of kind %d was done, though its link is broken", op->kind);
+    FAIL("An op of kind %d was done, though its link is broken", op->kind);
 }
 
 TEST(a_broken_link_fails_the_net_and_completes_nothing)
@@ -168,31 +168,20 @@ TEST(a_broken_link_fails_the_net_and_completes_nothing)
     for (; !fixture.failed[0]; fixture_wait())
         if (world.now % 64 == 0)
             nanosleep(&(struct timespec){0, 5000000}, NULL); /* the net leaves time for an abort status */
-    assert_non_null(strstr(fs_net_error(fixture.nets[0]), "Lost PE 1 (unnamed): the cable was cut."));
-    assert_int_equal(fs_net_progress(fixture.nets[0]), -1);
-    assert_false(fixture.failed[1] || fixture.failed[2]);
+    CHECK_CONTAINS(fs_net_error(fixture.nets[0]), "Lost PE 1 (unnamed): the cable was cut.");
+    CHECK_EQ(fs_net_progress(fixture.nets[0]), -1);
+    CHECK(!(fixture.failed[1] || fixture.failed[2]));
     fixture_close();
 }
 
 TEST(a_link_that_breaks_after_the_disconnects_is_no_loss)
 {
     open_job();
-    assert_false(fs_net_disconnect(fixture.nets[0]));
+    CHECK(!fs_net_disconnect(fixture.nets[0]));
     for (fixture.asleep[0] = fixture.asleep[1] = false; !fs_net_disconnect(fixture.nets[1]);)
         fixture_wait();
     fabric_break(0, 1);
     while (!fs_net_disconnect(fixture.nets[0]) || !fixture.asleep[0] || fabric_has_news(0))
         fixture_wait();
     fixture_close();
-}
-
-int main(int argc, char **argv)
-{
-    const struct CMUnitTest tests[] = {cmocka_unit_test(bad_records_are_named_and_touch_nothing),
-                                       cmocka_unit_test(a_message_out_of_order_is_refused),
-                                       cmocka_unit_test(stray_messages_are_dropped_and_cost_no_buffer),
-                                       cmocka_unit_test(a_broken_link_fails_the_net_and_completes_nothing),
-                                       cmocka_unit_test(a_link_that_breaks_after_the_disconnects_is_no_loss)};
-    cmocka_set_test_filter(argc > 1 ? argv[1] : "*");
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

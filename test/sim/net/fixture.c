@@ -15,22 +15,22 @@ _Alignas(4096) char memory[PES][FS_SEGMENTS][SEGMENT_BYTES];
 static struct pollfd sockets[PES];
 static int slow_pe;
 static bool is_done;
+static fs_error error;
 
-void world_fail(const char *format, ...)
+bool test_report(const test_failure *failure)
 {
     const world_shape s = world.shape;
-    va_list arguments;
-    va_start(arguments, format);
-    vfprintf(stderr, format, arguments);
-    va_end(arguments);
-    fprintf(stderr, "\nSeed %llu: ordered %d, any_memory %d, has_rdma %d, few_receives %d, GPU way %d.\n",
-            (unsigned long long)s.seed, s.ordered, s.any_memory, s.has_rdma, s.few_receives, s.gpu);
-    _exit(1);
+    char shape[160];
+    snprintf(shape, sizeof shape,
+             "with seed %llu (ordered %d, any_memory %d, has_rdma %d, few_receives %d, GPU way %d)",
+             (unsigned long long)s.seed, s.ordered, s.any_memory, s.has_rdma, s.few_receives, s.gpu);
+    test_print_failure(failure, shape);
+    return false;
 }
 
 size_t world_draw(size_t below)
 {
-    return next_random(&world.rng) % below;
+    return draw(&world.rng, below);
 }
 
 uint64_t some_time_later(void)
@@ -41,7 +41,7 @@ uint64_t some_time_later(void)
 void *zeroed(size_t bytes)
 {
     void *block = calloc(1, bytes);
-    REQUIRE(block);
+    CHECK(block);
     return block;
 }
 
@@ -52,13 +52,6 @@ world_shape shape_of(uint64_t seed)
         seed, seed & 1, seed & 2, !(seed & 4), next_random(&rng) % 3 == 0, seed / 8 % GPU_WAYS};
 }
 
-#define MUST(function, ...)                \
-    do {                                   \
-        fs_error error;                    \
-        if (function(__VA_ARGS__, &error)) \
-            world_fail("%s", error.text);  \
-    } while (0)
-
 static void add_piece(fs_segment segment, size_t bytes)
 {
     for (int pe = 0; pe < PES; pe++) {
@@ -66,11 +59,13 @@ static void add_piece(fs_segment segment, size_t bytes)
         char *start = memory[pe][segment] + fixture.sizes[segment];
         fs_region *region = NULL;
         if (segment == FS_GPU_HEAP && world.shape.gpu != STAGED)
-            MUST(transport->register_memory, transport, (fs_memory){start, bytes, true, -1}, &region);
+            CHECK_OK(
+                transport->register_memory(transport, (fs_memory){start, bytes, true, -1}, &region, &error),
+                error);
         if (segment == FS_GPU_HEAP)
-            MUST(fs_net_add_gpu_memory, fixture.nets[pe], start, bytes, region);
+            CHECK_OK(fs_net_add_gpu_memory(fixture.nets[pe], start, bytes, region, &error), error);
         else
-            MUST(fs_net_add_host_memory, fixture.nets[pe], segment, start, bytes);
+            CHECK_OK(fs_net_add_host_memory(fixture.nets[pe], segment, start, bytes, &error), error);
     }
     fixture.sizes[segment] += bytes;
 }
@@ -93,9 +88,10 @@ void fixture_open(world_shape shape)
     }
     for (int pe = 0; pe < PES; pe++) {
         jobs[pe].contacts = memcpy(zeroed(sizeof contacts), contacts, sizeof contacts);
-        MUST(fs_net_open, &fixture.nets[pe], jobs[pe]);
+        CHECK_OK(fs_net_open(&fixture.nets[pe], jobs[pe], &error), error);
         sockets[pe] = (struct pollfd){fs_oob_fd(fixture.nets[pe]->oob), POLLIN, 0};
-        MUST(fs_net_use_gpu, fixture.nets[pe], gpu_open(pe), shape.gpu == DIRECT_WITH_FLUSH);
+        CHECK_OK(fs_net_use_gpu(fixture.nets[pe], gpu_open(pe), shape.gpu == DIRECT_WITH_FLUSH, &error),
+                 error);
     }
     add_piece(FS_GLOBALS, FIRST_BYTES);
     while (fixture.sizes[FS_GPU_HEAP] < FIRST_BYTES)
@@ -126,14 +122,14 @@ static void turn(int pe)
     int fds[2];
     const int result = fs_net_progress(net);
     if (result < 0 && !fixture.may_fail)
-        world_fail("PE %d: %s", pe, fs_net_error(net));
+        FAIL("PE %d: %s", pe, fs_net_error(net));
     fixture.failed[pe] = result < 0;
     if (result != 0 || (pe == 0 && fixture.has_kernels) || fs_net_arm(net, fds) != -1 ||
         poll(&sockets[pe], 1, 0))
         return;
     /* Later news would hide a sleep that came too soon, so this looks at once for work that was left. */
     if (fs_net_progress(net) != 0 || fs_net_arm(net, fds) != -1)
-        world_fail("PE %d may sleep, though it has work that needs nobody else.", pe);
+        FAIL("PE %d may sleep, though it has work that needs nobody else.", pe);
     fixture.asleep[pe] = true;
 }
 
@@ -175,9 +171,9 @@ bool fixture_step(void)
 void fixture_wait(void)
 {
     if (!fixture_step() && !wake_by_sockets(SOCKET_TIMEOUT_MS))
-        world_fail("Deadlock: all PEs sleep, and nothing is under way.");
+        FAIL("Deadlock: all PEs sleep, and nothing is under way.");
     if (world.now > MOST_TICKS && !fixture.may_fail)
-        world_fail("The PEs are busy, and never finish.");
+        FAIL("The PEs are busy, and never finish.");
 }
 
 static void note_done(fs_op *op)

@@ -3,8 +3,8 @@
 #ifndef FS_TEST_SIM_NET_FIXTURE_H
 #define FS_TEST_SIM_NET_FIXTURE_H
 
+#include "test/common/runner.h"
 #include "test/sim/net/world.h"
-#include "test/unit/unit.h"
 #include "transports/engine/net.h"
 
 enum { SEGMENT_BYTES = 4 << 20, PIECE_BYTES = 320 << 10, FIRST_BYTES = 7 * PIECE_BYTES, TOKEN = 0x70ce2 };

@@ -91,7 +91,7 @@ static bool is_pinned(const fs_staging *self, const void *host, size_t bytes)
 int fs_staging_write(fs_staging *self, void *gpu, const void *host, size_t bytes, fs_error *error)
 {
     (void)error, world.gpu_writes++;
-    REQUIRE(is_pinned(self, host, bytes));
+    CHECK(is_pinned(self, host, bytes));
     add(&self->lanes[FS_INBOUND], gpu, host, bytes, 0);
     return 0;
 }
@@ -100,7 +100,7 @@ int fs_staging_read(fs_staging *self, fs_lane which, void *host, const void *gpu
                     fs_error *error)
 {
     (void)error;
-    REQUIRE(is_pinned(self, host, bytes));
+    CHECK(is_pinned(self, host, bytes));
     add(&self->lanes[which], memset(host, 0xdc, fs_min(bytes, 256)), gpu, bytes, 0);
     return 0;
 }
@@ -118,7 +118,7 @@ int fs_staging_passed(fs_staging *self, fs_lane which, uint64_t mark, fs_error *
 {
     copies *lane = &self->lanes[which];
     (void)error;
-    REQUIRE(mark >= 1 && mark <= lane->marked);
+    CHECK(mark >= 1 && mark <= lane->marked);
     if (has_marked_work(lane) && world_draw(16) == 0)
         finish_first(lane);
     return lane->passed >= mark;

@@ -40,7 +40,7 @@ void kernels_open(uint64_t seed, uint64_t first_ticket)
     fixture_open(shape_of(seed));
     fixture.has_kernels = true;
     memset(the_fifo.slots, 0, sizeof the_fifo.slots);
-    REQUIRE(fs_net_use_fifo(fixture.nets[0], &the_fifo, &workspace.tickets, &error) == 0);
+    CHECK(fs_net_use_fifo(fixture.nets[0], &the_fifo, &workspace.tickets, &error) == 0);
     fixture.nets[0]->drain->read = fixture.nets[0]->drain->freed = the_fifo.freed = first_ticket;
     workspace.tickets = workspace.settled_tickets = first_ticket,
     workspace.ticket_limit = (uint32_t)first_ticket;
@@ -68,7 +68,7 @@ void kernels_run(void (*kernel)(unsigned thread), unsigned threads, uint64_t hea
     for (unsigned first = 0; first < threads; first += 32)
         pthread_barrier_init(&block.warps[first / 32], NULL, (unsigned)fs_min(threads - first, 32));
     for (uintptr_t i = 0; i < threads; i++)
-        REQUIRE(pthread_create(&ids[i], NULL, run_thread, (void *)i) == 0);
+        CHECK(pthread_create(&ids[i], NULL, run_thread, (void *)i) == 0);
     for (unsigned idle = 0; atomic_load_explicit(&block.running, memory_order_relaxed) ||
                             fixture.nets[0]->drain->freed < kernels_tickets();) {
         const uint64_t before = fixture.nets[0]->activity;
@@ -79,10 +79,9 @@ void kernels_run(void (*kernel)(unsigned thread), unsigned threads, uint64_t hea
         if (idle % 256 == 255)
             fs_clock_sleep_us(20);
         if (idle > 256 && fs_clock_ns() > deadline)
-            world_fail("Deadlock: %llu tickets are taken, %llu read and %llu freed.",
-                       (unsigned long long)kernels_tickets(),
-                       (unsigned long long)fixture.nets[0]->drain->read,
-                       (unsigned long long)fixture.nets[0]->drain->freed);
+            FAIL("Deadlock: %llu tickets are taken, %llu read and %llu freed.",
+                 (unsigned long long)kernels_tickets(), (unsigned long long)fixture.nets[0]->drain->read,
+                 (unsigned long long)fixture.nets[0]->drain->freed);
     }
     for (unsigned i = 0; i < threads; i++)
         pthread_join(ids[i], NULL);
@@ -193,7 +192,7 @@ uint64_t fs_modify(void *at, fs_atomic_op op, uint64_t operand, uint64_t expecte
 {
     if (at == &workspace.tickets && me.lane < me.lanes)
         return take_ticket();
-    REQUIRE(op == FS_ATOMIC_ADD && expected == 0);
+    CHECK(op == FS_ATOMIC_ADD && expected == 0);
     if (bytes == 4)
         return atomic_fetch_add_explicit((_Atomic uint32_t *)at, (uint32_t)operand, memory_order_relaxed);
     return atomic_fetch_add_explicit((_Atomic uint64_t *)at, operand, memory_order_relaxed);

@@ -58,9 +58,9 @@ static head *head_of(int pe, fs_segment segment)
 
 _Noreturn static void blame(const step *s, const char *what)
 {
-    world_fail("PE %d, step %td (kind %d, %zu bytes at %llu in segment %d of PE %d, on_gpu %d): %s.",
-               s->origin, s - programs[s->origin].steps, s->op.kind, s->op.bytes,
-               (unsigned long long)s->op.offset, s->op.segment, s->op.pe, s->op.on_gpu, what);
+    FAIL("PE %d, step %td (kind %d, %zu bytes at %llu in segment %d of PE %d, on_gpu %d): %s.", s->origin,
+         s - programs[s->origin].steps, s->op.kind, s->op.bytes, (unsigned long long)s->op.offset,
+         s->op.segment, s->op.pe, s->op.on_gpu, what);
 }
 
 static bool is_overwritten(const step *s, uint64_t offset)
@@ -121,7 +121,7 @@ static void done(fs_op *op)
 {
     step *s = (step *)op;
     program *p = &programs[s->origin];
-    REQUIRE(!s->is_done);
+    CHECK(!s->is_done);
     s->is_done = true, p->unfinished--;
     if (op->kind == FS_OP_QUIET)
         check_quiet(p, s);
@@ -288,12 +288,11 @@ static void check_end(void)
     for (int pe = 0; pe < PES; pe++)
         for (fs_segment segment = 0; segment < FS_SEGMENTS; segment++) {
             for (size_t i = 0; i < COUNTERS; i++)
-                REQUIRE(head_of(pe, segment)->counters[i] == counters[pe][segment][i].adds);
+                CHECK(head_of(pe, segment)->counters[i] == counters[pe][segment][i].adds);
             for (size_t block = 0, at; at = block_start(block), block < BLOCKS; block++)
                 if (block % PES != (size_t)pe && memcmp(memory[pe][segment] + at, model[pe][segment] + at,
                                                         block_bytes(segment, block)) != 0)
-                    world_fail("Block %zu of segment %d of PE %d differs from the model.", block, segment,
-                               pe);
+                    FAIL("Block %zu of segment %d of PE %d differs from the model.", block, segment, pe);
         }
 }
 
@@ -335,7 +334,7 @@ static void run_programs(uint64_t first_seed, recipe r)
 {
     for (uint64_t seed = first_seed; seed < first_seed + seeds; seed++)
         run_program(seed, &r);
-    assert_true(totals.writes && totals.reads && totals.starved && totals.gpu_flushes);
+    CHECK(totals.writes && totals.reads && totals.starved && totals.gpu_flushes);
 }
 
 TEST(operations_take_effect_in_order)
@@ -352,7 +351,7 @@ TEST(a_resting_pe_has_no_work)
 TEST(order_outlasts_relinking)
 {
     run_programs(2000000, (recipe){.steps = 100, .window = 8, .large = 20, .relinks = true});
-    assert_true(totals.links > seeds * PES * (PES - 1) * 3 / 2);
+    CHECK(totals.links > seeds * PES * (PES - 1) * 3 / 2);
 }
 
 TEST(floods_never_deadlock)
@@ -367,7 +366,7 @@ TEST(a_quiet_covers_a_pes_atomics_on_its_own_gpu)
     while (swap.atomic.operand++ < 10) {
         fixture_submit(0, &swap);
         fixture_run(0, (fs_op){.kind = FS_OP_QUIET});
-        assert_int_equal(head_of(0, FS_GPU_HEAP)->signals[0], swap.atomic.operand);
+        CHECK_EQ(head_of(0, FS_GPU_HEAP)->signals[0], swap.atomic.operand);
     }
     fixture_close();
 }
@@ -377,7 +376,7 @@ enum { LARGE_BYTES = 256 << 10 };
 static void watch_large_puts(void)
 {
     const char *first = memory[1][FS_GPU_HEAP] + HEAD_BYTES, *second = memory[1][FS_HOST_HEAP] + HEAD_BYTES;
-    REQUIRE(second[0] == 0 || first[LARGE_BYTES - 1] == 1);
+    CHECK(second[0] == 0 || first[LARGE_BYTES - 1] == 1);
 }
 
 TEST(a_large_put_follows_one_that_the_gpu_has_yet_to_show)
@@ -394,24 +393,16 @@ TEST(a_large_put_follows_one_that_the_gpu_has_yet_to_show)
         fixture_submit(0, &first);
         fixture_submit(0, &second);
         fixture_run(0, (fs_op){.kind = FS_OP_QUIET});
-        assert_int_equal(memory[1][FS_HOST_HEAP][HEAD_BYTES], 1);
+        CHECK_EQ(memory[1][FS_HOST_HEAP][HEAD_BYTES], 1);
         fixture_close();
     }
 }
 
 int main(int argc, char **argv)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(operations_take_effect_in_order),
-        cmocka_unit_test(a_resting_pe_has_no_work),
-        cmocka_unit_test(order_outlasts_relinking),
-        cmocka_unit_test(floods_never_deadlock),
-        cmocka_unit_test(a_quiet_covers_a_pes_atomics_on_its_own_gpu),
-        cmocka_unit_test(a_large_put_follows_one_that_the_gpu_has_yet_to_show)};
     uint64_t rng = 1;
     for (size_t i = 0; i < sizeof noise; i++)
         noise[i] = (char)next_random(&rng);
-    cmocka_set_test_filter(argc > 1 ? argv[1] : "*");
     seeds = argc > 2 ? strtoull(argv[2], NULL, 10) : SHAPES;
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_tests((test_options){.pattern = argc > 1 ? argv[1] : NULL});
 }

@@ -45,12 +45,12 @@ static void send_rows(unsigned thread)
         fs_far_p(call, row + i, ~i - thread, 4, pe);
         if (thread == 3 && i % 4096 == 4095) {
             fs_fifo_get(FS_THREAD, back, row + i - 99, sizeof back, pe, FS_FAR_WAIT);
-            REQUIRE(back[99] == ~i - thread && fs_far_g(call, row + i - 99, 4, pe) == back[0]);
+            CHECK(back[99] == ~i - thread && fs_far_g(call, row + i - 99, 4, pe) == back[0]);
         }
     }
     fs_far_quiet(call);
     for (uint32_t i = 0; i < ROW; i++)
-        REQUIRE(*(uint32_t *)on(pe, row + i) == ~i - thread);
+        CHECK(*(uint32_t *)on(pe, row + i) == ~i - thread);
 }
 
 TEST(a_full_ring_drains_and_rows_arrive_whole)
@@ -92,8 +92,8 @@ static void round_trip(fs_scope scope, size_t bytes, size_t skew, bool in_heap)
     fill(expected + 64, bytes, kernels_tickets());
     memcpy(trip.source + skew, expected + 64, bytes);
     kernels_run(put_and_get_back, scope == FS_THREAD ? 1 : scope == FS_WARP ? 3 : 34, 0);
-    REQUIRE(memcmp(on(1, heap), expected, bytes + 128) == 0);
-    REQUIRE(memcmp(trip.back, expected + 64 - skew, bytes + 64) == 0);
+    CHECK(memcmp(on(1, heap), expected, bytes + 128) == 0);
+    CHECK(memcmp(trip.back, expected + 64 - skew, bytes + 64) == 0);
 }
 
 TEST(inline_data_crosses_the_wrap_in_one_piece)
@@ -133,12 +133,12 @@ static void use_all_bits(unsigned thread)
     const uint64_t a = values[thread];
     for (const uint64_t *b = values; b < values + COUNT(values); b++) {
         fs_far_p(call, word, a, 8, 2);
-        REQUIRE(fetch(word, FS_ATOMIC_COMPARE_SWAP, 8, 5, a ^ FS_SLOT_FULL) == a);
-        REQUIRE(fetch(word, FS_ATOMIC_COMPARE_SWAP, 8, *b, a) == a);
+        CHECK(fetch(word, FS_ATOMIC_COMPARE_SWAP, 8, 5, a ^ FS_SLOT_FULL) == a);
+        CHECK(fetch(word, FS_ATOMIC_COMPARE_SWAP, 8, *b, a) == a);
         fs_far_atomic(call, word, (fs_atomic_request){FS_ATOMIC_XOR, 8, false, a, 0}, 2);
-        REQUIRE(fetch(word, FS_ATOMIC_ADD, 4, 0xffffffff, 0) == (uint32_t)(a ^ *b));
-        REQUIRE(fs_far_g(call, word, 8, 2) == ((a ^ *b) >> 32 << 32 | (uint32_t)((a ^ *b) - 1)));
-        REQUIRE(fs_far_g(call, (char *)word + 7, 1, 2) == (a ^ *b) >> 56);
+        CHECK(fetch(word, FS_ATOMIC_ADD, 4, 0xffffffff, 0) == (uint32_t)(a ^ *b));
+        CHECK(fs_far_g(call, word, 8, 2) == ((a ^ *b) >> 32 << 32 | (uint32_t)((a ^ *b) - 1)));
+        CHECK(fs_far_g(call, (char *)word + 7, 1, 2) == (a ^ *b) >> 56);
     }
 }
 
@@ -198,9 +198,9 @@ TEST(only_a_warps_neighbouring_stores_are_joined)
         world.gpu_writes = 0;
         kernels_run(play_warp, 1, UINT64_MAX);
         fixture_run(0, (fs_op){.kind = FS_OP_QUIET});
-        assert_int_equal(world.gpu_writes, playing->puts);
-        assert_memory_equal(on(1, heap), expected[1], 2048);
-        assert_memory_equal(on(2, heap), expected[2], 2048);
+        CHECK_EQ(world.gpu_writes, playing->puts);
+        CHECK_BYTES(on(1, heap), expected[1], 2048);
+        CHECK_BYTES(on(2, heap), expected[2], 2048);
     }
     fixture_close();
 }
@@ -241,9 +241,9 @@ TEST(calls_that_follow_each_other_on_any_threads_keep_their_order)
         open_job(*seed, BEFORE_WRAP(100));
         current_turn = 0;
         kernels_run(take_turns, THREADS, 0);
-        assert_int_equal(fs_net_count_requests(fixture.nets[0]), BEFORE_WRAP(100) + 2 * (uint64_t)TURNS);
+        CHECK_EQ(fs_net_count_requests(fixture.nets[0]), BEFORE_WRAP(100) + 2 * (uint64_t)TURNS);
         fixture_run(0, (fs_op){.kind = FS_OP_QUIET});
-        assert_memory_equal(on(1, heap), ((uint64_t[]){TURNS, TURNS - 1, TURNS - 1, TURNS - 1}), 32);
+        CHECK_BYTES(on(1, heap), ((uint64_t[]){TURNS, TURNS - 1, TURNS - 1, TURNS - 1}), 32);
         fixture_close();
     }
 }
@@ -261,14 +261,14 @@ static void share_quiets(unsigned thread)
         await_turn(round * 3 + thread);
         const uint64_t tickets = kernels_tickets();
         if (thread == 0) {
-            REQUIRE(fs_fifo_put(FS_THREAD, remote, memcpy(source, expected, BYTES), BYTES, pe, 0));
+            CHECK(fs_fifo_put(FS_THREAD, remote, memcpy(source, expected, BYTES), BYTES, pe, 0));
             fs_fifo_get(FS_THREAD, back, remote, BYTES / 2, pe, 0);
             fs_far_p(call, remote + BYTES - 1, (uint8_t)++expected[BYTES - 1], 1, pe);
         } else {
             fs_far_quiet(call);
             expected[BYTES - 1]++;
-            REQUIRE(memcmp(on(pe, remote), expected, BYTES) == 0 && memcmp(back, expected, BYTES / 2) == 0);
-            REQUIRE(kernels_tickets() == tickets + (thread == 1));
+            CHECK(memcmp(on(pe, remote), expected, BYTES) == 0 && memcmp(back, expected, BYTES / 2) == 0);
+            CHECK(kernels_tickets() == tickets + (thread == 1));
         }
         pass_turn();
     }
@@ -283,18 +283,4 @@ TEST(a_quiet_completes_what_other_threads_began)
         kernels_run(share_quiets, 3, 0);
         fixture_close();
     }
-}
-
-int main(int argc, char **argv)
-{
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_full_ring_drains_and_rows_arrive_whole),
-        cmocka_unit_test(inline_data_crosses_the_wrap_in_one_piece),
-        cmocka_unit_test(groups_move_exact_bytes_from_anywhere),
-        cmocka_unit_test(operands_and_answers_keep_their_top_bits),
-        cmocka_unit_test(only_a_warps_neighbouring_stores_are_joined),
-        cmocka_unit_test(calls_that_follow_each_other_on_any_threads_keep_their_order),
-        cmocka_unit_test(a_quiet_completes_what_other_threads_began)};
-    cmocka_set_test_filter(argc > 1 ? argv[1] : "*");
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

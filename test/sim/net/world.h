@@ -4,6 +4,7 @@
 #ifndef FS_TEST_SIM_NET_WORLD_H
 #define FS_TEST_SIM_NET_WORLD_H
 
+#include "test/common/assertions.h"
 #include "transports/gpu/staging.h"
 #include "transports/transport.h"
 
@@ -27,10 +28,7 @@ typedef struct world_state {
 
 extern world_state world;
 
-/* fixture.c. It names the world's shape, and works on any thread. */
-__attribute__((format(printf, 1, 2))) _Noreturn void world_fail(const char *format, ...);
-#define REQUIRE(condition) \
-    ((condition) ? (void)0 : world_fail("%s:%d: not so: %s", __FILE__, __LINE__, #condition))
+/* fixture.c */
 size_t world_draw(size_t below);
 uint64_t some_time_later(void);
 void *zeroed(size_t bytes);
@@ -38,7 +36,7 @@ void *zeroed(size_t bytes);
 fs_transport *fabric_open(int pe);
 /* Returns whether anything is still under way. */
 bool fabric_tick(void);
-/* What a readable descriptor would outgoing. */
+/* What a readable descriptor would say. */
 bool fabric_has_news(int pe);
 /* Breaks the link that `from` opened to `to`. */
 void fabric_break(int from, int to);

@@ -1,5 +1,6 @@
 /* job STATE_FILE [PE]: a PE of the fault test. It goes through every step and checks each result, and if it
  * is the victim, fails as the shared plan says. With a PE number it starts by unique id. */
+#include "test/common/assertions.h"
 #include "test/system/faults/plan.h"
 #include "util/clock.h"
 
@@ -22,16 +23,12 @@ static size_t words;
 static uint64_t *flag;
 static long *source, *dest, *on_host, turn;
 
-static void require(bool is_right, int line)
+void test_on_exit(int status)
 {
-    if (is_right)
-        return;
+    (void)status;
     shared->saw_wrong_result = true;
-    fprintf(stderr, "PE %d: wrong result at line %d\n", me, line);
     _exit(99);
 }
-
-#define REQUIRE(condition) require(condition, __LINE__)
 
 static void inject_fault(void)
 {
@@ -67,7 +64,7 @@ static void require_values(const long *buffer, size_t count, int pe, size_t firs
 {
     const long *got = fetched(buffer, count);
     for (size_t i = 0; i < count; i++)
-        REQUIRE(got[i] == value_of(pe, first + i));
+        CHECK(got[i] == value_of(pe, first + i));
 }
 
 static void meet(void (*call)(void))
@@ -75,36 +72,36 @@ static void meet(void (*call)(void))
     const long arrivals = ++shared->pe_states[me].arrivals;
     call();
     for (int pe = 0; pe < pes; pe++)
-        REQUIRE(shared->pe_states[pe].arrivals >= arrivals);
+        CHECK(shared->pe_states[pe].arrivals >= arrivals);
 }
 
 static void allocate(void)
 {
     long *block = shmem_calloc(words << (turn % 6), sizeof *block);
-    REQUIRE(block && shmem_long_g(block, (me + 1) % pes) == 0);
+    CHECK(block && shmem_long_g(block, (me + 1) % pes) == 0);
     shmem_free(block);
 }
 
 static void broadcast(void)
 {
     const int root = (int)(turn % pes);
-    REQUIRE(shmem_long_broadcast(SHMEM_TEAM_WORLD, dest, source, words, root) == 0);
+    CHECK(shmem_long_broadcast(SHMEM_TEAM_WORLD, dest, source, words, root) == 0);
     require_values(dest, words, root, 0);
 }
 
 static void reduce(void)
 {
-    REQUIRE(shmem_long_sum_reduce(SHMEM_TEAM_WORLD, dest, source, words) == 0);
+    CHECK(shmem_long_sum_reduce(SHMEM_TEAM_WORLD, dest, source, words) == 0);
     const long *got = fetched(dest, words);
     for (size_t i = 0; i < words; i++)
-        REQUIRE(got[i] == (value_of(0, i) + value_of(pes - 1, i)) * pes / 2);
+        CHECK(got[i] == (value_of(0, i) + value_of(pes - 1, i)) * pes / 2);
 }
 
 static void gather(step kind)
 {
-    REQUIRE((kind == FCOLLECT  ? shmem_long_fcollect
-             : kind == COLLECT ? shmem_long_collect
-                               : shmem_long_alltoall)(SHMEM_TEAM_WORLD, dest, source, words) == 0);
+    CHECK((kind == FCOLLECT  ? shmem_long_fcollect
+           : kind == COLLECT ? shmem_long_collect
+                             : shmem_long_alltoall)(SHMEM_TEAM_WORLD, dest, source, words) == 0);
     for (int pe = 0; pe < pes; pe++)
         require_values(dest + (size_t)pe * words, words, pe, kind == ALLTOALL ? (size_t)me * words : 0);
 }
@@ -112,8 +109,8 @@ static void gather(step kind)
 static void split(void)
 {
     shmem_team_t row, column;
-    REQUIRE(shmem_team_split_2d(SHMEM_TEAM_WORLD, 2, NULL, 0, &row, NULL, 0, &column) == 0);
-    REQUIRE(shmem_team_my_pe(column) == me / 2 && shmem_team_sync(column) == 0);
+    CHECK(shmem_team_split_2d(SHMEM_TEAM_WORLD, 2, NULL, 0, &row, NULL, 0, &column) == 0);
+    CHECK(shmem_team_my_pe(column) == me / 2 && shmem_team_sync(column) == 0);
     shmem_team_destroy(row);
     shmem_team_destroy(column);
 }
@@ -134,7 +131,7 @@ static void transfer(void)
     for (int pe = 0; pe < pes; pe++) {
         shmem_long_get(dest, source, words, pe);
         require_values(dest, words, pe, 0);
-        REQUIRE(shmem_long_atomic_fetch_inc(&counts[me], pe) == rounds);
+        CHECK(shmem_long_atomic_fetch_inc(&counts[me], pe) == rounds);
     }
     rounds++;
 }
@@ -143,7 +140,7 @@ static void hold_a_lock(bool exits)
 {
     static long lock, holders;
     shmem_set_lock(&lock);
-    REQUIRE(shmem_long_atomic_fetch_inc(&holders, 0) == 0);
+    CHECK(shmem_long_atomic_fetch_inc(&holders, 0) == 0);
     if (exits)
         inject_fault();
     shmem_long_atomic_fetch_add(&holders, -1, 0);
@@ -214,7 +211,7 @@ static void assemble(void)
     shmemx_uniqueid_t id;
     _Static_assert(sizeof id == sizeof shared->id, "the shared state holds an id");
     if (me == 0 && shared->plan.launcher == NO_LAUNCHER) {
-        REQUIRE(shmemx_get_uniqueid(&id) == 0);
+        CHECK(shmemx_get_uniqueid(&id) == 0);
         memcpy(shared->id, &id, sizeof id);
     }
     shared->pe_states[me].process = getpid();
@@ -240,7 +237,7 @@ int main(int argc, char **argv)
     const long hints = p->on_gpu ? SHMEMX_MALLOC_DEVICE : 0;
     source = shmem_malloc_with_hints(bytes, hints), dest = shmem_malloc_with_hints(bytes, hints);
     flag = shmem_malloc_with_hints(sizeof *flag, hints), on_host = malloc(bytes);
-    REQUIRE(shmem_my_pe() == me && source && dest && flag && on_host);
+    CHECK(shmem_my_pe() == me && source && dest && flag && on_host);
     shmem_uint64_p(flag, 0, me);
     /* In a third of the runs the PEs have hardly spoken before the fault. */
     for (unsigned i = 0; i < LOCK; i++) {

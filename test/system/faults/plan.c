@@ -1,5 +1,6 @@
 /* Turns a seed into a plan. */
 #include "test/system/faults/plan.h"
+#include "test/common/random.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -22,21 +23,12 @@ static struct topic {
                      0},
                     {"memory", {"host", "gpu"}, "10", 0}};
 
-/* SplitMix64. */
-static int draw(uint64_t *state, int bound)
-{
-    uint64_t z = *state += UINT64_C(0x9e3779b97f4a7c15);
-    z = (z ^ z >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
-    z = (z ^ z >> 27) * UINT64_C(0x94d049bb133111eb);
-    return (int)((z ^ z >> 31) % (uint64_t)bound);
-}
-
 static int choose(uint64_t *state, const struct topic *topic)
 {
     int total = 0, value = 0;
     for (const char *odds = topic->odds; *odds; odds++)
         total += *odds - '0';
-    for (int pick = draw(state, total ? total : 1); pick >= topic->odds[value] - '0'; value++)
+    for (int pick = (int)draw(state, (size_t)total); pick >= topic->odds[value] - '0'; value++)
         pick -= topic->odds[value] - '0';
     return topic->pinned ? topic->pinned - 1 : value;
 }
@@ -74,10 +66,10 @@ plan plan_make(uint64_t seed, int timeout_ms)
     p.step = (step)choose(&state, &topics[STEPS]);
     const int fewest = p.path == MIXED || p.path == VERBS_MIXED ? 3 : 2;
     const int most = p.path >= VERBS ? 3 : MOST_PES; /* a software NIC needs a CPU too */
-    p.pes = fewest + draw(&state, most - fewest + 1);
-    p.victim = draw(&state, p.pes);
-    p.words = 1 << 3 * draw(&state, p.path >= VERBS ? 4 : 6);
-    p.moment = draw(&state, 1000) / 1000.0;
+    p.pes = fewest + (int)draw(&state, (size_t)most - (size_t)fewest + 1);
+    p.victim = (int)draw(&state, (size_t)p.pes);
+    p.words = 1 << 3 * (int)draw(&state, p.path >= VERBS ? 4 : 6);
+    p.moment = (int)draw(&state, 1000) / 1000.0;
     p.on_gpu = choose(&state, &topics[MEMORIES]);
     return p;
 }

@@ -27,7 +27,7 @@ endfunction()
 
 set(why_not "")
 if(NOT TARGET verbs_devices OR NOT FARSIDE_UCX_INCLUDE_DIR)
-  set(why_not "this needs libibverbs-dev, libucx-dev and libcmocka-dev")
+  set(why_not "this needs libibverbs-dev and libucx-dev")
 elseif(FARSIDE_SANITIZE)
   set(why_not "sanitized programs are too slow for an emulated guest")
 endif()

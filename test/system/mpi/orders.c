@@ -5,6 +5,8 @@
  *   M, m   MPI_Init, MPI_Finalize       S, N   shmem_init, nvshmem_init       s   shmem_finalize
  *   C      init from MPI_COMM_WORLD     L      rounds of S and s, which must leak nothing
  *   X      PE 1 exits with status 3 while the others wait for it */
+#include "test/common/assertions.h"
+
 #include <dirent.h>
 #include <mpi.h>
 #include <nvshmem.h>
@@ -14,16 +16,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define CHECK(condition) ((condition) ? (void)0 : fail(#condition))
-
 static int size;
-static const char *step;
-
-static _Noreturn void fail(const char *what)
-{
-    fprintf(stderr, "FAILED: %s, with \"%s\" to go\n", what, step);
-    _exit(1);
-}
 
 /* Returns the rank. */
 static int use_mpi(void)
@@ -121,16 +114,17 @@ static void take(char letter)
             exit(1);
         break;
     default:
-        fail("an unknown step");
+        FAIL("an unknown step");
     }
 }
 
 int main(int argc, char **argv)
 {
-    step = argv[argc - 1];
+    const char *step = argv[argc - 1];
     CHECK(argc == 3);
     size = (int)strtol(argv[1], NULL, 10);
     for (bool has_mpi = false; *step; step++) {
+        doing("the steps %s", step);
         int has_farside;
         take(*step);
         has_mpi = *step == 'M' || (has_mpi && *step != 'm');

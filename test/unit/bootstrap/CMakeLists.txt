@@ -13,14 +13,14 @@ function(bootstrap_test promise)
   set_tests_properties(bootstrap.${promise} PROPERTIES TIMEOUT 60 LABELS bootstrap SKIP_RETURN_CODE 77)
 endfunction()
 
-bootstrap_program(interface interface.c PkgConfig::CMOCKA)
+bootstrap_program(interface interface.c fs_test_runner)
 bootstrap_test(interface_follows_the_filter bootstrap_interface)
 
-bootstrap_program(launcher launcher.c PkgConfig::CMOCKA)
+bootstrap_program(launcher launcher.c fs_test_runner)
 bootstrap_test(only_a_lone_process_runs_solo bootstrap_launcher)
 
 add_library(fs_bootstrap_uid_ranks STATIC uid_ranks.c)
-target_link_libraries(fs_bootstrap_uid_ranks PUBLIC fs_bootstrap_checks PkgConfig::CMOCKA)
+target_link_libraries(fs_bootstrap_uid_ranks PUBLIC fs_bootstrap_checks fs_test_runner)
 bootstrap_program(uid_jobs uid_jobs.c fs_bootstrap_uid_ranks)
 bootstrap_test(uid_jobs_exchange_and_clean_up bootstrap_uid_jobs)
 bootstrap_program(uid_faults uid_faults.c fs_bootstrap_uid_ranks)
@@ -33,7 +33,7 @@ endforeach()
 
 add_library(bootstrap_mock_mpi MODULE mock_mpi.c)
 target_link_libraries(bootstrap_mock_mpi PRIVATE fs_options)
-bootstrap_program(mpi_abi mpi_abi.c PkgConfig::CMOCKA)
+bootstrap_program(mpi_abi mpi_abi.c fs_test_runner)
 bootstrap_test(mpi_abi_is_recognised bootstrap_mpi_abi $<TARGET_FILE:bootstrap_mock_mpi>)
 
 # The rest run on the real thing, over loopback alone.

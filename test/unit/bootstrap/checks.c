@@ -6,20 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-void check_failed(const char *file, int line, const char *what)
-{
-    fprintf(stderr, "%s:%d: failed: %s\n", file, line, what);
-    _Exit(1);
-}
-
-void check_error(const char *file, int line, int result, const fs_error *error, const char *words)
-{
-    if (result == -1 && strstr(error->text, words))
-        return;
-    fprintf(stderr, "expected an error with \"%s\"\n", words);
-    check_failed(file, line, result ? error->text : "the call succeeded");
-}
-
 static unsigned char pattern(int rank, size_t offset, size_t bytes)
 {
     return (unsigned char)((size_t)rank * 37 + offset % 251 + bytes);

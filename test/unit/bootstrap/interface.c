@@ -1,6 +1,7 @@
 /* The choice of interface, on made-up hosts. Opens no socket. */
 #include "util/interface.h"
-#include "test/unit/bootstrap/unit.h"
+#include "test/common/runner.h"
+#include "test/unit/bootstrap/checks.h"
 
 #include <arpa/inet.h>
 #include <net/if.h>
@@ -63,9 +64,9 @@ static const char *choice(const char *filter)
 TEST(default_is_the_first_live_interface_or_else_loopback)
 {
     make_cluster_host();
-    assert_string_equal(choice(""), "192.0.2.10");
+    CHECK_TEXT(choice(""), "192.0.2.10");
     make_lone_host();
-    assert_string_equal(choice(""), "127.0.0.1");
+    CHECK_TEXT(choice(""), "127.0.0.1");
 }
 
 TEST(filters_read_as_in_nccl)
@@ -77,7 +78,7 @@ TEST(filters_read_as_in_nccl)
         {"^eth", "2001:db8::1"},   {"^=eth10", "192.0.2.1"},       {"^=eth1", "192.0.2.10"},
         {"^eth,ib", "192.0.2.17"}, {"^eth,ib,docker", "127.0.0.1"}};
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
-        assert_string_equal(choice(cases[i][0]), cases[i][1]);
+        CHECK_TEXT(choice(cases[i][0]), cases[i][1]);
 }
 
 TEST(a_wrong_name_lists_the_real_ones)
@@ -85,9 +86,8 @@ TEST(a_wrong_name_lists_the_real_ones)
     make_cluster_host();
     static const char *const filters[] = {"wlan", "=eth", "down0", "veth0", ",", "=", "^l,d,e,i"};
     for (size_t i = 0; i < sizeof filters / sizeof *filters; i++)
-        assert_non_null(
-            strstr(choice(filters[i]),
-                   "FARSIDE_BOOTSTRAP_UID_SOCK_IFNAME to one of: lo, docker0, eth10, eth1, ib0."));
+        CHECK_CONTAINS(choice(filters[i]),
+                       "FARSIDE_BOOTSTRAP_UID_SOCK_IFNAME to one of: lo, docker0, eth10, eth1, ib0.");
 }
 
 TEST(a_long_list_is_cut_short)
@@ -98,24 +98,12 @@ TEST(a_long_list_is_cut_short)
         snprintf(name, sizeof name, "pod%d", count);
         add(name, LIVE, "192.0.2.1");
     }
-    assert_non_null(strstr(choice("wlan"), ", ..."));
+    CHECK_CONTAINS(choice("wlan"), ", ...");
 }
 
 TEST(a_host_without_a_network_says_so)
 {
     count = 0;
     add("lo", IFF_LOOPBACK, "127.0.0.1");
-    assert_non_null(strstr(choice(""), "ip link set lo up"));
-}
-
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(default_is_the_first_live_interface_or_else_loopback),
-        cmocka_unit_test(filters_read_as_in_nccl),
-        cmocka_unit_test(a_wrong_name_lists_the_real_ones),
-        cmocka_unit_test(a_long_list_is_cut_short),
-        cmocka_unit_test(a_host_without_a_network_says_so),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    CHECK_CONTAINS(choice(""), "ip link set lo up");
 }

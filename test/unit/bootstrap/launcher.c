@@ -1,5 +1,6 @@
 /* What the environment says about the launcher. */
-#include "test/unit/bootstrap/unit.h"
+#include "test/common/runner.h"
+#include "test/unit/bootstrap/checks.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>
@@ -9,12 +10,12 @@ static void check_solo(void)
     fs_bootstrap *job;
     fs_error error;
     CHECK_OK(fs_bootstrap_open_launcher(&job, NULL, &error), error);
-    assert_string_equal(job->name, "solo");
-    assert_int_equal(job->rank, 0);
-    assert_int_equal(job->size, 1);
+    CHECK_TEXT(job->name, "solo");
+    CHECK_EQ(job->rank, 0);
+    CHECK_EQ(job->size, 1);
     check_exchanges(job);
     job->close(job);
-    assert_null(dlopen("libpmix.so.2", RTLD_LAZY | RTLD_NOLOAD));
+    CHECK(!dlopen("libpmix.so.2", RTLD_LAZY | RTLD_NOLOAD));
 }
 
 static void check_refused(const char *words)
@@ -83,15 +84,4 @@ TEST(hydra_outranks_the_srun_that_started_it)
     check_solo();
     setenv("PMI_SIZE", "3", 1);
     check_refused("socket (PMI_FD) did not reach this process");
-}
-
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_plain_process_is_solo),
-        cmocka_unit_test(a_plain_process_in_an_allocation_is_solo),
-        cmocka_unit_test(several_processes_without_pmix_are_refused),
-        cmocka_unit_test(hydra_outranks_the_srun_that_started_it),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

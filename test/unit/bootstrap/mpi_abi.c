@@ -1,5 +1,6 @@
 /* Tells MPI libraries apart. The argument is the path of the mock MPI. */
-#include "test/unit/bootstrap/unit.h"
+#include "test/common/runner.h"
+#include "test/unit/bootstrap/checks.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>
@@ -21,6 +22,7 @@ static void check_works(const void *comm)
     job->close(job);
 }
 
+/* This comes first, since the mock stays loaded. */
 TEST(a_program_without_mpi_is_told_so)
 {
     CHECK_ERROR(fs_bootstrap_open_mpi(&job, NULL, &error), error, "has loaded no MPI library");
@@ -62,12 +64,5 @@ int main(int argc, char **argv)
 {
     CHECK(argc == 2);
     mock_path = argv[1];
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_program_without_mpi_is_told_so), /* first: the mock stays loaded */
-        cmocka_unit_test(an_unknown_mpi_is_named),
-        cmocka_unit_test(the_mpich_family_is_known),
-        cmocka_unit_test(an_error_from_mpi_is_passed_on),
-        cmocka_unit_test(the_standard_abi_outranks_the_name),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_tests((test_options){0});
 }

@@ -231,20 +231,5 @@ TEST(a_rank_tells_nothing_more_to_a_listener_without_the_secret)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        LEAK_CHECKED(a_wrong_interface_lists_the_real_ones),
-        LEAK_CHECKED(bad_arguments_fail_locally_and_spare_the_job),
-        LEAK_CHECKED(two_ranks_with_one_number_fail_the_job_and_its_latecomers),
-        LEAK_CHECKED(ranks_must_agree_on_the_size),
-        LEAK_CHECKED(ranks_must_agree_on_the_length),
-        LEAK_CHECKED(a_rank_that_leaves_is_named),
-        LEAK_CHECKED(a_time_out_tells_all_who_has_not_arrived),
-        LEAK_CHECKED(two_versions_name_each_other),
-        LEAK_CHECKED(lengths_are_bounded),
-        LEAK_CHECKED(an_id_serves_one_job),
-        LEAK_CHECKED(the_wait_for_a_silent_maker_is_bounded),
-        LEAK_CHECKED(an_overlong_answer_is_refused),
-        LEAK_CHECKED(a_rank_tells_nothing_more_to_a_listener_without_the_secret),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_tests((test_options){.setup = note_descriptors, .teardown = check_nothing_is_left});
 }

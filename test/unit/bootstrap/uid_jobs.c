@@ -38,7 +38,7 @@ TEST(ipv6_works)
     bool available = probe >= 0 && !bind(probe, &address.any, sizeof address.v6);
     close(probe);
     if (!available)
-        skip();
+        skip("this host has no IPv6");
     run_job(make_id_at(&address, 60000), 3, exchange_patterns);
 }
 
@@ -131,9 +131,9 @@ TEST(the_listener_takes_no_signal)
     sigemptyset(&one);
     sigaddset(&one, SIGUSR1);
     pthread_sigmask(SIG_BLOCK, &one, &before);
-    assert_false(sigismember(&before, SIGUSR1));
+    CHECK(!sigismember(&before, SIGUSR1));
     kill(getpid(), SIGUSR1); /* fatal, if any thread accepts it */
-    assert_int_equal(sigwaitinfo(&one, NULL), SIGUSR1);
+    CHECK_EQ(sigwaitinfo(&one, NULL), SIGUSR1);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     run_job(id, 1, NULL);
 }
@@ -160,22 +160,10 @@ TEST(a_long_wait_warns_once_and_goes_on)
     next_timeout = (fs_deadline){0};
     for (int i = 0; i < 8; i++)
         finish_rank(ranks[i], NULL);
-    assert_int_equal(warnings, 1);
+    CHECK_EQ(warnings, 1);
 }
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        LEAK_CHECKED(every_rank_gets_every_part),
-        LEAK_CHECKED(parts_may_exceed_the_socket_buffers),
-        LEAK_CHECKED(ipv6_works),
-        LEAK_CHECKED(two_jobs_run_side_by_side),
-        LEAK_CHECKED(repeated_jobs_leak_nothing),
-        LEAK_CHECKED(unused_ids_expire_but_a_running_job_does_not),
-        LEAK_CHECKED(strays_neither_join_nor_stall),
-        LEAK_CHECKED(sockets_close_on_exec),
-        LEAK_CHECKED(the_listener_takes_no_signal),
-        LEAK_CHECKED(a_long_wait_warns_once_and_goes_on),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_tests((test_options){.setup = note_descriptors, .teardown = check_nothing_is_left});
 }

@@ -1,7 +1,7 @@
 /* Ranks as threads, and counts of what a listener may leave behind. */
 #include "test/unit/bootstrap/uid_ranks.h"
 #include "bootstrap/uid_listener.h"
-#include "test/unit/open_descriptors.h"
+#include "test/common/open_descriptors.h"
 #include "util/clock.h"
 
 #include <glob.h>
@@ -119,16 +119,14 @@ void expect_listeners(int count)
 
 static int descriptors_before;
 
-int note_descriptors(void **state)
+int note_descriptors(void)
 {
-    (void)state;
     descriptors_before = count_descriptors();
     return 0;
 }
 
-int check_nothing_is_left(void **state)
+int check_nothing_is_left(void)
 {
-    (void)state;
     expect_listeners(0);
     CHECK(count_descriptors() == descriptors_before);
     return 0;

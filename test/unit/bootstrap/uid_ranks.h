@@ -3,7 +3,8 @@
 #define FS_TEST_UNIT_BOOTSTRAP_UID_RANKS_H
 
 #include "bootstrap/uid_wire.h"
-#include "test/unit/bootstrap/unit.h"
+#include "test/common/runner.h"
+#include "test/unit/bootstrap/checks.h"
 
 #include <pthread.h>
 
@@ -43,9 +44,8 @@ int connect_to_id(test_id id);
 /* Waits a few seconds for the number of listener threads to fall to this. */
 void expect_listeners(int count);
 
-/* For cmocka: each test must leave no listener and no descriptor behind. */
-int note_descriptors(void **state);
-int check_nothing_is_left(void **state);
-#define LEAK_CHECKED(name) cmocka_unit_test_setup_teardown(name, note_descriptors, check_nothing_is_left)
+/* A setup and a teardown: each test must leave no listener and no descriptor behind. */
+int note_descriptors(void);
+int check_nothing_is_left(void);
 
 #endif

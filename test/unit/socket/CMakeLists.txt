@@ -3,7 +3,7 @@
 
 function(socket_test name promise)
   add_executable(socket_${name} ${name}.c job.c ${ARGN})
-  target_link_libraries(socket_${name} PRIVATE fs_oob PkgConfig::CMOCKA)
+  target_link_libraries(socket_${name} PRIVATE fs_oob fs_test_runner)
   add_test(NAME socket.${promise} COMMAND socket_${name})
   set_tests_properties(socket.${promise} PROPERTIES TIMEOUT 60 LABELS unit SKIP_RETURN_CODE 77)
 endfunction()

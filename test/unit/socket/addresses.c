@@ -15,8 +15,7 @@ static fs_listener_info info_of(const char *list)
         fs_subnet *subnet = &info.addresses[info.count++];
         const bool is_ipv4 = !strchr(item, ':');
         subnet->address[10] = subnet->address[11] = 0xff;
-        assert_int_equal(inet_pton(is_ipv4 ? AF_INET : AF_INET6, item, subnet->address + (is_ipv4 ? 12 : 0)),
-                         1);
+        CHECK_EQ(inet_pton(is_ipv4 ? AF_INET : AF_INET6, item, subnet->address + (is_ipv4 ? 12 : 0)), 1);
         subnet->prefix = (uint8_t)(strtol(strtok_r(NULL, " ", &rest), NULL, 10) + (is_ipv4 ? 96 : 0));
     }
     return info;
@@ -42,9 +41,9 @@ TEST(the_likeliest_address_is_chosen)
     for (size_t i = 0; i < COUNT(cases); i++) {
         const fs_listener_info mine = info_of(cases[i].mine), theirs = info_of(cases[i].theirs);
         const fs_contact contact = fs_listener_contact(&theirs, fs_listener_choose(&mine, &theirs, false));
-        assert_int_equal(contact.port, 7);
+        CHECK_EQ(contact.port, 7);
         if (memcmp(contact.address, theirs.addresses[cases[i].chosen].address, sizeof contact.address) != 0)
-            fail_msg("from %s to %s", cases[i].mine, cases[i].theirs);
+            FAIL("from %s to %s", cases[i].mine, cases[i].theirs);
     }
 }
 
@@ -52,8 +51,8 @@ TEST(one_host_listens_on_loopback_alone)
 {
     const fs_listener_info loopback = info_of("127.0.0.1/8");
     open_job(PES);
-    assert_int_equal(infos[0].count, 1);
-    assert_memory_equal(infos[0].addresses, loopback.addresses, sizeof loopback.addresses);
+    CHECK_EQ(infos[0].count, 1);
+    CHECK_BYTES(infos[0].addresses, loopback.addresses, sizeof loopback.addresses);
     close_job();
 }
 
@@ -61,8 +60,8 @@ TEST(a_wrong_interface_names_the_setting_and_the_real_ones)
 {
     fs_listener listener;
     fs_error error;
-    assert_int_equal(fs_listener_open(&listener, &(fs_listener_options){.interface = "=none0"}, &error), -1);
-    assert_non_null(strstr(error.text, "\"=none0\". Set FARSIDE_INTERFACE to one of: lo"));
+    CHECK_EQ(fs_listener_open(&listener, &(fs_listener_options){.interface = "=none0"}, &error), -1);
+    CHECK_CONTAINS(error.text, "\"=none0\". Set FARSIDE_INTERFACE to one of: lo");
 }
 
 TEST(a_fixed_port_is_exclusive_but_free_again_at_once)
@@ -72,22 +71,11 @@ TEST(a_fixed_port_is_exclusive_but_free_again_at_once)
     fs_error error;
     open_job(PES);
     const fs_listener_options options = {.one_host = true, .ports = {infos[0].port, infos[0].port}};
-    assert_int_equal(fs_listener_open(&other, &options, &error), -1);
-    assert_non_null(strstr(error.text, "FARSIDE_PORTS"));
+    CHECK_EQ(fs_listener_open(&other, &options, &error), -1);
+    CHECK_CONTAINS(error.text, "FARSIDE_PORTS");
     make_connection(1, 0, &is_outgoing, &accepted);
     close_pe(0);
     open_pe(0, &options, PES);
-    assert_int_equal(infos[0].port, options.ports[0]);
+    CHECK_EQ(infos[0].port, options.ports[0]);
     close_job();
-}
-
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(the_likeliest_address_is_chosen),
-        cmocka_unit_test(one_host_listens_on_loopback_alone),
-        cmocka_unit_test(a_wrong_interface_names_the_setting_and_the_real_ones),
-        cmocka_unit_test(a_fixed_port_is_exclusive_but_free_again_at_once),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -6,16 +6,16 @@
 
 static const fs_secret wrong_secret = {"not the secret!"};
 
-static void assert_lacks_the_secret(const void *data, size_t bytes)
+static void check_lacks_the_secret(const void *data, size_t bytes)
 {
     enum { PART = 6 };
     for (size_t i = 0; i + PART <= FS_SECRET_BYTES; i++)
-        assert_null(memmem(data, bytes, job_secret.bytes + i, PART));
+        CHECK(!memmem(data, bytes, job_secret.bytes + i, PART));
 }
 
 static void receive_raw(int fd, void *data, size_t bytes)
 {
-    assert_int_equal(recv(fd, data, bytes, MSG_WAITALL), bytes);
+    CHECK_EQ(recv(fd, data, bytes, MSG_WAITALL), bytes);
 }
 
 /* Sends a hello to PE 0, and returns once the challenge has come. */
@@ -32,7 +32,7 @@ static void expect_refusal(int fd, const unsigned char *response)
 {
     send_raw(fd, response, FS_PROOF_BYTES);
     expect_nothing(0, 5);
-    assert_true(was_hung_up_on(fd, TIMEOUT_MS));
+    CHECK(was_hung_up_on(fd, TIMEOUT_MS));
     close(fd);
 }
 
@@ -43,8 +43,8 @@ TEST(a_derived_secret_is_the_hmac_of_its_salt)
     for (int i = 0; i < FS_SECRET_BYTES; i++)
         key.bytes[i] = (unsigned char)i, salt.bytes[i] = (unsigned char)(FS_SECRET_BYTES + i);
     const fs_secret derived = fs_secret_derive(&key, &salt);
-    assert_memory_equal(derived.bytes, "\x47\xa3\xe1\xf5\xdb\x1b\x8a\x8b\xbf\xc9\x0a\xe9\xec\xa7\x02\xb3",
-                        FS_SECRET_BYTES);
+    CHECK_BYTES(derived.bytes, "\x47\xa3\xe1\xf5\xdb\x1b\x8a\x8b\xbf\xc9\x0a\xe9\xec\xa7\x02\xb3",
+                FS_SECRET_BYTES);
 }
 
 TEST(neither_end_sends_the_secret)
@@ -60,14 +60,14 @@ TEST(neither_end_sends_the_secret)
     connect_pe_at(0, 1, server.server);
     run_handshakes();
     const int fd = accept(listener, NULL, NULL);
-    assert_int_equal(fs_handshake_read_hello(&server, fd, &job_secret), 1);
-    assert_int_equal(fs_handshake_send_challenge(&server, fd, &job_secret), 1);
+    CHECK_EQ(fs_handshake_read_hello(&server, fd, &job_secret), 1);
+    CHECK_EQ(fs_handshake_send_challenge(&server, fd, &job_secret), 1);
     run_handshakes();
     receive_raw(fd, seen.response, sizeof seen.response);
     seen.hello = server.hello;
     const fs_hello hello = hello_of(1, 0, 0);
     close(get_challenged(&hello, &seen.challenge));
-    assert_lacks_the_secret(&seen, sizeof seen);
+    check_lacks_the_secret(&seen, sizeof seen);
     close(fd);
     close(listener);
     close_job();
@@ -79,7 +79,7 @@ TEST(a_recorded_handshake_does_not_work_again)
     open_job(PES);
     fs_handshake recorded = handshake_of(1, 0);
     const int first = connect_raw(0);
-    assert_true(client_handshake(first, &recorded, &job_secret, connectors[0]));
+    CHECK(client_handshake(first, &recorded, &job_secret, connectors[0]));
     expect(0, FS_OOB_ACCEPTED);
     expect_refusal(get_challenged(&recorded.hello, &challenge), recorded.response);
     /* Nor do the other two proofs pass for a response. */
@@ -101,7 +101,7 @@ TEST(whoever_holds_the_port_without_the_secret_gets_no_message)
         const int fd = accept(listener, NULL, NULL);
         receive_raw(fd, &server.hello, sizeof server.hello);
         if (attempt == 0) { /* the real server, overheard */
-            assert_int_equal(fs_handshake_send_challenge(&server, fd, &job_secret), 1);
+            CHECK_EQ(fs_handshake_send_challenge(&server, fd, &job_secret), 1);
             recorded = server.challenge;
             run_handshakes();
             close(fd);
@@ -111,9 +111,9 @@ TEST(whoever_holds_the_port_without_the_secret_gets_no_message)
         if (attempt == 1)
             send_raw(fd, &recorded, sizeof recorded);
         else
-            assert_int_equal(fs_handshake_send_challenge(&server, fd, &wrong_secret), 1);
-        assert_non_null(strstr(expect(0, FS_OOB_CLOSED).why, "lacks the job's secret"));
-        assert_true(was_hung_up_on(fd, TIMEOUT_MS));
+            CHECK_EQ(fs_handshake_send_challenge(&server, fd, &wrong_secret), 1);
+        CHECK_CONTAINS(expect(0, FS_OOB_CLOSED).why, "lacks the job's secret");
+        CHECK(was_hung_up_on(fd, TIMEOUT_MS));
         close(fd);
     }
     close(listener);
@@ -132,7 +132,7 @@ TEST(a_hello_that_is_relayed_from_another_port_is_refused)
     receive_raw(in, &hello, sizeof hello);
     send_raw(out, &hello, sizeof hello);
     expect_nothing(0, 5);
-    assert_true(was_hung_up_on(out, TIMEOUT_MS));
+    CHECK(was_hung_up_on(out, TIMEOUT_MS));
     close(in), close(out), close(listener);
     close_job();
 }
@@ -149,7 +149,7 @@ TEST(strays_cannot_crowd_out_a_pe_in_mid_handshake)
         expect_nothing(0, 0);
     }
     expect_nothing(1, 5);
-    assert_int_equal(expect(0, FS_OOB_ACCEPTED).pe, 1);
+    CHECK_EQ(expect(0, FS_OOB_ACCEPTED).pe, 1);
     for (size_t i = 0; i < COUNT(strays); i++)
         close(strays[i]);
     close_job();
@@ -166,22 +166,8 @@ TEST(recorded_hellos_hold_only_so_many_descriptors)
         send_raw(replays[i], &hello, sizeof hello);
         expect_nothing(0, 0);
     }
-    assert_in_range(count_descriptors() - before - (int)COUNT(replays), 1, 80);
+    CHECK_RANGE(count_descriptors() - before - (int)COUNT(replays), 1, 80);
     for (size_t i = 0; i < COUNT(replays); i++)
         close(replays[i]);
     close_job();
-}
-
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_derived_secret_is_the_hmac_of_its_salt),
-        cmocka_unit_test(neither_end_sends_the_secret),
-        cmocka_unit_test(a_recorded_handshake_does_not_work_again),
-        cmocka_unit_test(whoever_holds_the_port_without_the_secret_gets_no_message),
-        cmocka_unit_test(a_hello_that_is_relayed_from_another_port_is_refused),
-        cmocka_unit_test(strays_cannot_crowd_out_a_pe_in_mid_handshake),
-        cmocka_unit_test(recorded_hellos_hold_only_so_many_descriptors),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

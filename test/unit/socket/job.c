@@ -22,12 +22,12 @@ void open_pe(int pe, const fs_listener_options *options, int n_pes)
     fs_listener listener;
     fs_error error;
     if (fs_listener_open(&listener, options, &error))
-        fail_msg("%s", error.text);
+        FAIL("%s", error.text);
     infos[pe] = listener.info;
-    assert_int_equal(
+    CHECK_EQ(
         fs_connector_open(&connectors[pe], &listener, &(fs_connector_options){job_secret, pe, n_pes, n_pes}),
         0);
-    assert_int_equal(fs_oob_open(&oobs[pe], connectors[pe], &error), 0);
+    CHECK_EQ(fs_oob_open(&oobs[pe], connectors[pe], &error), 0);
 }
 
 void open_job_with(const fs_listener_options *options, int n_pes)
@@ -55,7 +55,7 @@ void close_job(void)
 {
     for (int pe = 0; pe < PES; pe++)
         close_pe(pe);
-    assert_int_equal(count_descriptors(), descriptors_before);
+    CHECK_EQ(count_descriptors(), descriptors_before);
 }
 
 fs_contact contact_of(int pe)
@@ -68,7 +68,7 @@ fs_oob_connection *connect_pe_at(int from, int to, fs_contact contact)
     fs_error error;
     fs_oob_connection *connection = NULL;
     if (fs_oob_connect(oobs[from], to, contact, &connection, &error))
-        fail_msg("%s", error.text);
+        FAIL("%s", error.text);
     return connection;
 }
 
@@ -85,7 +85,7 @@ void run_handshakes(void)
     while (poll(watched, PES, 5) > 0)
         for (int pe = 0; pe < PES; pe++)
             if (watched[pe].revents)
-                assert_int_equal(fs_connector_progress(connectors[pe]), 0);
+                CHECK_EQ(fs_connector_progress(connectors[pe]), 0);
 }
 
 static bool next_within(int pe, int ms, fs_oob_event *event)
@@ -96,7 +96,7 @@ static bool next_within(int pe, int ms, fs_oob_event *event)
         result = fs_oob_next(oobs[pe], event, &error);
     while (result == 0 && poll(&(struct pollfd){fs_oob_fd(oobs[pe]), POLLIN, 0}, 1, ms) == 1);
     if (result < 0)
-        fail_msg("%s", error.text);
+        FAIL("%s", error.text);
     return result == 1;
 }
 
@@ -104,25 +104,25 @@ fs_oob_event expect(int pe, fs_oob_event_type type)
 {
     fs_oob_event event = {0};
     if (!next_within(pe, TIMEOUT_MS, &event))
-        fail_msg("PE %d had no event", pe);
+        FAIL("PE %d had no event", pe);
     if (event.type != type)
-        fail_msg("PE %d had event %d, not %d: %s", pe, event.type, type, event.why ? event.why : "");
+        FAIL("PE %d had event %d, not %d: %s", pe, event.type, type, event.why ? event.why : "");
     return event;
 }
 
 void expect_message(int pe, const fs_oob_connection *connection, uint32_t kind, const char *text)
 {
     const fs_oob_event event = expect(pe, FS_OOB_MESSAGE);
-    assert_ptr_equal(event.connection, connection);
-    assert_int_equal(event.kind, kind);
-    assert_int_equal(event.message.bytes, strlen(text));
-    assert_memory_equal(event.message.data, text, event.message.bytes);
+    CHECK(event.connection == connection);
+    CHECK_EQ(event.kind, kind);
+    CHECK_EQ(event.message.bytes, strlen(text));
+    CHECK_BYTES(event.message.data, text, event.message.bytes);
 }
 
 void expect_nothing(int pe, int ms)
 {
     fs_oob_event event;
-    assert_false(next_within(pe, ms, &event));
+    CHECK(!next_within(pe, ms, &event));
 }
 
 void make_connection(int from, int to, fs_oob_connection **is_outgoing, fs_oob_connection **accepted)
@@ -130,7 +130,7 @@ void make_connection(int from, int to, fs_oob_connection **is_outgoing, fs_oob_c
     *is_outgoing = connect_pe(from, to);
     run_handshakes();
     const fs_oob_event event = expect(to, FS_OOB_ACCEPTED);
-    assert_int_equal(event.pe, from);
+    CHECK_EQ(event.pe, from);
     *accepted = event.connection;
     fs_oob_send(*accepted, 1, "in", 2);
     expect_message(from, *is_outgoing, 1, "in");
@@ -141,7 +141,7 @@ int connect_raw(int pe)
     const fs_contact contact = contact_of(pe);
     const fs_address address = fs_address_make(contact.address, contact.port);
     const int fd = socket(address.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    assert_int_equal(connect(fd, &address.any, fs_address_bytes(&address)), 0);
+    CHECK_EQ(connect(fd, &address.any, fs_address_bytes(&address)), 0);
     fs_socket_tune(fd);
     return fd;
 }
@@ -152,15 +152,14 @@ int listen_raw(int backlog, fs_contact *contact)
     fs_address address = fs_address_make(contact->address, 0);
     socklen_t bytes = fs_address_bytes(&address);
     const int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    assert_false(bind(fd, &address.any, bytes) || listen(fd, backlog) ||
-                 getsockname(fd, &address.any, &bytes));
+    CHECK(!(bind(fd, &address.any, bytes) || listen(fd, backlog) || getsockname(fd, &address.any, &bytes)));
     contact->port = ntohs(address.v4.sin_port);
     return fd;
 }
 
 void send_raw(int fd, const void *data, size_t bytes)
 {
-    assert_int_equal(send(fd, data, bytes, MSG_NOSIGNAL), bytes);
+    CHECK_EQ(send(fd, data, bytes, MSG_NOSIGNAL), bytes);
 }
 
 bool was_hung_up_on(int fd, int within_ms)
@@ -180,8 +179,8 @@ fs_hello hello_of(int from, int to, int server)
     fs_handshake handshake = handshake_of(from, server);
     int ends[2];
     handshake.hello.identity.to = (uint32_t)to;
-    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
-    assert_int_equal(fs_handshake_send_hello(&handshake, ends[0], &job_secret), 1);
+    CHECK_EQ(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
+    CHECK_EQ(fs_handshake_send_hello(&handshake, ends[0], &job_secret), 1);
     close(ends[0]), close(ends[1]);
     return handshake.hello;
 }

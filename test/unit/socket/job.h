@@ -2,9 +2,9 @@
 #ifndef FS_TEST_UNIT_SOCKET_JOB_H
 #define FS_TEST_UNIT_SOCKET_JOB_H
 
-#include "test/unit/open_descriptors.h"
+#include "test/common/open_descriptors.h"
+#include "test/common/runner.h"
 #include "test/unit/socket/client.h"
-#include "test/unit/unit.h"
 #include "transports/engine/oob.h"
 #include "util/frame.h"
 

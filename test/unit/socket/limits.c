@@ -18,11 +18,11 @@ TEST(a_silent_stray_is_closed_on_and_then_nothing_wakes_the_pe)
     expect_nothing(0, 0);
     struct pollfd watched = {fs_oob_fd(oobs[0]), POLLIN, 0};
     while (!was_hung_up_on(stray, 1)) {
-        assert_int_equal(poll(&watched, 1, TIMEOUT_MS), 1);
+        CHECK_EQ(poll(&watched, 1, TIMEOUT_MS), 1);
         expect_nothing(0, 0);
     }
-    assert_true(now_ms() - start >= HELLO_MS);
-    assert_int_equal(poll(&watched, 1, CONNECT_MS), 0);
+    CHECK(now_ms() - start >= HELLO_MS);
+    CHECK_EQ(poll(&watched, 1, CONNECT_MS), 0);
     close(stray);
     close_job();
 }
@@ -34,11 +34,11 @@ TEST(a_connect_that_hangs_closes)
     /* The first call fills the listener's queue, so the kernel ignores the second. */
     const int listener = listen_raw(0, &contact);
     connect_pe_at(1, 2, contact);
-    assert_int_equal(poll(&(struct pollfd){listener, POLLIN, 0}, 1, TIMEOUT_MS), 1);
+    CHECK_EQ(poll(&(struct pollfd){listener, POLLIN, 0}, 1, TIMEOUT_MS), 1);
     const uint64_t start = now_ms();
     fs_oob_send(connect_pe_at(0, 2, contact), 0, "lost", 4);
-    assert_non_null(strstr(expect(0, FS_OOB_CLOSED).why, "timed out"));
-    assert_true(now_ms() - start >= CONNECT_MS);
+    CHECK_CONTAINS(expect(0, FS_OOB_CLOSED).why, "timed out");
+    CHECK(now_ms() - start >= CONNECT_MS);
     expect_nothing(1, 0); /* a peer that is merely slow to answer has no limit */
     close(listener);
     close_job();
@@ -50,10 +50,10 @@ static void use_up_descriptors(bool for_good)
     struct rlimit limit;
     const int lowest_free = dup(STDERR_FILENO);
     close(lowest_free);
-    assert_int_equal(getrlimit(RLIMIT_NOFILE, &limit), 0);
+    CHECK_EQ(getrlimit(RLIMIT_NOFILE, &limit), 0);
     limit.rlim_cur = (rlim_t)lowest_free;
     limit.rlim_max = for_good ? limit.rlim_cur : limit.rlim_max;
-    assert_int_equal(setrlimit(RLIMIT_NOFILE, &limit), 0);
+    CHECK_EQ(setrlimit(RLIMIT_NOFILE, &limit), 0);
 }
 
 TEST(the_soft_limit_is_raised)
@@ -87,21 +87,10 @@ TEST(at_the_hard_limit_strays_make_room_and_then_it_is_named)
     expect_nothing(1, 300); /* an unauthenticated client is kept while its hello may still come */
     expect_nothing(0, 5);
     expect(1, FS_OOB_ACCEPTED);
-    assert_int_equal(fs_oob_connect(oobs[0], 1, contact_of(1), &connection, &error), -1);
-    assert_non_null(strstr(error.text, "ulimit -n"));
-    assert_int_equal(fs_oob_next(oobs[2], &event, &error), -1);
-    assert_non_null(strstr(error.text, "ulimit -n"));
+    CHECK_EQ(fs_oob_connect(oobs[0], 1, contact_of(1), &connection, &error), -1);
+    CHECK_CONTAINS(error.text, "ulimit -n");
+    CHECK_EQ(fs_oob_next(oobs[2], &event, &error), -1);
+    CHECK_CONTAINS(error.text, "ulimit -n");
     for (int pe = 0; pe < PES; pe++)
         close_pe(pe);
-}
-
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_silent_stray_is_closed_on_and_then_nothing_wakes_the_pe),
-        cmocka_unit_test(a_connect_that_hangs_closes),
-        cmocka_unit_test(the_soft_limit_is_raised),
-        cmocka_unit_test(at_the_hard_limit_strays_make_room_and_then_it_is_named),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -19,12 +19,12 @@ TEST(messages_sent_at_once_follow_the_acceptance)
     fs_oob_send(connection, 1, NULL, 0);
     run_handshakes();
     const fs_oob_event there = expect(1, FS_OOB_ACCEPTED);
-    assert_true(there.pe == 2 && !there.is_outgoing);
+    CHECK(there.pe == 2 && !there.is_outgoing);
     expect_message(1, there.connection, UINT32_MAX, "first");
     expect_message(1, there.connection, 1, "");
     fs_oob_send(there.connection, 0, "answer", 6);
     const fs_oob_event here = expect(2, FS_OOB_MESSAGE);
-    assert_true(here.pe == 1 && here.is_outgoing && here.connection == connection);
+    CHECK(here.pe == 1 && here.is_outgoing && here.connection == connection);
     close_job();
 }
 
@@ -50,9 +50,9 @@ static void expect_numbered(int pe, uint32_t number)
     fs_blob message;
     make_message(number, &message);
     const fs_oob_event event = expect(pe, FS_OOB_MESSAGE);
-    assert_int_equal(event.kind, number);
-    assert_int_equal(event.message.bytes, message.bytes);
-    assert_true(memcmp(event.message.data, message.data, message.bytes) == 0);
+    CHECK_EQ(event.kind, number);
+    CHECK_EQ(event.message.bytes, message.bytes);
+    CHECK(memcmp(event.message.data, message.data, message.bytes) == 0);
 }
 
 TEST(messages_wait_in_order_for_a_slow_reader)
@@ -78,7 +78,7 @@ TEST(a_message_may_come_a_byte_at_a_time)
     open_job(PES);
     const int fd = connect_raw(0);
     fs_handshake handshake = handshake_of(1, 0);
-    assert_true(client_handshake(fd, &handshake, &job_secret, connectors[0]));
+    CHECK(client_handshake(fd, &handshake, &job_secret, connectors[0]));
     const fs_oob_connection *connection = expect(0, FS_OOB_ACCEPTED).connection;
     for (size_t i = 0; i < sizeof stream; i++) {
         expect_nothing(0, 1);
@@ -103,12 +103,12 @@ TEST(closing_delivers_what_was_sent_though_the_peer_talks_on)
     make_connection(0, 1, &is_outgoing, &accepted);
     fs_oob_send(accepted, 0, "unread", 6);
     send_many(is_outgoing);
-    assert_int_equal(pthread_create(&closer, NULL, close_pe_0, NULL), 0);
+    CHECK_EQ(pthread_create(&closer, NULL, close_pe_0, NULL), 0);
     for (uint32_t i = 0; i < MESSAGES; i++) {
         expect_numbered(1, i);
         fs_oob_send(accepted, 0, "unread", 6);
     }
-    assert_non_null(strstr(expect(1, FS_OOB_CLOSED).why, "127.0.0.1"));
+    CHECK_CONTAINS(expect(1, FS_OOB_CLOSED).why, "127.0.0.1");
     pthread_join(closer, NULL);
     close_job();
 }
@@ -123,7 +123,7 @@ TEST(last_messages_survive_sending_to_a_closed_pe)
     for (int i = 0; i < 3; i++) /* SIGPIPE would end the test */
         fs_oob_send(connection, 0, NULL, 0);
     expect_message(1, connection, 5, "bye");
-    assert_ptr_equal(expect(1, FS_OOB_CLOSED).connection, connection);
+    CHECK(expect(1, FS_OOB_CLOSED).connection == connection);
     fs_oob_send(connection, 0, NULL, 0);
     expect_nothing(1, 5);
     close_job();
@@ -139,14 +139,14 @@ TEST(closing_is_noticed_though_a_child_holds_copies)
         sleep(30);
         _exit(0);
     }
-    assert_true(child > 0);
+    CHECK(child > 0);
     close_pe(0);
     expect(1, FS_OOB_CLOSED);
     expect_nothing(1, 5);
     fs_oob_connection *late = connect_pe(1, 0);
     const fs_oob_event event = expect(1, FS_OOB_CLOSED);
-    assert_true(event.connection == late && event.pe == 0 && event.is_outgoing);
-    assert_non_null(strstr(event.why, "cannot connect to 127.0.0.1 port"));
+    CHECK(event.connection == late && event.pe == 0 && event.is_outgoing);
+    CHECK_CONTAINS(event.why, "cannot connect to 127.0.0.1 port");
     kill(child, SIGKILL);
     waitpid(child, NULL, 0);
     close_job();
@@ -159,7 +159,7 @@ TEST(a_message_that_is_too_long_closes_the_connection)
     open_job(PES);
     const int fd = connect_raw(0);
     fs_handshake handshake = handshake_of(1, 0);
-    assert_true(client_handshake(fd, &handshake, &job_secret, connectors[0]));
+    CHECK(client_handshake(fd, &handshake, &job_secret, connectors[0]));
     send_raw(fd, &(fs_frame_header){0, sizeof text, 0}, sizeof(fs_frame_header));
     expect(0, FS_OOB_ACCEPTED);
     expect(0, FS_OOB_CLOSED);
@@ -186,25 +186,10 @@ TEST(idle_connections_are_small_quiet_and_closed_on_exec)
         fs_oob_send(is_outgoing, 0, text, sizeof text);
         expect(1, FS_OOB_MESSAGE);
     }
-    assert_true(mallinfo2().uordblks <= before + (size_t)2 * CONNECTIONS * 256);
+    CHECK(mallinfo2().uordblks <= before + (size_t)2 * CONNECTIONS * 256);
     struct pollfd both[] = {{fs_oob_fd(oobs[0]), POLLIN, 0}, {fs_oob_fd(oobs[1]), POLLIN, 0}};
-    assert_int_equal(poll(both, 2, 50), 0);
+    CHECK_EQ(poll(both, 2, 50), 0);
     for (int fd = 0; fd < PROBED; fd++)
-        assert_int_equal(fcntl(fd, F_GETFD) == 0, inherited[fd]);
+        CHECK_EQ(fcntl(fd, F_GETFD) == 0, inherited[fd]);
     close_job();
-}
-
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(messages_sent_at_once_follow_the_acceptance),
-        cmocka_unit_test(messages_wait_in_order_for_a_slow_reader),
-        cmocka_unit_test(a_message_may_come_a_byte_at_a_time),
-        cmocka_unit_test(closing_delivers_what_was_sent_though_the_peer_talks_on),
-        cmocka_unit_test(last_messages_survive_sending_to_a_closed_pe),
-        cmocka_unit_test(closing_is_noticed_though_a_child_holds_copies),
-        cmocka_unit_test(a_message_that_is_too_long_closes_the_connection),
-        cmocka_unit_test(idle_connections_are_small_quiet_and_closed_on_exec),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -28,14 +28,14 @@ static void add_alias(int number)
     struct ifreq change = {0};
     snprintf(change.ifr_name, sizeof change.ifr_name, "lo:%d", number);
     memcpy(&change.ifr_addr, &address, sizeof address);
-    assert_int_equal(configure(SIOCSIFADDR, change), 0);
+    CHECK_EQ(configure(SIOCSIFADDR, change), 0);
 }
 
 TEST(pes_share_a_range_with_just_enough_ports)
 {
     open_job_with(&(fs_listener_options){.interface = "", .ports = {5000, 5002}, .index = 1}, PES);
     for (int pe = 0; pe < PES; pe++)
-        assert_int_equal(infos[pe].port, 5000 + (pe + 1) % PES);
+        CHECK_EQ(infos[pe].port, 5000 + (pe + 1) % PES);
     close_job();
 }
 
@@ -43,12 +43,12 @@ TEST(every_address_on_its_info_answers)
 {
     add_alias(1);
     open_job_with(&(fs_listener_options){.interface = ""}, PES);
-    assert_int_equal(infos[1].count, access("/proc/self/net/if_inet6", F_OK) == 0 ? 3 : 2);
+    CHECK_EQ(infos[1].count, access("/proc/self/net/if_inet6", F_OK) == 0 ? 3 : 2);
     for (int i = 0; i < infos[1].count; i++) {
         const fs_subnet *subnet = &infos[1].addresses[i];
         fs_contact contact = {.port = infos[1].port};
         memcpy(contact.address, subnet->address, sizeof contact.address);
-        assert_int_equal(subnet->prefix, fs_subnet_is_ipv4(subnet->address) ? 96 + 8 : 128);
+        CHECK_EQ(subnet->prefix, fs_subnet_is_ipv4(subnet->address) ? 96 + 8 : 128);
         fs_oob_send(connect_pe_at(0, 1, contact), 4, "here", 4);
         run_handshakes();
         expect_message(1, expect(1, FS_OOB_ACCEPTED).connection, 4, "here");
@@ -61,11 +61,11 @@ TEST(the_filter_orders_the_addresses_and_shuts_out_the_rest)
     for (int number = 2; number <= FS_LISTENER_ADDRESSES + 1; number++)
         add_alias(number);
     open_job_with(&(fs_listener_options){.interface = "lo:3,lo:"}, PES);
-    assert_int_equal(infos[1].count, FS_LISTENER_ADDRESSES);
-    assert_int_equal(infos[1].addresses[0].address[15], 3);
-    assert_int_equal(infos[1].addresses[1].address[15], 1);
+    CHECK_EQ(infos[1].count, FS_LISTENER_ADDRESSES);
+    CHECK_EQ(infos[1].addresses[0].address[15], 3);
+    CHECK_EQ(infos[1].addresses[1].address[15], 1);
     connect_pe_at(0, 1, (fs_contact){{[10] = 0xff, 0xff, 127, 0, 0, 1}, infos[1].port});
-    assert_non_null(strstr(expect(0, FS_OOB_CLOSED).why, "refused"));
+    CHECK_CONTAINS(expect(0, FS_OOB_CLOSED).why, "refused");
     close_job();
 }
 
@@ -73,15 +73,15 @@ TEST(an_address_that_no_peer_uses_is_closed)
 {
     fs_listener listener;
     fs_error error;
-    assert_int_equal(fs_listener_open(&listener, &(fs_listener_options){.interface = "lo:"}, &error), 0);
+    CHECK_EQ(fs_listener_open(&listener, &(fs_listener_options){.interface = "lo:"}, &error), 0);
     const fs_listener_info before = listener.info;
     fs_listener_keep(&listener, 1U << 2);
-    assert_int_equal(listener.info.count, 1);
-    assert_memory_equal(listener.info.addresses, &before.addresses[2], sizeof *before.addresses);
+    CHECK_EQ(listener.info.count, 1);
+    CHECK_BYTES(listener.info.addresses, &before.addresses[2], sizeof *before.addresses);
     for (int i = 0; i < before.count; i++) {
         const fs_address address = fs_address_make(before.addresses[i].address, before.port);
         const int fd = socket(AF_INET, SOCK_STREAM, 0);
-        assert_int_equal(connect(fd, &address.any, fs_address_bytes(&address)) == 0, i == 2);
+        CHECK_EQ(connect(fd, &address.any, fs_address_bytes(&address)) == 0, i == 2);
         close(fd);
     }
     fs_listener_close(&listener);
@@ -91,8 +91,8 @@ TEST(an_address_without_a_route_closes_the_connection_and_wakes_the_pe)
 {
     open_job(PES);
     connect_pe_at(0, 1, (fs_contact){{[10] = 0xff, 0xff, 192, 0, 2, 1}, 5000});
-    assert_int_equal(poll(&(struct pollfd){fs_oob_fd(oobs[0]), POLLIN, 0}, 1, 1000), 1);
-    assert_non_null(strstr(expect(0, FS_OOB_CLOSED).why, "cannot connect to 192.0.2.1 port 5000"));
+    CHECK_EQ(poll(&(struct pollfd){fs_oob_fd(oobs[0]), POLLIN, 0}, 1, 1000), 1);
+    CHECK_CONTAINS(expect(0, FS_OOB_CLOSED).why, "cannot connect to 192.0.2.1 port 5000");
     close_job();
 }
 
@@ -102,27 +102,17 @@ TEST(a_cut_link_closes_idle_and_busy_connections_within_10_s)
     open_job(PES);
     make_connection(0, 1, &is_outgoing, &accepted);
     const uint64_t start = now_ms();
-    assert_int_equal(set_link(false), 0);
+    CHECK_EQ(set_link(false), 0);
     fs_oob_send(is_outgoing, 0, "lost", 4);
     expect(0, FS_OOB_CLOSED);
     expect(1, FS_OOB_CLOSED);
-    assert_in_range(now_ms() - start, 5000, 10000);
+    CHECK_RANGE(now_ms() - start, 5000, 10000);
     close_job();
 }
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(pes_share_a_range_with_just_enough_ports),
-        cmocka_unit_test(every_address_on_its_info_answers),
-        cmocka_unit_test(the_filter_orders_the_addresses_and_shuts_out_the_rest),
-        cmocka_unit_test(an_address_that_no_peer_uses_is_closed),
-        cmocka_unit_test(an_address_without_a_route_closes_the_connection_and_wakes_the_pe),
-        cmocka_unit_test(a_cut_link_closes_idle_and_busy_connections_within_10_s),
-    };
-    if ((unshare(CLONE_NEWNET) && unshare(CLONE_NEWUSER | CLONE_NEWNET)) || set_link(true)) {
-        perror("Skipped: cannot make a network namespace");
-        return 77;
-    }
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    if ((unshare(CLONE_NEWNET) && unshare(CLONE_NEWUSER | CLONE_NEWNET)) || set_link(true))
+        skip("cannot make a network namespace");
+    return run_tests((test_options){0});
 }

@@ -11,7 +11,7 @@ static void expect_turned_away(const void *data, size_t bytes)
     const int fd = connect_raw(0);
     send_raw(fd, data, bytes);
     expect_nothing(0, 2);
-    assert_true(was_hung_up_on(fd, TIMEOUT_MS));
+    CHECK(was_hung_up_on(fd, TIMEOUT_MS));
     close(fd);
 }
 
@@ -42,10 +42,10 @@ TEST(the_wrong_pe_never_accepts)
     const uint64_t deadline = now_ms() + TIMEOUT_MS;
     while (fs_oob_next(oobs[0], &event, &error) == 0) {
         expect_nothing(2, 1);
-        assert_true(now_ms() < deadline);
+        CHECK(now_ms() < deadline);
     }
-    assert_int_equal(event.type, FS_OOB_CLOSED);
-    assert_non_null(strstr(event.why, "did not answer as that PE"));
+    CHECK_EQ(event.type, FS_OOB_CLOSED);
+    CHECK_CONTAINS(event.why, "did not answer as that PE");
     close_job();
 }
 
@@ -59,7 +59,7 @@ TEST(another_service_is_not_taken_for_a_pe)
         connect_pe_at(0, 1, contact);
         const int fd = accept(listener, NULL, NULL);
         send_raw(fd, answers[i], sizeof answers[i]);
-        assert_non_null(strstr(expect(0, FS_OOB_CLOSED).why, "did not answer as that PE"));
+        CHECK_CONTAINS(expect(0, FS_OOB_CLOSED).why, "did not answer as that PE");
         close(fd);
     }
     close(listener);
@@ -81,11 +81,11 @@ TEST(a_flood_is_bounded_and_the_oldest_go_first)
     }
     const uint64_t start = now_ms();
     make_connection(1, 0, &is_outgoing, &accepted);
-    assert_true(now_ms() - start < 3000);
-    assert_true(count_descriptors() - before - CROWD < 80);
+    CHECK(now_ms() - start < 3000);
+    CHECK(count_descriptors() - before - CROWD < 80);
     for (int i = 0; i < CROWD; i++) {
         if (i < CROWD - 80 || i > CROWD - 50)
-            assert_int_equal(was_hung_up_on(strays[i], i < CROWD - 80 ? TIMEOUT_MS : 0), i < CROWD - 80);
+            CHECK_EQ(was_hung_up_on(strays[i], i < CROWD - 80 ? TIMEOUT_MS : 0), i < CROWD - 80);
         close(strays[i]);
     }
     expect_nothing(0, 5);
@@ -104,8 +104,8 @@ TEST(hundreds_of_pes_may_all_be_slow_with_their_hellos)
     }
     for (int pe = 0; pe < CROWD; pe++) {
         fs_handshake handshake = handshake_of(pe, 0);
-        assert_true(client_handshake(pes[pe], &handshake, &job_secret, connectors[0]));
-        assert_int_equal(expect(0, FS_OOB_ACCEPTED).pe, pe);
+        CHECK(client_handshake(pes[pe], &handshake, &job_secret, connectors[0]));
+        CHECK_EQ(expect(0, FS_OOB_ACCEPTED).pe, pe);
     }
     for (int pe = 0; pe < CROWD; pe++)
         close(pes[pe]);
@@ -126,34 +126,21 @@ TEST(a_pe_that_is_taken_for_a_stray_connects_again)
     for (int i = 0; i < 2; i++) {
         close(accept(listener, NULL, NULL));
         expect_nothing(0, 20);
-        assert_int_equal(poll(&(struct pollfd){listener, POLLIN, 0}, 1, TIMEOUT_MS), 1);
+        CHECK_EQ(poll(&(struct pollfd){listener, POLLIN, 0}, 1, TIMEOUT_MS), 1);
     }
     const int fd = accept(listener, NULL, NULL);
     fs_handshake server = {.server = contact};
-    assert_int_equal(fs_handshake_read_hello(&server, fd, &job_secret), 1);
-    assert_int_equal(fs_handshake_send_challenge(&server, fd, &job_secret), 1);
+    CHECK_EQ(fs_handshake_read_hello(&server, fd, &job_secret), 1);
+    CHECK_EQ(fs_handshake_send_challenge(&server, fd, &job_secret), 1);
     run_handshakes();
-    assert_int_equal(fs_handshake_read_response(&server, fd, &job_secret), 1);
-    assert_int_equal(recv(fd, &heard, sizeof heard, MSG_WAITALL), sizeof heard);
-    assert_memory_equal(heard.text, "all kept", 8);
+    CHECK_EQ(fs_handshake_read_response(&server, fd, &job_secret), 1);
+    CHECK_EQ(recv(fd, &heard, sizeof heard, MSG_WAITALL), sizeof heard);
+    CHECK_BYTES(heard.text, "all kept", 8);
 
     /* After the handshake, the end is final. */
     close(fd);
-    assert_ptr_equal(expect(0, FS_OOB_CLOSED).connection, connection);
-    assert_int_equal(poll(&(struct pollfd){listener, POLLIN, 0}, 1, 0), 0);
+    CHECK(expect(0, FS_OOB_CLOSED).connection == connection);
+    CHECK_EQ(poll(&(struct pollfd){listener, POLLIN, 0}, 1, 0), 0);
     close(listener);
     close_job();
-}
-
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_wrong_hello_is_closed_in_silence),
-        cmocka_unit_test(the_wrong_pe_never_accepts),
-        cmocka_unit_test(another_service_is_not_taken_for_a_pe),
-        cmocka_unit_test(a_flood_is_bounded_and_the_oldest_go_first),
-        cmocka_unit_test(hundreds_of_pes_may_all_be_slow_with_their_hellos),
-        cmocka_unit_test(a_pe_that_is_taken_for_a_stray_connects_again),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -2,7 +2,7 @@
 
 function(topology_test name promise)
   add_executable(topology_${name} ${name}.c)
-  target_link_libraries(topology_${name} PRIVATE fs_transports PkgConfig::CMOCKA)
+  target_link_libraries(topology_${name} PRIVATE fs_transports fs_test_runner)
   add_test(NAME topology.${promise} COMMAND topology_${name})
   set_tests_properties(topology.${promise} PROPERTIES TIMEOUT 60 LABELS unit)
 endfunction()

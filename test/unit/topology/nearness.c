@@ -2,7 +2,7 @@
  *
  * A host is drawn as text: {package} <NUMA node> [host bridge] (switch), G for a GPU, N for a NIC and V for a
  * display chip that is no GPU. GPUs and NICs are each numbered from the left. */
-#include "test/unit/unit.h"
+#include "test/common/runner.h"
 #include "transports/topology.h"
 
 #include <dlfcn.h>
@@ -98,7 +98,7 @@ static const char *order_of(int index, int count, char gpu)
         digits[i] = (char)('0' + order[i]);
         seen |= 1U << order[i];
     }
-    assert_int_equal(seen, (1U << n_nics) - 1);
+    CHECK_EQ(seen, (1U << n_nics) - 1);
     digits[n_nics] = '\0';
     return digits;
 }
@@ -118,60 +118,60 @@ static const char *choices(const char *pes)
 TEST(hwloc_is_loaded_only_for_a_choice)
 {
     make_host("{<[GN]>}");
-    assert_string_equal(choices("0"), "0");
-    assert_null(dlopen("libhwloc.so.15", RTLD_NOW | RTLD_NOLOAD));
+    CHECK_TEXT(choices("0"), "0");
+    CHECK(!dlopen("libhwloc.so.15", RTLD_NOW | RTLD_NOLOAD));
     make_host("{<[N][GN]>}");
-    assert_string_equal(choices("0"), "1");
-    assert_non_null(dlopen("libhwloc.so.15", RTLD_NOW | RTLD_NOLOAD));
+    CHECK_TEXT(choices("0"), "1");
+    CHECK(dlopen("libhwloc.so.15", RTLD_NOW | RTLD_NOLOAD));
 }
 
 TEST(nearness_falls_from_switch_to_bridge_to_node_to_package)
 {
     make_host("{<[N]>} {<[N]> <[N] [N(N(GN))]>}");
-    assert_string_equal(order_of(0, 1, '0'), "543210");
+    CHECK_TEXT(order_of(0, 1, '0'), "543210");
 }
 
 TEST(eight_gpus_in_pairs_get_a_nic_each)
 {
     make_host("{<[V][(GGNN)][(GNGN)]>} {<[(NNGG)][(GGNN)]>}");
-    assert_string_equal(choices("01234567"), "01234567");
-    assert_string_equal(choices("????????"), "01234567");
-    assert_string_equal(choices("02461357"), "02461357");
-    assert_string_equal(choices("4567"), "4567");
-    assert_string_equal(choices("0011223344556677"), "0011223344556677");
+    CHECK_TEXT(choices("01234567"), "01234567");
+    CHECK_TEXT(choices("????????"), "01234567");
+    CHECK_TEXT(choices("02461357"), "02461357");
+    CHECK_TEXT(choices("4567"), "4567");
+    CHECK_TEXT(choices("0011223344556677"), "0011223344556677");
 }
 
 TEST(four_gpus_share_two_nics_evenly)
 {
     make_host("{<[G][G][N]>} {<[G][G][N]>}");
-    assert_string_equal(choices("0123"), "0011");
-    assert_string_equal(choices("3210"), "1100");
+    CHECK_TEXT(choices("0123"), "0011");
+    CHECK_TEXT(choices("3210"), "1100");
     make_host("{<[G][G][N][N]>} {<[G][G]>}");
-    assert_string_equal(choices("0123"), "0101");
-    assert_string_equal(choices("02"), "01");
+    CHECK_TEXT(choices("0123"), "0101");
+    CHECK_TEXT(choices("02"), "01");
 }
 
 TEST(pes_that_share_a_gpu_spread_over_its_nics)
 {
     make_host("{<[(GNN)]>} {<[(GNN)]>}");
-    assert_string_equal(choices("0101"), "0213");
-    assert_string_equal(choices("0011"), "0123");
-    assert_string_equal(choices("????"), "0213");
+    CHECK_TEXT(choices("0101"), "0213");
+    CHECK_TEXT(choices("0011"), "0123");
+    CHECK_TEXT(choices("????"), "0213");
 }
 
 TEST(with_no_gpu_pes_take_the_nics_in_turn)
 {
     make_host("{<[V][N][N]>} {<[N]>}");
-    assert_string_equal(choices("???????"), "0120120");
-    assert_string_equal(order_of(1, 2, '?'), "120");
+    CHECK_TEXT(choices("???????"), "0120120");
+    CHECK_TEXT(order_of(1, 2, '?'), "120");
 }
 
 TEST(the_rank_alone_decides_on_request)
 {
     make_host("{<[GN]>} {<[GN]>}");
-    assert_string_equal(choices("1100"), "1100");
+    CHECK_TEXT(choices("1100"), "1100");
     by_rank = true;
-    assert_string_equal(choices("1100"), "0101");
+    CHECK_TEXT(choices("1100"), "0101");
     by_rank = false;
 }
 
@@ -179,27 +179,17 @@ TEST(what_the_tree_lacks_is_no_obstacle)
 {
     make_host("{<[N]>} {<[GN]>}");
     n_nics = 3; /* as Soft-RoCE has no PCI device */
-    assert_string_equal(order_of(2, 3, '0'), "102");
+    CHECK_TEXT(order_of(2, 3, '0'), "102");
     snprintf(gpus[0], sizeof *gpus, "0001:00:00.0");
-    assert_string_equal(choices("000"), "012");
+    CHECK_TEXT(choices("000"), "012");
 }
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(hwloc_is_loaded_only_for_a_choice),
-        cmocka_unit_test(nearness_falls_from_switch_to_bridge_to_node_to_package),
-        cmocka_unit_test(eight_gpus_in_pairs_get_a_nic_each),
-        cmocka_unit_test(four_gpus_share_two_nics_evenly),
-        cmocka_unit_test(pes_that_share_a_gpu_spread_over_its_nics),
-        cmocka_unit_test(with_no_gpu_pes_take_the_nics_in_turn),
-        cmocka_unit_test(the_rank_alone_decides_on_request),
-        cmocka_unit_test(what_the_tree_lacks_is_no_obstacle),
-    };
     const int fd = mkstemp(path);
     if (fd < 0 || close(fd) || setenv("HWLOC_XMLFILE", path, 1))
         return 1;
-    const int failed = cmocka_run_group_tests(tests, NULL, NULL);
+    const int failed = run_tests((test_options){0});
     unlink(path);
     return failed;
 }

@@ -2,7 +2,7 @@
 
 function(transport_program name)
   add_executable(transport_${name} fixture.c ${ARGN})
-  target_link_libraries(transport_${name} PRIVATE fs_transports PkgConfig::CMOCKA)
+  target_link_libraries(transport_${name} PRIVATE fs_transports fs_test_runner)
 endfunction()
 
 function(ucx_test promise)

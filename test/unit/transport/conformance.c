@@ -17,10 +17,6 @@ int main(int count, char **arguments)
         return status;
     if (count == 3 && strcmp(arguments[2], "--victim") == 0)
         return be_victim();
-    if (count == 3)
-        cmocka_set_test_filter(arguments[2]);
-    int failed = test_messages();
-    failed += test_transfers();
-    failed += test_faults(arguments[1]);
-    return failed != 0;
+    transport_name = arguments[1];
+    return run_tests((test_options){.pattern = arguments[2], .teardown = clean_up});
 }

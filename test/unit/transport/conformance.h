@@ -1,16 +1,16 @@
-/* The parts of the conformance test. Each runs its tests, and returns the number that failed. */
+/* What the main of the conformance test needs from faults.c. */
 #ifndef FS_TEST_UNIT_TRANSPORT_CONFORMANCE_H
 #define FS_TEST_UNIT_TRANSPORT_CONFORMANCE_H
 
 #include "test/unit/transport/fixture.h"
 
-#define CASE(name) cmocka_unit_test_teardown(name, close_sides)
+/* The name that the command line gave. */
+extern char *transport_name;
 
-int test_messages(void);
-int test_transfers(void);
-int test_faults(char *transport);
+/* The teardown of every test. */
+int clean_up(void);
 
-/* The life of the process that test_faults starts and kills. It talks to its parent on standard input. */
+/* The life of the process that a test starts and kills. It talks to its parent on standard input. */
 int be_victim(void);
 
 #endif

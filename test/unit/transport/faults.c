@@ -12,7 +12,7 @@
 
 enum { VICTIM_SENDS = 12 };
 
-static char *transport_name;
+char *transport_name;
 static struct {
     pid_t id;
     int socket;
@@ -20,12 +20,12 @@ static struct {
 
 static void tell(int socket, const void *what, size_t bytes)
 {
-    assert_int_equal(send(socket, what, bytes, MSG_NOSIGNAL), bytes);
+    CHECK_EQ(send(socket, what, bytes, MSG_NOSIGNAL), bytes);
 }
 
 static void receive_all(int socket, void *what, size_t bytes)
 {
-    assert_int_equal(recv(socket, what, bytes, MSG_WAITALL), bytes);
+    CHECK_EQ(recv(socket, what, bytes, MSG_WAITALL), bytes);
 }
 
 static void connect_over(int socket, route *way, side *from)
@@ -34,11 +34,11 @@ static void connect_over(int socket, route *way, side *from)
     fs_blob incoming = {0}, outgoing = {0};
     *way = (route){.from = from};
     do {
-        must(transport->wire_up(transport, &way->link, true, way, &incoming, &outgoing, &error));
+        CHECK_OK(transport->wire_up(transport, &way->link, true, way, &incoming, &outgoing, &error), error);
         tell(socket, &outgoing, sizeof outgoing);
         receive_all(socket, &incoming, sizeof incoming);
     } while (outgoing.bytes);
-    must(transport->unpack_key(transport, way->link, &incoming, &way->key, &error));
+    CHECK_OK(transport->unpack_key(transport, way->link, &incoming, &way->key, &error), error);
     receive_all(socket, &way->heap, sizeof way->heap);
 }
 
@@ -50,9 +50,9 @@ static void accept_over(int socket, side *self)
     do {
         receive_all(socket, &incoming, sizeof incoming);
         if (incoming.bytes)
-            must(transport->wire_up(transport, &link, false, self, &incoming, &outgoing, &error));
+            CHECK_OK(transport->wire_up(transport, &link, false, self, &incoming, &outgoing, &error), error);
         else
-            must(transport->pack_key(transport, self->heap_region, link, &outgoing, &error));
+            CHECK_OK(transport->pack_key(transport, self->heap_region, link, &outgoing, &error), error);
         tell(socket, &outgoing, sizeof outgoing);
     } while (incoming.bytes);
     tell(socket, &(uint64_t){(uintptr_t)self->heap}, sizeof(uint64_t));
@@ -68,12 +68,13 @@ int be_victim(void)
     post_receives(self, 1);
     accept_over(STDIN_FILENO, self);
     connect_over(STDIN_FILENO, &way, self);
-    must(self->transport->send(way.link, self->heap, 8, self->heap_region, NULL, &error));
+    CHECK_OK(self->transport->send(way.link, self->heap, 8, self->heap_region, NULL, &error), error);
     turn_until(&self->received, 1);
     turn_until(&self->done, 1);
     for (int i = 0; i < VICTIM_SENDS; i++)
-        must(self->transport->send(way.link, self->heap, i % 2 ? FS_MESSAGE_BYTES : 60000, self->heap_region,
-                                   NULL, &error));
+        CHECK_OK(self->transport->send(way.link, self->heap, i % 2 ? FS_MESSAGE_BYTES : 60000,
+                                       self->heap_region, NULL, &error),
+                 error);
     turn();
     tell(STDIN_FILENO, "", 1);
     return (int)read(STDIN_FILENO, &(char){0}, 1);
@@ -84,10 +85,10 @@ static void start_victim(route *way, side *from)
     int ends[2];
     posix_spawn_file_actions_t actions;
     char *arguments[] = {"/proc/self/exe", transport_name, "--victim", NULL};
-    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends), 0);
+    CHECK_EQ(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends), 0);
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, ends[1], STDIN_FILENO);
-    assert_int_equal(posix_spawn(&victim.id, arguments[0], &actions, NULL, arguments, environ), 0);
+    CHECK_EQ(posix_spawn(&victim.id, arguments[0], &actions, NULL, arguments, environ), 0);
     posix_spawn_file_actions_destroy(&actions);
     close(ends[1]);
     victim.socket = ends[0];
@@ -97,7 +98,7 @@ static void start_victim(route *way, side *from)
     post_receives(from, VICTIM_SENDS + 1);
     connect_over(victim.socket, way, from);
     accept_over(victim.socket, from);
-    must(from->transport->send(way->link, from->heap, 8, from->heap_region, NULL, &error));
+    CHECK_OK(from->transport->send(way->link, from->heap, 8, from->heap_region, NULL, &error), error);
     turn_until(&from->done, 1);
     turn_until(&from->received, 1);
     while (recv(victim.socket, &(char){0}, 1, MSG_DONTWAIT) < 0)
@@ -116,17 +117,17 @@ static void kill_victim(void)
     victim.id = 0;
 }
 
-static int clean_up(void **state)
+int clean_up(void)
 {
     kill_victim();
-    return close_sides(state);
+    return close_sides();
 }
 
 static int breakages_of(const side *self, const route *way)
 {
     int count = 0;
     for (int i = 0; i < self->broken.count; i++) {
-        assert_true(self->broken.at[i].why && self->broken.at[i].why[0]);
+        CHECK(self->broken.at[i].why && self->broken.at[i].why[0]);
         count += self->broken.at[i].token == way;
     }
     return count;
@@ -136,15 +137,17 @@ static void post_one_of_each(const route *way)
 {
     const side *from = way->from;
     if (from->transport->write) {
-        must(from->transport->write(way->link, transfer(way, 0, 0, HEAP_BYTES / 2), NULL, &error));
-        must(from->transport->read(way->link, transfer(way, HEAP_BYTES / 2, HEAP_BYTES / 2, 1 << 20),
-                                   from->heap, &error));
+        CHECK_OK(from->transport->write(way->link, transfer(way, 0, 0, HEAP_BYTES / 2), NULL, &error), error);
+        CHECK_OK(from->transport->read(way->link, transfer(way, HEAP_BYTES / 2, HEAP_BYTES / 2, 1 << 20),
+                                       from->heap, &error),
+                 error);
     }
-    must(from->transport->send(way->link, from->heap, FS_MESSAGE_BYTES, from->heap_region, NULL, &error));
+    CHECK_OK(from->transport->send(way->link, from->heap, FS_MESSAGE_BYTES, from->heap_region, NULL, &error),
+             error);
     if (from->transport->any_memory)
-        must(from->transport->send(way->link, from->heap, FS_MESSAGE_BYTES, NULL, NULL, &error));
+        CHECK_OK(from->transport->send(way->link, from->heap, FS_MESSAGE_BYTES, NULL, NULL, &error), error);
     if (from->transport->flush)
-        must(from->transport->flush(way->link, from->heap, &error));
+        CHECK_OK(from->transport->flush(way->link, from->heap, &error), error);
 }
 
 /* Posts an operation that cannot be done without the other side: a read, or else a long message. */
@@ -152,12 +155,13 @@ static void post_round_trip(const route *way, side *to)
 {
     const side *from = way->from;
     if (from->transport->read) {
-        must(from->transport->read(way->link, transfer(way, 0, 0, 8), NULL, &error));
+        CHECK_OK(from->transport->read(way->link, transfer(way, 0, 0, 8), NULL, &error), error);
         return;
     }
     if (to)
         post_receives(to, 1);
-    must(from->transport->send(way->link, from->heap, FS_MESSAGE_BYTES, from->heap_region, NULL, &error));
+    CHECK_OK(from->transport->send(way->link, from->heap, FS_MESSAGE_BYTES, from->heap_region, NULL, &error),
+             error);
 }
 
 TEST(a_dead_peer_breaks_its_link_once_and_no_other)
@@ -171,18 +175,18 @@ TEST(a_dead_peer_breaks_its_link_once_and_no_other)
     while (breakages_of(a, &to_victim) == 0)
         turn_until(&a->broken, a->broken.count + 1);
     turn_for(20);
-    assert_int_equal(breakages_of(a, &to_victim), 1);
+    CHECK_EQ(breakages_of(a, &to_victim), 1);
     for (int i = 0; i < a->done.count; i++) /* neither the read nor the flush can have been done */
-        assert_null(a->done.at[i].token);
+        CHECK(!a->done.at[i].token);
 
     /* Every buffer that was not handed back is still posted. */
     const int before = a->received.count;
     for (int i = before; i <= VICTIM_SENDS; i++)
-        must(b->transport->send(sound.link, b->heap, 77, b->heap_region, NULL, &error));
+        CHECK_OK(b->transport->send(sound.link, b->heap, 77, b->heap_region, NULL, &error), error);
     turn_until(&a->received, VICTIM_SENDS + 1);
     for (int i = before; i <= VICTIM_SENDS; i++)
-        assert_int_equal(a->received.at[i].bytes, 77);
-    assert_int_equal(b->broken.count, 0);
+        CHECK_EQ(a->received.at[i].bytes, 77);
+    CHECK_EQ(b->broken.count, 0);
 }
 
 TEST(a_stalled_peer_holds_up_neither_other_links_nor_close)
@@ -193,12 +197,12 @@ TEST(a_stalled_peer_holds_up_neither_other_links_nor_close)
     start_victim(&stalled, a);
     post_one_of_each(&stalled);
     post_receive(a, a->buffers + (size_t)(FS_RECEIVES - 1) * FS_MESSAGE_BYTES);
-    must(b->transport->send(sound.link, b->heap, 77, b->heap_region, NULL, &error));
+    CHECK_OK(b->transport->send(sound.link, b->heap, 77, b->heap_region, NULL, &error), error);
     for (int seen = 0; seen == 0 || a->received.at[seen - 1].bytes != 77; seen++)
         turn_until(&a->received, seen + 1);
     const uint64_t start = fs_clock_ns();
     close_side(a);
-    assert_in_range((fs_clock_ns() - start) / 1000000, 0, 5000);
+    CHECK_RANGE((fs_clock_ns() - start) / 1000000, 0, 5000);
 }
 
 /* Over sockets, the target of a transfer answers it, and finds that it cannot. */
@@ -210,17 +214,18 @@ TEST(a_side_outlives_transfers_from_a_peer_that_has_gone)
         need_transfers(a);
         join(&there, a, b);
         join(&back, b, a);
-        must(a->transport->read(there.link, transfer(&there, 0, 0, 8), NULL, &error));
+        CHECK_OK(a->transport->read(there.link, transfer(&there, 0, 0, 8), NULL, &error), error);
         turn_until(&a->done, 1);
         b->is_paused = true;
         for (int i = 0; i < 20; i++)
-            must((reads ? a->transport->read : a->transport->write)(there.link, transfer(&there, 0, 0, 8),
-                                                                    NULL, &error));
+            CHECK_OK((reads ? a->transport->read : a->transport->write)(there.link, transfer(&there, 0, 0, 8),
+                                                                        NULL, &error),
+                     error);
         turn();
         close_side(a);
         b->is_paused = false;
         turn_for(5);
-        must(b->transport->read(back.link, transfer(&back, 0, 0, 8), NULL, &error));
+        CHECK_OK(b->transport->read(back.link, transfer(&back, 0, 0, 8), NULL, &error), error);
         turn_until(&b->broken, 1);
         close_side(b);
     }
@@ -237,12 +242,13 @@ TEST(a_transfer_beyond_a_region_touches_nothing_and_is_reported)
         route way;
         need_transfers(a);
         if (a->transport->has_rdma && strcmp(a->transport->name, "ucx") == 0)
-            skip(); /* the bounds are then UCX's to check, and 1.16 reports nothing */
+            skip("the bounds are then UCX's to check, and 1.16 reports nothing");
         join(&way, a, b);
-        must(b->transport->register_memory(b->transport, (fs_memory){memory, BYTES, false, -1}, &region,
-                                           &error));
-        must(b->transport->pack_key(b->transport, region, way.accepted, &packed, &error));
-        must(a->transport->unpack_key(a->transport, way.link, &packed, &way.key, &error));
+        CHECK_OK(b->transport->register_memory(b->transport, (fs_memory){memory, BYTES, false, -1}, &region,
+                                               &error),
+                 error);
+        CHECK_OK(b->transport->pack_key(b->transport, region, way.accepted, &packed, &error), error);
+        CHECK_OK(a->transport->unpack_key(a->transport, way.link, &packed, &way.key, &error), error);
         way.heap = (uintptr_t)memory;
         fill(memory, sizeof memory, 1);
         fill(a->heap, 16, 2);
@@ -250,15 +256,15 @@ TEST(a_transfer_beyond_a_region_touches_nothing_and_is_reported)
         bool is_reported = (reads ? a->transport->read : a->transport->write)(
                                way.link, transfer(&way, 0, BYTES - 8, 16), NULL, &error) < 0;
         for (int turns = 0; !is_reported; turns++) {
-            assert_true(turns < 100000);
+            CHECK(turns < 100000);
             fs_transport *next = turns % 2 ? a->transport : b->transport;
             fs_event event;
             const int count = next->progress(next, &event, 1, &error);
             is_reported = count < 0 || (count && event.kind == FS_EVENT_BROKEN);
             fs_clock_sleep_us(50);
         }
-        assert_true(is_filled(memory, sizeof memory, 1) && is_filled(a->heap, 16, 2));
-        close_sides(state);
+        CHECK(is_filled(memory, sizeof memory, 1) && is_filled(a->heap, 16, 2));
+        close_sides();
     }
 }
 
@@ -275,16 +281,16 @@ TEST(a_peer_that_closes_first_breaks_the_link)
         close_side(b);
         post_round_trip(&way, NULL);
         turn_until(&a->broken, 1);
-        assert_int_equal(breakages_of(a, &way), 1);
-        assert_int_equal(a->done.count, is_used);
+        CHECK_EQ(breakages_of(a, &way), 1);
+        CHECK_EQ(a->done.count, is_used);
         close_side(a);
     }
 }
 
-static void assert_refused(int result)
+static void check_refused(int result)
 {
-    assert_int_equal(result, -1);
-    assert_true(error.text[0]);
+    CHECK_EQ(result, -1);
+    CHECK(error.text[0]);
     error.text[0] = 0;
 }
 
@@ -298,18 +304,19 @@ TEST(blobs_that_are_cut_short_or_made_up_are_refused)
         fs_link *is_outgoing = NULL, *accepted = NULL, *refused = NULL;
         fs_key *key;
         fs_blob good[3], bad[3], said;
-        must(initiator->wire_up(initiator, &is_outgoing, true, NULL, &(fs_blob){0}, &good[0], &error));
-        must(other->wire_up(other, &accepted, false, NULL, &good[0], &good[1], &error));
-        must(other->pack_key(other, b->heap_region, way.accepted, &good[2], &error));
+        CHECK_OK(initiator->wire_up(initiator, &is_outgoing, true, NULL, &(fs_blob){0}, &good[0], &error),
+                 error);
+        CHECK_OK(other->wire_up(other, &accepted, false, NULL, &good[0], &good[1], &error), error);
+        CHECK_OK(other->pack_key(other, b->heap_region, way.accepted, &good[2], &error), error);
         for (uint32_t i = 0; i < 3; i++) {
             bad[i] = good[i];
             bad[i].bytes = kind == 0 ? good[i].bytes - 1 : kind == 1 ? 1 : FS_BLOB_BYTES;
             if (kind == 2)
                 fill(bad[i].data, FS_BLOB_BYTES, i);
         }
-        assert_refused(other->wire_up(other, &refused, false, NULL, &bad[0], &said, &error));
-        assert_refused(initiator->wire_up(initiator, &is_outgoing, true, NULL, &bad[1], &said, &error));
-        assert_refused(initiator->unpack_key(initiator, way.link, &bad[2], &key, &error));
+        check_refused(other->wire_up(other, &refused, false, NULL, &bad[0], &said, &error));
+        check_refused(initiator->wire_up(initiator, &is_outgoing, true, NULL, &bad[1], &said, &error));
+        check_refused(initiator->unpack_key(initiator, way.link, &bad[2], &key, &error));
     }
     post_round_trip(&way, b);
     turn_until(&a->done, 1);
@@ -334,29 +341,14 @@ TEST(closing_with_work_unfinished_leaves_no_descriptor_or_thread)
         post_one_of_each(&there);
         for (int i = 1; i < round && round % 2 == 0; i++)
             turn();
-        close_sides(state);
+        close_sides();
         if (round == 0) { /* a library may keep something from its first use */
             descriptors = count_entries("/proc/self/fd");
             threads = count_entries("/proc/self/task");
         }
     }
-    assert_int_equal(count_entries("/proc/self/fd"), descriptors);
+    CHECK_EQ(count_entries("/proc/self/fd"), descriptors);
     for (int i = 0; i < 1000 && count_entries("/proc/self/task") > threads; i++)
         fs_clock_sleep_us(1000); /* a thread is listed for a moment after it is joined */
-    assert_in_range(count_entries("/proc/self/task"), 0, threads);
-}
-
-int test_faults(char *transport)
-{
-    const struct CMUnitTest faults[] = {
-        cmocka_unit_test_teardown(a_dead_peer_breaks_its_link_once_and_no_other, clean_up),
-        cmocka_unit_test_teardown(a_stalled_peer_holds_up_neither_other_links_nor_close, clean_up),
-        CASE(a_side_outlives_transfers_from_a_peer_that_has_gone),
-        CASE(a_transfer_beyond_a_region_touches_nothing_and_is_reported),
-        CASE(a_peer_that_closes_first_breaks_the_link),
-        CASE(blobs_that_are_cut_short_or_made_up_are_refused),
-        CASE(closing_with_work_unfinished_leaves_no_descriptor_or_thread),
-    };
-    transport_name = transport;
-    return cmocka_run_group_tests(faults, NULL, NULL);
+    CHECK_RANGE(count_entries("/proc/self/task"), 0, threads);
 }

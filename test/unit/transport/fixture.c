@@ -20,12 +20,6 @@ fs_contact fixture_contacts[FIXTURE_PES];
 static fs_transport_opener *open_transport;
 static side *sides[MOST_SIDES];
 
-void fixture_check(int result, const char *call)
-{
-    if (result < 0)
-        fail_msg("%s: %s", call, error.text);
-}
-
 static int open_ucx(fs_transport **out, const fs_transport_options *options, fs_error *why)
 {
     return fs_ucx_open(out, options, why) ? fs_ucx_over_tcp_open(out, options, why) : 0;
@@ -48,8 +42,7 @@ int fixture_choose(const char *name)
     open_transport = fs_verbs_open;
     if (fs_topology_has_rdma())
         return 0;
-    puts("skipped: no RDMA device");
-    return 77;
+    skip("no RDMA device");
 }
 
 fs_transport_options fixture_options(void)
@@ -65,8 +58,9 @@ fs_transport_options fixture_options(void)
 static unsigned char *make_memory(fs_transport *transport, size_t bytes, fs_region **region)
 {
     void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    assert_ptr_not_equal(memory, MAP_FAILED);
-    must(transport->register_memory(transport, (fs_memory){memory, bytes, false, -1}, region, &error));
+    CHECK(memory != MAP_FAILED);
+    CHECK_OK(transport->register_memory(transport, (fs_memory){memory, bytes, false, -1}, region, &error),
+             error);
     return memory;
 }
 
@@ -76,11 +70,11 @@ side *open_side_as(int pe)
     fs_transport *transport;
     options.connector = open_on_loopback(fixture_secret, pe, FIXTURE_PES, &fixture_contacts[pe]);
     options.contacts = fixture_contacts;
-    must(open_transport(&transport, &options, &error));
+    CHECK_OK(open_transport(&transport, &options, &error), error);
     int place = 0;
     while (place < MOST_SIDES - 1 && sides[place])
         place++;
-    assert_null(sides[place]);
+    CHECK(!sides[place]);
     side *self = sides[place] = calloc(1, sizeof *self);
     if (!self)
         abort();
@@ -100,7 +94,7 @@ side *open_side(void)
 void need_transfers(const side *self)
 {
     if (!self->transport->write)
-        skip();
+        skip("the transport has only messages");
 }
 
 void close_side(side *self)
@@ -115,9 +109,8 @@ void close_side(side *self)
     free(self);
 }
 
-int close_sides(void **state)
+int close_sides(void)
 {
-    (void)state;
     for (int i = 0; i < MOST_SIDES; i++)
         if (sides[i])
             close_side(sides[i]);
@@ -130,15 +123,16 @@ void join(route *way, side *from, side *to)
     fs_blob asked, answered = {0};
     *way = (route){.from = from, .heap = (uintptr_t)to->heap};
     for (int turns = 0;; turns++) {
-        assert_true(turns < MOST_TURNS);
-        must(initiator->wire_up(initiator, &way->link, true, way, &answered, &asked, &error));
+        CHECK(turns < MOST_TURNS);
+        CHECK_OK(initiator->wire_up(initiator, &way->link, true, way, &answered, &asked, &error), error);
         if (asked.bytes == 0)
             break;
-        must(other->wire_up(other, &way->accepted, false, &way->accepted, &asked, &answered, &error));
-        assert_in_range(answered.bytes, 1, FS_BLOB_BYTES);
+        CHECK_OK(other->wire_up(other, &way->accepted, false, &way->accepted, &asked, &answered, &error),
+                 error);
+        CHECK_RANGE(answered.bytes, 1, FS_BLOB_BYTES);
     }
-    must(other->pack_key(other, to->heap_region, way->accepted, &answered, &error));
-    must(initiator->unpack_key(initiator, way->link, &answered, &way->key, &error));
+    CHECK_OK(other->pack_key(other, to->heap_region, way->accepted, &answered, &error), error);
+    CHECK_OK(initiator->unpack_key(initiator, way->link, &answered, &way->key, &error), error);
 }
 
 fs_transfer transfer(const route *way, size_t local, size_t remote, size_t bytes)
@@ -149,7 +143,7 @@ fs_transfer transfer(const route *way, size_t local, size_t remote, size_t bytes
 
 void post_receive(side *self, void *buffer)
 {
-    must(self->transport->receive(self->transport, buffer, self->buffer_region, &error));
+    CHECK_OK(self->transport->receive(self->transport, buffer, self->buffer_region, &error), error);
 }
 
 void post_receives(side *self, int count)
@@ -166,13 +160,13 @@ void turn(void)
             continue;
         fs_event got[16];
         const int count = self->transport->progress(self->transport, got, self->most, &error);
-        must(count);
-        assert_in_range(count, 0, self->most);
+        CHECK_OK(count, error);
+        CHECK_RANGE(count, 0, self->most);
         for (int j = 0; j < count; j++) {
             events *list = got[j].kind == FS_EVENT_DONE       ? &self->done
                            : got[j].kind == FS_EVENT_RECEIVED ? &self->received
                                                               : &self->broken;
-            assert_true(list->count < MOST_EVENTS);
+            CHECK(list->count < MOST_EVENTS);
             list->at[list->count++] = got[j];
         }
     }
@@ -194,7 +188,7 @@ void turn_until(const events *list, int count)
         if (turns % 256 == 0) /* the library's own thread, or the kernel's, may need this core */
             sched_yield();
         if (fs_clock_ns() > deadline)
-            fail_msg("%d of %d events came in %d s", list->count, count, TIMEOUT_S);
+            FAIL("%d of %d events came in %d s", list->count, count, TIMEOUT_S);
     }
 }
 

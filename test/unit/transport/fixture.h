@@ -3,7 +3,7 @@
 #ifndef FS_TEST_UNIT_TRANSPORT_FIXTURE_H
 #define FS_TEST_UNIT_TRANSPORT_FIXTURE_H
 
-#include "test/unit/unit.h"
+#include "test/common/runner.h"
 #include "transports/transport.h"
 
 enum { HEAP_BYTES = 16 * FS_MESSAGE_BYTES, MOST_SIDES = 3, MOST_EVENTS = 8192, FIXTURE_PES = 64 };
@@ -34,10 +34,8 @@ typedef struct route {
 } route;
 
 extern fs_error error;
-#define must(call) fixture_check(call, #call)
-void fixture_check(int result, const char *call);
 
-/* Returns 0, or the status to exit with: 77 if this machine has no device for the transport. */
+/* Returns 0, or 2 for an unknown name. Skips the program if this machine has no device for the transport. */
 int fixture_choose(const char *name);
 fs_transport_options fixture_options(void);
 
@@ -50,7 +48,7 @@ side *open_side_as(int pe);
 /* Skips the test if the transport has only messages. */
 void need_transfers(const side *self);
 void close_side(side *self);
-int close_sides(void **state); /* a cmocka teardown */
+int close_sides(void); /* a teardown */
 
 void join(route *way, side *from, side *to);
 fs_transfer transfer(const route *way, size_t local, size_t remote, size_t bytes);

@@ -9,7 +9,7 @@ static void send_from(const route *way, size_t offset, size_t bytes)
 {
     unsigned char *message = way->from->heap + offset;
     fs_region *region = way->from->transport->any_memory && bytes % 2 ? NULL : way->from->heap_region;
-    must(way->from->transport->send(way->link, message, bytes, region, message, &error));
+    CHECK_OK(way->from->transport->send(way->link, message, bytes, region, message, &error), error);
 }
 
 TEST(messages_of_every_size_arrive_whole)
@@ -26,14 +26,14 @@ TEST(messages_of_every_size_arrive_whole)
             turn_until(&a->done, sent + 1);
             memset(a->heap, 0, bytes); /* it was said to be free */
             turn_until(&b->received, sent + 1);
-            assert_ptr_equal(a->done.at[sent].token, a->heap);
-            assert_ptr_equal(b->received.at[sent].token, b->buffers);
-            assert_int_equal(b->received.at[sent].bytes, bytes);
-            assert_true(is_filled(b->buffers, bytes, (uint32_t)sent));
+            CHECK(a->done.at[sent].token == a->heap);
+            CHECK(b->received.at[sent].token == b->buffers);
+            CHECK_EQ(b->received.at[sent].bytes, bytes);
+            CHECK(is_filled(b->buffers, bytes, (uint32_t)sent));
         }
     turn_for(5);
-    assert_int_equal(a->done.count, sent);
-    assert_int_equal(a->broken.count + b->broken.count + a->received.count + b->done.count, 0);
+    CHECK_EQ(a->done.count, sent);
+    CHECK_EQ(a->broken.count + b->broken.count + a->received.count + b->done.count, 0);
 }
 
 /* Message `index` of sender `who` begins with those two numbers. Short ones follow long ones closely. */
@@ -49,7 +49,7 @@ static void send_stream(const route *way, uint32_t who)
     size_t offset = 0;
     for (uint32_t index = 0; index < STREAM; index++) {
         const size_t bytes = stream_bytes(who, index);
-        assert_true(offset + bytes <= HEAP_BYTES);
+        CHECK(offset + bytes <= HEAP_BYTES);
         memcpy(way->from->heap + offset, (uint32_t[]){who, index}, 8);
         fill(way->from->heap + offset + 8, bytes - 8, who + index);
         send_from(way, offset, bytes);
@@ -64,10 +64,10 @@ static void receive_streams(side *self, int senders)
         turn_until(&self->received, i + 1);
         const fs_event *event = &self->received.at[i];
         memcpy(head, event->token, sizeof head);
-        assert_in_range(head[0], 0, 1);
-        assert_int_equal(head[1], expected[head[0] % 2]++);
-        assert_int_equal(event->bytes, stream_bytes(head[0], head[1]));
-        assert_true(is_filled((char *)event->token + 8, event->bytes - 8, head[0] + head[1]));
+        CHECK_RANGE(head[0], 0, 1);
+        CHECK_EQ(head[1], expected[head[0] % 2]++);
+        CHECK_EQ(event->bytes, stream_bytes(head[0], head[1]));
+        CHECK(is_filled((char *)event->token + 8, event->bytes - 8, head[0] + head[1]));
         post_receive(self, event->token);
     }
 }
@@ -93,7 +93,7 @@ TEST(messages_wait_for_a_buffer)
     join(&way, a, b);
     send_stream(&way, 0);
     turn_for(50);
-    assert_int_equal(b->received.count + a->broken.count, 0);
+    CHECK_EQ(b->received.count + a->broken.count, 0);
     post_receives(b, 1);
     receive_streams(b, 1);
     turn_until(&a->done, STREAM);
@@ -154,14 +154,14 @@ TEST(an_idle_side_sleeps_and_a_message_wakes_it)
     for (int round = 0; round < 4; round++) {
         int tries = 0;
         while (!b->transport->arm(b->transport) || is_readable(b, 5)) {
-            assert_true(++tries < 1000);
+            CHECK(++tries < 1000);
             turn();
         }
         send_from(&way, 0, round % 2 ? FS_MESSAGE_BYTES : 8);
         /* From here on, b runs only when it may not sleep. The first round sets the link up that way too. */
         bool sleeps = true;
         for (tries = 0; b->received.count == round; tries++) {
-            assert_true(tries < 20000);
+            CHECK(tries < 20000);
             b->is_paused = sleeps && !is_readable(b, 1);
             turn();
             if (!b->is_paused)
@@ -183,7 +183,7 @@ TEST(a_side_with_an_event_to_give_does_not_sleep)
     send_from(&way, 0, 8);
     turn_until(&a->done, 2);
     turn_for(20);
-    assert_true(!b->transport->arm(b->transport) || is_readable(b, 1000));
+    CHECK(!b->transport->arm(b->transport) || is_readable(b, 1000));
     b->most = 1;
     turn_until(&b->received, 2);
 }
@@ -204,25 +204,9 @@ TEST(threads_may_take_turns)
     post_receives(b, 4);
     for (int i = 0; i < 2; i++) {
         pthread_t thread;
-        assert_int_equal(pthread_create(&thread, NULL, send_and_wait, &way), 0);
-        assert_int_equal(pthread_join(thread, NULL), 0);
+        CHECK_EQ(pthread_create(&thread, NULL, send_and_wait, &way), 0);
+        CHECK_EQ(pthread_join(thread, NULL), 0);
         send_and_wait(&way);
     }
     turn_until(&b->received, 4);
-}
-
-int test_messages(void)
-{
-    const struct CMUnitTest messages[] = {
-        CASE(messages_of_every_size_arrive_whole),
-        CASE(each_links_messages_come_in_order),
-        CASE(messages_wait_for_a_buffer),
-        CASE(two_sides_may_connect_to_each_other_and_take_one_event_at_a_time),
-        CASE(a_side_may_connect_to_itself),
-        CASE(progress_for_no_events_posts_and_loses_none),
-        CASE(an_idle_side_sleeps_and_a_message_wakes_it),
-        CASE(a_side_with_an_event_to_give_does_not_sleep),
-        CASE(threads_may_take_turns),
-    };
-    return cmocka_run_group_tests(messages, NULL, NULL);
 }

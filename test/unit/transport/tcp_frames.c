@@ -13,7 +13,7 @@ static int connect_to(const side *to)
     const fs_address address =
         fs_address_make(fixture_contacts[to->pe].address, fixture_contacts[to->pe].port);
     const int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    assert_int_equal(connect(fd, &address.any, fs_address_bytes(&address)), 0);
+    CHECK_EQ(connect(fd, &address.any, fs_address_bytes(&address)), 0);
     return fd;
 }
 
@@ -36,7 +36,7 @@ static size_t await_hang_up(int fd)
     char bytes[256];
     size_t total = 0;
     for (int turns = 0;; turns++) {
-        assert_true(turns < 15000);
+        CHECK(turns < 15000);
         turn_for(1);
         const ssize_t got = recv(fd, bytes, sizeof bytes, MSG_DONTWAIT);
         if (got == 0 || (got < 0 && errno != EAGAIN))
@@ -57,18 +57,18 @@ TEST(only_a_client_with_the_secret_may_write_or_read)
     for (int tries_a_secret = 0; tries_a_secret < 2; tries_a_secret++) {
         const int fd = connect_to(a);
         if (tries_a_secret)
-            assert_false(do_handshake(fd, a, &(fs_secret){"a wrong guess"}));
+            CHECK(!do_handshake(fd, a, &(fs_secret){"a wrong guess"}));
         send_frame(fd, write, data, BYTES);
         send_frame(fd, (fs_frame_header){FS_TCP_READ, 8, (uintptr_t)a->heap}, &(uint64_t){BYTES}, 8);
-        assert_int_equal(await_hang_up(fd), 0);
-        assert_true(is_filled(a->heap, BYTES, 1));
+        CHECK_EQ(await_hang_up(fd), 0);
+        CHECK(is_filled(a->heap, BYTES, 1));
     }
     const int fd = connect_to(a);
-    assert_true(do_handshake(fd, a, &fixture_secret));
+    CHECK(do_handshake(fd, a, &fixture_secret));
     send_frame(fd, write, data, BYTES);
     shutdown(fd, SHUT_WR);
     await_hang_up(fd);
-    assert_true(is_filled(a->heap, BYTES, 2));
+    CHECK(is_filled(a->heap, BYTES, 2));
 }
 
 TEST(a_malformed_frame_ends_its_connection_and_touches_nothing)
@@ -92,11 +92,11 @@ TEST(a_malformed_frame_ends_its_connection_and_touches_nothing)
         post_receives(a, 1);
         fill(unregistered, BYTES, 1), fill(a->heap + HEAP_BYTES - BYTES, BYTES, 1);
         const int fd = connect_to(a);
-        assert_true(do_handshake(fd, a, &fixture_secret));
+        CHECK(do_handshake(fd, a, &fixture_secret));
         send_frame(fd, frames[i], payload, BYTES);
-        assert_in_range(await_hang_up(fd), 0, sizeof(fs_frame_header)); /* READY, at most */
-        assert_true(is_filled(unregistered, BYTES, 1) && is_filled(a->heap + HEAP_BYTES - BYTES, BYTES, 1));
-        assert_int_equal(a->received.count, 0);
+        CHECK_RANGE(await_hang_up(fd), 0, sizeof(fs_frame_header)); /* READY, at most */
+        CHECK(is_filled(unregistered, BYTES, 1) && is_filled(a->heap + HEAP_BYTES - BYTES, BYTES, 1));
+        CHECK_EQ(a->received.count, 0);
         close_side(a);
     }
 }
@@ -106,15 +106,15 @@ TEST(a_word_that_comes_in_pieces_lands_whole)
     const uint64_t word = UINT64_MAX;
     side *a = open_side();
     const int fd = connect_to(a);
-    assert_true(do_handshake(fd, a, &fixture_secret));
+    CHECK(do_handshake(fd, a, &fixture_secret));
     fs_socket_tune(fd);
     send_frame(fd, (fs_frame_header){FS_TCP_WRITE, sizeof word, (uintptr_t)a->heap}, &word, 4);
     turn_for(10);
-    assert_int_equal(*(const uint64_t *)a->heap, 0);
-    assert_int_equal(send(fd, &word, 4, MSG_NOSIGNAL), 4);
+    CHECK_EQ(*(const uint64_t *)a->heap, 0);
+    CHECK_EQ(send(fd, &word, 4, MSG_NOSIGNAL), 4);
     shutdown(fd, SHUT_WR);
     await_hang_up(fd);
-    assert_int_equal(*(const uint64_t *)a->heap, word);
+    CHECK_EQ(*(const uint64_t *)a->heap, word);
 }
 
 /* Counts this process's connected TCP sockets, none of which may time out while its peer is only stopped. */
@@ -128,7 +128,7 @@ static int count_sockets(void)
             info.tcpi_state == TCP_LISTEN)
             continue;
         getsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &timeout, &(socklen_t){sizeof timeout});
-        assert_int_equal(timeout, 0);
+        CHECK_EQ(timeout, 0);
         count++;
     }
     return count;
@@ -141,27 +141,21 @@ TEST(two_sides_share_one_connection_whoever_connects_first)
         route there, back;
         post_receives(a, 1), post_receives(b, 1);
         join(&there, first, second);
-        must(first->transport->send(there.link, first->heap, 8, NULL, NULL, &error));
+        CHECK_OK(first->transport->send(there.link, first->heap, 8, NULL, NULL, &error), error);
         for (int i = 0; i < order / 2; i++)
             turn();
         join(&back, second, first);
-        must(second->transport->send(back.link, second->heap, 8, NULL, NULL, &error));
+        CHECK_OK(second->transport->send(back.link, second->heap, 8, NULL, NULL, &error), error);
         turn_until(&a->received, 1);
         turn_until(&b->received, 1);
         turn_for(10);
-        assert_int_equal(count_sockets(), 2);
-        assert_int_equal(a->broken.count + b->broken.count, 0);
-        close_sides(state);
+        CHECK_EQ(count_sockets(), 2);
+        CHECK_EQ(a->broken.count + b->broken.count, 0);
+        close_sides();
     }
 }
 
 int main(void)
 {
-    const struct CMUnitTest frames[] = {
-        cmocka_unit_test_teardown(only_a_client_with_the_secret_may_write_or_read, close_sides),
-        cmocka_unit_test_teardown(a_malformed_frame_ends_its_connection_and_touches_nothing, close_sides),
-        cmocka_unit_test_teardown(a_word_that_comes_in_pieces_lands_whole, close_sides),
-        cmocka_unit_test_teardown(two_sides_share_one_connection_whoever_connects_first, close_sides),
-    };
-    return fixture_choose("tcp") || cmocka_run_group_tests(frames, NULL, NULL);
+    return fixture_choose("tcp") || run_tests((test_options){.teardown = close_sides});
 }

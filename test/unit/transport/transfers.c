@@ -9,27 +9,27 @@ enum { SIZES = sizeof sizes / sizeof *sizes, MARGIN = 32, UNTOUCHED = 0xa5 };
 static void flush_and_wait(const route *way, int operations)
 {
     side *from = way->from;
-    must(from->transport->flush(way->link, from, &error));
+    CHECK_OK(from->transport->flush(way->link, from, &error), error);
     /* The caller looks at the far side as soon as the flush is done, so the other events may not hold that
      * up. */
     for (int seen = 0; seen == 0 || from->done.at[seen - 1].token != from; seen++)
         turn_until(&from->done, seen + 1);
-    assert_in_range(from->done.count, 1, operations + 1);
+    CHECK_RANGE(from->done.count, 1, operations + 1);
 }
 
 static void forget_events(side *self, int count)
 {
     turn_until(&self->done, count);
-    assert_int_equal(self->done.count, count);
+    CHECK_EQ(self->done.count, count);
     self->done.count = 0;
 }
 
-static void assert_only(const unsigned char *memory, size_t offset, size_t bytes, uint32_t seed)
+static void check_only(const unsigned char *memory, size_t offset, size_t bytes, uint32_t seed)
 {
-    assert_true(is_filled(memory + offset, bytes, seed));
+    CHECK(is_filled(memory + offset, bytes, seed));
     for (size_t i = 1; i <= MARGIN; i++) {
-        assert_int_equal(memory[offset - i], UNTOUCHED);
-        assert_int_equal(memory[offset + bytes - 1 + i], UNTOUCHED);
+        CHECK_EQ(memory[offset - i], UNTOUCHED);
+        CHECK_EQ(memory[offset + bytes - 1 + i], UNTOUCHED);
     }
 }
 
@@ -43,12 +43,12 @@ TEST(a_flushed_write_is_in_place_and_touches_nothing_else)
         const size_t local = i % 5, remote = MARGIN + i % 7;
         memset(b->heap, UNTOUCHED, remote + sizes[i] + MARGIN);
         fill(a->heap + local, sizes[i], i);
-        must(a->transport->write(way.link, transfer(&way, local, remote, sizes[i]), NULL, &error));
+        CHECK_OK(a->transport->write(way.link, transfer(&way, local, remote, sizes[i]), NULL, &error), error);
         flush_and_wait(&way, 1);
-        assert_only(b->heap, remote, sizes[i], i);
+        check_only(b->heap, remote, sizes[i], i);
         forget_events(a, 2);
     }
-    assert_int_equal(b->done.count + b->received.count + b->broken.count, 0);
+    CHECK_EQ(b->done.count + b->received.count + b->broken.count, 0);
 }
 
 TEST(a_done_write_has_let_go_of_its_source)
@@ -59,11 +59,11 @@ TEST(a_done_write_has_let_go_of_its_source)
     join(&way, a, b);
     for (uint32_t i = 0; i < SIZES; i++) {
         fill(a->heap, sizes[i], i);
-        must(a->transport->write(way.link, transfer(&way, 0, 0, sizes[i]), NULL, &error));
+        CHECK_OK(a->transport->write(way.link, transfer(&way, 0, 0, sizes[i]), NULL, &error), error);
         forget_events(a, 1);
         memset(a->heap, 0, sizes[i]);
         flush_and_wait(&way, 0);
-        assert_true(is_filled(b->heap, sizes[i], i));
+        CHECK(is_filled(b->heap, sizes[i], i));
         forget_events(a, 1);
     }
 }
@@ -78,9 +78,9 @@ TEST(a_done_read_is_in_place_and_touches_nothing_else)
         const size_t local = MARGIN + i % 5, remote = HEAP_BYTES - sizes[i];
         memset(a->heap, UNTOUCHED, local + sizes[i] + MARGIN);
         fill(b->heap + remote, sizes[i], i);
-        must(a->transport->read(way.link, transfer(&way, local, remote, sizes[i]), NULL, &error));
+        CHECK_OK(a->transport->read(way.link, transfer(&way, local, remote, sizes[i]), NULL, &error), error);
         forget_events(a, 1);
-        assert_only(a->heap, local, sizes[i], i);
+        check_only(a->heap, local, sizes[i], i);
     }
 }
 
@@ -111,26 +111,28 @@ TEST(no_operation_is_refused_and_each_gives_one_event)
     for (int i = 0; i < OPERATIONS; i++) {
         const uint64_t choice = next_random(&seed) % 100;
         if (choice == 0) {
-            must(a->transport->flush(way.link, &events_of[i], &error));
+            CHECK_OK(a->transport->flush(way.link, &events_of[i], &error), error);
         } else if (choice < 30) {
-            must(a->transport->read(way.link, transfer(&way, HALF + read, HALF + read, BYTES), &events_of[i],
-                                    &error));
+            CHECK_OK(a->transport->read(way.link, transfer(&way, HALF + read, HALF + read, BYTES),
+                                        &events_of[i], &error),
+                     error);
             read += BYTES;
         } else {
-            must(a->transport->write(way.link, transfer(&way, written, written, BYTES), &events_of[i],
-                                     &error));
+            CHECK_OK(
+                a->transport->write(way.link, transfer(&way, written, written, BYTES), &events_of[i], &error),
+                error);
             written += BYTES;
         }
     }
     flush_and_wait(&way, OPERATIONS);
-    assert_true(is_filled(b->heap, written, 1));
+    CHECK(is_filled(b->heap, written, 1));
     turn_until(&a->done, OPERATIONS + 1);
-    assert_true(is_filled(a->heap + HALF, read, 2));
+    CHECK(is_filled(a->heap + HALF, read, 2));
     turn_for(5);
-    assert_int_equal(a->done.count, OPERATIONS + 1);
+    CHECK_EQ(a->done.count, OPERATIONS + 1);
     for (int i = 0; i <= OPERATIONS; i++)
         if (a->done.at[i].token != a)
-            assert_int_equal(++*(unsigned char *)a->done.at[i].token, 1);
+            CHECK_EQ(++*(unsigned char *)a->done.at[i].token, 1);
 }
 
 /* An ordered transport needs no flush for this. */
@@ -143,12 +145,12 @@ TEST(a_message_after_a_write_finds_it_in_place)
     for (uint32_t i = 0; i < SIZES; i++) {
         post_receives(b, 1);
         fill(a->heap, sizes[i], i);
-        must(a->transport->write(way.link, transfer(&way, 0, 0, sizes[i]), NULL, &error));
+        CHECK_OK(a->transport->write(way.link, transfer(&way, 0, 0, sizes[i]), NULL, &error), error);
         if (!a->transport->ordered)
             flush_and_wait(&way, 1);
-        must(a->transport->send(way.link, a->heap, 1, a->heap_region, NULL, &error));
+        CHECK_OK(a->transport->send(way.link, a->heap, 1, a->heap_region, NULL, &error), error);
         turn_until(&b->received, (int)i + 1);
-        assert_true(is_filled(b->heap, sizes[i], i));
+        CHECK(is_filled(b->heap, sizes[i], i));
         forget_events(a, a->transport->ordered ? 2 : 3);
     }
 }
@@ -165,13 +167,15 @@ TEST(memory_that_is_registered_later_can_be_reached)
 
     fs_region *region;
     fs_blob packed;
-    must(b->transport->register_memory(b->transport, (fs_memory){spare, sizeof spare, false, -1}, &region,
-                                       &error));
+    CHECK_OK(b->transport->register_memory(b->transport, (fs_memory){spare, sizeof spare, false, -1}, &region,
+                                           &error),
+             error);
     b->transport->deregister(b->transport, region);
-    must(b->transport->register_memory(b->transport, (fs_memory){later, sizeof later, false, -1}, &region,
-                                       &error));
-    must(b->transport->pack_key(b->transport, region, way.accepted, &packed, &error));
-    must(a->transport->unpack_key(a->transport, way.link, &packed, &way.key, &error));
+    CHECK_OK(b->transport->register_memory(b->transport, (fs_memory){later, sizeof later, false, -1}, &region,
+                                           &error),
+             error);
+    CHECK_OK(b->transport->pack_key(b->transport, region, way.accepted, &packed, &error), error);
+    CHECK_OK(a->transport->unpack_key(a->transport, way.link, &packed, &way.key, &error), error);
     way.heap = (uintptr_t)later;
 
     fs_transfer whole = transfer(&way, 0, 0, sizeof later);
@@ -180,14 +184,14 @@ TEST(memory_that_is_registered_later_can_be_reached)
         whole.region = NULL;
     }
     fill(whole.local, sizeof later, 7);
-    must(a->transport->write(way.link, whole, NULL, &error));
+    CHECK_OK(a->transport->write(way.link, whole, NULL, &error), error);
     flush_and_wait(&way, 1);
-    assert_true(is_filled(later, sizeof later, 7));
+    CHECK(is_filled(later, sizeof later, 7));
     forget_events(a, 2);
     fill(later, sizeof later, 8);
-    must(a->transport->read(way.link, whole, NULL, &error));
+    CHECK_OK(a->transport->read(way.link, whole, NULL, &error), error);
     forget_events(a, 1);
-    assert_true(is_filled(whole.local, sizeof later, 8));
+    CHECK(is_filled(whole.local, sizeof later, 8));
 }
 
 TEST(links_work_before_and_after_a_change_of_locality)
@@ -200,24 +204,9 @@ TEST(links_work_before_and_after_a_change_of_locality)
     join(&ways[1], a, b);
     for (uint32_t i = 0; i < 2; i++) {
         fill(a->heap, 5000, i);
-        must(a->transport->write(ways[i].link, transfer(&ways[i], 0, 0, 5000), NULL, &error));
+        CHECK_OK(a->transport->write(ways[i].link, transfer(&ways[i], 0, 0, 5000), NULL, &error), error);
         flush_and_wait(&ways[i], 1);
-        assert_true(is_filled(b->heap, 5000, i));
+        CHECK(is_filled(b->heap, 5000, i));
         forget_events(a, 2);
     }
-}
-
-int test_transfers(void)
-{
-    const struct CMUnitTest transfers[] = {
-        CASE(a_flushed_write_is_in_place_and_touches_nothing_else),
-        CASE(a_done_write_has_let_go_of_its_source),
-        CASE(a_done_read_is_in_place_and_touches_nothing_else),
-        CASE(a_flush_with_nothing_before_it_is_done),
-        CASE(no_operation_is_refused_and_each_gives_one_event),
-        CASE(a_message_after_a_write_finds_it_in_place),
-        CASE(memory_that_is_registered_later_can_be_reached),
-        CASE(links_work_before_and_after_a_change_of_locality),
-    };
-    return cmocka_run_group_tests(transfers, NULL, NULL);
 }

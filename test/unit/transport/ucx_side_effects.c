@@ -9,12 +9,6 @@
 #include <string.h>
 #include <unistd.h>
 
-static void assert_has(const char *text, const char *part)
-{
-    if (!strstr(text, part))
-        fail_msg("'%s' is not in '%s'", part, text);
-}
-
 static void ignore(int number)
 {
     (void)number;
@@ -33,7 +27,7 @@ TEST(loading_leaves_signals_and_the_environment_alone)
     static const int numbers[] = {SIGHUP, SIGSEGV, SIGBUS, SIGILL, SIGFPE};
     struct sigaction saved[COUNT(numbers)], after[COUNT(numbers)];
     stack_t stack_before, stack_after;
-    assert_null(dlopen("libucs.so.0", RTLD_NOW | RTLD_NOLOAD));
+    CHECK(!dlopen("libucs.so.0", RTLD_NOW | RTLD_NOLOAD));
     const int variables = count_variables();
     sigaltstack(NULL, &stack_before);
     for (size_t i = 0; i < COUNT(numbers); i++)
@@ -44,14 +38,14 @@ TEST(loading_leaves_signals_and_the_environment_alone)
     const int result = fs_ucx_over_tcp_open(&transport, &options, &error);
     for (size_t i = 0; i < COUNT(numbers); i++)
         sigaction(numbers[i], &saved[i], &after[i]);
-    must(result);
+    CHECK_OK(result, error);
     transport->close(transport);
 
     for (size_t i = 0; i < COUNT(numbers); i++)
-        assert_true(after[i].sa_handler == ignore);
+        CHECK(after[i].sa_handler == ignore);
     sigaltstack(NULL, &stack_after);
-    assert_ptr_equal(stack_after.ss_sp, stack_before.ss_sp);
-    assert_int_equal(count_variables(), variables);
+    CHECK(stack_after.ss_sp == stack_before.ss_sp);
+    CHECK_EQ(count_variables(), variables);
 }
 
 TEST(one_host_without_rdma_stays_on_loopback_and_refuses_gpu_memory)
@@ -60,12 +54,12 @@ TEST(one_host_without_rdma_stays_on_loopback_and_refuses_gpu_memory)
     fs_transport *transport;
     fs_region *region;
     setenv("UCX_TLS", "tcp", 1);
-    must(fs_ucx_over_tcp_open(&transport, &options, &error));
-    assert_string_equal(transport->device, "tcp on lo");
-    assert_false(transport->has_rdma || transport->takes_gpu);
-    assert_int_equal(
-        transport->register_memory(transport, (fs_memory){&region, 4096, true, -1}, &region, &error), -1);
-    assert_has(error.text, "4096 bytes of GPU memory");
+    CHECK_OK(fs_ucx_over_tcp_open(&transport, &options, &error), error);
+    CHECK_TEXT(transport->device, "tcp on lo");
+    CHECK(!(transport->has_rdma || transport->takes_gpu));
+    CHECK_EQ(transport->register_memory(transport, (fs_memory){&region, 4096, true, -1}, &region, &error),
+             -1);
+    CHECK_CONTAINS(error.text, "4096 bytes of GPU memory");
     transport->close(transport);
 }
 
@@ -74,15 +68,15 @@ TEST(a_wrong_interface_or_hca_is_an_error_that_lists_the_real_ones)
     fs_transport_options options = fixture_options();
     fs_transport *transport;
     options.interface = "=l";
-    assert_int_equal(fs_ucx_over_tcp_open(&transport, &options, &error), -1);
-    assert_has(error.text, "FARSIDE_INTERFACE==l ");
-    assert_has(error.text, "are: lo");
+    CHECK_EQ(fs_ucx_over_tcp_open(&transport, &options, &error), -1);
+    CHECK_CONTAINS(error.text, "FARSIDE_INTERFACE==l ");
+    CHECK_CONTAINS(error.text, "are: lo");
 
     options = fixture_options();
     options.hcas = "absent0";
-    assert_int_equal(fs_ucx_over_tcp_open(&transport, &options, &error), -1);
-    assert_has(error.text, "FARSIDE_HCA_LIST=absent0");
-    assert_has(error.text, "This host's are: ");
+    CHECK_EQ(fs_ucx_over_tcp_open(&transport, &options, &error), -1);
+    CHECK_CONTAINS(error.text, "FARSIDE_HCA_LIST=absent0");
+    CHECK_CONTAINS(error.text, "This host's are: ");
 }
 
 TEST(the_users_ucx_variables_win)
@@ -91,8 +85,8 @@ TEST(the_users_ucx_variables_win)
     fs_transport *transport;
     setenv("UCX_TLS", "tcp", 1);
     setenv("UCX_NET_DEVICES", "absent0", 1);
-    assert_int_equal(fs_ucx_over_tcp_open(&transport, &options, &error), -1);
-    assert_has(error.text, "absent0");
+    CHECK_EQ(fs_ucx_over_tcp_open(&transport, &options, &error), -1);
+    CHECK_CONTAINS(error.text, "absent0");
 }
 
 /* Binds a loopback port, any if *port is 0. Returns the socket, or -1 if the port is taken. */
@@ -117,11 +111,11 @@ TEST(it_listens_within_the_port_range_or_says_that_it_cannot)
     setenv("UCX_TLS", "tcp", 1);
     const int taker = take_port(&options.ports[0]);
     options.ports[1] = options.ports[0];
-    assert_int_equal(fs_ucx_over_tcp_open(&transport, &options, &error), -1);
-    assert_has(error.text, "FARSIDE_PORTS");
+    CHECK_EQ(fs_ucx_over_tcp_open(&transport, &options, &error), -1);
+    CHECK_CONTAINS(error.text, "FARSIDE_PORTS");
     close(taker);
-    must(fs_ucx_over_tcp_open(&transport, &options, &error));
-    assert_int_equal(take_port(&options.ports[0]), -1);
+    CHECK_OK(fs_ucx_over_tcp_open(&transport, &options, &error), error);
+    CHECK_EQ(take_port(&options.ports[0]), -1);
     transport->close(transport);
 }
 
@@ -131,26 +125,17 @@ TEST(without_rdma_it_opens_no_port_unless_tcp_is_asked_for)
     fs_transport *transport;
     setenv("UCX_TLS", "tcp", 1);
     const int before = count_entries("/proc/self/fd");
-    assert_int_equal(fs_ucx_open(&transport, &options, &error), -1);
-    assert_has(error.text, "RDMA");
-    assert_int_equal(count_entries("/proc/self/fd"), before);
+    CHECK_EQ(fs_ucx_open(&transport, &options, &error), -1);
+    CHECK_CONTAINS(error.text, "RDMA");
+    CHECK_EQ(count_entries("/proc/self/fd"), before);
 }
 
-static int unset(void **state)
+static int unset(void)
 {
-    (void)state;
     return unsetenv("UCX_TLS") || unsetenv("UCX_NET_DEVICES");
 }
 
 int main(void)
 {
-    const struct CMUnitTest side_effects[] = {
-        cmocka_unit_test_setup(loading_leaves_signals_and_the_environment_alone, unset),
-        cmocka_unit_test_setup(one_host_without_rdma_stays_on_loopback_and_refuses_gpu_memory, unset),
-        cmocka_unit_test_setup(a_wrong_interface_or_hca_is_an_error_that_lists_the_real_ones, unset),
-        cmocka_unit_test_setup(the_users_ucx_variables_win, unset),
-        cmocka_unit_test_setup(it_listens_within_the_port_range_or_says_that_it_cannot, unset),
-        cmocka_unit_test_setup(without_rdma_it_opens_no_port_unless_tcp_is_asked_for, unset),
-    };
-    return cmocka_run_group_tests(side_effects, NULL, NULL);
+    return run_tests((test_options){.setup = unset});
 }

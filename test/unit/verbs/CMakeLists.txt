@@ -9,7 +9,7 @@ endif()
 add_executable(verbs_words words.c)
 add_executable(verbs_devices devices.c fixture.c)
 foreach(program verbs_words verbs_devices)
-  target_link_libraries(${program} PRIVATE fs_transports PkgConfig::CMOCKA)
+  target_link_libraries(${program} PRIVATE fs_transports fs_test_runner)
   target_include_directories(${program} SYSTEM PRIVATE ${FARSIDE_VERBS_INCLUDE_DIR})
 endforeach()
 

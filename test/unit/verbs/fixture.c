@@ -30,8 +30,8 @@ static int spy_post(struct ibv_qp *qp, struct ibv_send_wr *first, struct ibv_sen
         own++;
     spied.posts++;
     for (const struct ibv_send_wr *request = first; request; request = request->next) {
-        assert_in_range(own->tail - own->head, 0, FS_VERBS_DEPTH - 1);
-        assert_true(request->next || (request->send_flags & IBV_SEND_SIGNALED));
+        CHECK_RANGE(own->tail - own->head, 0, FS_VERBS_DEPTH - 1);
+        CHECK(request->next || (request->send_flags & IBV_SEND_SIGNALED));
         own->ids[own->tail++ % FS_VERBS_DEPTH] = request->wr_id;
         spied.requests++;
         spied.signalled += (request->send_flags & IBV_SEND_SIGNALED) != 0;
@@ -41,7 +41,7 @@ static int spy_post(struct ibv_qp *qp, struct ibv_send_wr *first, struct ibv_sen
     int in_flight = 0;
     for (int i = 0; i < queue_count; i++)
         in_flight += queues[i].qp->send_cq == qp->send_cq ? queues[i].tail - queues[i].head : 0;
-    assert_in_range(in_flight + FS_RECEIVES, 0, qp->send_cq->cqe);
+    CHECK_RANGE(in_flight + FS_RECEIVES, 0, qp->send_cq->cqe);
     if (own->tail - own->head > spied.deepest_link)
         spied.deepest_link = own->tail - own->head;
     if (in_flight > spied.deepest_device)
@@ -64,24 +64,12 @@ static int spy_poll(struct ibv_cq *cq, int most, struct ibv_wc *completions)
 static void spy_on(struct ibv_qp *qp)
 {
     struct ibv_context_ops *ops = &qp->context->ops;
-    assert_in_range(queue_count, 0, MOST_LINKS - 1);
+    CHECK_RANGE(queue_count, 0, MOST_LINKS - 1);
     queues[queue_count++] = (queue){.qp = qp};
     if (ops->post_send != spy_post)
         provider = *ops;
     ops->post_send = spy_post;
     ops->poll_cq = spy_poll;
-}
-
-void fixture_succeed(int result, const char *call)
-{
-    if (result)
-        fail_msg("%s: %s", call, error.text);
-}
-
-void fixture_error_has(const char *words)
-{
-    if (!strstr(error.text, words))
-        fail_msg("\"%s\" is not in: %s", words, error.text);
 }
 
 fs_transport_options fixture_options(const char *hcas)
@@ -95,10 +83,10 @@ side *fixture_open(const char *hcas, size_t bytes)
     side *self = &sides[side_count];
     *self = (side){.memory =
                        mmap(NULL, FIXTURE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)};
-    SUCCEED(fs_verbs_open(&self->transport, &options, &error));
+    CHECK_OK(fs_verbs_open(&self->transport, &options, &error), error);
     side_count++;
     const fs_memory memory = {self->memory, bytes, false, -1};
-    SUCCEED(self->transport->register_memory(self->transport, memory, &self->region, &error));
+    CHECK_OK(self->transport->register_memory(self->transport, memory, &self->region, &error), error);
     return self;
 }
 
@@ -106,8 +94,8 @@ fs_key *fixture_key(route way, fs_region *region)
 {
     fs_blob packed;
     fs_key *key;
-    SUCCEED(way.to->transport->pack_key(way.to->transport, region, way.accepted, &packed, &error));
-    SUCCEED(way.from->transport->unpack_key(way.from->transport, way.link, &packed, &key, &error));
+    CHECK_OK(way.to->transport->pack_key(way.to->transport, region, way.accepted, &packed, &error), error);
+    CHECK_OK(way.from->transport->unpack_key(way.from->transport, way.link, &packed, &key, &error), error);
     return key;
 }
 
@@ -116,10 +104,11 @@ route fixture_join(side *from, side *to)
     route way = {.from = from, .to = to};
     fs_blob out, back = {0};
     for (;;) {
-        SUCCEED(from->transport->wire_up(from->transport, &way.link, true, from, &back, &out, &error));
+        CHECK_OK(from->transport->wire_up(from->transport, &way.link, true, from, &back, &out, &error),
+                 error);
         if (out.bytes == 0)
             break;
-        SUCCEED(to->transport->wire_up(to->transport, &way.accepted, false, to, &out, &back, &error));
+        CHECK_OK(to->transport->wire_up(to->transport, &way.accepted, false, to, &out, &back, &error), error);
     }
     spy_on(way.link->qp);
     way.key = fixture_key(way, to->region);
@@ -135,21 +124,22 @@ fs_transfer fixture_transfer(route way, size_t offset, size_t bytes)
 void fixture_post_receives(side *to, int buffers)
 {
     for (size_t i = 0; i < (size_t)buffers; i++)
-        SUCCEED(to->transport->receive(to->transport, to->memory + i * FS_MESSAGE_BYTES, to->region, &error));
+        CHECK_OK(to->transport->receive(to->transport, to->memory + i * FS_MESSAGE_BYTES, to->region, &error),
+                 error);
 }
 
 static void take_events(side *self)
 {
     fs_event events[64];
     const int count = self->transport->progress(self->transport, events, COUNT(events), &error);
-    SUCCEED(count < 0);
+    CHECK_OK(count < 0, error);
     for (int i = 0; i < count; i++) {
         self->done += events[i].kind == FS_EVENT_DONE;
         self->received += events[i].kind == FS_EVENT_RECEIVED;
         if (events[i].kind == FS_EVENT_RECEIVED && self->reposts)
-            SUCCEED(self->transport->receive(self->transport, events[i].token, self->region, &error));
+            CHECK_OK(self->transport->receive(self->transport, events[i].token, self->region, &error), error);
         if (events[i].kind == FS_EVENT_BROKEN) {
-            assert_ptr_equal(events[i].token, self);
+            CHECK(events[i].token == self);
             self->broken++;
             self->why = events[i].why;
         }
@@ -169,15 +159,14 @@ void fixture_await(const int *count, int goal)
         if (may_sleep)
             poll(fds, (nfds_t)side_count, TIMEOUT_S * 1000);
         if (fs_clock_ns() > deadline)
-            fail_msg("%d of %d events came; %s", *count, goal, sides->why ? sides->why : "no link broke");
+            FAIL("%d of %d events came; %s", *count, goal, sides->why ? sides->why : "no link broke");
         for (int i = 0; i < side_count; i++)
             take_events(&sides[i]);
     }
 }
 
-int fixture_close(void **state)
+int fixture_close(void)
 {
-    (void)state;
     for (int i = 0; i < side_count; i++) {
         sides[i].transport->close(sides[i].transport);
         munmap(sides[i].memory, FIXTURE_BYTES);

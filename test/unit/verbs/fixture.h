@@ -3,7 +3,7 @@
 #ifndef FS_TEST_UNIT_VERBS_FIXTURE_H
 #define FS_TEST_UNIT_VERBS_FIXTURE_H
 
-#include "test/unit/unit.h"
+#include "test/common/runner.h"
 #include "transports/verbs/verbs.h"
 
 enum { FIXTURE_BYTES = FS_RECEIVES * FS_MESSAGE_BYTES };
@@ -32,10 +32,6 @@ typedef struct spy_counts {
 extern spy_counts spied;
 extern fs_error error;
 
-#define SUCCEED(call) fixture_succeed(call, #call)
-void fixture_succeed(int result, const char *call);
-void fixture_error_has(const char *words);
-
 fs_transport_options fixture_options(const char *hcas);
 side *fixture_open(const char *hcas, size_t bytes);
 route fixture_join(side *from, side *to);
@@ -45,7 +41,7 @@ fs_transfer fixture_transfer(route way, size_t offset, size_t bytes);
 void fixture_post_receives(side *to, int buffers);
 /* Runs all sides, asleep when they allow it, until the count reaches its goal. */
 void fixture_await(const int *count, int goal);
-/* A cmocka teardown. */
-int fixture_close(void **state);
+/* A teardown. */
+int fixture_close(void);
 
 #endif

@@ -1,5 +1,5 @@
 /* The parts of the verbs transport that need no device. */
-#include "test/unit/unit.h"
+#include "test/common/runner.h"
 #include "transports/verbs/verbs.h"
 
 #include <arpa/inet.h>
@@ -11,7 +11,7 @@ static fs_error error;
 static fs_verbs_address port_at(const char *address, uint8_t prefix, uint8_t index)
 {
     fs_verbs_address port = {.place.subnet.prefix = prefix, .index = index, .mtu = 5, .reads = 16};
-    assert_int_equal(inet_pton(AF_INET6, address, port.place.subnet.address), 1);
+    CHECK_EQ(inet_pton(AF_INET6, address, port.place.subnet.address), 1);
     return port;
 }
 
@@ -38,14 +38,14 @@ TEST(a_word_is_taken_only_whole_and_in_its_turn)
     const size_t whole = blob.bytes;
     for (blob.bytes = 0; blob.bytes <= FS_BLOB_BYTES + 1; blob.bytes++)
         for (int kind = FS_VERBS_OFFER; kind <= FS_VERBS_KEY; kind++)
-            assert_int_equal(fs_verbs_read_word(&blob, (fs_verbs_kind)kind, &heard, &error) == 0,
-                             blob.bytes == whole && kind == FS_VERBS_OFFER);
+            CHECK_EQ(fs_verbs_read_word(&blob, (fs_verbs_kind)kind, &heard, &error) == 0,
+                     blob.bytes == whole && kind == FS_VERBS_OFFER);
     blob.bytes = whole;
-    assert_int_equal(fs_verbs_read_word(&blob, FS_VERBS_OFFER, &heard, &error), 0);
-    assert_memory_equal(&heard, &offer, sizeof offer);
+    CHECK_EQ(fs_verbs_read_word(&blob, FS_VERBS_OFFER, &heard, &error), 0);
+    CHECK_BYTES(&heard, &offer, sizeof offer);
     blob.data[0] ^= 1;
-    assert_int_equal(fs_verbs_read_word(&blob, FS_VERBS_OFFER, &heard, &error), -1);
-    assert_non_null(strstr(error.text, "same version"));
+    CHECK_EQ(fs_verbs_read_word(&blob, FS_VERBS_OFFER, &heard, &error), -1);
+    CHECK_CONTAINS(error.text, "same version");
 }
 
 TEST(values_out_of_range_are_refused)
@@ -68,8 +68,8 @@ TEST(values_out_of_range_are_refused)
     bad[4].ports[1].place.subnet.prefix = 129;
     bad[5].ports[1].place.is_infiniband = 2;
     for (size_t i = 0; i < COUNT(bad); i++)
-        assert_false(is_taken(bad[i]));
-    assert_true(is_taken(two_ports()));
+        CHECK(!is_taken(bad[i]));
+    CHECK(is_taken(two_ports()));
 }
 
 TEST(a_choice_must_name_an_offered_port_of_its_kind)
@@ -78,11 +78,11 @@ TEST(a_choice_must_name_an_offered_port_of_its_kind)
     fs_verbs_word choice = {.kind = FS_VERBS_CHOICE, .count = 1, .ports = {mine.ports[0]}};
     for (int chosen = 0; chosen < 256; chosen++) {
         choice.chosen = (uint8_t)chosen;
-        assert_int_equal(fs_verbs_check_choice(&mine, &choice, &error) == 0, chosen < 2);
+        CHECK_EQ(fs_verbs_check_choice(&mine, &choice, &error) == 0, chosen < 2);
     }
     choice.chosen = 0;
     choice.ports[0].place.is_infiniband = 1;
-    assert_int_equal(fs_verbs_check_choice(&mine, &choice, &error), -1);
+    CHECK_EQ(fs_verbs_check_choice(&mine, &choice, &error), -1);
 }
 
 TEST(ports_that_cannot_be_joined_are_listed)
@@ -91,9 +91,9 @@ TEST(ports_that_cannot_be_joined_are_listed)
     fs_verbs_word offer = {.kind = FS_VERBS_OFFER, .count = 1, .ports = {port_at("fe80::7", 64, 0)}};
     int here, there;
     offer.ports[0].place.is_infiniband = 1;
-    assert_int_equal(fs_verbs_choose(&mine, &offer, &here, &there, &error), -1);
-    assert_non_null(strstr(error.text, "(RoCE 198.18.0.1, RoCE 198.18.1.1)"));
-    assert_non_null(strstr(error.text, "(InfiniBand fe80::7)"));
+    CHECK_EQ(fs_verbs_choose(&mine, &offer, &here, &there, &error), -1);
+    CHECK_CONTAINS(error.text, "(RoCE 198.18.0.1, RoCE 198.18.1.1)");
+    CHECK_CONTAINS(error.text, "(InfiniBand fe80::7)");
 }
 
 TEST(gids_rank_by_version_then_reach)
@@ -105,41 +105,30 @@ TEST(gids_rank_by_version_then_reach)
         for (size_t i = 0; i < COUNT(best_first); i++) {
             const fs_verbs_address port = port_at(best_first[i], 0, 0);
             const int merit = fs_verbs_gid_merit(port.place.subnet.address, version == 2);
-            assert_in_range(merit, 0, before - 1);
+            CHECK_RANGE(merit, 0, before - 1);
             before = merit;
         }
     }
 }
 
-TEST(without_a_device_open_says_so_and_prints_nothing)
+TEST_WITH(without_a_device_open_says_so_and_prints_nothing, "absent", NULL, NULL)
 {
     const fs_transport_options options = {.hcas = "", .gid_index = -1, .interface = "", .locality.count = 1};
     fs_transport *transport;
     const int saved = dup(STDERR_FILENO), caught = memfd_create("stderr", 0);
-    assert_int_equal(dup2(caught, STDERR_FILENO), STDERR_FILENO);
+    CHECK_EQ(dup2(caught, STDERR_FILENO), STDERR_FILENO);
     const int result = fs_verbs_open(&transport, &options, &error);
     dup2(saved, STDERR_FILENO);
-    assert_int_equal(result, -1);
-    assert_non_null(strstr(error.text, "no RDMA device"));
-    assert_int_equal(lseek(caught, 0, SEEK_END), 0);
+    CHECK_EQ(result, -1);
+    CHECK_CONTAINS(error.text, "no RDMA device");
+    CHECK_EQ(lseek(caught, 0, SEEK_END), 0);
     close(caught);
     close(saved);
 }
 
 int main(int argc, char **argv)
 {
-    const struct CMUnitTest words[] = {
-        cmocka_unit_test(a_word_is_taken_only_whole_and_in_its_turn),
-        cmocka_unit_test(values_out_of_range_are_refused),
-        cmocka_unit_test(a_choice_must_name_an_offered_port_of_its_kind),
-        cmocka_unit_test(ports_that_cannot_be_joined_are_listed),
-        cmocka_unit_test(gids_rank_by_version_then_reach),
-    };
-    const struct CMUnitTest absent[] = {cmocka_unit_test(without_a_device_open_says_so_and_prints_nothing)};
-    if (argc < 2 || strcmp(argv[1], "absent") != 0)
-        return cmocka_run_group_tests(words, NULL, NULL);
-    if (!fs_topology_has_rdma())
-        return cmocka_run_group_tests(absent, NULL, NULL);
-    puts("This host has an RDMA device.");
-    return 77;
+    if (argc > 1 && fs_topology_has_rdma())
+        skip("this host has an RDMA device");
+    return run_tests((test_options){.group = argc > 1 ? argv[1] : NULL});
 }

@@ -1,7 +1,7 @@
 /* Faults that no test machine has, injected through the driver's table and a folder in sysfs's layout. */
 #include "tools/info/sections.h"
 
-#include "test/unit/unit.h"
+#include "test/common/runner.h"
 
 #include <ftw.h>
 #include <stdlib.h>
@@ -51,9 +51,9 @@ static int no_size(size_t *bytes, int gpu)
 /* Expects one problem whose text contains `problem`, or none if that is NULL. */
 static void expect(const char *problem)
 {
-    assert_int_equal(report.count, problem != NULL);
+    CHECK_EQ(report.count, problem != NULL);
     if (problem && !strstr(report.problems[0].what.text, problem))
-        fail_msg("\"%s\" lacks \"%s\"", report.problems[0].what.text, problem);
+        FAIL("\"%s\" lacks \"%s\"", report.problems[0].what.text, problem);
 }
 
 static void check_gpus(int driver, int capability, int mode, bool has_access, const char *problem)
@@ -80,7 +80,7 @@ TEST(gpus_that_cannot_run_a_job_are_named)
     check_gpus(13010, 121, 0, true, NULL);
     check_gpus(13010, 70, 0, true, "no kernels for sm_70");
     check_gpus(13010, 75, 0, true, "must compile Farside's kernels for sm_75");
-    assert_int_equal(report.problems[0].severity, FS_INFO_WARNING);
+    CHECK_EQ(report.problems[0].severity, FS_INFO_WARNING);
     check_gpus(13000, 90, 0, true, "no kernels for sm_90");
     check_gpus(12090, 80, 0, true, "Update the driver");
     check_gpus(13000, 80, FS_CU_COMPUTE_EXCLUSIVE, true, "exclusive mode");
@@ -96,7 +96,7 @@ static void write_state(const char *folder, const char *port, const char *state)
         mkdir(path, 0700);
     }
     FILE *file = fopen(path, "we");
-    assert_true(file && fputs(state, file) >= 0 && fclose(file) == 0);
+    CHECK(file && fputs(state, file) >= 0 && fclose(file) == 0);
 }
 
 static int remove_entry(const char *path, const struct stat *facts, int kind, struct FTW *place)
@@ -115,7 +115,7 @@ static void check_ports(const char *folder, const char *hcas, const char *proble
 TEST(a_port_that_is_not_active_is_a_problem_unless_it_is_left_out)
 {
     char folder[] = "/tmp/farside-ports-XXXXXX";
-    assert_non_null(mkdtemp(folder));
+    CHECK(mkdtemp(folder));
     write_state(folder, "mlx5_0/ports/1", "4: ACTIVE\n");
     write_state(folder, "mlx5_0/ports/2", "2: INIT\n");
     write_state(folder, "mlx5_1/ports/1", "1: DOWN\n");
@@ -123,13 +123,4 @@ TEST(a_port_that_is_not_active_is_a_problem_unless_it_is_left_out)
     check_ports(folder, "mlx5_0", "mlx5_0:2 is not active. Start a subnet manager");
     check_ports(folder, "^mlx5_0:2", "mlx5_1:1 is not active. Check its cable");
     nftw(folder, remove_entry, 4, FTW_DEPTH);
-}
-
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(gpus_that_cannot_run_a_job_are_named),
-        cmocka_unit_test(a_port_that_is_not_active_is_a_problem_unless_it_is_left_out),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,7 +1,7 @@
 /* The rules that mark links and PEs, and the summary of a wide matrix. */
 #include "tools/info/matrix.h"
 
-#include "test/unit/unit.h"
+#include "test/common/runner.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -41,11 +41,11 @@ static void expect(fs_info_links links, int slow_pairs, uint64_t stragglers)
 {
     fs_info_links_classify(&links, 2);
     for (int a = 0; a < links.pes; a++) {
-        assert_int_equal(links.stragglers[a], stragglers >> a & 1);
+        CHECK_EQ(links.stragglers[a], stragglers >> a & 1);
         for (int b = a; b < links.pes; b++)
             slow_pairs -= fs_info_pair_is_slow(&links, a, b);
     }
-    assert_int_equal(slow_pairs, 0);
+    CHECK_EQ(slow_pairs, 0);
     fs_info_links_close(&links);
 }
 
@@ -62,12 +62,12 @@ TEST(a_link_is_held_against_its_own_path_in_each_direction)
     delay(&links, 0, 1); /* still better than any between hosts */
     fs_info_link_at(&links, 9, 2)->bandwidth /= 4;
     fs_info_links_classify(&links, 2);
-    assert_true(fs_info_link_at(&links, 0, 1)->has_high_latency &&
-                !fs_info_link_at(&links, 0, 1)->has_low_bandwidth);
-    assert_true(fs_info_link_at(&links, 9, 2)->has_low_bandwidth &&
-                !fs_info_link_at(&links, 2, 9)->has_low_bandwidth);
+    CHECK(fs_info_link_at(&links, 0, 1)->has_high_latency &&
+          !fs_info_link_at(&links, 0, 1)->has_low_bandwidth);
+    CHECK(fs_info_link_at(&links, 9, 2)->has_low_bandwidth &&
+          !fs_info_link_at(&links, 2, 9)->has_low_bandwidth);
     fs_info_links_classify(&links, 7);
-    assert_false(fs_info_pair_is_slow(&links, 0, 1) || fs_info_pair_is_slow(&links, 2, 9));
+    CHECK(!(fs_info_pair_is_slow(&links, 0, 1) || fs_info_pair_is_slow(&links, 2, 9)));
     expect(links, 2, 0);
 }
 
@@ -121,29 +121,15 @@ TEST(a_wide_matrix_hides_no_fault_and_lists_few)
     FILE *out = open_memstream(&text, &bytes);
     fs_info_matrix_print(out, &links);
     fclose(out);
-    assert_non_null(strstr(text, " 33.0*\n"));
-    assert_non_null(strstr(text, "\n    288      V!"));
-    assert_in_range(bytes, 1, 5000);
+    CHECK_CONTAINS(text, " 33.0*\n");
+    CHECK_CONTAINS(text, "\n    288      V!");
+    CHECK_RANGE(bytes, 1, 5000);
     for (const char *line = text; *line; line += strcspn(line, "\n") + 1)
-        assert_in_range(strcspn(line, "\n"), 0, 120);
+        CHECK_RANGE(strcspn(line, "\n"), 0, 120);
     fs_info_matrix_add_problems(&report, &links, "host", hosts);
-    assert_true(report.has_error);
-    assert_int_equal(report.count, 1 + 8 + 1);
-    assert_non_null(strstr(report.problems[9].what.text, "13 more pairs are slow"));
+    CHECK(report.has_error);
+    CHECK_EQ(report.count, 1 + 8 + 1);
+    CHECK_CONTAINS(report.problems[9].what.text, "13 more pairs are slow");
     free(text);
     fs_info_links_close(&links);
-}
-
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_slow_path_is_not_a_slow_link),
-        cmocka_unit_test(a_link_is_held_against_its_own_path_in_each_direction),
-        cmocka_unit_test(less_than_a_microsecond_is_no_delay),
-        cmocka_unit_test(one_of_four_pes_can_straggle),
-        cmocka_unit_test(a_bad_nic_makes_a_straggler_even_where_most_peers_are_near),
-        cmocka_unit_test(a_pe_is_not_blamed_for_its_neighbours),
-        cmocka_unit_test(a_wide_matrix_hides_no_fault_and_lists_few),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

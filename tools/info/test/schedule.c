@@ -1,7 +1,7 @@
 /* Simulates schedules, as the PEs would follow them. */
 #include "tools/info/schedule.h"
 
-#include "test/unit/unit.h"
+#include "test/common/runner.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -47,22 +47,22 @@ static int simulate(simulation *p, uint64_t seed)
             const int b = ready_for(p, a);
             if (b < a || ready_for(p, b) != a)
                 continue;
-            assert_false(busy[lane_of(p, a, b)] || busy[lane_of(p, b, a)]);
+            CHECK(!(busy[lane_of(p, a, b)] || busy[lane_of(p, b, a)]));
             busy[lane_of(p, a, b)] = busy[lane_of(p, b, a)] = true;
             running[count++] = a;
         }
         if (count == 0)
             break;
         const int a = running[next_random(&seed) % (unsigned)count], b = ready_for(p, a);
-        assert_true(p->wanted[a * p->pes + b]);
+        CHECK(p->wanted[a * p->pes + b]);
         p->wanted[a * p->pes + b] = false;
         finish_step(p, a);
         finish_step(p, b);
     }
-    assert_null(memchr(p->wanted, true, sizeof p->wanted));
+    CHECK(!memchr(p->wanted, true, sizeof p->wanted));
     for (int pe = 0; pe < p->pes; pe++) {
-        assert_int_equal(p->done[pe], p->schedules[pe].count);
-        assert_int_equal(p->schedules[pe].depth, p->schedules[0].depth);
+        CHECK_EQ(p->done[pe], p->schedules[pe].count);
+        CHECK_EQ(p->schedules[pe].depth, p->schedules[0].depth);
         free(p->schedules[pe].steps);
     }
     return p->schedules[0].depth;
@@ -99,15 +99,6 @@ static int depth_of_eight_hosts(int pes_per_nic)
 /* No schedule is shallower than the trials of its busiest lane. */
 TEST(pairs_that_share_nothing_run_at_once)
 {
-    assert_in_range(depth_of_eight_hosts(1), 63, 64);
-    assert_in_range(depth_of_eight_hosts(8), 8 * 56, 2 * 8 * 56);
-}
-
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(each_wanted_pair_meets_once_and_has_its_lanes_to_itself),
-        cmocka_unit_test(pairs_that_share_nothing_run_at_once),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    CHECK_RANGE(depth_of_eight_hosts(1), 63, 64);
+    CHECK_RANGE(depth_of_eight_hosts(8), 8 * 56, 2 * 8 * 56);
 }

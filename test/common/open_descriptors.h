@@ -1,6 +1,6 @@
 /* Counts this process's open descriptors, for tests that look for leaks. */
-#ifndef FS_TEST_UNIT_OPEN_DESCRIPTORS_H
-#define FS_TEST_UNIT_OPEN_DESCRIPTORS_H
+#ifndef FS_TEST_COMMON_OPEN_DESCRIPTORS_H
+#define FS_TEST_COMMON_OPEN_DESCRIPTORS_H
 
 #include <dirent.h>
 #include <stdlib.h>
