@@ -1,7 +1,7 @@
 # Tests of the real library through its public headers, on host memory. check.h says how to add one.
 
 add_library(fs_api_check OBJECT check.c)
-target_link_libraries(fs_api_check PUBLIC Farside::farside fs_options m)
+target_link_libraries(fs_api_check PUBLIC Farside::farside fs_options fs_test_oracle m)
 
 include(${PROJECT_SOURCE_DIR}/test/common/environment.cmake)
 

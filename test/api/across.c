@@ -13,7 +13,7 @@ typedef struct trial {
     uint64_t seed;
 } trial;
 
-static uint64_t *dest_buffer, *source_buffer;
+static uint64_t *dest_buffer, *source_buffer, *wanted;
 
 /* Cheap, and unlike its neighbours in each of the three. */
 static uint64_t word_of(const trial *t, size_t member, size_t index)
@@ -47,23 +47,19 @@ static int call(const trial *t, uint64_t *dest, const uint64_t *source, size_t r
     }
 }
 
-/* Returns how many words the result has. */
-static size_t verify(const trial *t, size_t root)
+static size_t count_share(const void *context, int from, int to)
 {
-    const size_t first = t->what == ALLTOALL || t->what == REDUCE_SCATTER ? t->rank * t->share : 0;
-    size_t at = 0;
-    for (; t->what >= REDUCE && at < t->share * (t->what == REDUCE ? t->size : 1); at++) {
-        uint64_t sum = 0;
-        for (size_t member = 0; member < t->size; member++)
-            sum += word_of(t, member, first + at);
-        CHECK(dest_buffer[at] == sum);
-    }
-    for (size_t member = 0; t->what < REDUCE && member < t->size; member++) {
-        const size_t count = t->what == ALLTOALL ? t->share : sent_by(t, member);
-        for (size_t i = 0; i < count && (t->what != BROADCAST || member == root); i++)
-            CHECK(dest_buffer[at++] == word_of(t, member, first + i));
-    }
-    return at;
+    const trial *t = context;
+    (void)to;
+    return t->what == ALLTOALL || t->what == REDUCE_SCATTER ? t->share : sent_by(t, (size_t)from);
+}
+
+static void write_share(const void *context, int from, int to, size_t count, void *elements)
+{
+    const trial *t = context;
+    uint64_t *words = elements;
+    for (size_t i = 0; i < count; i++)
+        words[i] = word_of(t, (size_t)from, (size_t)to * t->share + i);
 }
 
 static void try_collective(const trial *t, bool in_place)
@@ -76,10 +72,20 @@ static void try_collective(const trial *t, bool in_place)
     doing("collective %d, share %zu, member %zu of %zu, in place %d", (int)t->what, t->share, t->rank,
           t->size, in_place);
     memset(dest_buffer, (char)UNTOUCHED, (whole + 1) * sizeof *dest_buffer);
-    for (size_t i = 0, count = sent_by(t, t->rank); i < count; i++)
-        source[i] = word_of(t, t->rank, i);
+    const oracle_collective oracle = {.kind = oracle_kind_of(t->what),
+                                      .type = {ORACLE_UNSIGNED, sizeof *source},
+                                      .op = ORACLE_SUM,
+                                      .size = (int)t->size,
+                                      .root = (int)root,
+                                      .dest_stride = 1,
+                                      .source_stride = 1,
+                                      .context = t,
+                                      .count = count_share,
+                                      .share = write_share};
+    oracle_source(&oracle, (int)t->rank, source);
     CHECK(call(t, dest_buffer, source, root) == 0);
-    const size_t result = verify(t, root);
+    const size_t result = oracle_result(&oracle, (int)t->rank, wanted);
+    CHECK_BYTES(dest_buffer, wanted, result * sizeof *wanted);
     CHECK(dest_buffer[in_place ? whole : result] == UNTOUCHED);
 }
 
@@ -100,7 +106,9 @@ static void make_buffers(size_t share)
 {
     dest_buffer = shmem_malloc((share * (size_t)pes + 1) * sizeof *dest_buffer);
     source_buffer = shmem_malloc(share * (size_t)pes * sizeof *source_buffer);
-    CHECK(dest_buffer && source_buffer);
+    free(wanted); /* of an earlier check in the same job */
+    wanted = malloc(share * (size_t)pes * sizeof *wanted);
+    CHECK(dest_buffer && source_buffer && wanted);
 }
 
 static shmem_team_t reversed_team(void)

@@ -27,9 +27,32 @@ static size_t count_of(const trial *t, int member)
     return t->r.what == COLLECT ? mix(t->seed, (uint64_t)member) % (t->count + 1) : t->count;
 }
 
-static uint64_t element_seed(const trial *t, int member, size_t index)
+static size_t count_share(const void *context, int from, int to)
 {
-    return mix(t->seed + (uint64_t)member, index);
+    (void)to;
+    return count_of(context, from);
+}
+
+static void write_share(const void *context, int from, int to, size_t count, void *elements)
+{
+    const trial *t = context;
+    for (size_t i = 0; i < count; i++)
+        make_element(t->type, (char *)elements + i * t->type->size,
+                     mix(t->seed + (uint64_t)from, (size_t)to * t->count + i));
+}
+
+static oracle_collective oracle_of(const trial *t)
+{
+    return (oracle_collective){.kind = oracle_kind_of(t->r.what),
+                               .type = oracle_type_of(t->type),
+                               .op = (oracle_op)t->r.op,
+                               .size = t->size,
+                               .root = t->r.root,
+                               .dest_stride = (size_t)t->r.dest_stride,
+                               .source_stride = (size_t)t->r.source_stride,
+                               .context = t,
+                               .count = count_share,
+                               .share = write_share};
 }
 
 static size_t elements_before(const trial *t, int end)
@@ -50,24 +73,24 @@ static bool untouched(const char *bytes, size_t count)
     return count == 0 || (bytes[0] == UNTOUCHED && memcmp(bytes, bytes + 1, count - 1) == 0);
 }
 
-static void verify(const trial *t)
+/* Compares by value, since the sign of a complex product's zero depends on the order. */
+static void verify(const trial *t, size_t sent, size_t received, bool in_place)
 {
-    const size_t size = t->type->size, pitch = size * (size_t)t->r.dest_stride;
-    const size_t first = scatters(t) ? (size_t)t->rank * t->count : 0;
-    const char *at = t->r.dest;
-    uint64_t seeds[MOST_PES];
-    for (size_t i = 0; t->r.what >= REDUCE && i < t->count; i++, at += size) {
-        for (int member = 0; member < t->size; member++)
-            seeds[member] = element_seed(t, member, first + i);
-        CHECK(is_reduction(t->type, at, t->r.op, seeds, t->size));
+    const oracle_collective oracle = oracle_of(t);
+    const size_t size = t->type->size, dest_pitch = size * oracle.dest_stride,
+                 source_pitch = size * oracle.source_stride;
+    char *want = malloc(received * dest_pitch + sent * source_pitch + 1);
+    CHECK(want);
+    CHECK_EQ(oracle_result(&oracle, t->rank, want), received);
+    for (size_t at = 0; at < received * dest_pitch; at += dest_pitch)
+        CHECK(oracle_equal(oracle.type, t->r.dest + at, want + at) &&
+              untouched(t->r.dest + at + size, dest_pitch - size));
+    if (!in_place) {
+        oracle_source(&oracle, t->rank, want);
+        for (size_t at = 0; at < sent * source_pitch; at += source_pitch)
+            CHECK(oracle_equal(oracle.type, t->r.source + at, want + at));
     }
-    for (int member = 0; t->r.what < REDUCE && member < t->size; member++) {
-        const size_t count = t->r.what != BROADCAST || member == t->r.root ? count_of(t, member) : 0;
-        for (size_t i = 0; i < count; i++, at += pitch) {
-            seeds[0] = element_seed(t, member, first + i);
-            CHECK(is_reduction(t->type, at, SUM, seeds, 1) && untouched(at + size, pitch - size));
-        }
-    }
+    free(want);
 }
 
 /* `seed` is the same on all members, and decides all that the arguments leave open. */
@@ -96,16 +119,12 @@ static void try_collective(fixture *b, const number *type, collective what, oper
           (int)op, count, t.rank, t.size, in_place);
 
     memset(t.r.dest - MARGIN, UNTOUCHED, MARGIN + extent + MARGIN);
-    for (size_t i = 0; i < sent; i++)
-        make_element(type, t.r.source + i * size * (size_t)t.r.source_stride, element_seed(&t, t.rank, i));
+    const oracle_collective oracle = oracle_of(&t);
+    CHECK_EQ(oracle_source(&oracle, t.rank, t.r.source), sent);
     jitter(&b->my_rng);
     CHECK(type->call(&t.r) == 0);
-    verify(&t);
+    verify(&t, sent, received, in_place);
     CHECK(untouched(t.r.dest - MARGIN, MARGIN) && untouched(t.r.dest + extent, MARGIN));
-    for (size_t i = 0; !in_place && i < sent; i++) {
-        const uint64_t original = element_seed(&t, t.rank, i);
-        CHECK(is_reduction(type, t.r.source + i * size * (size_t)t.r.source_stride, SUM, &original, 1));
-    }
 }
 
 static size_t variants(const number *type, collective what)

@@ -1,8 +1,7 @@
-/* Calls each typed collective, and does each type's arithmetic serially. */
+/* Calls each typed collective, and makes each type's elements. */
 #include "numbers.h"
 
 #include <complex.h>
-#include <math.h>
 
 /* clang-format off */
 #define MOVING(P, N, B)                                                                                       \
@@ -84,53 +83,22 @@ void make_element(const number *type, void *element, uint64_t seed)
         *(long double *)element = creal(value);
 }
 
-/* No value here is subnormal or infinite. */
-static double decode(unsigned bits, int fraction_bits, int bias)
+oracle_type oracle_type_of(const number *type)
 {
-    const unsigned magnitude = bits & 0x7fff, one = 1U << fraction_bits;
-    const int exponent = (int)(magnitude >> fraction_bits) - bias - fraction_bits;
-    return magnitude ? ldexp(one + magnitude % one, exponent) * (bits & 0x8000 ? -1 : 1) : 0;
+    static const oracle_number kinds[] = {
+        [SIGNED] = ORACLE_SIGNED, [UNSIGNED] = ORACLE_UNSIGNED, [REAL] = ORACLE_REAL,
+        [HALF] = ORACLE_REAL,     [BFLOAT] = ORACLE_BFLOAT,     [COMPLEX] = ORACLE_COMPLEX};
+    return (oracle_type){kinds[type->kind], type->size};
 }
 
-static double complex read_element(const number *type, const void *element)
+oracle_kind oracle_kind_of(collective what)
 {
-    if (type->kind == HALF)
-        return decode(*(const uint16_t *)element, 10, 15);
-    if (type->kind == BFLOAT)
-        return decode(*(const uint16_t *)element, 7, 127);
-    if (type->kind == COMPLEX && type->size == sizeof(float complex))
-        return *(const float complex *)element;
-    if (type->kind == COMPLEX)
-        return *(const double complex *)element;
-    if (type->size == sizeof(float))
-        return *(const float *)element;
-    return type->size == sizeof(double) ? *(const double *)element : (double)*(const long double *)element;
-}
-
-static uint64_t combine_integers(const number *type, operation op, uint64_t a, uint64_t b)
-{
-    const size_t unused = 64 - 8 * type->size;
-    const bool less =
-        type->kind == SIGNED ? (int64_t)(a << unused) < (int64_t)(b << unused) : a << unused < b << unused;
-    const uint64_t results[OPERATIONS] = {a + b, a * b, less ? b : a, less ? a : b, a & b, a | b, a ^ b};
-    return results[op];
-}
-
-bool is_reduction(const number *type, const void *element, operation op, const uint64_t *seeds, int count)
-{
-    if (type->kind == SIGNED || type->kind == UNSIGNED) {
-        uint64_t result = seeds[0];
-        for (int i = 1; i < count; i++)
-            result = combine_integers(type, op, result, seeds[i]);
-        return memcmp(element, &result, type->size) == 0;
-    }
-    double complex result = value_of(type, seeds[0]);
-    for (int i = 1; i < count; i++) {
-        const double complex value = value_of(type, seeds[i]);
-        if (op == SUM || op == PROD)
-            result = op == SUM ? result + value : result * value;
-        else if ((creal(value) > creal(result)) == (op == MAX))
-            result = value;
-    }
-    return read_element(type, element) == result;
+    static const oracle_kind kinds[] = {[BROADCAST] = ORACLE_BROADCAST,
+                                        [FCOLLECT] = ORACLE_GATHER,
+                                        [COLLECT] = ORACLE_GATHER,
+                                        [ALLTOALL] = ORACLE_EXCHANGE,
+                                        [ALLTOALLS] = ORACLE_EXCHANGE,
+                                        [REDUCE] = ORACLE_REDUCE,
+                                        [REDUCE_SCATTER] = ORACLE_REDUCE_SCATTER};
+    return kinds[what];
 }

@@ -1,8 +1,9 @@
-/* Every type that collectives take, under every name, with serial arithmetic to check them against. */
+/* Every type that collectives take, under every name, and data of each. */
 #ifndef API_NUMBERS_H
 #define API_NUMBERS_H
 
 #include "check.h"
+#include "test/common/oracle.h"
 #include "types.h"
 
 typedef enum collective {
@@ -42,7 +43,8 @@ extern const size_t number_count;
 
 /* Writes the element that `seed` stands for. Sums and products of up to 8 are exact in any order. */
 void make_element(const number *type, void *element, uint64_t seed);
-/* Whether `element` is the reduction of the elements that the seeds stand for. */
-bool is_reduction(const number *type, const void *element, operation op, const uint64_t *seeds, int count);
+
+oracle_type oracle_type_of(const number *type);
+oracle_kind oracle_kind_of(collective what);
 
 #endif

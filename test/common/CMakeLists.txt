@@ -2,3 +2,6 @@
 
 add_library(fs_test_runner STATIC main.c runner.c)
 target_link_libraries(fs_test_runner PUBLIC fs_options)
+
+add_library(fs_test_oracle STATIC oracle.c)
+target_link_libraries(fs_test_oracle PRIVATE fs_options m)

@@ -156,6 +156,8 @@ static inline void test_check_bytes(const char *file, int line, const char *name
                                     const void *want, size_t bytes)
 {
     const unsigned char *a = (const unsigned char *)got, *b = (const unsigned char *)want;
+    if (bytes == 0 || memcmp(a, b, bytes) == 0)
+        return;
     for (size_t i = 0; i < bytes; i++)
         if (a[i] != b[i])
             test_fail(file, line, "byte %zu of %s is %#x, not %#x", i, name, a[i], b[i]);

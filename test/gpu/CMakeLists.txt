@@ -16,7 +16,7 @@ add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O1> "$<$<COMPILE_LANGUAGE:CXX>:-W
 
 add_library(gpu_harness STATIC harness.cpp)
 target_include_directories(gpu_harness PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(gpu_harness PUBLIC Farside::farside CUDA::cudart_static Threads::Threads)
+target_link_libraries(gpu_harness PUBLIC Farside::farside fs_test_oracle CUDA::cudart_static Threads::Threads)
 add_library(gpu_ring STATIC ring.cu)
 target_link_libraries(gpu_ring PUBLIC gpu_harness)
 
@@ -31,7 +31,7 @@ endfunction()
 gpu_program(checks checks.cpp
   alignment.cu atomics.cu barriers.cu buffers.cu elements.cu extensions.cu halo.cu launch.cu memory.cu network.cu ordering.cu waits.cu
   transfers.cpp transfer_kernels.cu
-  batch.cpp by_block.cu by_host.cpp by_thread.cu by_warp.cu collectives.cpp delays.cu serial.cpp teams.cpp
+  batch.cpp by_block.cu by_host.cpp by_thread.cu by_warp.cu collectives.cpp delays.cu teams.cpp trial.cpp
   sequences.cu stream_order.cu streams.cu)
 gpu_program(idioms checks.cpp idioms.cu)
 # With -rdc the slow paths are compiled apart, and held to 32 registers.

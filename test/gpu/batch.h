@@ -2,7 +2,7 @@
 #ifndef TEST_GPU_BATCH_H
 #define TEST_GPU_BATCH_H
 
-#include "serial.h"
+#include "trial.h"
 
 /* A trial with random alignment, placement and data. */
 Trial make_trial(const Collective &collective, const Team &team, size_t count, Random &random);

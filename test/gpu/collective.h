@@ -3,23 +3,20 @@
 #define TEST_GPU_COLLECTIVE_H
 
 #include "harness.h"
+#include "test/common/oracle.h"
 
 #include <farside.h>
 #include <type_traits>
 
 enum Kind { BROADCAST, FCOLLECT, COLLECT, ALLTOALL, ALLTOALLS, ALLTOALLV, REDUCE, REDUCE_SCATTER };
-enum Number { UNSIGNED, SIGNED, REAL, BFLOAT };
 
-struct Type {
-    Number number;
-    size_t bytes;
-};
+using Type = oracle_type;
 
 template <class T> constexpr Type type_of()
 {
     if (std::is_integral_v<T>)
-        return {std::is_signed_v<T> ? SIGNED : UNSIGNED, sizeof(T)};
-    return {std::is_same_v<T, __nv_bfloat16> ? BFLOAT : REAL, sizeof(T)};
+        return {std::is_signed_v<T> ? ORACLE_SIGNED : ORACLE_UNSIGNED, sizeof(T)};
+    return {std::is_same_v<T, __nv_bfloat16> ? ORACLE_BFLOAT : ORACLE_REAL, sizeof(T)};
 }
 
 struct Call {

@@ -337,7 +337,7 @@ TEST_WITH(the_page_holds_the_table, "page", NULL, NULL)
     const char *found = strstr(read_text(page_path), table);
     if (!found || found[strlen(table)] == '|') {
         fputs(table, stderr);
-        FAIL("%s must hold exactly the table above", (const char *)*path);
+        FAIL("%s must hold exactly the table above", page_path);
     }
 }
 

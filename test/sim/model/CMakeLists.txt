@@ -1,10 +1,10 @@
 # Runs the algorithms of device/ on CPU threads, over a platform that exposes missing order and bad accesses.
 
 set(platform wake_word.c half.c held.c job.c memory.c)
-set(harness script.c serial.c step.c suite.c)
+set(harness script.c step.c step_data.c suite.c)
 set(suites agreement.c argument_checks.c collectives.c copies.c faults.c ordering.c queries.c waits.c)
 add_executable(model_test ${platform} ${harness} ${suites})
-target_link_libraries(model_test PRIVATE fs_options fs_test_runner m)
+target_link_libraries(model_test PRIVATE fs_options fs_test_oracle fs_test_runner m)
 
 # Sanitized builds run this many times fewer rounds.
 set(slowdown 1)

@@ -90,7 +90,9 @@ static uint64_t list_some_blocks(void)
 static void allocate_meanwhile(const char *at, unsigned bytes, void *unused __attribute__((unused)))
 {
     (void)at, (void)bytes;
-    for (unsigned n = draw(&model_self()->random, 8) ? 0 : 1 + draw(&model_self()->random, 3); n > 0; n--)
+    for (unsigned n = (unsigned)draw(&model_self()->random, 8) ? 0
+                                                               : 1 + (unsigned)draw(&model_self()->random, 3);
+         n > 0; n--)
         list_some_blocks();
 }
 

@@ -26,7 +26,7 @@ static void make_team(trial *t, int handle)
             members[size++] = pe;
     } else {
         for (int pe = 0; pe < t->pes; pe++) {
-            const unsigned other = draw(&t->random, (size_t)pe + 1);
+            const unsigned other = (unsigned)draw(&t->random, (size_t)pe + 1);
             members[pe] = members[other];
             members[other] = pe;
         }

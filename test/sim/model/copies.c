@@ -101,8 +101,8 @@ static void check_strided(uint64_t *random)
     model_thread *self = model_self();
     const bool put = draw(random, 2);
     const unsigned element = 1U << draw(random, 5), grain = draw(random, 2) ? element : 1;
-    const ptrdiff_t dest_offset = REACH + draw(random, 16) / grain * grain;
-    const ptrdiff_t source_offset = REACH + draw(random, 16) / grain * grain;
+    const ptrdiff_t dest_offset = REACH + (ptrdiff_t)(draw(random, 16) / grain * grain);
+    const ptrdiff_t source_offset = REACH + (ptrdiff_t)(draw(random, 16) / grain * grain);
     char *dest = buffer(put, 0), *source = buffer(!put, 1);
     fs_strided_request r = {.dest = put ? model_data() + dest_offset : dest + dest_offset,
                             .source = put ? source + source_offset : model_data() + ROOM + source_offset,

@@ -324,5 +324,5 @@ char *model_data(void)
 
 void model_jitter(void)
 {
-    usleep(1 + draw(&model_me->self.random, 300));
+    usleep(1 + (unsigned)draw(&model_me->self.random, 300));
 }

@@ -35,7 +35,7 @@ static fs_collective request_for(const step_spec *s, int rank, char *arena, work
 {
     const step_layout at = step_lay_out(s, rank);
     fs_collective r = fs_collective_of(s->kind, s->team, arena + at.dest, arena + at.source,
-                                       serial_rows(s, rank, rank), s->type);
+                                       step_rows(s, rank, rank), s->type);
     r.op = s->op, r.root = s->root;
     r.dest_stride = (ptrdiff_t)s->dest_stride, r.source_stride = (ptrdiff_t)s->source_stride;
     if (s->kind == FS_BROADCAST && rank != s->root && s->seed % 2)
@@ -45,7 +45,7 @@ static fs_collective request_for(const step_spec *s, int rank, char *arena, work
         r.source_counts = space->source_counts, r.dest_counts = space->dest_counts;
         r.count = 0; /* just enough room */
         for (int m = 0; m < s->size; m++)
-            r.count += serial_rows(s, m, rank);
+            r.count += step_rows(s, m, rank);
     }
     return r;
 }
@@ -55,10 +55,11 @@ static void prepare(const step_spec *s, int rank, char *arena, workspace *space)
     const step_layout at = step_lay_out(s, rank);
     model_expect(at.bytes <= ARENA_BYTES, "a step of %zu bytes does not fit", at.bytes);
     memset(arena, 0xe0 + rank, at.bytes);
-    serial_source(s, rank, arena + at.source);
+    const oracle_collective oracle = step_oracle(s);
+    oracle_source(&oracle, rank, arena + at.source);
     memcpy(space->expected, arena, at.bytes);
     for (int m = 0; m < s->size; m++)
-        space->source_counts[m] = serial_rows(s, rank, m), space->dest_counts[m] = SIZE_MAX;
+        space->source_counts[m] = step_rows(s, rank, m), space->dest_counts[m] = SIZE_MAX;
 }
 
 /* Copies into the expected image the bytes whose value is not promised. */
@@ -76,7 +77,8 @@ static void ignore_unspecified(const step_spec *s, int rank, const char *arena, 
 static void verify(const step_spec *s, size_t index, int rank, const char *arena, workspace *space)
 {
     const step_layout at = step_lay_out(s, rank);
-    serial_result(s, rank, space->expected + at.dest);
+    const oracle_collective oracle = step_oracle(s);
+    oracle_result(&oracle, rank, space->expected + at.dest);
     ignore_unspecified(s, rank, arena, space->expected);
     if (memcmp(arena, space->expected, at.bytes) != 0) {
         size_t first = 0;
@@ -88,7 +90,7 @@ static void verify(const step_spec *s, size_t index, int rank, const char *arena
                     s->type, s->op, s->count, s->placement, s->dest_skew, s->source_skew);
     }
     for (int m = 0; m < s->size && s->kind == FS_ALLTOALLV; m++)
-        model_expect(space->dest_counts[m] == serial_rows(s, m, rank), "step %zu: a wrong count", index);
+        model_expect(space->dest_counts[m] == step_rows(s, m, rank), "step %zu: a wrong count", index);
 }
 
 static void run_on_thread(void *argument)

@@ -8,7 +8,7 @@ static fs_type any_type(uint64_t *random, bool may_be_wide)
     static const fs_type floats[] = {FS_TYPE(FS_FLOAT, 2),   FS_TYPE(FS_BFLOAT, 2),  FS_TYPE(FS_FLOAT, 4),
                                      FS_TYPE(FS_FLOAT, 8),   FS_TYPE(FS_COMPLEX, 8), FS_TYPE(FS_FLOAT, 16),
                                      FS_TYPE(FS_COMPLEX, 16)};
-    const unsigned choice = draw(random, may_be_wide ? 15 : 13);
+    const unsigned choice = (unsigned)draw(random, may_be_wide ? 15 : 13);
     return choice >= 8 ? floats[choice - 8] : FS_TYPE(choice < 4 ? FS_UNSIGNED : FS_SIGNED, 1U << choice % 4);
 }
 
@@ -56,7 +56,7 @@ step_layout step_lay_out(const step_spec *s, int rank)
                       .bytes = middle + padded(share * s->dest_stride * (one_out ? 1 : (size_t)s->size))};
     size_t mine = 0;
     for (int m = 0; m < rank && s->placement == STEP_IN_PLACE && one_in != one_out; m++)
-        mine += serial_rows(s, m, rank) * element;
+        mine += step_rows(s, m, rank) * element;
     if (s->placement != STEP_APART && one_in)
         at.source = at.dest + mine;
     else if (s->placement != STEP_APART)

@@ -2,6 +2,7 @@
 #ifndef FS_TEST_SIM_MODEL_STEP_H
 #define FS_TEST_SIM_MODEL_STEP_H
 
+#include "test/common/oracle.h"
 #include "test/sim/model/job.h"
 
 typedef enum step_entry { STEP_RUN, STEP_LOCAL, STEP_STAGED } step_entry;
@@ -36,9 +37,8 @@ typedef struct step_layout {
 step_spec step_vary(step_spec s, uint64_t *random);
 step_layout step_lay_out(const step_spec *s, int rank);
 
-/* The serial side, which shares no code with device/. */
-size_t serial_rows(const step_spec *s, int from, int to);
-void serial_source(const step_spec *s, int rank, char *source);
-void serial_result(const step_spec *s, int rank, char *dest);
+/* The rows that one member sends to another. */
+size_t step_rows(const step_spec *s, int from, int to);
+oracle_collective step_oracle(const step_spec *s);
 
 #endif

@@ -15,7 +15,7 @@
 enum { BUFFER_BYTES = FS_RECEIVES * FS_MESSAGE_BYTES, TIMEOUT_S = 30, MOST_TURNS = 8 };
 
 fs_error error;
-const fs_secret fixture_secret = {"the fixture's key"};
+const fs_secret fixture_secret = {"the test's key"};
 fs_contact fixture_contacts[FIXTURE_PES];
 static fs_transport_opener *open_transport;
 static side *sides[MOST_SIDES];

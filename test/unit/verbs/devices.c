@@ -145,7 +145,7 @@ TEST(a_device_opens_when_needed_and_close_frees_all)
     write_to(self, fixture_transfer(self, 0, PAGE));
     fixture_await(&a->done, 1);
     CHECK(a->region->mrs[second]);
-    fixture_close(NULL);
+    fixture_close();
     CHECK_EQ(count_descriptors(), descriptors);
 }
 

@@ -1,78 +1,18 @@
-/* Works out a collective on the host, in the order that the library promises, so that floats match bit for
- * bit. A trial's room is:   | counts of alltoallv | guard | dest | guard | source | guard | */
-#include "serial.h"
+/* Lays out a trial's buffers and makes its data. The oracle reduces in the library's order, so floats match.
+ * A trial's room is:   | counts of alltoallv | guard | dest | guard | source | guard | */
+#include "trial.h"
 
 enum { COUNTS_BYTES = 256, MOST_MEMBERS = COUNTS_BYTES / 16, MARGIN = 256, MOST_SKEW = 128 };
 /* Data repeats after this many elements, which makes large trials cheap. No chunk is a multiple of it. */
 constexpr size_t PERIOD = 4093;
 
-static uint64_t widened(Type type, const unsigned char *at)
-{
-    uint64_t bits = 0;
-    memcpy(&bits, at, type.bytes);
-    const size_t spare = 64 - 8 * type.bytes;
-    return type.number == SIGNED ? uint64_t(int64_t(bits << spare) >> spare) : bits;
-}
-
-template <class T> static T combine(farside_op_t op, T a, T b)
-{
-    return op == FARSIDE_SUM    ? a + b
-           : op == FARSIDE_PROD ? a * b
-           : op == FARSIDE_MAX  ? std::max(a, b)
-                                : std::min(a, b);
-}
-
-static uint64_t combine_integers(Type type, farside_op_t op, uint64_t a, uint64_t b)
-{
-    if (op >= FARSIDE_AND)
-        return op == FARSIDE_AND ? a & b : op == FARSIDE_OR ? a | b : a ^ b;
-    if (op >= FARSIDE_MAX && type.number == SIGNED)
-        return combine<int64_t>(op, a, b);
-    return combine(op, a, b);
-}
-
-template <class Stored, class Wide>
-static void fold_reals(farside_op_t op, const std::vector<Bytes> &shares, Bytes &result)
-{
-    for (size_t at = 0; at < result.size(); at += sizeof(Stored)) {
-        Stored value;
-        Wide total = 0;
-        for (size_t m = 0; m < shares.size(); m++) {
-            memcpy((void *)&value, &shares[m][at], sizeof value);
-            total = m ? combine(op, total, Wide(value)) : Wide(value);
-        }
-        value = Stored(total);
-        memcpy(&result[at], (void *)&value, sizeof value);
-    }
-}
-
-static Bytes fold(Type type, farside_op_t op, const std::vector<Bytes> &shares)
-{
-    Bytes result = shares[0];
-    if (type.number == BFLOAT)
-        fold_reals<__nv_bfloat16, float>(op, shares, result);
-    else if (type.number == REAL && type.bytes == 2)
-        fold_reals<__half, float>(op, shares, result);
-    else if (type.number == REAL && type.bytes == 4)
-        fold_reals<float, float>(op, shares, result);
-    else if (type.number == REAL)
-        fold_reals<double, double>(op, shares, result);
-    for (size_t m = 1; type.number <= SIGNED && m < shares.size(); m++)
-        for (size_t at = 0; at < result.size(); at += type.bytes) {
-            const uint64_t bits =
-                combine_integers(type, op, widened(type, &result[at]), widened(type, &shares[m][at]));
-            memcpy(&result[at], &bits, type.bytes);
-        }
-    return result;
-}
-
 /* Random bits, but reals lie between 1/2 and 2 in size, and integers do not all combine to one value. */
 static uint64_t random_element(Type type, farside_op_t op, Random &random)
 {
     const uint64_t bits = random.next();
-    if (type.number >= REAL) {
+    if (type.number >= ORACLE_REAL) {
         const size_t width = 8 * type.bytes;
-        const int fraction = type.number == BFLOAT ? 7 : width == 16 ? 10 : width == 32 ? 23 : 52;
+        const int fraction = type.number == ORACLE_BFLOAT ? 7 : width == 16 ? 10 : width == 32 ? 23 : 52;
         const uint64_t sign = 1ULL << (width - 1), lowest = (2ULL << fraction) - 1;
         /* Across nodes the order differs, so there the numbers are such that nothing is rounded. */
         const uint64_t varied =
@@ -148,26 +88,38 @@ struct Shape {
         return dest_at() + (gathers ? received_before(rank) * element : 0);
     }
 
-    /* One period of a share. */
-    Bytes share(int from, int to) const
+    static size_t count_share(const void *shape, int from, int to)
     {
-        Random random = {key(from, to)};
-        Bytes data(std::min(sent(from, to), PERIOD) * element);
-        for (size_t at = 0; at < data.size(); at += element) {
-            const uint64_t bits = random_element(trial.collective.type, trial.collective.op, random);
-            memcpy(&data[at], &bits, element);
-        }
-        return data;
+        return static_cast<const Shape *>(shape)->sent(from, to);
     }
 
-    /* Returns where the next share goes. */
-    unsigned char *lay(unsigned char *to, const Bytes &period, size_t count, size_t stride) const
+    static void write_share(const void *shape, int from, int to, size_t count, void *elements)
     {
-        const size_t run = stride == 1 ? PERIOD : 1;
-        for (size_t i = 0; i < count; i += run)
-            memcpy(to + i * stride * element, &period[i % PERIOD * element],
-                   std::min(run, count - i) * element);
-        return to + count * stride * element;
+        const Shape &s = *static_cast<const Shape *>(shape);
+        Random random = {s.key(from, to)};
+        for (size_t i = 0; i < count; i++) {
+            const uint64_t bits = random_element(s.trial.collective.type, s.trial.collective.op, random);
+            memcpy(static_cast<char *>(elements) + i * s.element, &bits, s.element);
+        }
+    }
+
+    oracle_collective oracle() const
+    {
+        const oracle_kind pattern = kind == BROADCAST ? ORACLE_BROADCAST
+                                    : gathers         ? (scatters ? ORACLE_EXCHANGE : ORACLE_GATHER)
+                                    : scatters        ? ORACLE_REDUCE_SCATTER
+                                                      : ORACLE_REDUCE;
+        return {pattern,
+                trial.collective.type,
+                oracle_op(trial.collective.op),
+                size,
+                root,
+                dest_stride,
+                source_stride,
+                PERIOD,
+                this,
+                count_share,
+                write_share};
     }
 };
 } // namespace
@@ -212,12 +164,10 @@ Call Trial::call(unsigned char *base) const
 void Trial::before(unsigned char *image) const
 {
     const Shape s = {*this};
-    unsigned char *to = image + s.source_at();
-    for (int m = 0; m < (s.scatters ? s.size : 1); m++) {
-        to = s.lay(to, s.share(s.rank, m), s.sent(s.rank, m), s.source_stride);
-        if (s.kind == ALLTOALLV)
-            counts_in(image, false)[m] = s.sent(s.rank, m) / s.row;
-    }
+    const oracle_collective oracle = s.oracle();
+    oracle_source(&oracle, s.rank, image + s.source_at());
+    for (int m = 0; s.kind == ALLTOALLV && m < s.size; m++)
+        counts_in(image, false)[m] = s.sent(s.rank, m) / s.row;
 }
 
 void Trial::after(unsigned char *image, const unsigned char *got) const
@@ -228,18 +178,10 @@ void Trial::after(unsigned char *image, const unsigned char *got) const
         const size_t at = s.source_at() + s.rank * count * s.element;
         memcpy(image + at, got + at, count * s.element);
     }
-    unsigned char *to = image + s.dest_at();
-    std::vector<Bytes> shares;
-    for (int m = 0; m < s.size; m++) {
-        shares.push_back(s.share(m, s.rank));
-        if (s.gathers)
-            to = s.lay(to, shares[m], s.sent(m, s.rank), s.dest_stride);
-        if (s.kind == ALLTOALLV)
-            counts_in(image, true)[m] = s.sent(m, s.rank) / s.row;
-    }
-    if (!s.gathers)
-        s.lay(to, s.kind == BROADCAST ? shares[s.root] : fold(collective.type, collective.op, shares), count,
-              1);
+    const oracle_collective oracle = s.oracle();
+    oracle_result(&oracle, s.rank, image + s.dest_at());
+    for (int m = 0; s.kind == ALLTOALLV && m < s.size; m++)
+        counts_in(image, true)[m] = s.sent(m, s.rank) / s.row;
 }
 
 std::string Trial::describe() const

@@ -1,6 +1,6 @@
-/* The serial result of a collective: what one PE's buffers hold before and after it. */
-#ifndef TEST_GPU_SERIAL_H
-#define TEST_GPU_SERIAL_H
+/* One run of a collective: what one PE's buffers hold before and after it. */
+#ifndef TEST_GPU_TRIAL_H
+#define TEST_GPU_TRIAL_H
 
 #include "collective.h"
 #include "teams.h"
