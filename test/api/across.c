@@ -159,6 +159,7 @@ static void prove_barriers(void)
 }
 
 /* The radix is 8, and a mixed job of 19 PEs has 10 nodes. */
+/* labels: not_asan */
 JOB(collectives_and_barriers_hold_on_ten_nodes_or_more, 19)
 {
     make_buffers(700);

@@ -55,6 +55,7 @@ static const struct {
 } rows[] = {EVERY_NAME(WORD_TYPES, ROW) EVERY_NAME(REAL_TYPES, ROW)};
 /* clang-format on */
 
+/* labels: asan@tcp:3 tsan@tcp:3 @ucx:3 */
 JOB(every_atomic_gives_the_right_value, 1, 3)
 {
     for (int kind = 0; kind < PLACES; kind++) {
@@ -92,6 +93,7 @@ static void *contend(void *argument)
     return NULL;
 }
 
+/* labels: tsan asan@mixed tsan@tcp */
 JOB(atomics_of_many_pes_and_threads_lose_nothing, 4)
 {
     rounds = rounds_of(20000, 40);

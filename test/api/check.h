@@ -35,7 +35,11 @@ void run_mistake(void (*body)(void));
  * PE 1 of 3 while the others wait in a barrier, and must end the job. FORKS starts its PEs itself.
  *
  * Each test runs on one node, over the network and mixed; the environment alone chooses which. A FAR check
- * is a bare one that needs the network. */
+ * is a bare one that needs the network.
+ *
+ * A comment "labels: ..." before a check lists further CTest labels. LABEL holds on one node, LABEL@PATH on
+ * tcp, mixed or ucx, and either with :N only for N PEs. A check runs over UCX only if it has an entry for
+ * that path, which may be a plain @ucx. */
 #define JOB(promise, ...) DECLARE_CHECK(promise, run_job)
 #define BARE(promise, ...) DECLARE_CHECK(promise, run_bare)
 #define MISTAKE(promise) DECLARE_CHECK(promise, run_mistake)

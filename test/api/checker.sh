@@ -4,6 +4,8 @@
 #   group: NAME, which allows one message for each name
 # With no announcement the job must succeed in silence. No job may leave a file behind.
 set -u
+# shellcheck source=test/common/assertions.sh
+source "${BASH_SOURCE[0]%/*}/../common/assertions.sh"
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
@@ -12,16 +14,11 @@ mkdir "$work/tmp"
 status=$?
 cat "$work/out" "$work/err"
 
-fail() {
-    echo "checker: $*"
-    exit 1
-}
-
 announced() {
     sed -n "s/^$1: //p" "$work/out" | sort -u
 }
 
-[[ -z $(announced skip) ]] || exit 77
+[[ -z $(announced skip) ]] || skip "$(announced skip)"
 ! grep -qE 'FAILED|Sanitizer|runtime error' "$work/err" || fail "a check failed"
 
 wanted=$(announced status)

@@ -63,6 +63,7 @@ static size_t rows_between(uint64_t round, int from, int to)
     return mix(round, (uint64_t)from * 8 + (uint64_t)to) % (round % 2 ? 3 : 40);
 }
 
+/* labels: asan@mixed:5 tsan@tcp:5 */
 JOB(alltoallv_delivers_each_peer_its_rows, 1, 5)
 {
     enum { ROW = 12, ROOM = 200 };

@@ -203,6 +203,7 @@ static void try_random_teams(void)
     }
 }
 
+/* labels: asan@mixed:5 tsan@tcp:5 @ucx:5 */
 JOB(random_collectives_match_serial, 1, 2, 3, 4, 5, 6, 7, 8)
 {
     try_random_teams();
@@ -214,6 +215,7 @@ BARE(random_collectives_match_serial_by_packets, 2, 5, 8)
     run_job(try_random_teams);
 }
 
+/* labels: asan@mixed:5 tsan@tcp:5 */
 BARE(random_collectives_match_serial_directly, 2, 5, 8)
 {
     setenv("FARSIDE_COLLECTIVE_ALGORITHM", "direct", 1);
@@ -251,6 +253,7 @@ static void *try_on_a_thread(void *argument)
     return NULL;
 }
 
+/* labels: tsan asan@mixed tsan@tcp */
 JOB(teams_run_collectives_at_once_from_threads, 3)
 {
     fixture fixtures[3];

@@ -14,6 +14,7 @@ static shmem_ctx_t reversed(shmem_team_t *team)
     return ctx;
 }
 
+/* labels: tsan */
 JOB(contexts_are_distinct_and_know_their_team, 1, 3)
 {
     shmem_ctx_t a, b;
@@ -57,6 +58,7 @@ JOB(contexts_are_distinct_and_know_their_team, 1, 3)
         CHECK(IN_CTX_##P(N, _g)(ctx, there, to) == mine);                                       \
     }
 
+/* labels: tsan */
 JOB(transfers_in_a_context_use_its_teams_numbers, 1, 4)
 {
     static uint64_t signal, sized[2];
@@ -104,6 +106,7 @@ JOB(transfers_in_a_context_use_its_teams_numbers, 1, 4)
         CHECK(x == (T)(14 + previous));                        \
     }
 
+/* labels: tsan */
 JOB(non_blocking_atomics_deliver_the_old_value, 1, 3)
 {
     static double real;
@@ -122,12 +125,14 @@ JOB(non_blocking_atomics_deliver_the_old_value, 1, 3)
     CHECK(was == 2.5);
 }
 
+/* labels: tsan */
 MISTAKE(an_invalid_context_is_named)
 {
     expect_text("shmem_ctx_long_p: The context is SHMEM_CTX_INVALID");
     shmem_p(SHMEM_CTX_INVALID, &word, 1, 0);
 }
 
+/* labels: tsan */
 MISTAKE(a_pe_outside_a_contexts_team_is_named)
 {
     shmem_ctx_t ctx;
@@ -136,12 +141,14 @@ MISTAKE(a_pe_outside_a_contexts_team_is_named)
     shmem_g(ctx, &word, 1);
 }
 
+/* labels: tsan */
 MISTAKE(destroying_the_default_context_is_named)
 {
     expect_text("shmem_ctx_destroy: The context is SHMEM_CTX_DEFAULT");
     shmem_ctx_destroy(SHMEM_CTX_DEFAULT);
 }
 
+/* labels: tsan */
 JOB(a_context_of_a_destroyed_team_is_named, 2)
 {
     shmem_team_t team;

@@ -127,6 +127,7 @@ static void check_finalized(void)
     CHECK(!initialized && arrived);
 }
 
+/* labels: tsan */
 BARE(start_pes_finalizes_at_exit, 3)
 {
     int initialized = 1;
@@ -140,6 +141,7 @@ BARE(start_pes_finalizes_at_exit, 3)
     shmem_int_p(&arrived, 1, next);
 }
 
+/* labels: tsan */
 BARE(a_global_exit_after_start_pes_passes_no_barrier, 3)
 {
     start_pes(0);

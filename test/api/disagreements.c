@@ -21,6 +21,7 @@ JOB(different_alignments_are_named, 3)
     FAIL("the mistake went unnoticed");
 }
 
+/* labels: tsan */
 JOB(a_double_free_on_one_pe_is_named, 3)
 {
     void *first = shmem_malloc(8), *second = shmem_malloc(8);
@@ -107,6 +108,7 @@ JOB(an_allocation_against_a_reduce_is_named, 2)
     FAIL("the mistake went unnoticed");
 }
 
+/* labels: tsan */
 JOB(finalize_against_a_sync_is_named, 3)
 {
     expect_both("is in a sync", "is in finalize");
@@ -223,6 +225,7 @@ static void start_with_threads(void)
     locate();
 }
 
+/* labels: tsan */
 BARE(a_thread_on_the_world_and_one_on_the_set_of_all_are_both_right, 3)
 {
     pthread_t thread;

@@ -59,6 +59,7 @@ static void lose_the_last_pe(void)
     FAIL("went on without a PE");
 }
 
+/* labels: tsan */
 BARE(a_killed_pe_ends_the_job, 4)
 {
     shmem_init();
@@ -106,6 +107,7 @@ static void finalize_after_a_death(int process)
     FAIL("finalize returned without the other PEs");
 }
 
+/* labels: tsan */
 FORKS(finalize_does_not_return_in_a_job_that_is_failing, 3)
 {
     int statuses[3];
@@ -146,11 +148,13 @@ static void exit_everywhere(int status)
     }
 }
 
+/* labels: tsan */
 FORKS(global_exit_brings_its_status_to_every_node, 6)
 {
     exit_everywhere(7);
 }
 
+/* labels: tsan */
 FORKS(global_exit_brings_success_to_every_node, 6)
 {
     exit_everywhere(0);
@@ -186,6 +190,7 @@ static void *put_for_ever(void *word)
     return NULL;
 }
 
+/* labels: tsan */
 BARE(main_may_return_while_a_thread_still_puts, 3)
 {
     static long word;

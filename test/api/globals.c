@@ -10,6 +10,7 @@
 static long initialised[3] = {11, 22, 33}, zeroed[1 << 20];
 static const long constants[3] = {5, 6, 7};
 
+/* labels: tsan */
 BARE(globals_keep_their_values_through_init_and_finalize, 2)
 {
     initialised[1] = zeroed[1 << 19] = 99;
@@ -43,6 +44,7 @@ static void await_success(pid_t child)
     CHECK(child > 0 && waitpid(child, &status, 0) == child && status == 0);
 }
 
+/* labels: tsan */
 JOB(a_forked_child_has_its_own_globals, 2)
 {
     for (long round = 1; round <= 10; round++) {
@@ -69,6 +71,7 @@ JOB(a_forked_child_has_its_own_globals, 2)
     }
 }
 
+/* labels: tsan */
 JOB(a_child_that_exits_leaves_the_job_running, 2)
 {
 #ifdef __SANITIZE_ADDRESS__
@@ -96,6 +99,7 @@ static void *count_in_globals(void *unused)
     return unused;
 }
 
+/* labels: tsan */
 BARE(threads_started_before_init_lose_no_write, 2)
 {
     pthread_t counter;

@@ -67,6 +67,7 @@ static void prove_exchange(const farside_halo_face_t *faces, int count)
     farside_halo_destroy(halo);
 }
 
+/* labels: tsan */
 JOB(a_halo_joins_the_threads_of_a_ring, 1, 2, 3)
 {
     const farside_halo_face_t faces[] = {{previous, 1, 100 + (size_t)me * 77},
@@ -75,6 +76,7 @@ JOB(a_halo_joins_the_threads_of_a_ring, 1, 2, 3)
 }
 
 /* As from two kernels, of which the first has blocks that run one after another. */
+/* labels: tsan */
 JOB(a_halo_round_may_be_started_and_awaited_apart, 3)
 {
     enum { BLOCKS = 4 };
@@ -185,6 +187,7 @@ BARE(a_negative_inbox_is_named, 2)
     FAIL("got an inbox");
 }
 
+/* labels: tsan */
 BARE(a_halo_round_of_no_blocks_is_named, 2)
 {
     farside_halo_start(ring_for_a_mistake("farside_halo_start: `blocks` is 0"), 1, 0);
@@ -198,6 +201,7 @@ static void *take_part_as_one_of_two(void *halo)
     return NULL;
 }
 
+/* labels: tsan */
 BARE(a_thread_too_many_in_a_halo_round_is_named, 2)
 {
     farside_halo_t *halo =
@@ -210,6 +214,7 @@ BARE(a_thread_too_many_in_a_halo_round_is_named, 2)
     FAIL("three threads passed as two");
 }
 
+/* labels: tsan */
 BARE(a_second_block_of_a_halo_round_of_one_is_named, 2)
 {
     farside_halo_t *halo =
@@ -221,6 +226,7 @@ BARE(a_second_block_of_a_halo_round_of_one_is_named, 2)
 }
 
 /* As in a grid that is not resident, whose later blocks see the next round. */
+/* labels: tsan */
 BARE(blocks_that_spill_into_the_next_halo_round_are_named, 2)
 {
     start_blocks(
@@ -229,6 +235,7 @@ BARE(blocks_that_spill_into_the_next_halo_round_are_named, 2)
     FAIL("three blocks passed as two");
 }
 
+/* labels: tsan */
 BARE(a_halo_round_that_lacks_a_block_is_named_in_the_next, 2)
 {
     farside_halo_t *halo = ring_for_a_mistake("farside_halo_start: Round 2 starts, but the last");
@@ -238,6 +245,7 @@ BARE(a_halo_round_that_lacks_a_block_is_named_in_the_next, 2)
     FAIL("three blocks passed as four");
 }
 
+/* labels: tsan */
 BARE(a_last_halo_round_that_lacks_a_block_is_named, 2)
 {
     farside_halo_t *halo = ring_for_a_mistake("farside_halo_destroy: Only 3 blocks have started round 1");
@@ -266,6 +274,7 @@ BARE(halo_rounds_in_the_error_state_are_no_mistake, 0)
 }
 
 /* Nothing tells a missing thread from a late one, so this is a wait like any other. */
+/* labels: tsan */
 BARE(a_halo_wait_for_a_thread_that_never_comes_times_out, 1)
 {
     setenv("FARSIDE_TIMEOUT", "0.5", 1);

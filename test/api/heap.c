@@ -18,6 +18,7 @@ static void prove_symmetric(char *block, size_t bytes)
     shmem_barrier_all();
 }
 
+/* labels: tsan asan@mixed tsan@tcp */
 JOB(random_blocks_are_symmetric_and_disjoint, 3)
 {
     struct {
@@ -167,6 +168,7 @@ BARE(a_symmetric_size_beyond_a_ulimit_is_named, 4)
     FAIL("init promised a heap that cannot be");
 }
 
+/* labels: tsan */
 JOB(calloc_clears_a_used_block_before_any_put, 3)
 {
     for (size_t bytes = 24; bytes < 8 * MIB; bytes = bytes * 7 + 1) {

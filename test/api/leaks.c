@@ -98,6 +98,7 @@ static void start_by_launcher(int process)
     shmem_init();
 }
 
+/* labels: tsan asan@tcp:3 tsan@tcp:3 @ucx:3 */
 BARE(init_follows_finalize_and_leaks_nothing, 0, 3)
 {
     repeat(start_by_launcher, work_and_finalize, 0, 32 << 10);
@@ -113,6 +114,7 @@ static void repeat_by_id(int process)
     repeat(start_by_id, work_and_finalize, process, 8 << 10);
 }
 
+/* labels: tsan */
 FORKS(unique_ids_follow_each_other_and_leak_nothing, 2)
 {
     run_processes(2, repeat_by_id, NULL);

@@ -3,6 +3,7 @@
 
 #include <unistd.h>
 
+/* labels: minimal */
 BARE(one_pe_runs_in_silence, 0, 1)
 {
     shmem_init();
@@ -10,6 +11,7 @@ BARE(one_pe_runs_in_silence, 0, 1)
     shmem_finalize();
 }
 
+/* labels: minimal */
 BARE(both_name_sets_share_one_runtime, 4)
 {
     CHECK(nvshmemx_init_status() == NVSHMEM_STATUS_NOT_INITIALIZED);
@@ -37,6 +39,7 @@ BARE(nvshmem_answers_queries_outside_a_job, 3)
     CHECK(nvshmem_team_n_pes(NVSHMEMX_TEAM_NODE) == -1);
 }
 
+/* labels: tsan */
 BARE(versions_are_known_before_init, 0)
 {
     char name[SHMEM_MAX_NAME_LEN];
@@ -51,6 +54,7 @@ BARE(versions_are_known_before_init, 0)
     CHECK(major * 10000 + minor * 100 + patch == NVSHMEM_VENDOR_VERSION);
 }
 
+/* labels: tsan */
 JOB(the_thread_level_is_multiple, 1)
 {
     int level = -1;
@@ -60,6 +64,7 @@ JOB(the_thread_level_is_multiple, 1)
     CHECK(level >= NVSHMEM_THREAD_SERIALIZED);
 }
 
+/* labels: tsan */
 JOB(init_nests, 3)
 {
     int *block = shmem_calloc(1, sizeof(int));
@@ -72,6 +77,7 @@ JOB(init_nests, 3)
     CHECK(*block == 5);
 }
 
+/* labels: tsan asan@mixed:4 tsan@tcp:4 */
 BARE(finalize_is_optional, 0, 4)
 {
     shmem_init();
@@ -100,11 +106,13 @@ static void exit_globally(int status)
     FAIL("outlived global_exit");
 }
 
+/* labels: tsan asan@mixed tsan@tcp @ucx */
 BARE(global_exit_ends_every_pe_with_its_status, 4)
 {
     exit_globally(7);
 }
 
+/* labels: tsan */
 BARE(global_exit_may_mean_success, 4)
 {
     exit_globally(0);
@@ -129,16 +137,19 @@ static void *allocate_by_hint(size_t bytes)
     return shmem_malloc_with_hints(bytes, SHMEMX_MALLOC_DEVICE);
 }
 
+/* labels: minimal */
 BARE(one_message_says_that_there_is_no_gpu, 0, 4)
 {
     allocate_without_a_gpu(nvshmem_malloc, "nvshmem_malloc");
 }
 
+/* labels: minimal */
 BARE(the_device_hint_needs_a_gpu, 2)
 {
     allocate_without_a_gpu(allocate_by_hint, "shmem_malloc_with_hints");
 }
 
+/* labels: tsan */
 BARE(a_pe_that_exits_early_is_named, 2, 4)
 {
     shmem_init();
@@ -151,6 +162,7 @@ BARE(a_pe_that_exits_early_is_named, 2, 4)
     FAIL("passed a barrier that PE 1 never reached");
 }
 
+/* labels: tsan */
 BARE(a_pe_may_exit_while_a_team_without_it_waits, 3)
 {
     shmem_team_t pair;
@@ -169,6 +181,7 @@ static void finalize_slowly(void)
     shmem_finalize();
 }
 
+/* labels: tsan */
 BARE(finalize_may_come_in_an_earlier_exit_handler, 2)
 {
     CHECK(atexit(finalize_slowly) == 0);
@@ -188,6 +201,7 @@ BARE(an_allocation_on_one_pe_is_named, 2)
 void farside_module_add(void *(*find)(void), int abi_version);
 
 /* As the initialiser of a unit with kernels does. */
+/* labels: tsan */
 BARE(kernels_of_another_abi_version_fail_init, 2)
 {
     expect_failure();

@@ -5,6 +5,7 @@
 
 static long lock, counter;
 
+/* labels: tsan asan@tcp:2 tsan@tcp:2 */
 JOB(a_lock_excludes_and_completes_puts, 1, 2, 7)
 {
     const int rounds = rounds_of(300, 100 / pes);
@@ -27,6 +28,7 @@ JOB(a_lock_excludes_and_completes_puts, 1, 2, 7)
     }
 }
 
+/* labels: tsan */
 JOB(a_lock_serves_pes_in_order_of_arrival, 5)
 {
     if (me == 0)
@@ -45,6 +47,7 @@ JOB(a_lock_serves_pes_in_order_of_arrival, 5)
     shmem_clear_lock(&lock);
 }
 
+/* labels: tsan */
 MISTAKE(setting_a_lock_twice_is_named)
 {
     expect_text("shmem_set_lock: This PE already holds or awaits the lock %p", (void *)&lock);
@@ -52,12 +55,14 @@ MISTAKE(setting_a_lock_twice_is_named)
     shmem_set_lock(&lock);
 }
 
+/* labels: tsan */
 MISTAKE(clearing_a_free_lock_is_named)
 {
     expect_text("shmem_clear_lock: This PE does not hold the lock %p", (void *)&lock);
     shmem_clear_lock(&lock);
 }
 
+/* labels: tsan */
 MISTAKE(a_lock_that_did_not_start_as_zero_is_named)
 {
     expect_text("Set it to 0 on all PEs");

@@ -51,6 +51,7 @@ MISTAKE(a_get_from_private_memory_is_named)
     free(private);
 }
 
+/* labels: tsan */
 MISTAKE(a_wait_on_the_stack_is_named)
 {
     int local = 0;
@@ -121,12 +122,14 @@ MISTAKE(a_bad_signal_operation_is_named)
     shmemx_signal_op(&signal_word, 1, 42, 0);
 }
 
+/* labels: tsan */
 MISTAKE(a_free_of_private_memory_is_named)
 {
     EXPECT_MESSAGE(shmem_free, FIX_SYMMETRIC, "%p", (void *)row);
     shmem_free(row);
 }
 
+/* labels: tsan */
 MISTAKE(a_free_inside_a_block_is_named)
 {
     EXPECT_MESSAGE(shmem_free, "Pass the block's start", "%p", (void *)((char *)small_block + 8));
@@ -198,6 +201,7 @@ MISTAKE(too_many_rows_for_an_alltoallv_are_named)
     farside_alltoallv(team_of_one(), sealed(), 12, &received, row, &sent, sizeof(long));
 }
 
+/* labels: tsan */
 BARE(a_call_before_init_is_named, 0, 2)
 {
     expect_failure();
@@ -205,6 +209,7 @@ BARE(a_call_before_init_is_named, 0, 2)
     shmem_long_p(&word, 1, 0);
 }
 
+/* labels: tsan */
 BARE(an_allocation_before_init_is_named, 0)
 {
     expect_failure();
@@ -212,6 +217,7 @@ BARE(an_allocation_before_init_is_named, 0)
     shmem_malloc(8);
 }
 
+/* labels: tsan */
 BARE(a_call_after_finalize_is_named, 2)
 {
     shmem_init();
@@ -229,6 +235,7 @@ static void expect_one_failure(void)
     expect_one_message();
 }
 
+/* labels: tsan */
 JOB(a_double_free_is_named, 3)
 {
     void *block = shmem_malloc(8);
@@ -259,6 +266,7 @@ JOB(different_sizes_are_named_with_their_pes, 3)
     FAIL("the mistake went unnoticed");
 }
 
+/* labels: tsan */
 JOB(different_frees_are_named_with_their_pes, 3)
 {
     void *first = shmem_malloc(4096), *second = shmem_malloc(4096);
@@ -269,6 +277,7 @@ JOB(different_frees_are_named_with_their_pes, 3)
     FAIL("the mistake went unnoticed");
 }
 
+/* labels: tsan */
 JOB(a_free_against_a_malloc_is_named, 2)
 {
     void *block = shmem_malloc(4096);

@@ -39,6 +39,7 @@ BARE(each_subcommunicator_is_a_job, 4)
     MPI_Finalize();
 }
 
+/* labels: tsan */
 BARE(exit_is_clean_after_mpi_finalize, 3)
 {
     MPI_Comm world = MPI_COMM_WORLD;
@@ -49,6 +50,7 @@ BARE(exit_is_clean_after_mpi_finalize, 3)
     MPI_Finalize();
 }
 
+/* labels: tsan */
 BARE(plain_init_agrees_with_mpi, 3)
 {
     start_mpi();

@@ -58,6 +58,7 @@ static void *put_often(void *unused)
     return unused;
 }
 
+/* labels: tsan */
 BARE(the_summary_counts_calls_bytes_and_waiting_in_a_file_for_each_pe, 2)
 {
     static int flag;
@@ -90,6 +91,7 @@ BARE(the_summary_counts_calls_bytes_and_waiting_in_a_file_for_each_pe, 2)
     }
 }
 
+/* labels: tsan */
 BARE(the_summary_comes_at_exit_too_but_not_from_a_child, 0)
 {
     int status;

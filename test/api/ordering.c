@@ -38,6 +38,7 @@ JOB(a_signal_never_overtakes_its_data, 2)
     }
 }
 
+/* labels: asan@tcp tsan@tcp @ucx */
 JOB(a_counting_signal_covers_every_earlier_chunk, 2)
 {
     static uint64_t source[WORDS], count;

@@ -120,6 +120,7 @@ static void stride_down_into_another_block(int process)
     shmem_long_iput(roomy, global, -8, 1, 2, 0);
 }
 
+/* labels: tsan */
 FORKS(the_check_follows_frees_and_reallocs, 1)
 {
     must_end(put_after_free);

@@ -34,6 +34,7 @@ JOB(realloc_grows_in_place_and_calloc_still_clears, 2)
     CHECK(cleared == block && cleared[LARGE - 1] == 0);
 }
 
+/* labels: tsan */
 JOB(a_failed_realloc_leaves_the_block, 2)
 {
     int *block = shmem_malloc(sizeof *block);

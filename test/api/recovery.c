@@ -67,6 +67,7 @@ static void outlive_two(int process)
     expect_error(FARSIDE_SUCCESS, -1, "");
 }
 
+/* labels: tsan */
 FORKS(survivors_start_again_by_unique_id, 4)
 {
     int statuses[4];
@@ -139,6 +140,7 @@ static void abort_blocked_threads(int process)
     shmem_finalize();
 }
 
+/* labels: tsan */
 FORKS(an_abort_frees_every_blocked_thread, 2)
 {
     expect_text("farside_abort: The program has aborted the job: the watchdog has had enough");
@@ -189,6 +191,7 @@ BARE(a_bad_argument_is_an_error_and_later_calls_do_nothing, 0)
     shmem_finalize();
 }
 
+/* labels: tsan */
 BARE(a_failed_init_is_an_error, 0)
 {
     expect_text("FARSIDE_MAX_TEAMS");
@@ -215,6 +218,7 @@ static void time_out_in_finalize(int process)
     shmem_finalize();
 }
 
+/* labels: tsan */
 FORKS(a_time_out_is_an_error_even_in_finalize, 2)
 {
     expect_text("FARSIDE_TIMEOUT has run out");
@@ -243,6 +247,7 @@ FORKS(each_pe_follows_its_own_mode, 3)
     CHECK(statuses[0] == W_EXITCODE(42, 0) && statuses[1] == W_EXITCODE(1, 0) && statuses[2] == statuses[1]);
 }
 
+/* labels: tsan */
 BARE(a_global_exit_ends_pes_that_would_recover, 3)
 {
     expect_status(7);

@@ -53,6 +53,7 @@ FAR(verbs_without_a_device_is_refused, 3)
     refuse("FARSIDE_REMOTE_TRANSPORT", "verbs", true);
 }
 
+/* labels: @ucx */
 FAR(a_wrong_list_of_devices_is_refused, 3)
 {
     expect_text("nosuch0");
@@ -98,6 +99,7 @@ BARE(pes_must_agree_on_the_network, 3)
     refuse("FARSIDE_REMOTE_TRANSPORT", "none", is_pe_1());
 }
 
+/* labels: @ucx */
 FAR(the_log_names_the_transport_and_counts_the_far_pes, 3)
 {
     setenv("FARSIDE_DEBUG", "info", 1);

@@ -49,6 +49,7 @@ BARE(one_pe_with_a_bad_setting_ends_the_job, 3)
 }
 
 /* The failing PE stays alive here, so no launcher comes to the others' rescue. */
+/* labels: tsan */
 BARE(init_fails_on_all_pes_if_it_fails_on_one, 3)
 {
     int provided;

@@ -82,6 +82,7 @@ static double seconds_of(clockid_t clock)
     return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
+/* labels: @ucx */
 JOB(an_idle_pe_uses_under_a_hundredth_of_a_core, 3)
 {
     talk_to_all();
@@ -124,6 +125,7 @@ FAR(connections_are_made_on_first_use_and_kept, 12)
     shmem_finalize();
 }
 
+/* labels: @ucx */
 FAR(every_listener_keeps_to_the_ports_that_are_set, 3)
 {
     address listeners[MOST_LISTENERS];
@@ -177,6 +179,7 @@ static void await_hang_up(int fd)
 }
 
 /* Each PE disturbs its own listeners. The silent ones stay until the process ends. */
+/* labels: asan@mixed tsan@tcp */
 FAR(strays_neither_join_the_job_nor_stall_it, 4)
 {
     address listeners[MOST_LISTENERS];

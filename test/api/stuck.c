@@ -83,6 +83,7 @@ BARE(a_time_out_gives_the_address_the_comparison_and_the_value, 3)
     sleep(600);
 }
 
+/* labels: tsan */
 BARE(a_time_out_spares_many_shorter_waits_and_the_wait_at_exit, 3)
 {
     start_with("FARSIDE_TIMEOUT", "1");
@@ -122,6 +123,7 @@ static void wait_for_pe_0(long round)
         shmem_long_wait_until(&flag, SHMEM_CMP_GE, round);
 }
 
+/* labels: tsan */
 BARE(waits_for_a_pe_at_work_warn_only_once, 4)
 {
     start_with("FARSIDE_WARN_AFTER", "0.4");
@@ -135,6 +137,7 @@ BARE(waits_for_a_pe_at_work_warn_only_once, 4)
     shmem_finalize();
 }
 
+/* labels: tsan */
 BARE(a_deadlock_of_waits_warns_after_a_long_wait_has, 3)
 {
     start_with("FARSIDE_WARN_AFTER", "0.4");
@@ -151,6 +154,7 @@ BARE(a_deadlock_of_waits_warns_after_a_long_wait_has, 3)
     shmem_finalize();
 }
 
+/* labels: tsan */
 BARE(a_deadlock_of_locks_warns, 2)
 {
     static long locks[2];
@@ -230,27 +234,32 @@ static void die(int number)
     raise(number);
 }
 
+/* labels: tsan */
 FORKS(waits_end_when_a_pe_is_killed, 4)
 {
     end_by(die, SIGKILL);
 }
 
+/* labels: tsan */
 FORKS(waits_end_when_a_pe_fails, 4)
 {
     end_by(exit, 3);
 }
 
+/* labels: tsan */
 FORKS(waits_end_when_their_only_hope_exits_with_success, 4)
 {
     end_by(exit, 0);
 }
 
+/* labels: tsan */
 FORKS(waits_end_when_their_only_hope_skips_its_exit_handlers, 4)
 {
     end_by(_exit, 0);
 }
 
 /* Each of the two that remain waits long for the other, so they never both wait. */
+/* labels: tsan */
 BARE(a_pe_may_exit_early_if_nobody_needs_it, 3)
 {
     shmem_init();
@@ -279,6 +288,7 @@ static void *raise_flag_late(void *unused)
 }
 
 /* One PE's main thread waits for another thread, and another PE's the other way round. */
+/* labels: tsan */
 BARE(a_thread_may_end_a_wait_after_a_pe_has_exited, 3)
 {
     pthread_t thread;
@@ -291,6 +301,7 @@ BARE(a_thread_may_end_a_wait_after_a_pe_has_exited, 3)
     CHECK(pthread_join(thread, NULL) == 0);
 }
 
+/* labels: tsan */
 BARE(a_loop_of_tests_for_a_pe_that_has_exited_times_out, 2)
 {
     start_with("FARSIDE_TIMEOUT", "1");
@@ -300,6 +311,7 @@ BARE(a_loop_of_tests_for_a_pe_that_has_exited_times_out, 2)
         continue;
 }
 
+/* labels: tsan */
 BARE(an_active_set_does_not_wait_for_a_pe_that_has_exited, 3)
 {
     static long sync[SHMEM_BARRIER_SYNC_SIZE];
@@ -323,6 +335,7 @@ FAR(a_stopped_pe_does_not_hold_the_others_at_exit, 2)
     }
 }
 
+/* labels: tsan */
 BARE(the_signal_names_who_is_missing_from_init, 2)
 {
     expect_text("shmem_init: Warning: Has been waiting for ");
@@ -385,6 +398,7 @@ static void finish_slowly(void)
     fputs("the handler has finished\n", stderr);
 }
 
+/* labels: tsan */
 BARE(a_global_exit_lets_a_slow_handler_finish, 0)
 {
     shmem_init();

@@ -157,6 +157,7 @@ JOB(splits_nest_and_outlive_their_parents, 8)
     prove_strided(split(SHMEM_TEAM_WORLD, 0, 1, pes), 0, 1, pes);
 }
 
+/* labels: asan@mixed tsan@tcp */
 JOB(any_pes_form_a_team, 6)
 {
     static uint64_t id;

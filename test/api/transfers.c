@@ -108,6 +108,7 @@ static void try_form(const caller *c, form f, char *symmetric, uint64_t round)
         shmem_barrier_all();
 }
 
+/* labels: asan@tcp:3 tsan@tcp:3 @ucx:3 */
 JOB(every_transfer_moves_its_bytes, 1, 3)
 {
     uint64_t round = 0;
@@ -163,6 +164,7 @@ JOB(any_length_at_any_offset_is_exact, 2)
     }
 }
 
+/* labels: asan@tcp tsan@tcp asan@ucx tsan@ucx */
 JOB(large_transfers_are_exact, 2)
 {
     const size_t bytes = (9 << 20) + 5;

@@ -21,6 +21,7 @@ static void join_by_nvshmemx(int process)
     nvshmem_finalize();
 }
 
+/* labels: tsan */
 FORKS(a_unique_id_starts_a_job_on_loopback, 2)
 {
     run_processes(2, join_by_nvshmemx, NULL);
@@ -34,6 +35,7 @@ static void regroup(int process)
     shmem_finalize();
 }
 
+/* labels: tsan */
 FORKS(a_finalized_job_regroups_by_new_ids, 4)
 {
     run_processes(4, regroup, NULL);
@@ -48,6 +50,7 @@ static void nest_with_another_size(int process)
     shmem_finalize();
 }
 
+/* labels: tsan */
 FORKS(a_nested_init_of_another_size_is_refused, 2)
 {
     expect_text("shmemx_init_uniqueid");

@@ -89,6 +89,7 @@ static const struct {
 } rows[] = {EVERY_NAME(WAIT_TYPES, ROW)};
 /* clang-format on */
 
+/* labels: tsan */
 JOB(every_wait_and_test_compares_like_c, 1)
 {
     uint64_t rng = 1;
@@ -111,6 +112,7 @@ JOB(every_wait_and_test_compares_like_c, 1)
     }
 }
 
+/* labels: tsan */
 JOB(waits_on_nothing_return_at_once, 1)
 {
     shmem_int_wait_until_all(NULL, 0, NULL, SHMEM_CMP_EQ, 1);
@@ -128,6 +130,7 @@ JOB(any_starves_no_variable, 1)
     CHECK(seen == (1U << VARIABLES) - 1);
 }
 
+/* labels: tsan */
 JOB(waits_wake_for_other_pes, 4)
 {
     uint64_t rng = (uint64_t)me;
@@ -158,6 +161,7 @@ JOB(waits_wake_for_other_pes, 4)
 
 /* Programs set signals through shmem_ptr, so a wait that has gone to sleep cannot count on a call to wake it.
  * A far PE has only a put, which is no signal either. */
+/* labels: tsan */
 JOB(a_long_wait_wakes_for_a_plain_store, 2)
 {
     uint64_t *signal = place(IN_HEAP);
@@ -178,6 +182,7 @@ static void *wait_for_flag(void *flag)
     return NULL;
 }
 
+/* labels: tsan asan@tcp tsan@tcp */
 JOB(a_waiting_thread_holds_up_no_other, 2)
 {
     static int flag;

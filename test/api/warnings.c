@@ -27,6 +27,7 @@ BARE(a_misspelt_setting_on_one_pe_is_told, 2)
     live();
 }
 
+/* labels: tsan */
 BARE(more_teams_than_farside_allows_do_not_fail_init, 2)
 {
     setenv("NVSHMEM_MAX_TEAMS", "4096", 1);

@@ -15,22 +15,6 @@ if(FS_CUDA)
   list(APPEND environment NVCC=${FS_TEST_NVCC} CUDA_INCLUDE=${cuda_include})
 endif()
 
-function(build_tests label seconds)
-  foreach(topic IN LISTS ARGN)
-    set(script ${CMAKE_CURRENT_SOURCE_DIR}/${topic}.sh)
-    fs_promises_in(${script} promises)
-    foreach(promise IN LISTS promises)
-      set(test ${label}.${promise})
-      add_test(NAME ${test} COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/harness.sh ${script} ${promise})
-      set_tests_properties(${test} PROPERTIES
-        TIMEOUT ${seconds} LABELS ${label} SKIP_RETURN_CODE 77 ENVIRONMENT "${environment}")
-      if(FS_CUDA AND FARSIDE_GPU_TESTS AND promise MATCHES "^(nvcc_links|cuda_projects|ring_runs)")
-        set_tests_properties(${test} PROPERTIES RESOURCE_LOCK gpu)
-      endif()
-    endforeach()
-  endforeach()
-endfunction()
-
-build_tests(build 300 headers installation libraries device_code sanitizers)
-build_tests(package 600 links find_package packages)
-build_tests(portable 3600 portability) # for FARSIDE_TEST_FULL
+fs_shell_tests(build 300 "${environment}" headers.sh installation.sh libraries.sh device_code.sh sanitizers.sh)
+fs_shell_tests(package 600 "${environment}" links.sh find_package.sh packages.sh)
+fs_shell_tests(portable 3600 "${environment}" portability.sh) # for FARSIDE_TEST_FULL

@@ -1,6 +1,8 @@
 # shellcheck shell=bash
 # What kernels compile to. PEs that share a GPU pass every test with a scope narrower than the system's, so only
 # reading the PTX can show that code is right between GPUs.
+# shellcheck source=test/build/helpers.sh
+source "${BASH_SOURCE[0]%/*}/helpers.sh"
 
 # A kernel of probes.cu, and instructions that it must reach.
 expected_instructions='

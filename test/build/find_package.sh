@@ -1,5 +1,7 @@
 # shellcheck shell=bash
 # CMake projects find an installation that was moved, under Farside's name and under NVSHMEM's.
+# shellcheck source=test/build/helpers.sh
+source "${BASH_SOURCE[0]%/*}/helpers.sh"
 
 # project LANGUAGES: starts a project, whose further lines are the input.
 project() {
@@ -152,6 +154,7 @@ test_nvshmem_meets_requests_for_older_versions() {
 }
 
 # CMake runs the device link itself, with only some of the libraries.
+# labels: cuda
 test_cuda_projects_link_what_find_library_gives() {
     need_cuda
     prefix=$(install_and_move)

@@ -1,5 +1,7 @@
 # shellcheck shell=bash
 # Each public header compiles alone and without a warning, and objects that include the same ones link.
+# shellcheck source=test/build/helpers.sh
+source "${BASH_SOURCE[0]%/*}/helpers.sh"
 
 # compile_each SUFFIX COMMAND...: an object for each header in `headers`, and a main that includes them all.
 compile_each() {
@@ -119,6 +121,7 @@ END
 }
 
 # A program's macros are in capitals, and may be defined before it includes anything.
+# labels: not_minimal
 test_headers_take_no_name_in_capitals_but_their_own() {
     need_cuda
     printf '#include <%s>\n' nvshmem.h shmemx.h pshmem.h farside.h farside_halo.h >all.cu
@@ -148,13 +151,23 @@ END
     [[ $(./program 2>&1 >/dev/null) == "program.cpp:6: 1 of them" ]] || fail "it says: $(./program 2>&1)"
 }
 
+# labels: not_minimal
 test_headers_compile_with_gcc() { with_host_compiler gcc; }
+# labels: not_minimal
 test_headers_compile_with_gxx() { with_host_compiler g++; }
+# labels: not_minimal
 test_headers_compile_with_clang() { with_host_compiler clang; }
+# labels: not_minimal
 test_headers_compile_with_clangxx() { with_host_compiler clang++; }
+# labels: not_minimal
 test_headers_compile_with_gcc_and_cuda() { with_cuda_headers gcc; }
+# labels: not_minimal
 test_headers_compile_with_gxx_and_cuda() { with_cuda_headers g++; }
+# labels: not_minimal
 test_headers_compile_with_clang_and_cuda() { with_cuda_headers clang; }
+# labels: not_minimal
 test_headers_compile_with_clangxx_and_cuda() { with_cuda_headers clang++; }
+# labels: not_minimal
 test_headers_compile_with_nvcc() { with_nvcc; }
+# labels: not_minimal
 test_headers_compile_with_nvcc_rdc() { with_nvcc -rdc=true; }

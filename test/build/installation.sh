@@ -1,5 +1,7 @@
 # shellcheck shell=bash
 # An installation stands alone and can be moved, and what is built against it runs with no help from the environment.
+# shellcheck source=test/build/helpers.sh
+source "${BASH_SOURCE[0]%/*}/helpers.sh"
 
 # solve_with PREFIX WRAPPER SOURCE: builds the CPU example in two steps, as a makefile would, and runs it.
 solve_with() {

@@ -1,5 +1,7 @@
 # shellcheck shell=bash
 # The libraries export the API and nothing else, and load on a machine that has no CUDA.
+# shellcheck source=test/build/helpers.sh
+source "${BASH_SOURCE[0]%/*}/helpers.sh"
 
 # What a library defines, as NAME or NAME@@VERSION. The versions themselves are listed as absolute symbols.
 exports() {

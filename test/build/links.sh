@@ -1,5 +1,7 @@
 # shellcheck shell=bash
 # Each way in which NVSHMEM's programs link gives a program that runs, and a process has one runtime.
+# shellcheck source=test/build/helpers.sh
+source "${BASH_SOURCE[0]%/*}/helpers.sh"
 
 # Sets `forms`, and what links with each of them.
 prepare() {
@@ -142,7 +144,10 @@ with_nvcc() {
     done
 }
 
+# labels: cuda
 test_nvcc_links_without_rdc() { with_nvcc; }
+# labels: cuda
 test_nvcc_links_with_rdc() { with_nvcc -rdc=true; }
 
+# labels: cuda
 test_nvcc_links_with_device_lto() { with_nvcc -rdc=true -dlto; }

@@ -1,5 +1,7 @@
 # shellcheck shell=bash
 # The ring builds and runs outside the checkout: from the tarball, from the .deb, and with Farside fetched by git.
+# shellcheck source=test/build/helpers.sh
+source "${BASH_SOURCE[0]%/*}/helpers.sh"
 
 # ring_project: starts a project that builds the rings, and gets Farside by the lines of the input.
 ring_project() {
@@ -35,6 +37,7 @@ pack() {
     quietly flock "$BUILD" "$CPACK" --config "$BUILD/CPackConfig.cmake" -G "$1" -B "$PWD/packed"
 }
 
+# labels: cuda
 test_ring_runs_from_the_tarball() {
     pack TGZ
     mkdir unpacked
@@ -46,6 +49,7 @@ test_ring_runs_from_the_tarball() {
     rings_run "${prefixes[0]}" -DCMAKE_PREFIX_PATH="${prefixes[0]}"
 }
 
+# labels: cuda
 test_ring_runs_from_the_deb() {
     need dpkg-shlibdeps
     need file
@@ -75,6 +79,7 @@ make_repository() {
     git -C repository -c user.name=test -c user.email=test@localhost -c commit.gpgsign=false commit -qm Sources
 }
 
+# labels: cuda
 test_ring_runs_by_fetch_content() {
     need git
     make_repository

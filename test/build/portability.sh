@@ -1,6 +1,8 @@
 # shellcheck shell=bash
 # Farside builds for the GPUs, toolkits and CPUs that this machine does not have. FARSIDE_TEST_FULL=1 optimises as a
 # real build does, and tries more.
+# shellcheck source=test/build/helpers.sh
+source "${BASH_SOURCE[0]%/*}/helpers.sh"
 
 # compiles_for NVCC ARCHITECTURE...: the stream calls' kernels, and a program's.
 compiles_for() {

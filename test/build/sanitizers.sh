@@ -1,5 +1,7 @@
 # shellcheck shell=bash
 # Programs that are built with a sanitizer, against a Farside that is not.
+# shellcheck source=test/build/helpers.sh
+source "${BASH_SOURCE[0]%/*}/helpers.sh"
 
 # build_with COMPILER: a program that finalizes, or with an argument does not or leaks a block of its own.
 build_with() {

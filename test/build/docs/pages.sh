@@ -1,6 +1,8 @@
 # shellcheck shell=bash
-# The pages' code and links; runs under test/build/harness.sh. Each block of c, cpp or cuda must compile alone. One
+# The pages' code and links. Each block of c, cpp or cuda must compile alone. One
 # with a main must also run on 4 PEs, and print the lines of the output block that follows it, if there is one.
+# shellcheck source=test/build/helpers.sh
+source "${BASH_SOURCE[0]%/*}/../helpers.sh"
 
 here=${BASH_SOURCE[0]%/*}
 pages=("$SOURCE"/README.md "$SOURCE"/docs/*.md "$SOURCE"/docs/reference/*.md)
@@ -86,6 +88,7 @@ test_mpi_code_compiles_and_runs() {
     check_if uses_mpi c cpp ${NVCC:+cu}
 }
 
+# labels: cuda
 test_cuda_code_compiles() {
     need_cuda
     check_if lacks_mpi cu

@@ -1,5 +1,7 @@
 # shellcheck shell=bash
-# docs/reference describes the public names, and no others; runs under test/build/harness.sh.
+# docs/reference describes the public names, and no others.
+# shellcheck source=test/build/helpers.sh
+source "${BASH_SOURCE[0]%/*}/../helpers.sh"
 
 check() {
     python3 "$SOURCE/scripts/check-reference" "$BUILD" "$@"

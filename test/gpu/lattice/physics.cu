@@ -269,6 +269,7 @@ struct Leapfrog {
     }
 };
 
+/* labels: tsan */
 PROMISE(a_late_pe_changes_nothing, 2, 3, 4)
 {
     const Layout layout = one_layout();
@@ -308,6 +309,7 @@ template <class Real> static void solve_like_serial(const Layout &layout, double
     expect_field(psi, zero);
 }
 
+/* labels: tsan */
 PROMISE(the_solver_takes_the_serial_solvers_steps, 1, 4)
 {
     solve_like_serial<float>(one_layout(), 1e-5);

@@ -15,13 +15,12 @@ elseif(FARSIDE_SANITIZE)
 endif()
 target_compile_definitions(model_test PRIVATE FS_PLATFORM="test/sim/model/platform.h" MODEL_SLOWDOWN=${slowdown})
 
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${suites})
 foreach(suite IN LISTS suites)
-  file(STRINGS ${suite} lines REGEX "^TEST\\(")
-  foreach(line IN LISTS lines)
-    string(REGEX REPLACE "^TEST\\((.*)\\)" "\\1" promise "${line}")
+  fs_promises_in(${suite} promises TEST)
+  foreach(promise IN LISTS promises)
     add_test(NAME model.${promise} COMMAND model_test ${promise})
-    set_tests_properties(model.${promise} PROPERTIES TIMEOUT 120 LABELS model SKIP_RETURN_CODE 77)
+    set_tests_properties(model.${promise} PROPERTIES
+      TIMEOUT 120 LABELS "model;${${promise}_labels}" SKIP_RETURN_CODE 77)
   endforeach()
 endforeach()
 

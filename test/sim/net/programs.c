@@ -337,23 +337,27 @@ static void run_programs(uint64_t first_seed, recipe r)
     CHECK(totals.writes && totals.reads && totals.starved && totals.gpu_flushes);
 }
 
+/* labels: not_tsan */
 TEST(operations_take_effect_in_order)
 {
     run_programs(0, (recipe){.steps = 400, .window = 24, .large = 20});
 }
 
 /* With few under way, the PEs often sleep, and puts go by RDMA. */
+/* labels: not_tsan */
 TEST(a_resting_pe_has_no_work)
 {
     run_programs(1000000, (recipe){.steps = 200, .window = 2, .large = 15});
 }
 
+/* labels: not_tsan */
 TEST(order_outlasts_relinking)
 {
     run_programs(2000000, (recipe){.steps = 100, .window = 8, .large = 20, .relinks = true});
     CHECK(totals.links > seeds * PES * (PES - 1) * 3 / 2);
 }
 
+/* labels: not_tsan */
 TEST(floods_never_deadlock)
 {
     run_programs(3000000, (recipe){.steps = 200, .window = 200, .large = 50, .floods = true});

@@ -1,7 +1,7 @@
 # What becomes of init when PE 2 of 3, or of $pes, has one of start.c's faults, under each bootstrap and launcher.
 # shellcheck shell=bash
-# shellcheck source=test/system/mpi/common.sh
-source "${BASH_SOURCE[0]%/*}/../mpi/common.sh"
+# shellcheck source=test/system/mpi/helpers.sh
+source "${BASH_SOURCE[0]%/*}/../mpi/helpers.sh"
 
 pe_2="PE 2 ($HOSTNAME)"
 
@@ -66,30 +66,31 @@ test_init_names_a_pe_that_stops_at_the_pmix_server() {
 }
 
 test_init_names_the_missing_pe_under_mpirun() {
-    need OPENMPI_RUN
+    need_programs OPENMPI_RUN
     OMPI_MCA_orte_allowed_exit_without_sync=1 all_are_named open_mpi "$START" absent late exits quits
 }
 
 test_init_names_the_missing_pe_under_mpiexec() {
-    need MPICH_RUN
+    need_programs MPICH_RUN
     all_are_named hydra "$START" absent late exits stops stops_sharing newer
 }
 
 test_mpiexec_ends_a_job_whose_pe_fails_between_two_inits() {
-    need MPICH_RUN
+    need_programs MPICH_RUN
     all_are_named hydra "$START" fails_between
 }
 
+# labels: slurm
 test_init_names_the_missing_pe_under_srun() {
     all_are_named one_node "$START" absent exits
 }
 
 test_init_names_the_missing_pe_within_open_mpi() {
-    need WITH_OPENMPI
+    need_programs WITH_OPENMPI
     all_are_named farside_run "$WITH_OPENMPI" absent late exits newer
 }
 
 test_init_names_the_missing_pe_within_mpich() {
-    need WITH_MPICH MPICH_RUN
+    need_programs WITH_MPICH MPICH_RUN
     all_are_named hydra "$WITH_MPICH" absent late stops strays
 }

@@ -48,7 +48,7 @@ test_a_communicator_starts_a_job_across_hosts() {
 
 test_hydra_starts_a_job_across_hosts() {
     [[ -x $HYDRA ]] || skip "MPICH is not installed (mpich)"
-    HOST_OF_EACH_PE=aaabb timeout -k 5 100 "$HYDRA" -launcher rsh -launcher-exec "$PWD/agent" -iface control \
+    HOST_OF_EACH_PE=aaabb timeout -k 5 100 "$HYDRA" -launcher rsh -launcher-exec "${agent:?}" -iface control \
         -localhost 198.18.0.1 -hosts 198.18.0.1:3,198.18.0.2:2 -n 5 \
         "$checks" all_pairs_transfer_and_only_a_hosts_pes_are_mapped >out 2>err </dev/null || fail "status $?"
     [[ ! -s err ]] || fail "stderr is not empty"
@@ -109,7 +109,7 @@ test_init_names_a_pe_that_is_missing_on_another_host() {
 
 test_hydra_names_a_pe_that_exits_early_on_another_host() {
     [[ -x $HYDRA ]] || skip "MPICH is not installed (mpich)"
-    ! timeout -k 5 20 "$HYDRA" -launcher rsh -launcher-exec "$PWD/agent" -iface control -localhost 198.18.0.1 \
+    ! timeout -k 5 20 "$HYDRA" -launcher rsh -launcher-exec "${agent:?}" -iface control -localhost 198.18.0.1 \
         -hosts 198.18.0.1:2,198.18.0.2:2 -n 4 "$BUILD/test/system/faults/faults_start" exits >out 2>err </dev/null ||
         fail "the job succeeded"
     says_times 1 'ended before'

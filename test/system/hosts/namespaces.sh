@@ -5,8 +5,10 @@
 set -eu
 here=$(cd "$(dirname "$0")" && pwd)
 PATH=$PATH:/usr/sbin:/sbin
-# shellcheck source=test/system/hosts/common.sh
-source "$here/common.sh"
+# shellcheck source=test/common/assertions.sh
+source "$here/../../common/assertions.sh"
+# shellcheck source=test/system/hosts/helpers.sh
+source "$here/helpers.sh"
 
 if (($$ != 1)); then
     command -v ip >/dev/null || skip "ip is not installed (iproute2)"
@@ -40,26 +42,25 @@ for _ in {1..100}; do
 done
 
 mkdir /dev/shm/work
-cd /dev/shm/work
-export TMPDIR=$PWD
+export TMPDIR=/dev/shm/work
 unset UCX_NET_DEVICES
 # What mpirun takes for ssh.
-cat >agent <<'END'
+agent=$TMPDIR/agent
+cat >$agent <<'END'
 #!/bin/sh
 shift
 exec ip netns exec hostb unshare --uts sh -c "hostname hostb; $*"
 END
-chmod +x agent
+chmod +x $agent
 
 # launch PES COMMAND...: `placement` is slot, which fills hosta first, or node, which takes turns.
 launch() {
     local slots=$((($1 + 1) / 2))
     timeout -k 5 100 "$MPIRUN" --quiet --allow-run-as-root --bind-to none --map-by "${placement:-slot}" \
-        --host "hosta:$slots,198.18.0.2:$slots" --mca plm_rsh_agent "$PWD/agent" --mca rtc ^hwloc \
+        --host "hosta:$slots,198.18.0.2:$slots" --mca plm_rsh_agent "$agent" --mca rtc ^hwloc \
         --mca oob_tcp_if_include control --mca btl_tcp_if_include control --mca btl self,vader,tcp \
         --mca pml ob1 --mca mpi_yield_when_idle 1 -n "$@"
 }
 
-# shellcheck source=/dev/null
-source "$1"
-"test_$2"
+# shellcheck source=test/common/harness.sh
+source "$here/../../common/harness.sh"

@@ -3,11 +3,8 @@
 # BUILD is the build folder.
 set -u
 here=$(cd "$(dirname "$0")" && pwd)
-
-skip() {
-    echo "skipped: $*"
-    exit 77
-}
+# shellcheck source=test/common/assertions.sh
+source "$here/../../common/assertions.sh"
 
 [[ $(uname -m) == x86_64 ]] || skip "the Soft-RoCE guest runs only x86-64 programs"
 
@@ -15,7 +12,7 @@ skip() {
 cd "$BUILD" || exit 1
 work=$(mktemp -d "$PWD/test/system/hosts/guest-XXXXXX")
 trap 'rm -rf "$work"' EXIT
-cp "$here"/{common,verbs}.sh "$work"
+cp "$here"/{helpers,verbs,../../common/assertions}.sh "$work"
 "$here/../../../scripts/softroce-run" -t 600 env BUILD="$PWD" FARSIDE_TEST_FULL="${FARSIDE_TEST_FULL-}" \
     bash "$work/verbs.sh" "$@" 2>"$work/errors"
 status=$?

@@ -2,8 +2,11 @@
 # verbs.sh [PATTERN]: the steps that run in the Soft-RoCE guest, in this order. A failed one stops no other.
 # shellcheck disable=SC2317,SC2016 # the steps are called by name, and pass text to the PEs' shells
 set -u
-# shellcheck source=test/system/hosts/common.sh
-source "$(dirname "$0")/common.sh"
+# softroce.sh copies these two beside this script.
+# shellcheck source=test/common/assertions.sh
+source "$(dirname "$0")/assertions.sh"
+# shellcheck source=test/system/hosts/helpers.sh
+source "$(dirname "$0")/helpers.sh"
 
 export FARSIDE_REMOTE_TRANSPORT=verbs FARSIDE_DISABLE_P2P=1 UCX_NET_DEVICES=lo
 
@@ -22,7 +25,7 @@ with_memlock() {
 }
 
 runs() {
-    timeout -k 5 200 "$@" >out 2>&1 || fail "status $? from $*: $(grep -E 'FAILED|ERROR|LINE' out)"
+    timeout -k 5 200 "$@" >out 2>&1 || fail "status $? from $*: $(grep -E 'FAILED|ERROR' out)"
 }
 
 # The rest of it moves too much data for an emulated NIC to be quick. FARSIDE_TEST_FULL=1 runs it all.

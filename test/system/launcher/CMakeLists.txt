@@ -30,12 +30,4 @@ if(OPEN_MPI_FOUND)
   list(APPEND programs MPI_CLIENT=$<TARGET_FILE:fs_launcher_mpi_client>)
 endif()
 
-foreach(topic start scripts ending output mps)
-  set(script ${CMAKE_CURRENT_SOURCE_DIR}/${topic}.sh)
-  fs_promises_in(${script} promises)
-  foreach(promise IN LISTS promises)
-    add_test(NAME launcher.${promise} COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/harness.sh ${script} ${promise})
-    set_tests_properties(launcher.${promise} PROPERTIES
-      TIMEOUT 60 LABELS launcher SKIP_RETURN_CODE 77 ENVIRONMENT "${programs}")
-  endforeach()
-endforeach()
+fs_shell_tests(launcher 60 "${programs}" start.sh scripts.sh ending.sh output.sh mps.sh)

@@ -1,5 +1,7 @@
 # How a job ends: failures, aborts and signals.
-# shellcheck shell=bash disable=SC2016,SC2154 # the PEs expand quoted variables; harness.sh sets the rest
+# shellcheck shell=bash disable=SC2016 # the PEs expand quoted variables
+# shellcheck source=test/system/launcher/helpers.sh
+source "${BASH_SOURCE[0]%/*}/helpers.sh"
 
 test_returns_the_first_failure() {
     expect 3 run -n 3 bash -c '[ $PMIX_RANK = 2 ] && exit 3; sleep 0.4; exit 4'

@@ -1,5 +1,7 @@
 # The private MPS daemon, against a fake driver.
-# shellcheck shell=bash disable=SC2016,SC2154 # the PEs expand quoted variables; harness.sh sets the rest
+# shellcheck shell=bash disable=SC2016 # the PEs expand quoted variables
+# shellcheck source=test/system/launcher/helpers.sh
+source "${BASH_SOURCE[0]%/*}/helpers.sh"
 
 unset "${!CUDA_@}"
 export FAKE_GPUS=1 PATH=$FAKES:$PATH LD_LIBRARY_PATH=$FAKES${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}

@@ -1,5 +1,7 @@
 # The standard streams.
-# shellcheck shell=bash disable=SC2016,SC2154 # the PEs expand quoted variables; harness.sh sets the rest
+# shellcheck shell=bash disable=SC2016 # the PEs expand quoted variables
+# shellcheck source=test/system/launcher/helpers.sh
+source "${BASH_SOURCE[0]%/*}/helpers.sh"
 
 test_keeps_lines_whole() {
     # awk's stdio cuts these lines at the end of each block.

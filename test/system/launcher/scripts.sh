@@ -1,5 +1,7 @@
 # The command lines that job scripts give to Open MPI's oshrun and to nvshmrun, which is Hydra.
 # shellcheck shell=bash disable=SC2016 # the PEs expand quoted variables
+# shellcheck source=test/system/launcher/helpers.sh
+source "${BASH_SOURCE[0]%/*}/helpers.sh"
 
 named() {
     ln -sf "$RUN" "$1"

@@ -1,5 +1,7 @@
 # The command line, and what a PE finds when it starts.
-# shellcheck shell=bash disable=SC2016,SC2154 # the PEs expand quoted variables; harness.sh sets the rest
+# shellcheck shell=bash disable=SC2016 # the PEs expand quoted variables
+# shellcheck source=test/system/launcher/helpers.sh
+source "${BASH_SOURCE[0]%/*}/helpers.sh"
 
 test_prints_help_and_version() {
     expect 0 run --help
@@ -87,6 +89,7 @@ END
     same "$(cat out)" "0 of 1"
 }
 
+# labels: not_asan
 test_runs_256_pes() {
     ulimit -Sn 256
     expect 0 run -n 256 "$CLIENT" && silent

@@ -3,11 +3,8 @@
 # in private namespaces, and the kernel ends every process there when this script ends.
 set -eu
 PATH=$PATH:/usr/sbin:/sbin
-
-skip() {
-    echo "skipped: $*"
-    exit 77
-}
+# shellcheck source=test/common/assertions.sh
+source "${BASH_SOURCE[0]%/*}/../../common/assertions.sh"
 
 if (($$ != 1)); then
     for program in slurmctld slurmd srun ip; do
@@ -54,23 +51,18 @@ NodeName=two NodeHostname=localhost NodeAddr=127.0.0.1 Port=7002 CPUs=8
 PartitionName=all Nodes=ALL Default=YES
 END
 
-eventually() {
-    for _ in {1..300}; do
-        if "$@" >/dev/null 2>&1; then return; fi
-        sleep 0.1
-    done
-    echo "FAILED: Slurm did not start: $*"
-    tail -n 20 $state/*.log
-    exit 1
+poll_seconds=0.1
+await() {
+    within 30 "$@" >/dev/null 2>&1 || fail "Slurm did not start: $*"$'\n'"$(tail -n 20 $state/*.log)"
 }
 
 is_listening() { [[ $(ss -Hltn "sport = $1") ]]; }
 are_nodes_idle() { [[ $(sinfo --noheader --format='%D %t') == '2 idle' ]]; }
 
 slurmctld -D >$state/slurmctld.log 2>&1 &
-eventually is_listening 6817 # a slurmd that finds nobody waits long before it tries again
+await is_listening 6817 # a slurmd that finds nobody waits long before it tries again
 for node in one two; do
     slurmd -D -N $node >$state/$node.log 2>&1 &
 done
-eventually are_nodes_idle
+await are_nodes_idle
 "$@"

@@ -42,7 +42,7 @@ find_program(FARSIDE_MPICH_RUN NAMES mpirun.mpich mpiexec.hydra)
 pkg_check_modules(OPENMPI QUIET IMPORTED_TARGET ompi-c)
 pkg_check_modules(MPICH QUIET IMPORTED_TARGET mpich)
 set(OPENMPI_RUN ${FARSIDE_OPENMPI_RUN} --allow-run-as-root --oversubscribe --bind-to none -n)
-# With an input that never ends, for the reason in test/system/mpi/common.sh.
+# With an input that never ends, for the reason in test/system/mpi/helpers.sh.
 set(MPICH_RUN bash -c "exec \"$@\" <> <(:)" bash ${FARSIDE_MPICH_RUN} -launcher fork -iface lo -localhost 127.0.0.1 -n)
 set(job_environment
   OMPI_MCA_btl=self,vader OMPI_MCA_pml=ob1 OMPI_MCA_oob_tcp_if_include=lo OMPI_MCA_mpi_yield_when_idle=1

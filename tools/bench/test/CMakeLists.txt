@@ -8,12 +8,4 @@ set(programs ${job_environment}
   BENCH=$<TARGET_FILE:farside-bench>
   LOSSY_PUT=$<TARGET_FILE:fs_bench_lossy_put>)
 
-set(script ${CMAKE_CURRENT_SOURCE_DIR}/promises.sh)
-fs_promises_in(${script} promises)
-foreach(promise IN LISTS promises)
-  add_test(NAME bench.${promise} COMMAND bash ${script} ${promise})
-  set_tests_properties(bench.${promise} PROPERTIES TIMEOUT 120 LABELS bench ENVIRONMENT "${programs}")
-  if(promise MATCHES "_on_the_gpu$")
-    set_tests_properties(bench.${promise} PROPERTIES LABELS "bench;gpu" SKIP_RETURN_CODE 77)
-  endif()
-endforeach()
+fs_shell_tests(bench 120 "${programs}" promises.sh)

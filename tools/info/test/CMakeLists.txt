@@ -27,13 +27,4 @@ add_test(NAME info.hosts_are_told_apart
 set_tests_properties(info.hosts_are_told_apart PROPERTIES TIMEOUT 120 LABELS "info;hosts" SKIP_RETURN_CODE 77
   ENVIRONMENT "${programs};BUILD=${PROJECT_BINARY_DIR};MPIRUN=${FARSIDE_OPENMPI_RUN}")
 
-set(script ${CMAKE_CURRENT_SOURCE_DIR}/promises.sh)
-fs_promises_in(${script} promises)
-foreach(promise IN LISTS promises)
-  add_test(NAME info.${promise} COMMAND bash ${script} ${promise})
-  set_tests_properties(info.${promise} PROPERTIES
-    TIMEOUT 120 LABELS info SKIP_RETURN_CODE 77 ENVIRONMENT "${programs}")
-  if(promise MATCHES "_on_the_gpu$")
-    set_tests_properties(info.${promise} PROPERTIES LABELS "info;gpu" RESOURCE_LOCK gpu)
-  endif()
-endforeach()
+fs_shell_tests(info 120 "${programs}" promises.sh)

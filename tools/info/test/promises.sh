@@ -1,27 +1,24 @@
-#!/usr/bin/env bash
-# Tests of farside-info. Usage: promises.sh PROMISE, with the variables that CMakeLists.txt sets.
-set -euo pipefail
+# shellcheck shell=bash
+# Tests of farside-info. CMakeLists.txt sets the variables that they use.
+set -o pipefail
 
-# shellcheck source=tools/testing.sh
-source "$(dirname "$0")/../../testing.sh"
-
-csv=$folder/csv
+csv=$PWD/csv
 # A sanitizer's runtime would refuse to come second.
 preload=("ASAN_OPTIONS=${ASAN_OPTIONS:-}:verify_asan_link_order=0" "LD_PRELOAD=$FAULTS")
 
 says() {
     for pattern in "$@"; do
-        grep -qE -- "$pattern" "$out" || fail "nothing matches '$pattern'"
+        grep -qE -- "$pattern" <(output) || fail "nothing matches '$pattern'"
     done
 }
 
 omits() {
-    ! grep -qE -- "$1" "$out" || fail "something matches '$1'"
+    ! grep -qE -- "$1" <(output) || fail "something matches '$1'"
 }
 
 skip_without_ucx() {
-    "$INFO" -b >"$out"
-    grep -qE '^  UCX +[0-9]' "$out" || exit 77
+    expect 0 "$INFO" -b
+    grep -qE '^  UCX +[0-9]' out || skip "this build has no UCX"
 }
 
 # job STATUS PES COMMAND... : on the host heap
@@ -81,10 +78,10 @@ test_each_problem_comes_with_its_remedy() {
 test_a_library_that_does_not_load_is_named() {
     skip_without_ucx
     for library in libucp.so.0 libibverbs.so.1 libhwloc.so.15 libcuda.so.1 libmpi.so.40; do
-        echo broken >"$folder/$library"
+        echo broken >"$PWD/$library"
     done
-    expect 0 env LD_LIBRARY_PATH="$folder" "$INFO"
-    says "^  UCX .*does not load \($folder/libucp" '^  hwloc .*Install libhwloc' '^  verbs .*Install libibverbs' \
+    expect 0 env LD_LIBRARY_PATH="$PWD" "$INFO"
+    says "^  UCX .*does not load \($PWD/libucp" '^  hwloc .*Install libhwloc' '^  verbs .*Install libibverbs' \
         '^  Transport +TCP$'
 }
 
@@ -105,14 +102,14 @@ test_mistakes_are_explained() {
     refused "--time takes a number" --time 5s
     refused "--slow takes a number" --slow nan
     refused "unexpected argument '4'" -n 4
-    expect 1 env CUDA_VISIBLE_DEVICES= "$RUN" --no-mps -n 2 "$INFO" --memory gpu --csv "$folder/absent/csv"
+    expect 1 env CUDA_VISIBLE_DEVICES= "$RUN" --no-mps -n 2 "$INFO" --memory gpu --csv "$PWD/absent/csv"
     says 'Error: The GPU heap needs a GPU for every PE' 'Error: Cannot write .*absent'
 }
 
 test_every_pair_is_tried_on_its_own_path() {
     job 0 5 env FARSIDE_PES_PER_NODE=2 FARSIDE_REMOTE_TRANSPORT=tcp "$INFO" -a --time 0.1
     says '^ +2[* ] +t +t +- +m +t $' '^  PEs 0-4 .*TCP: 127\.0\.0\.1$' '^  Latency, us' '^  Bandwidth, GB/s'
-    [[ $(grep -c '^Settings' "$out") == 1 ]] || fail "PE 0 alone should print"
+    [[ $(grep -c '^Settings' <(output)) == 1 ]] || fail "PE 0 alone should print"
     [[ $(links 'timed && !wrong && path == (int(from / 2) == int(to / 2) ? "m" : "t")') == 20 ]] || fail "$(<"$csv")"
 }
 
@@ -145,18 +142,17 @@ test_a_pe_that_is_often_stopped_is_a_straggler() {
     says 'Warning: In the host heap, PE 2 \(.*\) is a straggler' '^ +2\* '
 }
 
+# labels: gpu
 test_every_pair_is_tried_on_the_gpu() {
     expect 0 "$INFO"
-    grep -q '^  GPU 0 ' "$out" || exit 77
+    grep -q '^  GPU 0 ' out || skip "there is no GPU"
     says '^  GPU 0 .*sm_[0-9]+.* GiB' '^  MPS +o' '^  GPUDirect 0 +(yes|no): '
     local one_gpu=(env "CUDA_VISIBLE_DEVICES=0" FARSIDE_REMOTE_TRANSPORT=tcp) gpu=(--memory gpu --time 2 --csv "$csv")
     expect 0 "${one_gpu[@]}" FARSIDE_PES_PER_NODE=2 "$RUN" -n 4 "$INFO" "${gpu[@]}"
     [[ $(links 'timed && !wrong && path == (int(from / 2) == int(to / 2) ? "g" : "t")') == 12 ]] || fail "$(<"$csv")"
-    if grep -q 'under MPS' "$out"; then omits 'without MPS'; fi
+    if grep -q 'under MPS' <(output); then omits 'without MPS'; fi
     expect 0 "${one_gpu[@]}" "$RUN" --no-mps -n 2 "$INFO" "${gpu[@]}"
     says 'under MPS|Warning: On .*: PEs share a GPU without MPS'
     expect 1 "${one_gpu[@]}" "$RUN" -n 3 env "${preload[@]}" FAULT=lossy "$INFO" "${gpu[@]}"
     says 'Error: In the GPU heap, 1 word'
 }
-
-"test_$1"

@@ -5,17 +5,8 @@
 # shellcheck disable=SC2034 # for the tests
 checks=$BUILD/test/system/hosts/hosts_checks
 export LC_ALL=C
-
-fail() {
-    echo "FAILED: $*"
-    tail -n 20 out err 2>/dev/null
-    exit 1
-}
-
-skip() {
-    echo "skipped: $*"
-    exit 77
-}
+# shellcheck disable=SC2034 # for `within`, which must not keep an emulated CPU busy
+poll_seconds=0.2
 
 # passes PES COMMAND...: the job must succeed, and leaves what it said in the files out and err.
 passes() {
@@ -52,15 +43,6 @@ start_failing() {
     launch "$failing_pes" sh -c '"$@"; echo $? >status.$PMIX_RANK; until [ -e checked ]; do sleep 0.2; done' sh \
         "${@:2}" >out 2>err </dev/null &
     job=$!
-}
-
-# within SECONDS COMMAND...: waits until the command succeeds.
-within() {
-    local deadline=$((SECONDS + $1))
-    until "${@:2}"; do
-        ((SECONDS <= deadline)) || return 1
-        sleep 0.2
-    done
 }
 
 all_have_ended() {

@@ -1,8 +1,10 @@
-# What launchers.sh and slurm.sh share. They run under test/system/launcher/harness.sh. WITH_OPENMPI and WITH_MPICH are
-# orders.c built with each MPI, and CHECKS is a program without one.
+# What the tests under other launchers share. WITH_OPENMPI and WITH_MPICH are orders.c built with each MPI, and
+# CHECKS is a program without one.
 # shellcheck shell=bash
+# shellcheck source=test/system/launcher/helpers.sh
+source "${BASH_SOURCE[0]%/*}/../launcher/helpers.sh"
 
-need() {
+need_programs() {
     local variable
     for variable in "$@"; do
         [[ -x ${!variable:-} ]] || skip "no $variable: install openmpi-bin, libopenmpi-dev, mpich and libmpich-dev"

@@ -1,21 +1,7 @@
-#!/bin/bash
-# harness.sh SCRIPT PROMISE: runs the function test_PROMISE of SCRIPT in an empty folder.
-set -euo pipefail
+# shellcheck shell=bash
+# What the tests of building and of the docs share.
+set -o pipefail
 unset LD_LIBRARY_PATH
-
-fail() {
-    echo "FAILED: $*" >&2
-    exit 1
-}
-
-skip() {
-    echo "skipped: $*"
-    exit 77
-}
-
-need() {
-    command -v "$1" >/dev/null || skip "$1 is not installed"
-}
 
 need_cuda() {
     [[ -n ${NVCC:-} ]] || skip "this build has no CUDA"
@@ -43,7 +29,7 @@ architecture() {
 
 # Prints a command's output only if it fails.
 quietly() {
-    "$@" >"$folder/output" 2>&1 || fail "$*"$'\n'"$(cat "$folder/output")"
+    "$@" >"${work:?}/output" 2>&1 || fail "$*"$'\n'"$(cat "${work:?}/output")"
 }
 
 # Installs, moves the installation, and prints where it is.
@@ -79,10 +65,3 @@ retries_last() {
 fast_compile_flag() {
     [[ $("$1" --help) != *--Ofast-compile* ]] || echo --Ofast-compile=max
 }
-
-folder=$(mktemp -d)
-trap 'rm -rf "$folder"' EXIT
-cd "$folder"
-# shellcheck source=/dev/null
-source "$1"
-"test_$2"
