@@ -16,7 +16,7 @@ function(ucx_test promise)
                        FAIL_REGULAR_EXPRESSION "UCX +(WARN|ERROR|DIAG)")
 endfunction()
 
-transport_program(conformance conformance.c faults.c messages.c transfers.c)
+transport_program(conformance conformance.c messages.c transfers.c faults.c)
 ucx_test(ucx_keeps_the_contract transport_conformance ucx)
 add_test(NAME transport.tcp_keeps_the_contract COMMAND transport_conformance tcp)
 

@@ -160,7 +160,8 @@ void turn(void)
             continue;
         fs_event got[16];
         const int count = self->transport->progress(self->transport, got, self->most, &error);
-        CHECK_OK(count, error);
+        if (count < 0)
+            FAIL("progress: %s", error.text);
         CHECK_RANGE(count, 0, self->most);
         for (int j = 0; j < count; j++) {
             events *list = got[j].kind == FS_EVENT_DONE       ? &self->done
