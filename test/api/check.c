@@ -9,7 +9,6 @@ int me = -1, pes, next, previous;
 void *small_block;
 
 static check *checks;
-static _Thread_local char activity[256];
 
 void add_check(check *entry)
 {
@@ -17,30 +16,25 @@ void add_check(check *entry)
     checks = entry;
 }
 
-void fail(const char *file, int line, const char *what)
+bool test_report(const test_failure *failure)
 {
-    fprintf(stderr, "FAILED on PE %d of %d: %s:%d: %s [%s]\n", me, pes, file, line, what, activity);
-    _exit(1);
+    char where[48];
+    snprintf(where, sizeof where, "on PE %d of %d", me, pes);
+    test_print_failure(failure, where);
+    return false;
 }
 
-void doing(const char *format, ...)
+/* checker.sh sees a skip on stdout. Any other status would make the launcher end the job. */
+void test_on_exit(int status)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(activity, sizeof activity, format, arguments);
-    va_end(arguments);
+    if (status == SKIPPED)
+        _exit(0);
 }
 
-static void tell_judge(const char *key, const char *value)
+static void announce(const char *key, const char *value)
 {
     printf("%s: %s\n", key, value);
     fflush(stdout);
-}
-
-void skip(const char *reason)
-{
-    tell_judge("skip", reason);
-    _exit(0);
 }
 
 void expect_text(const char *format, ...)
@@ -50,31 +44,31 @@ void expect_text(const char *format, ...)
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    tell_judge("text", text);
+    announce("text", text);
 }
 
 void expect_one_message(void)
 {
-    tell_judge("messages", "1");
+    announce("messages", "1");
 }
 
 void expect_one_message_a_group(void)
 {
     char first[16];
     snprintf(first, sizeof first, "%d", shmem_team_translate_pe(SHMEM_TEAM_SHARED, 0, SHMEM_TEAM_WORLD));
-    tell_judge("group", first);
+    announce("group", first);
 }
 
 void expect_status(int status)
 {
     char text[16];
     snprintf(text, sizeof text, "%d", status);
-    tell_judge("status", text);
+    announce("status", text);
 }
 
 void expect_failure(void)
 {
-    tell_judge("status", "failure");
+    announce("status", "failure");
 }
 
 void locate(void)
@@ -149,20 +143,6 @@ void *place(int kind)
     return buffer;
 }
 
-uint64_t mix(uint64_t a, uint64_t b)
-{
-    uint64_t x = (a + 1) * 0x9e3779b97f4a7c15U + b;
-    x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9U;
-    x = (x ^ x >> 27) * 0x94d049bb133111ebU;
-    return x ^ x >> 31;
-}
-
-size_t draw(uint64_t *state, size_t limit)
-{
-    *state = mix(*state, 0);
-    return *state % limit;
-}
-
 void fill(void *buffer, size_t bytes, uint64_t seed)
 {
     for (size_t at = 0; at < bytes; at += 8) {
@@ -171,7 +151,7 @@ void fill(void *buffer, size_t bytes, uint64_t seed)
     }
 }
 
-void dawdle(uint64_t *state)
+void jitter(uint64_t *state)
 {
     const size_t choice = draw(state, 64);
     if (choice == 0)

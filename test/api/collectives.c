@@ -7,12 +7,12 @@
 enum { MOST_PES = 8, MARGIN = 32, UNTOUCHED = 0x5a, LARGEST_SHARE = 70000, LARGEST_STRIDE = 3 };
 enum { BUFFER_BYTES = MOST_PES * LARGEST_SHARE * LARGEST_STRIDE + 8 * MARGIN };
 
-typedef struct bench {
+typedef struct fixture {
     shmem_team_t team;
     char *dest, *source;
     uint64_t seed;
-    uint64_t my_dice; /* differs between PEs, to skew them */
-} bench;
+    uint64_t my_rng; /* differs between PEs, to skew them */
+} fixture;
 
 typedef struct trial {
     request r;
@@ -27,9 +27,32 @@ static size_t count_of(const trial *t, int member)
     return t->r.what == COLLECT ? mix(t->seed, (uint64_t)member) % (t->count + 1) : t->count;
 }
 
-static uint64_t element_seed(const trial *t, int member, size_t index)
+static size_t count_share(const void *context, int from, int to)
 {
-    return mix(t->seed + (uint64_t)member, index);
+    (void)to;
+    return count_of(context, from);
+}
+
+static void write_share(const void *context, int from, int to, size_t count, void *elements)
+{
+    const trial *t = context;
+    for (size_t i = 0; i < count; i++)
+        make_element(t->type, (char *)elements + i * t->type->size,
+                     mix(t->seed + (uint64_t)from, (size_t)to * t->count + i));
+}
+
+static oracle_collective oracle_of(const trial *t)
+{
+    return (oracle_collective){.kind = oracle_kind_of(t->r.what),
+                               .type = oracle_type_of(t->type),
+                               .op = (oracle_op)t->r.op,
+                               .size = t->size,
+                               .root = t->r.root,
+                               .dest_stride = (size_t)t->r.dest_stride,
+                               .source_stride = (size_t)t->r.source_stride,
+                               .context = t,
+                               .count = count_share,
+                               .share = write_share};
 }
 
 static size_t elements_before(const trial *t, int end)
@@ -50,62 +73,58 @@ static bool untouched(const char *bytes, size_t count)
     return count == 0 || (bytes[0] == UNTOUCHED && memcmp(bytes, bytes + 1, count - 1) == 0);
 }
 
-static void verify(const trial *t)
+/* Compares by value, since the sign of a complex product's zero depends on the order. */
+static void verify(const trial *t, size_t sent, size_t received, bool in_place)
 {
-    const size_t size = t->type->size, pitch = size * (size_t)t->r.dest_stride;
-    const size_t first = scatters(t) ? (size_t)t->rank * t->count : 0;
-    const char *at = t->r.dest;
-    uint64_t seeds[MOST_PES];
-    for (size_t i = 0; t->r.what >= REDUCE && i < t->count; i++, at += size) {
-        for (int member = 0; member < t->size; member++)
-            seeds[member] = element_seed(t, member, first + i);
-        CHECK(is_reduction(t->type, at, t->r.op, seeds, t->size));
+    const oracle_collective oracle = oracle_of(t);
+    const size_t size = t->type->size, dest_pitch = size * oracle.dest_stride,
+                 source_pitch = size * oracle.source_stride;
+    char *want = malloc(received * dest_pitch + sent * source_pitch + 1);
+    CHECK(want);
+    CHECK_EQ(oracle_result(&oracle, t->rank, want), received);
+    for (size_t at = 0; at < received * dest_pitch; at += dest_pitch)
+        CHECK(oracle_equal(oracle.type, t->r.dest + at, want + at) &&
+              untouched(t->r.dest + at + size, dest_pitch - size));
+    if (!in_place) {
+        oracle_source(&oracle, t->rank, want);
+        for (size_t at = 0; at < sent * source_pitch; at += source_pitch)
+            CHECK(oracle_equal(oracle.type, t->r.source + at, want + at));
     }
-    for (int member = 0; t->r.what < REDUCE && member < t->size; member++) {
-        const size_t count = t->r.what != BROADCAST || member == t->r.root ? count_of(t, member) : 0;
-        for (size_t i = 0; i < count; i++, at += pitch) {
-            seeds[0] = element_seed(t, member, first + i);
-            CHECK(is_reduction(t->type, at, SUM, seeds, 1) && untouched(at + size, pitch - size));
-        }
-    }
+    free(want);
 }
 
 /* `seed` is the same on all members, and decides all that the arguments leave open. */
-static void try_collective(bench *b, const number *type, collective what, operation op, size_t count,
+static void try_collective(fixture *b, const number *type, collective what, operation op, size_t count,
                            uint64_t seed)
 {
-    uint64_t dice = seed;
+    uint64_t rng = seed;
     trial t = {{what, op, b->team, NULL, NULL, 0, 0, 1, 1}, type, seed, 0, 0, count};
     t.rank = shmem_team_my_pe(b->team);
     t.size = shmem_team_n_pes(b->team);
     t.r.count = count_of(&t, t.rank);
-    t.r.root = (int)draw(&dice, (size_t)t.size);
+    t.r.root = (int)draw(&rng, (size_t)t.size);
     if (what == ALLTOALLS) {
-        t.r.dest_stride += (ptrdiff_t)draw(&dice, LARGEST_STRIDE);
-        t.r.source_stride += (ptrdiff_t)draw(&dice, LARGEST_STRIDE);
+        t.r.dest_stride += (ptrdiff_t)draw(&rng, LARGEST_STRIDE);
+        t.r.source_stride += (ptrdiff_t)draw(&rng, LARGEST_STRIDE);
     }
     const size_t size = type->size, sent = t.r.count * (size_t)(scatters(&t) ? t.size : 1);
     const bool gathers = what != BROADCAST && what < REDUCE;
-    const bool in_place = what != ALLTOALL && what != ALLTOALLS && draw(&dice, 4) == 0;
+    const bool in_place = what != ALLTOALL && what != ALLTOALLS && draw(&rng, 4) == 0;
     const size_t received = gathers ? elements_before(&t, t.size) : count;
     const size_t extent = size * (in_place && scatters(&t) ? sent : received * (size_t)t.r.dest_stride);
-    t.r.dest = b->dest + MARGIN + size * draw(&dice, 4);
+    t.r.dest = b->dest + MARGIN + size * draw(&rng, 4);
     t.r.source = in_place ? t.r.dest + (gathers ? size * elements_before(&t, t.rank) : 0)
-                          : b->source + size * draw(&dice, 4);
+                          : b->source + size * draw(&rng, 4);
     doing("%s, collective %d, operation %d, count %zu, member %d of %d, in place %d", type->name, (int)what,
           (int)op, count, t.rank, t.size, in_place);
 
     memset(t.r.dest - MARGIN, UNTOUCHED, MARGIN + extent + MARGIN);
-    for (size_t i = 0; i < sent; i++)
-        make_element(type, t.r.source + i * size * (size_t)t.r.source_stride, element_seed(&t, t.rank, i));
-    dawdle(&b->my_dice);
+    const oracle_collective oracle = oracle_of(&t);
+    CHECK_EQ(oracle_source(&oracle, t.rank, t.r.source), sent);
+    jitter(&b->my_rng);
     CHECK(type->call(&t.r) == 0);
-    verify(&t);
+    verify(&t, sent, received, in_place);
     CHECK(untouched(t.r.dest - MARGIN, MARGIN) && untouched(t.r.dest + extent, MARGIN));
-    for (size_t i = 0; !in_place && i < sent; i++) {
-        const uint64_t original = element_seed(&t, t.rank, i);
-        CHECK(is_reduction(type, t.r.source + i * size * (size_t)t.r.source_stride, SUM, &original, 1));
-    }
 }
 
 static size_t variants(const number *type, collective what)
@@ -113,7 +132,7 @@ static size_t variants(const number *type, collective what)
     return what >= REDUCE ? type->operations : type->moves;
 }
 
-static void try_at_random(bench *b, uint64_t seed)
+static void try_at_random(fixture *b, uint64_t seed)
 {
     const number *type;
     collective what;
@@ -129,31 +148,31 @@ static void try_at_random(bench *b, uint64_t seed)
     try_collective(b, type, what, op, count, seed);
 }
 
-static bench make_bench(shmem_team_t team, uint64_t seed)
+static fixture make_fixture(shmem_team_t team, uint64_t seed)
 {
-    const bench b = {team, shmem_malloc(BUFFER_BYTES), shmem_malloc(BUFFER_BYTES), seed,
-                     mix(seed, (uint64_t)me)};
+    const fixture b = {team, shmem_malloc(BUFFER_BYTES), shmem_malloc(BUFFER_BYTES), seed,
+                       mix(seed, (uint64_t)me)};
     CHECK(b.dest && b.source);
     return b;
 }
 
 /* Some PEs in a shuffled order, or a strided team. */
-static shmem_team_t random_team(uint64_t *dice)
+static shmem_team_t random_team(uint64_t *rng)
 {
     static uint64_t id;
     shmem_team_t team = SHMEM_TEAM_INVALID;
-    const int size = 1 + (int)draw(dice, (size_t)pes);
-    if (draw(dice, 2)) {
-        const int stride = 1 + (int)draw(dice, size > 1 ? (size_t)((pes - 1) / (size - 1)) : 1);
-        const int reach = (size - 1) * stride, low = (int)draw(dice, (size_t)(pes - reach));
-        const bool down = draw(dice, 2);
+    const int size = 1 + (int)draw(rng, (size_t)pes);
+    if (draw(rng, 2)) {
+        const int stride = 1 + (int)draw(rng, size > 1 ? (size_t)((pes - 1) / (size - 1)) : 1);
+        const int reach = (size - 1) * stride, low = (int)draw(rng, (size_t)(pes - reach));
+        const bool down = draw(rng, 2);
         CHECK(shmem_team_split_strided(SHMEM_TEAM_WORLD, down ? low + reach : low, down ? -stride : stride,
                                        size, NULL, 0, &team) == 0);
         return team;
     }
     int order[MOST_PES] = {0};
     for (int i = 0; i < pes; i++) {
-        const size_t j = draw(dice, (size_t)i + 1);
+        const size_t j = draw(rng, (size_t)i + 1);
         order[i] = order[j];
         order[j] = i;
     }
@@ -167,23 +186,24 @@ static shmem_team_t random_team(uint64_t *dice)
 static void try_random_teams(void)
 {
     static _Alignas(64) char global_dest[BUFFER_BYTES], global_source[BUFFER_BYTES];
-    uint64_t dice = (uint64_t)pes;
-    bench heap = make_bench(SHMEM_TEAM_WORLD, 0),
-          globals = {SHMEM_TEAM_WORLD, global_dest, global_source, 0, 0};
-    globals.my_dice = (uint64_t)me;
+    uint64_t rng = (uint64_t)pes;
+    fixture heap = make_fixture(SHMEM_TEAM_WORLD, 0),
+            globals = {SHMEM_TEAM_WORLD, global_dest, global_source, 0, 0};
+    globals.my_rng = (uint64_t)me;
     for (int round = 0; round < rounds_of(8, 2); round++) {
-        const shmem_team_t teams[] = {SHMEM_TEAM_WORLD, random_team(&dice), random_team(&dice)};
+        const shmem_team_t teams[] = {SHMEM_TEAM_WORLD, random_team(&rng), random_team(&rng)};
         for (int call = 0; call < 60; call++) {
-            bench *b = draw(&dice, 4) ? &heap : &globals;
-            b->team = teams[draw(&dice, COUNT(teams))];
+            fixture *b = draw(&rng, 4) ? &heap : &globals;
+            b->team = teams[draw(&rng, COUNT(teams))];
             if (b->team != SHMEM_TEAM_INVALID)
-                try_at_random(b, dice);
+                try_at_random(b, rng);
         }
         shmem_team_destroy(teams[1]);
         shmem_team_destroy(teams[2]);
     }
 }
 
+/* labels: asan@mixed:5 tsan@tcp:5 @ucx:5 */
 JOB(random_collectives_match_serial, 1, 2, 3, 4, 5, 6, 7, 8)
 {
     try_random_teams();
@@ -195,6 +215,7 @@ BARE(random_collectives_match_serial_by_packets, 2, 5, 8)
     run_job(try_random_teams);
 }
 
+/* labels: asan@mixed:5 tsan@tcp:5 */
 BARE(random_collectives_match_serial_directly, 2, 5, 8)
 {
     setenv("FARSIDE_COLLECTIVE_ALGORITHM", "direct", 1);
@@ -204,7 +225,7 @@ BARE(random_collectives_match_serial_directly, 2, 5, 8)
 static void try_every_call(void)
 {
     static const size_t counts[] = {0, 1, 2, 3, 17};
-    bench b = make_bench(SHMEM_TEAM_WORLD, 0);
+    fixture b = make_fixture(SHMEM_TEAM_WORLD, 0);
     /* The names are shims, so the network gets a sample of them. Its step is prime to the lists' lengths. */
     for (size_t row = 0; row < number_count; row += (size_t)rounds_of(1, 7))
         for (collective what = BROADCAST; what < COLLECTIVES; what++)
@@ -226,23 +247,24 @@ BARE(every_collective_takes_tiny_counts_directly, 3)
 
 static void *try_on_a_thread(void *argument)
 {
-    bench *b = argument;
+    fixture *b = argument;
     for (uint64_t call = 0; call < (uint64_t)rounds_of(200, 80); call++)
         try_at_random(b, mix(b->seed, call));
     return NULL;
 }
 
+/* labels: tsan asan@mixed tsan@tcp */
 JOB(teams_run_collectives_at_once_from_threads, 3)
 {
-    bench benches[3];
-    pthread_t threads[COUNT(benches)];
-    for (size_t i = 0; i < COUNT(benches); i++) {
-        benches[i] = make_bench(SHMEM_TEAM_WORLD, i);
+    fixture fixtures[3];
+    pthread_t threads[COUNT(fixtures)];
+    for (size_t i = 0; i < COUNT(fixtures); i++) {
+        fixtures[i] = make_fixture(SHMEM_TEAM_WORLD, i);
         CHECK(i == 0 ||
-              shmem_team_split_strided(SHMEM_TEAM_WORLD, 0, 1, pes, NULL, 0, &benches[i].team) == 0);
+              shmem_team_split_strided(SHMEM_TEAM_WORLD, 0, 1, pes, NULL, 0, &fixtures[i].team) == 0);
     }
-    for (size_t i = 0; i < COUNT(benches); i++)
-        CHECK(pthread_create(&threads[i], NULL, try_on_a_thread, &benches[i]) == 0);
-    for (size_t i = 0; i < COUNT(benches); i++)
+    for (size_t i = 0; i < COUNT(fixtures); i++)
+        CHECK(pthread_create(&threads[i], NULL, try_on_a_thread, &fixtures[i]) == 0);
+    for (size_t i = 0; i < COUNT(fixtures); i++)
         pthread_join(threads[i], NULL);
 }

@@ -10,7 +10,7 @@
 
 static int leavers;
 
-static void say_goodbye(void)
+static void print_at_exit(void)
 {
     shmem_int_atomic_inc(&leavers, 0);
 }
@@ -26,7 +26,7 @@ BARE(a_pe_that_has_returned_from_main_still_serves, 4)
     fill(block, BYTES, (uint64_t)me);
     number = me;
     if (me != 0) {
-        CHECK(atexit(say_goodbye) == 0);
+        CHECK(atexit(print_at_exit) == 0);
         return;
     }
     shmem_int_wait_until(&leavers, SHMEM_CMP_EQ, pes - 1);
@@ -59,6 +59,7 @@ static void lose_the_last_pe(void)
     FAIL("went on without a PE");
 }
 
+/* labels: tsan */
 BARE(a_killed_pe_ends_the_job, 4)
 {
     shmem_init();
@@ -106,6 +107,7 @@ static void finalize_after_a_death(int process)
     FAIL("finalize returned without the other PEs");
 }
 
+/* labels: tsan */
 FORKS(finalize_does_not_return_in_a_job_that_is_failing, 3)
 {
     int statuses[3];
@@ -146,11 +148,13 @@ static void exit_everywhere(int status)
     }
 }
 
+/* labels: tsan */
 FORKS(global_exit_brings_its_status_to_every_node, 6)
 {
     exit_everywhere(7);
 }
 
+/* labels: tsan */
 FORKS(global_exit_brings_success_to_every_node, 6)
 {
     exit_everywhere(0);
@@ -186,6 +190,7 @@ static void *put_for_ever(void *word)
     return NULL;
 }
 
+/* labels: tsan */
 BARE(main_may_return_while_a_thread_still_puts, 3)
 {
     static long word;

@@ -64,7 +64,7 @@ static void overrun(int process)
     expect_text("the block of %d bytes at %p", BYTES, (void *)block);
     fprintf(stderr, "%s fits\n", accesses[chosen].call);
     accesses[chosen].make(1);
-    FAIL(accesses[chosen].call);
+    FAIL("%s", accesses[chosen].call);
 }
 
 static void must_end(void (*body)(int process))
@@ -120,6 +120,7 @@ static void stride_down_into_another_block(int process)
     shmem_long_iput(roomy, global, -8, 1, 2, 0);
 }
 
+/* labels: tsan */
 FORKS(the_check_follows_frees_and_reallocs, 1)
 {
     must_end(put_after_free);

@@ -1,6 +1,8 @@
 # shellcheck shell=bash
 # Farside builds for the GPUs, toolkits and CPUs that this machine does not have. FARSIDE_TEST_FULL=1 optimises as a
 # real build does, and tries more.
+# shellcheck source=test/build/helpers.sh
+source "${BASH_SOURCE[0]%/*}/helpers.sh"
 
 # compiles_for NVCC ARCHITECTURE...: the stream calls' kernels, and a program's.
 compiles_for() {
@@ -14,7 +16,7 @@ compiles_for() {
         "${compile[@]}" "${each[@]}" -fatbin "$SOURCE/device/kernels.cu"
         "${compile[@]}" "${each[@]}" -c "$SOURCE/test/build/probes.cu"
     else
-        flag=$(hasty "$1")
+        flag=$(fast_compile_flag "$1")
         "${compile[@]}" "${each[@]}" ${flag:+"$flag"} -fatbin "$SOURCE/device/kernels.cu"
         # Reading the public headers takes most of the time, and they differ only from sm_90 on.
         "${compile[@]}" "${from_two[@]}" ${flag:+"$flag"} -c "$SOURCE/test/build/primitives.cu"

@@ -1,15 +1,6 @@
 /* Feeds the verbs transport's parser what a peer might say, and checks what the transport then relies on. */
+#include "test/fuzz/fuzz.h"
 #include "transports/verbs/wire.h"
-
-#include <stdlib.h>
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
-static void require(bool holds)
-{
-    if (!holds)
-        abort();
-}
 
 static void use(const fs_verbs_message *word)
 {
@@ -20,48 +11,48 @@ static void use(const fs_verbs_message *word)
                   {.place = {1, {{0xfe, 0x80, [15] = 1}, 64}}, .index = 0}}};
     fs_error error;
     int here, there;
-    require(word->count <= FS_MOST_PORTS && word->on_gpu <= 1);
+    CHECK(word->count <= FS_MOST_PORTS && word->on_gpu <= 1);
     for (int i = 0; i < word->count; i++)
-        require(word->ports[i].mtu >= 1 && word->ports[i].mtu <= 5 && word->ports[i].reads >= 1);
+        CHECK(word->ports[i].mtu >= 1 && word->ports[i].mtu <= 5 && word->ports[i].reads >= 1);
     if (word->kind == FS_VERBS_OFFER && fs_verbs_choose(&mine, word, &here, &there, &error) == 0) {
-        require(here >= 0 && here < mine.count && there >= 0 && there < word->count);
-        require(mine.ports[here].place.is_infiniband == word->ports[there].place.is_infiniband);
+        CHECK(here >= 0 && here < mine.count && there >= 0 && there < word->count);
+        CHECK(mine.ports[here].place.is_infiniband == word->ports[there].place.is_infiniband);
     }
     if (word->kind == FS_VERBS_CHOICE && fs_verbs_check_choice(&mine, word, &error) == 0)
-        require(word->count == 1 && word->chosen < mine.count);
+        CHECK(word->count == 1 && word->chosen < mine.count);
 }
 
-static void hear(const fs_blob *heard)
+static void parse(const fs_blob *incoming)
 {
     static fs_blob said;
     for (int kind = FS_VERBS_OFFER; kind <= FS_VERBS_KEY; kind++) {
         fs_verbs_message word;
         fs_error error;
-        if (fs_verbs_read_message(heard, (fs_verbs_kind)kind, &word, &error))
+        if (fs_verbs_read_message(incoming, (fs_verbs_kind)kind, &word, &error))
             continue;
         use(&word);
         fs_verbs_write_message(&word, &said);
-        require(said.bytes == heard->bytes && memcmp(said.data, heard->data, said.bytes) == 0);
+        CHECK(said.bytes == incoming->bytes && memcmp(said.data, incoming->data, said.bytes) == 0);
     }
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static fs_blob heard;
-    if (size == 0 || size > sizeof heard.data)
+    static fs_blob incoming;
+    if (size == 0 || size > sizeof incoming.data)
         return 0;
-    heard.bytes = size;
-    memcpy(heard.data, data, size);
-    hear(&heard);
+    incoming.bytes = size;
+    memcpy(incoming.data, data, size);
+    parse(&incoming);
 
     /* A short run seldom guesses a whole word, so the input also serves as edits to a sound one. */
     fs_verbs_message sound = {.kind = (uint8_t)(FS_VERBS_OFFER + data[0] % FS_VERBS_KEY)};
     sound.count = sound.kind == FS_VERBS_OFFER ? 1 + data[0] / 8 : sound.kind == FS_VERBS_CHOICE;
     for (int i = 0; i < sound.count; i++)
         sound.ports[i] = (fs_verbs_address){.mtu = 1, .reads = 1};
-    fs_verbs_write_message(&sound, &heard);
+    fs_verbs_write_message(&sound, &incoming);
     for (size_t i = 1; i + 1 < size; i += 2)
-        heard.data[data[i]] = data[i + 1];
-    hear(&heard);
+        incoming.data[data[i]] = data[i + 1];
+    parse(&incoming);
     return 0;
 }

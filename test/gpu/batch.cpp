@@ -27,11 +27,11 @@ Trial make_trial(const Collective &collective, const Team &team, Random &random)
     const size_t large = collective.form <= STREAM  ? 256 << 10
                          : collective.form == BLOCK ? 64 << 10
                                                     : threshold;
-    const int dice = random.below(job.quick ? 7 : 10);
-    const size_t bytes = dice < 4   ? random.below(200U)
-                         : dice < 6 ? random.below(4096U)
-                         : dice < 9 ? threshold - 64 + random.below(256U)
-                                    : large + random.below(large);
+    const int rng = random.below(job.quick ? 7 : 10);
+    const size_t bytes = rng < 4   ? random.below(200U)
+                         : rng < 6 ? random.below(4096U)
+                         : rng < 9 ? threshold - 64 + random.below(256U)
+                                   : large + random.below(large);
     return make_trial(collective, team, bytes / collective.type.bytes, random);
 }
 
@@ -44,12 +44,12 @@ Batch::Batch(const std::vector<Trial> &trials, bool symmetric) : symmetric(symme
         }
         bytes += trial.room();
     }
-    note("setting up %zu trials in %zu bytes", trials.size(), bytes);
+    doing("setting up %zu trials in %zu bytes", trials.size(), bytes);
     if (symmetric)
         memory = static_cast<unsigned char *>(nvshmem_malloc(bytes));
     else
         CUDA(cudaMalloc(&memory, bytes));
-    REQUIRE(memory);
+    CHECK(memory);
     reset();
 }
 
@@ -78,14 +78,14 @@ void Batch::issue(cudaStream_t stream, bool traced)
     for (const Entry &entry : entries) {
         const Trial &trial = entry.trial;
         const bool by_host = trial.collective.form == HOST;
-        const uint64_t dice = mix(trial.seed + job.me);
+        const uint64_t rng = scramble(trial.seed + job.me);
         if (by_host) /* a team runs one collective at a time */
             wait();
-        note("calling %s", trial.describe().c_str());
-        if (traced && dice % 8 == 0 && by_host)
-            usleep(dice / 8 % 200);
-        else if (traced && dice % 8 == 0)
-            delay(stream, int(dice / 8 % 200));
+        doing("calling %s", trial.describe().c_str());
+        if (traced && rng % 8 == 0 && by_host)
+            usleep(rng / 8 % 200);
+        else if (traced && rng % 8 == 0)
+            delay(stream, int(rng / 8 % 200));
         if (const int error = trial.collective.issue(trial.call(memory + entry.offset), stream))
             give_up(text("it returned %d", error));
         if (traced)
@@ -96,7 +96,7 @@ void Batch::issue(cudaStream_t stream, bool traced)
 void Batch::wait()
 {
     for (; waited_up_to < traced_up_to; waited_up_to++) {
-        note("waiting for %s", entries[waited_up_to].trial.describe().c_str());
+        doing("waiting for %s", entries[waited_up_to].trial.describe().c_str());
         CUDA(cudaEventSynchronize(entries[waited_up_to].done));
     }
 }
@@ -109,13 +109,13 @@ void Batch::check()
     const Bytes got = download(memory, bytes);
     Bytes want(bytes, GUARD);
     for (const Entry &entry : entries) {
-        note("%s", entry.trial.describe().c_str());
+        doing("%s", entry.trial.describe().c_str());
         entry.trial.after(&want[entry.offset], &got[entry.offset]);
         if (!expect_same(&got[entry.offset], &want[entry.offset], entry.trial.room(),
                          entry.trial.dest_offset()))
             memcpy(&want[entry.offset], &got[entry.offset], entry.trial.room()); /* reported once */
     }
-    note("the rooms of teams that this PE is not in");
+    doing("the rooms of teams that this PE is not in");
     expect_same(got.data(), want.data(), bytes);
 }
 

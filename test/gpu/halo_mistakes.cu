@@ -28,7 +28,7 @@ static __global__ void exchange(farside_halo_t *halo, Use use, int parts, bool c
         return;
     const uint64_t round = farside_halo_round(halo) - !(parts & STARTS);
     if (parts == BOTH)
-        linger(2000000); /* so that all blocks have read the same round */
+        spin_for(2000000); /* so that all blocks have read the same round */
     if (parts & STARTS) {
         if (blockIdx.x == 0 && threadIdx.x == 0)
             *(uint64_t *)farside_halo_outbox(halo, round, use.outbox) = round;
@@ -81,16 +81,16 @@ int main(int argc, char **argv)
          true,
          "farside_halo_wait: This waits for round 1, but an earlier kernel has started round 2"}};
     select_gpu();
-    REQUIRE(argc == 2);
+    CHECK(argc == 2);
     const Mistake *mistake = std::find_if(std::begin(mistakes), std::end(mistakes),
                                           [&](const Mistake &m) { return !strcmp(m.name, argv[1]); });
-    REQUIRE(mistake != std::end(mistakes));
+    CHECK(mistake != std::end(mistakes));
     begin_check(argv[1]);
     nvshmem_init();
     join_job();
     const farside_halo_face_t faces[] = {{job.previous, 1, 8}, {job.next, 0, 8}};
     farside_halo_t *halo = farside_halo_create(faces, 2, nvshmem_calloc);
-    REQUIRE(halo);
+    CHECK(halo);
     run_round(halo, mistakes[0], true);
     finish();
 
