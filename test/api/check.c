@@ -1,6 +1,7 @@
 /* Runs the check that the command line names, and holds what all checks share. */
 #include "check.h"
 
+#include <farside.h>
 #include <sched.h>
 #include <stdarg.h>
 #include <unistd.h>
@@ -16,9 +17,20 @@ void add_check(check *entry)
     checks = entry;
 }
 
+/* With TEST_ERRORS_RETURN set, a call that would have ended the PE returns. The check then runs on until it
+ * ends or finds something amiss, and finalize must still work. */
+static void exit_if_job_has_failed(void)
+{
+    if (!getenv("TEST_ERRORS_RETURN") || !farside_get_async_error(NULL))
+        return;
+    shmem_finalize();
+    exit(1);
+}
+
 bool test_report(const test_failure *failure)
 {
     char where[48];
+    exit_if_job_has_failed();
     snprintf(where, sizeof where, "on PE %d of %d", me, pes);
     test_print_failure(failure, where);
     return false;
@@ -194,7 +206,9 @@ int main(int argc, char **argv)
 {
     for (const check *entry = checks; entry && argc == 2; entry = entry->next) {
         if (strcmp(entry->promise, argv[1]) == 0) {
+            CHECK(!getenv("TEST_ERRORS_RETURN") || farside_set_error_mode(FARSIDE_ERRORS_RETURN) == 0);
             entry->frame(entry->body);
+            exit_if_job_has_failed();
             return 0;
         }
     }

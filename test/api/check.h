@@ -32,7 +32,8 @@ void run_mistake(void (*body)(void));
 
 /* CMakeLists.txt makes a test of each of these lines, for each number of PEs that follows the name. 0 means
  * no launcher. A JOB runs between init and finalize, and a BARE check calls them itself. A MISTAKE is made by
- * PE 1 of 3 while the others wait in a barrier, and must end the job. FORKS starts its PEs itself.
+ * PE 1 of 3 while the others wait in a barrier, and must end the job. It runs again with errors that return,
+ * as do checks with the label "returns". FORKS starts its PEs itself.
  *
  * Each test runs on one node, over the network and mixed; the environment alone chooses which. A FAR check
  * is a bare one that needs the network.

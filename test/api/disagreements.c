@@ -21,7 +21,7 @@ JOB(different_alignments_are_named, 3)
     FAIL("the mistake went unnoticed");
 }
 
-/* labels: tsan */
+/* labels: tsan returns */
 JOB(a_double_free_on_one_pe_is_named, 3)
 {
     void *first = shmem_malloc(8), *second = shmem_malloc(8);
@@ -33,6 +33,7 @@ JOB(a_double_free_on_one_pe_is_named, 3)
 }
 
 /* An empty allocation is not collective, so the others' call pairs with that PE's next one. */
+/* labels: returns */
 JOB(an_allocation_that_is_empty_on_one_pe_ends_the_job, 3)
 {
     expect_failure();
@@ -71,6 +72,7 @@ static bool is_odd(void)
     return me == pes - 1;
 }
 
+/* labels: returns */
 JOB(a_reduce_against_a_broadcast_is_named, 3)
 {
     expect_both("is in a reduce", "is in a broadcast");
@@ -81,6 +83,7 @@ JOB(a_reduce_against_a_broadcast_is_named, 3)
     FAIL("the mistake went unnoticed");
 }
 
+/* labels: returns */
 JOB(a_large_alltoall_against_a_barrier_is_named, 3)
 {
     expect_both("is in a barrier", "is in an alltoall");
@@ -91,6 +94,7 @@ JOB(a_large_alltoall_against_a_barrier_is_named, 3)
     FAIL("the mistake went unnoticed");
 }
 
+/* labels: returns */
 JOB(a_sync_against_a_barrier_is_named, 3)
 {
     expect_both("is in a barrier", "is in a sync");
@@ -98,6 +102,7 @@ JOB(a_sync_against_a_barrier_is_named, 3)
     FAIL("the mistake went unnoticed");
 }
 
+/* labels: returns */
 JOB(an_allocation_against_a_reduce_is_named, 2)
 {
     expect_both("asked for 8 bytes of host memory", "is in a reduce");
@@ -108,7 +113,7 @@ JOB(an_allocation_against_a_reduce_is_named, 2)
     FAIL("the mistake went unnoticed");
 }
 
-/* labels: tsan */
+/* labels: tsan returns */
 JOB(finalize_against_a_sync_is_named, 3)
 {
     expect_both("is in a sync", "is in finalize");
@@ -116,6 +121,7 @@ JOB(finalize_against_a_sync_is_named, 3)
     FAIL("the mistake went unnoticed");
 }
 
+/* labels: returns */
 JOB(different_counts_are_named_in_a_team_without_pe_0, 4)
 {
     shmem_team_t team;
@@ -128,6 +134,7 @@ JOB(different_counts_are_named_in_a_team_without_pe_0, 4)
     FAIL("the mistake went unnoticed");
 }
 
+/* labels: returns */
 JOB(a_small_count_against_a_large_one_is_named, 3)
 {
     expect_both("passed a count of 4", "passed a count of 40000");
@@ -152,6 +159,7 @@ JOB(different_operations_are_named, 2)
     FAIL("the mistake went unnoticed");
 }
 
+/* labels: returns */
 JOB(different_roots_are_named, 3)
 {
     expect_both("passed the root 0", "passed the root 1");
@@ -159,6 +167,7 @@ JOB(different_roots_are_named, 3)
     FAIL("the mistake went unnoticed");
 }
 
+/* labels: returns */
 JOB(different_roots_of_an_active_set_are_named, 2)
 {
     static long sync[SHMEM_BCAST_SYNC_SIZE];
@@ -167,6 +176,7 @@ JOB(different_roots_of_an_active_set_are_named, 2)
     FAIL("the mistake went unnoticed");
 }
 
+/* labels: returns */
 JOB(different_dests_of_a_small_collective_are_named, 3)
 {
     long *block = shmem_malloc(ROOM);
@@ -175,6 +185,7 @@ JOB(different_dests_of_a_small_collective_are_named, 3)
     FAIL("the mistake went unnoticed");
 }
 
+/* labels: returns */
 JOB(different_sources_of_a_large_reduce_are_named, 3)
 {
     expect_one("of the globals, but PE 2 passed a source at offset ");
@@ -247,6 +258,7 @@ static void *sync_all(void *unused)
     return unused;
 }
 
+/* labels: returns */
 BARE(two_collectives_at_once_on_one_team_are_named, 2)
 {
     pthread_t thread;

@@ -217,7 +217,7 @@ BARE(an_allocation_before_init_is_named, 0)
     shmem_malloc(8);
 }
 
-/* labels: tsan */
+/* labels: tsan returns */
 BARE(a_call_after_finalize_is_named, 2)
 {
     shmem_init();
@@ -235,7 +235,7 @@ static void expect_one_failure(void)
     expect_one_message();
 }
 
-/* labels: tsan */
+/* labels: tsan returns */
 JOB(a_double_free_is_named, 3)
 {
     void *block = shmem_malloc(8);
@@ -248,6 +248,7 @@ JOB(a_double_free_is_named, 3)
     FAIL("the mistake went unnoticed");
 }
 
+/* labels: returns */
 JOB(a_bad_alignment_is_named, 3)
 {
     expect_failure();
@@ -257,6 +258,7 @@ JOB(a_bad_alignment_is_named, 3)
     FAIL("the mistake went unnoticed");
 }
 
+/* labels: returns */
 JOB(different_sizes_are_named_with_their_pes, 3)
 {
     expect_one_failure();

@@ -129,6 +129,7 @@ FORKS(the_check_follows_frees_and_reallocs, 1)
     must_end(stride_down_into_another_block);
 }
 
+/* labels: returns */
 BARE(an_overrun_is_named_on_every_path, 3)
 {
     start();
@@ -142,6 +143,7 @@ BARE(an_overrun_is_named_on_every_path, 3)
 }
 
 /* No member's own share is too large. */
+/* labels: returns */
 BARE(a_collect_is_held_to_the_sum_of_its_shares, 3)
 {
     start();

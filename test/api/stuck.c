@@ -353,17 +353,34 @@ BARE(the_signal_names_who_is_missing_from_init, 2)
     shmem_finalize();
 }
 
-/* As Python's child processes do. Across nodes a PE must run its teardown. */
-static void end_abruptly(int process)
+static void end_in_turn(int process)
 {
     join_by_id(process, 0, 3);
     usleep((unsigned)process * 700000);
-    (is_networked() ? exit : _exit)(0);
+    exit(0);
 }
 
 FORKS(pes_may_end_one_by_one, 3)
 {
-    run_processes(3, end_abruptly, NULL);
+    run_processes(3, end_in_turn, NULL);
+}
+
+static void die_while_others_work(int process)
+{
+    join_by_id(process, 0, 3);
+    shmem_barrier_all();
+    if (me == 1)
+        raise(SIGKILL);
+    sleep(2);
+    FAIL("outlived a death by 2 s");
+}
+
+FORKS(a_death_ends_pes_that_make_no_call, 3)
+{
+    int statuses[3];
+    expect_text("PE 1 (");
+    run_processes(3, die_while_others_work, statuses);
+    CHECK(statuses[0] == W_EXITCODE(1, 0) && statuses[2] == statuses[0]);
 }
 
 /* PE 0's puts take longer than it takes to report a deadlock, and all that time both PEs wait. */

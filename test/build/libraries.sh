@@ -72,3 +72,20 @@ test_every_declared_call_is_defined() {
     echo "void *calls[] = {$(paste -sd, declared)}; int main(void) { return 0; }" >>all.c
     gcc all.c -I"$BUILD/include" -L"$BUILD/lib" -lfarside -o program
 }
+
+test_calls_go_only_downwards() {
+    need python3
+    python3 "$SOURCE/scripts/check-layers" "$BUILD" || fail "a lower layer uses a higher one"
+}
+
+test_an_upward_call_is_found() {
+    need python3
+    cp -r "$SOURCE"/{scripts,host,util} .
+    mkdir -p objects/host/{core,api}
+    echo '#include "host/api/init.h"' >>host/core/log.c
+    echo 'void fs_up(void); void fs_down(void) { fs_up(); }' | cc -xc -c - -o objects/host/core/log.c.o
+    echo 'void fs_up(void) {}' | cc -xc -c - -o objects/host/api/init.c.o
+    ! python3 scripts/check-layers objects 2>said || fail "the check accepts the mistakes"
+    grep -qF 'host/core/log.c includes host/api/init.h' said || fail "the include is not named"
+    grep -qF 'host/core/log.c uses fs_up of host/api/init.c' said || fail "the call is not named"
+}

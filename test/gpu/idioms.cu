@@ -51,6 +51,24 @@ GPU_CHECK(idioms, a_flag_is_clear_before_the_barrier_that_follows)
     EXPECT((flags & cudaDeviceScheduleMask) == cudaDeviceScheduleYield);
 }
 
+/* Setting the context's flag again would break the capture. */
+GPU_CHECK(idioms, a_barrier_on_the_host_leaves_a_capture_whole)
+{
+    const Symmetric<int> sum(1);
+    CUDA(cudaSetDeviceFlags(cudaDeviceScheduleAuto));
+    for (unsigned kind : {cudaStreamDefault, cudaStreamNonBlocking}) {
+        cudaStream_t stream;
+        cudaGraph_t graph;
+        CUDA(cudaStreamCreateWithFlags(&stream, kind));
+        CUDA(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+        CUDA(cudaMemsetAsync(sum, 0, sizeof(int), stream));
+        nvshmem_barrier_all();
+        CUDA(cudaStreamEndCapture(stream, &graph));
+        CUDA(cudaGraphDestroy(graph));
+        CUDA(cudaStreamDestroy(stream));
+    }
+}
+
 enum { WIDE = 1024 };
 
 static __global__ void call_by_element(int *inbox, int *mine, uint64_t *count)
