@@ -123,8 +123,9 @@ static bool enter_call(call_frame *frame, const fs_call_info *info)
         }
     }
     frame->start_ns = fs_dispatch_begin(job, info);
+    const bool had_failed = fs_job_has_failed(job);
     check_bounds(job, info);
-    if (may_run(frame))
+    if (fs_job_has_failed(job) == had_failed)
         return true;
     leave_call(frame);
     return false;

@@ -89,13 +89,22 @@ void fs_exit_listen(void)
     pthread_once(&once, install);
 }
 
-static void mark_left(fs_job *job)
+static bool mark_left(fs_job *job)
 {
+    if (fs_job_has_failed(job))
+        return false;
     job->control_block->exit_status = exit_status & FS_ABORT_STATUS;
     job->control_block->has_left = true; /* releases exit_status to the other PEs' watchdogs */
     job->node->some_have_left = true;
     if (!job->view.networked)
         fs_query_mark_left(job);
+    return true;
+}
+
+static bool leave_network(fs_job *job)
+{
+    fs_proxy_abandon(job, 0);
+    return true;
 }
 
 /* A near PE's memory outlives its process, but a far PE's memory is reachable only while its proxy runs. */
@@ -122,15 +131,12 @@ __attribute__((destructor)) static void at_unload(void)
     } else if (is_over || fs_process.is_ending || exit_status) { /* they end by themselves, and say why */
         fs_bootstrap_leave();
     }
-    for (fs_job *each = fs_process.jobs; each; each = each->watch.next)
-        if (!fs_job_has_failed(each))
-            mark_left(each);
+    fs_process_visit_jobs(mark_left);
     if (fs_process.is_ending)
         return;
     if (!is_over && job->view.networked && exit_status == 0)
         serve_until_all_exit(job);
     fs_abort_all_kernels(); /* some may still wait, as when the program's own signal handler calls exit */
     /* After a failure, the other PEs report the loss, unless the launcher ends them first. */
-    for (fs_job *each = fs_process.jobs; each; each = each->watch.next)
-        fs_proxy_abandon(each, 0);
+    fs_process_visit_jobs(leave_network);
 }

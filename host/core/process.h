@@ -25,11 +25,15 @@ typedef struct fs_handlers {
 
 typedef struct fs_process_state {
     fs_handlers handlers;
-    fs_job *_Atomic jobs;   /* those that are running, oldest first; only the watchdog changes the list */
-    _Atomic bool is_ending; /* a failure or a global exit is ending the process */
+    fs_job *_Atomic jobs;      /* those that are running, oldest first; only the watchdog changes the list */
+    _Atomic unsigned visitors; /* threads in fs_process_visit_jobs, which a job's removal waits for */
+    _Atomic bool is_ending;    /* a failure or a global exit is ending the process */
 } fs_process_state;
 
 extern fs_process_state fs_process;
+
+/* Calls `visit` on each running job, and returns whether any call returned true. It is async-signal-safe. */
+bool fs_process_visit_jobs(bool (*visit)(fs_job *job));
 
 /* The job of the shmem_ and nvshmem_ names, and of the program's own kernels. */
 extern fs_job fs_default_job;

@@ -73,7 +73,7 @@ static bool has_atomics_with(fs_job *job, const char *uuid)
 bool fs_gpu_adopt(fs_job *job, const char *call, fs_gpu_info *mine)
 {
     fs_gpu *gpu = &job->gpu;
-    mine->process = getpid();
+    mine->process = getpid() + (long)&fs_process; /* containers can give two processes one pid */
     gpu->cuda.CtxGetCurrent(&gpu->context);
     return fs_gpu_check(job, call, gpu->cuda.CtxGetDevice(&gpu->device), "use the current GPU") &&
            fs_gpu_check(job, call, gpu->cuda.CtxGetId(gpu->context, &gpu->context_id),

@@ -262,7 +262,7 @@ static int inspect(fs_job *job, module *m, void *handle, bool is_library, fs_err
 
 int fs_host_module_add(const char *call, void *handle, bool is_library)
 {
-    fs_job *job = fs_current_job;
+    fs_job *job = &fs_default_job;
     module m = {.handle = handle, .abi_version = FS_ABI_VERSION};
     fs_error error = {"The handle is NULL. Load the code first."};
     if (!fs_check_init(job, call))
@@ -307,7 +307,7 @@ static bool clear_view(fs_job *job, const char *call, const void *handle)
 
 int fs_host_module_remove(const char *call, const void *handle)
 {
-    fs_job *job = fs_current_job;
+    fs_job *job = &fs_default_job;
     if (handle && clear_view(job, call, handle) && remove_one(NULL, handle))
         return 0;
     fs_log(job, FS_LOG_WARN, call,

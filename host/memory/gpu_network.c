@@ -46,8 +46,7 @@ bool fs_network_query_gpu(fs_job *job, const char *call)
 
 static void ignore_gpu_errors(void)
 {
-    for (fs_job *job = fs_process.jobs; job; job = job->watch.next)
-        fs_proxy_ignore_gpu_errors(job);
+    fs_process_visit_jobs(fs_proxy_ignore_gpu_errors);
 }
 
 bool fs_network_open_gpu(fs_job *job, const char *call, fs_view *view)

@@ -139,7 +139,7 @@ bool fs_gpu_set_up(fs_job *job, const char *call)
         return false;
     fs_gpu_check_current(job, call);
     fs_modules_retry(job, call);
-    return true;
+    return !fs_job_has_failed(job);
 }
 
 bool fs_gpu_set_up_to_allocate(fs_job *job, const char *call)

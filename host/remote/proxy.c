@@ -431,13 +431,14 @@ void fs_proxy_expect_kernel(fs_job *job)
         fs_proxy_leave(job);
 }
 
-void fs_proxy_ignore_gpu_errors(fs_job *job)
+bool fs_proxy_ignore_gpu_errors(fs_job *job)
 {
     fs_net *net = fs_job_is_running(job) && !fs_process.is_ending ? fs_proxy_enter(job) : NULL;
     if (net) {
         fs_net_ignore_gpu_errors(net);
         fs_proxy_leave(job);
     }
+    return net != NULL;
 }
 
 void fs_proxy_abandon(fs_job *job, uint32_t abort_status)

@@ -22,7 +22,7 @@ bool fs_proxy_find_stalled_peer(fs_job *job, fs_stalled_peer *stalled_peer);
 
 void fs_proxy_watch_kernels(fs_job *job);
 void fs_proxy_expect_kernel(fs_job *job);
-void fs_proxy_ignore_gpu_errors(fs_job *job);
+bool fs_proxy_ignore_gpu_errors(fs_job *job); /* returns whether the job has a net */
 
 /* Sends the abort status, unless it is 0, to far PEs, and stops using the network. */
 void fs_proxy_abandon(fs_job *job, uint32_t abort_status);

@@ -69,7 +69,7 @@ uint64_t fs_host_g(fs_call by, const void *source, unsigned bytes, int pe)
     uint64_t value = 0;
     if (fs_needs_gpu(job, by, source, pe)) {
         fs_stream_transfer(job, by, false, source, &value, bytes, pe, true);
-        if (by.stream != FS_NO_STREAM) /* the one stream call that has to block */
+        if (by.stream != FS_NO_STREAM && job->gpu.ready) /* the one stream call that has to block */
             fs_gpu_wait(job, by.name, by.stream);
         return value;
     }
@@ -121,13 +121,13 @@ void fs_host_strided(fs_call by, fs_strided_request r, bool put, int pe)
 void fs_host_signal(fs_call by, uint64_t *signal, uint64_t value, int op, int pe)
 {
     fs_job *job = fs_current_job;
-    if (fs_has_failed()) /* the data that it announces may not have gone */
-        return;
+
     if (fs_needs_gpu(job, by, signal, pe)) {
         fs_stream_put_signal(job, by, NULL, NULL, 0, signal, value, op, pe, false);
     } else {
-        fs_host_fence(by); /* nearly free here, unlike in a kernel, and programs rely on it */
-        fs_signal(fs_caller_of(by.name), signal, value, op, pe);
+        fs_host_fence(by);    /* nearly free here, unlike in a kernel, and programs rely on it */
+        if (!fs_has_failed()) /* or the data that it announces may not have gone */
+            fs_signal(fs_caller_of(by.name), signal, value, op, pe);
     }
 }
 

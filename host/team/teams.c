@@ -232,6 +232,17 @@ void fs_teams_close(fs_job *job, const char *call)
     free(job->teams);
 }
 
+/* The default job's graphs may be unordered, so it waits for its whole context. Another job must not: that
+ * may hold a kernel of another rank, which waits for this one's next call. */
+static void await_streams(fs_job *job, const char *call, int team)
+{
+    const fs_call by = {call, job == &fs_default_job ? FS_NO_STREAM : fs_teams_stream(job, call, team)};
+    if (by.stream == FS_NO_STREAM)
+        fs_gpu_drain(job, call);
+    else if (fs_stream_order_begin(job, by, team))
+        fs_gpu_wait(job, call, by.stream);
+}
+
 void fs_host_team_destroy(const char *call, int team)
 {
     fs_job *job = fs_current_job;
@@ -242,7 +253,7 @@ void fs_host_team_destroy(const char *call, int team)
     if (team < FS_BUILT_IN_TEAMS)
         fs_fatal(job, call, "Team %d is built in. Destroy only the teams that the program made.", team);
     else if (job->teams[team].on_streams)
-        fs_gpu_drain(job, call);
+        await_streams(job, call, team);
     job->teams[team].on_streams = false;
     /* Every collective has each member wait for every other, so after this sync nothing more is written to
      * this slot. */

@@ -32,10 +32,7 @@ static bool tell_kernels(fs_job *job)
 
 void fs_abort_all_kernels(void)
 {
-    bool some_told = false;
-    for (fs_job *job = fs_process.jobs; job; job = job->watch.next)
-        some_told |= tell_kernels(job);
-    if (some_told)
+    if (fs_process_visit_jobs(tell_kernels))
         fs_clock_sleep_us(FS_KERNEL_GRACE_MS * 1000L);
 }
 
@@ -61,8 +58,7 @@ void fs_abort_job(fs_job *job, uint32_t abort_status)
     pthread_mutex_lock(&job->watch.stop_lock);
     if (!job->watch.has_stopped) {
         announce(job, abort_status);
-        if (tell_kernels(job))
-            fs_clock_sleep_us(FS_KERNEL_GRACE_MS * 1000L);
+        tell_kernels(job);
         fs_proxy_halt(job, abort_status);
     }
     job->watch.has_stopped = true;

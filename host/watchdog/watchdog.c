@@ -107,7 +107,7 @@ static int request_change(fs_job *changed, fs_error *error)
         watchdog.request = NULL;
         return -1;
     }
-    for (unsigned polls = 0; watchdog.request; polls++)
+    for (unsigned polls = 0; watchdog.request || fs_process.visitors; polls++)
         polls < 1000 ? (void)sched_yield() : fs_clock_sleep_us(1000);
     return 0;
 }
@@ -132,6 +132,7 @@ void fs_watchdog_listen(void)
 static void in_child(void)
 {
     fs_process.jobs = watchdog.request = NULL;
+    fs_process.visitors = 0;
     pthread_mutex_init(&watchdog.lock, NULL);
 }
 
@@ -152,12 +153,14 @@ int fs_watchdog_add(fs_job *job, fs_error *error)
     return result;
 }
 
+static bool has_kernels(fs_job *job)
+{
+    return job->watch.kernels != NULL;
+}
+
 bool fs_watchdog_has_kernels(void)
 {
-    fs_job *job = fs_process.jobs;
-    while (job && !job->watch.kernels)
-        job = job->watch.next;
-    return job != NULL;
+    return fs_process_visit_jobs(has_kernels);
 }
 
 void fs_watchdog_watch_kernels(fs_job *job, fs_status *status)

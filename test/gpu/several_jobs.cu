@@ -61,6 +61,10 @@ static void work(Rank &r, int index, int rank)
                                 r.stream) == 0);
         expect_words(r, r.plain, count, base + 1);
     }
+    nvshmem_team_t team;
+    CHECK(nvshmem_team_split_strided(NVSHMEM_TEAM_WORLD, 0, 1, RANKS, nullptr, 0, &team) == 0);
+    CHECK(nvshmemx_barrier_on_stream(team, r.stream) == 0);
+    nvshmem_team_destroy(team);
     CHECK_EQ(nvshmem_int_g(r.source, other), base + other);
     nvshmem_barrier_all();
     CHECK_EQ(farside_get_async_error(nullptr), FARSIDE_SUCCESS);
