@@ -6,10 +6,9 @@
 #include "host/core/locality.h"
 #include "host/core/log.h"
 #include "host/core/platform.h"
-
+#include "host/remote/options.h"
 #include "host/remote/proxy.h"
 #include "transports/engine/net.h"
-#include "transports/table.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -27,35 +26,25 @@ static void *gather(void *bootstrap, const void *mine, size_t bytes, fs_error *e
 }
 
 static int choose_transport(fs_job *job, const char *call, fs_bootstrap *bootstrap,
-                            const fs_transport_options *options, fs_transport **transport, fs_error *error)
+                            fs_network_options *options, fs_transport **transport, fs_error *error)
 {
-    const fs_settings *s = &job->settings;
-    const fs_spelling setting = fs_settings_spell("FARSIDE_REMOTE_TRANSPORT", s->remote_transport);
-    const fs_transport_request request = {s->remote_transport == FS_REMOTE_AUTO ? NULL : setting.text,
-                                          s->remote_variable,
-                                          options->hcas != s->hcas,
-                                          bootstrap->rank,
-                                          bootstrap->size,
-                                          gather,
-                                          bootstrap};
+    fs_transport_request *request = &options->request;
     fs_error warning;
-    const int result = fs_transport_select(transport, &request, options, &warning, error);
+    request->pe = bootstrap->rank, request->n_pes = bootstrap->size;
+    request->gather = gather, request->context = bootstrap;
+    const int result = fs_transport_select(transport, request, &options->transport, &warning, error);
     if (warning.text[0])
         fs_log(job, FS_LOG_WARN, call, "Warning: %s", warning.text);
     return result;
 }
 
-static int start_listening(const fs_transport_options *options, fs_listener *listener, peer_info *mine,
+static int start_listening(const fs_listener_options *where, fs_listener *listener, peer_info *mine,
                            fs_error *error)
 {
-    const fs_listener_options where = {options->interface,
-                                       options->one_host,
-                                       {options->ports[0], options->ports[1]},
-                                       options->locality.index};
     memset(mine, 0, sizeof *mine);
     if (getentropy(&mine->salt, sizeof mine->salt) || getentropy(&mine->token, sizeof mine->token))
         return fs_error_set(error, "Cannot get random bytes: %s.", strerror(errno));
-    if (fs_listener_open(listener, &where, error))
+    if (fs_listener_open(listener, where, error))
         return -1;
     memcpy(&mine->listener, &listener->info, sizeof mine->listener);
     return 0;
@@ -96,11 +85,11 @@ static int open_connector(const fs_bootstrap *bootstrap, const peer_info *first,
 
 /* Collective. Fills in the job's token, contacts and connector. */
 static int exchange_addresses(fs_bootstrap *bootstrap, const fs_host_id *hosts,
-                              const fs_transport_options *options, fs_net_job *spec, fs_error *error)
+                              const fs_listener_options *where, fs_net_job *spec, fs_error *error)
 {
     fs_listener listener = {0};
     peer_info mine, *all = NULL;
-    int result = start_listening(options, &listener, &mine, error);
+    int result = start_listening(where, &listener, &mine, error);
     if (fs_bootstrap_agree(bootstrap, result, error) || result ||
         !(all = fs_bootstrap_gather(bootstrap, &mine, sizeof mine, error))) {
         fs_listener_close(&listener);
@@ -134,19 +123,9 @@ int fs_network_open(fs_job *job, const char *call, fs_bootstrap *bootstrap, cons
                     fs_error *error)
 {
     const fs_settings *s = &job->settings;
-    char port[FS_SETTING_TEXT];
-    job->layout.locality.ignores_gpu = s->nics_by_rank;
-    fs_transport_options options = {fs_settings_mapped_port(s, job->layout.locality.index, port) ? port
-                                                                                                 : s->hcas,
-                                    s->gid_index == FS_UNSET ? -1 : (int)s->gid_index,
-                                    s->interface,
-                                    job->layout.locality.count == bootstrap->size,
-                                    {(unsigned)s->ports[0], (unsigned)s->ports[1]},
-                                    job->layout.locality,
-                                    (uint8_t)s->service_level,
-                                    (uint8_t)s->traffic_class,
-                                    NULL,
-                                    NULL};
+    fs_network_options options;
+    fs_network_options_fill(&options, s, job->layout.locality, job->layout.locality.count == bootstrap->size);
+    job->layout.locality = options.transport.locality;
     fs_net_job spec = {.pe = bootstrap->rank, .n_pes = bootstrap->size, .host_of = host_of};
     if (s->remote_transport == FS_REMOTE_NONE)
         return fs_error_set(
@@ -154,9 +133,9 @@ int fs_network_open(fs_job *job, const char *call, fs_bootstrap *bootstrap, cons
             "%s is none, but only %d of the %d PEs can map this one's memory. "
             "Unset it, or run on one node without FARSIDE_DISABLE_P2P and FARSIDE_PES_PER_NODE.",
             s->remote_variable, job->layout.near.count, spec.n_pes);
-    fs_cuda_current_address(options.locality.gpu, sizeof options.locality.gpu);
-    const int failed = exchange_addresses(bootstrap, hosts, &options, &spec, error);
-    options.connector = spec.connector, options.contacts = spec.contacts;
+    fs_cuda_current_address(options.transport.locality.gpu, sizeof options.transport.locality.gpu);
+    const int failed = exchange_addresses(bootstrap, hosts, &options.listener, &spec, error);
+    options.transport.connector = spec.connector, options.transport.contacts = spec.contacts;
     if (failed || choose_transport(job, call, bootstrap, &options, &spec.transport, error)) {
         if (spec.connector)
             fs_connector_close(spec.connector);
