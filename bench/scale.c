@@ -5,7 +5,7 @@
  *
  * --fork starts the job by a unique id, which leaves out the memory of a launcher's library. A node's first
  * PE is its leader in barriers, so after init the others, the silent ones, have contacted no other node. */
-#include "../host/remote/traffic.h"
+#include "../host/api/describe.h"
 #include "rows.h"
 
 #include <dirent.h>
@@ -205,12 +205,12 @@ static void count_notes(job *j, const char *row, long count)
     buffers *b = shmem_malloc(sizeof *b);
     require(b, "shmem_malloc failed");
     fill(j, b, SHMEM_TEAM_WORLD);
-    const uint64_t before = fs_host_traffic().notes;
+    const uint64_t before = fs_host_describe().network.tagged_sent;
     if (count)
         reduce(j, b, SHMEM_TEAM_WORLD, count);
     else
         shmem_barrier_all();
-    const double notes = (double)(fs_host_traffic().notes - before);
+    const double notes = (double)(fs_host_describe().network.tagged_sent - before);
     if (of_one)
         report(j, row, notes, "messages");
     if (in_all)
@@ -223,10 +223,10 @@ static void measure_messages(job *j)
     count_notes(j, "messages_barrier", 0);
     count_notes(j, "messages_reduce_8B", 1);
     if (bench_wanted(&j->filter, "on_the_wire_barrier")) {
-        const uint64_t before = fs_host_traffic().messages;
+        const uint64_t before = fs_host_describe().network.all_sent;
         for (int i = 0; i < BARRIERS; i++)
             shmem_barrier_all();
-        report(j, "on_the_wire_barrier", (double)(fs_host_traffic().messages - before) / BARRIERS,
+        report(j, "on_the_wire_barrier", (double)(fs_host_describe().network.all_sent - before) / BARRIERS,
                "messages");
     }
 }
@@ -242,7 +242,7 @@ static void report_start(job *j)
 static bool measure(job *j)
 {
     const usage start = usage_now(), none = {0};
-    const int peers = fs_host_traffic().peers;
+    const int peers = fs_host_describe().network.peers;
     const int in_node = shmem_team_n_pes(SHMEM_TEAM_SHARED);
     const bool is_silent = shmem_team_my_pe(SHMEM_TEAM_SHARED) > 0;
     const usage silent = is_silent ? start : none;

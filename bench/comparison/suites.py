@@ -241,7 +241,7 @@ class Scale(Suite):
     TIMES = ("init_wall", "init_cpu")
 
     def program(self, side: str) -> Program:
-        sources = [SOURCES / "scale.c", SOURCES / "rows.h", SOURCES.parent / "host" / "traffic.h"]
+        sources = [SOURCES / "scale.c", SOURCES / "rows.h", SOURCES.parent / "host/api/describe.h"]
         return Program(self.work / f"scale-{side}", "cc", sources, [*C_FLAGS, "-lfarside"], self.farside)
 
     def job(self, side: str, pes: int, limit: int, launched: bool = False) -> Job:

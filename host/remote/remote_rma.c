@@ -5,7 +5,6 @@
 #include "host/core/platform.h"
 #include "host/gpu/driver.h"
 #include "host/remote/proxy.h"
-#include "host/remote/traffic.h"
 #include "transports/engine/net.h"
 #include "util/clock.h"
 
@@ -116,17 +115,6 @@ void fs_far_close(fs_job *job)
         next = LIST_NEXT(own, link);
         free(own);
     }
-}
-
-fs_traffic fs_host_traffic(void)
-{
-    fs_job *job = fs_current_job;
-    const fs_net *net = enter(job);
-    if (!net)
-        return (fs_traffic){0};
-    const fs_traffic sent = {job->far.tagged_sent, fs_net_count_messages(net), fs_net_count_peers(net)};
-    fs_proxy_leave(job);
-    return sent;
 }
 
 /* With `copy`, the op keeps its own copy of the local data. */

@@ -1,0 +1,32 @@
+/* Tells Farside's own tools what the library chose for this PE. It is not part of the API. */
+#ifndef FS_HOST_API_DESCRIBE_H
+#define FS_HOST_API_DESCRIBE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Holds no pointer, so that it can go to another PE. */
+typedef struct fs_description {
+    char host[72];
+    int first_near_pe; /* two PEs are near each other exactly if this is equal */
+
+    struct {                /* all 0 in a job with no far PEs */
+        char transport[16]; /* as FARSIDE_REMOTE_TRANSPORT spells it */
+        char device[128];
+        bool has_rdma;
+        uint64_t tagged_sent; /* the messages of collectives; independent of timing */
+        uint64_t all_sent;    /* all messages, including those and status queries, but not RDMA */
+        int peers;            /* PEs that this one has a connection to or from */
+    } network;
+
+    struct { /* all 0 until the GPU heap is set up */
+        int device;
+        int sharers; /* the PEs on this GPU */
+        bool has_mps, has_gpudirect;
+    } gpu;
+} fs_description;
+
+/* Call between init and finalize. Not collective. */
+fs_description fs_host_describe(void);
+
+#endif
