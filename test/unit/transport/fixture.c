@@ -2,6 +2,7 @@
 #include "test/unit/transport/fixture.h"
 
 #include "test/unit/socket/client.h"
+#include "transports/table.h"
 #include "transports/topology.h"
 #include "util/clock.h"
 
@@ -17,32 +18,32 @@ enum { BUFFER_BYTES = FS_RECEIVES * FS_MESSAGE_BYTES, TIMEOUT_S = 30, MOST_TURNS
 fs_error error;
 const fs_secret fixture_secret = {"the test's key"};
 fs_contact fixture_contacts[FIXTURE_PES];
-static fs_transport_opener *open_transport;
+static const char *chosen;
 static side *sides[MOST_SIDES];
 
-static int open_ucx(fs_transport **out, const fs_transport_options *options, fs_error *why)
+static int open_transport(fs_transport **out, const fs_transport_options *options, fs_error *why)
 {
-    return fs_ucx_open(out, options, why) ? fs_ucx_over_tcp_open(out, options, why) : 0;
+    for (const fs_transport_kind *kind = fs_transport_kinds; kind->name; kind++)
+        if (strcmp(kind->setting, chosen) == 0 && kind->open(out, options, why) == 0)
+            return 0;
+    return -1;
 }
 
 int fixture_choose(const char *name)
 {
-    if (strcmp(name, "tcp") == 0) {
-        open_transport = fs_tcp_open;
-        return 0;
+    bool is_known = false;
+    chosen = name;
+    for (const fs_transport_kind *kind = fs_transport_kinds; kind->name; kind++) {
+        if (strcmp(kind->setting, name) != 0)
+            continue;
+        if (!kind->uses_rdma || fs_topology_has_rdma())
+            return 0;
+        is_known = true;
     }
-    if (strcmp(name, "ucx") == 0) {
-        open_transport = open_ucx;
-        return 0;
-    }
-    if (strcmp(name, "verbs") != 0) {
-        fprintf(stderr, "There is no transport '%s'. Give tcp, ucx or verbs.\n", name);
-        return 2;
-    }
-    open_transport = fs_verbs_open;
-    if (fs_topology_has_rdma())
-        return 0;
-    skip("no RDMA device");
+    if (is_known)
+        skip("no RDMA device");
+    fprintf(stderr, "There is no transport '%s'. Give one of those in transports/table.c.\n", name);
+    return 2;
 }
 
 fs_transport_options fixture_options(void)
