@@ -1,5 +1,8 @@
 # The programs, and the other names that they answer to.
 
+add_library(fs_timing STATIC bench/timing.c)
+target_link_libraries(fs_timing PUBLIC fs_util)
+
 if(PMIX_FOUND)
   add_subdirectory(run)
 endif()

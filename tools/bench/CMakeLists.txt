@@ -1,5 +1,5 @@
 add_executable(farside-bench calls.c data.c main.c memory.c options.c report.c typed.c)
-target_link_libraries(farside-bench PRIVATE fs_util Farside::farside)
+target_link_libraries(farside-bench PRIVATE fs_timing fs_util Farside::farside)
 if(FS_CUDA)
   target_compile_definitions(farside-bench PRIVATE FS_BENCH_CUDA)
   target_link_libraries(farside-bench PRIVATE CUDA::cudart_static)

@@ -2,7 +2,7 @@
 #include "tools/bench/data.h"
 #include "tools/bench/memory.h"
 #include "tools/bench/report.h"
-#include "util/clock.h"
+#include "tools/bench/timing.h"
 
 enum { FAILURE_STATUS = 1, USAGE_STATUS = 2 };
 
@@ -33,16 +33,20 @@ static tally tally_of(const sweep *s, uint64_t mine)
     return all;
 }
 
+static void run_batch(void *context, size_t calls)
+{
+    sweep *s = context;
+    fs_bench_function *run = s->options.call->run[s->arguments.memory];
+    for (size_t i = 0; i < calls; i++)
+        run(&s->arguments);
+    fs_bench_memory_complete(&s->arguments);
+}
+
 /* Returns the slowest PE's nanoseconds, once the calls are complete on all. */
 static uint64_t run_calls(sweep *s, size_t times)
 {
-    fs_bench_function *run = s->options.call->run[s->arguments.memory];
     shmem_barrier_all();
-    const uint64_t start = fs_clock_ns();
-    for (size_t i = 0; i < times; i++)
-        run(&s->arguments);
-    fs_bench_memory_complete(&s->arguments);
-    return tally_of(s, fs_clock_ns() - start).largest;
+    return tally_of(s, fs_timing_run(run_batch, s, (fs_timing_plan){.first_batch = times}).ns).largest;
 }
 
 static void measure(sweep *s, size_t count)
