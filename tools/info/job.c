@@ -89,7 +89,7 @@ static void measure(const job *j, const fs_info_gpus *gpus, fs_info_links *links
 static void try_heap(const job *j, bool on_gpu)
 {
     const bool prints = j->pe_table.me == 0;
-    fs_info_links links = fs_info_links_open(prints ? j->pe_table.pes : 0);
+    fs_info_links links = fs_info_links_open(prints ? j->pe_table.pes : 0, j->pe_table.network);
     if (prints) {
         printf("\n%s heap: a signal's one-way latency between %s, and puts of %d MiB\n",
                on_gpu ? "GPU" : "Host", on_gpu ? "kernels on streams" : "CPUs",
@@ -154,8 +154,8 @@ static void check_hosts(const job *j, const fs_settings *settings)
     if (r->hosts[r->me] == r->me) {
         if (!j->options->skips_gpu)
             fs_info_gpus_check(mine, j->gpus, settings);
-        if (r->is_networked)
-            fs_info_network_check(mine, j->gpus, settings, r->is_one_host);
+        if (r->network)
+            fs_info_network_check_job(mine, &r->peers[r->me].chosen, r->uses_gpus, settings);
         fs_info_pe_table_check(r, mine);
     }
     shmem_barrier_all();
@@ -185,13 +185,10 @@ static void add_csv_error(const job *j)
 void fs_info_job_run(const fs_info_options *options, const fs_info_gpus *gpus, const fs_settings *settings,
                      fs_info_report *report)
 {
-    job j = {.options = options,
-             .gpus = gpus,
-             .pe_table = fs_info_pe_table_open(gpus, settings),
-             .report = report};
+    job j = {.options = options, .gpus = gpus, .pe_table = fs_info_pe_table_open(gpus), .report = report};
     j.hosts = fs_info_allocate((size_t)j.pe_table.pes, sizeof *j.hosts);
     for (int pe = 0; pe < j.pe_table.pes; pe++)
-        j.hosts[pe] = j.pe_table.peers[pe].host;
+        j.hosts[pe] = j.pe_table.peers[pe].chosen.host;
     check_hosts(&j, settings);
     if (j.pe_table.me == 0) {
         fs_info_pe_table_print(&j.pe_table);

@@ -12,9 +12,10 @@ typedef struct tally {
     int pairs[FS_INFO_PATHS], slow[FS_INFO_PATHS];
 } tally;
 
-fs_info_links fs_info_links_open(int pes)
+fs_info_links fs_info_links_open(int pes, const char *network)
 {
     return (fs_info_links){.pes = pes,
+                           .network = network,
                            .all = fs_info_allocate((size_t)pes * (size_t)pes, sizeof(fs_info_link)),
                            .stragglers = fs_info_allocate((size_t)pes, sizeof(bool))};
 }

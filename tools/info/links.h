@@ -12,12 +12,8 @@ typedef enum fs_info_path {
     FS_INFO_ONE_GPU,
     FS_INFO_PEER_WITH_ATOMICS,
     FS_INFO_PEER,
-    FS_INFO_LOCAL_VERBS,
-    FS_INFO_LOCAL_UCX_RDMA,
-    FS_INFO_LOCAL_TCP,
-    FS_INFO_VERBS_PATH,
-    FS_INFO_UCX_RDMA,
-    FS_INFO_TCP,
+    FS_INFO_NETWORK_IN_HOST,
+    FS_INFO_NETWORK,
     FS_INFO_PATHS
 } fs_info_path;
 
@@ -37,6 +33,7 @@ typedef struct fs_info_path_stats {
 
 typedef struct fs_info_links {
     int pes;
+    const char *network; /* its name, or NULL if no link uses it */
     fs_info_link *all;
     fs_info_path_stats stats[FS_INFO_PATHS];
     bool *stragglers; /* by PE */
@@ -47,7 +44,7 @@ static inline fs_info_link *fs_info_link_at(const fs_info_links *links, int from
     return &links->all[(size_t)from * (size_t)links->pes + (size_t)to];
 }
 
-fs_info_links fs_info_links_open(int pes);
+fs_info_links fs_info_links_open(int pes, const char *network);
 void fs_info_links_close(fs_info_links *links);
 
 /* Fills in the statistics, and marks the slow links and the stragglers: PEs that are slow with most of their

@@ -43,7 +43,7 @@ static void check_all(const fs_info_options *options, fs_info_report *report)
         if (!options->skips_gpu)
             fs_info_gpus_check(report, &gpus, &settings);
         if (has_settings)
-            fs_info_network_check(report, &gpus, &settings, false);
+            fs_info_network_check(report, &gpus, &settings);
         else
             fs_info_heading(report, "The network was not tried, as a setting is wrong.");
         fs_info_settings_print(options->all);

@@ -2,25 +2,31 @@
  * block of links. */
 #include "tools/info/matrix.h"
 
+#include <ctype.h>
 #include <string.h>
 
 enum { MOST_COLUMNS = 16, MOST_LISTED = 8 };
 
 typedef enum quantity { PATH, LATENCY, BANDWIDTH } quantity;
 
-static const struct {
-    char letter;
-    const char *name;
-} paths[FS_INFO_PATHS] = {[FS_INFO_SHARED_MEMORY] = {'m', "shared memory"},
-                          [FS_INFO_ONE_GPU] = {'g', "within one GPU"},
-                          [FS_INFO_PEER_WITH_ATOMICS] = {'n', "GPU peers with atomics"},
-                          [FS_INFO_PEER] = {'p', "GPU peers without atomics"},
-                          [FS_INFO_LOCAL_VERBS] = {'v', "verbs within a host"},
-                          [FS_INFO_LOCAL_UCX_RDMA] = {'u', "UCX RDMA within a host"},
-                          [FS_INFO_LOCAL_TCP] = {'t', "TCP within a host"},
-                          [FS_INFO_VERBS_PATH] = {'V', "verbs between hosts"},
-                          [FS_INFO_UCX_RDMA] = {'U', "UCX RDMA between hosts"},
-                          [FS_INFO_TCP] = {'T', "TCP between hosts"}};
+typedef struct path_label {
+    char letter, name[40];
+} path_label;
+
+static path_label label_of(const fs_info_links *links, int path)
+{
+    static const path_label mapped[] = {[FS_INFO_SHARED_MEMORY] = {'m', "shared memory"},
+                                        [FS_INFO_ONE_GPU] = {'g', "within one GPU"},
+                                        [FS_INFO_PEER_WITH_ATOMICS] = {'n', "GPU peers with atomics"},
+                                        [FS_INFO_PEER] = {'p', "GPU peers without atomics"}};
+    if (path < FS_INFO_NETWORK_IN_HOST)
+        return mapped[path];
+    const bool in_host = path == FS_INFO_NETWORK_IN_HOST;
+    path_label label = {.letter = (char)(in_host ? tolower(*links->network) : toupper(*links->network))};
+    snprintf(label.name, sizeof label.name, "%s %s", links->network,
+             in_host ? "within a host" : "between hosts");
+    return label;
+}
 
 typedef struct figure {
     char text[16];
@@ -53,8 +59,9 @@ static void print_cell(FILE *out, const fs_info_links *links, int row, int colum
             const fs_info_link *link = fs_info_link_at(links, from, to);
             if (from == to)
                 continue;
-            if (!strchr(letters, paths[link->path].letter))
-                letters[strlen(letters)] = paths[link->path].letter;
+            const char letter = label_of(links, link->path).letter;
+            if (!strchr(letters, letter))
+                letters[strlen(letters)] = letter;
             if (!worst || is_worse(link, worst, shown))
                 worst = link;
             has_wrong |= link->wrong > 0;
@@ -102,9 +109,10 @@ void fs_info_matrix_print(FILE *out, const fs_info_links *links)
     for (int path = 0; path < FS_INFO_PATHS; path++) {
         const fs_info_path_stats *stats = &links->stats[path];
         if (stats->count > 0)
-            fprintf(out, "  %c: %-26s %7zu %10s %8s %12s %8s\n", paths[path].letter, paths[path].name,
-                    stats->count, figure_of(stats->latency).text, figure_of(stats->worst_latency).text,
-                    figure_of(stats->bandwidth).text, figure_of(stats->worst_bandwidth).text);
+            fprintf(out, "  %c: %-26s %7zu %10s %8s %12s %8s\n", label_of(links, path).letter,
+                    label_of(links, path).name, stats->count, figure_of(stats->latency).text,
+                    figure_of(stats->worst_latency).text, figure_of(stats->bandwidth).text,
+                    figure_of(stats->worst_bandwidth).text);
     }
 }
 
@@ -120,7 +128,7 @@ static void add_wrong_data(fs_info_report *report, const fs_info_links *links, c
                             "In the %s heap, %u word%s from PE %d (%s) reached PE %d (%s) wrong, by %s. Run "
                             "no jobs on this path until its hardware and drivers have been checked.",
                             heap, link->wrong, link->wrong == 1 ? "" : "s", from, hosts[from], to, hosts[to],
-                            paths[link->path].name);
+                            label_of(links, link->path).name);
         }
     if (count > MOST_LISTED)
         fs_info_add(report, FS_INFO_ERROR, "In the %s heap, %d more links spoil data. --csv FILE lists them.",
@@ -151,16 +159,17 @@ static void add_slow_pair(fs_info_report *report, const fs_info_links *links, in
 {
     const fs_info_link *there = fs_info_link_at(links, a, b), *back = fs_info_link_at(links, b, a);
     const fs_info_path_stats *stats = &links->stats[there->path];
-    fs_info_add(report, FS_INFO_WARNING,
-                "In the %s heap, PE %d (%s) and PE %d (%s) have a slow link: %s us, %s GB/s there and %s "
-                "back, where the median for %s is %s us and %s GB/s. %s",
-                heap, a, hosts[a], b, hosts[b], figure_of(there->latency).text,
-                figure_of(there->bandwidth).text, figure_of(back->bandwidth).text, paths[there->path].name,
-                figure_of(stats->latency).text, figure_of(stats->bandwidth).text,
-                there->path == FS_INFO_SHARED_MEMORY ? "Check their cores and NUMA nodes."
-                : there->path == FS_INFO_ONE_GPU     ? "Look for other work on that GPU."
-                : there->path < FS_INFO_LOCAL_VERBS  ? "Check their link with nvidia-smi topo -m."
-                                                     : "Check the ports, cables and switches between them.");
+    fs_info_add(
+        report, FS_INFO_WARNING,
+        "In the %s heap, PE %d (%s) and PE %d (%s) have a slow link: %s us, %s GB/s there and %s "
+        "back, where the median for %s is %s us and %s GB/s. %s",
+        heap, a, hosts[a], b, hosts[b], figure_of(there->latency).text, figure_of(there->bandwidth).text,
+        figure_of(back->bandwidth).text, label_of(links, there->path).name, figure_of(stats->latency).text,
+        figure_of(stats->bandwidth).text,
+        there->path == FS_INFO_SHARED_MEMORY    ? "Check their cores and NUMA nodes."
+        : there->path == FS_INFO_ONE_GPU        ? "Look for other work on that GPU."
+        : there->path < FS_INFO_NETWORK_IN_HOST ? "Check their link with nvidia-smi topo -m."
+                                                : "Check the ports, cables and switches between them.");
 }
 
 void fs_info_matrix_add_problems(fs_info_report *report, const fs_info_links *links, const char *heap,
@@ -190,7 +199,8 @@ void fs_info_matrix_write_csv(FILE *out, const fs_info_links *links, const char 
             const fs_info_link *link = fs_info_link_at(links, from, to);
             if (from != to)
                 fprintf(out, "%s,%d,%d,%s,%s,%c,%.4g,%.4g,%u,%d,%d\n", memory, from, to, hosts[from],
-                        hosts[to], paths[link->path].letter, link->latency, link->bandwidth, link->wrong,
-                        link->has_high_latency || link->has_low_bandwidth, links->stragglers[from]);
+                        hosts[to], label_of(links, link->path).letter, link->latency, link->bandwidth,
+                        link->wrong, link->has_high_latency || link->has_low_bandwidth,
+                        links->stragglers[from]);
         }
 }

@@ -1,21 +1,43 @@
-/* What a job of several hosts would use on this one: interfaces, a transport, NICs, GPUDirect and locked
- * memory. */
+/* Checks a host's network: interfaces, the transport, NICs, GPUDirect and locked memory. */
 #include "tools/info/sections.h"
 
+#include "host/remote/options.h"
 #include "transports/gpu/gpudirect.h"
 #include "transports/verbs/wire.h"
 #include "util/interface.h"
 
-#ifdef FS_INFO_VERBS
+#if FS_HAVE_VERBS
 #include "transports/verbs/verbs.h"
 #endif
 
 #include <errno.h>
+#include <stdlib.h>
 #include <sys/resource.h>
+
+#define PORTS_FOLDER "/sys/class/infiniband"
+
+/* What an attempt to open a transport has found. */
+typedef struct attempt {
+    const fs_transport_kind *kind; /* NULL if it failed */
+    bool takes_gpu;
+    fs_error text; /* the device, or why it failed */
+    fs_error warning;
+    fs_info_usable_ports usable;
+} attempt;
+
+const fs_transport_kind *fs_info_kind_of(const char *transport, bool has_rdma)
+{
+    const fs_transport_kind *kind = fs_transport_kinds;
+    while (kind[1].name && (strcmp(kind->setting, transport) != 0 || kind->uses_rdma != has_rdma))
+        kind++;
+    return kind;
+}
 
 static void list_usable_ports(fs_transport *transport, fs_info_usable_ports *usable)
 {
-#ifdef FS_INFO_VERBS
+#if FS_HAVE_VERBS
+    if (fs_info_kind_of(transport->name, transport->has_rdma)->open != fs_verbs_open)
+        return;
     const fs_verbs *verbs = fs_verbs_of(transport);
     usable->count = verbs->port_count;
     for (int i = 0; i < verbs->port_count; i++) {
@@ -29,55 +51,44 @@ static void list_usable_ports(fs_transport *transport, fs_info_usable_ports *usa
 #endif
 }
 
-const char *fs_info_transport_name(fs_remote kind)
+static void *gather_alone(void *context, const void *mine, size_t bytes, fs_error *error)
 {
-    return kind == FS_REMOTE_VERBS ? "verbs" : kind == FS_REMOTE_UCX ? "UCX" : "TCP";
+    (void)context, (void)error;
+    return memcpy(fs_info_allocate(1, bytes), mine, bytes);
 }
 
-/* Checking TCP needs only an address, so no port is opened. */
-static fs_info_transport try_tcp(const fs_transport_options *options, const fs_settings *settings)
+/* Opens and closes a transport of that kind, or with NULL the one that init would select. */
+static attempt try_transport(const fs_transport_kind *kind, const fs_settings *settings, fs_locality locality)
 {
-    const fs_listener_options where = {.interface = options->interface, .one_host = options->one_host};
-    fs_info_transport found = {.kind = FS_REMOTE_TCP};
+    attempt found = {0};
+    fs_network_options options;
     fs_subnet addresses[FS_LISTENER_ADDRESSES];
-    const int count = fs_listener_find_addresses(&where, addresses, &found.why_not);
-    fs_listener_describe(addresses, count, found.device, sizeof found.device);
-    if (settings->remote_transport == FS_REMOTE_AUTO && fs_topology_names_ports(options->hcas))
-        fs_error_format(&found.why_not, "FARSIDE_HCA_LIST=%s asks for RDMA. Unset it to allow TCP.",
-                        options->hcas);
-    else
-        found.works = count > 0;
-    return found;
-}
-
-fs_info_transport fs_info_transport_try(fs_remote kind, const fs_settings *settings, fs_locality locality,
-                                        bool one_host)
-{
-    char port[FS_SETTING_TEXT];
-    locality.ignores_gpu = settings->nics_by_rank;
-    /* Leaves out FARSIDE_PORTS, because a running job may hold all of those ports. */
-    const fs_transport_options options = {
-        .hcas = fs_settings_mapped_port(settings, locality.index, port) ? port : settings->hcas,
-        .gid_index = settings->gid_index == FS_UNSET ? -1 : (int)settings->gid_index,
-        .interface = settings->interface,
-        .one_host = one_host,
-        .locality = locality};
-    if (kind == FS_REMOTE_TCP)
-        return try_tcp(&options, settings);
-    const bool verbs = kind == FS_REMOTE_VERBS;
-    fs_info_transport found = {.kind = kind};
     fs_transport *transport;
-    if ((verbs ? fs_verbs_open : fs_ucx_open)(&transport, &options, &found.why_not) &&
-        (verbs || settings->remote_transport != FS_REMOTE_UCX ||
-         fs_ucx_over_tcp_open(&transport, &options, &found.why_not)))
+    fs_network_options_fill(&options, settings, locality, false);
+    options.request.n_pes = 1, options.request.gather = gather_alone;
+    options.transport.ports[0] = options.transport.ports[1] = 0; /* a running job may hold all of them */
+    /* The connector does not listen, since its addresses are all that the check needs. */
+    const int cause =
+        fs_connector_open(&options.transport.connector, NULL, &(fs_connector_options){.ranks = 1});
+    if (cause) {
+        fs_socket_error(&found.text, "check the network", cause);
         return found;
-    found.works = true;
-    found.has_rdma = transport->has_rdma;
-    found.takes_gpu = transport->takes_gpu;
-    memcpy(found.device, transport->device, sizeof found.device);
-    if (verbs)
+    }
+    if ((kind ? kind->open(&transport, &options.transport, &found.text)
+              : fs_transport_select(&transport, &options.request, &options.transport, &found.warning,
+                                    &found.text)) == 0) {
+        const int count = fs_listener_find_addresses(&options.listener, addresses, &found.text);
+        if (transport->device[0])
+            fs_error_format(&found.text, "%s", transport->device);
+        else if (count > 0) /* it runs over the connector */
+            fs_listener_describe(addresses, count, found.text.text, sizeof found.text.text);
+        if (transport->device[0] || count > 0)
+            found.kind = fs_info_kind_of(transport->name, transport->has_rdma);
+        found.takes_gpu = transport->takes_gpu;
         list_usable_ports(transport, &found.usable);
-    transport->close(transport);
+        transport->close(transport);
+    }
+    fs_connector_close(options.transport.connector);
     return found;
 }
 
@@ -114,81 +125,86 @@ static void check_interfaces(fs_info_report *report, const char *label, const ch
         fs_info_add(report, *filter ? FS_INFO_ERROR : FS_INFO_WARNING, "%s", error.text);
 }
 
-/* Returns the transport that a job of hosts like this one would take, or NULL. */
-static const fs_info_transport *check_choice(fs_info_report *report, const fs_info_transport *verbs,
-                                             const fs_info_transport *ucx, const fs_info_transport *tcp,
-                                             const fs_settings *settings)
+static void list_transports(fs_info_report *report, const fs_settings *settings)
 {
-    const uint64_t wanted = settings->remote_transport;
-    const fs_info_transport *chosen = tcp;
-    if (wanted == FS_REMOTE_UCX || (wanted == FS_REMOTE_AUTO && ucx->works))
-        chosen = ucx;
-    if (wanted == FS_REMOTE_VERBS || (wanted == FS_REMOTE_AUTO && verbs->works))
-        chosen = verbs;
-    const char *name = fs_info_transport_name(chosen->kind);
-    if (wanted == FS_REMOTE_NONE) {
-        fs_info_row(report, "Transport", "none, as %s asks", settings->remote_variable);
-        return NULL;
+    const fs_spelling wanted = fs_settings_spell("FARSIDE_REMOTE_TRANSPORT", settings->remote_transport);
+    fs_info_usable_ports usable = {0};
+    for (const fs_transport_kind *kind = fs_transport_kinds; kind->name; kind++) {
+        char label[24];
+        if (kind->automatic == FS_AUTO_NEVER && strcmp(kind->setting, wanted.text) != 0)
+            continue;
+        const attempt found = try_transport(kind, settings, (fs_locality){.count = 1});
+        snprintf(label, sizeof label, "By %s", kind->name);
+        fs_info_row(report, label, "%s", found.text.text);
+        if (found.usable.count > 0)
+            usable = found.usable;
     }
-    fs_info_row(report, "Transport", "%s", chosen->works ? name : "none starts");
-    if (wanted == FS_REMOTE_AUTO && !verbs->works && fs_topology_has_rdma())
-        fs_info_add(report, FS_INFO_WARNING, "This host has RDMA devices, but verbs cannot start. %s",
-                    verbs->why_not.text);
-    if (!chosen->works && wanted == FS_REMOTE_AUTO)
-        fs_info_add(report, FS_INFO_WARNING, "No transport starts, so a job must stay on one node. %s",
-                    chosen->why_not.text);
-    else if (!chosen->works)
-        fs_info_add(report, FS_INFO_ERROR, "%s asks for %s, which cannot start. %s",
-                    settings->remote_variable, name, chosen->why_not.text);
-    else if (chosen == ucx && !ucx->has_rdma)
-        fs_info_add(
-            report, FS_INFO_WARNING,
-            "UCX runs over TCP, and whoever can reach its port can write to the job's memory. Unset %s%s.",
-            settings->remote_variable,
-            fs_topology_has_rdma() ? ", or see `ucx_info -d` and the UCX_ variables for why it has no RDMA"
-                                   : "");
-    return chosen->works ? chosen : NULL;
+    fs_info_ports_check(report, PORTS_FOLDER, settings->hcas, &usable);
 }
 
-bool fs_info_goes_direct(const fs_info_transport *transport, const fs_info_gpus *gpus, int gpu,
-                         const fs_settings *settings, fs_error *how)
-{
-    const fs_gpudirect offer = fs_gpudirect_query(&gpus->cuda, gpu, how);
-    if (!offer.possible)
-        return false;
-    const char *obstacle = !transport || !transport->has_rdma ? ", but there is no RDMA"
-                           : settings->disable_gpudirect      ? ", but FARSIDE_DISABLE_GPUDIRECT is set"
-                           : !transport->takes_gpu
-                               ? ", but UCX lacks CUDA support (use verbs, or another UCX)"
-                               : "";
-    fs_error_format(how, "the driver offers it by %s%s", offer.has_dma_buf ? "dma-buf" : "nvidia-peermem",
-                    obstacle);
-    return !*obstacle;
-}
-
-static void check_gpu_paths(fs_info_report *report, const fs_info_transport *chosen, const fs_info_gpus *gpus,
+static void check_open_port(fs_info_report *report, const fs_transport_kind *kind,
                             const fs_settings *settings)
 {
-    const bool has_rdma = chosen && chosen->has_rdma;
-    for (int gpu = 0; gpu < gpus->count; gpu++) {
-        char label[24];
-        fs_error how;
-        fs_locality locality = {.index = gpu, .count = gpus->count};
-        const bool direct = fs_info_goes_direct(chosen, gpus, gpu, settings, &how);
-        snprintf(label, sizeof label, "GPUDirect %d", gpu);
-        fs_info_row(report, label, "%s: %s", direct ? "yes" : "no", how.text);
-        if (has_rdma && !direct && !settings->disable_gpudirect)
-            fs_info_add(report, FS_INFO_WARNING,
-                        "GPU memory is staged through the host, which is slower than GPUDirect RDMA: %s. "
-                        "FARSIDE_DISABLE_GPUDIRECT=1 hides this warning.",
-                        how.text);
-        if (has_rdma && !report->is_silent) {
-            gpus->cuda.DeviceGetPCIBusId(locality.gpu, sizeof locality.gpu, gpu);
-            snprintf(label, sizeof label, "NIC of GPU %d", gpu);
-            fs_info_row(report, label, "%s",
-                        fs_info_transport_try(chosen->kind, settings, locality, false).device);
-        }
+    if (kind->caution)
+        fs_info_add(
+            report, FS_INFO_WARNING,
+            "%s runs over TCP, and whoever can reach its port can write to the job's memory. Unset %s.",
+            kind->name, settings->remote_variable);
+}
+
+static attempt check_choice(fs_info_report *report, const fs_settings *settings)
+{
+    if (settings->remote_transport == FS_REMOTE_NONE) {
+        fs_info_row(report, "Transport", "none, as %s asks", settings->remote_variable);
+        return (attempt){0};
     }
+    const attempt chosen = try_transport(NULL, settings, (fs_locality){.count = 1});
+    fs_info_row(report, "Transport", "%s", chosen.kind ? chosen.kind->name : "none starts");
+    if (chosen.warning.text[0])
+        fs_info_add(report, FS_INFO_WARNING, "In a job, %s", chosen.warning.text);
+    if (chosen.kind)
+        check_open_port(report, chosen.kind, settings);
+    else if (settings->remote_transport == FS_REMOTE_AUTO)
+        fs_info_add(report, FS_INFO_WARNING, "Only jobs on one node can run. %s", chosen.text.text);
+    else
+        fs_info_add(report, FS_INFO_ERROR, "%s", chosen.text.text);
+    return chosen;
+}
+
+static void add_staging_warning(fs_info_report *report, const char *why)
+{
+    fs_info_add(report, FS_INFO_WARNING,
+                "GPU memory is staged through the host, which is slower than GPUDirect RDMA: %s. "
+                "FARSIDE_DISABLE_GPUDIRECT=1 hides this warning.",
+                why);
+}
+
+static void check_gpu_path(fs_info_report *report, const attempt *chosen, const fs_info_gpus *gpus, int gpu,
+                           const fs_settings *settings)
+{
+    char label[24];
+    fs_error how;
+    fs_locality locality = {.index = gpu, .count = gpus->count};
+    const bool has_rdma = chosen->kind && chosen->kind->uses_rdma;
+    const fs_gpudirect offer = fs_gpudirect_query(&gpus->cuda, gpu, &how);
+    const char *obstacle =
+        !has_rdma                     ? ", but there is no RDMA"
+        : settings->disable_gpudirect ? ", but FARSIDE_DISABLE_GPUDIRECT is set"
+        : !chosen->takes_gpu ? ", but the transport lacks CUDA support (use another, or another build of it)"
+                             : "";
+    const bool direct = offer.possible && !*obstacle;
+    if (offer.possible)
+        fs_error_format(&how, "the driver offers it by %s%s",
+                        offer.has_dma_buf ? "dma-buf" : "nvidia-peermem", obstacle);
+    snprintf(label, sizeof label, "GPUDirect %d", gpu);
+    fs_info_row(report, label, "%s: %s", direct ? "yes" : "no", how.text);
+    if (!has_rdma)
+        return;
+    if (!direct && !settings->disable_gpudirect)
+        add_staging_warning(report, how.text);
+    gpus->cuda.DeviceGetPCIBusId(locality.gpu, sizeof locality.gpu, gpu);
+    snprintf(label, sizeof label, "NIC of GPU %d", gpu);
+    fs_info_row(report, label, "%s", try_transport(chosen->kind, settings, locality).text.text);
 }
 
 static void check_memlock(fs_info_report *report, bool pins)
@@ -210,22 +226,37 @@ static void check_memlock(fs_info_report *report, bool pins)
                           "for slurmd, or by --ulimit memlock=-1 for a container.");
 }
 
-void fs_info_network_check(fs_info_report *report, const fs_info_gpus *gpus, const fs_settings *settings,
-                           bool one_host)
+static void list_interfaces(fs_info_report *report, const fs_settings *settings)
 {
-    const fs_locality locality = {.count = 1};
-    fs_info_heading(report, "Network");
     check_interfaces(report, "Interfaces", "FARSIDE_INTERFACE", settings->interface, FS_LISTENER_ADDRESSES);
     check_interfaces(report, "For unique ids", FS_INTERFACE_SETTING, settings->uid_interface, 1);
-    const fs_info_transport verbs = fs_info_transport_try(FS_REMOTE_VERBS, settings, locality, one_host);
-    fs_info_ports_check(report, "/sys/class/infiniband", settings->hcas, &verbs.usable);
-    fs_info_row(report, "By verbs", "%s", verbs.works ? verbs.device : verbs.why_not.text);
-    const fs_info_transport ucx = fs_info_transport_try(FS_REMOTE_UCX, settings, locality, one_host);
-    fs_info_row(report, "By UCX", "%s", ucx.works ? ucx.device : ucx.why_not.text);
-    const fs_info_transport tcp = fs_info_transport_try(FS_REMOTE_TCP, settings, locality, one_host);
-    fs_info_row(report, "By TCP", "%s", tcp.works ? tcp.device : tcp.why_not.text);
-    const fs_info_transport *chosen = check_choice(report, &verbs, &ucx, &tcp, settings);
-    check_gpu_paths(report, chosen, gpus, settings);
+}
+
+void fs_info_network_check(fs_info_report *report, const fs_info_gpus *gpus, const fs_settings *settings)
+{
+    fs_info_heading(report, "Network");
+    list_interfaces(report, settings);
+    list_transports(report, settings);
+    const attempt chosen = check_choice(report, settings);
+    for (int gpu = 0; gpu < gpus->count; gpu++)
+        check_gpu_path(report, &chosen, gpus, gpu, settings);
     /* A low limit may be just why a transport with RDMA did not start. */
     check_memlock(report, settings->remote_transport != FS_REMOTE_NONE && fs_topology_has_rdma());
+}
+
+void fs_info_network_check_job(fs_info_report *report, const fs_description *chosen, bool uses_gpus,
+                               const fs_settings *settings)
+{
+    const fs_transport_kind *kind = fs_info_kind_of(chosen->network.transport, chosen->network.has_rdma);
+    list_interfaces(report, settings);
+    fs_info_ports_check(report, PORTS_FOLDER, settings->hcas, &(fs_info_usable_ports){0});
+    if (settings->remote_transport == FS_REMOTE_AUTO && kind != fs_transport_kinds && fs_topology_has_rdma())
+        fs_info_add(report, FS_INFO_WARNING,
+                    "This host has RDMA devices, but the job uses %s, since %s did not start on every PE. "
+                    "The library's warning at init says why.",
+                    kind->name, fs_transport_kinds->setting);
+    check_open_port(report, kind, settings);
+    if (uses_gpus && kind->uses_rdma && !chosen->gpu.has_gpudirect && !settings->disable_gpudirect)
+        add_staging_warning(report, "the library's own warning says why");
+    check_memlock(report, fs_topology_has_rdma());
 }

@@ -1,5 +1,4 @@
-/* Gathers the peer info of every PE. The API does not tell which transport and NIC a PE has, so each PE opens
- * the transport once more, with the same locality. */
+/* Gathers what the library chose for each PE, and the cores and GPU that each has. */
 #include "tools/info/pe_table.h"
 
 #include "tools/info/trial.h"
@@ -7,7 +6,6 @@
 #include <shmemx.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 enum { MOST_ROWS = 32 };
 
@@ -20,12 +18,17 @@ static bool share_a_gpu(const fs_info_peer *a, const fs_info_peer *b)
 
 static bool share_a_nic(const fs_info_peer *a, const fs_info_peer *b)
 {
-    return strcmp(a->nic, b->nic) == 0;
+    return strcmp(a->chosen.network.device, b->chosen.network.device) == 0;
 }
 
 static bool share_nothing(const fs_info_peer *a, const fs_info_peer *b)
 {
     return a == b;
+}
+
+static const char *transport_name(const fs_info_peer *peer)
+{
+    return fs_info_kind_of(peer->chosen.network.transport, peer->chosen.network.has_rdma)->name;
 }
 
 /* The extra entry after the last PE's holds this PE's own info. */
@@ -35,79 +38,29 @@ static void gather_peers(const fs_info_pe_table *r)
     shmem_fcollectmem(SHMEM_TEAM_WORLD, r->peers, &r->peers[r->pes], sizeof *r->peers);
 }
 
-static int lowest_near_pe(const void *symmetric)
+fs_info_pe_table fs_info_pe_table_open(const fs_info_gpus *gpus)
 {
-    int pe = 0;
-    while (!shmem_ptr(symmetric, pe))
-        pe++;
-    return pe;
-}
-
-static void summarise_peers(fs_info_pe_table *r)
-{
-    r->uses_gpus = r->is_one_host = true;
-    for (int pe = 0; pe < r->pes; pe++) {
-        while (strcmp(r->peers[r->hosts[pe]].host, r->peers[pe].host) != 0)
-            r->hosts[pe]++;
-        r->uses_gpus &= r->peers[pe].has_gpu;
-        r->is_networked |= r->peers[pe].group != 0;
-        r->is_one_host &= r->hosts[pe] == 0;
-    }
-}
-
-/* The library chooses the GPU at the first allocation, and leaves its context current. */
-static void take_gpu(const fs_info_gpus *gpus, fs_info_peer *mine)
-{
-    shmem_free(fs_info_allocate_symmetric(1, true));
-    gpus->cuda.CtxGetDevice(&mine->gpu);
-    gpus->cuda.DeviceGetUuid(mine->uuid, mine->gpu);
-    mine->has_mps = fs_cuda_attribute(&gpus->cuda, mine->gpu, FS_CU_MPS_ENABLED);
-}
-
-static void find_nic(const fs_info_pe_table *r, const fs_info_gpus *gpus, const fs_settings *settings)
-{
-    fs_info_peer *mine = &r->peers[r->pes];
-    fs_info_transport found = {0};
-    fs_locality locality = {0};
-    fs_error ignored;
-    for (int pe = 0; pe < r->pes; pe++)
-        if (r->hosts[pe] == r->hosts[r->me])
-            locality.count++, locality.index += pe < r->me;
-    for (fs_remote kind = FS_REMOTE_VERBS; kind <= FS_REMOTE_TCP && !mine->has_transport; kind++) {
-        fs_locality final = locality; /* only verbs rebinds once the GPU is known */
-        if (settings->remote_transport != FS_REMOTE_AUTO && settings->remote_transport != kind)
-            continue;
-        if (r->uses_gpus && kind == FS_REMOTE_VERBS)
-            gpus->cuda.DeviceGetPCIBusId(final.gpu, sizeof final.gpu, mine->gpu);
-        found = fs_info_transport_try(kind, settings, final, r->is_one_host);
-        mine->transport = kind, mine->has_transport = found.works;
-        gather_peers(r);
-        for (int pe = 0; pe < r->pes; pe++)
-            mine->has_transport &= r->peers[pe].has_transport;
-    }
-    mine->has_rdma = found.has_rdma;
-    mine->goes_direct = r->uses_gpus && fs_info_goes_direct(&found, gpus, mine->gpu, settings, &ignored);
-    snprintf(mine->nic, sizeof mine->nic, "%s", found.works ? found.device : "an unknown device");
-}
-
-fs_info_pe_table fs_info_pe_table_open(const fs_info_gpus *gpus, const fs_settings *settings)
-{
-    fs_info_pe_table r = {.pes = shmem_n_pes(), .me = shmem_my_pe()};
+    fs_info_pe_table r = {.pes = shmem_n_pes(), .me = shmem_my_pe(), .uses_gpus = true};
     r.peers = fs_info_allocate_symmetric(((size_t)r.pes + 1) * sizeof *r.peers, false);
     r.hosts = fs_info_allocate((size_t)r.pes, sizeof *r.hosts);
     fs_info_peer *mine = &r.peers[r.pes];
-    gethostname(mine->host, sizeof mine->host - 1);
     if (sched_getaffinity(0, sizeof mine->cores, &mine->cores)) /* there are more than a set holds */
         memset(&mine->cores, 0xff, sizeof mine->cores);
-    mine->group = lowest_near_pe(r.peers);
     mine->has_gpu = gpus->count > 0;
     gather_peers(&r);
-    summarise_peers(&r);
+    for (int pe = 0; pe < r.pes; pe++)
+        r.uses_gpus &= r.peers[pe].has_gpu;
+    if (r.uses_gpus) /* the library chooses the GPU, and the NIC nearest to it, at the first allocation */
+        shmem_free(fs_info_allocate_symmetric(1, true));
+    mine->chosen = fs_host_describe();
     if (r.uses_gpus)
-        take_gpu(gpus, mine);
-    if (r.is_networked)
-        find_nic(&r, gpus, settings);
+        gpus->cuda.DeviceGetUuid(mine->uuid, mine->chosen.gpu.device);
     gather_peers(&r);
+    for (int pe = 0; pe < r.pes; pe++)
+        while (strcmp(r.peers[r.hosts[pe]].chosen.host, r.peers[pe].chosen.host) != 0)
+            r.hosts[pe]++;
+    if (mine->chosen.network.transport[0])
+        r.network = mine->chosen.network.has_rdma ? transport_name(mine) : "TCP";
     return r;
 }
 
@@ -124,7 +77,7 @@ static fs_info_path path_between_gpus(const fs_info_gpus *gpus, const fs_info_pe
     for (int gpu = 0; gpu < gpus->count; gpu++) { /* the peer may number them otherwise */
         char uuid[sizeof b->uuid];
         if (gpus->cuda.DeviceGetUuid(uuid, gpu) == FS_CU_SUCCESS && memcmp(uuid, b->uuid, sizeof uuid) == 0 &&
-            fs_info_gpu_access(gpus, a->gpu, gpu) == FS_INFO_ACCESS_WITH_ATOMICS)
+            fs_info_gpu_access(gpus, a->chosen.gpu.device, gpu) == FS_INFO_ACCESS_WITH_ATOMICS)
             return FS_INFO_PEER_WITH_ATOMICS;
     }
     return FS_INFO_PEER;
@@ -133,14 +86,9 @@ static fs_info_path path_between_gpus(const fs_info_gpus *gpus, const fs_info_pe
 fs_info_path fs_info_pe_table_path(const fs_info_pe_table *pe_table, const fs_info_gpus *gpus, int peer)
 {
     const fs_info_peer *a = &pe_table->peers[pe_table->me], *b = &pe_table->peers[peer];
-    const bool is_local = pe_table->hosts[pe_table->me] == pe_table->hosts[peer];
-    if (a->group == b->group)
+    if (a->chosen.first_near_pe == b->chosen.first_near_pe)
         return gpus ? path_between_gpus(gpus, a, b) : FS_INFO_SHARED_MEMORY;
-    if (a->transport == FS_REMOTE_VERBS)
-        return is_local ? FS_INFO_LOCAL_VERBS : FS_INFO_VERBS_PATH;
-    if (a->has_rdma && b->has_rdma)
-        return is_local ? FS_INFO_LOCAL_UCX_RDMA : FS_INFO_UCX_RDMA;
-    return is_local ? FS_INFO_LOCAL_TCP : FS_INFO_TCP;
+    return pe_table->hosts[pe_table->me] == pe_table->hosts[peer] ? FS_INFO_NETWORK_IN_HOST : FS_INFO_NETWORK;
 }
 
 /* Lists a host's PEs, returns their number, and counts the cores that they have between them. */
@@ -184,7 +132,7 @@ fs_info_place *fs_info_pe_table_places(const fs_info_pe_table *pe_table, bool on
         assign_lanes(pe_table, pes, count, most, share_a_nic, far);
     }
     for (size_t pe = 0; pe < n; pe++)
-        places[pe] = (fs_info_place){pe_table->peers[pe].group, near[pe], far[pe]};
+        places[pe] = (fs_info_place){pe_table->peers[pe].chosen.first_near_pe, near[pe], far[pe]};
     free(pes);
     return places;
 }
@@ -192,9 +140,9 @@ fs_info_place *fs_info_pe_table_places(const fs_info_pe_table *pe_table, bool on
 void fs_info_pe_table_print(const fs_info_pe_table *pe_table)
 {
     const fs_info_peer *peers = pe_table->peers;
-    int hosts = 0, direct = 0, first = 0;
+    int hosts = 0, first = 0;
     for (int pe = 0; pe < pe_table->pes; pe++)
-        hosts += pe_table->hosts[pe] == pe, direct += peers[pe].goes_direct;
+        hosts += pe_table->hosts[pe] == pe;
     printf("\n%d PEs on %d host%s\n", pe_table->pes, hosts, hosts == 1 ? "" : "s");
     const bool by_host = pe_table->pes > MOST_ROWS;
     for (int rows = 0, end; first < pe_table->pes && rows < MOST_ROWS; rows++, first = end) {
@@ -206,31 +154,18 @@ void fs_info_pe_table_print(const fs_info_pe_table *pe_table)
         snprintf(label, sizeof label, "PE %d", first);
         if (end - first > 1)
             snprintf(label, sizeof label, "PEs %d-%d", first, end - 1);
-        printf("  %-15s %s", label, peer->host);
+        printf("  %-15s %s", label, peer->chosen.host);
         if (pe_table->uses_gpus && !by_host)
-            printf(", GPU %d%s", peer->gpu, peer->has_mps ? " under MPS" : "");
-        if (pe_table->is_networked && !by_host)
-            printf(", %s: %s", fs_info_transport_name(peer->transport), peer->nic);
+            printf(", GPU %d%s", peer->chosen.gpu.device, peer->chosen.gpu.has_mps ? " under MPS" : "");
+        if (pe_table->network && !by_host)
+            printf(", %s: %s", transport_name(peer), peer->chosen.network.device);
         putchar('\n');
     }
     if (first < pe_table->pes)
         printf("  and %d more\n", pe_table->pes - first);
-    if (pe_table->uses_gpus && pe_table->is_networked)
-        puts(direct == pe_table->pes ? "  Every PE is offered GPUDirect RDMA."
-                                     : "  GPU memory reaches the network staged through the host.");
-}
-
-static void check_sharing(const fs_info_pe_table *r, const int *pes, int count, fs_info_report *report)
-{
-    for (int i = 1; i < count && r->uses_gpus; i++)
-        for (int j = 0; j < i; j++)
-            if (share_a_gpu(&r->peers[pes[i]], &r->peers[pes[j]]) && !r->peers[pes[i]].has_mps) {
-                fs_info_add(report, FS_INFO_WARNING,
-                            "PEs share a GPU without MPS, so each exchange between their kernels costs a "
-                            "time slice of about 2 ms. Start one PE for each GPU, or start MPS, as "
-                            "farside-run does.");
-                return;
-            }
+    if (pe_table->uses_gpus && pe_table->network)
+        puts(peers->chosen.gpu.has_gpudirect ? "  Every PE uses GPUDirect RDMA."
+                                             : "  GPU memory reaches the network staged through the host.");
 }
 
 void fs_info_pe_table_check(const fs_info_pe_table *pe_table, fs_info_report *report)
@@ -242,6 +177,11 @@ void fs_info_pe_table_check(const fs_info_pe_table *pe_table, fs_info_report *re
                     "%d PEs share %d core%s, so a program's PEs wait for their turns. Start fewer, or give "
                     "the job more cores.",
                     count, cores, cores == 1 ? "" : "s");
-    check_sharing(pe_table, pes, count, report);
+    for (const int *pe = pes; pe < pes + count; pe++)
+        if (pe_table->peers[*pe].chosen.gpu.sharers > 1 && !pe_table->peers[*pe].chosen.gpu.has_mps)
+            fs_info_add(
+                report, FS_INFO_WARNING,
+                "PEs share a GPU without MPS, so each exchange between their kernels costs a time slice "
+                "of about 2 ms. Start one PE for each GPU, or start MPS, as farside-run does.");
     free(pes);
 }

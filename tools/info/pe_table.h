@@ -9,27 +9,22 @@
 #include <sched.h>
 
 typedef struct fs_info_peer {
-    char host[72];
+    fs_description chosen; /* by the library */
     cpu_set_t cores;
-    int group; /* the lowest PE whose memory is mapped there */
     bool has_gpu;
-    int gpu;
     char uuid[16];
-    bool has_mps, goes_direct;
-    fs_remote transport;
-    bool has_transport, has_rdma;
-    char nic[sizeof((fs_transport *)0)->device]; /* "" if the job has no network */
 } fs_info_peer;
 
 typedef struct fs_info_pe_table {
     int pes, me;
     fs_info_peer *peers; /* symmetric */
     int *hosts;          /* by PE: the lowest PE of its host */
-    bool uses_gpus, is_networked, is_one_host;
+    bool uses_gpus;
+    const char *network; /* what carries the data to far PEs, or NULL if there are none */
 } fs_info_pe_table;
 
 /* Collective. Sets the GPUs up if all PEs have one. */
-fs_info_pe_table fs_info_pe_table_open(const fs_info_gpus *gpus, const fs_settings *settings);
+fs_info_pe_table fs_info_pe_table_open(const fs_info_gpus *gpus);
 void fs_info_pe_table_close(fs_info_pe_table *pe_table);
 
 /* The path from this PE to `peer`. `gpus` is NULL for the host heap. */

@@ -2,8 +2,10 @@
 #ifndef FS_INFO_SECTIONS_H
 #define FS_INFO_SECTIONS_H
 
+#include "host/api/describe.h"
 #include "host/core/settings.h"
 #include "tools/info/ports.h"
+#include "transports/table.h"
 #include "util/cuda.h"
 
 /* software.c */
@@ -28,22 +30,11 @@ fs_info_access fs_info_gpu_access(const fs_info_gpus *gpus, int from, int to);
 void fs_info_gpus_check(fs_info_report *report, const fs_info_gpus *gpus, const fs_settings *settings);
 
 /* network.c */
-typedef struct fs_info_transport {
-    fs_remote kind;
-    bool works, has_rdma, takes_gpu;
-    char device[sizeof((fs_transport *)0)->device];
-    fs_info_usable_ports usable; /* by verbs */
-    fs_error why_not;
-} fs_info_transport;
-
-/* Opens a transport as init would for a PE with that locality, and closes it. */
-fs_info_transport fs_info_transport_try(fs_remote kind, const fs_settings *settings, fs_locality locality,
-                                        bool one_host);
-const char *fs_info_transport_name(fs_remote kind);
-/* Returns whether GPU memory would go to the NIC directly. */
-bool fs_info_goes_direct(const fs_info_transport *transport, const fs_info_gpus *gpus, int gpu,
-                         const fs_settings *settings, fs_error *how);
-void fs_info_network_check(fs_info_report *report, const fs_info_gpus *gpus, const fs_settings *settings,
-                           bool one_host);
+const fs_transport_kind *fs_info_kind_of(const char *transport, bool has_rdma); /* of an open transport */
+/* Finds what a job of several hosts like this one would choose. */
+void fs_info_network_check(fs_info_report *report, const fs_info_gpus *gpus, const fs_settings *settings);
+/* Adds the problems with what the running job has chosen. */
+void fs_info_network_check_job(fs_info_report *report, const fs_description *chosen, bool uses_gpus,
+                               const fs_settings *settings);
 
 #endif

@@ -4,10 +4,10 @@
 #include "device/abi.h"
 #include "util/library.h"
 
-#ifdef FS_INFO_UCX
+#if FS_HAVE_UCX
 #include "transports/ucx/library.h"
 #endif
-#ifdef FS_INFO_VERBS
+#if FS_HAVE_VERBS
 #include "transports/verbs/verbs.h"
 #endif
 
@@ -92,24 +92,22 @@ static void show_pmix(fs_info_report *report)
 #endif
 }
 
+#if FS_HAVE_VERBS
 static void show_verbs(const fs_info_report *report)
 {
-#ifdef FS_INFO_VERBS
     fs_verbs_library ibv = {0};
     fs_error error;
     if (fs_verbs_load(&ibv, &error))
-        fs_info_row(report, "verbs", "%s", error.text);
+        fs_info_row(report, "Verbs", "%s", error.text);
     else
-        fs_info_row(report, "verbs", "%s dma-buf, from %s", ibv.reg_dmabuf_mr ? "with" : "without",
+        fs_info_row(report, "Verbs", "%s dma-buf, from %s", ibv.reg_dmabuf_mr ? "with" : "without",
                     file_of(load("libibverbs.so.1")));
-#else
-    fs_info_row(report, "verbs", NOT_BUILT("libibverbs-dev"));
-#endif
 }
+#endif
 
+#if FS_HAVE_UCX
 static void show_ucx(const fs_info_report *report)
 {
-#ifdef FS_INFO_UCX
     const char *(*get_version)(void);
     fs_error error;
     if (fs_ucx_library_acquire(&error)) {
@@ -121,9 +119,18 @@ static void show_ucx(const fs_info_report *report)
                 find(library, "ucp_get_version_string", &get_version) ? get_version() : "unknown version",
                 file_of(library));
     fs_ucx_library_release();
-#else
-    fs_info_row(report, "UCX", NOT_BUILT("libucx-dev"));
+}
 #endif
+
+/* The opener of a transport that was not built opens nothing, and says what to install. */
+static void show_absent_transports(const fs_info_report *report)
+{
+    for (const fs_transport_kind *kind = fs_transport_kinds; kind->name; kind++) {
+        fs_transport *none;
+        fs_error why;
+        if (!kind->is_built && kind->automatic != FS_AUTO_NEVER && kind->open(&none, NULL, &why))
+            fs_info_row(report, kind->name, "%s", why.text);
+    }
 }
 
 static void show_hwloc(const fs_info_report *report)
@@ -168,8 +175,13 @@ void fs_info_libraries(fs_info_report *report)
     fs_info_row(report, "Host code", "built with %s", FS_INFO_COMPILER);
     show_cuda(report);
     show_pmix(report);
+#if FS_HAVE_VERBS
     show_verbs(report);
+#endif
+#if FS_HAVE_UCX
     show_ucx(report); /* before an MPI loads it with its signal handlers */
+#endif
+    show_absent_transports(report);
     show_hwloc(report);
     show_mpi(report);
 }

@@ -4,14 +4,12 @@
  *   both     pass a signal back and forth, in batches whose sizes the lower PE announces
  *   lower    puts to the higher, which then checks what came, and gets and checks a part of it again
  *   higher   the same, the other way
- *   both     hand their lanes on
- *
- * Each figure is a mean over the whole time, so that a PE's pauses count. */
+ *   both     hand their lanes on */
 #include "tools/info/trial.h"
 
+#include "tools/bench/timing.h"
 #include "tools/info/report.h"
 #include "tools/info/sleep.h"
-#include "util/clock.h"
 
 #include <sched.h>
 #include <shmemx.h>
@@ -40,6 +38,7 @@ typedef struct bench {
 } bench;
 
 typedef struct pair {
+    const bench *bench;
     int peer;
     uint64_t barriers, batches, ping; /* the last of each */
 } pair;
@@ -109,24 +108,20 @@ static void ping_pong(const bench *b, pair *p, uint64_t trips)
         require(b, b->cuda->StreamSynchronize(b->stream), "pass a signal between kernels");
 }
 
-static void lead_batch(const bench *b, pair *p, uint64_t trips)
+static void lead_batch(void *context, size_t trips)
 {
+    pair *p = context;
+    const bench *b = p->bench;
     shmemx_signal_op(&b->mail[b->me].batch, ++p->batches << 8 | trips, SHMEM_SIGNAL_SET, p->peer);
     ping_pong(b, p, trips);
 }
 
 static float lead_ping_pong(const bench *b, pair *p)
 {
-    uint64_t trips = 0, elapsed = 0;
-    lead_batch(b, p, 2); /* wakes the peer and the proxies */
-    const uint64_t start = fs_clock_ns();
-    for (uint64_t batch = 4; trips == 0 || elapsed < b->nanoseconds; elapsed = fs_clock_ns() - start) {
-        lead_batch(b, p, batch);
-        trips += batch;
-        batch = trips < MOST_TRIPS ? trips : MOST_TRIPS;
-    }
-    lead_batch(b, p, 0);
-    return (float)elapsed / 1e3F / (float)(2 * trips);
+    lead_batch(p, 2); /* wakes the peer and the proxies */
+    const fs_timing trips = fs_timing_run(lead_batch, p, (fs_timing_plan){4, MOST_TRIPS, b->nanoseconds});
+    lead_batch(p, 0);
+    return (float)trips.ns / 1e3F / (float)(2 * trips.calls);
 }
 
 static void follow_ping_pong(const bench *b, pair *p)
@@ -143,25 +138,26 @@ static uint64_t word_of(int from, int to, size_t index)
     return ((uint64_t)from << 42 | (uint64_t)to << 20 | index) * 0x9e3779b97f4a7c15U;
 }
 
+static void put_batch(void *context, size_t puts)
+{
+    const pair *p = context;
+    const bench *b = p->bench;
+    for (size_t i = 0; i < puts; i++)
+        shmem_putmem_nbi(b->receive_buffer, b->send_buffer, b->bytes, p->peer);
+    shmem_quiet();
+}
+
 static float send_data(const bench *b, pair *p)
 {
-    uint64_t puts = 0, elapsed = 0, *words = b->cuda ? b->scratch : b->send_buffer;
+    uint64_t *words = b->cuda ? b->scratch : b->send_buffer;
     for (size_t i = 0; i < b->bytes / sizeof *words; i++)
         words[i] = word_of(b->me, p->peer, i);
     if (b->cuda)
         shmem_putmem(b->send_buffer, words, b->bytes, b->me);
-    shmem_putmem_nbi(b->receive_buffer, b->send_buffer, b->bytes, p->peer); /* faults the pages in */
-    shmem_quiet();
-    const uint64_t start = fs_clock_ns();
-    for (uint64_t batch = 1; puts == 0 || elapsed < b->nanoseconds; elapsed = fs_clock_ns() - start) {
-        for (uint64_t i = 0; i < batch; i++)
-            shmem_putmem_nbi(b->receive_buffer, b->send_buffer, b->bytes, p->peer);
-        shmem_quiet();
-        puts += batch;
-        batch = puts < MOST_PUTS ? puts : MOST_PUTS;
-    }
+    put_batch(p, 1); /* faults the pages in */
+    const fs_timing puts = fs_timing_run(put_batch, p, (fs_timing_plan){1, MOST_PUTS, b->nanoseconds});
     pair_barrier(b, p);
-    return (float)(puts * b->bytes) / (float)elapsed;
+    return (float)(puts.calls * b->bytes) / (float)puts.ns;
 }
 
 static uint32_t count_wrong(const bench *b, const pair *p, const uint64_t *words, size_t bytes)
@@ -186,7 +182,7 @@ static uint32_t receive_data(const bench *b, pair *p)
 static void run_step(const bench *b, const fs_info_step *step, fs_info_link *link)
 {
     /* No other pair's signals equal these. */
-    pair p = {.peer = step->peer, .ping = (uint64_t)(b->me + step->peer) << 40};
+    pair p = {.bench = b, .peer = step->peer, .ping = (uint64_t)(b->me + step->peer) << 40};
     const bool leads = b->me < p.peer;
     fs_info_sleep_until(&b->mail[p.peer].lanes, (uint64_t)step->waits);
     barrier_on_two_cores(b, &p);

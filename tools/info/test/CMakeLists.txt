@@ -19,6 +19,7 @@ set(programs ${job_environment}
   RUN=$<TARGET_FILE:farside-run>
   INFO=$<TARGET_FILE:farside-info>
   FAULTS=$<TARGET_FILE:fs_info_faults>
+  HAS_UCX=$<BOOL:${FARSIDE_UCX_INCLUDE_DIR}>
   SETTINGS_PAGE=${PROJECT_SOURCE_DIR}/docs/settings.md)
 
 find_program(FARSIDE_OPENMPI_RUN NAMES mpirun.openmpi orterun)

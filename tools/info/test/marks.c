@@ -9,7 +9,7 @@
 /* Hosts of `per_host` PEs, between which links are ten times worse. All vary by up to a half. */
 static fs_info_links healthy_links(int pes, int per_host)
 {
-    fs_info_links links = fs_info_links_open(pes);
+    fs_info_links links = fs_info_links_open(pes, "Verbs");
     uint64_t seed = 1;
     for (int from = 0; from < pes; from++)
         for (int to = 0; to < pes; to++) {
@@ -18,7 +18,7 @@ static fs_info_links healthy_links(int pes, int per_host)
             *fs_info_link_at(&links, from, to) =
                 (fs_info_link){.latency = 2 * cost,
                                .bandwidth = 100 / cost,
-                               .path = near ? FS_INFO_SHARED_MEMORY : FS_INFO_VERBS_PATH};
+                               .path = near ? FS_INFO_SHARED_MEMORY : FS_INFO_NETWORK};
         }
     return links;
 }
@@ -90,7 +90,7 @@ TEST(one_of_four_pes_can_straggle)
 TEST(a_bad_nic_makes_a_straggler_even_where_most_peers_are_near)
 {
     fs_info_links links = healthy_links(11, 8);
-    delay_all(&links, 5, FS_INFO_VERBS_PATH);
+    delay_all(&links, 5, FS_INFO_NETWORK);
     expect(links, 3, 1 << 5);
 }
 
@@ -99,7 +99,7 @@ TEST(a_pe_is_not_blamed_for_its_neighbours)
     fs_info_links links = healthy_links(24, 3);
     for (int pe = 1; pe <= 2; pe++) { /* all of PE 0's near links are then slow */
         delay_all(&links, pe, FS_INFO_SHARED_MEMORY);
-        delay_all(&links, pe, FS_INFO_VERBS_PATH);
+        delay_all(&links, pe, FS_INFO_NETWORK);
     }
     expect(links, 23 + 22, 1 << 1 | 1 << 2);
 }

@@ -17,8 +17,10 @@ omits() {
 }
 
 skip_without_ucx() {
+    ((HAS_UCX)) || skip "this build has no UCX"
     expect 0 "$INFO" -b
-    grep -qE '^  UCX +[0-9]' out || skip "this build has no UCX"
+    omits 'built without UCX'
+    grep -qE '^  UCX +[0-9]' out || skip "UCX does not load"
 }
 
 # job STATUS PES COMMAND... : on the host heap
@@ -35,7 +37,7 @@ links() {
 test_alone_it_reports_every_section() {
     expect 0 "$INFO"
     says '^Farside [0-9.]+, ABI version [0-9]+$' '^  PMIx +.*[0-9]\.[0-9].*, from /.*libpmix' '^GPUs$' \
-        '^  '{'CUDA driver',verbs,UCX,hwloc,MPI,Interfaces,'By verbs','By UCX','By TCP',Transport}' +[^ ]'
+        '^  '{'CUDA driver',Verbs,UCX,hwloc,MPI,Interfaces,'By Verbs','By UCX','By TCP',Transport}' +[^ ]'
     (
         ulimit -Sl 32
         expect 0 "$INFO"
@@ -81,7 +83,7 @@ test_a_library_that_does_not_load_is_named() {
         echo broken >"$PWD/$library"
     done
     expect 0 env LD_LIBRARY_PATH="$PWD" "$INFO"
-    says "^  UCX .*does not load \($PWD/libucp" '^  hwloc .*Install libhwloc' '^  verbs .*Install libibverbs' \
+    says "^  UCX .*does not load \($PWD/libucp" '^  hwloc .*Install libhwloc' '^  Verbs .*Install libibverbs' \
         '^  Transport +TCP$'
 }
 
@@ -89,6 +91,12 @@ test_ucx_over_tcp_is_called_open() {
     skip_without_ucx
     expect 0 env FARSIDE_REMOTE_TRANSPORT=ucx UCX_TLS=tcp UCX_NET_DEVICES=lo "$INFO"
     says '^  By UCX +tcp on lo$' 'Warning: UCX runs over TCP, and whoever can reach its port'
+}
+
+test_a_job_shows_the_transport_that_the_library_took() {
+    skip_without_ucx
+    job 0 2 env FARSIDE_DISABLE_P2P=1 FARSIDE_REMOTE_TRANSPORT=ucx UCX_TLS=tcp UCX_NET_DEVICES=lo "$INFO" --time 0.1
+    says '^  PEs 0-1 .*UCX: tcp on lo$' 't: TCP within a host +2 ' 'Warning: On .*: UCX runs over TCP, and whoever'
 }
 
 test_mistakes_are_explained() {
