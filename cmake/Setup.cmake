@@ -85,6 +85,33 @@ if(FS_CUDA)
   message(STATUS "Farside: GPU architectures: ${CMAKE_CUDA_ARCHITECTURES}")
 endif()
 
+# The driver is loaded at run time, so the code that calls it needs only CUDA's headers, and not nvcc.
+get_filename_component(nvcc_folder "${CMAKE_CUDA_COMPILER}" REALPATH)
+get_filename_component(nvcc_folder "${nvcc_folder}" DIRECTORY)
+find_path(FARSIDE_CUDA_INCLUDE_DIR cudaTypedefs.h DOC "The folder that holds cuda.h and cudaTypedefs.h"
+  HINTS ${CUDAToolkit_INCLUDE_DIRS} ${nvcc_folder}/.. ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda
+  PATH_SUFFIXES include targets/${CMAKE_SYSTEM_PROCESSOR}-linux/include targets/sbsa-linux/include ${caching})
+set(FS_CUDA_HEADERS OFF)
+if(FARSIDE_CUDA_INCLUDE_DIR)
+  file(STRINGS ${FARSIDE_CUDA_INCLUDE_DIR}/cuda.h recent REGEX "^#define CUDA_VERSION (1[2-9]|[2-9][0-9])[0-9][0-9][0-9]")
+  if(recent)
+    set(FS_CUDA_HEADERS ON)
+  endif()
+endif()
+if(FS_CUDA AND NOT FS_CUDA_HEADERS)
+  message(FATAL_ERROR "GPU support needs the headers of CUDA 12 or later. "
+                      "Set FARSIDE_CUDA_INCLUDE_DIR to the folder that holds cuda.h, or FARSIDE_CUDA to OFF.")
+elseif(NOT FS_CUDA_HEADERS)
+  message(STATUS "Farside: no headers of CUDA 12 or later: leaving out the code that calls the driver")
+endif()
+
+# For the sources that include util/cuda_driver.h. The folder comes last, or it could hide the system's headers.
+function(fs_use_cuda_headers)
+  if(FS_CUDA_HEADERS)
+    set_property(SOURCE ${ARGN} APPEND PROPERTY COMPILE_OPTIONS -DFS_HAVE_CUDA -idirafter${FARSIDE_CUDA_INCLUDE_DIR})
+  endif()
+endfunction()
+
 # Examples, benchmarks and tests use C++ and MPI where they are at hand. When cross-compiling or fuzzing,
 # the C++ compiler that is found would not match the C compiler.
 if(PROJECT_IS_TOP_LEVEL AND NOT FS_CUDA AND NOT CMAKE_CROSSCOMPILING AND NOT FARSIDE_FUZZ)

@@ -1,8 +1,13 @@
 # libfarside_core holds the runtime and the nvshmem_ and farside_ names; libfarside_shmem adds the shmem_ names.
 # cmake/LinkNames.cmake has the names that programs link.
 
-file(GLOB sources CONFIGURE_DEPENDS */*.c)
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*.c)
 list(FILTER sources EXCLUDE REGEX "/(shmem[^/]*|module_retry)\\.c$")
+set(driver_sources coll/stream_order.c gpu/device_query.c gpu/driver.c gpu/kernels.c gpu/pointers.c)
+fs_use_cuda_headers(${driver_sources})
+if(NOT FS_CUDA_HEADERS) # util/no_cuda.c stands in for them
+  list(REMOVE_ITEM sources ${driver_sources})
+endif()
 add_library(farside_core SHARED ${sources})
 add_library(farside_shmem SHARED api/shmem.c api/shmem_contexts.c api/shmem_rows.c api/shmemx.c)
 target_link_libraries(farside_core PRIVATE fs_bootstrap fs_net fs_transports)

@@ -1,5 +1,13 @@
-add_library(fs_util STATIC cuda.c error.c interface.c library.c deadline.c)
+add_library(fs_util STATIC error.c interface.c library.c deadline.c)
 target_link_libraries(fs_util PUBLIC fs_options)
+if(FS_CUDA_HEADERS)
+  target_sources(fs_util PRIVATE cuda.c)
+  fs_use_cuda_headers(cuda.c)
+else()
+  target_sources(fs_util PRIVATE no_cuda.c)
+  set_source_files_properties(no_cuda.c PROPERTIES
+    COMPILE_DEFINITIONS FS_PLATFORM="host/core/platform.h" INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/include)
+endif()
 
 # The socket layer, which socket.h describes.
 add_library(fs_socket STATIC connector.c frame.c handshake.c listener.c socket.c)

@@ -12,6 +12,7 @@
 #include "host/core/failure.h"
 #include "host/core/job.h"
 #include "host/gpu/driver.h"
+#include "util/cuda_driver.h"
 
 #include <stdlib.h>
 
@@ -19,13 +20,14 @@ enum { CAPTURES_AT_ONCE = 8 };
 
 typedef struct fs_capture {
     unsigned long long id;
-    void *graph, *stream;
-    void *last, *record; /* graph nodes: the last call, and the event record after it */
+    CUgraph graph;
+    CUstream stream;
+    CUgraphNode last, record; /* the last call, and the event record after it */
     bool takes_events;
 } fs_capture;
 
 typedef struct fs_graph_order {
-    void *event;
+    CUevent event;
     unsigned captures_begun;
     fs_capture captures[CAPTURES_AT_ONCE];
 } fs_graph_order;
@@ -37,7 +39,7 @@ void *fs_teams_stream(fs_job *job, const char *call, int team)
     return job->teams[team].stream;
 }
 
-static bool check(fs_job *job, fs_call by, int result)
+static bool check(fs_job *job, fs_call by, CUresult result)
 {
     return fs_gpu_check(job, by.name, result, "order this collective after the team's earlier ones");
 }
@@ -46,55 +48,57 @@ static bool check(fs_job *job, fs_call by, int result)
 static void await_blocks(fs_job *job, fs_call by, int team)
 {
     check(job, by,
-          job->gpu.cuda.StreamWaitValue64(by.stream, &job->gpu.view.teams[team].finished_blocks,
-                                          job->teams[team].order.blocks, FS_CU_WAIT_AT_LEAST));
+          job->gpu.cuda->StreamWaitValue64(by.stream, (CUdeviceptr)&job->gpu.view.teams[team].finished_blocks,
+                                           job->teams[team].order.blocks, CU_STREAM_WAIT_VALUE_GEQ));
 }
 
 /* The event's first record covers all the calls so far. */
 static bool make_event(fs_job *job, fs_call by, int team)
 {
-    const fs_cuda *cuda = &job->gpu.cuda;
+    const fs_cuda *cuda = job->gpu.cuda;
     fs_graph_order *graphs = fs_allocate(job, by.name, 1, sizeof *graphs);
     job->teams[team].order.graphs = graphs;
-    if (!graphs || !check(job, by, cuda->EventCreate(&graphs->event, FS_CU_EVENT_UNTIMED)))
+    if (!graphs || !check(job, by, cuda->EventCreate(&graphs->event, CU_EVENT_DISABLE_TIMING)))
         return false;
     void *stream = fs_teams_stream(job, by.name, team);
     await_blocks(job, (fs_call){by.name, stream}, team);
     return check(job, by, cuda->EventRecord(graphs->event, stream));
 }
 
-static void depend(fs_job *job, fs_call by, void *node)
+static void depend(fs_job *job, fs_call by, CUgraphNode node)
 {
     check(job, by,
-          job->gpu.cuda.StreamUpdateCaptureDependencies(by.stream, &node, 1, FS_CU_DEPENDENCIES_ADD));
+          job->gpu.cuda->StreamUpdateCaptureDependencies(by.stream, &node, 1,
+                                                         CU_STREAM_ADD_CAPTURE_DEPENDENCIES));
 }
 
 /* Whether the graph is the body of a conditional node. CUDA refuses an event there, but only when the graph
  * is instantiated, and has no query for this. It can clone any other graph, though, unless that graph
  * allocates or has conditional nodes of its own. */
-static bool is_conditional_body(fs_job *job, fs_call by, void *graph)
+static bool is_conditional_body(fs_job *job, fs_call by, CUgraph graph)
 {
-    const fs_cuda *cuda = &job->gpu.cuda;
-    void *clone = NULL;
+    const fs_cuda *cuda = job->gpu.cuda;
+    CUgraph clone = NULL;
     size_t count = 0;
-    if (cuda->GraphClone(&clone, graph) == FS_CU_SUCCESS) {
+    if (cuda->GraphClone(&clone, graph) == CUDA_SUCCESS) {
         cuda->GraphDestroy(clone);
         return false;
     }
     check(job, by, cuda->GraphGetNodes(graph, NULL, &count));
-    void **nodes = fs_allocate(job, by.name, count, sizeof *nodes);
-    bool is_plain = nodes && (count == 0 || cuda->GraphGetNodes(graph, nodes, &count) == FS_CU_SUCCESS);
+    CUgraphNode *nodes = fs_allocate(job, by.name, count, sizeof(CUgraphNode));
+    bool is_plain = nodes && (count == 0 || cuda->GraphGetNodes(graph, nodes, &count) == CUDA_SUCCESS);
     for (size_t i = 0; i < count && is_plain; i++) {
-        int type = 0;
+        CUgraphNodeType type = CU_GRAPH_NODE_TYPE_KERNEL;
         cuda->GraphNodeGetType(nodes[i], &type);
-        is_plain = type != FS_CU_NODE_ALLOCATE && type != FS_CU_NODE_FREE && type != FS_CU_NODE_CONDITIONAL;
+        is_plain = type != CU_GRAPH_NODE_TYPE_MEM_ALLOC && type != CU_GRAPH_NODE_TYPE_MEM_FREE &&
+                   type != CU_GRAPH_NODE_TYPE_CONDITIONAL;
     }
     free(nodes);
     return is_plain;
 }
 
 static fs_capture *begin_captured(fs_job *job, fs_call by, fs_graph_order *graphs, unsigned long long id,
-                                  void *graph)
+                                  CUgraph graph)
 {
     for (unsigned i = 0; i < CAPTURES_AT_ONCE && i < graphs->captures_begun; i++) {
         fs_capture *capture = &graphs->captures[i];
@@ -108,19 +112,19 @@ static fs_capture *begin_captured(fs_job *job, fs_call by, fs_graph_order *graph
         (fs_capture){id, graph, by.stream,
                      .takes_events = job->settings.order_graphs && !is_conditional_body(job, by, graph)};
     if (capture->takes_events)
-        check(job, by, job->gpu.cuda.StreamWaitEvent(by.stream, graphs->event, FS_CU_WAIT_EXTERNAL));
+        check(job, by, job->gpu.cuda->StreamWaitEvent(by.stream, graphs->event, CU_EVENT_WAIT_EXTERNAL));
     return capture;
 }
 
-static void end_captured(fs_job *job, fs_call by, fs_capture *capture, void *event)
+static void end_captured(fs_job *job, fs_call by, fs_capture *capture, CUevent event)
 {
-    const fs_cuda *cuda = &job->gpu.cuda;
-    void *const *nodes = NULL;
+    const fs_cuda *cuda = job->gpu.cuda;
+    const CUgraphNode *nodes = NULL;
     size_t count = 0;
-    int status = 0;
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
     if (!check(job, by, cuda->StreamGetCaptureInfo(by.stream, &status, NULL, NULL, &nodes, &count)))
         return;
-    void *last = nodes[0]; /* the kernel that has just been launched */
+    CUgraphNode last = nodes[0]; /* the kernel that has just been launched */
     if (capture->record) {
         /* This only tidies up, and fails in a graph that allocates. */
         cuda->GraphRemoveDependencies(capture->graph, &capture->last, &capture->record, 1);
@@ -133,29 +137,31 @@ static void end_captured(fs_job *job, fs_call by, fs_capture *capture, void *eve
 
 bool fs_stream_order_begin(fs_job *job, fs_call by, int team)
 {
-    const fs_cuda *cuda = &job->gpu.cuda;
+    const fs_cuda *cuda = job->gpu.cuda;
     fs_stream_order *order = &job->teams[team].order;
     const char *other = atomic_exchange(&order->caller, by.name);
     if (other)
         return fs_fatal(job, by.name, "Another thread is in %s on team %d. " FS_ONE_AT_A_TIME, other, team);
     if (fs_job_has_failed(job)) /* `blocks` may count a kernel that was never launched */
         return false;
-    void *previous = fs_gpu_enter(job, by.name), *graph = NULL;
-    unsigned long long id = 0;
-    int status = 0;
+    void *previous = fs_gpu_enter(job, by.name);
+    CUgraph graph = NULL;
+    cuuint64_t id = 0;
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
     fs_gpu_check(job, by.name, cuda->StreamGetCaptureInfo(by.stream, &status, &id, &graph, NULL, NULL),
                  "use this stream");
     order->capture = NULL;
-    if (status == FS_CU_CAPTURE_ACTIVE) {
+    if (status == CU_STREAM_CAPTURE_STATUS_ACTIVE) {
         if (order->graphs || make_event(job, by, team))
             order->capture = begin_captured(job, by, order->graphs, id, graph);
     } else if (order->graphs) {
         check(job, by, cuda->StreamWaitEvent(by.stream, order->graphs->event, 0));
     } else {
-        check(job, by, cuda->StreamGetId(by.stream, &id)); /* a new stream can have an old one's handle */
-        if (order->blocks > 0 && id != order->stream)
+        unsigned long long stream = 0; /* a new stream can have an old one's handle */
+        check(job, by, cuda->StreamGetId(by.stream, &stream));
+        if (order->blocks > 0 && stream != order->stream)
             await_blocks(job, by, team);
-        order->stream = id;
+        order->stream = stream;
     }
     fs_gpu_leave(job, previous);
     return !fs_job_has_failed(job);
@@ -171,7 +177,7 @@ void fs_stream_order_end(fs_job *job, fs_call by, int team, unsigned counted_blo
     if (order->capture)
         end_captured(job, by, order->capture, order->graphs->event);
     else
-        check(job, by, job->gpu.cuda.EventRecord(order->graphs->event, by.stream));
+        check(job, by, job->gpu.cuda->EventRecord(order->graphs->event, by.stream));
     fs_gpu_leave(job, previous);
 }
 
@@ -184,7 +190,7 @@ void fs_stream_order_close(fs_job *job, int team, bool has_gpu)
 {
     fs_stream_order *order = &job->teams[team].order;
     if (has_gpu && order->graphs && order->graphs->event)
-        job->gpu.cuda.EventDestroy(order->graphs->event);
+        job->gpu.cuda->EventDestroy(order->graphs->event);
     free(order->graphs);
     *order = (fs_stream_order){.graphs = NULL};
 }

@@ -25,8 +25,8 @@ typedef struct fs_pinned {
 typedef struct fs_gpu {
     pthread_mutex_t set_up_lock, fetch_lock; /* the second guards pinned->fetched */
     _Atomic bool ready;
-    bool expected; /* some PE has kernels or uses NVSHMEM's names */
-    fs_cuda cuda;
+    bool expected;       /* some PE has kernels or uses NVSHMEM's names */
+    const fs_cuda *cuda; /* NULL until a GPU is chosen */
     void *context;
     unsigned long long context_id;
     int device;

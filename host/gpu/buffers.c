@@ -19,9 +19,9 @@ static int pin(fs_job *job, const char *call, fs_buffer *buffer, fs_error *error
 {
     if (fs_gpu_knows(job, buffer->address) || fs_in_host_segment(job, buffer->address))
         return 0;
-    const int result = fs_gpu_register(job, call, buffer->address, buffer->bytes);
-    buffer->is_pinned = result == FS_CU_SUCCESS;
-    return fs_cuda_check(&job->gpu.cuda, result,
+    const unsigned result = fs_gpu_register(job, call, buffer->address, buffer->bytes);
+    buffer->is_pinned = result == 0;
+    return fs_cuda_check(job->gpu.cuda, result,
                          "pin this buffer, which must be writable memory of this process", error);
 }
 

@@ -1,51 +1,39 @@
-/* Chooses the PE's GPU and queries it: which PEs share it, and whether its links support atomics. */
+/* Opens the PE's GPU and queries it: which PEs share it, and whether its links support atomics. */
 #include "host/gpu/device_query.h"
-#include "host/core/failure.h"
 #include "host/core/log.h"
 #include "host/gpu/driver.h"
-#include "host/gpu/kernels.h"
+#include "util/cuda_driver.h"
 
 #include <stdlib.h>
 
-#define NO_GPU_FIX "For host memory, use shmem_malloc."
-
-bool fs_gpu_choose(fs_job *job, const char *call)
+bool fs_gpu_make_current(fs_job *job, const char *call)
 {
-    fs_gpu *gpu = &job->gpu;
-    fs_error error;
-    void *context = NULL;
+    const fs_gpu *gpu = &job->gpu;
+    CUcontext context = NULL;
     int count = 0;
-    if (!fs_kernels_exist())
-        return fs_fatal(
-            job, call,
-            "This needs a GPU, but no GPU support was built into this Farside. Build it again with nvcc on "
-            "the PATH. " NO_GPU_FIX);
-
-    if (!gpu->cuda.Init && fs_cuda_open(&gpu->cuda, &error))
-        return fs_fatal(job, call, "This needs a GPU, and there is no GPU to use: %s " NO_GPU_FIX,
-                        error.text);
-    gpu->cuda.CtxGetCurrent(&context);
+    gpu->cuda->CtxGetCurrent(&context);
     /* The CUDA runtime adopts the current context, so the program's kernels go to the same GPU. */
-    return context || (fs_gpu_check(job, call, gpu->cuda.DeviceGetCount(&count), "count the GPUs") &&
+    return context || (fs_gpu_check(job, call, gpu->cuda->DeviceGetCount(&count), "count the GPUs") &&
                        fs_gpu_check(job, call,
-                                    gpu->cuda.DevicePrimaryCtxRetain(
+                                    gpu->cuda->DevicePrimaryCtxRetain(
                                         &context, count ? job->layout.locality.index % count : 0),
                                     "open a GPU") &&
-                       fs_gpu_check(job, call, gpu->cuda.CtxSetCurrent(context), "open a GPU"));
+                       fs_gpu_check(job, call, gpu->cuda->CtxSetCurrent(context), "open a GPU"));
 }
 
-static int attribute(fs_job *job, int which, int device)
+static int attribute(fs_job *job, CUdevice_attribute which, int device)
 {
-    return fs_cuda_attribute(&job->gpu.cuda, device, which);
+    return fs_cuda_attribute(job->gpu.cuda, device, which);
 }
 
-int fs_gpu_share(fs_job *job, int device, int sharers)
+/* How many multiprocessors one PE can rely on. */
+static int share_of(fs_job *job, int device, int sharers)
 {
     const char *text = getenv("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE");
-    const long count = attribute(job, FS_CU_MULTIPROCESSOR_COUNT, device),
+    const long count = attribute(job, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device),
                percent = text ? strtol(text, NULL, 10) : 0;
     long share = count / sharers;
-    if (sharers == 1 || !attribute(job, FS_CU_MPS_ENABLED, device))
+    if (sharers == 1 || !attribute(job, CU_DEVICE_ATTRIBUTE_MPS_ENABLED, device))
         return (int)count; /* not shared, or time-sliced */
     /* The count already reflects an MPS percentage. But MPS gives its clients overlapping sets of
      * multiprocessors: on an H100, grids that fill three quarters of their set can deadlock, and grids that
@@ -55,17 +43,31 @@ int fs_gpu_share(fs_job *job, int device, int sharers)
     return share > 0 ? (int)share : 1;
 }
 
+/* A grid size query is not collective, so before the GPUs are
+ * set up this assumes that the PEs will spread evenly over them. */
+int fs_gpu_own_multiprocessors(fs_job *job, const char *call)
+{
+    const fs_gpu *gpu = &job->gpu;
+    int device = 0, gpus = 1;
+    if (gpu->ready)
+        return gpu->multiprocessors;
+    fs_gpu_check(job, call, gpu->cuda->CtxGetDevice(&device), "use the current GPU");
+    fs_gpu_check(job, call, gpu->cuda->DeviceGetCount(&gpus), "count the GPUs");
+    return share_of(job, device, (job->layout.locality.count + gpus - 1) / gpus);
+}
+
 /* A GPU that this process cannot see cannot be queried. It cannot be mapped either, so it does not count. */
 static bool has_atomics_with(fs_job *job, const char *uuid)
 {
-    const fs_cuda *cuda = &job->gpu.cuda;
+    const fs_cuda *cuda = job->gpu.cuda;
     int count = 0, native = 1;
     cuda->DeviceGetCount(&count);
     for (int device = 0; device < count; device++) {
-        char theirs[16];
-        if (device != job->gpu.device && cuda->DeviceGetUuid(theirs, device) == FS_CU_SUCCESS &&
-            memcmp(theirs, uuid, sizeof theirs) == 0)
-            cuda->DeviceGetP2PAttribute(&native, FS_CU_P2P_NATIVE_ATOMICS, job->gpu.device, device);
+        CUuuid theirs;
+        if (device != job->gpu.device && cuda->DeviceGetUuid(&theirs, device) == CUDA_SUCCESS &&
+            memcmp(&theirs, uuid, sizeof theirs) == 0)
+            cuda->DeviceGetP2PAttribute(&native, CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED,
+                                        job->gpu.device, device);
     }
     return native;
 }
@@ -73,13 +75,15 @@ static bool has_atomics_with(fs_job *job, const char *uuid)
 bool fs_gpu_adopt(fs_job *job, const char *call, fs_gpu_info *mine)
 {
     fs_gpu *gpu = &job->gpu;
+    CUcontext context = NULL;
     mine->process = getpid();
-    gpu->cuda.CtxGetCurrent(&gpu->context);
-    return fs_gpu_check(job, call, gpu->cuda.CtxGetDevice(&gpu->device), "use the current GPU") &&
-           fs_gpu_check(job, call, gpu->cuda.CtxGetId(gpu->context, &gpu->context_id),
+    gpu->cuda->CtxGetCurrent(&context);
+    gpu->context = context;
+    return fs_gpu_check(job, call, gpu->cuda->CtxGetDevice(&gpu->device), "use the current GPU") &&
+           fs_gpu_check(job, call, gpu->cuda->CtxGetId(gpu->context, &gpu->context_id),
                         "use the current GPU") &&
-           fs_gpu_check(job, call, gpu->cuda.DeviceGetUuid(mine->uuid, gpu->device), "identify the GPU") &&
-           fs_gpu_check(job, call, gpu->cuda.DeviceTotalMem(&mine->memory, gpu->device), "identify the GPU");
+           fs_gpu_check(job, call, fs_cuda_uuid(gpu->cuda, gpu->device, mine->uuid), "identify the GPU") &&
+           fs_gpu_check(job, call, gpu->cuda->DeviceTotalMem(&mine->memory, gpu->device), "identify the GPU");
 }
 
 uint64_t fs_gpu_compare(fs_job *job, const char *call, const fs_gpu_info *all)
@@ -100,12 +104,12 @@ uint64_t fs_gpu_compare(fs_job *job, const char *call, const fs_gpu_info *all)
             first_sharer = pe;
         has_other_process |= all[pe].process != mine->process;
     }
-    gpu->has_mps = attribute(job, FS_CU_MPS_ENABLED, device);
-    gpu->reads_pageable = attribute(job, FS_CU_PAGEABLE_MEMORY_ACCESS, device);
-    int loading = 0;
+    gpu->has_mps = attribute(job, CU_DEVICE_ATTRIBUTE_MPS_ENABLED, device);
+    gpu->reads_pageable = attribute(job, CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS, device);
+    CUmoduleLoadingMode loading = CU_MODULE_EAGER_LOADING;
     gpu->loads_lazily =
-        gpu->cuda.ModuleGetLoadingMode(&loading) == FS_CU_SUCCESS && loading == FS_CU_MODULES_LAZY;
-    gpu->multiprocessors = fs_gpu_share(job, device, gpu->sharers);
+        gpu->cuda->ModuleGetLoadingMode(&loading) == CUDA_SUCCESS && loading == CU_MODULE_LAZY_LOADING;
+    gpu->multiprocessors = share_of(job, device, gpu->sharers);
     /* Two blocks of the buffered algorithm fit a multiprocessor, so this leaves room for four buffered
      * collectives at once. */
     gpu->channels =
@@ -124,7 +128,7 @@ void fs_gpu_check_current(fs_job *job, const char *call)
 
     const fs_gpu *gpu = &job->gpu;
     int device = gpu->device;
-    gpu->cuda.CtxGetDevice(&device);
+    gpu->cuda->CtxGetDevice(&device);
     if (FS_UNLIKELY(device != gpu->device) && !atomic_flag_test_and_set(&job->warned_of_gpu))
         fs_log(job, FS_LOG_WARN, call,
                "Warning: the current GPU is %d, but this PE's is %d, which was current when all PEs "

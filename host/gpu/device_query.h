@@ -4,8 +4,10 @@
 
 #include "host/core/job.h"
 
-bool fs_gpu_choose(fs_job *job, const char *call);      /* makes a context current if none is */
-int fs_gpu_share(fs_job *job, int device, int sharers); /* how many multiprocessors one PE can rely on */
+/* Loads the driver and makes a context current if none is, or fails the job. */
+bool fs_gpu_choose(fs_job *job, const char *call);
+bool fs_gpu_make_current(fs_job *job, const char *call);       /* its last step */
+int fs_gpu_own_multiprocessors(fs_job *job, const char *call); /* how many this PE can rely on */
 
 typedef struct fs_gpu_info {
     char uuid[16];

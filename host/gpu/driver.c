@@ -1,50 +1,53 @@
 /* Wraps the CUDA driver calls that the runtime makes once the GPU is set up. Any error fails the job. */
 #include "host/gpu/driver.h"
+#include "device/module.h"
+#include "farside/launch.h"
 #include "host/core/failure.h"
+#include "util/cuda_driver.h"
 
 #include <sys/mman.h>
 
-bool fs_gpu_check(fs_job *job, const char *call, int result, const char *action)
+bool fs_gpu_check(fs_job *job, const char *call, unsigned result, const char *action)
 {
     fs_error error;
-    return fs_cuda_check(&job->gpu.cuda, result, action, &error) == 0 ||
-           fs_fatal(job, call, "%s", error.text);
+    return fs_cuda_check(job->gpu.cuda, result, action, &error) == 0 || fs_fatal(job, call, "%s", error.text);
 }
 
 void *fs_gpu_enter(fs_job *job, const char *call)
 {
-    void *previous = NULL;
-    job->gpu.cuda.CtxGetCurrent(&previous);
+    CUcontext previous = NULL;
+    job->gpu.cuda->CtxGetCurrent(&previous);
     if (previous != job->gpu.context)
-        fs_gpu_check(job, call, job->gpu.cuda.CtxSetCurrent(job->gpu.context), "use this PE's GPU");
+        fs_gpu_check(job, call, job->gpu.cuda->CtxSetCurrent(job->gpu.context), "use this PE's GPU");
     return previous;
 }
 
 void fs_gpu_leave(fs_job *job, void *previous)
 {
     if (previous != job->gpu.context)
-        job->gpu.cuda.CtxSetCurrent(previous);
+        job->gpu.cuda->CtxSetCurrent(previous);
 }
 
 void fs_gpu_check_health(fs_job *job, const char *call)
 {
     void *previous = fs_gpu_enter(job, call);
-    int mode = FS_CU_CAPTURE_RELAXED;
-    job->gpu.cuda.ThreadExchangeStreamCaptureMode(&mode);
-    const int result = job->gpu.cuda.StreamQuery(job->gpu.stream);
-    job->gpu.cuda.ThreadExchangeStreamCaptureMode(&mode);
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    job->gpu.cuda->ThreadExchangeStreamCaptureMode(&mode);
+    const CUresult result = job->gpu.cuda->StreamQuery(job->gpu.stream);
+    job->gpu.cuda->ThreadExchangeStreamCaptureMode(&mode);
     fs_gpu_leave(job, previous);
-    if (result != FS_CU_ERROR_NOT_READY)
+    if (result != CUDA_ERROR_NOT_READY)
         fs_gpu_check(job, call, result, "complete what kernels have sent, since one has failed");
 }
 
 void fs_gpu_wait(fs_job *job, const char *call, void *stream)
 {
     void *previous = fs_gpu_enter(job, call);
-    int mode = FS_CU_CAPTURE_RELAXED; /* or the wait would break a graph's capture, on any thread */
-    job->gpu.cuda.ThreadExchangeStreamCaptureMode(&mode);
-    const int result = job->gpu.cuda.StreamSynchronize(stream);
-    job->gpu.cuda.ThreadExchangeStreamCaptureMode(&mode);
+    CUstreamCaptureMode mode =
+        CU_STREAM_CAPTURE_MODE_RELAXED; /* or the wait would break a graph's capture, on any thread */
+    job->gpu.cuda->ThreadExchangeStreamCaptureMode(&mode);
+    const CUresult result = job->gpu.cuda->StreamSynchronize(stream);
+    job->gpu.cuda->ThreadExchangeStreamCaptureMode(&mode);
     fs_gpu_leave(job, previous);
     fs_gpu_check(job, call, result, "complete work on the GPU");
     fs_check_job(job); /* the work may have been cut short, and the program must not take it as done */
@@ -54,7 +57,7 @@ void fs_gpu_copy_async(fs_job *job, const char *call, void *dest, const void *so
                        void *stream)
 {
     void *previous = fs_gpu_enter(job, call);
-    fs_gpu_check(job, call, job->gpu.cuda.MemcpyAsync(dest, source, bytes, stream),
+    fs_gpu_check(job, call, job->gpu.cuda->MemcpyAsync((CUdeviceptr)dest, (CUdeviceptr)source, bytes, stream),
                  "copy to or from GPU memory");
     fs_gpu_leave(job, previous);
 }
@@ -68,18 +71,31 @@ void fs_gpu_copy(fs_job *job, const char *call, void *dest, const void *source, 
 void fs_gpu_clear(fs_job *job, const char *call, void *dest, size_t bytes)
 {
     void *previous = fs_gpu_enter(job, call);
-    fs_gpu_check(job, call, job->gpu.cuda.MemsetD8Async(dest, 0, bytes, job->gpu.stream), "clear GPU memory");
+    fs_gpu_check(job, call, job->gpu.cuda->MemsetD8Async((CUdeviceptr)dest, 0, bytes, job->gpu.stream),
+                 "clear GPU memory");
     fs_gpu_leave(job, previous);
     fs_gpu_wait(job, call, job->gpu.stream);
 }
 
 void *fs_gpu_make_stream(fs_job *job, const char *call)
 {
-    void *stream = NULL, *previous = fs_gpu_enter(job, call);
-    fs_gpu_check(job, call, job->gpu.cuda.StreamCreate(&stream, FS_CU_STREAM_NON_BLOCKING),
-                 "create a stream");
+    CUstream stream = NULL;
+    void *previous = fs_gpu_enter(job, call);
+    fs_gpu_check(job, call, job->gpu.cuda->StreamCreate(&stream, CU_STREAM_NON_BLOCKING), "create a stream");
     fs_gpu_leave(job, previous);
     return stream;
+}
+
+unsigned fs_gpu_relax_capture(fs_job *job)
+{
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    job->gpu.cuda->ThreadExchangeStreamCaptureMode(&mode);
+    return mode;
+}
+
+void fs_gpu_restore_capture(fs_job *job, unsigned mode)
+{
+    job->gpu.cuda->ThreadExchangeStreamCaptureMode(&(CUstreamCaptureMode){mode});
 }
 
 /* False after cudaDeviceReset, and when finalize runs in an exit handler after CUDA's own. The stream shows
@@ -88,7 +104,7 @@ bool fs_gpu_is_alive(fs_job *job)
 {
     unsigned long long id = 0;
     const fs_gpu *gpu = &job->gpu;
-    return gpu->stream && gpu->cuda.CtxGetId(gpu->context, &id) == FS_CU_SUCCESS && id == gpu->context_id;
+    return gpu->stream && gpu->cuda->CtxGetId(gpu->context, &id) == CUDA_SUCCESS && id == gpu->context_id;
 }
 
 void fs_gpu_drain(fs_job *job, const char *call)
@@ -96,7 +112,7 @@ void fs_gpu_drain(fs_job *job, const char *call)
     if (!fs_gpu_is_alive(job))
         return;
     void *previous = fs_gpu_enter(job, call);
-    fs_gpu_check(job, call, job->gpu.cuda.CtxSynchronize(),
+    fs_gpu_check(job, call, job->gpu.cuda->CtxSynchronize(),
                  "finish the GPU's work, since a kernel has failed");
     fs_gpu_leave(job, previous);
     fs_check_job(job);
@@ -117,12 +133,12 @@ void fs_gpu_complete(fs_job *job, const char *call)
 static bool needs_remedy(fs_job *job, unsigned *flags)
 {
     const fs_gpu *gpu = &job->gpu;
-    void *current = NULL;
-    int capture = 0;
-    gpu->cuda.CtxGetCurrent(&current);
+    CUcontext current = NULL;
+    CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+    gpu->cuda->CtxGetCurrent(&current);
     return job == &fs_default_job && current == gpu->context &&
-           gpu->cuda.CtxGetFlags(flags) == FS_CU_SUCCESS && !(*flags & FS_CU_CONTEXT_SYNC_MEMOPS) &&
-           gpu->cuda.StreamIsCapturing(FS_CU_STREAM_LEGACY, &capture) == FS_CU_SUCCESS;
+           gpu->cuda->CtxGetFlags(flags) == CUDA_SUCCESS && !(*flags & CU_CTX_SYNC_MEMOPS) &&
+           gpu->cuda->StreamIsCapturing(CU_STREAM_LEGACY, &capture) == CUDA_SUCCESS;
 }
 
 /* Setting the flag waits for running kernels and breaks any capture, so only init and allocations do it. */
@@ -131,7 +147,7 @@ void fs_gpu_make_memory_calls_synchronous(fs_job *job, const char *call)
     unsigned flags = 0;
     if (needs_remedy(job, &flags))
         fs_gpu_check(
-            job, call, job->gpu.cuda.CtxSetFlags(flags | FS_CU_CONTEXT_SYNC_MEMOPS),
+            job, call, job->gpu.cuda->CtxSetFlags(flags | CU_CTX_SYNC_MEMOPS),
             "make cudaMemset and cudaMemcpy synchronous (allocate before a graph's capture, not within it)");
 }
 
@@ -141,17 +157,18 @@ void fs_gpu_await_memory_calls(fs_job *job, const char *call)
     unsigned flags = 0;
     if (!needs_remedy(job, &flags))
         return;
-    fs_gpu_wait(job, call, FS_CU_STREAM_LEGACY);
-    fs_gpu_wait(job, call, FS_CU_STREAM_PER_THREAD);
+    fs_gpu_wait(job, call, CU_STREAM_LEGACY);
+    fs_gpu_wait(job, call, CU_STREAM_PER_THREAD);
 }
 
-int fs_gpu_register(fs_job *job, const char *call, void *memory, size_t bytes)
+unsigned fs_gpu_register(fs_job *job, const char *call, void *memory, size_t bytes)
 {
-    const fs_cuda *cuda = &job->gpu.cuda;
-    int mode = FS_CU_CAPTURE_RELAXED;
+    const fs_cuda *cuda = job->gpu.cuda;
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
     void *previous = fs_gpu_enter(job, call);
     cuda->ThreadExchangeStreamCaptureMode(&mode);
-    const int result = cuda->MemHostRegister(memory, bytes, FS_CU_HOST_PORTABLE_AND_MAPPED);
+    const CUresult result =
+        cuda->MemHostRegister(memory, bytes, CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP);
     cuda->ThreadExchangeStreamCaptureMode(&mode);
     fs_gpu_leave(job, previous);
     return result;
@@ -161,7 +178,7 @@ void fs_gpu_unregister(fs_job *job, const char *call, void *memory)
 {
     if (fs_gpu_is_alive(job)) {
         void *previous = fs_gpu_enter(job, call);
-        job->gpu.cuda.MemHostUnregister(memory);
+        job->gpu.cuda->MemHostUnregister(memory);
         fs_gpu_leave(job, previous);
     }
 }
@@ -175,10 +192,12 @@ void *fs_gpu_pin(fs_job *job, const char *call, size_t bytes, void **on_device)
         fs_fatal(job, call, "Out of host memory.");
         return NULL;
     }
+    CUdeviceptr address = 0;
     void *previous = fs_gpu_enter(job, call);
-    if (fs_gpu_check(job, call, fs_gpu_register(job, call, memory, bytes), "pin host memory"))
-        fs_gpu_check(job, call, job->gpu.cuda.MemHostGetDevicePointer(on_device, memory, 0),
-                     "pin host memory");
+    if (fs_gpu_check(job, call, fs_gpu_register(job, call, memory, bytes), "pin host memory") &&
+        fs_gpu_check(job, call, job->gpu.cuda->MemHostGetDevicePointer(&address, memory, 0),
+                     "pin host memory"))
+        *on_device = (void *)address;
     fs_gpu_leave(job, previous);
     return memory;
 }
@@ -189,4 +208,33 @@ void fs_gpu_unpin(fs_job *job, void *memory, size_t bytes)
         fs_gpu_unregister(job, "finalize", memory);
         munmap(memory, bytes);
     }
+}
+
+unsigned fs_gpu_occupancy(fs_job *job, int *blocks, void *function, int threads, size_t shared_bytes)
+{
+    return job->gpu.cuda->OccupancyMaxActiveBlocksPerMultiprocessor(blocks, function, threads, shared_bytes);
+}
+
+unsigned fs_gpu_launch_cooperative(fs_job *job, void *function, const unsigned grid[3], const fs_launch *l)
+{
+    return job->gpu.cuda->LaunchCooperativeKernel(function, grid[0], grid[1], grid[2], l->block[0],
+                                                  l->block[1], l->block[2], (unsigned)l->shared_bytes,
+                                                  l->stream, l->arguments);
+}
+
+unsigned fs_gpu_find_view(fs_job *job, void *handle, bool is_library, int abi_version, void **view)
+{
+    const fs_cuda *cuda = job->gpu.cuda;
+    CUdeviceptr address = 0;
+    char name[64];
+    snprintf(name, sizeof name, FS_VIEW_PREFIX "%d", abi_version);
+    const CUresult result = is_library ? cuda->LibraryGetGlobal(&address, NULL, handle, name)
+                                       : cuda->ModuleGetGlobal(&address, NULL, handle, name);
+    *view = (void *)address;
+    return result;
+}
+
+bool fs_gpu_is_not_found(unsigned result)
+{
+    return result == CUDA_ERROR_NOT_FOUND;
 }

@@ -8,7 +8,7 @@
  * context, which leave restores. */
 void *fs_gpu_enter(fs_job *job, const char *call);
 void fs_gpu_leave(fs_job *job, void *previous);
-bool fs_gpu_check(fs_job *job, const char *call, int result, const char *action);
+bool fs_gpu_check(fs_job *job, const char *call, unsigned result, const char *action);
 void fs_gpu_check_health(fs_job *job, const char *call); /* fails the job if a kernel has crashed */
 void fs_gpu_wait(fs_job *job, const char *call, void *stream);
 void fs_gpu_copy_async(fs_job *job, const char *call, void *dest, const void *source, size_t bytes,
@@ -16,6 +16,10 @@ void fs_gpu_copy_async(fs_job *job, const char *call, void *dest, const void *so
 void fs_gpu_copy(fs_job *job, const char *call, void *dest, const void *source, size_t bytes);
 void fs_gpu_clear(fs_job *job, const char *call, void *dest, size_t bytes);
 void *fs_gpu_make_stream(fs_job *job, const char *call);
+
+/* Between these, the thread's calls break no graph's capture. The first returns the mode to restore. */
+unsigned fs_gpu_relax_capture(fs_job *job);
+void fs_gpu_restore_capture(fs_job *job, unsigned mode);
 
 bool fs_gpu_is_alive(fs_job *job);
 void fs_gpu_drain(fs_job *job, const char *call); /* waits for all work in the context, the program's too */
@@ -35,8 +39,16 @@ void fs_gpu_await_memory_calls(fs_job *job, const char *call);
 void *fs_gpu_pin(fs_job *job, const char *call, size_t bytes,
                  void **on_device); /* allocates zeroed, pinned memory */
 void fs_gpu_unpin(fs_job *job, void *memory, size_t bytes);
-int fs_gpu_register(fs_job *job, const char *call, void *memory,
-                    size_t bytes); /* returns the driver's result */
+unsigned fs_gpu_register(fs_job *job, const char *call, void *memory,
+                         size_t bytes); /* returns the driver's result */
 void fs_gpu_unregister(fs_job *job, const char *call, void *memory);
+
+/* These return the driver's result, and leave the job running. */
+struct fs_launch;
+unsigned fs_gpu_occupancy(fs_job *job, int *blocks, void *function, int threads, size_t shared_bytes);
+unsigned fs_gpu_launch_cooperative(fs_job *job, void *function, const unsigned grid[3],
+                                   const struct fs_launch *l);
+unsigned fs_gpu_find_view(fs_job *job, void *handle, bool is_library, int abi_version, void **view);
+bool fs_gpu_is_not_found(unsigned result); /* whether that module has no such view */
 
 #endif

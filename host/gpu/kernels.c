@@ -4,6 +4,7 @@
 #include "host/core/failure.h"
 #include "host/gpu/driver.h"
 #include "host/gpu/modules.h"
+#include "util/cuda_driver.h"
 
 #include <stdlib.h>
 
@@ -17,7 +18,8 @@ static const char *const kernel_image = NULL;
 #endif
 
 typedef struct fs_kernel_module {
-    void *handle, *view;
+    CUmodule handle;
+    void *view;
     unsigned long long context_id;
     struct fs_kernel_module *next;
 } module;
@@ -46,12 +48,12 @@ static module *reuse_module(fs_job *job)
 
 static module *load_module(fs_job *job, const char *call)
 {
-    const fs_cuda *cuda = &job->gpu.cuda;
+    const fs_cuda *cuda = job->gpu.cuda;
     module *m = fs_allocate(job, call, 1, sizeof *m);
     if (m &&
         fs_gpu_check(job, call, cuda->ModuleLoadData(&m->handle, kernel_image),
                      "load Farside's kernels (build it with this GPU in CMAKE_CUDA_ARCHITECTURES)") &&
-        fs_gpu_check(job, call, fs_modules_find_view(job, m->handle, false, FS_ABI_VERSION, &m->view),
+        fs_gpu_check(job, call, fs_gpu_find_view(job, m->handle, false, FS_ABI_VERSION, &m->view),
                      "load Farside's kernels")) {
         m->context_id = job->gpu.context_id;
         return m;
@@ -72,14 +74,17 @@ bool fs_kernels_load(fs_job *job, const char *call)
     fs_gpu *gpu = &job->gpu;
     if (!(gpu->module = reuse_module(job)) && !(gpu->module = load_module(job, call)))
         return false;
-    for (size_t i = 0; i < FS_KERNELS; i++)
-        fs_gpu_check(job, call, gpu->cuda.ModuleGetFunction(&gpu->kernels[i], gpu->module->handle, names[i]),
+    for (size_t i = 0; i < FS_KERNELS; i++) {
+        CUfunction kernel = NULL;
+        fs_gpu_check(job, call, gpu->cuda->ModuleGetFunction(&kernel, gpu->module->handle, names[i]),
                      "load Farside's kernels");
+        gpu->kernels[i] = kernel;
+    }
     /* An early start is safe only if the kernel waits for the one before it. PTX for an older GPU runs on
      * newer ones, but lacks that wait. Graphs need CUDA 12.3 for early starts. */
     int compiled_for = 0, driver = 0;
-    gpu->cuda.FuncGetAttribute(&compiled_for, FS_CU_FUNCTION_PTX_VERSION, gpu->kernels[0]);
-    gpu->cuda.DriverGetVersion(&driver);
+    gpu->cuda->FuncGetAttribute(&compiled_for, CU_FUNC_ATTRIBUTE_PTX_VERSION, gpu->kernels[0]);
+    gpu->cuda->DriverGetVersion(&driver);
     gpu->starts_early = compiled_for >= 90 && driver >= 12030;
     return !fs_job_has_failed(job);
 }
@@ -121,13 +126,21 @@ void fs_gpu_launch(fs_job *job, const char *call, fs_kernel kernel, unsigned blo
     void *previous = fs_gpu_enter(job, call);
     /* Only single blocks start early: a grid would hold multiprocessors while it waited for the kernel before
      * it. */
-    fs_cu_launch_attribute early = {.id = FS_CU_LAUNCH_EARLY, .value = {1}};
-    const fs_cu_launch launch = {{blocks, 1, 1}, {threads, 1, 1}, 0,
-                                 stream,         &early,          job->gpu.starts_early && blocks == 1};
+    CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                               .value.programmaticStreamSerializationAllowed = 1};
+    const CUlaunchConfig launch = {.gridDimX = blocks,
+                                   .gridDimY = 1,
+                                   .gridDimZ = 1,
+                                   .blockDimX = threads,
+                                   .blockDimY = 1,
+                                   .blockDimZ = 1,
+                                   .hStream = stream,
+                                   .attrs = &early,
+                                   .numAttrs = job->gpu.starts_early && blocks == 1};
     arguments[0] = (void *)&name;
     if (job->view.networked)
         fs_process.handlers.expect_kernel(job);
-    fs_gpu_check(job, call, job->gpu.cuda.LaunchKernelEx(&launch, job->gpu.kernels[kernel], arguments, NULL),
+    fs_gpu_check(job, call, job->gpu.cuda->LaunchKernelEx(&launch, job->gpu.kernels[kernel], arguments, NULL),
                  "launch a kernel on this stream, which must belong to this PE's GPU");
     arguments[0] = NULL;
     fs_gpu_leave(job, previous);

@@ -7,30 +7,16 @@
 
 enum { INVALID_VALUE = 1, LAUNCH_FAILED = 6 }; /* NVSHMEM's codes */
 
-/* How many multiprocessors this PE can rely on. A grid size query is not collective, so before the GPUs are
- * set up this assumes that the PEs will spread evenly over them. */
-static int own_multiprocessors(fs_job *job, const char *call)
-{
-    const fs_gpu *gpu = &job->gpu;
-    int device = 0, gpus = 1;
-    if (gpu->ready)
-        return gpu->multiprocessors;
-    fs_gpu_check(job, call, gpu->cuda.CtxGetDevice(&device), "use the current GPU");
-    fs_gpu_check(job, call, gpu->cuda.DeviceGetCount(&gpus), "count the GPUs");
-    return fs_gpu_share(job, device, (job->layout.locality.count + gpus - 1) / gpus);
-}
-
-static int report_failure(fs_job *job, const char *call, int code, int result, const char *action)
+static int report_failure(fs_job *job, const char *call, int code, unsigned result, const char *action)
 {
     fs_error error;
-    fs_cuda_check(&job->gpu.cuda, result, action, &error);
+    fs_cuda_check(job->gpu.cuda, result, action, &error);
     fs_log(job, FS_LOG_WARN, call, "%s", error.text);
     return code;
 }
 
 static int launch_resident(fs_job *job, const fs_launch *l, int *most_blocks)
 {
-    const fs_cuda *cuda = &job->gpu.cuda;
     const uint64_t threads = (uint64_t)l->block[0] * l->block[1] * l->block[2];
     unsigned grid[3] = {l->grid[0], l->grid[1], l->grid[2]};
     int per_multiprocessor = 0;
@@ -40,11 +26,11 @@ static int launch_resident(fs_job *job, const fs_launch *l, int *most_blocks)
                l->kernel);
         return INVALID_VALUE;
     }
-    int result = cuda->OccupancyMaxActiveBlocksPerMultiprocessor(
-        &per_multiprocessor, function, (int)fs_min(threads, INT32_MAX), l->shared_bytes);
+    unsigned result = fs_gpu_occupancy(job, &per_multiprocessor, function, (int)fs_min(threads, INT32_MAX),
+                                       l->shared_bytes);
     if (result)
         return report_failure(job, l->call, INVALID_VALUE, result, "find how many such blocks fit the GPU");
-    const int most = per_multiprocessor * own_multiprocessors(job, l->call);
+    const int most = per_multiprocessor * fs_gpu_own_multiprocessors(job, l->call);
     if (most_blocks) {
         *most_blocks = most;
         return 0;
@@ -59,8 +45,7 @@ static int launch_resident(fs_job *job, const fs_launch *l, int *most_blocks)
                blocks, most, (size_t)threads);
         return LAUNCH_FAILED;
     }
-    result = cuda->LaunchCooperativeKernel(function, grid[0], grid[1], grid[2], l->block[0], l->block[1],
-                                           l->block[2], (unsigned)l->shared_bytes, l->stream, l->arguments);
+    result = fs_gpu_launch_cooperative(job, function, grid, l);
     return result ? report_failure(job, l->call, LAUNCH_FAILED, result, "launch the kernel") : 0;
 }
 

@@ -236,23 +236,15 @@ void farside_module_remove(void *(*find)(void))
         remove_one(find, NULL);
 }
 
-int fs_modules_find_view(fs_job *job, void *handle, bool is_library, int abi_version, void **view)
-{
-    const fs_cuda *cuda = &job->gpu.cuda;
-    char name[64];
-    snprintf(name, sizeof name, FS_VIEW_PREFIX "%d", abi_version);
-    return (is_library ? cuda->LibraryGetGlobal : cuda->ModuleGetGlobal)(view, NULL, handle, name);
-}
-
 /* Finds the view, in the context that is current. */
 static int inspect(fs_job *job, module *m, void *handle, bool is_library, fs_error *error)
 {
     enum { LATER_VERSIONS = 32 };
-    const int result = fs_modules_find_view(job, handle, is_library, FS_ABI_VERSION, &m->view);
-    if (result != FS_CU_ERROR_NOT_FOUND)
-        return fs_cuda_check(&job->gpu.cuda, result, "look into this module", error);
+    const unsigned result = fs_gpu_find_view(job, handle, is_library, FS_ABI_VERSION, &m->view);
+    if (!fs_gpu_is_not_found(result))
+        return fs_cuda_check(job->gpu.cuda, result, "look into this module", error);
     for (int version = 0; version < FS_ABI_VERSION + LATER_VERSIONS; version++)
-        if (fs_modules_find_view(job, handle, is_library, version, &m->view) == FS_CU_SUCCESS) {
+        if (fs_gpu_find_view(job, handle, is_library, version, &m->view) == 0) {
             describe_mismatch(version, error);
             return -1;
         }

@@ -13,8 +13,6 @@ void fs_modules_forget(void);
 
 /* What a module's copy of the view holds. */
 void fs_modules_image(unsigned char image[sizeof(fs_view)], const fs_view *view);
-/* Returns the driver's result. */
-int fs_modules_find_view(fs_job *job, void *handle, bool is_library, int abi_version, void **view);
 /* Register and unregister a CUmodule or CUlibrary. On failure, they log the cause and return 1. */
 int fs_host_module_add(const char *call, void *handle, bool is_library);
 int fs_host_module_remove(const char *call, const void *handle);

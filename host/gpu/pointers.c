@@ -1,6 +1,7 @@
 /* Finds what kind of memory a program's pointer refers to. */
 #include "host/gpu/pointers.h"
 #include "host/core/platform.h"
+#include "util/cuda_driver.h"
 
 #include <errno.h>
 #include <linux/futex.h>
@@ -11,10 +12,10 @@
 /* Returns 0 for memory that the driver does not know. */
 static unsigned memory_type(fs_job *job, const void *address)
 {
-    int attribute = FS_CU_POINTER_MEMORY_TYPE;
+    CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
     unsigned type = 0;
     void *result = &type;
-    job->gpu.cuda.PointerGetAttributes(1, &attribute, &result, address);
+    job->gpu.cuda->PointerGetAttributes(1, &attribute, &result, (CUdeviceptr)address);
     return type;
 }
 
@@ -33,11 +34,11 @@ static bool is_reserved(const void *address)
 static unsigned memory_type_for(fs_job *job, fs_call by, const void *address)
 {
     const unsigned type = memory_type(job, address);
-    int capture = 0;
+    CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
     if (type == 0 && by.stream != FS_NO_STREAM &&
-        job->gpu.cuda.StreamIsCapturing(by.stream, &capture) == FS_CU_SUCCESS &&
-        capture == FS_CU_CAPTURE_ACTIVE && is_reserved(address))
-        return FS_CU_MEMORY_DEVICE;
+        job->gpu.cuda->StreamIsCapturing(by.stream, &capture) == CUDA_SUCCESS &&
+        capture == CU_STREAM_CAPTURE_STATUS_ACTIVE && is_reserved(address))
+        return CU_MEMORYTYPE_DEVICE;
     return type;
 }
 
@@ -49,7 +50,7 @@ bool fs_gpu_knows(fs_job *job, const void *address)
 bool fs_gpu_owns(fs_job *job, fs_call by, const void *address)
 {
     return fs_on_gpu(job, address) ||
-           (!fs_in_host_segment(job, address) && memory_type_for(job, by, address) == FS_CU_MEMORY_DEVICE);
+           (!fs_in_host_segment(job, address) && memory_type_for(job, by, address) == CU_MEMORYTYPE_DEVICE);
 }
 
 bool fs_gpu_reaches(fs_job *job, fs_call by, const void *address)

@@ -30,7 +30,7 @@ bool fs_network_query_gpu(fs_job *job, const char *call)
     fs_gpu *gpu = &job->gpu;
     fs_locality locality = job->layout.locality;
     fs_error why_not = {"the transport cannot register GPU memory"};
-    gpu->cuda.DeviceGetPCIBusId(locality.gpu, sizeof locality.gpu, gpu->device);
+    fs_cuda_address(gpu->cuda, gpu->device, locality.gpu, sizeof locality.gpu);
     fs_net *net = fs_proxy_enter(job);
     if (!net)
         return false;
@@ -39,7 +39,7 @@ bool fs_network_query_gpu(fs_job *job, const char *call)
     fs_proxy_leave(job);
     const bool wanted = transport.has_rdma && !job->settings.disable_gpudirect;
     if (wanted && transport.takes_gpu)
-        gpu->direct = fs_gpudirect_query(&gpu->cuda, gpu->device, &why_not);
+        gpu->direct = fs_gpudirect_query(gpu->cuda, gpu->device, &why_not);
     gpu->direct.possible = all_have_gpudirect(job, call, gpu->direct.possible, wanted ? why_not.text : NULL);
     return gpu->direct.possible;
 }
@@ -59,7 +59,7 @@ bool fs_network_open_gpu(fs_job *job, const char *call, fs_view *view)
     gpu->fifo = fs_gpu_pin(job, call, sizeof(fs_fifo), (void **)&view->fifo);
     if (fs_job_has_failed(job))
         return false;
-    if (fs_staging_open(&staging, &gpu->cuda, gpu->device, &error))
+    if (fs_staging_open(&staging, gpu->cuda, gpu->device, &error))
         return fs_fatal(job, call, "%s", error.text);
     _Static_assert(sizeof view->workspace->staging_spare >= FS_STAGING_SPARE_BYTES,
                    "staging has its spare bytes");
@@ -95,7 +95,7 @@ void fs_network_grow_gpu(fs_job *job, const char *call, char *address, size_t by
     int result = 0;
     for_rdma = for_rdma && gpu->direct.possible;
     if (for_rdma) {
-        const fs_memory memory = fs_gpudirect_export(&gpu->cuda, gpu->direct, address, bytes);
+        const fs_memory memory = fs_gpudirect_export(gpu->cuda, gpu->direct, address, bytes);
         if (!(net = fs_proxy_enter(job))) {
             if (memory.dma_buf >= 0)
                 close(memory.dma_buf);

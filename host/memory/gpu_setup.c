@@ -46,8 +46,8 @@ static bool map_slots(fs_job *job, const char *call, uint64_t limit)
     fs_error error;
     const size_t stride = FS_GPU_SLOT_UNIT + fs_round_up(limit, FS_GPU_SLOT_UNIT);
     const bool for_rdma = job->view.networked && fs_network_query_gpu(job, call);
-    if (fs_p2p_gpu_open(&gpu->memory, &gpu->cuda, &job->peers, gpu->device, for_rdma, stride,
-                        FS_GPU_SLOT_UNIT, &error))
+    if (fs_p2p_gpu_open(&gpu->memory, gpu->cuda, &job->peers, gpu->device, for_rdma, stride, FS_GPU_SLOT_UNIT,
+                        &error))
         return fs_fatal(job, call, "%s", error.text);
     const size_t allocation_table = sizeof(fs_workspace) + job->settings.max_teams * sizeof(fs_team);
     const size_t own = fs_round_up(allocation_table + (job->settings.check ? sizeof(fs_allocation_table) : 0),
@@ -123,10 +123,10 @@ static void vote_on_set_up(fs_job *job, const char *call, bool needed)
         fs_collective_and(call, FS_TEAM_WORLD, &vote, 1);
     }
     if (vote != NONE_NEEDS_IT && !fs_job_has_failed(job) && fs_gpu_choose(job, call)) {
-        int mode = FS_CU_CAPTURE_RELAXED; /* the first call on a stream may come during a graph's capture */
-        gpu->cuda.ThreadExchangeStreamCaptureMode(&mode);
+        /* The first call on a stream may come during a graph's capture. */
+        const unsigned mode = fs_gpu_relax_capture(job);
         gpu->ready = set_up(job, call);
-        gpu->cuda.ThreadExchangeStreamCaptureMode(&mode);
+        fs_gpu_restore_capture(job, mode);
     }
     pthread_mutex_unlock(&gpu->set_up_lock);
 }
@@ -208,7 +208,7 @@ void fs_gpu_close(fs_job *job, const char *call)
         gpu->view = (fs_view){0};
         fs_kernels_publish(job, call);
         void *previous = fs_gpu_enter(job, call);
-        gpu->cuda.StreamDestroy(gpu->stream);
+        fs_cuda_stream_destroy(gpu->cuda, gpu->stream);
         fs_gpu_leave(job, previous);
     }
     fs_kernels_unload(job);

@@ -209,7 +209,7 @@ static void close_team(fs_job *job, const char *call, int team)
         log_algorithms(job, call, team, "GPU", ran);
     }
     if (has_gpu && job->teams[team].stream)
-        job->gpu.cuda.StreamDestroy(job->teams[team].stream);
+        fs_cuda_stream_destroy(job->gpu.cuda, job->teams[team].stream);
     job->teams[team].stream = NULL;
     fs_stream_order_close(job, team, has_gpu);
 }

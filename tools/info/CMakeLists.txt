@@ -10,6 +10,7 @@ set_target_properties(farside-info PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin
   INSTALL_RPATH $ORIGIN/../lib)
 install(TARGETS farside-info RUNTIME DESTINATION bin)
+fs_use_cuda_headers(gpus.c)
 
 # What was built in is read off those layers.
 get_target_property(transport_sources fs_transports SOURCES)

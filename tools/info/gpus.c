@@ -14,24 +14,6 @@
 #endif
 #define MPS_CONTROL "nvidia-cuda-mps-control"
 
-void fs_info_gpus_open(fs_info_gpus *gpus)
-{
-    *gpus = (fs_info_gpus){0};
-    if (!FS_INFO_CUDA_MAJOR)
-        fs_error_format(&gpus->why_none, "Farside was built without GPU support.");
-    else if (fs_cuda_open(&gpus->cuda, &gpus->why_none) == 0 &&
-             (gpus->cuda.DeviceGetCount(&gpus->count) || gpus->count == 0))
-        fs_error_format(&gpus->why_none, "NVIDIA's driver lists no GPU.");
-}
-
-fs_info_access fs_info_gpu_access(const fs_info_gpus *gpus, int from, int to)
-{
-    int access = 0, atomics = 0;
-    gpus->cuda.DeviceGetP2PAttribute(&access, FS_CU_P2P_ACCESS, from, to);
-    gpus->cuda.DeviceGetP2PAttribute(&atomics, FS_CU_P2P_NATIVE_ATOMICS, from, to);
-    return !access ? FS_INFO_NO_ACCESS : atomics ? FS_INFO_ACCESS_WITH_ATOMICS : FS_INFO_ACCESS;
-}
-
 /* Having no GPU is not a problem, but having one that cannot be used is. */
 static void explain_absence(fs_info_report *report, const fs_info_gpus *gpus)
 {
@@ -50,6 +32,24 @@ static void explain_absence(fs_info_report *report, const fs_info_gpus *gpus)
                     : getenv("CUDA_VISIBLE_DEVICES")
                         ? "Check CUDA_VISIBLE_DEVICES, and that nvidia-smi lists the GPU."
                         : "Install a driver for CUDA 12 or later, and give a container the GPU.");
+}
+
+#ifdef FS_HAVE_CUDA
+#include "util/cuda_driver.h"
+
+static void count_gpus(fs_info_gpus *gpus)
+{
+    if ((gpus->cuda = fs_cuda_open(&gpus->why_none)) &&
+        (gpus->cuda->DeviceGetCount(&gpus->count) || gpus->count == 0))
+        fs_error_format(&gpus->why_none, "NVIDIA's driver lists no GPU.");
+}
+
+fs_info_access fs_info_gpu_access(const fs_info_gpus *gpus, int from, int to)
+{
+    int access = 0, atomics = 0;
+    gpus->cuda->DeviceGetP2PAttribute(&access, CU_DEVICE_P2P_ATTRIBUTE_ACCESS_SUPPORTED, from, to);
+    gpus->cuda->DeviceGetP2PAttribute(&atomics, CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED, from, to);
+    return !access ? FS_INFO_NO_ACCESS : atomics ? FS_INFO_ACCESS_WITH_ATOMICS : FS_INFO_ACCESS;
 }
 
 /* Machine code runs on later GPUs of its major version, and PTX on all later ones. */
@@ -89,26 +89,28 @@ static void check_gpu(fs_info_report *report, const fs_info_gpus *gpus, int gpu,
 {
     char label[16], name[128] = "", address[32] = "";
     size_t memory = 0;
-    const int capability = 10 * fs_cuda_attribute(&gpus->cuda, gpu, FS_CU_CAPABILITY_MAJOR) +
-                           fs_cuda_attribute(&gpus->cuda, gpu, FS_CU_CAPABILITY_MINOR);
-    const int mode = fs_cuda_attribute(&gpus->cuda, gpu, FS_CU_COMPUTE_MODE);
-    gpus->cuda.DeviceGetName(name, sizeof name, gpu);
-    gpus->cuda.DeviceGetPCIBusId(address, sizeof address, gpu);
-    gpus->cuda.DeviceTotalMem(&memory, gpu);
+    const int capability =
+        10 * fs_cuda_attribute(gpus->cuda, gpu, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+        fs_cuda_attribute(gpus->cuda, gpu, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+    const int mode = fs_cuda_attribute(gpus->cuda, gpu, CU_DEVICE_ATTRIBUTE_COMPUTE_MODE);
+    gpus->cuda->DeviceGetName(name, sizeof name, gpu);
+    gpus->cuda->DeviceGetPCIBusId(address, sizeof address, gpu);
+    gpus->cuda->DeviceTotalMem(&memory, gpu);
     snprintf(label, sizeof label, "GPU %d", gpu);
     fs_info_row(report, label, "%s, sm_%d, %d multiprocessors, %.1f GiB, at %s", name, capability,
-                fs_cuda_attribute(&gpus->cuda, gpu, FS_CU_MULTIPROCESSOR_COUNT), (double)memory / (1 << 30),
-                address);
+                fs_cuda_attribute(gpus->cuda, gpu, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+                (double)memory / (1 << 30), address);
     check_kernels(report, capability, driver);
-    if (!fs_cuda_attribute(&gpus->cuda, gpu, FS_CU_DESCRIPTORS_SUPPORTED))
+    if (!fs_cuda_attribute(gpus->cuda, gpu, CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED))
         fs_info_add(report, FS_INFO_ERROR,
                     "GPU %d cannot share memory by descriptor, which its heap needs. On a virtual GPU, turn "
                     "unified memory on; otherwise update the driver.",
                     gpu);
-    if (mode == FS_CU_COMPUTE_PROHIBITED)
+    if (mode == CU_COMPUTEMODE_PROHIBITED)
         fs_info_add(report, FS_INFO_ERROR, "GPU %d's compute mode forbids work. Run nvidia-smi -c DEFAULT.",
                     gpu);
-    if (mode == FS_CU_COMPUTE_EXCLUSIVE && !fs_cuda_attribute(&gpus->cuda, gpu, FS_CU_MPS_ENABLED))
+    if (mode == CU_COMPUTEMODE_EXCLUSIVE_PROCESS &&
+        !fs_cuda_attribute(gpus->cuda, gpu, CU_DEVICE_ATTRIBUTE_MPS_ENABLED))
         fs_info_add(report, FS_INFO_WARNING,
                     "GPUs in exclusive mode take one process each. For PEs to share one, start MPS or run "
                     "nvidia-smi -c DEFAULT.");
@@ -152,15 +154,10 @@ static bool is_on_path(const char *program)
     return false;
 }
 
-void fs_info_gpus_check(fs_info_report *report, const fs_info_gpus *gpus, const fs_settings *settings)
+static void check_gpus(fs_info_report *report, const fs_info_gpus *gpus, const fs_settings *settings)
 {
     int driver = 0;
-    fs_info_heading(report, "GPUs");
-    if (gpus->count == 0) {
-        explain_absence(report, gpus);
-        return;
-    }
-    gpus->cuda.DriverGetVersion(&driver);
+    gpus->cuda->DriverGetVersion(&driver);
     if (driver / 1000 < FS_INFO_CUDA_MAJOR)
         fs_info_add(report, FS_INFO_ERROR,
                     "The driver is for CUDA %d, and Farside's kernels need %d. Update the driver, or build "
@@ -173,7 +170,36 @@ void fs_info_gpus_check(fs_info_report *report, const fs_info_gpus *gpus, const 
     else
         fs_info_row(report, "Peer access", "there is only one GPU");
     fs_info_row(report, "MPS", "%s",
-                fs_cuda_attribute(&gpus->cuda, 0, FS_CU_MPS_ENABLED) ? "on"
+                fs_cuda_attribute(gpus->cuda, 0, CU_DEVICE_ATTRIBUTE_MPS_ENABLED) ? "on"
                 : is_on_path(MPS_CONTROL) ? "off. farside-run starts it for PEs that share a GPU."
                                           : "off. For PEs to share a GPU well, put " MPS_CONTROL " in PATH.");
+}
+#else
+/* Such a build finds no GPU. */
+#define count_gpus(gpus) (void)(gpus)
+#define check_gpus(report, gpus, settings) (void)(settings)
+
+fs_info_access fs_info_gpu_access(const fs_info_gpus *gpus, int from, int to)
+{
+    (void)gpus, (void)from, (void)to;
+    return FS_INFO_NO_ACCESS;
+}
+#endif
+
+void fs_info_gpus_open(fs_info_gpus *gpus)
+{
+    *gpus = (fs_info_gpus){0};
+    if (!FS_INFO_CUDA_MAJOR)
+        fs_error_format(&gpus->why_none, "Farside was built without GPU support.");
+    else
+        count_gpus(gpus);
+}
+
+void fs_info_gpus_check(fs_info_report *report, const fs_info_gpus *gpus, const fs_settings *settings)
+{
+    fs_info_heading(report, "GPUs");
+    if (gpus->count == 0)
+        explain_absence(report, gpus);
+    else
+        check_gpus(report, gpus, settings);
 }

@@ -75,7 +75,7 @@ static void measure(const job *j, const fs_info_gpus *gpus, fs_info_links *links
         row[peer].path = (uint8_t)fs_info_pe_table_path(r, gpus, peer);
     for (int pass = 0; pass < PASSES && memchr(wanted, true, n * n); pass++) {
         const fs_info_schedule schedule = fs_info_schedule_make(places, r->pes, wanted, r->me);
-        fs_info_trials_run(&schedule, gpus ? &gpus->cuda : NULL, milliseconds_for(j, schedule.depth), row);
+        fs_info_trials_run(&schedule, gpus ? gpus->cuda : NULL, milliseconds_for(j, schedule.depth), row);
         free(schedule.steps);
         if (r->me == 0)
             collect_and_classify(j, links, row, wanted);

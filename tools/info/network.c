@@ -153,7 +153,7 @@ static const fs_info_transport *check_choice(fs_info_report *report, const fs_in
 bool fs_info_goes_direct(const fs_info_transport *transport, const fs_info_gpus *gpus, int gpu,
                          const fs_settings *settings, fs_error *how)
 {
-    const fs_gpudirect offer = fs_gpudirect_query(&gpus->cuda, gpu, how);
+    const fs_gpudirect offer = fs_gpudirect_query(gpus->cuda, gpu, how);
     if (!offer.possible)
         return false;
     const char *obstacle = !transport || !transport->has_rdma ? ", but there is no RDMA"
@@ -183,7 +183,7 @@ static void check_gpu_paths(fs_info_report *report, const fs_info_transport *cho
                         "FARSIDE_DISABLE_GPUDIRECT=1 hides this warning.",
                         how.text);
         if (has_rdma && !report->is_silent) {
-            gpus->cuda.DeviceGetPCIBusId(locality.gpu, sizeof locality.gpu, gpu);
+            fs_cuda_address(gpus->cuda, gpu, locality.gpu, sizeof locality.gpu);
             snprintf(label, sizeof label, "NIC of GPU %d", gpu);
             fs_info_row(report, label, "%s",
                         fs_info_transport_try(chosen->kind, settings, locality, false).device);

@@ -59,9 +59,9 @@ static void summarise_peers(fs_info_pe_table *r)
 static void take_gpu(const fs_info_gpus *gpus, fs_info_peer *mine)
 {
     shmem_free(fs_info_allocate_symmetric(1, true));
-    gpus->cuda.CtxGetDevice(&mine->gpu);
-    gpus->cuda.DeviceGetUuid(mine->uuid, mine->gpu);
-    mine->has_mps = fs_cuda_attribute(&gpus->cuda, mine->gpu, FS_CU_MPS_ENABLED);
+    fs_cuda_current_device(gpus->cuda, &mine->gpu);
+    fs_cuda_uuid(gpus->cuda, mine->gpu, mine->uuid);
+    mine->has_mps = fs_cuda_has_mps(gpus->cuda, mine->gpu);
 }
 
 static void find_nic(const fs_info_pe_table *r, const fs_info_gpus *gpus, const fs_settings *settings)
@@ -78,7 +78,7 @@ static void find_nic(const fs_info_pe_table *r, const fs_info_gpus *gpus, const 
         if (settings->remote_transport != FS_REMOTE_AUTO && settings->remote_transport != kind)
             continue;
         if (r->uses_gpus && kind == FS_REMOTE_VERBS)
-            gpus->cuda.DeviceGetPCIBusId(final.gpu, sizeof final.gpu, mine->gpu);
+            fs_cuda_address(gpus->cuda, mine->gpu, final.gpu, sizeof final.gpu);
         found = fs_info_transport_try(kind, settings, final, r->is_one_host);
         mine->transport = kind, mine->has_transport = found.works;
         gather_peers(r);
@@ -123,7 +123,7 @@ static fs_info_path path_between_gpus(const fs_info_gpus *gpus, const fs_info_pe
         return FS_INFO_ONE_GPU;
     for (int gpu = 0; gpu < gpus->count; gpu++) { /* the peer may number them otherwise */
         char uuid[sizeof b->uuid];
-        if (gpus->cuda.DeviceGetUuid(uuid, gpu) == FS_CU_SUCCESS && memcmp(uuid, b->uuid, sizeof uuid) == 0 &&
+        if (fs_cuda_uuid(gpus->cuda, gpu, uuid) == 0 && memcmp(uuid, b->uuid, sizeof uuid) == 0 &&
             fs_info_gpu_access(gpus, a->gpu, gpu) == FS_INFO_ACCESS_WITH_ATOMICS)
             return FS_INFO_PEER_WITH_ATOMICS;
     }

@@ -16,7 +16,7 @@ void fs_info_settings_print(bool with_meanings);
 
 /* gpus.c */
 typedef struct fs_info_gpus {
-    fs_cuda cuda;
+    const fs_cuda *cuda;
     int count;
     fs_error why_none;
 } fs_info_gpus;

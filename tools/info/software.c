@@ -58,7 +58,7 @@ static void show_cuda(const fs_info_report *report)
     fs_info_row(report, "Kernels", "built with CUDA %d.%d, for the architectures %s", FS_INFO_CUDA_MAJOR,
                 FS_INFO_CUDA_MINOR, FS_INFO_ARCHITECTURES);
     void *library = load("libcuda.so.1");
-    if (find(library, "cuDriverGetVersion", &get_version) && get_version(&version) == FS_CU_SUCCESS)
+    if (find(library, "cuDriverGetVersion", &get_version) && get_version(&version) == 0)
         fs_info_row(report, "CUDA driver", "for CUDA %d.%d, from %s", version / 1000, version % 1000 / 10,
                     file_of(library));
     else

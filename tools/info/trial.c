@@ -51,7 +51,7 @@ static void fail(const char *why)
     abort();
 }
 
-static void require(const bench *b, int result, const char *action)
+static void require(const bench *b, unsigned result, const char *action)
 {
     fs_error error;
     if (fs_cuda_check(b->cuda, result, action, &error))
@@ -106,7 +106,7 @@ static void ping_pong(const bench *b, pair *p, uint64_t trips)
             shmem_signal_wait_until(b->ping, SHMEM_CMP_EQ, p->ping);
     }
     if (b->cuda)
-        require(b, b->cuda->StreamSynchronize(b->stream), "pass a signal between kernels");
+        require(b, fs_cuda_stream_wait(b->cuda, b->stream), "pass a signal between kernels");
 }
 
 static void lead_batch(const bench *b, pair *p, uint64_t trips)
@@ -217,7 +217,7 @@ void fs_info_trials_run(const fs_info_schedule *schedule, const fs_cuda *cuda, d
     shmem_putmem(b.ping, b.scratch, sizeof *b.ping, b.me);
     shmem_putmem(b.receive_buffer, b.scratch, bytes, b.me); /* an earlier pass may have left the right data */
     if (cuda)
-        require(&b, cuda->StreamCreate(&b.stream, FS_CU_STREAM_NON_BLOCKING), "make a stream");
+        require(&b, fs_cuda_stream_create(cuda, &b.stream), "make a stream");
     uint64_t *arrivals = fs_info_allocate_symmetric(sizeof *arrivals, false);
     b.mail = fs_info_allocate_symmetric((size_t)shmem_n_pes() * sizeof *b.mail, false);
 
@@ -229,6 +229,6 @@ void fs_info_trials_run(const fs_info_schedule *schedule, const fs_cuda *cuda, d
     shmem_free(arrivals);
     shmem_free(b.send_buffer);
     if (cuda)
-        cuda->StreamDestroy(b.stream);
+        fs_cuda_stream_destroy(cuda, b.stream);
     free(b.scratch);
 }

@@ -4,6 +4,7 @@
  * So a cudaMemcpy or cudaMemset to the heap may return before the NIC can read its result, as it may before
  * a mapped peer can: the program synchronises first. */
 #include "transports/gpu/gpudirect.h"
+#include "util/cuda_driver.h"
 
 #include <unistd.h>
 
@@ -17,13 +18,14 @@ static bool has_peermem(void)
 
 fs_gpudirect fs_gpudirect_query(const fs_cuda *cuda, int device, fs_error *why_not)
 {
-    const bool has_dma_buf = fs_cuda_attribute(cuda, device, FS_CU_DMA_BUF_SUPPORTED);
+    const bool has_dma_buf = fs_cuda_attribute(cuda, device, CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED);
     const bool can_flush =
-        fs_cuda_attribute(cuda, device, FS_CU_RDMA_FLUSH_OPTIONS) & FS_CU_RDMA_FLUSH_BY_HOST;
-    const int ordering = fs_cuda_attribute(cuda, device, FS_CU_RDMA_ORDERING);
-    const bool needs_flush = ordering < FS_CU_RDMA_ORDERED_FOR_OWNER;
-    if (!fs_cuda_attribute(cuda, device, FS_CU_RDMA_SUPPORTED) ||
-        !fs_cuda_attribute(cuda, device, FS_CU_RDMA_WITH_VMM_SUPPORTED))
+        fs_cuda_attribute(cuda, device, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_FLUSH_WRITES_OPTIONS) &
+        CU_FLUSH_GPU_DIRECT_RDMA_WRITES_OPTION_HOST;
+    const int ordering = fs_cuda_attribute(cuda, device, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING);
+    const bool needs_flush = ordering < CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER;
+    if (!fs_cuda_attribute(cuda, device, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED) ||
+        !fs_cuda_attribute(cuda, device, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED))
         fs_error_format(why_not, "this GPU does not support it");
     else if (!has_dma_buf && !has_peermem())
         fs_error_format(why_not, "the driver has no dma-buf (use NVIDIA's open kernel modules) and "
@@ -34,15 +36,16 @@ fs_gpudirect fs_gpudirect_query(const fs_cuda *cuda, int device, fs_error *why_n
         return (fs_gpudirect){.possible = true,
                               .has_dma_buf = has_dma_buf,
                               .needs_flush = needs_flush,
-                              .peers_need_flush = can_flush && ordering < FS_CU_RDMA_ORDERED_FOR_ALL};
+                              .peers_need_flush =
+                                  can_flush && ordering < CU_GPU_DIRECT_RDMA_WRITES_ORDERING_ALL_DEVICES};
     return (fs_gpudirect){0};
 }
 
 fs_memory fs_gpudirect_export(const fs_cuda *cuda, fs_gpudirect support, void *address, size_t bytes)
 {
     fs_memory memory = {.address = address, .bytes = bytes, .on_gpu = true, .dma_buf = -1};
-    if (support.has_dma_buf &&
-        cuda->MemGetHandleForAddressRange(&memory.dma_buf, address, bytes, FS_CU_RANGE_DMA_BUF, 0))
+    if (support.has_dma_buf && cuda->MemGetHandleForAddressRange(&memory.dma_buf, (CUdeviceptr)address, bytes,
+                                                                 CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0))
         memory.dma_buf = -1;
     return memory;
 }

@@ -10,6 +10,7 @@
 #include "transports/gpu/staging.h"
 
 #include "util/clock.h"
+#include "util/cuda_driver.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -45,39 +46,39 @@ typedef struct word_read {
 } word_read;
 
 typedef struct lane_state {
-    void *stream;
+    CUstream stream;
     lane_words *words, *words_on_gpu;
     uint64_t marked, passed;
     uint64_t reads_end; /* the mark that covers every read so far */
     uint64_t queried_ns;
     word_read word;
     unsigned held;
-    fs_cu_value_write values[BATCH_VALUES];
+    CUstreamBatchMemOpParams values[BATCH_VALUES];
 } lane_state;
 
 struct fs_staging {
     const fs_cuda *cuda;
-    void *context;
-    int callers_mode; /* of stream capture, between enter and leave */
-    int failure;      /* the driver's first error in a lane */
+    CUcontext context;
+    CUstreamCaptureMode callers_mode; /* of stream capture, between enter and leave */
+    CUresult failure;                 /* the driver's first error in a lane */
     char *spare;
     pinned *pinned;
     lane_state lanes[FS_LANES];
 };
 
 /* In relaxed mode no call of this thread breaks a capture, its own or another thread's. */
-static int enter(fs_staging *self)
+static CUresult enter(fs_staging *self)
 {
-    const int result = self->cuda->CtxPushCurrent(self->context);
-    self->callers_mode = FS_CU_CAPTURE_RELAXED;
-    if (result == FS_CU_SUCCESS)
+    const CUresult result = self->cuda->CtxPushCurrent(self->context);
+    self->callers_mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    if (result == CUDA_SUCCESS)
         self->cuda->ThreadExchangeStreamCaptureMode(&self->callers_mode);
     return result;
 }
 
 static void leave(fs_staging *self)
 {
-    void *ours;
+    CUcontext ours;
     self->cuda->ThreadExchangeStreamCaptureMode(&self->callers_mode);
     self->cuda->CtxPopCurrent(&ours);
 }
@@ -96,19 +97,20 @@ static int status(const fs_staging *self, fs_error *error)
     return fs_cuda_check(self->cuda, self->failure, "copy between the network's buffers and the GPU", error);
 }
 
-static int furnish_context(fs_staging *self)
+static CUresult furnish_context(fs_staging *self)
 {
     const fs_cuda *cuda = self->cuda;
-    void *on_gpu = NULL;
+    CUdeviceptr on_gpu = 0;
     /* Half of a context's memory is stacks for kernels. */
-    cuda->CtxSetLimit(FS_CU_LIMIT_STACK, 0);
-    int result = cuda->MemHostRegister(self->pinned, sizeof(pinned), FS_CU_HOST_PORTABLE_AND_MAPPED);
-    if (result == FS_CU_SUCCESS)
+    cuda->CtxSetLimit(CU_LIMIT_STACK_SIZE, 0);
+    CUresult result = cuda->MemHostRegister(self->pinned, sizeof(pinned),
+                                            CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP);
+    if (result == CUDA_SUCCESS)
         result = cuda->MemHostGetDevicePointer(&on_gpu, self->pinned, 0);
-    for (int i = 0; i < FS_LANES && result == FS_CU_SUCCESS; i++) {
+    for (int i = 0; i < FS_LANES && result == CUDA_SUCCESS; i++) {
         self->lanes[i].words = self->pinned->lanes + i;
         self->lanes[i].words_on_gpu = ((pinned *)on_gpu)->lanes + i;
-        result = cuda->StreamCreate(&self->lanes[i].stream, FS_CU_STREAM_NON_BLOCKING);
+        result = cuda->StreamCreate(&self->lanes[i].stream, CU_STREAM_NON_BLOCKING);
     }
     return result;
 }
@@ -128,15 +130,15 @@ int fs_staging_open(fs_staging **out, const fs_cuda *cuda, int device, fs_error 
     self->cuda = cuda;
     for (unsigned value = 0; value <= UINT16_MAX; value++)
         self->pinned->shorts[1 + value] = (uint16_t)value;
-    int mode = FS_CU_CAPTURE_RELAXED;
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
     cuda->ThreadExchangeStreamCaptureMode(&mode);
-    int result = cuda->CtxCreate(&self->context, 0, device);
-    if (result == FS_CU_SUCCESS) {
+    CUresult result = cuda->CtxCreate(&self->context, 0, device);
+    if (result == CUDA_SUCCESS) {
         result = furnish_context(self);
         cuda->CtxPopCurrent(&self->context);
     }
     cuda->ThreadExchangeStreamCaptureMode(&mode);
-    if (result != FS_CU_SUCCESS) {
+    if (result != CUDA_SUCCESS) {
         fs_staging_close(self);
         return fs_cuda_check(cuda, result,
                              "create the CUDA context that stages network traffic (it needs about 520 MiB of "
@@ -154,9 +156,10 @@ void fs_staging_set_scratch(fs_staging *self, void *spare)
 
 int fs_staging_pin(fs_staging *self, void *host, size_t bytes, fs_error *error)
 {
-    int result = enter(self);
-    if (result == FS_CU_SUCCESS) {
-        result = self->cuda->MemHostRegister(host, bytes, FS_CU_HOST_PORTABLE_AND_MAPPED);
+    CUresult result = enter(self);
+    if (result == CUDA_SUCCESS) {
+        result = self->cuda->MemHostRegister(host, bytes,
+                                             CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP);
         leave(self);
     }
     return fs_cuda_check(self->cuda, result, "pin the network's buffers for the GPU", error);
@@ -174,15 +177,18 @@ static void hold_value(fs_staging *self, lane_state *lane, void *gpu, const void
     if (lane->held == BATCH_VALUES)
         send_values(self, lane);
     /* Without flags it has a barrier before it, which pairs with the acquire of whoever polls the word. */
-    fs_cu_value_write *write = &lane->values[lane->held++];
-    *write = (fs_cu_value_write){.operation = bytes == 8 ? FS_CU_WRITE_64 : FS_CU_WRITE_32, .address = gpu};
-    memcpy(&write->value64, value, bytes);
+    CUstreamBatchMemOpParams *write = &lane->values[lane->held++];
+    memset(write, 0, sizeof *write);
+    write->writeValue.operation =
+        bytes == 8 ? CU_STREAM_MEM_OP_WRITE_VALUE_64 : CU_STREAM_MEM_OP_WRITE_VALUE_32;
+    write->writeValue.address = (CUdeviceptr)gpu;
+    memcpy(&write->writeValue.value64, value, bytes);
 }
 
 static void copy(fs_staging *self, lane_state *lane, void *to, const void *from, size_t bytes)
 {
     send_values(self, lane);
-    IN_LANE(self, MemcpyAsync(to, from, bytes, lane->stream));
+    IN_LANE(self, MemcpyAsync((CUdeviceptr)to, (CUdeviceptr)from, bytes, lane->stream));
 }
 
 /* A word that was held back and is not the last thing before its mark is read as any other data. */
@@ -198,10 +204,14 @@ static void write_rows(fs_staging *self, void *gpu, size_t gpu_pitch, const void
                        size_t height)
 {
     lane_state *lane = &self->lanes[FS_INBOUND];
-    const fs_cu_rows rows = {.from = {.memory_type = FS_CU_MEMORY_HOST, .host = host, .pitch = width},
-                             .to = {.memory_type = FS_CU_MEMORY_DEVICE, .device = gpu, .pitch = gpu_pitch},
-                             .width = width,
-                             .height = height};
+    const CUDA_MEMCPY2D rows = {.srcMemoryType = CU_MEMORYTYPE_HOST,
+                                .srcHost = host,
+                                .srcPitch = width,
+                                .dstMemoryType = CU_MEMORYTYPE_DEVICE,
+                                .dstDevice = (CUdeviceptr)gpu,
+                                .dstPitch = gpu_pitch,
+                                .WidthInBytes = width,
+                                .Height = height};
     send_values(self, lane);
     IN_LANE(self, Memcpy2DAsync(&rows, lane->stream));
 }
@@ -217,9 +227,9 @@ static void write_lone(fs_staging *self, char *gpu, const char *host, size_t byt
         memcpy(&value, host, bytes);
         const char *rows = (const char *)&self->pinned->shorts[1 + value] - bytes;
         write_rows(self, self->spare, (uintptr_t)gpu - (uintptr_t)self->spare, rows, bytes, 2);
-        if (self->failure != FS_CU_ERROR_INVALID_VALUE)
+        if (self->failure != CUDA_ERROR_INVALID_VALUE)
             return;
-        self->failure = FS_CU_SUCCESS; /* the manual lets a driver refuse a pitch of over 2 GiB */
+        self->failure = CUDA_SUCCESS; /* the manual lets a driver refuse a pitch of over 2 GiB */
     }
     copy(self, lane, gpu, host, bytes);
 }
@@ -320,9 +330,9 @@ static void query_now_and_then(fs_staging *self, lane_state *lane)
         return;
     lane->queried_ns = now;
     IN_LANE(self, StreamQuery(lane->stream));
-    if (self->failure == FS_CU_ERROR_NOT_READY)
-        self->failure = FS_CU_SUCCESS;
-    else if (self->failure == FS_CU_SUCCESS)
+    if (self->failure == CUDA_ERROR_NOT_READY)
+        self->failure = CUDA_SUCCESS;
+    else if (self->failure == CUDA_SUCCESS)
         lane->passed = lane->marked;
 }
 
@@ -341,7 +351,8 @@ int fs_staging_passed(fs_staging *self, fs_lane which, uint64_t mark, fs_error *
  */
 int fs_staging_flush_rdma(fs_staging *self, fs_error *error)
 {
-    IN_LANE(self, FlushGPUDirectRDMAWrites(FS_CU_FLUSH_CURRENT_CONTEXT, FS_CU_FLUSH_TO_ALL));
+    IN_LANE(self, FlushGPUDirectRDMAWrites(CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TARGET_CURRENT_CTX,
+                                           CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_ALL_DEVICES));
     return status(self, error);
 }
 
@@ -350,11 +361,11 @@ void fs_staging_close(fs_staging *self)
     if (!self)
         return;
     if (self->context) {
-        int mode = FS_CU_CAPTURE_RELAXED;
+        CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
         self->cuda->ThreadExchangeStreamCaptureMode(&mode);
         for (lane_state *lane = self->lanes; lane < self->lanes + FS_LANES && lane->stream; lane++) {
             send_values(self, lane);
-            if (enter(self) == FS_CU_SUCCESS) {
+            if (enter(self) == CUDA_SUCCESS) {
                 self->cuda->StreamSynchronize(lane->stream);
                 leave(self);
             }

@@ -1,46 +1,46 @@
 /* GPU slots. Each PE creates an extent on its own GPU and passes it round as a descriptor; every PE then
  * grants its own GPU access to each extent, which is what turns on peer access between two GPUs. */
 #include "transports/p2p/p2p.h"
+#include "util/cuda_driver.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-static fs_cu_allocation properties(const fs_p2p_gpu *self)
+static CUmemAllocationProp properties(const fs_p2p_gpu *self)
 {
-    return (fs_cu_allocation){.type = FS_CU_ALLOCATION_PINNED,
-                              .handle_types = FS_CU_HANDLE_DESCRIPTOR,
-                              .location_type = FS_CU_LOCATION_DEVICE,
-                              .device = self->device,
-                              .rdma_capable = self->for_rdma};
+    return (CUmemAllocationProp){.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                 .requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
+                                 .location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = self->device},
+                                 .allocFlags.gpuDirectRDMACapable = self->for_rdma};
 }
 
 int fs_p2p_gpu_open(fs_p2p_gpu *self, const fs_cuda *cuda, const fs_descriptors *peers, int device,
                     bool for_rdma, size_t stride, size_t alignment, fs_error *error)
 {
     *self = (fs_p2p_gpu){.cuda = cuda, .peers = peers, .device = device, .for_rdma = for_rdma};
-    const fs_cu_allocation wanted = properties(self);
+    const CUmemAllocationProp wanted = properties(self);
     const size_t reserved = stride * (size_t)peers->n_pes + alignment;
-    void *reservation = NULL;
-    if (fs_cuda_check(
-            cuda,
-            cuda->MemGetAllocationGranularity(&self->granularity, &wanted, FS_CU_GRANULARITY_RECOMMENDED),
-            "use CUDA's virtual memory calls on this GPU", error) ||
+    CUdeviceptr reservation = 0;
+    if (fs_cuda_check(cuda,
+                      cuda->MemGetAllocationGranularity(&self->granularity, &wanted,
+                                                        CU_MEM_ALLOC_GRANULARITY_RECOMMENDED),
+                      "use CUDA's virtual memory calls on this GPU", error) ||
         fs_cuda_check(
-            cuda, cuda->MemAddressReserve(&reservation, reserved, 0, NULL, 0),
+            cuda, cuda->MemAddressReserve(&reservation, reserved, 0, 0, 0),
             "reserve address space for the GPU heaps (lower FARSIDE_MAX_HEAP_SIZE and any SYMMETRIC_SIZE)",
             error))
         return -1;
-    self->slots = (fs_slots){reservation, reserved, (char *)fs_round_up((uintptr_t)reservation, alignment),
+    self->slots = (fs_slots){(char *)reservation, reserved, (char *)fs_round_up(reservation, alignment),
                              stride, alignment};
     return 0;
 }
 
 int fs_p2p_gpu_create(const fs_p2p_gpu *self, size_t bytes, fs_gpu_memory *memory, fs_error *error)
 {
-    const fs_cu_allocation wanted = properties(self);
-    const int result = self->cuda->MemCreate(memory, bytes, &wanted, 0);
-    return result == FS_CU_ERROR_OUT_OF_MEMORY
+    const CUmemAllocationProp wanted = properties(self);
+    const CUresult result = self->cuda->MemCreate(memory, bytes, &wanted, 0);
+    return result == CUDA_ERROR_OUT_OF_MEMORY
                ? 1
                : fs_cuda_check(self->cuda, result, "allocate GPU memory", error);
 }
@@ -49,7 +49,7 @@ int fs_p2p_gpu_borrow(const fs_p2p_gpu *self, void *address, size_t bytes, fs_gp
                       fs_error *error)
 {
     const fs_cuda *cuda = self->cuda;
-    void *start = NULL;
+    CUdeviceptr start = 0;
     size_t mapped = 0;
     int fd = -1;
     if (cuda->MemRetainAllocationHandle(memory, address))
@@ -57,13 +57,13 @@ int fs_p2p_gpu_borrow(const fs_p2p_gpu *self, void *address, size_t bytes, fs_gp
                             "The buffer %p does not come from cuMemCreate and cuMemMap. Allocate it that "
                             "way, or use nvshmem_malloc.",
                             address);
-    cuda->MemGetAddressRange(&start, &mapped, address);
-    if (start != address || mapped != bytes || bytes % self->granularity)
+    cuda->MemGetAddressRange(&start, &mapped, (CUdeviceptr)address);
+    if (start != (CUdeviceptr)address || mapped != bytes || bytes % self->granularity)
         fs_error_format(error,
                         "The %zu bytes at %p lie in a mapping of %zu at %p. Pass one whole mapping, of a "
                         "multiple of %zu bytes.",
-                        bytes, address, mapped, start, self->granularity);
-    else if (cuda->MemExportToShareableHandle(&fd, *memory, FS_CU_HANDLE_DESCRIPTOR, 0))
+                        bytes, address, mapped, (void *)start, self->granularity);
+    else if (cuda->MemExportToShareableHandle(&fd, *memory, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0))
         fs_error_format(error,
                         "The buffer %p cannot be shared with other PEs. Give cuMemCreate the handle type "
                         "CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR.",
@@ -82,12 +82,13 @@ void fs_p2p_gpu_release(const fs_p2p_gpu *self, fs_gpu_memory memory)
 }
 
 /* Consumes `memory`: the mapping keeps it alive, even after its owner has exited. */
-static int map_newest_extent(const fs_p2p_gpu *self, int pe, fs_gpu_memory memory)
+static CUresult map_newest_extent(const fs_p2p_gpu *self, int pe, fs_gpu_memory memory)
 {
     const fs_gpu_extent extent = self->extents[self->extent_count - 1];
-    const fs_cu_access access = {FS_CU_LOCATION_DEVICE, self->device, FS_CU_ACCESS_READ_WRITE};
-    char *at = fs_slot(&self->slots, pe) + extent.offset;
-    const int result = self->cuda->MemMap(at, extent.bytes, 0, memory, 0);
+    const CUmemAccessDesc access = {.location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = self->device},
+                                    .flags = CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    const CUdeviceptr at = (CUdeviceptr)fs_slot(&self->slots, pe) + extent.offset;
+    const CUresult result = self->cuda->MemMap(at, extent.bytes, 0, memory, 0);
     fs_p2p_gpu_release(self, memory);
     return result ? result : self->cuda->MemSetAccess(at, extent.bytes, &access, 1);
 }
@@ -97,8 +98,8 @@ static int import_extent(void *context, int pe, int fd, fs_error *error)
     const fs_p2p_gpu *self = context;
     fs_gpu_memory memory;
     char action[256];
-    const int result =
-        self->cuda->MemImportFromShareableHandle(&memory, (void *)(intptr_t)fd, FS_CU_HANDLE_DESCRIPTOR);
+    const CUresult result = self->cuda->MemImportFromShareableHandle(
+        &memory, (void *)(intptr_t)fd, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
     snprintf(action, sizeof action,
              "map PE %d's GPU memory (each PE must see all the job's GPUs in CUDA_VISIBLE_DEVICES, and "
              "`nvidia-smi topo -p2p r` must show peer access; otherwise set FARSIDE_DISABLE_P2P=1)",
@@ -115,8 +116,9 @@ int fs_p2p_gpu_map(fs_p2p_gpu *self, fs_gpu_memory memory, fs_gpu_extent extent,
         return fs_error_set(error, "Out of host memory.");
     self->extents = extents;
     extents[self->extent_count++] = extent;
-    if (fs_cuda_check(cuda, cuda->MemExportToShareableHandle(&fd, memory, FS_CU_HANDLE_DESCRIPTOR, 0),
-                      "share GPU memory", error))
+    if (fs_cuda_check(
+            cuda, cuda->MemExportToShareableHandle(&fd, memory, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0),
+            "share GPU memory", error))
         return -1;
     int result =
         fs_cuda_check(cuda, map_newest_extent(self, self->peers->pe, memory), "map GPU memory", error);
@@ -132,7 +134,7 @@ void fs_p2p_gpu_unmap(fs_p2p_gpu *self, size_t offset)
     while (extent->offset != offset)
         extent++;
     for (int pe = 0; pe < self->peers->n_pes; pe++)
-        self->cuda->MemUnmap(fs_slot(&self->slots, pe) + offset, extent->bytes);
+        self->cuda->MemUnmap((CUdeviceptr)fs_slot(&self->slots, pe) + offset, extent->bytes);
     *extent = self->extents[--self->extent_count];
 }
 
@@ -141,7 +143,7 @@ void fs_p2p_gpu_close(fs_p2p_gpu *self)
     while (self->extent_count > 0)
         fs_p2p_gpu_unmap(self, self->extents[0].offset);
     if (self->slots.reservation)
-        self->cuda->MemAddressFree(self->slots.reservation, self->slots.reserved);
+        self->cuda->MemAddressFree((CUdeviceptr)self->slots.reservation, self->slots.reserved);
     free(self->extents);
     *self = (fs_p2p_gpu){0};
 }

@@ -36,7 +36,7 @@ static void traffic()
         put(base + at, fixture.source + at, 4);
     drain(FS_INBOUND);
     fs_error why_not;
-    if (fs_gpudirect_query(&fixture.cuda, 0, &why_not).peers_need_flush)
+    if (fs_gpudirect_query(fixture.cuda, 0, &why_not).peers_need_flush)
         CHECK(fs_staging_flush_rdma(fixture.staging, &fixture.error) == 0);
     ask_kernel(0, 0, MOST_BYTES);
     sync_sharers();
@@ -79,8 +79,9 @@ void blockers()
 
 void capture()
 {
-    int *counter, value = 0, mode = cudaStreamCaptureModeGlobal;
-    void *before, *after;
+    int *counter, value = 0;
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+    CUcontext before, after;
     cudaStream_t stream;
     cudaGraph_t graph;
     cudaGraphExec_t ready;
@@ -89,7 +90,7 @@ void capture()
     count<<<1, 1>>>(counter);
     hold_gpu(fixture.heap + PIECE_BYTES);
     sync_sharers();
-    CHECK(fixture.cuda.CtxGetCurrent(&before) == 0);
+    CHECK(fixture.cuda->CtxGetCurrent(&before) == 0);
 
     CHECK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal) == 0);
     count<<<1, 1, 0, stream>>>(counter);
@@ -97,8 +98,8 @@ void capture()
     traffic();
     release_gpu();
     count<<<1, 1, 0, stream>>>(counter);
-    CHECK(fixture.cuda.ThreadExchangeStreamCaptureMode(&mode) == 0 && mode == cudaStreamCaptureModeGlobal);
-    CHECK(fixture.cuda.CtxGetCurrent(&after) == 0 && after == before);
+    CHECK(fixture.cuda->ThreadExchangeStreamCaptureMode(&mode) == 0 && mode == CU_STREAM_CAPTURE_MODE_GLOBAL);
+    CHECK(fixture.cuda->CtxGetCurrent(&after) == 0 && after == before);
     CHECK(cudaStreamEndCapture(stream, &graph) == 0);
 
     CHECK(cudaDeviceSynchronize() == 0 && cudaGraphInstantiate(&ready, graph, 0) == 0);

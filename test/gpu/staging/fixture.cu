@@ -19,16 +19,19 @@ bool test_report(const test_failure *failure)
 
 bool grow_heap(size_t bytes)
 {
-    fs_cu_allocation wanted = {FS_CU_ALLOCATION_PINNED, FS_CU_HANDLE_DESCRIPTOR, FS_CU_LOCATION_DEVICE, 0};
-    const fs_cu_access access = {FS_CU_LOCATION_DEVICE, 0, FS_CU_ACCESS_READ_WRITE};
+    CUmemAllocationProp wanted = {CU_MEM_ALLOCATION_TYPE_PINNED,
+                                  CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
+                                  {CU_MEM_LOCATION_TYPE_DEVICE, 0}};
+    const CUmemAccessDesc access = {{CU_MEM_LOCATION_TYPE_DEVICE, 0}, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
     char *at = fixture.heap + fixture.mapped;
     unsigned long long piece;
     fs_error why_not;
-    wanted.rdma_capable = fs_gpudirect_query(&fixture.cuda, 0, &why_not).possible;
-    if (fixture.cuda.MemCreate(&piece, bytes, &wanted, 0) != 0)
+    wanted.allocFlags.gpuDirectRDMACapable = fs_gpudirect_query(fixture.cuda, 0, &why_not).possible;
+    if (fixture.cuda->MemCreate(&piece, bytes, &wanted, 0) != 0)
         return false;
-    CHECK(fixture.cuda.MemMap(at, bytes, 0, piece, 0) == 0 && fixture.cuda.MemRelease(piece) == 0);
-    CHECK(fixture.cuda.MemSetAccess(at, bytes, &access, 1) == 0);
+    CHECK(fixture.cuda->MemMap((CUdeviceptr)at, bytes, 0, piece, 0) == 0 &&
+          fixture.cuda->MemRelease(piece) == 0);
+    CHECK(fixture.cuda->MemSetAccess((CUdeviceptr)at, bytes, &access, 1) == 0);
     CHECK(cudaMemset(at, 0, bytes) == 0 && cudaDeviceSynchronize() == 0);
     fixture.mapped += bytes;
     return true;
@@ -43,16 +46,18 @@ char *pinned_buffer(size_t bytes)
 
 void open_fixture()
 {
+    CUdeviceptr heap = 0;
     int count = 0;
-    if (fs_cuda_open(&fixture.cuda, &fixture.error) != 0 || cudaGetDeviceCount(&count) != 0 || count == 0) {
+    if (!(fixture.cuda = fs_cuda_open(&fixture.error)) || cudaGetDeviceCount(&count) != 0 || count == 0) {
         printf("This test needs a GPU. %s\n", fixture.error.text);
         fflush(stdout);
         _exit(SKIPPED);
     }
     CHECK(cudaSetDevice(0) == 0 && cudaMallocHost(&fixture.report, sizeof(Report)) == 0);
-    CHECK(fixture.cuda.MemAddressReserve((void **)&fixture.heap, 16ULL << 30, 0, NULL, 0) == 0);
+    CHECK(fixture.cuda->MemAddressReserve(&heap, 16ULL << 30, 0, 0, 0) == 0);
+    fixture.heap = (char *)heap;
     CHECK(grow_heap(PIECE_BYTES));
-    CHECK(fs_staging_open(&fixture.staging, &fixture.cuda, 0, &fixture.error) == 0);
+    CHECK(fs_staging_open(&fixture.staging, fixture.cuda, 0, &fixture.error) == 0);
     fs_staging_set_scratch(fixture.staging, fixture.heap);
     CHECK(grow_heap(PIECE_BYTES));
     fixture.flag = (uint64_t *)(fixture.heap + 2048);

@@ -10,6 +10,7 @@ extern "C" {
 #include "transports/gpu/gpudirect.h"
 #include "transports/gpu/staging.h"
 #include "util/clock.h"
+#include "util/cuda_driver.h"
 }
 
 #include <cuda_runtime.h>
@@ -24,7 +25,7 @@ struct Report {
 };
 
 struct Fixture {
-    fs_cuda cuda;
+    const fs_cuda *cuda;
     fs_error error;
     fs_staging *staging;
     char *heap; /* two pieces of zeros; the first starts with the spare bytes and the flag */

@@ -27,7 +27,7 @@ static void closing()
     CHECK(cudaMemcpy(fixture.target, fixture.flag, MOST_BYTES + 16, cudaMemcpyDefault) == 0);
     CHECK(memcmp(fixture.target, fixture.source, MOST_BYTES + 16) == 0);
     /* Pinning fails on memory that is still pinned. */
-    CHECK(fs_staging_open(&fixture.staging, &fixture.cuda, 0, &fixture.error) == 0);
+    CHECK(fs_staging_open(&fixture.staging, fixture.cuda, 0, &fixture.error) == 0);
     CHECK(fs_staging_pin(fixture.staging, fixture.source, PIECE_BYTES, &fixture.error) == 0);
     CHECK(fs_staging_pin(fixture.staging, fixture.source, PIECE_BYTES, &fixture.error) == -1);
     /* No spare bytes were given to this one. */
@@ -36,7 +36,7 @@ static void closing()
     CHECK(cudaMemcpy(fixture.target, fixture.flag, 1, cudaMemcpyDefault) == 0 &&
           fixture.target[0] == fixture.source[9]);
     fs_staging *none;
-    CHECK(fs_staging_open(&none, &fixture.cuda, 1000, &fixture.error) == -1 && fs_cuda_has_context());
+    CHECK(fs_staging_open(&none, fixture.cuda, 1000, &fixture.error) == -1 && fs_cuda_has_context());
 }
 
 static void every_call_fails()
@@ -97,7 +97,7 @@ static int note_memory(fs_transport *, fs_memory memory, fs_region **, fs_error 
 
 static void dma_buf()
 {
-    const fs_gpudirect support = fs_gpudirect_query(&fixture.cuda, 0, &fixture.error);
+    const fs_gpudirect support = fs_gpudirect_query(fixture.cuda, 0, &fixture.error);
     if (!support.has_dma_buf) {
         printf("This test needs dma-buf. %s\n", fixture.error.text);
         exit(SKIPPED);
@@ -109,7 +109,7 @@ static void dma_buf()
     char *piece = fixture.heap + PIECE_BYTES;
     const auto register_piece = [&] {
         return fs_gpudirect_register(&transport,
-                                     fs_gpudirect_export(&fixture.cuda, support, piece, PIECE_BYTES), &region,
+                                     fs_gpudirect_export(fixture.cuda, support, piece, PIECE_BYTES), &region,
                                      &fixture.error);
     };
     CHECK(register_piece() == 0);

@@ -29,7 +29,7 @@ static void opening()
     fs_staging *second;
     CHECK(cudaMemGetInfo(&before, &total) == 0);
     const uint64_t began = fs_clock_ns();
-    CHECK(fs_staging_open(&second, &fixture.cuda, 0, &fixture.error) == 0);
+    CHECK(fs_staging_open(&second, fixture.cuda, 0, &fixture.error) == 0);
     const double spent = (double)(fs_clock_ns() - began) / 1e6;
     CHECK(cudaMemGetInfo(&after, &total) == 0);
     fs_staging_close(second);

@@ -7,6 +7,7 @@ endfunction()
 fs_info_unit(marks marks_follow_their_rules)
 fs_info_unit(schedule pairs_take_turns_only_where_they_must)
 fs_info_unit(hardware faults_of_gpus_and_ports_are_found ../gpus.c)
+fs_use_cuda_headers(hardware.c ../gpus.c)
 target_compile_definitions(fs_info_test_hardware PRIVATE
   FS_INFO_CUDA_MAJOR=13 FS_INFO_CUDA_MINOR=1 FS_INFO_ARCHITECTURES="80-real 100")
 

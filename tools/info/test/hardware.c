@@ -8,45 +8,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-static struct {
-    int driver, capability, mode, has_access;
-} machine;
-
 static fs_info_report report;
-
-static int driver_version(int *version)
-{
-    *version = machine.driver;
-    return 0;
-}
-
-static int attribute(int *value, int which, int gpu)
-{
-    (void)gpu;
-    *value = which == FS_CU_CAPABILITY_MAJOR   ? machine.capability / 10
-             : which == FS_CU_CAPABILITY_MINOR ? machine.capability % 10
-             : which == FS_CU_COMPUTE_MODE     ? machine.mode
-                                               : which == FS_CU_DESCRIPTORS_SUPPORTED;
-    return 0;
-}
-
-static int peer_attribute(int *value, int which, int from, int to)
-{
-    *value = which == FS_CU_P2P_ACCESS && (machine.has_access || from + to == 1);
-    return 0;
-}
-
-static int no_text(char *text, int size, int gpu)
-{
-    (void)text, (void)size, (void)gpu;
-    return 0;
-}
-
-static int no_size(size_t *bytes, int gpu)
-{
-    (void)bytes, (void)gpu;
-    return 0;
-}
 
 /* Expects one problem whose text contains `problem`, or none if that is NULL. */
 static void expect(const char *problem)
@@ -56,16 +18,58 @@ static void expect(const char *problem)
         FAIL("\"%s\" lacks \"%s\"", report.problems[0].what.text, problem);
 }
 
+#ifdef FS_HAVE_CUDA
+#include "util/cuda_driver.h"
+
+static struct {
+    int driver, capability, mode, has_access;
+} machine;
+
+static CUresult driver_version(int *version)
+{
+    *version = machine.driver;
+    return 0;
+}
+
+static CUresult attribute(int *value, CUdevice_attribute which, int gpu)
+{
+    (void)gpu;
+    *value = which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR   ? machine.capability / 10
+             : which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR ? machine.capability % 10
+             : which == CU_DEVICE_ATTRIBUTE_COMPUTE_MODE
+                 ? machine.mode
+                 : which == CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED;
+    return 0;
+}
+
+static CUresult peer_attribute(int *value, CUdevice_P2PAttribute which, int from, int to)
+{
+    *value = which == CU_DEVICE_P2P_ATTRIBUTE_ACCESS_SUPPORTED && (machine.has_access || from + to == 1);
+    return 0;
+}
+
+static CUresult no_text(char *text, int size, int gpu)
+{
+    (void)text, (void)size, (void)gpu;
+    return 0;
+}
+
+static CUresult no_size(size_t *bytes, int gpu)
+{
+    (void)bytes, (void)gpu;
+    return 0;
+}
+
 static void check_gpus(int driver, int capability, int mode, bool has_access, const char *problem)
 {
     static const fs_settings settings;
-    const fs_info_gpus gpus = {.count = 3,
-                               .cuda = {.DriverGetVersion = driver_version,
-                                        .DeviceGetAttribute = attribute,
-                                        .DeviceGetP2PAttribute = peer_attribute,
-                                        .DeviceGetName = no_text,
-                                        .DeviceGetPCIBusId = no_text,
-                                        .DeviceTotalMem = no_size}};
+    static const fs_cuda cuda = {.DriverGetVersion = driver_version,
+                                 .DeviceGetAttribute = attribute,
+                                 .DeviceGetP2PAttribute = peer_attribute,
+                                 .DeviceGetName = no_text,
+                                 .DeviceGetPCIBusId = no_text,
+                                 .DeviceTotalMem = no_size};
+    const fs_info_gpus gpus = {.count = 3, .cuda = &cuda};
     machine.driver = driver, machine.capability = capability;
     machine.mode = mode, machine.has_access = has_access;
     report = (fs_info_report){.is_silent = has_access};
@@ -83,9 +87,10 @@ TEST(gpus_that_cannot_run_a_job_are_named)
     CHECK_EQ(report.problems[0].severity, FS_INFO_WARNING);
     check_gpus(13000, 90, 0, true, "no kernels for sm_90");
     check_gpus(12090, 80, 0, true, "Update the driver");
-    check_gpus(13000, 80, FS_CU_COMPUTE_EXCLUSIVE, true, "exclusive mode");
+    check_gpus(13000, 80, CU_COMPUTEMODE_EXCLUSIVE_PROCESS, true, "exclusive mode");
     check_gpus(13000, 80, 0, false, "GPU 0 cannot map GPU 2");
 }
+#endif
 
 static void write_state(const char *folder, const char *port, const char *state)
 {
