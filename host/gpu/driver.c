@@ -1,7 +1,6 @@
 /* Wraps the CUDA driver calls that the runtime makes once the GPU is set up. Any error fails the job. */
 #include "host/gpu/driver.h"
 #include "device/module.h"
-#include "farside/launch.h"
 #include "host/core/failure.h"
 #include "util/cuda_driver.h"
 
@@ -215,11 +214,12 @@ unsigned fs_gpu_occupancy(fs_job *job, int *blocks, void *function, int threads,
     return job->gpu.cuda->OccupancyMaxActiveBlocksPerMultiprocessor(blocks, function, threads, shared_bytes);
 }
 
-unsigned fs_gpu_launch_cooperative(fs_job *job, void *function, const unsigned grid[3], const fs_launch *l)
+unsigned fs_gpu_launch_cooperative(fs_job *job, void *function, const unsigned grid[3],
+                                   const unsigned block[3], size_t shared_bytes, void *stream,
+                                   void **arguments)
 {
-    return job->gpu.cuda->LaunchCooperativeKernel(function, grid[0], grid[1], grid[2], l->block[0],
-                                                  l->block[1], l->block[2], (unsigned)l->shared_bytes,
-                                                  l->stream, l->arguments);
+    return job->gpu.cuda->LaunchCooperativeKernel(function, grid[0], grid[1], grid[2], block[0], block[1],
+                                                  block[2], (unsigned)shared_bytes, stream, arguments);
 }
 
 unsigned fs_gpu_find_view(fs_job *job, void *handle, bool is_library, int abi_version, void **view)

@@ -44,10 +44,10 @@ unsigned fs_gpu_register(fs_job *job, const char *call, void *memory,
 void fs_gpu_unregister(fs_job *job, const char *call, void *memory);
 
 /* These return the driver's result, and leave the job running. */
-struct fs_launch;
 unsigned fs_gpu_occupancy(fs_job *job, int *blocks, void *function, int threads, size_t shared_bytes);
 unsigned fs_gpu_launch_cooperative(fs_job *job, void *function, const unsigned grid[3],
-                                   const struct fs_launch *l);
+                                   const unsigned block[3], size_t shared_bytes, void *stream,
+                                   void **arguments);
 unsigned fs_gpu_find_view(fs_job *job, void *handle, bool is_library, int abi_version, void **view);
 bool fs_gpu_is_not_found(unsigned result); /* whether that module has no such view */
 

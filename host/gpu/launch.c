@@ -45,7 +45,8 @@ static int launch_resident(fs_job *job, const fs_launch *l, int *most_blocks)
                blocks, most, (size_t)threads);
         return LAUNCH_FAILED;
     }
-    result = fs_gpu_launch_cooperative(job, function, grid, l);
+    result =
+        fs_gpu_launch_cooperative(job, function, grid, l->block, l->shared_bytes, l->stream, l->arguments);
     return result ? report_failure(job, l->call, LAUNCH_FAILED, result, "launch the kernel") : 0;
 }
 
