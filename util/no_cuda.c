@@ -61,7 +61,6 @@ void fs_gpu_check_current(fs_job *job, const char *call) {}
 
 void *fs_gpu_enter(fs_job *job, const char *call) { return NULL; }
 void fs_gpu_leave(fs_job *job, void *previous) {}
-bool fs_gpu_check(fs_job *job, const char *call, unsigned result, const char *action) { return false; }
 void fs_gpu_check_health(fs_job *job, const char *call) {}
 void fs_gpu_wait(fs_job *job, const char *call, void *stream) {}
 void fs_gpu_copy_async(fs_job *job, const char *call, void *dest, const void *source, size_t bytes,
