@@ -186,7 +186,7 @@ static void check_gpu_path(fs_info_report *report, const attempt *chosen, const 
     fs_error how;
     fs_locality locality = {.index = gpu, .count = gpus->count};
     const bool has_rdma = chosen->kind && chosen->kind->uses_rdma;
-    const fs_gpudirect offer = fs_gpudirect_query(&gpus->cuda, gpu, &how);
+    const fs_gpudirect offer = fs_gpudirect_query(gpus->cuda, gpu, &how);
     const char *obstacle =
         !has_rdma                     ? ", but there is no RDMA"
         : settings->disable_gpudirect ? ", but FARSIDE_DISABLE_GPUDIRECT is set"
@@ -202,7 +202,7 @@ static void check_gpu_path(fs_info_report *report, const attempt *chosen, const 
         return;
     if (!direct && !settings->disable_gpudirect)
         add_staging_warning(report, how.text);
-    gpus->cuda.DeviceGetPCIBusId(locality.gpu, sizeof locality.gpu, gpu);
+    fs_cuda_address(gpus->cuda, gpu, locality.gpu, sizeof locality.gpu);
     snprintf(label, sizeof label, "NIC of GPU %d", gpu);
     fs_info_row(report, label, "%s", try_transport(chosen->kind, settings, locality).text.text);
 }
