@@ -54,7 +54,7 @@ fs_info_pe_table fs_info_pe_table_open(const fs_info_gpus *gpus)
         shmem_free(fs_info_allocate_symmetric(1, true));
     mine->chosen = fs_host_describe();
     if (r.uses_gpus)
-        gpus->cuda.DeviceGetUuid(mine->uuid, mine->chosen.gpu.device);
+        fs_cuda_uuid(gpus->cuda, mine->chosen.gpu.device, mine->uuid);
     gather_peers(&r);
     for (int pe = 0; pe < r.pes; pe++)
         while (strcmp(r.peers[r.hosts[pe]].chosen.host, r.peers[pe].chosen.host) != 0)
@@ -76,7 +76,7 @@ static fs_info_path path_between_gpus(const fs_info_gpus *gpus, const fs_info_pe
         return FS_INFO_ONE_GPU;
     for (int gpu = 0; gpu < gpus->count; gpu++) { /* the peer may number them otherwise */
         char uuid[sizeof b->uuid];
-        if (gpus->cuda.DeviceGetUuid(uuid, gpu) == FS_CU_SUCCESS && memcmp(uuid, b->uuid, sizeof uuid) == 0 &&
+        if (fs_cuda_uuid(gpus->cuda, gpu, uuid) == 0 && memcmp(uuid, b->uuid, sizeof uuid) == 0 &&
             fs_info_gpu_access(gpus, a->chosen.gpu.device, gpu) == FS_INFO_ACCESS_WITH_ATOMICS)
             return FS_INFO_PEER_WITH_ATOMICS;
     }
