@@ -195,7 +195,7 @@ static void measure_links(job *j)
 }
 
 /* A count of 0 stands for a barrier. */
-static void count_notes(job *j, const char *row, long count)
+static void count_messages(job *j, const char *row, long count)
 {
     char summed_row[64];
     snprintf(summed_row, sizeof summed_row, "%s_in_all", row);
@@ -210,18 +210,18 @@ static void count_notes(job *j, const char *row, long count)
         reduce(j, b, SHMEM_TEAM_WORLD, count);
     else
         shmem_barrier_all();
-    const double notes = (double)(fs_host_describe().network.tagged_sent - before);
+    const double messages = (double)(fs_host_describe().network.tagged_sent - before);
     if (of_one)
-        report(j, row, notes, "messages");
+        report(j, row, messages, "messages");
     if (in_all)
-        report(j, summed_row, total(notes), "messages");
+        report(j, summed_row, total(messages), "messages");
     shmem_free(b);
 }
 
 static void measure_messages(job *j)
 {
-    count_notes(j, "messages_barrier", 0);
-    count_notes(j, "messages_reduce_8B", 1);
+    count_messages(j, "messages_barrier", 0);
+    count_messages(j, "messages_reduce_8B", 1);
     if (bench_wanted(&j->filter, "on_the_wire_barrier")) {
         const uint64_t before = fs_host_describe().network.all_sent;
         for (int i = 0; i < BARRIERS; i++)
@@ -258,7 +258,8 @@ static bool measure(job *j)
     report_if_wanted(j, "resident_after_init", start.resident, "MiB");
     measure_messages(j);
     measure_links(j);
-    count_notes(j, "messages_reduce_1MiB", LARGE_COUNT); /* the ring algorithm connects the silent PEs too */
+    count_messages(j, "messages_reduce_1MiB",
+                   LARGE_COUNT); /* the ring algorithm connects the silent PEs too */
     measure_teams(j);
     if (bench_wanted(&j->filter, "idle"))
         report(j, "idle", bench_idle_percent(), "%");

@@ -1,4 +1,4 @@
-/* The listener's view of a job: its ranks, and the exchange that they are in. Nothing here blocks. */
+/* The listener's record of a job: its ranks, and the exchange that they are in. Nothing here blocks. */
 #ifndef FS_BOOTSTRAP_UID_JOB_H
 #define FS_BOOTSTRAP_UID_JOB_H
 

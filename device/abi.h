@@ -1,6 +1,6 @@
-/* Defines what kernels and the host share: the view, and the layout of the runtime's own symmetric memory. A
- * view (fs_view) is what running code knows about its job. Kernels have one for the GPU heap, and the host
- * has one for the host heap.
+/* Defines what kernels and the host share: the device state, and the layout of the runtime's own symmetric
+ * memory. The device state is what the algorithms of this folder know about their job. Kernels have one for
+ * the GPU heap. The host runs the same algorithms, and has one for the host heap.
  *
  *   | a near PE's slot | the next one's | ...        one reservation, `stride` bytes a slot
  *   a slot: | fs_workspace | fs_team x max_teams | the user's heap, growing -> |
@@ -99,8 +99,8 @@ typedef struct FS_ALIGNED(4096) fs_team {
 } fs_team;
 
 typedef struct fs_neighbours {
-    int32_t count, place;     /* `place` is this PE's index */
-    int32_t pes[FS_NODE_PES]; /* the near PEs, ascending */
+    int32_t count, local_rank; /* `local_rank` is this PE's index */
+    int32_t pes[FS_NODE_PES];  /* the near PEs, ascending */
 } fs_neighbours;
 
 /* The runtime's symmetric state that belongs to no team. */
@@ -182,7 +182,7 @@ typedef struct fs_wait_record {
 typedef struct FS_ALIGNED(16) fs_status {
     uint16_t abort, report_all; /* `report_all` asks every wait to report, however short */
     uint32_t tick;              /* the watchdog's tick; one load reads it and the two above */
-    uint64_t heap_size;         /* ahead of the view's in a kernel that was running when the heap grew */
+    uint64_t heap_size; /* ahead of the device state's in a kernel that was running when the heap grew */
     fs_fault fault;
     fs_signature signatures[2]; /* of FS_FAULT_DISAGREE: this member's, and the other's */
     /* Indexed by the tick's parity, so that the host never reads a record that is being written. */
@@ -202,7 +202,7 @@ typedef struct fs_range {
 #endif
 
 /* All zero before init and after finalize, so that every range check fails. */
-typedef struct fs_view {
+typedef struct fs_device_state {
     char *heap;
     FS_SHARED_BY_THREADS uint64_t heap_size;
     uint64_t stride;
@@ -219,39 +219,39 @@ typedef struct fs_view {
     bool networked;     /* the job has far PEs */
     bool scattered;     /* some near PEs are outside the row */
     bool lacks_atomics; /* the proxy does them all, or some GPUs are joined by a link that has none */
-} fs_view;
+} fs_device_state;
 
-FS_INLINE bool fs_in_row(const fs_view *view, int pe)
+FS_INLINE bool fs_in_row(const fs_device_state *state, int pe)
 {
-    return (unsigned)pe - (unsigned)view->row_first < (unsigned)view->row_count;
+    return (unsigned)pe - (unsigned)state->row_first < (unsigned)state->row_count;
 }
 
 /* Whether a kernel may touch this address: it must not be handed the host's segments. */
-FS_INLINE bool fs_view_allows(const fs_view *view, const void *address)
+FS_INLINE bool fs_state_allows(const fs_device_state *state, const void *address)
 {
-    const fs_range *range = view->off_limits;
+    const fs_range *range = state->off_limits;
     const uintptr_t at = (uintptr_t)address;
     return (at != 0) & (at - range[0].base >= range[0].size) & (at - range[1].base >= range[1].size);
 }
 
-FS_INLINE bool fs_in_own_slot(const fs_view *view, const void *address)
+FS_INLINE bool fs_in_own_slot(const fs_device_state *state, const void *address)
 {
-    return (uintptr_t)address - (uintptr_t)view->workspace < view->stride;
+    return (uintptr_t)address - (uintptr_t)state->workspace < state->stride;
 }
 
 /* No memory is this large, and below it no share times a team's size can overflow. */
 #define FS_MOST_BYTES ((size_t)1 << 48)
 
 /* A PE's local index, or -1 for a far PE. */
-FS_INLINE int fs_local_index(const fs_view *view, int pe)
+FS_INLINE int fs_local_index(const fs_device_state *state, int pe)
 {
-    const fs_neighbours *near = &view->workspace->neighbours;
-    if (fs_in_row(view, pe))
+    const fs_neighbours *near = &state->workspace->neighbours;
+    if (fs_in_row(state, pe))
         return pe;
     FS_NO_UNROLL
-    for (int place = 0; view->scattered && place < near->count; place++)
-        if (near->pes[place] == pe)
-            return view->pe + place - near->place;
+    for (int local_rank = 0; state->scattered && local_rank < near->count; local_rank++)
+        if (near->pes[local_rank] == pe)
+            return state->pe + local_rank - near->local_rank;
     return -1;
 }
 
@@ -269,28 +269,28 @@ FS_INLINE uint64_t fs_add_to_high_word(const void *address, uint32_t units)
     return (uint64_t)__double_as_longlong(__hiloint2double((int)high, (int)(uintptr_t)address));
 }
 
-FS_INLINE uint64_t fs_heap_offset(const fs_view *view, const void *address)
+FS_INLINE uint64_t fs_heap_offset(const fs_device_state *state, const void *address)
 {
-    return fs_add_to_high_word(address, 0 - (uint32_t)((uintptr_t)view->heap / FS_GPU_SLOT_UNIT));
+    return fs_add_to_high_word(address, 0 - (uint32_t)((uintptr_t)state->heap / FS_GPU_SLOT_UNIT));
 }
 
-FS_INLINE char *fs_view_on_pe(const fs_view *view, const void *address, int pe)
+FS_INLINE char *fs_state_on_pe(const fs_device_state *state, const void *address, int pe)
 {
-    const uint32_t stride = (uint32_t)(view->stride / FS_GPU_SLOT_UNIT);
-    return (char *)fs_add_to_high_word(address, ((uint32_t)pe - (uint32_t)view->pe) * stride);
+    const uint32_t stride = (uint32_t)(state->stride / FS_GPU_SLOT_UNIT);
+    return (char *)fs_add_to_high_word(address, ((uint32_t)pe - (uint32_t)state->pe) * stride);
 }
 
 #else
 
-FS_INLINE uint64_t fs_heap_offset(const fs_view *view, const void *address)
+FS_INLINE uint64_t fs_heap_offset(const fs_device_state *state, const void *address)
 {
-    return (uintptr_t)address - (uintptr_t)view->heap;
+    return (uintptr_t)address - (uintptr_t)state->heap;
 }
 
 /* Unchecked: `address` must be within this PE's slot, and `pe` a near PE's local index. */
-FS_INLINE char *fs_view_on_pe(const fs_view *view, const void *address, int pe)
+FS_INLINE char *fs_state_on_pe(const fs_device_state *state, const void *address, int pe)
 {
-    return (char *)((uintptr_t)address + (uint64_t)((int64_t)pe - view->pe) * view->stride);
+    return (char *)((uintptr_t)address + (uint64_t)((int64_t)pe - state->pe) * state->stride);
 }
 
 #endif

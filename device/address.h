@@ -7,18 +7,18 @@
 
 FS_INLINE char *fs_on_pe(const void *address, int local_index)
 {
-    return fs_view_on_pe(fs_here(), address, local_index);
+    return fs_state_on_pe(fs_here(), address, local_index);
 }
 
-FS_INLINE bool fs_view_holds(const fs_view *view, const void *address, size_t bytes)
+FS_INLINE bool fs_state_holds(const fs_device_state *state, const void *address, size_t bytes)
 {
-    const uint64_t offset = fs_heap_offset(view, address), size = view->heap_size;
+    const uint64_t offset = fs_heap_offset(state, address), size = state->heap_size;
     return offset < size && bytes <= size - offset;
 }
 
 FS_INLINE bool fs_in_heap(const void *address, size_t bytes)
 {
-    return fs_view_holds(fs_here(), address, bytes);
+    return fs_state_holds(fs_here(), address, bytes);
 }
 
 /* Calls a slow-path function, whose first argument is the public call's name. */
@@ -76,7 +76,7 @@ FS_INLINE void fs_check_aligned(const char *call, const void *address, unsigned 
 /* The local side of a transfer can be in any memory that the caller reaches. */
 FS_INLINE bool fs_is_local(const void *address)
 {
-    return fs_view_allows(fs_here(), address);
+    return fs_state_allows(fs_here(), address);
 }
 
 FS_INLINE void fs_check_local(const char *call, const void *address)

@@ -1,5 +1,5 @@
-/* Checks a kernel's accesses against the live allocations, under FARSIDE_CHECK. The view's heap size is then
- * 0, so every access comes here through fs_locate.
+/* Checks a kernel's accesses against the live allocations, under FARSIDE_CHECK. The device state's heap size
+ * is then 0, so every access comes here through fs_locate.
  *
  *   host:    write the list that is not in use;  increment the version (`version`)
  *   kernel:  read the version;  search its list;  if the version has changed, search again

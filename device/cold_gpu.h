@@ -1,5 +1,5 @@
 /* The slow paths of the GPU platform layer, which involve the host: long waits, faults, and addresses that
- * the view does not cover. */
+ * the device state does not cover. */
 #ifndef FS_DEVICE_COLD_GPU_H
 #define FS_DEVICE_COLD_GPU_H
 
@@ -128,7 +128,7 @@ FS_OUTLINE void fs_fault_copy_signatures(void)
             at < sizeof(fs_signature) ? fs_here()->pe : (int)fs_load(&status->fault.value[1], 4);
         fs_store(
             (char *)status->signatures + at,
-            fs_load(fs_view_on_pe(fs_here(), &team->signature, local_index) + at % sizeof(fs_signature), 8),
+            fs_load(fs_state_on_pe(fs_here(), &team->signature, local_index) + at % sizeof(fs_signature), 8),
             8);
     }
 }
@@ -164,17 +164,17 @@ FS_INLINE void fs_fail(const char *call, fs_fault_kind kind, uint64_t first, uin
  * since this kernel began, so it reads the current size from fs_status before it refuses. */
 FS_INLINE int fs_search(const void *address, size_t bytes, int pe, bool is_access)
 {
-    const fs_view *view = fs_here();
-    const uint64_t offset = fs_heap_offset(view, address);
-    if ((unsigned)pe >= (unsigned)view->n_pes || (offset | bytes) >> 48)
+    const fs_device_state *state = fs_here();
+    const uint64_t offset = fs_heap_offset(state, address);
+    if ((unsigned)pe >= (unsigned)state->n_pes || (offset | bytes) >> 48)
         return -2;
-    uint64_t end = view->heap_size;
+    uint64_t end = state->heap_size;
     if (offset >= end || bytes > end - offset)
-        end = is_access && view->allocation_table ? fs_allocation_table_end(offset)
-                                                  : fs_load(&view->status->heap_size, 8);
-    if (fs_heap_offset(view, fs_opaque(address)) + bytes > end) /* recomputed, to save registers */
+        end = is_access && state->allocation_table ? fs_allocation_table_end(offset)
+                                                   : fs_load(&state->status->heap_size, 8);
+    if (fs_heap_offset(state, fs_opaque(address)) + bytes > end) /* recomputed, to save registers */
         return -2;
-    return fs_local_index(view, pe);
+    return fs_local_index(state, pe);
 }
 
 FS_INLINE char *fs_locate(const char *call, const void *address, size_t bytes, int pe)
@@ -182,14 +182,14 @@ FS_INLINE char *fs_locate(const char *call, const void *address, size_t bytes, i
     const int local_index = fs_search(address, bytes, pe, true);
     if (local_index == -2)
         fs_report(call, FS_FAULT_ACCESS, (uintptr_t)address, bytes, pe);
-    return local_index < 0 ? NULL : fs_view_on_pe(fs_here(), address, local_index);
+    return local_index < 0 ? NULL : fs_state_on_pe(fs_here(), address, local_index);
 }
 
 /* Whether a call names this PE's own memory outside the heap, which makes it a local access. */
 FS_INLINE bool fs_is_private(const void *address, size_t bytes, int pe)
 {
-    const fs_view *view = fs_here();
-    return pe == view->pe && !fs_in_own_slot(view, address) && fs_view_allows(view, address) &&
+    const fs_device_state *state = fs_here();
+    return pe == state->pe && !fs_in_own_slot(state, address) && fs_state_allows(state, address) &&
            bytes < FS_MOST_BYTES;
 }
 
@@ -203,7 +203,7 @@ FS_INLINE bool fs_takes_atomics(const void *address)
 FS_OUTLINE char *fs_look_up(const void *address, int pe)
 {
     const int local_index = fs_search(address, 1, pe, false);
-    return local_index < 0 ? NULL : fs_view_on_pe(fs_here(), address, local_index);
+    return local_index < 0 ? NULL : fs_state_on_pe(fs_here(), address, local_index);
 }
 
 /* Replaces fs_pause in a loop that thousands of threads may be in. The delay may exceed nanosleep's limit of

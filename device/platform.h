@@ -1,6 +1,6 @@
 /* Chooses the platform that the algorithms in this folder run on. A platform defines:
  *
- *   fs_here()                            the view
+ *   fs_here()                            the device state
  *   fs_group_rank, _size, _sync          of the threads that make a call together
  *   fs_warpgroup_sync                    on a GPU
  *   fs_load, fs_store                    1 to 8 bytes, never torn, eventually visible to every PE

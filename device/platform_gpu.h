@@ -7,9 +7,9 @@
 
 enum { FS_LL_LIMIT = FS_GPU_LL_LIMIT };
 
-FS_INLINE const fs_view *fs_here(void)
+FS_INLINE const fs_device_state *fs_here(void)
 {
-    return &FS_VIEW;
+    return &FS_STATE;
 }
 
 FS_INLINE unsigned fs_block_rank(void)

@@ -100,7 +100,7 @@ void fs_topology_rank(const char *const *devices, int count, const fs_locality *
 
 typedef enum route { NO_ROUTE, MAYBE_ONE_LINK, MAYBE_ROUTED, ONE_SUBNET } route;
 
-static route route_between(const fs_port_place *a, const fs_port_place *b)
+static route route_between(const fs_port_location *a, const fs_port_location *b)
 {
     const bool shared =
         fs_subnet_holds(&a->subnet, b->subnet.address) && fs_subnet_holds(&b->subnet, a->subnet.address);
@@ -117,8 +117,8 @@ static route route_between(const fs_port_place *a, const fs_port_place *b)
     return shared ? ONE_SUBNET : MAYBE_ROUTED;
 }
 
-bool fs_topology_pair(const fs_port_place *mine, int my_count, const fs_port_place *theirs, int their_count,
-                      int *my_index, int *their_index)
+bool fs_topology_pair(const fs_port_location *mine, int my_count, const fs_port_location *theirs,
+                      int their_count, int *my_index, int *their_index)
 {
     route best = NO_ROUTE;
     for (int i = 0; i < my_count; i++)

@@ -27,15 +27,15 @@ static inline bool fs_topology_names_ports(const char *hcas)
 void fs_topology_rank(const char *const *devices, int count, const fs_locality *locality, int *order);
 
 /* A port's link layer and subnet, which hosts exchange to choose a pair of ports. */
-typedef struct fs_port_place {
+typedef struct fs_port_location {
     uint8_t is_infiniband;
     fs_subnet subnet; /* RoCE: the GID's IP address and its network. InfiniBand: the GID, and 64 bits. */
-} fs_port_place;
+} fs_port_location;
 
 /* Picks the ports for an endpoint, from two lists that are each in order of preference. Ports of one subnet
  * are preferred, as they may be cabled to each other and nothing else. Returns false if no two can be joined.
  */
-bool fs_topology_pair(const fs_port_place *mine, int my_count, const fs_port_place *theirs, int their_count,
-                      int *my_index, int *their_index);
+bool fs_topology_pair(const fs_port_location *mine, int my_count, const fs_port_location *theirs,
+                      int their_count, int *my_index, int *their_index);
 
 #endif

@@ -84,8 +84,8 @@ unsigned fs_gpu_occupancy(fs_job *job, int *blocks, void *function, int threads,
 unsigned fs_gpu_launch_cooperative(fs_job *job, void *function, const unsigned grid[3],
                                    const unsigned block[3], size_t shared_bytes, void *stream,
                                    void **arguments) { return 1; }
-unsigned fs_gpu_find_view(fs_job *job, void *handle, bool is_library, int abi_version,
-                          void **view) { return 1; }
+unsigned fs_gpu_find_state(fs_job *job, void *handle, bool is_library, int abi_version,
+                          void **state) { return 1; }
 bool fs_gpu_is_not_found(unsigned result) { return false; }
 
 bool fs_kernels_exist(void) { return false; }

@@ -36,8 +36,8 @@ static void copy_on_host(size_t bytes)
 /* Makes the shared job this PE's, after others may have run. */
 static void set_locality(void)
 {
-    fs_default_job.view.teams[FS_TEAM_WORLD].rank_map.rank = model_pe();
-    fs_default_job.view.teams[fs_default_job.view.max_teams + FS_TEAM_WORLD].head.rank =
+    fs_default_job.state.teams[FS_TEAM_WORLD].rank_map.rank = model_pe();
+    fs_default_job.state.teams[fs_default_job.state.max_teams + FS_TEAM_WORLD].head.rank =
         model_pe() % model_here()->node_gpus;
     world.hierarchy.mine = model_pe() / model_here()->node_gpus;
 }
@@ -76,7 +76,7 @@ fs_tagged_message *fs_far_await(fs_job *job, const char *call, int pe, uint32_t 
     fs_tagged_message *note = model_allocate(1, sizeof *note + message.bytes);
     *note = (fs_tagged_message){.tag = message.tag, .bytes = message.bytes, .from = pe};
     if (message.bytes >= sizeof(fs_signature)) /* all PEs are in one call, and share this */
-        memcpy(note->data + message.bytes - sizeof(fs_signature), &fs_default_job.view.teams[1].signature,
+        memcpy(note->data + message.bytes - sizeof(fs_signature), &fs_default_job.state.teams[1].signature,
                sizeof(fs_signature));
     set_locality();
     spend(model_here()->overhead_us);
@@ -131,7 +131,7 @@ void model_barrier(void)
 
 void model_reduce(size_t bytes)
 {
-    char *heap = fs_default_job.gpu.view.heap;
+    char *heap = fs_default_job.gpu.state.heap;
     desk()->request = fs_collective_of(FS_REDUCE, FS_TEAM_WORLD, heap + MODEL_MOST_BYTES, heap,
                                        bytes / sizeof(float), FS_TYPE(FS_FLOAT, sizeof(float)));
     conduct(FS_FAR_COLLECTIVE);
@@ -150,10 +150,10 @@ void model_collectives_open(const model_machine *machine)
     free(nodes);
     teams[0].rank_map = (fs_rank_map){.size = machine->gpus, .step = 1};
     teams[1].head = (fs_team_head){.size = machine->node_gpus, .step = 1, .is_multi_node = true};
-    fs_default_job.view.teams = teams, fs_default_job.view.max_teams = 1;
+    fs_default_job.state.teams = teams, fs_default_job.state.max_teams = 1;
     world.windows = (fs_windows){window, window, window};
     fs_default_job.teams = &world, fs_default_job.gpu.fifo = &fifo;
-    fs_default_job.gpu.view.heap = heap, fs_default_job.gpu.view.heap_size = sizeof heap;
+    fs_default_job.gpu.state.heap = heap, fs_default_job.gpu.state.heap_size = sizeof heap;
 }
 
 void model_collectives_close(void)

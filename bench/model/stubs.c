@@ -62,7 +62,7 @@ void fs_bounds_buffers(fs_job *job, const char *call, fs_collective r)
 
 uint64_t fs_offset_outside_heap(const void *address)
 {
-    return fs_heap_offset(&fs_default_job.gpu.view, address);
+    return fs_heap_offset(&fs_default_job.gpu.state, address);
 }
 
 void fs_fail(const char *call, fs_fault_kind kind, uint64_t first, uint64_t second)

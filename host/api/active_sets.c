@@ -19,7 +19,7 @@
 
 static int keepable_slots(fs_job *job)
 {
-    return job->view.max_teams / 2;
+    return job->state.max_teams / 2;
 }
 
 /* Returns this PE's index in the set, or -1 if the job has failed. */
@@ -34,7 +34,7 @@ static int check(fs_job *job, fs_call by, fs_active_set set)
             set.start, set.log_stride, set.size, n_pes, n_pes - 1);
     if (fs_job_has_failed(job))
         return -1;
-    const int distance = job->view.pe - set.start;
+    const int distance = job->state.pe - set.start;
     if (distance < 0 || distance % (1 << set.log_stride) || distance >> set.log_stride >= set.size)
         fs_fatal(
             job, by.name,
@@ -57,14 +57,14 @@ static int open_team(fs_job *job, fs_call by, fs_active_set set)
         if (job->teams[team].active_set == id)
             return team;
     const int team = fs_teams_join(job, by.name, set.start, id, set.size, index, 0);
-    if (team < 0 && set.size == job->view.n_pes)
+    if (team < 0 && set.size == job->state.n_pes)
         return FS_TEAM_WORLD;
     if (team < 0)
         fs_fatal(
             job, by.name,
             "An active set needs a team slot, and none of the %d is free on all its members. Destroy some "
             "teams, or raise FARSIDE_MAX_TEAMS.",
-            job->view.max_teams);
+            job->state.max_teams);
     else if (team < keepable_slots(job))
         job->teams[team].active_set = id;
     return team;
@@ -92,7 +92,7 @@ typedef struct location {
 
 static uintptr_t start_of(fs_job *job, uint64_t segment)
 {
-    return (uintptr_t[]){(uintptr_t)job->view.heap, (uintptr_t)job->gpu.view.heap,
+    return (uintptr_t[]){(uintptr_t)job->state.heap, (uintptr_t)job->gpu.state.heap,
                          job->globals.data.base}[segment];
 }
 
@@ -107,7 +107,7 @@ static location location_of(fs_job *job, const char *call, const void *source, s
 /* A team's broadcast writes the root's dest, and this one must not. */
 static void broadcast(fs_job *job, fs_call by, fs_collective r)
 {
-    const fs_rank_map team = job->view.teams[r.team].rank_map;
+    const fs_rank_map team = job->state.teams[r.team].rank_map;
     const size_t bytes = fs_bytes(r.count, FS_TYPE_BYTES(r.type));
     if (r.root < 0 || r.root >= team.size)
         fs_fatal(job, by.name, "The root is %d. Pass an index within the active set, from 0 to %d.", r.root,

@@ -10,7 +10,7 @@
 static bool prepare_gpu(fs_job *job, fs_call by, int team)
 {
     const fs_team *slot = fs_local_team_open(fs_caller_of(by.name), team).team;
-    if (slot && !job->gpu.ready && slot->rank_map.size < job->view.n_pes)
+    if (slot && !job->gpu.ready && slot->rank_map.size < job->state.n_pes)
         return fs_fatal(
             job, by.name,
             "The GPUs are not set up yet, which takes all PEs. Call nvshmem_barrier_all once each has "

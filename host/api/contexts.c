@@ -48,7 +48,7 @@ int fs_host_context_pe(fs_call by, const struct farside_context *context, int pe
     const int team = fs_host_context_team(by, context);
     if (team <= FS_TEAM_WORLD)
         return team < 0 ? -1 : pe;
-    const fs_rank_map rank_map = job->view.teams[team].rank_map;
+    const fs_rank_map rank_map = job->state.teams[team].rank_map;
     if (pe >= 0 && pe < rank_map.size)
         return fs_rank_map_pe(rank_map, team, pe);
     fs_fatal(job, by.name,

@@ -22,7 +22,7 @@ fs_description fs_host_describe(void)
 {
     fs_job *job = fs_current_job;
     fs_description out = {.first_near_pe = job->layout.near.pes[0]};
-    snprintf(out.host, sizeof out.host, "%s", fs_name_of_host(job, job->view.pe));
+    snprintf(out.host, sizeof out.host, "%s", fs_name_of_host(job, job->state.pe));
     describe_network(job, &out);
     if (job->gpu.ready) {
         out.gpu.device = job->gpu.device;

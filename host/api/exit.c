@@ -46,7 +46,7 @@ void fs_exit_or_stop(fs_job *job, uint32_t abort_status, bool may_exit)
     fs_abort_process(job, abort_status);
     const bool is_running = fs_job_is_running(job);
     /* Launchers blame the first PE to exit, so let the reporting PE go first. */
-    if (is_running && job->node->reporter != (uint32_t)job->view.pe + 1)
+    if (is_running && job->node->reporter != (uint32_t)job->state.pe + 1)
         fs_clock_sleep_us(REPORTER_HEAD_START_MS * 1000L);
     fs_flush_output();
     if (may_exit)
@@ -96,7 +96,7 @@ static bool mark_left(fs_job *job)
     job->control_block->exit_status = exit_status & FS_ABORT_STATUS;
     job->control_block->has_left = true; /* releases exit_status to the other PEs' watchdogs */
     job->node->some_have_left = true;
-    if (!job->view.networked)
+    if (!job->state.networked)
         fs_query_mark_left(job);
     return true;
 }
@@ -134,7 +134,7 @@ __attribute__((destructor)) static void at_unload(void)
     fs_process_visit_jobs(mark_left);
     if (fs_process.is_ending)
         return;
-    if (!is_over && job->view.networked && exit_status == 0)
+    if (!is_over && job->state.networked && exit_status == 0)
         serve_until_all_exit(job);
     fs_abort_all_kernels(); /* some may still wait, as when the program's own signal handler calls exit */
     /* After a failure, the other PEs report the loss, unless the launcher ends them first. */

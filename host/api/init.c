@@ -187,12 +187,12 @@ static int merge_peer_infos(fs_job *job, const peer_info *infos, int me, int n_p
     for (int pe = 0; pe < n_pes; pe++)
         if (fs_layout_name_host(job, &job->layout, pe, &infos[pe].host_name, error))
             return -1;
-    peers->pe = near->place, peers->n_pes = near->count, peers->names = near->pes;
+    peers->pe = near->local_rank, peers->n_pes = near->count, peers->names = near->pes;
     peers->timeouts = &job->deadline;
     if (!(peers->peers = calloc((size_t)near->count, sizeof *peers->peers)))
         return fs_error_set(error, "Out of host memory.");
-    for (int place = 0; place < near->count; place++)
-        peers->peers[place] = infos[near->pes[place]].address;
+    for (int local_rank = 0; local_rank < near->count; local_rank++)
+        peers->peers[local_rank] = infos[near->pes[local_rank]].address;
     return 0;
 }
 
@@ -235,13 +235,13 @@ static int map_memory(fs_job *job, int n_pes, const fs_slot_plan *plan, fs_error
     char *slot = fs_slot(&job->slots, job->peers.pe);
     job->control_block = (fs_control_block *)(slot + control_block_offset(job));
     job->globals.alias = slot + globals_offset(job);
-    job->view = (fs_view){.heap = slot + plan->heap_offset,
-                          .stride = plan->stride,
-                          .workspace = (fs_workspace *)slot,
-                          .teams = (fs_team *)(slot + sizeof(fs_workspace)),
-                          .max_teams = (int32_t)job->settings.max_teams,
-                          .algorithm = (fs_algorithm)job->settings.algorithm};
-    fs_layout_describe(&job->layout, n_pes, &job->view);
+    job->state = (fs_device_state){.heap = slot + plan->heap_offset,
+                                   .stride = plan->stride,
+                                   .workspace = (fs_workspace *)slot,
+                                   .teams = (fs_team *)(slot + sizeof(fs_workspace)),
+                                   .max_teams = (int32_t)job->settings.max_teams,
+                                   .algorithm = (fs_algorithm)job->settings.algorithm};
+    fs_layout_describe(&job->layout, n_pes, &job->state);
     return 0;
 }
 
@@ -256,7 +256,7 @@ void fs_init_reset(fs_job *job)
     fs_heap_close(job->heap);
     fs_p2p_host_close(&job->slots);
     fs_descriptors_close(&job->peers);
-    memset(&job->view, 0, sizeof *job - offsetof(fs_job, view));
+    memset(&job->state, 0, sizeof *job - offsetof(fs_job, state));
 }
 
 static int open_bootstrap(fs_job *job, fs_start start, fs_bootstrap **bootstrap, fs_error *error)
@@ -279,7 +279,7 @@ static bool has_failed(void)
 static bool finish(fs_job *job, const char *call, uint64_t heap_limit, int globals_fd)
 {
     fs_error error;
-    const size_t alias = (size_t)(job->globals.alias - (char *)job->view.workspace),
+    const size_t alias = (size_t)(job->globals.alias - (char *)job->state.workspace),
                  globals = job->globals.data.size;
     job->error.is_open = true;
     job->deadline.should_give_up = has_failed;
@@ -287,15 +287,15 @@ static bool finish(fs_job *job, const char *call, uint64_t heap_limit, int globa
         return false;
     if (globals && fs_p2p_host_overlay(&job->slots, &job->peers, globals_fd, alias, globals, &error))
         return fs_fatal(job, call, "%s", error.text);
-    if (globals && job->view.networked)
+    if (globals && job->state.networked)
         fs_network_grow(job, call, FS_GLOBALS, job->globals.alias, globals);
     fs_collective_sync(job, call, FS_TEAM_WORLD);
     fs_gpu_set_up_if_chosen(job, call);
     if (job->gpu.ready)
         fs_gpu_make_memory_calls_synchronous(job, call);
-    if (job->view.pe == 0 && (job->settings.print_version || job->settings.print_settings))
+    if (job->state.pe == 0 && (job->settings.print_version || job->settings.print_settings))
         printf("Farside %s\n", FS_VERSION);
-    if (job->view.pe == 0 && job->settings.print_settings)
+    if (job->state.pe == 0 && job->settings.print_settings)
         fs_settings_describe(stdout);
     return !fs_job_has_failed(job);
 }
@@ -334,7 +334,7 @@ int fs_init_start(fs_job *job, const char *call, fs_start start, fs_error *error
              fs_bootstrap_agree(bootstrap,
                                 map_memory(job, bootstrap->size, &plan, error) || fs_watchdog_add(job, error),
                                 error) ||
-             (job->view.networked && fs_network_open(job, call, bootstrap, hosts, error));
+             (job->state.networked && fs_network_open(job, call, bootstrap, hosts, error));
     free(hosts);
     if (result == 0)
         fs_log(job, FS_LOG_INFO, call, "PEs: %d. Bootstrap: %s. The host heap can grow to %" PRIu64 " MiB.",

@@ -32,12 +32,12 @@ static bool names_another_job(fs_job *job, const char *call, fs_start *start)
     } else if (start->method != FS_BY_UNIQUE_ID) {
         return false;
     }
-    if (start->size == job->view.n_pes && start->rank != job->view.pe)
+    if (start->size == job->state.n_pes && start->rank != job->state.pe)
         fs_log(job, FS_LOG_WARN, call,
                "Warning: this stays PE %d, though a nested init gives it the rank %d. Finalize first to "
                "change it.",
-               job->view.pe, start->rank);
-    return start->size != job->view.n_pes;
+               job->state.pe, start->rank);
+    return start->size != job->state.n_pes;
 }
 
 static int nest(fs_job *job, const char *call, fs_start start, fs_error *error)
@@ -47,7 +47,7 @@ static int nest(fs_job *job, const char *call, fs_start start, fs_error *error)
     if (names_another_job(job, call, &start))
         return fs_error_set(error,
                             "This is already PE %d of %d, and cannot also be PE %d of %d. Finalize first.",
-                            job->view.pe, job->view.n_pes, start.rank, start.size);
+                            job->state.pe, job->state.n_pes, start.rank, start.size);
     job->gpu.expected |= start.expects_gpu;
     fs_gpu_set_up_if_chosen(job, call);
     return fs_job_has_failed(job);
@@ -82,8 +82,8 @@ int fs_host_init(const char *call, fs_start start)
     const bool succeeded = begin(job, call, start, is_first);
     if (succeeded) {
         job->references++;
-        job->last_pe = job->view.pe;
-        job->last_n_pes = job->view.n_pes;
+        job->last_pe = job->state.pe;
+        job->last_n_pes = job->state.n_pes;
         if (start.has_threads && !job->watch.lone_threads)
             job->watch.lone_threads = fs_count_threads();
     } else if (is_first) {
@@ -132,10 +132,10 @@ static void finalize_barrier(fs_job *job, const char *call)
     if (!fs_gpu_is_alive(job))
         fs_proxy_ignore_gpu_errors(job);
     fs_gpu_drain(job, call);
-    if (job->view.networked)
+    if (job->state.networked)
         fs_far_quiet(call);
     fs_collective_sync_as(job, call, FS_TEAM_WORLD, (fs_signature){.what = FS_SIGNATURE_FINALIZE});
-    if (job->view.networked)
+    if (job->state.networked)
         fs_network_disconnect(job, call);
 }
 

@@ -9,7 +9,7 @@
 /* Outside a job the queries answer for the last one, which has no heap or teams but the world. Before the
  * first, there are no PEs. */
 #undef FS_ASK
-#define FS_ASK(query) (fs_current_job->view.n_pes ? FS_DO(query) : outside_##query)
+#define FS_ASK(query) (fs_current_job->state.n_pes ? FS_DO(query) : outside_##query)
 
 static int outside_my_pe(fs_call by)
 {

@@ -72,7 +72,7 @@ void farside_abort(const char *reason)
         return;
     job->error.active_calls++;
     if (job->error.is_open && fs_job_is_running(job))
-        fs_fatal_blaming(job, __func__, FS_LOST | FS_ABORT_REQUESTED, job->view.pe,
+        fs_fatal_blaming(job, __func__, FS_LOST | FS_ABORT_REQUESTED, job->state.pe,
                          "The program has aborted the job%s%s", reason ? ": " : ".", reason ? reason : "");
     job->error.active_calls--;
 }

@@ -50,8 +50,8 @@ static void update_table(fs_job *job, fs_range block)
 static void publish(fs_job *job, const char *call)
 {
 
-    const fs_range heap = fs_heap_range(&job->gpu.view);
-    fs_allocation_table *theirs = job->gpu.view.allocation_table;
+    const fs_range heap = fs_heap_range(&job->gpu.state);
+    fs_allocation_table *theirs = job->gpu.state.allocation_table;
     const size_t first = count_up_to(job, heap.base - 1),
                  live = count_up_to(job, heap.base + heap.size - 1) - first;
     const bool fits = live < FS_TABLE_BLOCKS;
@@ -62,7 +62,7 @@ static void publish(fs_job *job, const char *call)
     if (!ends)
         return;
     uint32_t *starts = (uint32_t *)(ends + count + 1);
-    if (!fits && job->view.pe == 0 && !atomic_flag_test_and_set(&job->warned_of_blocks))
+    if (!fits && job->state.pe == 0 && !atomic_flag_test_and_set(&job->warned_of_blocks))
         fs_log(
             job, FS_LOG_WARN, call,
             "Warning: the GPU heap has over %d blocks. While it does, FARSIDE_CHECK holds kernels' accesses "
@@ -96,7 +96,7 @@ void fs_bounds_record(fs_job *job, const char *call, const void *block, size_t s
 /* `block` gets the last block of the same heap that begins at or before the address, or else a size of 0. */
 static bool is_out_of_bounds(fs_job *job, const void *address, size_t bytes, fs_range *block)
 {
-    const fs_range heap = fs_heap_range(fs_on_gpu(job, address) ? &job->gpu.view : &job->view);
+    const fs_range heap = fs_heap_range(fs_on_gpu(job, address) ? &job->gpu.state : &job->state);
     if (bytes == 0 || !fs_range_holds(heap, address, 1))
         return false;
     pthread_mutex_lock(&job->bounds.lock);
@@ -167,7 +167,7 @@ void fs_bounds_wait(fs_job *job, const char *call, fs_wait_request r)
 
 void fs_bounds_buffers(fs_job *job, const char *call, fs_collective r)
 {
-    const fs_rank_map rank_map = job->view.teams[r.team].rank_map;
+    const fs_rank_map rank_map = job->state.teams[r.team].rank_map;
     const fs_local_team all = fs_local_team_of_all(rank_map);
     const size_t members = (size_t)rank_map.size;
     const fs_plan p = fs_plan_of(r);

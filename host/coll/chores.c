@@ -49,7 +49,7 @@ void fs_chore_fail(fs_job *job, fs_desk *desk, const fs_fault *fault)
 /* Translates an address to the one that the kernel must use. */
 static char *for_kernel(const fs_conductor *c, const void *address)
 {
-    const fs_range *off_limits = c->job->gpu.view.off_limits;
+    const fs_range *off_limits = c->job->gpu.state.off_limits;
     const uintptr_t in_window = (uintptr_t)address - (uintptr_t)c->window;
     if (fs_range_holds(off_limits[0], address, 1) || fs_range_holds(off_limits[1], address, 1))
         fs_fail(c->call, FS_FAULT_LOCAL, (uintptr_t)address, 0);
@@ -106,15 +106,15 @@ char *fs_conduct_symmetric(const fs_conductor *c, const void *address, size_t by
         fs_bounds_bytes(c->job, c->call, address, bytes);
     if (!c->desk)
         return fs_symmetric(c->call, address, bytes);
-    if (!fs_view_holds(&c->job->gpu.view, address, bytes))
+    if (!fs_state_holds(&c->job->gpu.state, address, bytes))
         fs_fail(c->call, FS_FAULT_ACCESS, (uintptr_t)address, bytes);
     return (char *)address;
 }
 
 char *fs_conduct_on_near(const fs_conductor *c, const void *symmetric, int near_rank)
 {
-    return fs_view_on_pe(c->desk ? &c->job->gpu.view : &c->job->view, symmetric,
-                         fs_member(&c->near, near_rank));
+    return fs_state_on_pe(c->desk ? &c->job->gpu.state : &c->job->state, symmetric,
+                          fs_member(&c->near, near_rank));
 }
 
 FS_INLINE void combine_vector(fs_type type, fs_reduce_op op, char *result, const char *next, size_t bytes)

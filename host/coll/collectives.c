@@ -64,7 +64,7 @@ bool fs_collective_sync(fs_job *job, const char *call, int team)
 
 void *fs_collective_gather(fs_job *job, const char *call, int team, const void *mine, size_t bytes)
 {
-    void *all = fs_allocate(job, call, (size_t)job->view.teams[team].rank_map.size, bytes);
+    void *all = fs_allocate(job, call, (size_t)job->state.teams[team].rank_map.size, bytes);
     run_local(call, FS_FOR_RUNTIME, fs_collective_of(FS_FCOLLECT, team, all, mine, bytes, 1));
     if (!fs_job_has_failed(job))
         return all;
@@ -140,7 +140,7 @@ static void check_variable_bounds(fs_job *job, const char *call, fs_collective r
         fs_bounds_bytes(job, call, r.dest, rows * FS_TYPE_BYTES(r.type));
     } else if (r.kind == FS_ALLTOALLV) {
         fs_check_local(call, r.source_counts);
-        for (int m = 0; m < job->view.teams[r.team].rank_map.size && !fs_job_has_failed(job); m++) {
+        for (int m = 0; m < job->state.teams[r.team].rank_map.size && !fs_job_has_failed(job); m++) {
             fs_check_count(call, r.source_counts[m], r.row_bytes);
             rows += r.source_counts[m];
         }
@@ -209,8 +209,8 @@ void fs_collective_run(fs_job *job, fs_call by, fs_collective r)
     }
     if (!head.is_multi_node)
         fs_trace_collective(job, by.name, r,
-                            fs_collective_algorithm(r, head.size, FS_LL_LIMIT, job->view.algorithm));
-    void *source_copy = copy_overlapping_source(job, by.name, r, job->view.teams[r.team].rank_map);
+                            fs_collective_algorithm(r, head.size, FS_LL_LIMIT, job->state.algorithm));
+    void *source_copy = copy_overlapping_source(job, by.name, r, job->state.teams[r.team].rank_map);
     r.source = source_copy ? source_copy : r.source;
     /* The LL algorithm orders no other memory, but programs written on x86 use any collective as a sync. */
     fs_publish();

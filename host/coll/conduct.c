@@ -15,11 +15,11 @@ static _Thread_local fs_desk *served_desk;
 /* Kernels' collectives have their own slot in host memory, since the host may run one concurrently. */
 static fs_conductor conductor(fs_job *job, const char *call, int team, bool for_kernel)
 {
-    fs_team *slot = &job->view.teams[for_kernel ? job->view.max_teams + team : team];
+    fs_team *slot = &job->state.teams[for_kernel ? job->state.max_teams + team : team];
     return (fs_conductor){job,
                           call,
                           team,
-                          job->view.teams[team].rank_map,
+                          job->state.teams[team].rank_map,
                           job->teams[team].hierarchy,
                           {slot, slot->head, call, 0, 0},
                           (uint64_t)team | (for_kernel ? FS_TAG_KERNELS : 0),
@@ -155,7 +155,7 @@ bool fs_conduct_forward_fault(fs_job *job, const fs_fault *fault)
 void fs_conduct_exit_barrier(fs_job *job, const char *call)
 {
     fs_conductor c = conductor(job, call, FS_TEAM_WORLD, false);
-    c.near.team = &job->view.teams[job->view.max_teams + FS_TEAM_SHARED];
+    c.near.team = &job->state.teams[job->state.max_teams + FS_TEAM_SHARED];
     c.tag = FS_TAG_EXIT;
     fs_conduct_barrier(&c);
 }

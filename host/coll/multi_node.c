@@ -184,7 +184,7 @@ static void allgather_step(ring *r, int behind, size_t at)
     } else if (p.kind == FS_FCOLLECT) {
         fs_chore_give(c, c->window, p.source + at, chunk.count);
     } else {
-        const char *heap = c->desk ? r->c->job->gpu.view.heap : r->c->job->view.heap;
+        const char *heap = c->desk ? r->c->job->gpu.state.heap : r->c->job->state.heap;
         const char *root_source =
             r->is_flat ? p.source
                        : fs_conduct_on_near(c, fs_source_of_root(&c->near, heap, r->root_local_rank),
@@ -243,8 +243,8 @@ static fs_algorithm run(fs_job *job, fs_conductor *c, shares s, bool anywhere, b
 {
     const fs_plan p = s.p;
     const size_t tree_limit =
-        job->view.algorithm == FS_TWO_SHOT ? 0
-        : job->view.algorithm == FS_LL
+        job->state.algorithm == FS_TWO_SHOT ? 0
+        : job->state.algorithm == FS_LL
             ? FS_WINDOW_BYTES
             : fs_min((size_t)c->hierarchy.groups * TREE_BYTES_PER_NODE, FS_WINDOW_BYTES);
     if (s.total == 0) {

@@ -86,7 +86,7 @@ static void by_messages(fs_conductor *c, fs_collective r)
 static void transfer_far(const fs_conductor *c, bool put, char *symmetric, char *local, size_t bytes, int pe)
 {
     const fs_caller by = fs_caller_of(c->call);
-    const bool reaches = !c->desk || fs_view_holds(&c->job->gpu.view, local, bytes);
+    const bool reaches = !c->desk || fs_state_holds(&c->job->gpu.state, local, bytes);
     for (size_t at = 0, part; at < bytes && !fs_job_has_failed(c->job); at += part) {
         char *staging = reaches ? local : c->window;
         part = reaches ? bytes : fs_min(bytes - at, FS_WINDOW_BYTES);
@@ -212,7 +212,7 @@ fs_algorithm fs_pairwise(fs_conductor *c, fs_collective r, bool anywhere)
                 fs_strided_span(c->call, r.dest_stride, r.count * members, FS_TYPE_BYTES(r.type)).count);
         if (r.kind == FS_ALLTOALLS || anywhere || bytes == 0 ||
             (bytes <= TAGGED_SHARE_BYTES && bytes * members <= FS_WINDOW_BYTES &&
-             c->job->view.algorithm != FS_TWO_SHOT))
+             c->job->state.algorithm != FS_TWO_SHOT))
             by_messages(c, r);
         else
             by_transfers(c, (exchange){true, r.dest, (char *)r.source, bytes, NULL, NULL});

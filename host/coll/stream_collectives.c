@@ -104,7 +104,7 @@ void fs_stream_run(fs_job *job, fs_call by, fs_collective r)
     const fs_local_team local_team = prepare(job, by, r.team);
     const int members = local_team.head.size;
     const fs_kernel whole = variant_for(job, by.name, r);
-    const fs_algorithm algorithm = fs_collective_algorithm(r, members, FS_GPU_LL_LIMIT, job->view.algorithm);
+    const fs_algorithm algorithm = fs_collective_algorithm(r, members, FS_GPU_LL_LIMIT, job->state.algorithm);
     check_buffers(job, by, r, local_team.team->rank_map.rank);
     if (from_host) /* so that threads can run several teams' collectives at once */
         by.stream = fs_teams_stream(job, by.name, r.team);
@@ -132,7 +132,7 @@ void fs_stream_run_anywhere(fs_job *job, fs_call by, fs_collective r)
     const fs_local_team whole = fs_local_team_of_all(local_team.team->rank_map);
     const size_t bytes = fs_plan_check(by.name, &whole, r).bytes;
     bool use_ll = local_team.head.is_multi_node || bytes == 0 || members > FS_CHANNEL_PES ||
-                  fs_collective_algorithm(r, members, FS_GPU_LL_LIMIT, job->view.algorithm) == FS_LL;
+                  fs_collective_algorithm(r, members, FS_GPU_LL_LIMIT, job->state.algorithm) == FS_LL;
     check_buffers(job, by, r, whole.head.rank);
     if (!local_team.head.is_multi_node)
         fs_trace_collective(job, by.name, r, use_ll ? FS_LL : FS_BUFFERED);

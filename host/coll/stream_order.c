@@ -48,7 +48,8 @@ static bool check(fs_job *job, fs_call by, CUresult result)
 static void await_blocks(fs_job *job, fs_call by, int team)
 {
     check(job, by,
-          job->gpu.cuda->StreamWaitValue64(by.stream, (CUdeviceptr)&job->gpu.view.teams[team].finished_blocks,
+          job->gpu.cuda->StreamWaitValue64(by.stream,
+                                           (CUdeviceptr)&job->gpu.state.teams[team].finished_blocks,
                                            job->teams[team].order.blocks, CU_STREAM_WAIT_VALUE_GEQ));
 }
 

@@ -104,7 +104,7 @@ static void describe_count(const fs_signature *s, fs_error *text)
 static void describe_buffer(const char *name, uint64_t offset, fs_error *text)
 {
     const fs_job *job = fs_current_job;
-    const uint64_t in_globals = (uintptr_t)job->view.heap + offset - (uintptr_t)job->globals.alias;
+    const uint64_t in_globals = (uintptr_t)job->state.heap + offset - (uintptr_t)job->globals.alias;
     if (offset == FS_NOT_SYMMETRIC)
         fs_error_append(text, "passed a %s that is not symmetric", name);
     else if (in_globals < job->globals.data.size)
@@ -141,11 +141,11 @@ static describer *first_difference(const fs_signature *a, const fs_signature *b)
 void fs_disagreement_explain(fs_job *job, int team, const fs_signature *mine, int pe,
                              const fs_signature *theirs, fs_error *error)
 {
-    const bool comes_first = job->view.pe < pe;
+    const bool comes_first = job->state.pe < pe;
     describer *const describe = first_difference(mine, theirs);
-    fs_error_format(error, "The members of team %d disagree: PE %d ", team, comes_first ? job->view.pe : pe);
+    fs_error_format(error, "The members of team %d disagree: PE %d ", team, comes_first ? job->state.pe : pe);
     describe(comes_first ? mine : theirs, error);
-    fs_error_append(error, ", but PE %d ", comes_first ? pe : job->view.pe);
+    fs_error_append(error, ", but PE %d ", comes_first ? pe : job->state.pe);
     describe(comes_first ? theirs : mine, error);
     if (kind_of(mine) == FS_SIGNATURE_HEAP && kind_of(theirs) == FS_SIGNATURE_HEAP)
         fs_error_append(error,
@@ -161,7 +161,7 @@ void fs_disagreement_explain_fault(fs_job *job, const fs_fault *fault, fs_error 
 {
     const fs_team *slot = (const fs_team *)(uintptr_t)fault->value[0];
     const bool on_gpu = fs_on_gpu(job, slot);
-    const int team = (int)(slot - (on_gpu ? job->gpu.view : job->view).teams) % job->view.max_teams;
+    const int team = (int)(slot - (on_gpu ? job->gpu.state : job->state).teams) % job->state.max_teams;
     const int local_index = (int)fault->value[1];
     const fs_signature *copies = on_gpu ? job->gpu.pinned->status.signatures : NULL;
     if (fault->kind == FS_FAULT_BUSY)
@@ -171,6 +171,6 @@ void fs_disagreement_explain_fault(fs_job *job, const fs_fault *fault, fs_error 
         fs_disagreement_explain(
             job, team, on_gpu ? copies : &slot->signature, fs_pe_of_local_index(job, local_index),
             on_gpu ? copies + 1
-                   : (const fs_signature *)fs_view_on_pe(&job->view, &slot->signature, local_index),
+                   : (const fs_signature *)fs_state_on_pe(&job->state, &slot->signature, local_index),
             error);
 }

@@ -34,7 +34,8 @@ void fs_failure_record(fs_job *job, uint32_t abort_status, const char *call, con
         fs_error_format(&state->message, "%.96s: %.900s", call, text);
     else if (!state->abort_status)
         fs_error_format(&state->message, "%s %s. The job's output says more.",
-                        culprit >= 0 && culprit < job->view.n_pes ? fs_pe_name(job, culprit).text : "Some PE",
+                        culprit >= 0 && culprit < job->state.n_pes ? fs_pe_name(job, culprit).text
+                                                                   : "Some PE",
                         abort_status & FS_ABORT_REQUESTED ? "has aborted the job"
                         : abort_status & FS_ABORT_LATE    ? "has not arrived within FARSIDE_TIMEOUT"
                         : abort_status & FS_ABORT_STUCK   ? "has been lost"
@@ -67,7 +68,7 @@ void fs_failure_adopt(fs_job *job, uint32_t abort_status)
 /* Returns the abort status of a near PE that has begun to report before this one, or else 0. */
 static uint32_t await_reporter(fs_job *job)
 {
-    if (atomic_compare_exchange_strong(&job->node->reporter, &(uint32_t){0}, (uint32_t)job->view.pe + 1))
+    if (atomic_compare_exchange_strong(&job->node->reporter, &(uint32_t){0}, (uint32_t)job->state.pe + 1))
         return 0;
     for (int waited = 0; waited < FS_REPORTER_TIMEOUT_MS && !job->node->abort_status; waited++)
         fs_clock_sleep_us(1000);
@@ -114,7 +115,7 @@ bool fs_fatal(fs_job *job, const char *call, const char *format, ...)
     const bool is_late = job->deadline.has_run_out; /* the late PE may be stopped, and unable to end itself */
     va_list arguments;
     va_start(arguments, format);
-    fail(job, call, is_late ? FS_TIMED_OUT : 0, !is_late && fs_job_is_running(job) ? job->view.pe : -1,
+    fail(job, call, is_late ? FS_TIMED_OUT : 0, !is_late && fs_job_is_running(job) ? job->state.pe : -1,
          format, arguments);
     va_end(arguments);
     return false;

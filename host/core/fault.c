@@ -9,18 +9,19 @@
 
 static const char *host_segment(fs_job *job, const void *address)
 {
-    return fs_range_holds(fs_heap_range(&job->view), address, 1) ? "the host heap"
-           : fs_range_holds(job->globals.data, address, 1)       ? "the program's globals"
-                                                                 : NULL;
+    return fs_range_holds(fs_heap_range(&job->state), address, 1) ? "the host heap"
+           : fs_range_holds(job->globals.data, address, 1)        ? "the program's globals"
+                                                                  : NULL;
 }
 
 static void explain_access(fs_job *job, const void *address, uint64_t bytes, int pe, bool on_gpu,
                            fs_error *error)
 {
-    const fs_range segments[] = {fs_heap_range(&job->view), job->globals.data, fs_heap_range(&job->gpu.view)};
+    const fs_range segments[] = {fs_heap_range(&job->state), job->globals.data,
+                                 fs_heap_range(&job->gpu.state)};
     const char *host = host_segment(job, address);
-    if (pe < 0 || pe >= job->view.n_pes) {
-        fs_error_format(error, "PE %d is out of range. Pass a PE from 0 to %d.", pe, job->view.n_pes - 1);
+    if (pe < 0 || pe >= job->state.n_pes) {
+        fs_error_format(error, "PE %d is out of range. Pass a PE from 0 to %d.", pe, job->state.n_pes - 1);
         return;
     }
     if (on_gpu && host) {
@@ -76,7 +77,7 @@ void fs_fault_explain(fs_job *job, const fs_fault *fault, bool on_gpu, fs_error 
 {
     const uint64_t a = fault->value[0], b = fault->value[1];
     const void *address = (const void *)(uintptr_t)a;
-    switch (job->view.n_pes ? (fs_fault_kind)fault->kind : FS_FAULT_EARLY) {
+    switch (job->state.n_pes ? (fs_fault_kind)fault->kind : FS_FAULT_EARLY) {
     case FS_FAULT_ACCESS:
         explain_access(job, address, b, fault->pe, on_gpu, error);
         break;

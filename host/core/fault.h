@@ -23,7 +23,7 @@ void fs_fault_raise_access(fs_job *job, const char *call, const void *address, s
 /* Fails the job before init, or after finalize. Returns whether it goes on. */
 static inline bool fs_check_init(fs_job *job, const char *call)
 {
-    if (FS_UNLIKELY(job->view.n_pes == 0))
+    if (FS_UNLIKELY(job->state.n_pes == 0))
         fs_fault_raise(job, call, &(fs_fault){.kind = FS_FAULT_EARLY}, false);
     return !fs_job_has_failed(job);
 }

@@ -36,7 +36,7 @@ typedef struct fs_gpu {
     int multiprocessors; /* that this PE can count on */
     unsigned channels;   /* the most that a buffered collective uses */
     fs_p2p_gpu memory;
-    fs_view view;
+    fs_device_state state;
     struct fs_heap *heap;
     void *stream;                       /* for host transfers */
     _Atomic uint64_t issued, completed; /* the non-blocking ones among them */
@@ -76,7 +76,7 @@ struct fs_job {
     int logs_as;                     /* 1 + the PE that messages name, or 0 until that is known */
 
     /* Finalize zeroes everything from here on. */
-    fs_view view; /* of the host heap */
+    fs_device_state state; /* for the host heap; see device/abi.h */
     _Atomic int references;
     fs_settings settings;
     fs_deadline deadline;
@@ -162,14 +162,14 @@ static inline bool fs_range_holds(fs_range range, const void *address, size_t by
     return offset < range.size && bytes <= range.size - offset;
 }
 
-static inline fs_range fs_heap_range(const fs_view *view)
+static inline fs_range fs_heap_range(const fs_device_state *state)
 {
-    return (fs_range){(uintptr_t)view->heap, view->heap_size};
+    return (fs_range){(uintptr_t)state->heap, state->heap_size};
 }
 
 static inline bool fs_in_host_segment(fs_job *job, const void *address)
 {
-    return fs_range_holds(fs_heap_range(&job->view), address, 1) ||
+    return fs_range_holds(fs_heap_range(&job->state), address, 1) ||
            fs_range_holds(job->globals.data, address, 1);
 }
 
@@ -181,18 +181,18 @@ static inline int fs_group_of(fs_job *job, int pe)
 
 static inline fs_control_block *fs_control_block_of(fs_job *job, int local_index)
 {
-    return (fs_control_block *)fs_view_on_pe(&job->view, job->control_block, local_index);
+    return (fs_control_block *)fs_state_on_pe(&job->state, job->control_block, local_index);
 }
 
 static inline int fs_pe_of_local_index(fs_job *job, int local_index)
 {
-    return job->layout.near.pes[job->layout.near.place + local_index - job->view.pe];
+    return job->layout.near.pes[job->layout.near.local_rank + local_index - job->state.pe];
 }
 
 /* Whether the address is in, or just past, the GPU heap. */
 static inline bool fs_on_gpu(fs_job *job, const void *address)
 {
-    return fs_in_own_slot(&job->gpu.view, address);
+    return fs_in_own_slot(&job->gpu.state, address);
 }
 
 /* Constants are the same on every PE, so reading a peer's is reading one's own. */

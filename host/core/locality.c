@@ -54,7 +54,7 @@ int fs_layout_open(fs_job *job, fs_layout *layout, const fs_host_id *hosts, int 
                             FS_NODE_PES);
     for (int other = 0; other < n_pes; other++) {
         if (other == pe)
-            layout->near.place = layout->near.count;
+            layout->near.local_rank = layout->near.count;
         if (fs_group_of(job, other) == fs_group_of(job, pe))
             layout->near.pes[layout->near.count++] = other;
     }
@@ -97,17 +97,17 @@ void fs_layout_close(fs_layout *layout)
     *layout = (fs_layout){0};
 }
 
-void fs_layout_describe(const fs_layout *layout, int n_pes, fs_view *view)
+void fs_layout_describe(const fs_layout *layout, int n_pes, fs_device_state *state)
 {
     const fs_neighbours *near = &layout->near;
-    int first = near->place, end = first + 1;
+    int first = near->local_rank, end = first + 1;
     while (first > 0 && near->pes[first - 1] == near->pes[first] - 1)
         first--;
     while (end < near->count && near->pes[end] == near->pes[end - 1] + 1)
         end++;
-    view->workspace->neighbours = *near;
-    view->pe = near->pes[near->place], view->n_pes = n_pes;
-    view->row_first = near->pes[first], view->row_count = end - first;
-    view->networked = near->count < n_pes;
-    view->scattered = view->row_count < near->count;
+    state->workspace->neighbours = *near;
+    state->pe = near->pes[near->local_rank], state->n_pes = n_pes;
+    state->row_first = near->pes[first], state->row_count = end - first;
+    state->networked = near->count < n_pes;
+    state->scattered = state->row_count < near->count;
 }

@@ -34,6 +34,7 @@ int fs_layout_name_host(fs_job *job, fs_layout *layout, int pe, const fs_host_na
 int fs_layout_open(fs_job *job, fs_layout *layout, const fs_host_id *hosts, int pe, int n_pes,
                    fs_error *error);
 void fs_layout_close(fs_layout *layout);
-void fs_layout_describe(const fs_layout *layout, int n_pes, fs_view *view); /* view->workspace must be set */
+void fs_layout_describe(const fs_layout *layout, int n_pes,
+                        fs_device_state *state); /* state->workspace must be set */
 
 #endif

@@ -98,7 +98,7 @@ static fs_long_wait from_wait_record(fs_job *job, const fs_wait_record *wait_rec
 {
     const fs_fault *where = &wait_record->where;
     const uint32_t test = (uint32_t)where->pe;
-    const uintptr_t in_teams = (uintptr_t)wait_record->address - (uintptr_t)job->gpu.view.teams;
+    const uintptr_t in_teams = (uintptr_t)wait_record->address - (uintptr_t)job->gpu.state.teams;
     fs_long_wait wait = {.first = tick - ((tick - wait_record->first) & FS_TICK_MASK),
                          .tick = tick,
                          .team = test ? -1 : (int)(in_teams / sizeof(fs_team) % FS_MOST_TEAMS),

@@ -11,17 +11,17 @@
 static const char *in_slot(fs_job *job, const void *address, size_t bytes, int pe)
 {
     const fs_globals *globals = &job->globals;
-    if ((unsigned)pe >= (unsigned)job->view.n_pes)
+    if ((unsigned)pe >= (unsigned)job->state.n_pes)
         return NULL;
     if (fs_range_holds(globals->data, address, bytes))
         return globals->alias + ((uintptr_t)address - globals->data.base);
-    return fs_range_holds(fs_heap_range(&job->view), address, bytes) ? address : NULL;
+    return fs_range_holds(fs_heap_range(&job->state), address, bytes) ? address : NULL;
 }
 
 static char *on_pe(fs_job *job, const char *own, int pe)
 {
-    const int local_index = fs_local_index(&job->view, pe);
-    return local_index < 0 ? NULL : fs_view_on_pe(&job->view, own, local_index);
+    const int local_index = fs_local_index(&job->state, pe);
+    return local_index < 0 ? NULL : fs_state_on_pe(&job->state, own, local_index);
 }
 
 char *fs_locate(const char *call, const void *address, size_t bytes, int pe)
@@ -38,17 +38,17 @@ char *fs_look_up(const void *address, int pe)
 {
     fs_job *job = fs_current_job;
     const char *own = in_slot(job, address, 1, pe);
-    return !own ? NULL : pe == job->view.pe ? (char *)address : on_pe(job, own, pe);
+    return !own ? NULL : pe == job->state.pe ? (char *)address : on_pe(job, own, pe);
 }
 
 /* Also handles the GPU heap, because the proxy passes kernels' buffers here. */
 uint64_t fs_offset_outside_heap(const void *address)
 {
     fs_job *job = fs_current_job;
-    const char *own = in_slot(job, address, 1, job->view.pe);
-    return own ? fs_heap_offset(&job->view, own)
-           : fs_range_holds(fs_heap_range(&job->gpu.view), address, 1)
-               ? fs_heap_offset(&job->gpu.view, address)
+    const char *own = in_slot(job, address, 1, job->state.pe);
+    return own ? fs_heap_offset(&job->state, own)
+           : fs_range_holds(fs_heap_range(&job->gpu.state), address, 1)
+               ? fs_heap_offset(&job->gpu.state, address)
                : FS_NOT_SYMMETRIC;
 }
 
@@ -57,7 +57,7 @@ static void back_off(fs_job *job, const char *call, unsigned polls)
     /* After POLLS_BEFORE_SLEEP about 10 ms have passed, so a sleep adds little delay. */
     enum { POLLS_BEFORE_SLEEP = 30000, POLLS_PER_ROUND_TRIP = 128, RECENT_WORK_NS = 2000000 };
     static _Thread_local unsigned idle_polls; /* a PE that has just served a peer may soon be asked again */
-    if (job->view.networked) {
+    if (job->state.networked) {
         idle_polls =
             fs_process.handlers.progress(job, call) ? 0 : idle_polls + (idle_polls < POLLS_PER_ROUND_TRIP);
         const bool expects_more = polls > 0 && fs_min(polls, idle_polls) < POLLS_PER_ROUND_TRIP;
@@ -84,7 +84,7 @@ static bool idle(fs_job *job, unsigned polls, bool is_new, const fs_spin *spin)
 void fs_idle(unsigned polls, const fs_awaited *what)
 {
     fs_job *job = fs_current_job;
-    idle(job, polls, polls == (job->view.networked ? 1 : FS_BUSY_POLLS), &(fs_spin){*what, .pe = -1});
+    idle(job, polls, polls == (job->state.networked ? 1 : FS_BUSY_POLLS), &(fs_spin){*what, .pe = -1});
 }
 
 void fs_test_failed(fs_job *job, bool is_first, fs_awaited what)

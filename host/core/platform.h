@@ -31,9 +31,9 @@ void fs_far_quiet(const char *call);
 void fs_far_barrier(fs_caller by, int team, bool complete);
 void fs_far_run(fs_caller by, fs_collective_kind kind, fs_collective r, bool anywhere);
 
-FS_INLINE const fs_view *fs_here(void)
+FS_INLINE const fs_device_state *fs_here(void)
 {
-    return &fs_current_job->view;
+    return &fs_current_job->state;
 }
 
 FS_INLINE bool fs_has_failed(void)

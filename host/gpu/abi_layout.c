@@ -11,25 +11,25 @@
 
 VALUE(FS_ABI_VERSION, 2);
 
-SIZE(fs_view, 128);
-OFFSET(fs_view, heap, 0);
-OFFSET(fs_view, heap_size, 8);
-OFFSET(fs_view, stride, 16);
-OFFSET(fs_view, workspace, 24);
-OFFSET(fs_view, teams, 32);
-OFFSET(fs_view, status, 40);
-OFFSET(fs_view, fifo, 48);
-OFFSET(fs_view, allocation_table, 56);
-OFFSET(fs_view, off_limits, 64);
-OFFSET(fs_view, pe, 96);
-OFFSET(fs_view, n_pes, 100);
-OFFSET(fs_view, row_first, 104);
-OFFSET(fs_view, row_count, 108);
-OFFSET(fs_view, max_teams, 112);
-OFFSET(fs_view, algorithm, 116);
-OFFSET(fs_view, networked, 120);
-OFFSET(fs_view, scattered, 121);
-OFFSET(fs_view, lacks_atomics, 122);
+SIZE(fs_device_state, 128);
+OFFSET(fs_device_state, heap, 0);
+OFFSET(fs_device_state, heap_size, 8);
+OFFSET(fs_device_state, stride, 16);
+OFFSET(fs_device_state, workspace, 24);
+OFFSET(fs_device_state, teams, 32);
+OFFSET(fs_device_state, status, 40);
+OFFSET(fs_device_state, fifo, 48);
+OFFSET(fs_device_state, allocation_table, 56);
+OFFSET(fs_device_state, off_limits, 64);
+OFFSET(fs_device_state, pe, 96);
+OFFSET(fs_device_state, n_pes, 100);
+OFFSET(fs_device_state, row_first, 104);
+OFFSET(fs_device_state, row_count, 108);
+OFFSET(fs_device_state, max_teams, 112);
+OFFSET(fs_device_state, algorithm, 116);
+OFFSET(fs_device_state, networked, 120);
+OFFSET(fs_device_state, scattered, 121);
+OFFSET(fs_device_state, lacks_atomics, 122);
 
 SIZE(fs_team_head, 32);
 OFFSET(fs_team_head, size, 0);
@@ -82,7 +82,7 @@ OFFSET(fs_team, channels, 192896);
 
 SIZE(fs_neighbours, 4104);
 OFFSET(fs_neighbours, count, 0);
-OFFSET(fs_neighbours, place, 4);
+OFFSET(fs_neighbours, local_rank, 4);
 OFFSET(fs_neighbours, pes, 8);
 
 SIZE(fs_workspace, 25174016);

@@ -89,15 +89,15 @@ bool fs_gpu_adopt(fs_job *job, const char *call, fs_gpu_info *mine)
 uint64_t fs_gpu_compare(fs_job *job, const char *call, const fs_gpu_info *all)
 {
     fs_gpu *gpu = &job->gpu;
-    const fs_gpu_info *mine = &all[job->view.pe];
+    const fs_gpu_info *mine = &all[job->state.pe];
     const int device = gpu->device;
     uint64_t smallest = UINT64_MAX;
     int first_sharer = -1;
     bool has_other_process = false;
-    for (int pe = 0; pe < job->view.n_pes; pe++) {
+    for (int pe = 0; pe < job->state.n_pes; pe++) {
         smallest = fs_min(smallest, all[pe].memory);
         gpu->lacks_atomics =
-            gpu->lacks_atomics || !(job->view.networked || has_atomics_with(job, all[pe].uuid));
+            gpu->lacks_atomics || !(job->state.networked || has_atomics_with(job, all[pe].uuid));
         if (memcmp(all[pe].uuid, mine->uuid, sizeof mine->uuid) != 0)
             continue;
         if (gpu->sharers++ == 0)
@@ -114,7 +114,7 @@ uint64_t fs_gpu_compare(fs_job *job, const char *call, const fs_gpu_info *all)
      * collectives at once. */
     gpu->channels =
         gpu->multiprocessors < 2 ? 1 : (unsigned)fs_min((size_t)gpu->multiprocessors / 2, FS_CHANNELS);
-    if (has_other_process && !gpu->has_mps && first_sharer == job->view.pe)
+    if (has_other_process && !gpu->has_mps && first_sharer == job->state.pe)
         fs_log(job, FS_LOG_WARN, call,
                "Warning: %d PEs share GPU %d without MPS, so each exchange between their kernels "
                "costs a time slice of about 2 ms. Give each its own with cudaSetDevice, or start them "

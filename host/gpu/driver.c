@@ -222,15 +222,15 @@ unsigned fs_gpu_launch_cooperative(fs_job *job, void *function, const unsigned g
                                                   block[2], (unsigned)shared_bytes, stream, arguments);
 }
 
-unsigned fs_gpu_find_view(fs_job *job, void *handle, bool is_library, int abi_version, void **view)
+unsigned fs_gpu_find_state(fs_job *job, void *handle, bool is_library, int abi_version, void **state)
 {
     const fs_cuda *cuda = job->gpu.cuda;
     CUdeviceptr address = 0;
     char name[64];
-    snprintf(name, sizeof name, FS_VIEW_PREFIX "%d", abi_version);
+    snprintf(name, sizeof name, FS_STATE_PREFIX "%d", abi_version);
     const CUresult result = is_library ? cuda->LibraryGetGlobal(&address, NULL, handle, name)
                                        : cuda->ModuleGetGlobal(&address, NULL, handle, name);
-    *view = (void *)address;
+    *state = (void *)address;
     return result;
 }
 

@@ -48,7 +48,7 @@ unsigned fs_gpu_occupancy(fs_job *job, int *blocks, void *function, int threads,
 unsigned fs_gpu_launch_cooperative(fs_job *job, void *function, const unsigned grid[3],
                                    const unsigned block[3], size_t shared_bytes, void *stream,
                                    void **arguments);
-unsigned fs_gpu_find_view(fs_job *job, void *handle, bool is_library, int abi_version, void **view);
-bool fs_gpu_is_not_found(unsigned result); /* whether that module has no such view */
+unsigned fs_gpu_find_state(fs_job *job, void *handle, bool is_library, int abi_version, void **state);
+bool fs_gpu_is_not_found(unsigned result); /* whether that module has no such device state */
 
 #endif

@@ -1,5 +1,5 @@
-/* Loads and launches the library's own kernels (device/kernels.cu). A module has one view, so each job has a
- * module of its own. */
+/* Loads and launches the library's own kernels (device/kernels.cu). A module has one device state, so each
+ * job has a module of its own. */
 #include "host/gpu/kernels.h"
 #include "host/core/failure.h"
 #include "host/gpu/driver.h"
@@ -19,7 +19,7 @@ static const char *const kernel_image = NULL;
 
 typedef struct fs_kernel_module {
     CUmodule handle;
-    void *view;
+    void *state;
     unsigned long long context_id;
     struct fs_kernel_module *next;
 } module;
@@ -53,7 +53,7 @@ static module *load_module(fs_job *job, const char *call)
     if (m &&
         fs_gpu_check(job, call, cuda->ModuleLoadData(&m->handle, kernel_image),
                      "load Farside's kernels (build it with this GPU in CMAKE_CUDA_ARCHITECTURES)") &&
-        fs_gpu_check(job, call, fs_gpu_find_view(job, m->handle, false, FS_ABI_VERSION, &m->view),
+        fs_gpu_check(job, call, fs_gpu_find_state(job, m->handle, false, FS_ABI_VERSION, &m->state),
                      "load Farside's kernels")) {
         m->context_id = job->gpu.context_id;
         return m;
@@ -103,10 +103,10 @@ void fs_kernels_unload(fs_job *job)
 
 void fs_kernels_publish(fs_job *job, const char *call)
 {
-    unsigned char image[sizeof(fs_view)];
-    fs_modules_image(image, &job->gpu.view);
+    unsigned char image[sizeof(fs_device_state)];
+    fs_modules_image(image, &job->gpu.state);
     if (job->gpu.module)
-        fs_gpu_copy(job, call, job->gpu.module->view, image, sizeof image);
+        fs_gpu_copy(job, call, job->gpu.module->state, image, sizeof image);
     if (job == &fs_default_job)
         fs_modules_publish(job, call);
 }
@@ -138,7 +138,7 @@ void fs_gpu_launch(fs_job *job, const char *call, fs_kernel kernel, unsigned blo
                                    .attrs = &early,
                                    .numAttrs = job->gpu.starts_early && blocks == 1};
     arguments[0] = (void *)&name;
-    if (job->view.networked)
+    if (job->state.networked)
         fs_process.handlers.expect_kernel(job);
     fs_gpu_check(job, call, job->gpu.cuda->LaunchKernelEx(&launch, job->gpu.kernels[kernel], arguments, NULL),
                  "launch a kernel on this stream, which must belong to this PE's GPU");

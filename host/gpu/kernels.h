@@ -7,7 +7,7 @@
 bool fs_kernels_exist(void); /* false in a build without CUDA */
 bool fs_kernels_load(fs_job *job, const char *call);
 void fs_kernels_unload(fs_job *job);
-/* Copies the GPU's view to these kernels, and for the default job to the program's too. */
+/* Copies the GPU's device state to these kernels, and for the default job to the program's too. */
 void fs_kernels_publish(fs_job *job, const char *call);
 
 /* The grid size for `items`, at least 1 and capped. */

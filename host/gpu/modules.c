@@ -1,5 +1,4 @@
-/* Keeps the view up to date in the program's CUDA modules. The view (fs_view) is the runtime state that
- * kernels read, and each module has its own copy.
+/* Keeps the device state up to date in the program's CUDA modules. Each module has its own copy.
  *
  * A translation unit registers itself from a static initialiser: before init, or after it if its library is
  * opened later. A module loaded through the driver API is registered by the program. */
@@ -19,10 +18,11 @@
 enum { ATTEMPTS = 4 };
 
 typedef struct module {
-    void *(*find)(void); /* a translation unit's look-up of its view */
+    void *(*find)(void); /* a translation unit's look-up of its device state */
     const void *handle;  /* or else the CUmodule or CUlibrary */
-    void *view;
-    unsigned char last_seen[sizeof(fs_view)]; /* the view's last known contents, for is_still_loaded */
+    void *state;
+    unsigned char
+        last_seen[sizeof(fs_device_state)]; /* the device state's last known contents, for is_still_loaded */
     int abi_version;
     int attempts;
     unsigned search; /* the number of the last search that tried this module */
@@ -66,31 +66,32 @@ static void describe_mismatch(int version, fs_error *error)
 static bool is_still_loaded(fs_job *job, const char *call, const module *m)
 {
     unsigned char now[sizeof m->last_seen];
-    if (!fs_gpu_knows(job, m->view))
+    if (!fs_gpu_knows(job, m->state))
         return false;
-    fs_gpu_copy(job, call, now, m->view, sizeof now);
+    fs_gpu_copy(job, call, now, m->state, sizeof now);
     return memcmp(now, m->last_seen, sizeof now) == 0;
 }
 
-void fs_modules_image(unsigned char image[sizeof(fs_view)], const fs_view *view)
+void fs_modules_image(unsigned char image[sizeof(fs_device_state)], const fs_device_state *state)
 {
-    memcpy(image, view, sizeof *view);
-    if (view->allocation_table) /* see device/allocation_table.h */
-        memset(image + offsetof(fs_view, heap_size), 0, sizeof view->heap_size);
+    memcpy(image, state, sizeof *state);
+    if (state->allocation_table) /* see device/allocation_table.h */
+        memset(image + offsetof(fs_device_state, heap_size), 0, sizeof state->heap_size);
 }
 
-static void write_view(fs_job *job, const char *call, module *m, const fs_view *view)
+static void write_state(fs_job *job, const char *call, module *m, const fs_device_state *state)
 {
     if (m->handle && !is_still_loaded(job, call, m)) {
-        m->view = NULL;
+        m->state = NULL;
         return;
     }
-    fs_modules_image(m->last_seen, view);
-    fs_gpu_copy_async(job, call, m->view, m->last_seen, sizeof m->last_seen, job->gpu.stream);
+    fs_modules_image(m->last_seen, state);
+    fs_gpu_copy_async(job, call, m->state, m->last_seen, sizeof m->last_seen, job->gpu.stream);
 }
 
-/* Asks CUDA for the address of one unit's view, or of all if `only` is NULL. That can open a library, so it
- * is done without the lock, which a thread inside dlopen may be waiting for. Returns whether it found any. */
+/* Asks CUDA for the address of one unit's device state, or of all if `only` is NULL. That can open a library,
+ * so it is done without the lock, which a thread inside dlopen may be waiting for. Returns whether it found
+ * any. */
 static bool search(fs_job *job, const char *call, void *(*only)(void))
 {
     bool found = false;
@@ -98,19 +99,19 @@ static bool search(fs_job *job, const char *call, void *(*only)(void))
     const unsigned this_search = ++modules.searches;
     for (module *m = modules.first; m;) {
         void *(*const find)(void) = m->find;
-        if (!find || (only && find != only) || m->view || m->attempts >= ATTEMPTS ||
+        if (!find || (only && find != only) || m->state || m->attempts >= ATTEMPTS ||
             m->search >= this_search) {
             m = m->next;
             continue;
         }
         m->search = this_search;
         pthread_mutex_unlock(&modules.lock);
-        void *previous = fs_gpu_enter(job, call), *view = find();
+        void *previous = fs_gpu_enter(job, call), *state = find();
         fs_gpu_leave(job, previous);
         pthread_mutex_lock(&modules.lock);
-        if ((m = *link_to(find, NULL)) && !(m->view = view) && ++m->attempts < ATTEMPTS)
+        if ((m = *link_to(find, NULL)) && !(m->state = state) && ++m->attempts < ATTEMPTS)
             modules.some_missing = true;
-        found |= view != NULL;
+        found |= state != NULL;
         m = modules.first;
     }
     pthread_mutex_unlock(&modules.lock);
@@ -127,9 +128,9 @@ static void fill(fs_job *job, const char *call, bool rewrite_current)
             fs_fatal(job, call, "%s", error.text);
             continue;
         }
-        if (m->view && (rewrite_current || !m->is_current))
-            write_view(job, call, m, &job->gpu.view);
-        m->is_current = m->view != NULL;
+        if (m->state && (rewrite_current || !m->is_current))
+            write_state(job, call, m, &job->gpu.state);
+        m->is_current = m->state != NULL;
     }
     pthread_mutex_unlock(&modules.lock);
     fs_gpu_wait(job, call, job->gpu.stream);
@@ -138,7 +139,7 @@ static void fill(fs_job *job, const char *call, bool rewrite_current)
 static void fill_all(fs_job *job, const char *call, bool rewrite_current)
 {
     modules.some_missing = false;
-    if (job->gpu.view.n_pes)
+    if (job->gpu.state.n_pes)
         search(job, call, NULL);
     fill(job, call, rewrite_current);
 }
@@ -158,7 +159,7 @@ void fs_modules_forget(void)
 {
     pthread_mutex_lock(&modules.lock);
     for (module **link = &modules.first; *link;) {
-        (*link)->view = NULL, (*link)->attempts = 0, (*link)->is_current = false;
+        (*link)->state = NULL, (*link)->attempts = 0, (*link)->is_current = false;
         if ((*link)->handle)
             drop(link);
         else
@@ -236,15 +237,15 @@ void farside_module_remove(void *(*find)(void))
         remove_one(find, NULL);
 }
 
-/* Finds the view, in the context that is current. */
+/* Finds the device state, in the context that is current. */
 static int inspect(fs_job *job, module *m, void *handle, bool is_library, fs_error *error)
 {
     enum { LATER_VERSIONS = 32 };
-    const unsigned result = fs_gpu_find_view(job, handle, is_library, FS_ABI_VERSION, &m->view);
+    const unsigned result = fs_gpu_find_state(job, handle, is_library, FS_ABI_VERSION, &m->state);
     if (!fs_gpu_is_not_found(result))
         return fs_cuda_check(job->gpu.cuda, result, "look into this module", error);
     for (int version = 0; version < FS_ABI_VERSION + LATER_VERSIONS; version++)
-        if (fs_gpu_find_view(job, handle, is_library, version, &m->view) == 0) {
+        if (fs_gpu_find_state(job, handle, is_library, version, &m->state) == 0) {
             describe_mismatch(version, error);
             return -1;
         }
@@ -273,8 +274,8 @@ int fs_host_module_add(const char *call, void *handle, bool is_library)
         fs_log(job, FS_LOG_WARN, call, "%s", error.text);
         return 1;
     }
-    if (job->gpu.ready) /* until then the view is all zero */
-        fs_gpu_copy(job, call, m.last_seen, m.view, sizeof m.last_seen);
+    if (job->gpu.ready) /* until then the device state is all zero */
+        fs_gpu_copy(job, call, m.last_seen, m.state, sizeof m.last_seen);
     remove_one(NULL, handle);
     add(job, call, m);
     if (job->gpu.ready)
@@ -282,15 +283,15 @@ int fs_host_module_add(const char *call, void *handle, bool is_library)
     return 0;
 }
 
-/* Zeroes a module's view, so that its kernels report that they are not set up, rather than use a heap that is
- * gone. Returns whether the module is registered. */
-static bool clear_view(fs_job *job, const char *call, const void *handle)
+/* Zeroes a module's device state, so that its kernels report that they are not set up, rather than use a heap
+ * that is gone. Returns whether the module is registered. */
+static bool clear_state(fs_job *job, const char *call, const void *handle)
 {
     pthread_mutex_lock(&modules.lock);
     module *m = *link_to(NULL, handle);
-    const bool writes = m && m->view && fs_gpu_is_alive(job);
+    const bool writes = m && m->state && fs_gpu_is_alive(job);
     if (writes)
-        write_view(job, call, m, &(fs_view){0});
+        write_state(job, call, m, &(fs_device_state){0});
     pthread_mutex_unlock(&modules.lock);
     if (writes)
         fs_gpu_wait(job, call, job->gpu.stream);
@@ -300,7 +301,7 @@ static bool clear_view(fs_job *job, const char *call, const void *handle)
 int fs_host_module_remove(const char *call, const void *handle)
 {
     fs_job *job = &fs_default_job;
-    if (handle && clear_view(job, call, handle) && remove_one(NULL, handle))
+    if (handle && clear_state(job, call, handle) && remove_one(NULL, handle))
         return 0;
     fs_log(job, FS_LOG_WARN, call,
            "The module %p has not been initialised. Finalize each once, after its init.", handle);

@@ -1,18 +1,18 @@
-/* Keeps the view, the runtime state that kernels read, up to date in the program's CUDA modules. They
- * all belong to the default job. */
+/* Keeps the device state up to date in the program's CUDA modules. They all belong to the default job. */
 #ifndef FS_HOST_GPU_MODULES_H
 #define FS_HOST_GPU_MODULES_H
 
 #include "host/core/job.h"
 
 bool fs_modules_exist(void);
-int fs_modules_check(fs_error *error);                  /* checks their ABI versions */
-void fs_modules_publish(fs_job *job, const char *call); /* copies the GPU's current view to every module */
+int fs_modules_check(fs_error *error); /* checks their ABI versions */
+void fs_modules_publish(fs_job *job,
+                        const char *call); /* copies the GPU's current device state to every module */
 void fs_modules_retry(fs_job *job, const char *call);
 void fs_modules_forget(void);
 
-/* What a module's copy of the view holds. */
-void fs_modules_image(unsigned char image[sizeof(fs_view)], const fs_view *view);
+/* What a module's copy of the device state holds. */
+void fs_modules_image(unsigned char image[sizeof(fs_device_state)], const fs_device_state *state);
 /* Register and unregister a CUmodule or CUlibrary. On failure, they log the cause and return 1. */
 int fs_host_module_add(const char *call, void *handle, bool is_library);
 int fs_host_module_remove(const char *call, const void *handle);

@@ -68,6 +68,6 @@ bool fs_gpu_check_reach(fs_job *job, fs_call by, const void *address)
 
 bool fs_gpu_is_private(fs_job *job, fs_call by, const void *address, int pe)
 {
-    return job->gpu.ready && pe == job->view.pe && !fs_on_gpu(job, address) &&
+    return job->gpu.ready && pe == job->state.pe && !fs_on_gpu(job, address) &&
            (by.stream == FS_NO_STREAM ? fs_gpu_owns : fs_gpu_reaches)(job, by, address);
 }

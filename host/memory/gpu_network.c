@@ -16,8 +16,8 @@
  * `why_not`, which is NULL where RDMA was not an option anyway. */
 static bool all_have_gpudirect(fs_job *job, const char *call, bool mine, const char *why_not)
 {
-    const int first = fs_collective_least(call, FS_TEAM_WORLD, mine ? INT32_MAX : job->view.pe);
-    if (first == job->view.pe && why_not && !fs_job_has_failed(job))
+    const int first = fs_collective_least(call, FS_TEAM_WORLD, mine ? INT32_MAX : job->state.pe);
+    if (first == job->state.pe && why_not && !fs_job_has_failed(job))
         fs_log(job, FS_LOG_WARN, call,
                "Warning: all PEs stage GPU memory through the host, which is slower than GPUDirect RDMA: %s. "
                "FARSIDE_DISABLE_GPUDIRECT=1 hides this warning.",
@@ -49,20 +49,20 @@ static void ignore_gpu_errors(void)
     fs_process_visit_jobs(fs_proxy_ignore_gpu_errors);
 }
 
-bool fs_network_open_gpu(fs_job *job, const char *call, fs_view *view)
+bool fs_network_open_gpu(fs_job *job, const char *call, fs_device_state *state)
 {
     static atomic_flag has_exit_handler = ATOMIC_FLAG_INIT;
     fs_gpu *gpu = &job->gpu;
     fs_staging *staging;
     fs_error error;
-    gpu->fifo = fs_gpu_pin(job, call, sizeof(fs_fifo), (void **)&view->fifo);
+    gpu->fifo = fs_gpu_pin(job, call, sizeof(fs_fifo), (void **)&state->fifo);
     if (fs_job_has_failed(job))
         return false;
     if (fs_staging_open(&staging, gpu->cuda, gpu->device, &error))
         return fs_fatal(job, call, "%s", error.text);
-    _Static_assert(sizeof view->workspace->staging_spare >= FS_STAGING_SPARE_BYTES,
+    _Static_assert(sizeof state->workspace->staging_spare >= FS_STAGING_SPARE_BYTES,
                    "staging has its spare bytes");
-    fs_staging_set_scratch(staging, view->workspace->staging_spare);
+    fs_staging_set_scratch(staging, state->workspace->staging_spare);
     const bool needs_flush =
         gpu->direct.possible &&
         (gpu->direct.needs_flush || (gpu->direct.peers_need_flush && job->layout.near.count > 1));
@@ -73,7 +73,7 @@ bool fs_network_open_gpu(fs_job *job, const char *call, fs_view *view)
         return false;
     }
     const int result = fs_net_use_gpu(net, staging, needs_flush, &error) ||
-                       fs_net_use_fifo(net, gpu->fifo, &view->workspace->tickets, &error);
+                       fs_net_use_fifo(net, gpu->fifo, &state->workspace->tickets, &error);
     fs_proxy_leave(job);
     if (result)
         return fs_fatal(job, call, "%s", error.text);

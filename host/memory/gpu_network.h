@@ -7,7 +7,7 @@
 
 /* Collective. Returns whether the GPU heap must be allocated as RDMA-capable. */
 bool fs_network_query_gpu(fs_job *job, const char *call);
-bool fs_network_open_gpu(fs_job *job, const char *call, fs_view *view);
+bool fs_network_open_gpu(fs_job *job, const char *call, fs_device_state *state);
 /* Collective. Adds a range of the GPU heap to the network. */
 void fs_network_grow_gpu(fs_job *job, const char *call, char *address, size_t bytes, bool for_rdma);
 void fs_network_log_gpu(fs_job *job, const char *call);

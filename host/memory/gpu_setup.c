@@ -45,7 +45,7 @@ static bool map_slots(fs_job *job, const char *call, uint64_t limit)
     fs_gpu *gpu = &job->gpu;
     fs_error error;
     const size_t stride = FS_GPU_SLOT_UNIT + fs_round_up(limit, FS_GPU_SLOT_UNIT);
-    const bool for_rdma = job->view.networked && fs_network_query_gpu(job, call);
+    const bool for_rdma = job->state.networked && fs_network_query_gpu(job, call);
     if (fs_p2p_gpu_open(&gpu->memory, gpu->cuda, &job->peers, gpu->device, for_rdma, stride, FS_GPU_SLOT_UNIT,
                         &error))
         return fs_fatal(job, call, "%s", error.text);
@@ -55,23 +55,23 @@ static bool map_slots(fs_job *job, const char *call, uint64_t limit)
     if (!add_extent(job, call, (fs_gpu_extent){0, own}))
         return fs_fatal(job, call, "A GPU has no room for Farside's own %zu MiB. Free some of its memory.",
                         own >> 20);
-    char *slot = fs_slot(&gpu->memory.slots, job->layout.near.place);
+    char *slot = fs_slot(&gpu->memory.slots, job->layout.near.local_rank);
     fs_gpu_clear(job, call, slot, own);
-    if (job->view.scattered)
+    if (job->state.scattered)
         fs_gpu_copy(job, call, &((fs_workspace *)slot)->neighbours, &job->layout.near, sizeof(fs_neighbours));
 
-    fs_view view = job->view;
-    view.heap = slot + FS_GPU_SLOT_UNIT, view.stride = stride;
-    view.heap_size = 0;
-    view.lacks_atomics = gpu->lacks_atomics || view.networked;
-    view.workspace = (fs_workspace *)slot, view.teams = (fs_team *)(slot + sizeof(fs_workspace));
-    view.allocation_table = job->settings.check ? (fs_allocation_table *)(slot + allocation_table) : NULL;
-    view.status = &gpu->pinned_on_device->status;
-    view.off_limits[0] = (fs_range){(uintptr_t)job->view.heap, job->heap->limit};
-    view.off_limits[1] = job->globals.data;
-    if (view.networked && !fs_network_open_gpu(job, call, &view))
+    fs_device_state state = job->state;
+    state.heap = slot + FS_GPU_SLOT_UNIT, state.stride = stride;
+    state.heap_size = 0;
+    state.lacks_atomics = gpu->lacks_atomics || state.networked;
+    state.workspace = (fs_workspace *)slot, state.teams = (fs_team *)(slot + sizeof(fs_workspace));
+    state.allocation_table = job->settings.check ? (fs_allocation_table *)(slot + allocation_table) : NULL;
+    state.status = &gpu->pinned_on_device->status;
+    state.off_limits[0] = (fs_range){(uintptr_t)job->state.heap, job->heap->limit};
+    state.off_limits[1] = job->globals.data;
+    if (state.networked && !fs_network_open_gpu(job, call, &state))
         return false;
-    gpu->view = view;
+    gpu->state = state;
     return true;
 }
 
@@ -160,14 +160,14 @@ void fs_gpu_set_up_if_chosen(fs_job *job, const char *call)
 void fs_gpu_before_barrier(fs_job *job, const char *call)
 {
     fs_gpu_set_up_if_chosen(job, call);
-    if (job->gpu.view.heap_size > 0)
+    if (job->gpu.state.heap_size > 0)
         fs_gpu_await_memory_calls(job, call);
 }
 
 bool fs_gpu_grow(fs_job *job, const char *call, uint64_t size)
 {
     fs_gpu *gpu = &job->gpu;
-    const size_t grain = gpu->memory.granularity, mapped = gpu->view.heap_size;
+    const size_t grain = gpu->memory.granularity, mapped = gpu->state.heap_size;
     const size_t needed = fs_round_up(size, grain) - mapped;
     /* Each extent must be mapped by every PE, so grow by more than a small allocation needs. */
     const size_t preferred = fs_min(fs_round_up(fs_min(mapped / 4, 16 << 20), grain),
@@ -190,13 +190,13 @@ bool fs_gpu_grow(fs_job *job, const char *call, uint64_t size)
 void fs_gpu_extend(fs_job *job, const char *call, size_t bytes, bool for_rdma)
 {
     fs_gpu *gpu = &job->gpu;
-    if (job->view.networked)
-        fs_network_grow_gpu(job, call, gpu->view.heap + gpu->view.heap_size, bytes, for_rdma);
-    gpu->view.heap_size += bytes;
+    if (job->state.networked)
+        fs_network_grow_gpu(job, call, gpu->state.heap + gpu->state.heap_size, bytes, for_rdma);
+    gpu->state.heap_size += bytes;
     /* For fs_locate in running kernels. */
-    fs_store_release(&gpu->pinned->status.heap_size, gpu->view.heap_size, 8);
+    fs_store_release(&gpu->pinned->status.heap_size, gpu->state.heap_size, 8);
     fs_kernels_publish(job, call);
-    fs_log(job, FS_LOG_INFO, call, "The GPU heap has grown to %" PRIu64 " MiB.", gpu->view.heap_size >> 20);
+    fs_log(job, FS_LOG_INFO, call, "The GPU heap has grown to %" PRIu64 " MiB.", gpu->state.heap_size >> 20);
 }
 
 /* Also cleans up after a set-up that failed part way. */
@@ -205,7 +205,7 @@ void fs_gpu_close(fs_job *job, const char *call)
     fs_gpu *gpu = &job->gpu;
     fs_buffers_clear(job, call);
     if (fs_gpu_is_alive(job)) {
-        gpu->view = (fs_view){0};
+        gpu->state = (fs_device_state){0};
         fs_kernels_publish(job, call);
         void *previous = fs_gpu_enter(job, call);
         fs_cuda_stream_destroy(gpu->cuda, gpu->stream);

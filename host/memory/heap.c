@@ -62,19 +62,19 @@ bool fs_heap_check_agreement(fs_job *job, const char *call, fs_heap_claim mine)
 
 static bool grow(fs_job *job, const char *call, bool on_gpu, uint64_t size)
 {
-    const uint64_t old = job->view.heap_size;
+    const uint64_t old = job->state.heap_size;
     if (on_gpu)
-        return size <= job->gpu.view.heap_size || fs_gpu_grow(job, call, size);
+        return size <= job->gpu.state.heap_size || fs_gpu_grow(job, call, size);
     if (size <= old)
         return true;
-    if (job->view.networked) { /* each extent costs a registration, and a key at each peer */
+    if (job->state.networked) { /* each extent costs a registration, and a key at each peer */
         const uint64_t preferred = fs_min(old + fs_min(old / 4, 64 << 20), job->heap->limit);
         size = size > preferred ? size : preferred;
-        if (!fs_network_grow(job, call, FS_HOST_HEAP, job->view.heap + old,
+        if (!fs_network_grow(job, call, FS_HOST_HEAP, job->state.heap + old,
                              fs_round_up(size, HOST_STEP) - old))
             return false;
     }
-    job->view.heap_size = fs_round_up(size, HOST_STEP);
+    job->state.heap_size = fs_round_up(size, HOST_STEP);
     return true;
 }
 
@@ -111,7 +111,7 @@ static char *take(fs_job *job, const char *call, fs_heap_request r)
         fs_allocator_give(&heap->allocator, offset);
         return NULL;
     }
-    char *block = (r.on_gpu ? job->gpu.view.heap : job->view.heap) + offset;
+    char *block = (r.on_gpu ? job->gpu.state.heap : job->state.heap) + offset;
     if (r.zeroed && r.on_gpu)
         fs_gpu_clear(job, call, block, r.size);
     else if (r.zeroed && offset < heap->touched) /* pages beyond that are new, so already zero */
@@ -148,12 +148,12 @@ typedef struct live_block {
 static live_block find_block(fs_job *job, const char *call, void *address)
 {
     const bool on_gpu = fs_on_gpu(job, address);
-    const fs_view *view = on_gpu ? &job->gpu.view : &job->view;
-    live_block block = {on_gpu, on_gpu ? job->gpu.heap : job->heap, fs_heap_offset(view, address), 0};
+    const fs_device_state *state = on_gpu ? &job->gpu.state : &job->state;
+    live_block block = {on_gpu, on_gpu ? job->gpu.heap : job->heap, fs_heap_offset(state, address), 0};
     uint64_t start;
     if (!fs_check_init(job, call))
         return block;
-    if (block.offset >= view->heap_size)
+    if (block.offset >= state->heap_size)
         fs_fatal(
             job, call,
             "The address %p is not in a symmetric heap. Pass what shmem_malloc or nvshmem_malloc returned.",
@@ -167,7 +167,7 @@ static live_block find_block(fs_job *job, const char *call, void *address)
         return block;
     else if (fs_allocator_holder(&block.heap->allocator, block.offset, &start))
         fs_fatal(job, call, "The address %p is %" PRIu64 " bytes inside a block. Pass the block's start, %p.",
-                 address, block.offset - start, (void *)(view->heap + start));
+                 address, block.offset - start, (void *)(state->heap + start));
     else
         fs_fatal(
             job, call,

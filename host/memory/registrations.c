@@ -54,7 +54,7 @@ static void merge_holes(fs_job *job)
  * result. */
 static fs_registration *make_room(fs_job *job, const char *call, uint64_t bytes)
 {
-    const uint64_t end = job->gpu.view.heap_size;
+    const uint64_t end = job->gpu.state.heap_size;
     fs_registration **link = &job->gpu.registrations;
     for (; *link; link = &(*link)->next)
         if ((*link)->is_hole && ((*link)->bytes >= bytes || (*link)->offset + (*link)->bytes == end))
@@ -94,7 +94,7 @@ static char *map_buffer(fs_job *job, const char *call, void *buffer, size_t byte
     const int result = fs_p2p_gpu_borrow(&gpu->memory, buffer, bytes, &memory, &error);
 
     if (all_succeed(job, call, result, &error) && !(registration = make_room(job, call, bytes)) &&
-        job->view.pe == 0)
+        job->state.pe == 0)
         fs_log(job, FS_LOG_WARN, call,
                "No room for %zu bytes within the heap's limit of %" PRIu64 ". Raise FARSIDE_MAX_HEAP_SIZE.",
                bytes, gpu->heap->limit);
@@ -108,7 +108,7 @@ static char *map_buffer(fs_job *job, const char *call, void *buffer, size_t byte
     if (fs_p2p_gpu_map(&gpu->memory, memory, (fs_gpu_extent){FS_GPU_SLOT_UNIT + registration->offset, bytes},
                        &error))
         fs_fatal(job, call, "%s", error.text);
-    return gpu->view.heap + registration->offset;
+    return gpu->state.heap + registration->offset;
 }
 
 void *fs_host_registration_add(const char *call, void *buffer, size_t bytes)
@@ -142,7 +142,7 @@ int fs_host_registration_remove(const char *call, void *address, size_t bytes)
     int result = 0;
     if (!fs_check_init(job, call))
         return 1;
-    const uint64_t offset = (uintptr_t)address - (uintptr_t)job->gpu.view.heap;
+    const uint64_t offset = (uintptr_t)address - (uintptr_t)job->gpu.state.heap;
     fs_registration *registration = find_registration(job, offset);
     if (!registration || registration->is_hole || registration->offset != offset ||
         registration->bytes != bytes)

@@ -40,9 +40,9 @@ static fs_op op_on(fs_job *job, fs_op_kind kind, const void *symmetric, int pe)
     const fs_range globals = job->globals.data;
     fs_op op = {kind, FS_GLOBALS, pe, .offset = (uintptr_t)symmetric - globals.base};
     if (fs_on_gpu(job, symmetric))
-        op.segment = FS_GPU_HEAP, op.offset = fs_heap_offset(&job->gpu.view, symmetric);
-    else if (fs_range_holds(fs_heap_range(&job->view), symmetric, 1))
-        op.segment = FS_HOST_HEAP, op.offset = fs_heap_offset(&job->view, symmetric);
+        op.segment = FS_GPU_HEAP, op.offset = fs_heap_offset(&job->gpu.state, symmetric);
+    else if (fs_range_holds(fs_heap_range(&job->state), symmetric, 1))
+        op.segment = FS_HOST_HEAP, op.offset = fs_heap_offset(&job->state, symmetric);
     return op;
 }
 

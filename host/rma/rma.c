@@ -18,7 +18,7 @@ static inline bool transfer_needs_gpu(fs_job *job, fs_call by, const void *symme
 static inline bool is_constant(fs_job *job, const void *source, size_t bytes, int pe)
 {
     return FS_UNLIKELY(!fs_in_heap(source, bytes) && !fs_range_holds(job->globals.data, source, bytes)) &&
-           (unsigned)pe < (unsigned)job->view.n_pes && fs_globals_constant(job, source, bytes);
+           (unsigned)pe < (unsigned)job->state.n_pes && fs_globals_constant(job, source, bytes);
 }
 
 int fs_host_my_pe(fs_call by)
@@ -34,7 +34,7 @@ int fs_host_n_pes(fs_call by)
 void *fs_host_ptr(fs_call by, const void *address, int pe)
 {
     fs_job *job = fs_current_job;
-    const fs_view *gpu = &job->gpu.view;
+    const fs_device_state *gpu = &job->gpu.state;
     if (fs_range_holds(fs_heap_range(gpu), address, 1) && (unsigned)pe < (unsigned)gpu->n_pes)
         return fs_stream_translate(job, by, address, 1, pe);
     return fs_ptr(fs_caller_of(by.name), address, pe);
@@ -43,7 +43,7 @@ void *fs_host_ptr(fs_call by, const void *address, int pe)
 bool fs_host_accessible(fs_call by, const void *address, int pe)
 {
     fs_job *job = fs_current_job;
-    return ((unsigned)pe < (unsigned)fs_host_n_pes(by) && fs_host_ptr(by, address, job->view.pe)) ||
+    return ((unsigned)pe < (unsigned)fs_host_n_pes(by) && fs_host_ptr(by, address, job->state.pe)) ||
            is_constant(job, address, 1, pe);
 }
 
@@ -185,6 +185,6 @@ void fs_host_flush(fs_call by)
 {
     fs_job *job = fs_current_job;
     fs_host_n_pes(by);
-    if (by.stream == FS_NO_STREAM || job->view.networked)
+    if (by.stream == FS_NO_STREAM || job->state.networked)
         fs_host_quiet(by);
 }

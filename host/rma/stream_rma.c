@@ -37,17 +37,17 @@ static void finish_host_call(fs_job *job, fs_call by, bool blocking)
 
 char *fs_stream_translate(fs_job *job, fs_call by, const void *address, size_t bytes, int pe)
 {
-    const fs_view *view = &job->gpu.view;
+    const fs_device_state *state = &job->gpu.state;
     if (bytes < FS_MOST_BYTES && fs_gpu_is_private(job, by, address, pe))
         return (char *)address;
     if (by.stream == FS_NO_STREAM && !fs_on_gpu(job, address))
         return fs_locate(by.name, address, bytes, pe);
-    if (!fs_range_holds(fs_heap_range(view), address, bytes) || (unsigned)pe >= (unsigned)view->n_pes) {
+    if (!fs_range_holds(fs_heap_range(state), address, bytes) || (unsigned)pe >= (unsigned)state->n_pes) {
         fs_fault_raise_access(job, by.name, address, bytes, pe, true);
         return NULL;
     }
-    const int local_index = fs_local_index(&job->view, pe);
-    return local_index < 0 ? NULL : fs_view_on_pe(view, address, local_index);
+    const int local_index = fs_local_index(&job->state, pe);
+    return local_index < 0 ? NULL : fs_state_on_pe(state, address, local_index);
 }
 
 void fs_stream_copy(fs_job *job, fs_call by, void *dest, const void *source, size_t bytes, bool blocking)
@@ -90,7 +90,7 @@ static void far_on_stream(fs_job *job, fs_call by, bool put, const void *symmetr
                           size_t bytes, int pe, unsigned how)
 {
     enum { MOST_BLOCKS = 16 }; /* enough for their warps' inline data to fill the request FIFO */
-    const bool in_heap = fs_view_holds(&job->gpu.view, local, bytes);
+    const bool in_heap = fs_state_holds(&job->gpu.state, local, bytes);
     unsigned code = (put ? FS_FAR_PUT : FS_FAR_GET) | FS_FAR_ON_HOST | FS_FAR_WAIT;
     const size_t warps = in_heap ? 1 : fs_stream_blocks(bytes, FS_MOST_INLINE_BYTES),
                  threads = fs_min(warps * 32, FS_GRID_THREADS);
@@ -118,7 +118,7 @@ void fs_stream_transfer(fs_job *job, fs_call by, bool put, const void *symmetric
         return;
     }
     if (fs_on_gpu(job, local)) /* check the range, since the proxy would not notice the heap's end */
-        fs_stream_translate(job, by, local, bytes, job->view.pe);
+        fs_stream_translate(job, by, local, bytes, job->state.pe);
     if (by.stream != FS_NO_STREAM) {
         far_on_stream(job, by, put, symmetric, local, bytes, pe, how);
         return;
@@ -186,7 +186,7 @@ void fs_stream_put_signal(fs_job *job, fs_call by, void *dest, const void *sourc
     }
     if (bytes > 0) {
         fs_stream_translate(job, by, dest, bytes, pe);
-        const bool is_zero_copy = !near && fs_view_holds(&job->gpu.view, source, bytes);
+        const bool is_zero_copy = !near && fs_state_holds(&job->gpu.state, source, bytes);
         if (!is_zero_copy && (bytes > FUSED_SIGNAL_BYTES || !fs_gpu_owns(job, by, source))) {
             fs_stream_transfer(job, by, true, dest, source, bytes, pe, false);
             bytes = 0;
@@ -205,7 +205,7 @@ uint64_t fs_stream_atomic(fs_job *job, fs_call by, const void *dest, fs_atomic_r
     fs_check_aligned(by.name, dest, r.bytes);
     if (fs_job_has_failed(job))
         return 0;
-    if (job->view.networked && fs_on_gpu(job, dest)) {
+    if (job->state.networked && fs_on_gpu(job, dest)) {
         fs_host_fence(by);
         fs_far_follow_kernels(job, by.name);
         return fs_atomic_by_proxy(by.name, dest, r, pe, near);

@@ -14,7 +14,7 @@ static size_t wait_on_gpu(fs_job *job, fs_call by, fs_wait_request r, uint64_t *
 {
     const unsigned element = FS_TYPE_BYTES(r.type);
     const size_t bytes = fs_bytes(r.count, element);
-    const void *ivars = fs_stream_translate(job, by, r.ivars, bytes, job->view.pe);
+    const void *ivars = fs_stream_translate(job, by, r.ivars, bytes, job->state.pe);
     fs_progress progress = {0, 0};
     fs_check_aligned(by.name, ivars, element);
     fs_check_cmp(by.name, r.cmp);
@@ -51,7 +51,7 @@ static uint64_t wait_on_gpu_for_one(fs_job *job, fs_call by, const void *ivar, f
 uint64_t fs_host_signal_fetch(fs_call by, const uint64_t *signal)
 {
     fs_job *job = fs_current_job;
-    if (fs_needs_gpu(job, by, signal, job->view.pe))
+    if (fs_needs_gpu(job, by, signal, job->state.pe))
         return wait_on_gpu_for_one(job, by, signal, FS_TYPE(FS_UNSIGNED, 8), FS_CMP_GE, 0);
     return fs_signal_fetch(fs_caller_of(by.name), signal);
 }
@@ -59,7 +59,7 @@ uint64_t fs_host_signal_fetch(fs_call by, const uint64_t *signal)
 uint64_t fs_host_wait_until(fs_call by, const void *ivar, fs_type type, int cmp, uint64_t wanted)
 {
     fs_job *job = fs_current_job;
-    if (fs_needs_gpu(job, by, ivar, job->view.pe))
+    if (fs_needs_gpu(job, by, ivar, job->state.pe))
         return wait_on_gpu_for_one(job, by, ivar, type, cmp, wanted);
     return fs_wait_until(fs_caller_of(by.name), ivar, type, cmp, wanted);
 }
@@ -72,7 +72,7 @@ size_t fs_host_wait(fs_call by, fs_wait_request r)
         bool is_in_run; /* no test has succeeded since the last reported failure */
     } tests;
     uint64_t unused;
-    if (r.count > 0 && fs_needs_gpu(job, by, r.ivars, job->view.pe))
+    if (r.count > 0 && fs_needs_gpu(job, by, r.ivars, job->state.pe))
         return wait_on_gpu(job, by, r, &unused);
     const size_t result = fs_wait(fs_caller_of(by.name), r);
     /* A loop of failing tests is a wait too, and must let the PE that it waits for run. */

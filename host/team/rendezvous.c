@@ -65,7 +65,7 @@ static rendezvous *begin(fs_job *job, const join_request *first, int pe)
 void fs_rendezvous_serve(fs_job *job, const fs_tagged_message *message)
 {
     const join_request *request = (const join_request *)message->data;
-    if (message->bytes != sizeof *request || request->size > job->view.n_pes || request->index < 0 ||
+    if (message->bytes != sizeof *request || request->size > job->state.n_pes || request->index < 0 ||
         request->index >= request->size) {
         fs_fatal(job, serving, "PE %d sent a request to join that makes no sense, which was refused.",
                  message->from);

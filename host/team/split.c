@@ -29,7 +29,7 @@ static int out_of_teams(fs_job *job, const char *call, bool reports)
         fs_log(job, FS_LOG_WARN, call,
                "No team slot is free on all the members; there are %d. Destroy some teams, or raise "
                "FARSIDE_MAX_TEAMS.",
-               job->view.max_teams);
+               job->state.max_teams);
     return 1;
 }
 
@@ -129,7 +129,7 @@ int fs_host_team_split(const char *call, int parent, int start, int stride, int 
     int *members = fs_allocate(job, call, (size_t)size, sizeof *members);
     for (int i = 0; members && i < size; i++) {
         members[i] = fs_rank_map_pe(rank_map, parent, at_index(mine, i));
-        if (members[i] == job->view.pe)
+        if (members[i] == job->state.pe)
             rank = i;
     }
     const int slot = agree_on_slot(job, call, parent, rank != INVALID);
@@ -198,7 +198,7 @@ bool fs_teams_add_member(fs_job *job, const char *call, int *members, int size, 
 static void read_request(fs_job *job, const char *call, int pe, int size, int *members, uint64_t *mask)
 {
     fs_control_block *theirs = (fs_control_block *)fs_on_pe(job->control_block, pe);
-    if (!fs_teams_add_member(job, call, members, size, job->view.pe,
+    if (!fs_teams_add_member(job, call, members, size, job->state.pe,
                              (fs_joiner){pe, theirs->team_size, theirs->team_index}))
         return;
     for (int word = 0; word < FS_TEAM_WORDS; word++)
@@ -217,7 +217,7 @@ static void find_members(fs_job *job, const char *call, uint64_t id, int size, i
     fs_teams_free_slots(job, mine->free_teams);
     mine->team_id = id; /* releases the rest of the request to the load below */
     for (int found = 0; found < size && !fs_job_has_failed(job); fs_wait_for_members(job, call, &polls)) {
-        for (int pe = 0; pe < job->view.n_pes; pe++) {
+        for (int pe = 0; pe < job->state.n_pes; pe++) {
             if (seen[pe] || ((fs_control_block *)fs_on_pe(mine, pe))->team_id != id)
                 continue;
             read_request(job, call, pe, size, members, mask);
@@ -239,7 +239,7 @@ int fs_teams_join(fs_job *job, const char *call, int host, uint64_t id, int size
     for (int i = 0; i < size; i++)
         members[i] = INVALID;
     pthread_mutex_lock(&job->team_table.join_lock);
-    if (job->view.networked)
+    if (job->state.networked)
         fs_rendezvous_join(job, call, host, id, size, index, members, mask);
     else
         find_members(job, call, id, size, index, members, mask);

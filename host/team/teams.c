@@ -45,13 +45,13 @@ void fs_teams_unclaim(fs_job *job, int team)
 
 static fs_team *proxy_slot(fs_job *job, int team)
 {
-    return &job->view.teams[job->view.max_teams + team];
+    return &job->state.teams[job->state.max_teams + team];
 }
 
 static void copy_to_gpu(fs_job *job, const char *call, int team)
 {
-    const fs_team *host = &job->view.teams[team];
-    fs_team *gpu = &job->gpu.view.teams[team];
+    const fs_team *host = &job->state.teams[team];
+    fs_team *gpu = &job->gpu.state.teams[team];
     fs_windows *windows = &job->teams[team].windows;
     struct {
         fs_team_head head;
@@ -87,10 +87,10 @@ static void place_near_members(fs_job *job, fs_team *slot, const int *members, i
 {
     fs_team_head head = {0};
     for (int i = 0; i < size; i++) {
-        if (members[i] == job->view.pe)
+        if (members[i] == job->state.pe)
             head.rank = head.size;
-        if (fs_group_of(job, members[i]) == fs_group_of(job, job->view.pe))
-            slot->members[head.size++] = fs_local_index(&job->view, members[i]);
+        if (fs_group_of(job, members[i]) == fs_group_of(job, job->state.pe))
+            slot->members[head.size++] = fs_local_index(&job->state, members[i]);
     }
     head.start = slot->members[0], head.step = step_of(slot->members, head.size);
     head.lane_pairs = (uint16_t)(FS_LL_PAIRS / (head.size ? head.size : 1));
@@ -123,7 +123,7 @@ static uint32_t first_call_number(const int *members, int size)
 void fs_teams_activate(fs_job *job, const char *call, int team, const int *members, int size, int rank,
                        int contexts)
 {
-    fs_team *slot = &job->view.teams[team];
+    fs_team *slot = &job->state.teams[team];
     slot->rank_map = (fs_rank_map){size, rank, members[0], step_of(members, size)};
     if (slot->rank_map.step == 0)
         memcpy(slot->pes, members, (size_t)size * sizeof *members);
@@ -139,7 +139,7 @@ void fs_teams_activate(fs_job *job, const char *call, int team, const int *membe
 /* `local_ranks` has each PE's index within its node. */
 static bool belongs(fs_job *job, int team, int pe, const int *local_ranks)
 {
-    const int me = job->view.pe;
+    const int me = job->state.pe;
     return team == FS_TEAM_SHARED ? fs_group_of(job, pe) == fs_group_of(job, me)
            : team == FS_TEAM_NODE ? job->layout.nodes[pe] == job->layout.nodes[me]
                                   : team == FS_TEAM_WORLD || local_ranks[pe] == local_ranks[me];
@@ -147,8 +147,8 @@ static bool belongs(fs_job *job, int team, int pe, const int *local_ranks)
 
 bool fs_teams_open(fs_job *job, const char *call)
 {
-    const size_t n_pes = (size_t)job->view.n_pes;
-    job->teams = fs_allocate(job, call, (size_t)job->view.max_teams, sizeof *job->teams);
+    const size_t n_pes = (size_t)job->state.n_pes;
+    job->teams = fs_allocate(job, call, (size_t)job->state.max_teams, sizeof *job->teams);
     int *members = job->teams ? fs_allocate(job, call, 3 * n_pes, sizeof *members) : NULL;
     if (!members)
         return false;
@@ -157,31 +157,31 @@ bool fs_teams_open(fs_job *job, const char *call)
         local_ranks[pe] = counts[job->layout.nodes[pe]]++;
     for (int team = 0; team < FS_BUILT_IN_TEAMS; team++) {
         int size = 0, rank = 0;
-        for (int pe = 0; pe < job->view.n_pes; pe++) {
-            if (pe == job->view.pe)
+        for (int pe = 0; pe < job->state.n_pes; pe++) {
+            if (pe == job->state.pe)
                 rank = size;
             if (belongs(job, team, pe, local_ranks))
                 members[size++] = pe;
         }
         if (fs_teams_can_hold(members, size))
             fs_teams_activate(job, call, team, members, size, rank, 0);
-        if (team == FS_TEAM_SHARED && job->view.networked) /* see fs_conduct_exit_barrier */
+        if (team == FS_TEAM_SHARED && job->state.networked) /* see fs_conduct_exit_barrier */
             place_near_members(job, proxy_slot(job, team), members, size);
     }
     free(members);
-    for (int team = FS_BUILT_IN_TEAMS; team < job->view.max_teams; team++)
+    for (int team = FS_BUILT_IN_TEAMS; team < job->state.max_teams; team++)
         fs_teams_unclaim(job, team);
     return !fs_job_has_failed(job);
 }
 
 static bool is_live(fs_job *job, int team)
 {
-    return !(job->team_table.free[team / 64] >> team % 64 & 1) && job->view.teams[team].head.size > 0;
+    return !(job->team_table.free[team / 64] >> team % 64 & 1) && job->state.teams[team].head.size > 0;
 }
 
 void fs_teams_copy_to_gpu(fs_job *job, const char *call)
 {
-    for (int team = 0; team < job->view.max_teams; team++)
+    for (int team = 0; team < job->state.max_teams; team++)
         if (is_live(job, team))
             copy_to_gpu(job, call, team);
 }
@@ -199,13 +199,13 @@ static void close_team(fs_job *job, const char *call, int team)
 {
     const bool has_gpu = fs_gpu_is_alive(job);
     uint8_t ran[FS_COLLECTIVE_KINDS * FS_ALGORITHMS];
-    memcpy(ran, job->view.teams[team].ran, sizeof ran);
+    memcpy(ran, job->state.teams[team].ran, sizeof ran);
     log_algorithms(job, call, team, "host", ran);
-    if (job->view.teams[team].head.is_multi_node) {
+    if (job->state.teams[team].head.is_multi_node) {
         memcpy(ran, proxy_slot(job, team)->ran, sizeof ran);
         log_algorithms(job, call, team, "GPU", ran);
     } else if (has_gpu && job->gpu.ready && job->settings.log_level >= FS_LOG_INFO) {
-        fs_gpu_copy(job, call, ran, job->gpu.view.teams[team].ran, sizeof ran);
+        fs_gpu_copy(job, call, ran, job->gpu.state.teams[team].ran, sizeof ran);
         log_algorithms(job, call, team, "GPU", ran);
     }
     if (has_gpu && job->teams[team].stream)
@@ -223,7 +223,7 @@ static void forget_far_members(fs_job *job, int team)
 
 void fs_teams_close(fs_job *job, const char *call)
 {
-    for (int team = 0; job->teams && team < job->view.max_teams; team++) {
+    for (int team = 0; job->teams && team < job->state.max_teams; team++) {
         if (is_live(job, team))
             close_team(job, call, team);
         forget_far_members(job, team);
@@ -261,11 +261,11 @@ void fs_host_team_destroy(const char *call, int team)
         return;
     close_team(job, call, team);
     forget_far_members(job, team);
-    if (job->view.teams[team].head.is_multi_node)
+    if (job->state.teams[team].head.is_multi_node)
         fs_p2p_host_clear(proxy_slot(job, team), sizeof(fs_team));
-    fs_p2p_host_clear(&job->view.teams[team], sizeof(fs_team));
+    fs_p2p_host_clear(&job->state.teams[team], sizeof(fs_team));
     if (job->gpu.ready)
-        fs_gpu_clear(job, call, &job->gpu.view.teams[team], sizeof(fs_team));
+        fs_gpu_clear(job, call, &job->gpu.state.teams[team], sizeof(fs_team));
     fs_teams_unclaim(job, team);
 }
 

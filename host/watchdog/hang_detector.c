@@ -60,8 +60,8 @@ static bool is_recent(fs_job *job, uint32_t tick, uint32_t ticks)
 static uint32_t stagger(fs_job *job)
 {
     uint32_t ticks = 0;
-    for (uint32_t position = (uint32_t)job->view.pe * 0x9e3779b1U % (uint32_t)job->view.n_pes;
-         job->view.networked && position >= 8; position /= 8)
+    for (uint32_t position = (uint32_t)job->state.pe * 0x9e3779b1U % (uint32_t)job->state.n_pes;
+         job->state.networked && position >= 8; position /= 8)
         ticks++;
     return ticks;
 }
@@ -76,7 +76,7 @@ static void apply_suppression(fs_job *job, fs_hang_kind kind)
 {
     query_state *q = &job->watch.detector->queries[kind];
     const uint32_t by = atomic_exchange(&job->control_block->suppressed_by[kind], 0);
-    if (!by || (q->query && (int)by - 1 > job->view.pe))
+    if (!by || (q->query && (int)by - 1 > job->state.pe))
         return;
     q->suppressed = job->watch.tick;
     job->watch.detector->has_reported_late |= kind == FS_LATE;
@@ -93,11 +93,11 @@ static uint64_t waited_ms(const fs_long_wait *wait, uint32_t delay)
 static int name_members(fs_job *job, const fs_status_query *query, int team, fs_state state,
                         const char *heading, fs_error *text)
 {
-    const fs_team *slot = &job->view.teams[team];
+    const fs_team *slot = &job->state.teams[team];
     int count = 0, first = -1;
     for (int rank = 0; rank < slot->rank_map.size; rank++) {
         const int pe = fs_rank_map_pe(slot->rank_map, team, rank);
-        if (pe == job->view.pe || fs_query_result(job, query, pe).state != state)
+        if (pe == job->state.pe || fs_query_result(job, query, pe).state != state)
             continue;
         if (count++ == 0)
             first = pe;
@@ -113,7 +113,7 @@ static int name_members(fs_job *job, const fs_status_query *query, int team, fs_
 
 static bool some_pe_may_work(fs_job *job, const fs_status_query *query)
 {
-    for (int pe = 0; pe < job->view.n_pes; pe++) {
+    for (int pe = 0; pe < job->state.n_pes; pe++) {
         const fs_state state = fs_query_result(job, query, pe).state;
         if (state == FS_RUNNING || state == FS_PERHAPS_WAITING)
             return true;
@@ -255,7 +255,7 @@ static bool has_missed(fs_job *job, const fs_team *mine, int local_index)
  * have arrived, so one that exited long ago never made the call. */
 static void check_members(fs_job *job, const fs_long_wait *wait)
 {
-    const fs_team *team = &job->view.teams[wait->team];
+    const fs_team *team = &job->state.teams[wait->team];
     for (int rank = 0; rank < team->head.size; rank++) {
         const fs_peer_status status = fs_query_of_near(job, team->members[rank], wait->team);
         if (wait->is_on_gpu
@@ -296,7 +296,7 @@ static void check_all_waiting(fs_job *job, const fs_status_query *query, uint32_
     fs_error text;
     uint32_t youngest = UINT32_MAX;
     bool some_wait = false, is_sure = true;
-    for (int pe = 0; pe < job->view.n_pes; pe++) {
+    for (int pe = 0; pe < job->state.n_pes; pe++) {
         const fs_peer_status status = fs_query_result(job, query, pe);
         youngest = status.age < youngest ? status.age : youngest;
         some_wait |= status.state != FS_LEFT, is_sure &= status.state != FS_PERHAPS_WAITING;
@@ -307,8 +307,8 @@ static void check_all_waiting(fs_job *job, const fs_status_query *query, uint32_
                     is_sure ? "would" : "may");
     int culprit = name_members(job, query, FS_TEAM_WORLD, FS_LEFT, "", &text);
     if (job->control_block->left_at) {
-        fs_error_append(&text, culprit < 0 ? "%s." : " Also %s.", fs_pe_name(job, job->view.pe).text);
-        culprit = job->view.pe;
+        fs_error_append(&text, culprit < 0 ? "%s." : " Also %s.", fs_pe_name(job, job->state.pe).text);
+        culprit = job->state.pe;
     }
     fs_error_append(&text, " Find why, or have all PEs call finalize.");
     if (is_sure)
@@ -333,7 +333,7 @@ static void check_deadlock(fs_job *job, const fs_long_wait *waits, int count)
         end_query(job, q);
     }
     if (!q->query &&
-        fs_query_of_near(job, job->view.pe, FS_TEAM_WORLD).age >= DEADLOCK_TICKS + stagger(job) &&
+        fs_query_of_near(job, job->state.pe, FS_TEAM_WORLD).age >= DEADLOCK_TICKS + stagger(job) &&
         !job->control_block->has_torn_down && !is_recent(job, q->started, REPEAT_TICKS) &&
         !is_recent(job, q->suppressed, 2 * REPEAT_TICKS))
         q->query = fs_query_start(job, -1, FS_DEADLOCKED), q->started = job->watch.tick;

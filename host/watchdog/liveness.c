@@ -59,15 +59,15 @@ void fs_liveness_check(fs_job *job)
 {
     const fs_neighbours *near = &job->layout.near;
     for (int step = 1; step < near->count; step++) {
-        const int place = (near->place + step) % near->count;
-        fs_control_block *theirs = fs_control_block_of(job, job->view.pe + place - near->place);
+        const int local_rank = (near->local_rank + step) % near->count;
+        fs_control_block *theirs = fs_control_block_of(job, job->state.pe + local_rank - near->local_rank);
         if (!has_ended(theirs))
             return;
         /* With far PEs, one that exits must first wait for the others. */
-        if (theirs->has_left && theirs->exit_status == 0 && (theirs->has_torn_down || !job->view.networked))
+        if (theirs->has_left && theirs->exit_status == 0 && (theirs->has_torn_down || !job->state.networked))
             continue;
         if (++job->watch.grace_ticks > GRACE_TICKS)
-            report(job, near->pes[place], theirs);
+            report(job, near->pes[local_rank], theirs);
         return;
     }
 }

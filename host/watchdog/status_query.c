@@ -87,7 +87,7 @@ static void suppress(fs_job *job, int local_index, const question *q, fs_peer_st
     _Atomic uint32_t *by = &fs_control_block_of(job, local_index)->suppressed_by[q->kind];
     const uint32_t caller = (uint32_t)q->caller + 1;
     if ((q->team >= 0 && status.state != FS_WAITING_IN_TEAM) ||
-        (local_index == job->view.pe && q->caller == local_index))
+        (local_index == job->state.pe && q->caller == local_index))
         return;
     for (uint32_t seen = *by; (!seen || caller < seen) && !atomic_compare_exchange_weak(by, &seen, caller);)
         continue;
@@ -107,7 +107,7 @@ static fs_status_query *make_query(fs_job *job, question q, int asker)
     for (int rest = q.count; rest > FANOUT; rest = (rest + FANOUT - 1) / FANOUT)
         query->deadline += TICKS_PER_LEVEL;
     for (int i = 0; i < q.count; i++) {
-        const int local_index = fs_local_index(&job->view, q.start + i * q.step);
+        const int local_index = fs_local_index(&job->state, q.start + i * q.step);
         if (local_index >= 0)
             suppress(job, local_index, &q, query->statuses[i] = fs_query_of_near(job, local_index, q.team));
     }
@@ -174,11 +174,11 @@ static fs_status_query *start_query(fs_job *job, question q, int asker)
 
 fs_status_query *fs_query_start(fs_job *job, int team, fs_hang_kind kind)
 {
-    fs_rank_map rank_map = team < 0 ? (fs_rank_map){0} : job->view.teams[team].rank_map;
+    fs_rank_map rank_map = team < 0 ? (fs_rank_map){0} : job->state.teams[team].rank_map;
     if (rank_map.step == 0) /* also for a team with a list, which the others may not have */
-        rank_map = (fs_rank_map){.size = job->view.n_pes, .step = 1};
+        rank_map = (fs_rank_map){.size = job->state.n_pes, .step = 1};
     return start_query(
-        job, (question){0, 0, rank_map.start, rank_map.step, rank_map.size, team, job->view.pe, kind}, -1);
+        job, (question){0, 0, rank_map.start, rank_map.step, rank_map.size, team, job->state.pe, kind}, -1);
 }
 
 bool fs_query_is_over(fs_job *job, const fs_status_query *query)
@@ -215,8 +215,8 @@ void fs_query_free(fs_job *job, fs_status_query *query)
 static bool is_valid(fs_job *job, const question *q)
 {
     const int64_t last = q->start + ((int64_t)q->count - 1) * q->step;
-    return q->start == job->view.pe && q->count > 0 && q->step != 0 && last >= 0 && last < job->view.n_pes &&
-           q->team < FS_MOST_TEAMS && q->kind < FS_HANG_KINDS;
+    return q->start == job->state.pe && q->count > 0 && q->step != 0 && last >= 0 &&
+           last < job->state.n_pes && q->team < FS_MOST_TEAMS && q->kind < FS_HANG_KINDS;
 }
 
 /* An answer that comes too late matches no query, and is dropped. */

@@ -139,7 +139,7 @@ static void in_child(void)
 int fs_watchdog_add(fs_job *job, fs_error *error)
 {
     static bool has_fork_handler;
-    job->node = fs_control_block_of(job, job->view.pe - job->layout.near.place);
+    job->node = fs_control_block_of(job, job->state.pe - job->layout.near.local_rank);
     job->watch.tick = 1; /* tick 0 marks a wait record that was never used */
     if (fs_hang_open(job, error))
         return -1;

@@ -40,12 +40,12 @@ static void expect_to_work(CUfunction kernel)
     EXPECT(read_one(words + 1) == job.n_pes * (job.n_pes + 1) / 2);
 }
 
-static void expect_no_view(CUmodule module)
+static void expect_no_state(CUmodule module)
 {
-    CUdeviceptr view;
+    CUdeviceptr state;
     size_t bytes;
-    CHECK(DRIVER(cuModuleGetGlobal)(&view, &bytes, module, "farside_module_view_2") == CUDA_SUCCESS);
-    expect_memory(reinterpret_cast<void *>(view), Bytes(bytes, 0));
+    CHECK(DRIVER(cuModuleGetGlobal)(&state, &bytes, module, "farside_module_view_2") == CUDA_SUCCESS);
+    expect_memory(reinterpret_cast<void *>(state), Bytes(bytes, 0));
 }
 
 static void try_image(const std::string &image)
@@ -56,7 +56,7 @@ static void try_image(const std::string &image)
     expect_to_work(kernel_of(module));
     EXPECT(nvshmemx_cumodule_finalize(module) == 0);
     EXPECT(nvshmemx_cumodule_finalize(module) != 0);
-    expect_no_view(module);
+    expect_no_state(module);
     DRIVER(cuModuleUnload)(module);
 
     doing("as a library");
@@ -110,5 +110,5 @@ GPU_CHECK(modules, that_were_unloaded_unannounced_are_left_alone)
     DRIVER(cuModuleUnload)(gone);
     const CUmodule successor = load(image);
     CHECK(nvshmem_malloc(64 << 20));
-    expect_no_view(successor);
+    expect_no_state(successor);
 }

@@ -1,4 +1,4 @@
-/* GPUDirect RDMA: what the driver offers, and registration of the heap's pieces.
+/* GPUDirect RDMA: what the driver offers, and registration of the heap's extents.
  *
  * The GPUDirect guide asks for CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, which memory from cuMemCreate does not take.
  * So a cudaMemcpy or cudaMemset to the heap may return before the NIC can read its result, as it may before

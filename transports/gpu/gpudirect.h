@@ -6,7 +6,7 @@
 #include "util/cuda.h"
 
 typedef struct fs_gpudirect {
-    bool possible; /* the heap's pieces must then be created as RDMA-capable */
+    bool possible; /* the heap's extents must then be created as RDMA-capable */
     bool has_dma_buf;
     bool needs_flush;      /* kernels can see a NIC's writes out of order: see fs_staging_flush_rdma */
     bool peers_need_flush; /* so can kernels on other GPUs that map this heap */
@@ -15,7 +15,7 @@ typedef struct fs_gpudirect {
 /* If it is not possible, `why_not` gets a phrase. */
 fs_gpudirect fs_gpudirect_query(const fs_cuda *cuda, int device, fs_error *why_not);
 
-/* Describes one whole piece of the GPU heap, as a dma-buf if it can. The PE's context must be current, and
+/* Describes one whole extent of the GPU heap, as a dma-buf if it can. The PE's context must be current, and
  * this can wait for the program's other threads. */
 fs_memory fs_gpudirect_export(const fs_cuda *cuda, fs_gpudirect support, void *address, size_t bytes);
 

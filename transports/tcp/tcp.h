@@ -50,7 +50,7 @@ typedef struct fs_tcp_connection {
     fs_frame_queue output, unanswered;
 
     fs_frame_reader reader;
-    void *payload_place;    /* for the payload of the frame that is being read, or NULL before it is known */
+    void *payload_dest;     /* for the payload of the frame that is being read, or NULL before it is known */
     fs_tcp_request *buffer; /* that a message is filling */
     uint64_t word;          /* holds a payload that must be stored at once */
     char why[160];

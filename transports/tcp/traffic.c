@@ -170,7 +170,7 @@ static void take_buffer(fs_tcp_connection *connection)
     if (tcp->buffers) {
         connection->buffer = (fs_tcp_request *)tcp->buffers;
         tcp->buffers = tcp->buffers->next;
-        connection->payload_place = connection->buffer->event.token;
+        connection->payload_dest = connection->buffer->event.token;
         return;
     }
     connection->lacks_buffer = true, connection->next_without_buffer = NULL;
@@ -196,19 +196,19 @@ static const char *begin_frame(fs_tcp_connection *connection, const fs_frame_hea
             return out_of_bounds;
         /* As in fs_word_deliver: releases earlier writes to whoever waits for a part of this one. */
         atomic_thread_fence(memory_order_release);
-        connection->payload_place = header->bytes <= sizeof connection->word
-                                        ? &connection->word
-                                        : (void *)(uintptr_t)header->argument;
+        connection->payload_dest = header->bytes <= sizeof connection->word
+                                       ? &connection->word
+                                       : (void *)(uintptr_t)header->argument;
         return NULL;
     case FS_TCP_ANSWER:
         if (!asked || header->bytes != asked->length)
             return malformed;
-        connection->payload_place = asked->length ? asked->destination : &connection->word;
+        connection->payload_dest = asked->length ? asked->destination : &connection->word;
         return NULL;
     case FS_TCP_READ:
     case FS_TCP_FLUSH:
     case FS_TCP_READY:
-        connection->payload_place = &connection->word;
+        connection->payload_dest = &connection->word;
         return header->bytes == (header->kind == FS_TCP_READ ? sizeof connection->word : 0) ? NULL
                                                                                             : malformed;
     default:
@@ -220,7 +220,7 @@ static const char *end_frame(fs_tcp_connection *connection, const fs_frame_heade
 {
     fs_tcp *tcp = connection->tcp;
     void *address = (void *)(uintptr_t)header->argument;
-    connection->payload_place = NULL;
+    connection->payload_dest = NULL;
     if (header->kind == FS_TCP_MESSAGE) {
         connection->buffer->event.bytes = header->bytes;
         fs_frame_push(&tcp->events, &connection->buffer->frame);
@@ -247,10 +247,10 @@ static void read_frames(fs_tcp_connection *connection)
     while (connection->fd >= 0 && !connection->lacks_buffer) {
         const char *wrong = NULL;
         int result = fs_frame_read_header(reader, connection->fd);
-        if (result == 1 && !connection->payload_place)
+        if (result == 1 && !connection->payload_dest)
             wrong = begin_frame(connection, &reader->header);
         else if (result == 1 &&
-                 (result = fs_frame_read_payload(reader, connection->fd, connection->payload_place)) == 1)
+                 (result = fs_frame_read_payload(reader, connection->fd, connection->payload_dest)) == 1)
             wrong = end_frame(connection, &reader->header);
         if (result < 0 || wrong)
             fs_tcp_break(connection, errno, wrong);

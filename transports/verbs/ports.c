@@ -47,7 +47,7 @@ static uint8_t prefix_of(const uint8_t gid[16])
 
 static bool choose_gid(port_search *s, struct ibv_context *context, int table_length, fs_verbs_port *port)
 {
-    fs_port_place *place = &port->address.place;
+    fs_port_location *place = &port->address.place;
     const int wanted = s->options->gid_index;
     char others[192] = "";
     int best = -1;

@@ -60,7 +60,7 @@ int fs_verbs_read_message(const fs_blob *blob, fs_verbs_kind kind, fs_verbs_mess
 static void list_ports(const fs_verbs_message *offer, char *text, size_t size)
 {
     for (int i = 0; i < offer->count; i++) {
-        const fs_port_place *place = &offer->ports[i].place;
+        const fs_port_location *place = &offer->ports[i].place;
         fs_text_append(text, size, "%s%s ", i ? ", " : "", place->is_infiniband ? "InfiniBand" : "RoCE");
         fs_verbs_append_gid(text, size, place->subnet.address);
     }
@@ -69,7 +69,7 @@ static void list_ports(const fs_verbs_message *offer, char *text, size_t size)
 int fs_verbs_choose(const fs_verbs_message *mine, const fs_verbs_message *offer, int *my_position,
                     int *their_position, fs_error *error)
 {
-    fs_port_place here[FS_MOST_PORTS] = {0}, there[FS_MOST_PORTS] = {0};
+    fs_port_location here[FS_MOST_PORTS] = {0}, there[FS_MOST_PORTS] = {0};
     char my_list[256] = "", their_list[256] = "";
     for (int i = 0; i < mine->count; i++)
         here[i] = mine->ports[i].place;

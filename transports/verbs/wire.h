@@ -24,7 +24,7 @@ typedef enum fs_verbs_kind {
 
 /* How to reach a port. */
 typedef struct fs_verbs_address {
-    fs_port_place place; /* its subnet's address is the GID */
+    fs_port_location place; /* its subnet's address is the GID */
     uint16_t lid;
     uint8_t index;     /* among its owner's ports */
     uint8_t mtu;       /* an ibv_mtu: 1 for 256 bytes, to 5 for 4096 */

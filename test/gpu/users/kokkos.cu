@@ -76,8 +76,8 @@ template <class T> __host__ __device__ T element(int round, int pe, int i)
 template <class T> void transfer(Tally *tally)
 {
     enum { BY_ELEMENT, BY_ROW, BY_ROW_NBI, WAYS };
-    const View<T> view(ELEMENTS);
-    T *const remote = view.data, *const local = private_zeros<T>(2 * ELEMENTS),
+    const View<T> state(ELEMENTS);
+    T *const remote = state.data, *const local = private_zeros<T>(2 * ELEMENTS),
              *const back = local + ELEMENTS;
     const int me = nvshmem_my_pe(), previous = pe_after(-1);
 
@@ -114,8 +114,8 @@ template <class T> void transfer(Tally *tally)
 
 template <class T> void exchange(Tally *tally)
 {
-    const View<T> view(THREADS);
-    T *const remote = view.data;
+    const View<T> state(THREADS);
+    T *const remote = state.data;
     const int me = nvshmem_my_pe(), next = pe_after(1), previous = pe_after(-1);
     parallel_for(THREADS, [=] __device__(int i) {
         set(remote + i, element<T>(1, me, i), next);
@@ -135,8 +135,8 @@ template <class T> void count(Tally *tally)
 {
     const int tickets = THREADS * nvshmem_n_pes();
     const T first = sizeof(T) == 8 ? (T)0xffffffc0 : 1;
-    const View<T> view(2 + tickets);
-    T *const sum = view.data, *const counter = sum + 1, *const claims = sum + 2;
+    const View<T> state(2 + tickets);
+    T *const sum = state.data, *const counter = sum + 1, *const claims = sum + 2;
     parallel_for(2 + tickets, [=] __device__(int i) { sum[i] = first; });
     fence();
     parallel_for(THREADS, [=] __device__(int) {

@@ -41,7 +41,7 @@ static fs_fault fault_of(model_shape shape, model_body *body, void *argument)
     shape.compares = true, shape.seed = suite_seed();
     model_job *job = model_open(shape);
     const model_outcome outcome = model_run(job, body, argument);
-    const uintptr_t slot = (uintptr_t)model_view(job, outcome.fault.pe)->teams;
+    const uintptr_t slot = (uintptr_t)model_state(job, outcome.fault.pe)->teams;
     model_close(job);
     CHECK_TEXT(outcome.broken, "");
     CHECK_EQ(outcome.fault.value[0], slot);

@@ -63,7 +63,7 @@ TEST(an_access_is_held_to_its_block_on_either_side)
     for (int access = 0; access < ACCESSES; access++)
         for (size_t words = WORDS; words <= WORDS + 1; words++) {
             model_job *job = open_checked((model_shape){.pes = 1});
-            model_list_blocks(model_view(job, 0), three_blocks, COUNT(three_blocks));
+            model_list_blocks(model_state(job, 0), three_blocks, COUNT(three_blocks));
             const fs_fault fault = fault_of(job, reach, &(attempt){access, words});
             if (fault.kind != (words > WORDS ? FS_FAULT_ACCESS : FS_FAULT_NONE))
                 FAIL("access %d of %zu words: fault %u", access, words, fault.kind);

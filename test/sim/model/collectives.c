@@ -93,7 +93,7 @@ static void finish(trial *t)
     play(t);
     for (int pe = 0; pe < t->pes; pe++)
         for (int channel = 0; channel < FS_CHANNELS; channel++)
-            CHECK_EQ(model_view(t->job, pe)->workspace->pool_lock[channel], 0);
+            CHECK_EQ(model_state(t->job, pe)->workspace->pool_lock[channel], 0);
     model_close(t->job);
 }
 
@@ -143,7 +143,7 @@ TEST(the_check_lets_every_sound_collective_pass)
         shape.checked = shape.compares = true, shape.blocks = 2;
         trial t = begin(shape);
         for (int pe = 0; pe < pes; pe++) { /* the LL epoch wraps on the way */
-            fs_team *world = model_view(t.job, pe)->teams;
+            fs_team *world = model_state(t.job, pe)->teams;
             world->head.ll_epoch = FS_LAST_LL_EPOCH - 5;
         }
         for (unsigned n = suite_rounds(400); n > 0; n--)
@@ -184,7 +184,7 @@ TEST(the_algorithm_follows_the_size_unless_forced)
         add(&t, 0, s)->forced = cases[i].forced;
         play(&t);
         for (fs_algorithm algorithm = 0; algorithm < FS_ALGORITHMS; algorithm++)
-            CHECK_EQ(model_view(t.job, 1)->teams->ran[FS_REDUCE][algorithm], algorithm == cases[i].ran);
+            CHECK_EQ(model_state(t.job, 1)->teams->ran[FS_REDUCE][algorithm], algorithm == cases[i].ran);
         model_close(t.job);
     }
 }
@@ -224,12 +224,12 @@ TEST(stale_packets_do_not_survive_the_wrap)
         const step_spec *large =
             add(&t, 0, (step_spec){.entry = STEP_LOCAL, .kind = any_kind(&t, STEP_LOCAL), .count = 99});
         for (int pe = 0; pe < t.pes; pe++) {
-            fs_team *world = model_view(t.job, pe)->teams;
+            fs_team *world = model_state(t.job, pe)->teams;
             world->head.ll_epoch = FS_LAST_LL_EPOCH - rounds_left;
             write_stale_packets(world, large);
         }
         play(&t);
-        CHECK_EQ(model_view(t.job, 0)->teams->head.ll_epoch, 1);
+        CHECK_EQ(model_state(t.job, 0)->teams->head.ll_epoch, 1);
         model_close(t.job);
     }
 }
@@ -240,7 +240,7 @@ TEST(a_long_call_passes_the_wrap)
     for (fs_collective_kind kind = 0; kind < FS_COLLECT; kind += MODEL_TSAN ? 3 : 1) {
         trial t = begin((model_shape){.pes = PES});
         for (int pe = 0; pe < PES; pe++)
-            model_view(t.job, pe)->teams->head.ll_epoch = FS_LAST_LL_EPOCH - 1;
+            model_state(t.job, pe)->teams->head.ll_epoch = FS_LAST_LL_EPOCH - 1;
         add(&t, 0,
             (step_spec){.entry = STEP_LOCAL, .kind = kind, .type = FS_TYPE(FS_FLOAT, 4), .count = FLOATS});
         add_any(&t, 0, STEP_LOCAL, 0, 9);
@@ -273,13 +273,13 @@ TEST(staged_collectives_outgrow_the_pool)
 TEST(a_team_that_never_gets_the_pool_finishes)
 {
     trial t = begin((model_shape){.pes = 4, .blocks = 2, .threads = {3, 1}});
-    fs_workspace *taken = model_view(t.job, 2)->workspace;
+    fs_workspace *taken = model_state(t.job, 2)->workspace;
     taken->pool_lock[1] = 1;
     for (unsigned n = suite_rounds(200); n > 0; n--)
         add_any(&t, 0, STEP_STAGED, any_team(&t), 12);
     play(&t);
     for (int pe = 0; pe < t.pes; pe++)
-        CHECK_EQ(model_view(t.job, pe)->workspace->pool_lock[1], pe == 2);
+        CHECK_EQ(model_state(t.job, pe)->workspace->pool_lock[1], pe == 2);
     for (size_t i = 0; i < FS_SPARE_BYTES; i++)
         CHECK_EQ(taken->pool[1][i], 0);
     model_close(t.job);

@@ -19,14 +19,14 @@ static fs_fault fault_of(model_body *body, void *argument)
     for (int pe = 0; pe < PES; pe++)
         for (size_t i = 0; i < COUNT(starts); i++)
             for (size_t at = starts[i]; at < starts[i] + WATCHED; at++)
-                model_view(job, pe)->heap[at] = pattern(pe, at);
+                model_state(job, pe)->heap[at] = pattern(pe, at);
     const model_outcome outcome = model_run(job, body, argument);
     CHECK_TEXT(outcome.broken, "");
     CHECK_TEXT(outcome.fault.call, "test");
     for (int pe = 0; pe < PES; pe++)
         for (size_t i = 0; i < COUNT(starts); i++)
             for (size_t at = starts[i]; at < starts[i] + WATCHED; at++)
-                if (model_view(job, pe)->heap[at] != pattern(pe, at))
+                if (model_state(job, pe)->heap[at] != pattern(pe, at))
                     FAIL("byte %zu of PE %d was written", at, pe);
     model_close(job);
     return outcome.fault;
@@ -206,7 +206,7 @@ static void misaligned_atomic(void *unused __attribute__((unused)))
 
 static void add_over_a_link_without_atomics(void *unused __attribute__((unused)))
 {
-    model_self()->view.lacks_atomics = true;
+    model_self()->state.lacks_atomics = true;
     fs_atomic(by, fs_here()->heap, (fs_atomic_request){FS_ATOMIC_ADD, 8, false, 1, 0},
               (fs_here()->pe + 1) % PES);
 }
@@ -218,7 +218,7 @@ static void wait_with_no_comparison(void *unused __attribute__((unused)))
 
 static void barrier_before_init(void *unused __attribute__((unused)))
 {
-    model_self()->view = (fs_view){0};
+    model_self()->state = (fs_device_state){0};
     fs_barrier(by, FS_TEAM_WORLD, true);
 }
 

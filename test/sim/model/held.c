@@ -51,7 +51,7 @@ void model_held_add(const model_store *stores, unsigned count)
     give(held);
     /* This thread may go on to a group sync, and leave the landing to one that is asleep in fs_pause. */
     if (was_empty)
-        model_wake(&model_me->job->wake_words[model_me->self.view.pe]);
+        model_wake(&model_me->job->wake_words[model_me->self.state.pe]);
 }
 
 void model_held_seal(void)

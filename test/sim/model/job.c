@@ -60,19 +60,19 @@ model_job *model_open(model_shape shape)
     }
     for (int pe = 0; pe < shape.pes; pe++) {
         char *slot = job->memory + (size_t)pe * job->stride;
-        job->views[pe] = (fs_view){.heap = slot + heap,
-                                   .heap_size = heap_size,
-                                   .stride = job->stride,
-                                   .workspace = (fs_workspace *)slot,
-                                   .teams = (fs_team *)(slot + sizeof(fs_workspace)),
-                                   .pe = pe,
-                                   .n_pes = shape.pes,
-                                   .row_count = shape.pes,
-                                   .max_teams = MODEL_TEAMS};
+        job->states[pe] = (fs_device_state){.heap = slot + heap,
+                                            .heap_size = heap_size,
+                                            .stride = job->stride,
+                                            .workspace = (fs_workspace *)slot,
+                                            .teams = (fs_team *)(slot + sizeof(fs_workspace)),
+                                            .pe = pe,
+                                            .n_pes = shape.pes,
+                                            .row_count = shape.pes,
+                                            .max_teams = MODEL_TEAMS};
         if (shape.checked) {
-            job->views[pe].heap_size = 0;
-            job->views[pe].allocation_table = (fs_allocation_table *)(slot + heap + heap_size);
-            model_list_blocks(&job->views[pe], &(fs_span){0, heap_size}, 1);
+            job->states[pe].heap_size = 0;
+            job->states[pe].allocation_table = (fs_allocation_table *)(slot + heap + heap_size);
+            model_list_blocks(&job->states[pe], &(fs_span){0, heap_size}, 1);
         }
         world[pe] = pe;
     }
@@ -91,15 +91,15 @@ void model_close(model_job *job)
     munmap(job, sizeof *job);
 }
 
-const fs_view *model_view(const model_job *job, int pe)
+const fs_device_state *model_state(const model_job *job, int pe)
 {
-    return &job->views[pe];
+    return &job->states[pe];
 }
 
 void model_team(model_job *job, int handle, const int *members, int size, int step)
 {
     for (int rank = 0; rank < size; rank++) {
-        fs_team *team = job->views[members[rank]].teams + handle;
+        fs_team *team = job->states[members[rank]].teams + handle;
         team->head = (fs_team_head){.size = size,
                                     .rank = rank,
                                     .start = members[0],
@@ -112,9 +112,9 @@ void model_team(model_job *job, int handle, const int *members, int size, int st
     }
 }
 
-void model_list_blocks(const fs_view *view, const fs_span *blocks, uint32_t count)
+void model_list_blocks(const fs_device_state *state, const fs_span *blocks, uint32_t count)
 {
-    fs_allocation_table *allocation_table = view->allocation_table;
+    fs_allocation_table *allocation_table = state->allocation_table;
     uint32_t version = __atomic_load_n(&allocation_table->version, __ATOMIC_RELAXED);
     const uint32_t list = fs_allocation_table_advance(&version, count) + 1;
     for (uint32_t i = 0; i < count; i++) {
@@ -162,7 +162,7 @@ model_outcome model_run(model_job *job, model_body *body, void *argument)
         job->blocks[i].barrier.threads = size;
         job->streams[pe][stream].threads = size * shape->blocks;
         for (unsigned rank = 0; rank < size; rank++)
-            *next++ = (model_worker){.self = {.view = job->views[pe],
+            *next++ = (model_worker){.self = {.state = job->states[pe],
                                               .stream = stream,
                                               .block = (unsigned)(i % shape->blocks),
                                               .rank = rank,
@@ -220,12 +220,12 @@ void fs_fail(const char *call, fs_fault_kind kind, uint64_t first, uint64_t seco
 
 char *fs_locate(const char *call, const void *address, size_t bytes, int pe)
 {
-    const fs_view *view = fs_here();
-    const uint64_t offset = fs_heap_offset(view, address);
-    const uint64_t end = view->allocation_table ? fs_allocation_table_end(offset) : view->heap_size;
-    if (!fs_in_row(view, pe) || offset > end || bytes > end - offset)
+    const fs_device_state *state = fs_here();
+    const uint64_t offset = fs_heap_offset(state, address);
+    const uint64_t end = state->allocation_table ? fs_allocation_table_end(offset) : state->heap_size;
+    if (!fs_in_row(state, pe) || offset > end || bytes > end - offset)
         fs_fail(call, FS_FAULT_ACCESS, (uintptr_t)address, bytes);
-    return fs_view_on_pe(view, address, pe);
+    return fs_state_on_pe(state, address, pe);
 }
 
 char *fs_look_up(const void *address, int pe)
@@ -297,9 +297,9 @@ unsigned fs_group_size(fs_scope scope)
     return scope == FS_THREAD ? 1 : scope == FS_GRID ? model_me->stream->threads : model_me->self.size;
 }
 
-const fs_view *fs_here(void)
+const fs_device_state *fs_here(void)
 {
-    return &model_me->self.view;
+    return &model_me->self.state;
 }
 
 unsigned fs_random(void)

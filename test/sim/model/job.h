@@ -45,7 +45,7 @@ typedef void model_observer(const char *at, unsigned bytes, void *argument);
 
 /* What a body may know and change about its thread. */
 typedef struct model_thread {
-    fs_view view;
+    fs_device_state state;
     unsigned stream, block;
     unsigned rank, size;
     uint64_t random;
@@ -56,11 +56,11 @@ typedef struct model_thread {
 /* The job starts with the world team alone. */
 model_job *model_open(model_shape shape);
 void model_close(model_job *job);
-const fs_view *model_view(const model_job *job, int pe);
+const fs_device_state *model_state(const model_job *job, int pe);
 /* With a step of 0 the team is a table of `members`; otherwise they must lie that far apart. */
 void model_team(model_job *job, int handle, const int *members, int size, int step);
 /* For a checked job, even one that runs: these are a PE's live blocks from now on. */
-void model_list_blocks(const fs_view *view, const fs_span *blocks, uint32_t count);
+void model_list_blocks(const fs_device_state *state, const fs_span *blocks, uint32_t count);
 /* Runs `body` on every thread. A job runs once. */
 model_outcome model_run(model_job *job, model_body *body, void *argument);
 

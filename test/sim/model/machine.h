@@ -60,7 +60,7 @@ struct model_job {
     model_shape shape;
     char *memory;
     size_t stride;
-    fs_view views[MODEL_PES];
+    fs_device_state states[MODEL_PES];
     model_block *blocks;
     size_t block_count;
     model_body *body;

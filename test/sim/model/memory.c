@@ -100,9 +100,9 @@ void model_land(model_store store)
 
 static void issue(const model_store *pieces, unsigned count)
 {
-    const fs_view *view = &model_me->self.view;
+    const fs_device_state *state = &model_me->self.state;
     if (!model_me->job->shape.prompt) {
-        if ((uintptr_t)pieces->at - (uintptr_t)view->workspace >= view->stride) {
+        if ((uintptr_t)pieces->at - (uintptr_t)state->workspace >= state->stride) {
             model_held_add(pieces, count);
             return;
         }
@@ -248,7 +248,7 @@ bool fs_has_spun_long(unsigned polls)
 void model_pause(unsigned *polls)
 {
     model_worker *me = model_me;
-    model_wake_word *wake_word = &me->job->wake_words[me->self.view.pe];
+    model_wake_word *wake_word = &me->job->wake_words[me->self.state.pe];
     ++*polls;
     if (me->job->shape.prompt || !model_held_land_some())
         model_sleep(wake_word, me->wakes);

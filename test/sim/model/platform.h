@@ -17,7 +17,7 @@ void *model_plain(const void *at, unsigned bytes);
 #define FS_PLAIN(T, at) \
     (((struct __attribute__((may_alias)) { T value; } *)model_plain(at, sizeof(T)))->value)
 
-const fs_view *fs_here(void);
+const fs_device_state *fs_here(void);
 unsigned fs_group_rank(fs_scope scope);
 unsigned fs_group_size(fs_scope scope);
 void fs_group_sync(fs_scope scope);

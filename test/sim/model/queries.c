@@ -52,7 +52,7 @@ static void ask_for_pointers(void *job)
     char *heap = fs_here()->heap;
     const size_t last = fs_here()->heap_size - 1;
     for (int pe = 0; pe < fs_n_pes(by); pe++)
-        model_expect(fs_ptr(by, heap + last, pe) == model_view(job, pe)->heap + last, "PE %d's copy", pe);
+        model_expect(fs_ptr(by, heap + last, pe) == model_state(job, pe)->heap + last, "PE %d's copy", pe);
     model_expect(!fs_ptr(by, heap, -1) && !fs_ptr(by, heap, fs_n_pes(by)), "a pointer to no PE");
     model_expect(!fs_ptr(by, heap - 1, 0) && !fs_ptr(by, heap + last + 1, 0), "a pointer outside the heap");
 }

@@ -98,23 +98,23 @@ static void run_on_thread(void *argument)
     script_run *run = argument;
     model_thread *self = model_self();
     const script *mine = &run->scripts[self->stream];
-    workspace *space = &run->spaces[self->view.pe][self->stream];
+    workspace *space = &run->spaces[self->state.pe][self->stream];
     const unsigned channels = fs_group_size(FS_GRID) / self->size;
     /* Not the first thread, which the algorithms favour. */
     const bool checks = self->block == 0 && self->rank + 1 == self->size;
     for (size_t i = 0; i < mine->count; i++) {
         const step_spec *s = &mine->steps[i];
-        const fs_team_head *head = &self->view.teams[s->team].head;
+        const fs_team_head *head = &self->state.teams[s->team].head;
         const int rank = head->rank;
         if (head->size == 0)
             continue;
         char *arena = s->entry == STEP_RUN ? model_data() + (size_t)self->stream * ARENA_BYTES : space->arena;
         if (checks) {
             prepare(s, rank, arena, space);
-            if (!(mine->eager >> self->view.pe & 1) && draw(&self->random, 16) == 0)
+            if (!(mine->eager >> self->state.pe & 1) && draw(&self->random, 16) == 0)
                 model_jitter();
         }
-        self->view.algorithm = s->forced;
+        self->state.algorithm = s->forced;
         /* A buffered collective is a kernel of its own. */
         if (s->entry == STEP_STAGED)
             model_stream_sync();
@@ -130,7 +130,7 @@ static void run_on_thread(void *argument)
 model_outcome script_play(model_job *job, const script *scripts)
 {
     script_run run = {.scripts = scripts};
-    const size_t pes = (size_t)model_view(job, 0)->n_pes;
+    const size_t pes = (size_t)model_state(job, 0)->n_pes;
     char *memory = malloc(pes * MODEL_STREAMS * 2 * ARENA_BYTES), *next = memory;
     if (!memory)
         abort();

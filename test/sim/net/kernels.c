@@ -15,8 +15,8 @@ enum { MOST_THREADS = 64, TIMEOUT_S = 60 };
 
 static fs_fifo the_fifo;
 static fs_workspace workspace;
-static fs_view view = {memory[0][FS_GPU_HEAP], FIRST_BYTES, .workspace = &workspace, .fifo = &the_fifo,
-                       .networked = true};
+static fs_device_state state = {memory[0][FS_GPU_HEAP], FIRST_BYTES, .workspace = &workspace,
+                                .fifo = &the_fifo, .networked = true};
 
 static struct {
     void (*kernel)(unsigned thread);
@@ -90,9 +90,9 @@ void kernels_run(void (*kernel)(unsigned thread), unsigned threads, uint64_t hea
         pthread_barrier_destroy(&block.warps[first / 32]);
 }
 
-const fs_view *fs_here(void)
+const fs_device_state *fs_here(void)
 {
-    return &view;
+    return &state;
 }
 
 unsigned fs_group_rank(fs_scope scope)

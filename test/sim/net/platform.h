@@ -7,7 +7,7 @@
 #undef FS_INLINE
 #define FS_INLINE static inline
 
-const fs_view *fs_here(void);
+const fs_device_state *fs_here(void);
 unsigned fs_group_rank(fs_scope scope);
 unsigned fs_group_size(fs_scope scope);
 void fs_group_sync(fs_scope scope);

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 /* From a list such as "10.0.0.1/24 fd00::1/64 fe80::1/ib". */
-static int parse_ports(const char *list, fs_port_place *ports)
+static int parse_ports(const char *list, fs_port_location *ports)
 {
     char text[256], *rest;
     int count = 0;
@@ -14,8 +14,8 @@ static int parse_ports(const char *list, fs_port_place *ports)
     for (char *item = strtok_r(text, "/", &rest); item; item = strtok_r(NULL, "/", &rest)) {
         const char *bits = strtok_r(NULL, " ", &rest);
         const bool is_ipv4 = !strchr(item, ':');
-        fs_port_place *port = &ports[count++];
-        *port = (fs_port_place){.is_infiniband = bits[0] == 'i', .subnet.address = {[10] = 0xff, 0xff}};
+        fs_port_location *port = &ports[count++];
+        *port = (fs_port_location){.is_infiniband = bits[0] == 'i', .subnet.address = {[10] = 0xff, 0xff}};
         port->subnet.prefix =
             (uint8_t)(port->is_infiniband ? 64 : strtol(bits, NULL, 10) + (is_ipv4 ? 96 : 0));
         CHECK_EQ(inet_pton(is_ipv4 ? AF_INET : AF_INET6, item, port->subnet.address + (is_ipv4 ? 12 : 0)), 1);
@@ -27,7 +27,7 @@ static int parse_ports(const char *list, fs_port_place *ports)
 static const char *pair(const char *my_list, const char *their_list)
 {
     static char result[32];
-    fs_port_place mine[FS_MOST_PORTS], theirs[FS_MOST_PORTS];
+    fs_port_location mine[FS_MOST_PORTS], theirs[FS_MOST_PORTS];
     int i, j;
     if (!fs_topology_pair(mine, parse_ports(my_list, mine), theirs, parse_ports(their_list, theirs), &i, &j))
         return "none";
