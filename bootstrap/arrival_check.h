@@ -1,6 +1,5 @@
 /* The arrival check: waits for an exchange through a launcher or MPI, and names the PEs that hold it up. */
-#ifndef FS_BOOTSTRAP_ARRIVAL_CHECK_H
-#define FS_BOOTSTRAP_ARRIVAL_CHECK_H
+#pragma once
 
 #include "bootstrap/bootstrap.h"
 
@@ -29,5 +28,3 @@ int fs_arrival_await(fs_bootstrap *self, const fs_arrival_calls *calls, fs_error
 int fs_arrival_local_pid(const fs_bootstrap *self, int pe);
 /* Fails if such a PE has ended, and names it. */
 int fs_arrival_check_exits(const fs_bootstrap *self, fs_error *error);
-
-#endif

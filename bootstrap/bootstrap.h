@@ -1,7 +1,6 @@
 /* How the PEs of a job find each other. The runtime talks through a bootstrap only during init, so an MPI
  * communicator need not outlive that call. Every function returns 0, or -1 with the error filled in. */
-#ifndef FS_BOOTSTRAP_H
-#define FS_BOOTSTRAP_H
+#pragma once
 
 #include "bootstrap/version_check.h"
 #include "util/deadline.h"
@@ -63,5 +62,3 @@ int fs_bootstrap_make_uid(unsigned char id[FS_UID_BYTES], const char *interface,
 
 int fs_bootstrap_open_uid(fs_bootstrap **out, const unsigned char id[FS_UID_BYTES], int rank, int size,
                           fs_error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* Opens the bootstraps that use a launcher's own protocol: PMIx, and Hydra's PMI-1. */
-#ifndef FS_BOOTSTRAP_LAUNCHER_H
-#define FS_BOOTSTRAP_LAUNCHER_H
+#pragma once
 
 #include "bootstrap/bootstrap.h"
 
@@ -15,5 +14,3 @@ bool fs_bootstrap_is_active(void);
 /* Whether the latest job came from a bootstrap other than `name`, and so may hold only some of the launcher's
  * processes. */
 bool fs_bootstrap_has_replaced(const char *name);
-
-#endif

@@ -1,6 +1,5 @@
 /* Binds the MPI that the program has loaded, whatever its ABI. */
-#ifndef FS_BOOTSTRAP_MPI_LIBRARY_H
-#define FS_BOOTSTRAP_MPI_LIBRARY_H
+#pragma once
 
 #include "util/error.h"
 
@@ -42,5 +41,3 @@ typedef enum fs_mpi_state {
 } fs_mpi_state;
 
 fs_mpi_state fs_mpi_find_state(void);
-
-#endif

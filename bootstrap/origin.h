@@ -1,6 +1,5 @@
 /* What the environment says about the launcher that started this process. */
-#ifndef FS_BOOTSTRAP_ORIGIN_H
-#define FS_BOOTSTRAP_ORIGIN_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -24,5 +23,3 @@ int fs_origin_hydra_socket(void);
 
 /* A number that tells this launcher's processes from the others of this host, or 0 if there is none. */
 uint64_t fs_origin_job_id(void);
-
-#endif

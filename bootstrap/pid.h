@@ -1,6 +1,5 @@
 /* The state of another PE's process on this host, given the id that it published in the version check. */
-#ifndef FS_BOOTSTRAP_PID_H
-#define FS_BOOTSTRAP_PID_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -9,5 +8,3 @@
 uint64_t fs_pid_space(void);
 bool fs_pid_has_ended(int pid);
 bool fs_pid_is_stopped(int pid);
-
-#endif

@@ -2,8 +2,7 @@
  *
  * The server has one thread, which blocks on a client that stops in the middle of its handshake. So every
  * call that waits for the server runs as an async call, under the same time-out as a wait for a PE. */
-#ifndef FS_BOOTSTRAP_PMIX_CLIENT_H
-#define FS_BOOTSTRAP_PMIX_CLIENT_H
+#pragma once
 
 #include "util/deadline.h"
 
@@ -48,5 +47,3 @@ bool fs_pmix_take(sem_t *semaphore, int ms);
 /* A get waits for the server, so call it only from an async call. fs_pmix_free frees its value. */
 pmix_status_t fs_pmix_get(pmix_rank_t rank, const char *key, bool at_once, pmix_value_t **value);
 void fs_pmix_free(pmix_value_t *value);
-
-#endif

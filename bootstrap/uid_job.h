@@ -1,6 +1,5 @@
 /* The listener's record of a job: its ranks, and the exchange that they are in. Nothing here blocks. */
-#ifndef FS_BOOTSTRAP_UID_JOB_H
-#define FS_BOOTSTRAP_UID_JOB_H
+#pragma once
 
 #include "bootstrap/uid_wire.h"
 
@@ -28,5 +27,3 @@ size_t fs_uid_job_watch(fs_uid_job *job, struct pollfd *watched, uint64_t *deadl
 void fs_uid_job_serve(fs_uid_job *job, const struct pollfd *watched);
 
 bool fs_uid_job_is_over(const fs_uid_job *job);
-
-#endif

@@ -1,6 +1,5 @@
 /* The thread that serves a unique id. */
-#ifndef FS_BOOTSTRAP_UID_LISTENER_H
-#define FS_BOOTSTRAP_UID_LISTENER_H
+#pragma once
 
 #include "bootstrap/uid_wire.h"
 
@@ -15,5 +14,3 @@ int fs_uid_listen(fs_uid *uid, const fs_address *address, int timeout_ms, fs_err
 
 /* The `maker` of the ids that this process makes. */
 uint64_t fs_uid_this_process(void);
-
-#endif

@@ -14,8 +14,7 @@
  * The maker is the process that made the id. FAILED, with an error message, may replace WELCOME or ALL, and
  * is final. Every message after the handshake is a frame. The protocol must stay as it is, or two versions
  * of Farside could not get as far as the version check. */
-#ifndef FS_BOOTSTRAP_UID_WIRE_H
-#define FS_BOOTSTRAP_UID_WIRE_H
+#pragma once
 
 #include "bootstrap/bootstrap.h"
 #include "util/clock.h"
@@ -67,5 +66,3 @@ static inline fs_connection_id fs_uid_make_identity(uint32_t rank, fs_uid_hello 
 
 void fs_uid_encode(const fs_uid *uid, unsigned char id[FS_UID_BYTES]);
 int fs_uid_decode(const unsigned char id[FS_UID_BYTES], fs_uid *uid, fs_error *error);
-
-#endif

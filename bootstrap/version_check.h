@@ -1,7 +1,6 @@
 /* The version check: the first record that PEs exchange. Its size and layout never change, so that any two
  * versions of Farside can tell that they differ. */
-#ifndef FS_BOOTSTRAP_VERSION_CHECK_H
-#define FS_BOOTSTRAP_VERSION_CHECK_H
+#pragma once
 
 #include <stdint.h>
 
@@ -15,5 +14,3 @@ typedef struct fs_version_check {
 } fs_version_check;
 
 _Static_assert(sizeof(fs_version_check) == 128, "other versions read this");
-
-#endif

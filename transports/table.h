@@ -1,6 +1,5 @@
 /* The table of network transports, and the selection of one that all PEs of a job can use. */
-#ifndef FS_TRANSPORTS_TABLE_H
-#define FS_TRANSPORTS_TABLE_H
+#pragma once
 
 #include "transports/transport.h"
 
@@ -32,5 +31,3 @@ typedef struct fs_transport_request {
  * text that this PE should print, or "". */
 int fs_transport_select(fs_transport **out, const fs_transport_request *request,
                         const fs_transport_options *options, fs_error *warning, fs_error *error);
-
-#endif

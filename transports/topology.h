@@ -1,6 +1,5 @@
 /* Chooses NICs: the one nearest a PE's GPU, and the pair of ports that joins two hosts. */
-#ifndef FS_TRANSPORTS_TOPOLOGY_H
-#define FS_TRANSPORTS_TOPOLOGY_H
+#pragma once
 
 #include "transports/transport.h"
 #include "util/subnet.h"
@@ -37,5 +36,3 @@ typedef struct fs_port_location {
  */
 bool fs_topology_pair(const fs_port_location *mine, int my_count, const fs_port_location *theirs,
                       int their_count, int *my_index, int *their_index);
-
-#endif

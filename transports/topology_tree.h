@@ -1,6 +1,5 @@
 /* Finds how near this host's GPUs are to its RDMA ports in the PCI tree. */
-#ifndef FS_TRANSPORTS_TOPOLOGY_TREE_H
-#define FS_TRANSPORTS_TOPOLOGY_TREE_H
+#pragma once
 
 #include "transports/topology.h"
 
@@ -13,5 +12,3 @@ typedef struct fs_topology_gpu {
 
 /* Fills in the GPUs, in any order, and returns their number: 0 if hwloc cannot be used. */
 int fs_topology_read_tree(const char *const *devices, int count, fs_topology_gpu gpus[FS_TOPOLOGY_GPUS]);
-
-#endif

@@ -5,8 +5,7 @@
  * peer's own endpoint. A transport is called by one thread at a time, though not always the same one, and
  * never blocks on a peer. It queues what the hardware has no room for, so no operation is refused as busy.
  * Functions that return int give 0, or -1 with the error filled in, unless they say otherwise. */
-#ifndef FS_TRANSPORTS_TRANSPORT_H
-#define FS_TRANSPORTS_TRANSPORT_H
+#pragma once
 
 #include "util/connector.h"
 
@@ -142,5 +141,3 @@ fs_transport_opener fs_verbs_open;
 fs_transport_opener fs_ucx_open;          /* over RDMA alone: it listens on no TCP port */
 fs_transport_opener fs_ucx_over_tcp_open; /* its port does not authenticate, so it is never a default */
 fs_transport_opener fs_tcp_open;
-
-#endif

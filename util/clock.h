@@ -1,6 +1,5 @@
 /* The monotonic clock. */
-#ifndef FS_UTIL_CLOCK_H
-#define FS_UTIL_CLOCK_H
+#pragma once
 
 #include <stdint.h>
 #include <time.h>
@@ -25,5 +24,3 @@ static inline void fs_clock_sleep_us(long microseconds)
     struct timespec span = {microseconds / 1000000, microseconds % 1000000 * 1000};
     nanosleep(&span, NULL);
 }
-
-#endif

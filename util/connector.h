@@ -3,8 +3,7 @@
  *
  * One thread calls at a time, and nothing blocks. An unauthenticated client, which is one without the
  * secret, is closed silently. However many there are, they neither delay nor crowd out the job's own. */
-#ifndef FS_UTIL_CONNECTOR_H
-#define FS_UTIL_CONNECTOR_H
+#pragma once
 
 #include "util/handshake.h"
 #include "util/listener.h"
@@ -54,5 +53,3 @@ int fs_connector_connect(fs_connector *self, fs_connection_id identity, fs_conta
 int fs_connector_progress(fs_connector *self);
 /* Readable when progress has something to do; that includes its time limits. */
 int fs_connector_fd(const fs_connector *self);
-
-#endif

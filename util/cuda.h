@@ -1,6 +1,5 @@
 /* Loads the CUDA driver. This needs none of CUDA's headers; cuda_driver.h has the driver's functions. */
-#ifndef FS_UTIL_CUDA_H
-#define FS_UTIL_CUDA_H
+#pragma once
 
 #include "util/error.h"
 
@@ -29,5 +28,3 @@ void fs_cuda_stream_destroy(const fs_cuda *cuda, void *stream);
 
 /* Turns the result of a driver call into 0 or an error that says "Cannot <action>: <why>." */
 int fs_cuda_check(const fs_cuda *cuda, unsigned result, const char *action, fs_error *error);
-
-#endif

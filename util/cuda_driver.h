@@ -1,7 +1,6 @@
 /* The table of the CUDA driver's functions, which are bound at run time. A file that includes this needs
  * CUDA's headers, so a build without them leaves it out: see no_cuda.c. */
-#ifndef FS_UTIL_CUDA_DRIVER_H
-#define FS_UTIL_CUDA_DRIVER_H
+#pragma once
 
 #include "util/cuda.h"
 
@@ -110,5 +109,3 @@ static inline int fs_cuda_attribute(const fs_cuda *cuda, int device, CUdevice_at
     int value = 0;
     return cuda->DeviceGetAttribute(&value, which, device) == CUDA_SUCCESS ? value : 0;
 }
-
-#endif

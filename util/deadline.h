@@ -1,7 +1,6 @@
 /* Decides when a wait warns and when it times out. The watchdog asks for the waits that it finds. Those of
  * start-up, when a PE cannot yet query the others, call fs_deadline_check themselves. */
-#ifndef FS_UTIL_DEADLINE_H
-#define FS_UTIL_DEADLINE_H
+#pragma once
 
 #include "util/error.h"
 
@@ -49,5 +48,3 @@ void fs_deadline_describe(fs_deadline_step step, uint64_t waited_ms, const char 
 
 /* Prints the warning and returns 0, or for FS_DEADLINE_GIVE_UP fills in the error and returns -1. */
 int fs_deadline_report(const fs_deadline *self, fs_deadline_step step, const char *absent, fs_error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* How internals fail: they return -1 and leave a sentence for the user in an fs_error. */
-#ifndef FS_UTIL_ERROR_H
-#define FS_UTIL_ERROR_H
+#pragma once
 
 #include <stddef.h>
 
@@ -16,5 +15,3 @@ __attribute__((format(printf, 3, 4))) void fs_text_append(char *text, size_t siz
 /* Fills in the error and yields -1, for `return fs_error_set(...)`. A macro, so that static analysis
  * sees the value. */
 #define fs_error_set(error, ...) (fs_error_format(error, __VA_ARGS__), -1)
-
-#endif

@@ -1,6 +1,5 @@
 /* Reads the small files of /proc and /sys. */
-#ifndef FS_UTIL_FILE_H
-#define FS_UTIL_FILE_H
+#pragma once
 
 #include <stdio.h>
 #include <string.h>
@@ -15,5 +14,3 @@ static inline void fs_read_line(const char *path, char *line, int size)
     if (file)
         fclose(file);
 }
-
-#endif

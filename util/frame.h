@@ -1,7 +1,6 @@
 /* Sends and receives frames over a socket. A frame is a header and a payload; only short payloads are copied.
  * Numbers are little-endian, as all supported hosts are. */
-#ifndef FS_UTIL_FRAME_H
-#define FS_UTIL_FRAME_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -50,5 +49,3 @@ fs_frame *fs_frame_pop(fs_frame_queue *queue); /* NULL if it is empty */
 /* Sends as much as the socket takes, and moves each fully sent frame to `sent`. Returns as fs_socket_send
  * does. */
 int fs_frame_send(fs_frame_queue *queue, int fd, fs_frame_queue *sent);
-
-#endif

@@ -1,6 +1,5 @@
 /* IEEE half precision in software, rounding as a GPU does: to nearest, ties to even. */
-#ifndef FS_UTIL_HALF_H
-#define FS_UTIL_HALF_H
+#pragma once
 
 #include <stdint.h>
 #include <string.h>
@@ -33,5 +32,3 @@ static inline uint16_t fs_float_to_half(float value)
         (significand + (1U << (dropped - 1)) - 1 + (significand >> dropped & 1)) >> dropped;
     return (uint16_t)(sign | (rounded + (exponent < 113 ? 0 : (exponent - 113) << 10)));
 }
-
-#endif

@@ -10,8 +10,7 @@
  * address keeps whoever holds another port from relaying them. Proof 1 can be replayed. It only lets the
  * server reject unauthenticated clients at once, so that a flood of them cannot crowd out a client in
  * mid-handshake. */
-#ifndef FS_UTIL_HANDSHAKE_H
-#define FS_UTIL_HANDSHAKE_H
+#pragma once
 
 #include "util/socket.h"
 
@@ -61,5 +60,3 @@ int fs_handshake_read_hello(fs_handshake *self, int fd, const fs_secret *secret)
 int fs_handshake_send_challenge(fs_handshake *self, int fd, const fs_secret *secret); /* server */
 int fs_handshake_respond(fs_handshake *self, int fd, const fs_secret *secret);        /* client */
 int fs_handshake_read_response(fs_handshake *self, int fd, const fs_secret *secret);  /* server */
-
-#endif

@@ -1,6 +1,5 @@
 /* FNV-1a, for checksums and tables. It is no defence against an attacker. */
-#ifndef FS_UTIL_HASH_H
-#define FS_UTIL_HASH_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -12,5 +11,3 @@ static inline uint64_t fs_hash(const void *data, size_t bytes)
         hash = (hash ^ ((const unsigned char *)data)[i]) * 0x100000001b3U;
     return hash;
 }
-
-#endif

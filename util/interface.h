@@ -1,6 +1,5 @@
 /* Chooses the network interfaces that a unique id or a PE listens on. */
-#ifndef FS_UTIL_INTERFACE_H
-#define FS_UTIL_INTERFACE_H
+#pragma once
 
 #include "util/error.h"
 #include "util/subnet.h"
@@ -43,5 +42,3 @@ bool fs_interface_is_usable(const struct ifaddrs *entry);
 fs_subnet fs_interface_subnet(const struct ifaddrs *entry);
 /* Whether the filter lets this entry in. It must have an address. */
 bool fs_interface_admits(const struct ifaddrs *entry, const char *filter);
-
-#endif

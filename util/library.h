@@ -1,6 +1,5 @@
 /* Binds optional shared libraries at run time, so that one binary serves machines with and without them. */
-#ifndef FS_UTIL_LIBRARY_H
-#define FS_UTIL_LIBRARY_H
+#pragma once
 
 #include "util/error.h"
 
@@ -15,5 +14,3 @@ typedef struct fs_symbol {
  * `library` names the library in the error. */
 int fs_library_bind(void *handle, const char *library, const fs_symbol *symbols, size_t count, void *table,
                     fs_error *error);
-
-#endif

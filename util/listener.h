@@ -1,6 +1,5 @@
 /* Opens the sockets that a process listens on: one port, on one or more of its host's addresses. */
-#ifndef FS_UTIL_LISTENER_H
-#define FS_UTIL_LISTENER_H
+#pragma once
 
 #include "util/socket.h"
 
@@ -46,5 +45,3 @@ fs_contact fs_listener_contact(const fs_listener_info *info, int index);
 
 /* Stops listening on each address whose bit is not in `used`, and takes it out of the info. */
 void fs_listener_keep(fs_listener *self, unsigned used);
-
-#endif

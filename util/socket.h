@@ -4,8 +4,7 @@
  *   handshake.h   proves the job's secret, in both directions
  *   connector.h   accepts and connects, and hands over only sockets whose handshake has succeeded
  *   frame.h       moves messages over such a socket */
-#ifndef FS_UTIL_SOCKET_H
-#define FS_UTIL_SOCKET_H
+#pragma once
 
 #include "util/error.h"
 #include "util/interface.h"
@@ -62,5 +61,3 @@ bool fs_socket_raise_limit(void);
 
 /* "Cannot `what`", with the cause and its remedy. Returns -1. */
 int fs_socket_error(fs_error *error, const char *what, int cause);
-
-#endif

@@ -1,6 +1,5 @@
 /* An address and the network that it is in. */
-#ifndef FS_UTIL_SUBNET_H
-#define FS_UTIL_SUBNET_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -29,5 +28,3 @@ static inline bool fs_subnet_is_link_local(const uint8_t *address)
     return fs_subnet_is_ipv4(address) ? address[12] == 169 && address[13] == 254
                                       : address[0] == 0xfe && (address[1] & 0xc0) == 0x80;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Starts the runtime's own threads. */
-#ifndef FS_UTIL_THREAD_H
-#define FS_UTIL_THREAD_H
+#pragma once
 
 #include "util/error.h"
 
@@ -17,5 +16,3 @@ static inline int fs_thread_start(pthread_t *thread, void *(*body)(void *), void
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
     return result ? fs_error_set(error, "Cannot start a thread: %s. Raise ulimit -u.", strerror(result)) : 0;
 }
-
-#endif

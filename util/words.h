@@ -1,6 +1,5 @@
 /* C11 atomics on words of 1 to 8 bytes, whose size may be known only at run time. */
-#ifndef FS_UTIL_WORDS_H
-#define FS_UTIL_WORDS_H
+#pragma once
 
 #include "device/base.h"
 #include "util/half.h"
@@ -103,5 +102,3 @@ FS_INLINE uint64_t fs_word_modify(void *at, fs_atomic_op op, uint64_t operand, u
             return old;
     }
 }
-
-#endif

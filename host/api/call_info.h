@@ -1,7 +1,6 @@
 /* The description of a public call that checks, tracing, the summary and recovery use. dispatch.h fills it in
  * for each call. */
-#ifndef FS_HOST_API_CALL_INFO_H
-#define FS_HOST_API_CALL_INFO_H
+#pragma once
 
 #include "host/core/calls.h"
 #include "host/core/process.h"
@@ -35,5 +34,3 @@ void fs_dispatch_instrument(void);
 /* These two report a call to tracing and the summary. The first returns the `start_ns` for the second. */
 uint64_t fs_dispatch_begin(fs_job *job, const fs_call_info *info);
 void fs_dispatch_end(fs_job *job, const fs_call_info *info, uint64_t start_ns);
-
-#endif

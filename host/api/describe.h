@@ -1,6 +1,5 @@
 /* Tells Farside's own tools what the library chose for this PE. It is not part of the API. */
-#ifndef FS_HOST_API_DESCRIBE_H
-#define FS_HOST_API_DESCRIBE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -28,5 +27,3 @@ typedef struct fs_description {
 
 /* Call between init and finalize. Not collective. */
 fs_description fs_host_describe(void);
-
-#endif

@@ -1,8 +1,7 @@
 /* The dispatch table, fs_host_dispatch, through which every public call but init and finalize goes. It points
  * straight at the calls of host/core/calls.h, until checks, tracing, the summary or recovery switch it to
  * instrumented wrappers. */
-#ifndef FS_HOST_API_DISPATCH_H
-#define FS_HOST_API_DISPATCH_H
+#pragma once
 
 #include "host/core/calls.h"
 
@@ -128,5 +127,3 @@ extern fs_dispatch_table fs_host_dispatch;
 
 /* For the calls that have nothing else to return: 1 in the error state, and else 0. */
 int fs_host_outcome(void);
-
-#endif

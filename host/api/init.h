@@ -1,6 +1,5 @@
 /* Starts and stops the runtime, for the outermost init and finalize. */
-#ifndef FS_HOST_API_INIT_H
-#define FS_HOST_API_INIT_H
+#pragma once
 
 #include "host/core/job.h"
 
@@ -8,5 +7,3 @@
 int fs_init_start(fs_job *job, const char *call, fs_start start, fs_error *error);
 void fs_init_stop(fs_job *job, const char *call); /* waits for no other PE; also valid after a failed start */
 void fs_init_reset(fs_job *job);
-
-#endif

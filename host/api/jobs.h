@@ -1,6 +1,5 @@
 /* Jobs beside the default one. They have no public names yet; the tests use these. */
-#ifndef FS_HOST_API_JOBS_H
-#define FS_HOST_API_JOBS_H
+#pragma once
 
 struct fs_job;
 
@@ -12,5 +11,3 @@ void fs_host_job_free(struct fs_job *job); /* after its finalize */
 /* Makes this thread's public calls, init included, act on the job; NULL means the default job. Returns the
  * job that they acted on before. */
 struct fs_job *fs_host_job_select(struct fs_job *job);
-
-#endif

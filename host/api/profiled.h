@@ -1,6 +1,5 @@
 /* Like shims.h, but each function is weak, so that a tool can replace it, and keeps a profiling name. */
-#ifndef FS_HOST_API_PROFILED_H
-#define FS_HOST_API_PROFILED_H
+#pragma once
 
 #include "host/api/shims.h"
 
@@ -13,5 +12,3 @@
 #define FS_DEFINE_HOST(stream, result, name, parameters, ...) \
     result p##name parameters;                                \
     FS_PROFILED(name) FS_SHIM(stream, result, name, parameters, __VA_ARGS__)
-
-#endif

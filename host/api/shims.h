@@ -1,7 +1,6 @@
 /* Makes the rows of farside/calls.h define the library's functions, rather than declare them. Include it
  * after the public headers. */
-#ifndef FS_HOST_API_SHIMS_H
-#define FS_HOST_API_SHIMS_H
+#pragma once
 
 #include "farside/forms.h"
 #include "host/api/dispatch.h"
@@ -20,5 +19,3 @@
 #define FS_OUTCOME fs_host_outcome()
 
 #define FS_THIS_CALL ((fs_call){__func__, FS_NO_STREAM})
-
-#endif

@@ -1,6 +1,5 @@
 /* The report of FARSIDE_SUMMARY: this PE's calls, bytes and time spent waiting. */
-#ifndef FS_HOST_API_SUMMARY_H
-#define FS_HOST_API_SUMMARY_H
+#pragma once
 
 #include "host/api/call_info.h"
 #include "host/core/job.h"
@@ -10,5 +9,3 @@ int fs_summary_open(fs_job *job, fs_error *error);
 void fs_summary_count(fs_job *job, const fs_call_info *info, uint64_t start_ns);
 /* Prints what has been counted, if anything. */
 void fs_summary_print(fs_job *job);
-
-#endif

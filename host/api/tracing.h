@@ -1,11 +1,8 @@
 /* NVTX ranges around calls, for Nsight Systems and other tools. */
-#ifndef FS_HOST_API_TRACING_H
-#define FS_HOST_API_TRACING_H
+#pragma once
 
 #include "host/api/call_info.h"
 
 bool fs_tracing_open(void); /* whether a tool is attached; without one the next two do nothing */
 void fs_tracing_begin(const fs_call_info *info);
 void fs_tracing_end(void);
-
-#endif

@@ -1,7 +1,6 @@
 /* The bounds checks of FARSIDE_CHECK: each access must lie within one allocated block, or the job fails.
  * device/allocation_table.h has the kernels' part. */
-#ifndef FS_HOST_CHECK_BOUNDS_H
-#define FS_HOST_CHECK_BOUNDS_H
+#pragma once
 
 #include "host/core/job.h"
 #include "util/error.h"
@@ -25,5 +24,3 @@ static inline bool fs_bounds_is_on(fs_job *job)
 {
     return FS_UNLIKELY(job->settings.check);
 }
-
-#endif

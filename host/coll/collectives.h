@@ -1,7 +1,6 @@
 /* Collectives on host memory: the program's, and small ones for the runtime's own use. Their results mean
  * nothing once the job has failed. */
-#ifndef FS_HOST_COLL_COLLECTIVES_H
-#define FS_HOST_COLL_COLLECTIVES_H
+#pragma once
 
 #include "host/core/job.h"
 
@@ -25,5 +24,3 @@ void fs_collective_step(const char *call, fs_signature signature, fs_collective 
 
 const char *fs_algorithm_name(fs_algorithm algorithm);
 void fs_trace_collective(fs_job *job, const char *call, fs_collective r, fs_algorithm algorithm);
-
-#endif

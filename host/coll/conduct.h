@@ -7,8 +7,7 @@
  *   window     the team's staging buffer in host memory
  *   chore      a copy or reduction on the program's buffers; for GPU memory, the waiting kernel does it
  *   desk       the shared memory through which the proxy hands chores to that kernel (device/desk.h) */
-#ifndef FS_HOST_COLL_CONDUCT_H
-#define FS_HOST_COLL_CONDUCT_H
+#pragma once
 
 #include "device/coll/plan.h"
 #include "host/coll/hierarchy.h"
@@ -77,5 +76,3 @@ void fs_conduct_exit_barrier(fs_job *job, const char *call);
 /* On a thread that conducts for a kernel, passes the fault to that kernel, and returns true once the job has
  * failed. */
 bool fs_conduct_forward_fault(fs_job *job, const fs_fault *fault);
-
-#endif

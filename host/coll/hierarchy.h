@@ -1,7 +1,6 @@
 /* Groups a team's members by node: a group is a set of members that are near each other, in rank order. A
  * member's local rank is its index within its group. */
-#ifndef FS_HOST_COLL_HIERARCHY_H
-#define FS_HOST_COLL_HIERARCHY_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -24,5 +23,3 @@ void fs_hierarchy_locate(const fs_hierarchy *hierarchy, int rank, int *group, in
 /* A hierarchy in the same order, in which each member is its own group. `local_rank` is this member's. The
  * result borrows the tables. */
 fs_hierarchy fs_hierarchy_flatten(const fs_hierarchy *hierarchy, int size, int local_rank);
-
-#endif

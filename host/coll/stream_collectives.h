@@ -1,7 +1,6 @@
 /* Collectives that kernels carry out: those on a stream, and host calls on GPU memory. The GPU must be set
  * up, and the team valid. */
-#ifndef FS_HOST_COLL_STREAM_COLLECTIVES_H
-#define FS_HOST_COLL_STREAM_COLLECTIVES_H
+#pragma once
 
 #include "host/core/job.h"
 
@@ -9,5 +8,3 @@ void fs_stream_barrier(fs_job *job, fs_call by, int team, bool complete);
 void fs_stream_run(fs_job *job, fs_call by, fs_collective r);
 /* Like fs_stream_run, for buffers that need not be symmetric. */
 void fs_stream_run_anywhere(fs_job *job, fs_call by, fs_collective r);
-
-#endif

@@ -1,6 +1,5 @@
 /* Runs a team's collectives in the order of their calls, whatever streams and graphs they are in. */
-#ifndef FS_HOST_COLL_STREAM_ORDER_H
-#define FS_HOST_COLL_STREAM_ORDER_H
+#pragma once
 
 #include "host/core/calls.h"
 #include "host/core/process.h"
@@ -22,5 +21,3 @@ bool fs_stream_order_begin(fs_job *job, fs_call by, int team);
 void fs_stream_order_end(fs_job *job, fs_call by, int team, unsigned counted_blocks);
 void fs_stream_order_release(fs_job *job, int team);
 void fs_stream_order_close(fs_job *job, int team, bool has_gpu);
-
-#endif

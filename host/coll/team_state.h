@@ -1,6 +1,5 @@
 /* What the host keeps for each team, beside the symmetric fs_team. */
-#ifndef FS_HOST_COLL_TEAM_STATE_H
-#define FS_HOST_COLL_TEAM_STATE_H
+#pragma once
 
 #include "host/coll/hierarchy.h"
 #include "host/coll/stream_order.h"
@@ -24,5 +23,3 @@ typedef struct fs_team_state {
     _Atomic uint64_t active_set; /* the id of the set that the team is kept for */
     fs_stream_order order;
 } fs_team_state;
-
-#endif

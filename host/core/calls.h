@@ -1,7 +1,6 @@
 /* The untyped calls behind the public names, with sizes in bytes. They act on the thread's current job, and
  * are exported only for libfarside_shmem. */
-#ifndef FS_HOST_CORE_CALLS_H
-#define FS_HOST_CORE_CALLS_H
+#pragma once
 
 #include "device/abi.h"
 
@@ -106,5 +105,3 @@ _Noreturn void fs_host_global_exit(fs_call by, int status);
 
 /* host/memory/globals.c */
 void fs_host_share_globals(const char *library);
-
-#endif

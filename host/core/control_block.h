@@ -1,7 +1,6 @@
 /* The control block, through which near PEs share their failures and waits. Each PE's lies in its host slot,
  * between the teams and the globals. */
-#ifndef FS_HOST_CORE_CONTROL_BLOCK_H
-#define FS_HOST_CORE_CONTROL_BLOCK_H
+#pragma once
 
 #include "device/abi.h"
 
@@ -41,5 +40,3 @@ typedef struct fs_control_block {
     int team_size, team_index;
     uint64_t free_teams[FS_TEAM_WORDS];
 } fs_control_block;
-
-#endif

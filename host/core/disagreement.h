@@ -1,6 +1,5 @@
 /* Builds the error messages for members whose calls differ, and for two concurrent callers in one team. */
-#ifndef FS_HOST_CORE_DISAGREEMENT_H
-#define FS_HOST_CORE_DISAGREEMENT_H
+#pragma once
 
 #include "device/abi.h"
 #include "host/core/process.h"
@@ -25,5 +24,3 @@ void fs_disagreement_explain_fault(fs_job *job, const fs_fault *fault,
 
 #define FS_ONE_AT_A_TIME \
     "A team runs one collective at a time. Order the calls, or give each caller a team of its own."
-
-#endif

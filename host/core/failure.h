@@ -1,6 +1,5 @@
 /* Fails a job on every PE, with one message. */
-#ifndef FS_HOST_CORE_FAILURE_H
-#define FS_HOST_CORE_FAILURE_H
+#pragma once
 
 #include "host/core/process.h"
 
@@ -44,5 +43,3 @@ void fs_wake_watchdogs(fs_job *job);                             /* of all near 
 bool fs_is_recoverable(fs_job *job, uint32_t abort_status);
 /* Enters the error state, unless the job is in it. Without `text`, the message comes from the status. */
 void fs_failure_record(fs_job *job, uint32_t abort_status, const char *call, const char *text);
-
-#endif

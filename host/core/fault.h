@@ -1,6 +1,5 @@
 /* Explains and raises faults: the argument errors that the host or a kernel detects. */
-#ifndef FS_HOST_CORE_FAULT_H
-#define FS_HOST_CORE_FAULT_H
+#pragma once
 
 #include "host/core/job.h"
 
@@ -27,5 +26,3 @@ static inline bool fs_check_init(fs_job *job, const char *call)
         fs_fault_raise(job, call, &(fs_fault){.kind = FS_FAULT_EARLY}, false);
     return !fs_job_has_failed(job);
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* A job: one PE's state from init to finalize. All zero is a job that has not started, with its locks open.
  */
-#ifndef FS_HOST_CORE_JOB_H
-#define FS_HOST_CORE_JOB_H
+#pragma once
 
 #include "device/kernels.h"
 #include "host/core/calls.h"
@@ -203,5 +202,3 @@ static inline bool fs_globals_constant(fs_job *job, const void *address, size_t 
             return true;
     return false;
 }
-
-#endif

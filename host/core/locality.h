@@ -1,6 +1,5 @@
 /* Works out where the PEs are: on which host, in which node, and whose memory is mapped here. */
-#ifndef FS_HOST_CORE_LOCALITY_H
-#define FS_HOST_CORE_LOCALITY_H
+#pragma once
 
 #include "host/core/process.h"
 #include "transports/transport.h"
@@ -36,5 +35,3 @@ int fs_layout_open(fs_job *job, fs_layout *layout, const fs_host_id *hosts, int 
 void fs_layout_close(fs_layout *layout);
 void fs_layout_describe(const fs_layout *layout, int n_pes,
                         fs_device_state *state); /* state->workspace must be set */
-
-#endif

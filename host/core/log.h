@@ -1,6 +1,5 @@
 /* Writes the runtime's messages: one line each, in one write, so that the PEs' lines do not mix. */
-#ifndef FS_HOST_CORE_LOG_H
-#define FS_HOST_CORE_LOG_H
+#pragma once
 
 #include "host/core/process.h"
 #include "host/core/settings.h"
@@ -11,5 +10,3 @@ __attribute__((format(printf, 4, 5))) void fs_log(fs_job *job, fs_log_level leve
  * log file. */
 __attribute__((format(printf, 3, 4))) void fs_log_result(fs_job *job, const char *call, const char *format,
                                                          ...);
-
-#endif

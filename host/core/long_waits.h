@@ -1,7 +1,6 @@
 /* The table of long waits, which the hang detector reads. A wait is long once it has lasted into a new
  * tick. */
-#ifndef FS_HOST_CORE_LONG_WAITS_H
-#define FS_HOST_CORE_LONG_WAITS_H
+#pragma once
 
 #include "host/core/process.h"
 
@@ -69,5 +68,3 @@ void fs_waits_record_network(fs_job *job, int pe, uint64_t progress);
 void fs_waits_describe(fs_job *job, const fs_long_wait *wait, fs_error *text); /* as in " 2.0 s in team 0." */
 /* Logs the list, except for the waits of the call `except`, and returns its length. */
 int fs_waits_report(fs_job *job, const char *verb, uint32_t ticks, const char *except);
-
-#endif

@@ -1,7 +1,6 @@
 /* The host's version of the platform layer, whose interface device/platform.h lists. On the host, every
  * thread group has one thread. */
-#ifndef FS_HOST_CORE_PLATFORM_H
-#define FS_HOST_CORE_PLATFORM_H
+#pragma once
 
 #include "device/abi.h"
 #include "host/core/job.h"
@@ -136,5 +135,3 @@ bool fs_wait_for_members(fs_job *job, const char *call,
 bool fs_wait_for_copy(fs_job *job, unsigned *polls, fs_awaited copy,
                       const void *original); /* of a GPU variable */
 void fs_test_failed(fs_job *job, bool is_first, fs_awaited what);
-
-#endif

@@ -1,6 +1,5 @@
 /* What a process has once, however many jobs it is in. */
-#ifndef FS_HOST_CORE_PROCESS_H
-#define FS_HOST_CORE_PROCESS_H
+#pragma once
 
 #include "device/abi.h"
 #include "util/error.h"
@@ -43,5 +42,3 @@ extern fs_job fs_default_job;
 extern _Thread_local __attribute__((tls_model("initial-exec"))) fs_job *fs_current_job;
 
 extern _Thread_local bool fs_is_ending_thread;
-
-#endif

@@ -1,6 +1,5 @@
 /* The settings, which init reads from the environment. */
-#ifndef FS_HOST_CORE_SETTINGS_H
-#define FS_HOST_CORE_SETTINGS_H
+#pragma once
 
 #include "util/error.h"
 
@@ -72,5 +71,3 @@ uint64_t fs_settings_review_digest(void);
 
 /* As a Markdown table, the one that docs/settings.md holds. */
 void fs_settings_describe(FILE *out);
-
-#endif

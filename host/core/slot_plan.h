@@ -1,7 +1,6 @@
 /* Sizes the host slots, within the limits that `ulimit -v` and `ulimit -f` put on the one file that holds
  * them. A slot is one PE's part of its node's shared memory. */
-#ifndef FS_HOST_CORE_SLOT_PLAN_H
-#define FS_HOST_CORE_SLOT_PLAN_H
+#pragma once
 
 #include "util/error.h"
 
@@ -27,5 +26,3 @@ typedef struct fs_slot_plan {
 
 fs_process_limits fs_process_limits_read(void);
 int fs_slot_plan_make(fs_slot_plan *plan, fs_slot_request request, fs_error *error);
-
-#endif

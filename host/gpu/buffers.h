@@ -1,6 +1,5 @@
 /* Tracks the private (non-symmetric) buffers that a program has registered, and pins them for kernels. */
-#ifndef FS_HOST_GPU_BUFFERS_H
-#define FS_HOST_GPU_BUFFERS_H
+#pragma once
 
 #include "host/core/job.h"
 
@@ -9,5 +8,3 @@ int fs_host_buffer_add(const char *call, void *address, size_t bytes);
 int fs_host_buffer_remove(const char *call, const void *address);
 void fs_buffers_pin(fs_job *job, const char *call); /* pins those added before the GPU was set up */
 void fs_buffers_clear(fs_job *job, const char *call);
-
-#endif

@@ -1,6 +1,5 @@
 /* Chooses the PE's GPU and queries it: which PEs share it, and whether its links support atomics. */
-#ifndef FS_HOST_GPU_DEVICE_QUERY_H
-#define FS_HOST_GPU_DEVICE_QUERY_H
+#pragma once
 
 #include "host/core/job.h"
 
@@ -22,5 +21,3 @@ uint64_t fs_gpu_compare(fs_job *job, const char *call, const fs_gpu_info *all);
 
 /* Warns, once, if the thread's current GPU is not this PE's. */
 void fs_gpu_check_current(fs_job *job, const char *call);
-
-#endif

@@ -1,6 +1,5 @@
 /* Wraps the CUDA driver calls that the runtime makes once the GPU is set up. Any error fails the job. */
-#ifndef FS_HOST_GPU_DRIVER_H
-#define FS_HOST_GPU_DRIVER_H
+#pragma once
 
 #include "host/core/job.h"
 
@@ -50,5 +49,3 @@ unsigned fs_gpu_launch_cooperative(fs_job *job, void *function, const unsigned g
                                    void **arguments);
 unsigned fs_gpu_find_state(fs_job *job, void *handle, bool is_library, int abi_version, void **state);
 bool fs_gpu_is_not_found(unsigned result); /* whether that module has no such device state */
-
-#endif

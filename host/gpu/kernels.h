@@ -1,6 +1,5 @@
 /* Loads and launches the library's own kernels (device/kernels.cu). */
-#ifndef FS_HOST_GPU_KERNELS_H
-#define FS_HOST_GPU_KERNELS_H
+#pragma once
 
 #include "host/core/job.h"
 
@@ -16,5 +15,3 @@ unsigned fs_stream_blocks(size_t items, size_t per_block);
  * job launches nothing. */
 void fs_gpu_launch(fs_job *job, const char *call, fs_kernel kernel, unsigned blocks, unsigned threads,
                    void *stream, void **arguments);
-
-#endif

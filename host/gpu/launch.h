@@ -1,6 +1,5 @@
 /* Collective launch: a cooperative launch whose grid also leaves room for the other PEs on the same GPU. */
-#ifndef FS_HOST_GPU_LAUNCH_H
-#define FS_HOST_GPU_LAUNCH_H
+#pragma once
 
 #include "host/core/job.h"
 
@@ -8,5 +7,3 @@ struct fs_launch;
 /* Launches the kernel, or only stores the largest resident grid in `most_blocks` if that is not NULL. On
  * failure, logs the cause and returns an NVSHMEM error code. */
 int fs_launch_run(fs_job *job, const struct fs_launch *launch, int *most_blocks);
-
-#endif

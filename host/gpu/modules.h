@@ -1,6 +1,5 @@
 /* Keeps the device state up to date in the program's CUDA modules. They all belong to the default job. */
-#ifndef FS_HOST_GPU_MODULES_H
-#define FS_HOST_GPU_MODULES_H
+#pragma once
 
 #include "host/core/job.h"
 
@@ -16,5 +15,3 @@ void fs_modules_image(unsigned char image[sizeof(fs_device_state)], const fs_dev
 /* Register and unregister a CUmodule or CUlibrary. On failure, they log the cause and return 1. */
 int fs_host_module_add(const char *call, void *handle, bool is_library);
 int fs_host_module_remove(const char *call, const void *handle);
-
-#endif

@@ -1,6 +1,5 @@
 /* Finds what kind of memory a program's pointer refers to. */
-#ifndef FS_HOST_GPU_POINTERS_H
-#define FS_HOST_GPU_POINTERS_H
+#pragma once
 
 #include "device/address.h"
 #include "host/core/job.h"
@@ -19,5 +18,3 @@ static inline bool fs_needs_gpu(fs_job *job, fs_call by, const void *symmetric, 
         by.stream != FS_NO_STREAM || fs_on_gpu(job, symmetric) ||
         (job->gpu.ready && !fs_in_heap(symmetric, 1) && fs_gpu_is_private(job, by, symmetric, pe)));
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* Hands out ranges of offsets. It never touches the memory that they stand for, which may be on a GPU, and
  * it is deterministic: PEs that make the same calls get the same offsets. */
-#ifndef FS_HOST_MEMORY_ALLOCATOR_H
-#define FS_HOST_MEMORY_ALLOCATOR_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -39,5 +38,3 @@ bool fs_allocator_give(fs_allocator *self, uint64_t offset);
 
 /* The start of the live block that holds `offset`, if there is one. Slow: for error messages. */
 bool fs_allocator_holder(const fs_allocator *self, uint64_t offset, uint64_t *start);
-
-#endif

@@ -1,7 +1,6 @@
 /* Connects the GPU to the network: the kernels' request FIFO, staging through host memory, and GPUDirect RDMA
  * if all PEs have it. */
-#ifndef FS_HOST_MEMORY_GPU_NETWORK_H
-#define FS_HOST_MEMORY_GPU_NETWORK_H
+#pragma once
 
 #include "host/core/job.h"
 
@@ -11,5 +10,3 @@ bool fs_network_open_gpu(fs_job *job, const char *call, fs_device_state *state);
 /* Collective. Adds a range of the GPU heap to the network. */
 void fs_network_grow_gpu(fs_job *job, const char *call, char *address, size_t bytes, bool for_rdma);
 void fs_network_log_gpu(fs_job *job, const char *call);
-
-#endif

@@ -1,6 +1,5 @@
 /* Sets up the PE's GPU, grows its heap, and tears it down. */
-#ifndef FS_HOST_MEMORY_GPU_SETUP_H
-#define FS_HOST_MEMORY_GPU_SETUP_H
+#pragma once
 
 #include "host/core/job.h"
 
@@ -19,5 +18,3 @@ bool fs_gpu_grow(fs_job *job, const char *call, uint64_t size);
 void fs_gpu_extend(fs_job *job, const char *call, size_t bytes, bool for_rdma);
 
 void fs_gpu_close(fs_job *job, const char *call);
-
-#endif

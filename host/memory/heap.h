@@ -1,6 +1,5 @@
 /* Sets up the symmetric heaps, and checks that all PEs make the same calls on them. */
-#ifndef FS_HOST_MEMORY_HEAP_H
-#define FS_HOST_MEMORY_HEAP_H
+#pragma once
 
 #include "host/core/disagreement.h"
 #include "host/core/job.h"
@@ -25,5 +24,3 @@ fs_heap *fs_heap_open(fs_job *job, const char *call, uint64_t limit,
 void fs_heap_close(fs_heap *heap);
 /* A heap's size limit: the settings' maximum, or else `natural`, but at least the symmetric size set. */
 uint64_t fs_heap_limit(fs_job *job, uint64_t natural);
-
-#endif

@@ -1,6 +1,5 @@
 /* Makes a program's own GPU memory symmetric, by mapping it a second time at the heap's end. */
-#ifndef FS_HOST_MEMORY_REGISTRATIONS_H
-#define FS_HOST_MEMORY_REGISTRATIONS_H
+#pragma once
 
 #include "host/core/job.h"
 
@@ -11,5 +10,3 @@ int fs_host_registration_remove(const char *call, void *address, size_t bytes);
 /* Whether this offset of the GPU heap is in a registered range, or in the hole that one has left. */
 bool fs_registration_holds(fs_job *job, uint64_t offset);
 void fs_registrations_close(fs_job *job);
-
-#endif

@@ -1,6 +1,5 @@
 /* Starts and stops the network in a job with far PEs, and registers host memory with it. */
-#ifndef FS_HOST_REMOTE_CONNECT_H
-#define FS_HOST_REMOTE_CONNECT_H
+#pragma once
 
 #include "bootstrap/bootstrap.h"
 #include "host/core/job.h"
@@ -13,5 +12,3 @@ int fs_network_open(fs_job *job, const char *call, fs_bootstrap *bootstrap, cons
 /* Adds a range of host memory to a segment. Not collective. */
 bool fs_network_grow(fs_job *job, const char *call, fs_segment segment, char *address, size_t bytes);
 void fs_network_disconnect(fs_job *job, const char *call); /* call after the job's last barrier */
-
-#endif

@@ -1,6 +1,5 @@
 /* Turns the settings into the arguments of fs_transport_select. It needs no job, so farside-info links it. */
-#ifndef FS_HOST_REMOTE_OPTIONS_H
-#define FS_HOST_REMOTE_OPTIONS_H
+#pragma once
 
 #include "host/core/settings.h"
 #include "transports/table.h"
@@ -16,5 +15,3 @@ typedef struct fs_network_options {
 
 void fs_network_options_fill(fs_network_options *out, const fs_settings *settings, fs_locality locality,
                              bool one_host);
-
-#endif

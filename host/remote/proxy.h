@@ -1,6 +1,5 @@
 /* The proxy thread, which makes network progress while the program computes, and the lock around the net. */
-#ifndef FS_HOST_REMOTE_PROXY_H
-#define FS_HOST_REMOTE_PROXY_H
+#pragma once
 
 #include "host/core/job.h"
 #include "transports/engine/net.h"
@@ -28,5 +27,3 @@ bool fs_proxy_ignore_gpu_errors(fs_job *job); /* returns whether the job has a n
 void fs_proxy_abandon(fs_job *job, uint32_t abort_status);
 /* Like fs_proxy_abandon, for a PE that keeps running. See fs_net_halt. */
 void fs_proxy_halt(fs_job *job, uint32_t abort_status);
-
-#endif

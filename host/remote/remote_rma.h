@@ -1,7 +1,6 @@
 /* Tagged messages to far PEs, and completion of the host's operations on them. The RMA and atomic fs_far_*
  * calls are declared in host/core/platform.h. In a failed job they all do nothing. */
-#ifndef FS_HOST_REMOTE_REMOTE_RMA_H
-#define FS_HOST_REMOTE_REMOTE_RMA_H
+#pragma once
 
 #include "host/core/job.h"
 #include "transports/engine/net.h"
@@ -27,5 +26,3 @@ void fs_far_follow_kernels(fs_job *job,
 fs_tagged_message *fs_far_await(fs_job *job, const char *call, int pe, uint32_t tag);
 void fs_far_serve(fs_job *job, const fs_tagged_message *message);
 void fs_far_close(fs_job *job); /* once the net is closed: frees its unfinished ops */
-
-#endif

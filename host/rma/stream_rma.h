@@ -1,7 +1,6 @@
 /* Point-to-point calls that the GPU carries out: those on a stream, and host calls that touch GPU memory,
  * which go to a stream of the runtime's own. */
-#ifndef FS_HOST_RMA_STREAM_RMA_H
-#define FS_HOST_RMA_STREAM_RMA_H
+#pragma once
 
 #include "host/core/job.h"
 
@@ -18,5 +17,3 @@ void fs_stream_put_signal(fs_job *job, fs_call by, void *dest, const void *sourc
 uint64_t fs_stream_atomic(fs_job *job, fs_call by, const void *dest, fs_atomic_request r, int pe);
 void fs_stream_wait(fs_job *job, fs_call by, fs_wait_request r);
 void fs_stream_quiet(fs_job *job, fs_call by);
-
-#endif

@@ -1,6 +1,5 @@
 /* Finds the members of a team that has no parent, in a job with far PEs. */
-#ifndef FS_HOST_TEAM_RENDEZVOUS_H
-#define FS_HOST_TEAM_RENDEZVOUS_H
+#pragma once
 
 #include "host/core/job.h"
 #include "transports/engine/net.h"
@@ -12,5 +11,3 @@ void fs_rendezvous_join(fs_job *job, const char *call, int host, uint64_t id, in
 /* Handles a member's request, on the PE that the members named as `host`. */
 void fs_rendezvous_serve(fs_job *job, const fs_tagged_message *message);
 void fs_rendezvous_close(fs_job *job);
-
-#endif

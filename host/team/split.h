@@ -1,6 +1,5 @@
 /* Creates a team of arbitrary PEs, which have only an id in common. */
-#ifndef FS_HOST_TEAM_SPLIT_H
-#define FS_HOST_TEAM_SPLIT_H
+#pragma once
 
 #include "host/core/job.h"
 
@@ -13,5 +12,3 @@ typedef struct fs_joiner {
 /* Adds the joiner to `members`. Fails the job if its index is taken, or if its size differs from `size`,
  * which PE `first` gave. */
 bool fs_teams_add_member(fs_job *job, const char *call, int *members, int size, int first, fs_joiner joiner);
-
-#endif

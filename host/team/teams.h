@@ -1,6 +1,5 @@
 /* The table of teams: reserves slots, and sets up a team in one. A team's number is its slot's index. */
-#ifndef FS_HOST_TEAM_TEAMS_H
-#define FS_HOST_TEAM_TEAMS_H
+#pragma once
 
 #include "host/core/job.h"
 
@@ -17,5 +16,3 @@ void fs_teams_unclaim(fs_job *job, int team);
 bool fs_teams_can_hold(const int *members, int size);
 void fs_teams_activate(fs_job *job, const char *call, int team, const int *members, int size, int rank,
                        int contexts);
-
-#endif

@@ -1,6 +1,5 @@
 /* Stops the network and the kernels of a job that is over. */
-#ifndef FS_HOST_WATCHDOG_ABORT_H
-#define FS_HOST_WATCHDOG_ABORT_H
+#pragma once
 
 #include "host/core/job.h"
 
@@ -10,5 +9,3 @@ void fs_abort_job(fs_job *job, uint32_t abort_status);
 void fs_abort_process(fs_job *job, uint32_t abort_status);
 void fs_abort_all_kernels(void); /* async-signal-safe */
 void fs_flush_output(void);      /* unless another thread holds a stream's lock */
-
-#endif

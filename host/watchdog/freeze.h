@@ -1,7 +1,4 @@
 /* Stops the program's other threads for good. It is async-signal-safe. */
-#ifndef FS_HOST_WATCHDOG_FREEZE_H
-#define FS_HOST_WATCHDOG_FREEZE_H
+#pragma once
 
 __attribute__((visibility("hidden"))) void fs_freeze_program(void);
-
-#endif

@@ -1,11 +1,8 @@
 /* Detects and reports waits that are late or deadlocked. */
-#ifndef FS_HOST_WATCHDOG_HANG_DETECTOR_H
-#define FS_HOST_WATCHDOG_HANG_DETECTOR_H
+#pragma once
 
 #include "host/core/job.h"
 
 int fs_hang_open(fs_job *job, fs_error *error);
 void fs_hang_check(fs_job *job, bool is_asked); /* once per tick; `is_asked` after SIGUSR2 */
 void fs_hang_close(fs_job *job);
-
-#endif

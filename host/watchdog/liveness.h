@@ -1,6 +1,5 @@
 /* Finds that a near PE's process has ended. */
-#ifndef FS_HOST_WATCHDOG_LIVENESS_H
-#define FS_HOST_WATCHDOG_LIVENESS_H
+#pragma once
 
 #include "host/core/job.h"
 
@@ -8,5 +7,3 @@
 void fs_liveness_start(fs_job *job);
 void fs_liveness_stop(fs_job *job);
 void fs_liveness_check(fs_job *job); /* once per tick */
-
-#endif

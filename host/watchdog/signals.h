@@ -1,6 +1,5 @@
 /* Makes waiting kernels exit before a signal ends the process. */
-#ifndef FS_HOST_WATCHDOG_SIGNALS_H
-#define FS_HOST_WATCHDOG_SIGNALS_H
+#pragma once
 
 #include <signal.h>
 #include <stdint.h>
@@ -16,5 +15,3 @@ enum { FS_KERNEL_GRACE_MS = 100, FS_BEFORE_KILL_MS = 3 * FS_KERNEL_GRACE_MS };
  * must be async-signal-safe. */
 void fs_signals_open(void (*abort_kernels)(void));
 void fs_signals_close(void);
-
-#endif

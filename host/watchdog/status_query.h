@@ -1,6 +1,5 @@
 /* Asks a set of PEs what each is waiting for. Used by the hang detector. */
-#ifndef FS_HOST_WATCHDOG_STATUS_QUERY_H
-#define FS_HOST_WATCHDOG_STATUS_QUERY_H
+#pragma once
 
 #include "host/core/job.h"
 #include "host/core/long_waits.h"
@@ -34,5 +33,3 @@ void fs_query_serve(fs_job *job, const fs_tagged_message *message);
 void fs_query_publish(fs_job *job, const fs_long_wait *waits, int count,
                       uint32_t idle_ticks); /* once per tick, as is fs_query_answer */
 void fs_query_answer(fs_job *job);
-
-#endif

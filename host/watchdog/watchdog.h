@@ -7,8 +7,7 @@
  *   abort.c          stops a job's network and kernels
  *   signals.c        makes kernels exit before a signal ends the process
  *   freeze.c         stops the program's threads before its kernels are aborted */
-#ifndef FS_HOST_WATCHDOG_WATCHDOG_H
-#define FS_HOST_WATCHDOG_WATCHDOG_H
+#pragma once
 
 #include "host/core/job.h"
 
@@ -21,5 +20,3 @@ void fs_watchdog_remove(fs_job *job);
 
 bool fs_watchdog_has_kernels(void); /* of any job */
 uint32_t fs_watchdog_next_tick(fs_job *job);
-
-#endif

@@ -1,6 +1,5 @@
 /* The calls that farside-bench can time, and the shape of each one's data. */
-#ifndef FS_BENCH_CALLS_H
-#define FS_BENCH_CALLS_H
+#pragma once
 
 #include <farside.h>
 #include <shmemx.h>
@@ -74,5 +73,3 @@ static inline int fs_bench_next(const fs_bench_arguments *a)
 {
     return (a->pe + 1) % a->pes;
 }
-
-#endif

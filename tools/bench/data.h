@@ -1,6 +1,5 @@
 /* The data that a call is given, and the check of what it leaves. A seed gives the same data on every PE. */
-#ifndef FS_BENCH_DATA_H
-#define FS_BENCH_DATA_H
+#pragma once
 
 #include "tools/bench/calls.h"
 
@@ -9,5 +8,3 @@ void fs_bench_data_prepare(const fs_bench_call *call, const fs_bench_arguments *
 
 /* Counts the elements of dest, gaps between strided ones included, that are not as they should be. */
 uint64_t fs_bench_data_count_wrong(const fs_bench_call *call, const fs_bench_arguments *a, uint64_t seed);
-
-#endif

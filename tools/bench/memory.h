@@ -1,6 +1,5 @@
 /* Buffers on the host or the GPU, behind one interface. A failure here ends the job. */
-#ifndef FS_BENCH_MEMORY_H
-#define FS_BENCH_MEMORY_H
+#pragma once
 
 #include "tools/bench/calls.h"
 
@@ -17,5 +16,3 @@ void fs_bench_memory_copy(const fs_bench_arguments *a, void *to, const void *fro
 
 /* Waits until all of this PE's calls are complete. */
 void fs_bench_memory_complete(const fs_bench_arguments *a);
-
-#endif

@@ -1,6 +1,5 @@
 /* farside-bench's command line. */
-#ifndef FS_BENCH_OPTIONS_H
-#define FS_BENCH_OPTIONS_H
+#pragma once
 
 #include "tools/bench/calls.h"
 #include "util/error.h"
@@ -19,5 +18,3 @@ typedef struct fs_bench_options {
 } fs_bench_options;
 
 int fs_bench_options_parse(fs_bench_options *options, int argc, char **argv, int pes, fs_error *error);
-
-#endif

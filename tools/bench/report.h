@@ -1,6 +1,5 @@
 /* The table of results, on the standard output and as CSV. Only PE 0 calls these. */
-#ifndef FS_BENCH_REPORT_H
-#define FS_BENCH_REPORT_H
+#pragma once
 
 #include "tools/bench/options.h"
 
@@ -18,5 +17,3 @@ int fs_bench_report_open(fs_bench_report *report, const fs_bench_options *option
 void fs_bench_report_line(fs_bench_report *report, const fs_bench_arguments *a, double microseconds,
                           uint64_t wrong);
 int fs_bench_report_close(fs_bench_report *report, uint64_t wrong, fs_error *error);
-
-#endif

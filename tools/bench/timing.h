@@ -1,6 +1,5 @@
 /* Times batches of calls, for farside-bench and farside-info. */
-#ifndef FS_BENCH_TIMING_H
-#define FS_BENCH_TIMING_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -18,5 +17,3 @@ typedef struct fs_timing {
 } fs_timing;
 
 fs_timing fs_timing_run(fs_timing_batch *batch, void *context, fs_timing_plan plan);
-
-#endif

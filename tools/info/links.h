@@ -1,6 +1,5 @@
 /* Holds the measured links between all PEs, and finds the slow ones. */
-#ifndef FS_INFO_LINKS_H
-#define FS_INFO_LINKS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -51,5 +50,3 @@ void fs_info_links_close(fs_info_links *links);
  * peers. */
 void fs_info_links_classify(fs_info_links *links, double factor);
 bool fs_info_pair_is_slow(const fs_info_links *links, int a, int b); /* in either direction */
-
-#endif

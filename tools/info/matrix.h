@@ -1,6 +1,5 @@
 /* Prints the measured links, once the slow ones have been marked. */
-#ifndef FS_INFO_MATRIX_H
-#define FS_INFO_MATRIX_H
+#pragma once
 
 #include "tools/info/links.h"
 #include "tools/info/report.h"
@@ -17,5 +16,3 @@ void fs_info_matrix_add_problems(fs_info_report *report, const fs_info_links *li
 extern const char fs_info_csv_header[];
 void fs_info_matrix_write_csv(FILE *out, const fs_info_links *links, const char *memory,
                               const char *const *hosts);
-
-#endif

@@ -1,6 +1,5 @@
 /* The command line of farside-info. */
-#ifndef FS_INFO_OPTIONS_H
-#define FS_INFO_OPTIONS_H
+#pragma once
 
 #include "util/error.h"
 
@@ -17,5 +16,3 @@ typedef struct fs_info_options {
 extern const char fs_info_usage[];
 
 int fs_info_options_parse(fs_info_options *options, int argc, char **argv, fs_error *error);
-
-#endif

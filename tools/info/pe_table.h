@@ -1,6 +1,5 @@
 /* Describes the job's PEs: their hosts, GPUs and NICs, and so the path between any two. */
-#ifndef FS_INFO_PE_TABLE_H
-#define FS_INFO_PE_TABLE_H
+#pragma once
 
 #include "tools/info/links.h"
 #include "tools/info/schedule.h"
@@ -35,5 +34,3 @@ fs_info_place *fs_info_pe_table_places(const fs_info_pe_table *pe_table, bool on
 void fs_info_pe_table_print(const fs_info_pe_table *pe_table);
 /* Adds the problems that come from where the PEs were put. */
 void fs_info_pe_table_check(const fs_info_pe_table *pe_table, fs_info_report *report);
-
-#endif

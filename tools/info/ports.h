@@ -1,6 +1,5 @@
 /* The RDMA ports that the kernel lists. These are known even where no transport starts. */
-#ifndef FS_INFO_PORTS_H
-#define FS_INFO_PORTS_H
+#pragma once
 
 #include "tools/info/report.h"
 #include "transports/topology.h"
@@ -23,5 +22,3 @@ FS_INFO_FORMAT(1) fs_info_line fs_info_read(const char *format, ...);
 /* `folder` is /sys/class/infiniband, and `hcas` is FARSIDE_HCA_LIST. */
 void fs_info_ports_check(fs_info_report *report, const char *folder, const char *hcas,
                          const fs_info_usable_ports *usable);
-
-#endif

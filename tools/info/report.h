@@ -1,6 +1,5 @@
 /* A report on one host: rows, which are printed as they come, and problems, which are kept for the end. */
-#ifndef FS_INFO_REPORT_H
-#define FS_INFO_REPORT_H
+#pragma once
 
 #include "util/error.h"
 
@@ -37,5 +36,3 @@ void fs_info_print_problems(const fs_info_report *report);
 
 /* Zeroed. Exits if there is no memory. */
 __attribute__((returns_nonnull)) void *fs_info_allocate(size_t count, size_t size);
-
-#endif

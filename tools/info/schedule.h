@@ -4,8 +4,7 @@
  * paired with PE r - p, modulo the number of PEs. Each lane serves its trials in turn, and whoever is done
  * with a lane tells the next pair. So there is no barrier, at which idle PEs would spin beside the
  * measurements. */
-#ifndef FS_INFO_SCHEDULE_H
-#define FS_INFO_SCHEDULE_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -29,5 +28,3 @@ typedef struct fs_info_schedule {
 
 /* One PE's part. `wanted` says of each pair a < b, at a * pes + b, whether to try it. */
 fs_info_schedule fs_info_schedule_make(const fs_info_place *places, int pes, const bool *wanted, int me);
-
-#endif

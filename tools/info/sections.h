@@ -1,6 +1,5 @@
 /* The sections of a report on one host. Each asks the code that the runtime itself runs. */
-#ifndef FS_INFO_SECTIONS_H
-#define FS_INFO_SECTIONS_H
+#pragma once
 
 #include "host/api/describe.h"
 #include "host/core/settings.h"
@@ -36,5 +35,3 @@ void fs_info_network_check(fs_info_report *report, const fs_info_gpus *gpus, con
 /* Adds the problems with what the running job has chosen. */
 void fs_info_network_check_job(fs_info_report *report, const fs_description *chosen, bool uses_gpus,
                                const fs_settings *settings);
-
-#endif

@@ -1,7 +1,6 @@
 /* Waits that sleep. The library's own waits spin, and would take cores from the pairs that are being
  * timed. */
-#ifndef FS_INFO_SLEEP_H
-#define FS_INFO_SLEEP_H
+#pragma once
 
 #include <stdint.h>
 
@@ -11,5 +10,3 @@ void fs_info_wake(uint64_t *counter, uint64_t increment, int pe);
 
 /* Collective. Each counter serves one barrier only. */
 void fs_info_sleeping_barrier(uint64_t *counter);
-
-#endif

@@ -1,6 +1,5 @@
 /* Measures pairs of PEs through the public API. */
-#ifndef FS_INFO_TRIAL_H
-#define FS_INFO_TRIAL_H
+#pragma once
 
 #include "tools/info/links.h"
 #include "tools/info/schedule.h"
@@ -15,5 +14,3 @@ __attribute__((returns_nonnull)) void *fs_info_allocate_symmetric(size_t bytes, 
  * bandwidth to it, the wrong words from it, and the latency if this PE is the lower of the two. */
 void fs_info_trials_run(const fs_info_schedule *schedule, const fs_cuda *cuda, double milliseconds,
                         fs_info_link *row);
-
-#endif

@@ -1,6 +1,5 @@
 /* An environment for the PEs, apart from the launcher's own. */
-#ifndef FS_RUN_ENV_H
-#define FS_RUN_ENV_H
+#pragma once
 
 typedef struct fs_env {
     char **entries; /* ends with NULL; all from malloc, since PMIx adds to it */
@@ -12,5 +11,3 @@ void fs_env_set(fs_env *env, const char *name, const char *value);
 /* Leaves a value that the user has set. */
 void fs_env_default(fs_env *env, const char *name, const char *value);
 void fs_env_free(fs_env *env);
-
-#endif

@@ -1,6 +1,5 @@
 /* The job's private temporary folder. */
-#ifndef FS_RUN_FOLDER_H
-#define FS_RUN_FOLDER_H
+#pragma once
 
 #include "util/error.h"
 
@@ -10,5 +9,3 @@ typedef struct fs_folder {
 
 int fs_folder_create(fs_folder *folder, fs_error *error);
 void fs_folder_remove(const fs_folder *folder);
-
-#endif

@@ -1,6 +1,5 @@
 /* Host lists and host files as Open MPI and Hydra write them. They may name only this node. */
-#ifndef FS_RUN_HOSTS_H
-#define FS_RUN_HOSTS_H
+#pragma once
 
 #include "util/error.h"
 
@@ -9,5 +8,3 @@
 /* Both add the entries' slots to `slots`. An entry has one unless it says otherwise. */
 int fs_hosts_read_list(const char *list, long long *slots, fs_error *error);
 int fs_hosts_read_file(const char *path, long long *slots, fs_error *error);
-
-#endif

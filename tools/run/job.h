@@ -1,6 +1,5 @@
 /* The supervisor process: runs a job from its start to its end. */
-#ifndef FS_RUN_JOB_H
-#define FS_RUN_JOB_H
+#pragma once
 
 #include "tools/run/folder.h"
 #include "tools/run/options.h"
@@ -10,5 +9,3 @@
 /* Returns the job's exit status, with its processes and `folder` gone. The caller must be a subreaper with
  * the signals in `held` blocked, and must then leave by _exit. */
 int fs_job_run(const fs_options *options, const fs_folder *folder, const sigset_t *held);
-
-#endif

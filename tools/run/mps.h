@@ -1,6 +1,5 @@
 /* A private MPS daemon, which lets the kernels of PEs that share a GPU run at the same time. */
-#ifndef FS_RUN_MPS_H
-#define FS_RUN_MPS_H
+#pragma once
 
 #include "tools/run/env.h"
 #include "tools/run/folder.h"
@@ -23,5 +22,3 @@ void fs_mps_begin(fs_mps *mps, const fs_options *options, const fs_folder *folde
 int fs_mps_join(fs_mps *mps, fs_env *env, fs_error *error);
 
 void fs_mps_stop(fs_mps *mps);
-
-#endif

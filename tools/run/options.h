@@ -1,6 +1,5 @@
 /* The command line of farside-run. */
-#ifndef FS_RUN_OPTIONS_H
-#define FS_RUN_OPTIONS_H
+#pragma once
 
 #include <limits.h>
 #include <stdbool.h>
@@ -25,5 +24,3 @@ typedef struct fs_options {
 /* Sets the variables and the folder that the options name, for the PEs to inherit.
  * Exits after --help, --version or a mistake. */
 void fs_options_parse(fs_options *options, int argc, char **argv);
-
-#endif

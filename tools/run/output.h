@@ -1,6 +1,5 @@
 /* Carries the output of the PEs, and the launcher's messages, to stdout and stderr. */
-#ifndef FS_RUN_OUTPUT_H
-#define FS_RUN_OUTPUT_H
+#pragma once
 
 #include "util/error.h"
 
@@ -25,5 +24,3 @@ bool fs_output_done(fs_output *output);
 
 /* The errno of the first write that failed, or 0. */
 int fs_output_failure(fs_output *output);
-
-#endif

@@ -1,6 +1,5 @@
 /* Starts the process of one PE. */
-#ifndef FS_RUN_PE_H
-#define FS_RUN_PE_H
+#pragma once
 
 #include "tools/run/env.h"
 #include "tools/run/options.h"
@@ -23,5 +22,3 @@ int fs_pe_reserve_files(int pes, fs_pe_files *files, fs_error *error);
 /* Runs the program with `streams` as its stdout and stderr. Returns 0, or the launcher's exit status. */
 int fs_pe_start(int pe, const fs_options *options, const fs_env *env, const int streams[2],
                 const fs_pe_files *files, pid_t *pid, fs_error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* Signals and child processes, for each of the launcher's own processes. */
-#ifndef FS_RUN_PROCESS_H
-#define FS_RUN_PROCESS_H
+#pragma once
 
 #include "util/clock.h"
 
@@ -29,5 +28,3 @@ int fs_process_wait(pid_t child, int timeout_ms);
 /* Ends every descendant of the caller, which must be a subreaper, except the child `spared` (or 0) and its
  * descendants. They get `grace_ms` to exit, then SIGTERM, then SIGKILL. */
 void fs_process_sweep(pid_t spared, int grace_ms);
-
-#endif

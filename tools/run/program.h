@@ -1,6 +1,5 @@
 /* Finds the program that the PEs run. */
-#ifndef FS_RUN_PROGRAM_H
-#define FS_RUN_PROGRAM_H
+#pragma once
 
 #include "util/error.h"
 
@@ -8,5 +7,3 @@
 
 /* Looks a name without a slash up in PATH, then here. Returns 0, or the launcher's exit status. */
 int fs_program_find(const char *name, char found[PATH_MAX], fs_error *error);
-
-#endif

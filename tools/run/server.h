@@ -1,6 +1,5 @@
 /* The PMIx server that the PEs connect to. */
-#ifndef FS_RUN_SERVER_H
-#define FS_RUN_SERVER_H
+#pragma once
 
 #include "tools/run/env.h"
 #include "util/error.h"
@@ -38,5 +37,3 @@ int fs_server_start(fs_server *server, int pes, const char *host, const char *fo
 
 /* Admits one PE and adds to `env` how it finds the server. */
 int fs_server_admit(fs_server *server, int pe, fs_env *env, fs_error *error);
-
-#endif

@@ -7,8 +7,7 @@
  * The engine cannot deadlock. A receive buffer is held only while the GPU copies from it. A send buffer is
  * held only until the GPU has filled it and the transport has sent it. Replies and acknowledgements overtake
  * queued operations. */
-#ifndef FS_TRANSPORTS_ENGINE_ENGINE_H
-#define FS_TRANSPORTS_ENGINE_ENGINE_H
+#pragma once
 
 #include "transports/engine/records.h"
 #include "util/words.h"
@@ -234,5 +233,3 @@ void fs_segment_ranges_free(fs_segment_range **ranges);
 
 /* request_fifo.c. Returns whether another request is expected soon, to be batched with the last. */
 bool fs_fifo_consumer_progress(fs_net *net);
-
-#endif

@@ -3,8 +3,7 @@
  *
  * One thread calls at a time, and nothing waits for a peer: the caller repeats fs_net_progress. The first
  * failure stops all work, and fs_net_progress reports it. */
-#ifndef FS_TRANSPORTS_ENGINE_NET_H
-#define FS_TRANSPORTS_ENGINE_NET_H
+#pragma once
 
 #include "device/requests.h"
 #include "transports/engine/oob.h"
@@ -142,5 +141,3 @@ bool fs_net_has_taken(const fs_net *net, uint64_t requests);
  * false if there is none. */
 bool fs_net_take_collective(fs_net *net, int *team, unsigned *kind);
 bool fs_net_has_collective(const fs_net *net);
-
-#endif

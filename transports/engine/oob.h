@@ -3,8 +3,7 @@
  * message that the job is ending, and if it closes without one, the peer has died.
  *
  * One thread calls at a time, and nothing blocks. */
-#ifndef FS_TRANSPORTS_ENGINE_OOB_H
-#define FS_TRANSPORTS_ENGINE_OOB_H
+#pragma once
 
 #include "transports/transport.h"
 #include "util/connector.h"
@@ -46,5 +45,3 @@ int fs_oob_next(fs_oob *self, fs_oob_event *event, fs_error *error);
 
 /* Readable when fs_oob_next, having returned 0, has more to do. */
 int fs_oob_fd(const fs_oob *self);
-
-#endif

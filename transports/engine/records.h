@@ -1,7 +1,6 @@
 /* The wire format of a message: a header, then records, each with a payload that is padded to 8 bytes. All
  * supported hosts are little-endian. A record names a segment and an offset, never an address. */
-#ifndef FS_TRANSPORTS_ENGINE_RECORDS_H
-#define FS_TRANSPORTS_ENGINE_RECORDS_H
+#pragma once
 
 #include "transports/engine/net.h"
 
@@ -55,5 +54,3 @@ static inline const void *fs_payload(const fs_record *record)
 /* Checks the record at the start of `left` aligned bytes: its length, its fields, and that all the memory
  * that it names lies within segments of these sizes. Returns NULL, or a phrase that says what is wrong. */
 const char *fs_record_check(const fs_record *record, size_t left, const uint64_t sizes[FS_SEGMENTS]);
-
-#endif

@@ -1,6 +1,5 @@
 /* Lets a NIC reach GPU memory, by dma-buf or else nvidia-peermem. */
-#ifndef FS_TRANSPORTS_GPU_GPUDIRECT_H
-#define FS_TRANSPORTS_GPU_GPUDIRECT_H
+#pragma once
 
 #include "transports/transport.h"
 #include "util/cuda.h"
@@ -21,5 +20,3 @@ fs_memory fs_gpudirect_export(const fs_cuda *cuda, fs_gpudirect support, void *a
 
 /* Closes the dma-buf. It makes no CUDA call of its own. */
 int fs_gpudirect_register(fs_transport *transport, fs_memory memory, fs_region **region, fs_error *error);
-
-#endif

@@ -4,8 +4,7 @@
  * One thread calls at a time, though not always the same one, and its current context and capture mode are
  * left as they were. Nothing waits, except for room in the driver's queue, which drains by itself. A failed
  * copy or mark fails all later ones. Functions that return int give 0, or -1 with the error filled in. */
-#ifndef FS_TRANSPORTS_GPU_STAGING_H
-#define FS_TRANSPORTS_GPU_STAGING_H
+#pragma once
 
 #include "util/cuda.h"
 
@@ -42,5 +41,3 @@ int fs_staging_passed(fs_staging *self, fs_lane which, uint64_t mark, fs_error *
 /* GPUDirect RDMA: makes what a NIC has written to the GPU visible to kernels before any later inbound write.
  */
 int fs_staging_flush_rdma(fs_staging *self, fs_error *error);
-
-#endif

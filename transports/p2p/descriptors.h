@@ -1,6 +1,5 @@
 /* Passes file descriptors between the PEs of a node, which is how they come to map each other's memory. */
-#ifndef FS_TRANSPORTS_P2P_DESCRIPTORS_H
-#define FS_TRANSPORTS_P2P_DESCRIPTORS_H
+#pragma once
 
 #include "util/deadline.h"
 
@@ -38,5 +37,3 @@ int fs_descriptors_receive(const fs_descriptors *self, int awaited, int *from, i
 typedef int fs_descriptors_taker(void *context, int from, int fd, fs_error *error);
 int fs_descriptors_exchange(const fs_descriptors *self, int fd, fs_descriptors_taker *take, void *context,
                             fs_error *error);
-
-#endif

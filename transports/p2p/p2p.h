@@ -1,8 +1,7 @@
 /* Maps the memory of a node's PEs into each of them, one slot a PE at a fixed stride: host memory through a
  * memfd, GPU memory through CUDA's virtual memory calls. All functions but the closing ones are collective.
  */
-#ifndef FS_TRANSPORTS_P2P_P2P_H
-#define FS_TRANSPORTS_P2P_P2P_H
+#pragma once
 
 #include "transports/p2p/descriptors.h"
 #include "util/cuda.h"
@@ -69,5 +68,3 @@ int fs_p2p_gpu_borrow(const fs_p2p_gpu *self, void *address, size_t bytes, fs_gp
                       fs_error *error);
 void fs_p2p_gpu_unmap(fs_p2p_gpu *self, size_t offset); /* local */
 void fs_p2p_gpu_close(fs_p2p_gpu *self);
-
-#endif

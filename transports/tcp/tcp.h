@@ -11,8 +11,7 @@
  *
  * If both connect at once, the lower PE's connection wins. So the higher sends nothing on its own until it
  * has received something there. */
-#ifndef FS_TRANSPORTS_TCP_TCP_H
-#define FS_TRANSPORTS_TCP_TCP_H
+#pragma once
 
 #include "transports/transport.h"
 #include "util/frame.h"
@@ -97,5 +96,3 @@ void fs_tcp_queue_ready(fs_tcp_connection *connection);
 /* Closes the socket, and tells the endpoints. `why` may be NULL, to explain `cause`. */
 void fs_tcp_break(fs_tcp_connection *connection, int cause, const char *why);
 void fs_tcp_report_failure(fs_endpoint *endpoint);
-
-#endif

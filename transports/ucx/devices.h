@@ -1,6 +1,5 @@
 /* Chooses the network devices that UCX may use. */
-#ifndef FS_TRANSPORTS_UCX_DEVICES_H
-#define FS_TRANSPORTS_UCX_DEVICES_H
+#pragma once
 
 #include "transports/transport.h"
 
@@ -18,5 +17,3 @@ typedef struct fs_ucx_devices {
 } fs_ucx_devices;
 
 int fs_ucx_choose_devices(const fs_transport_options *options, fs_ucx_devices *devices, fs_error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* Loads UCX, and keeps it away from the program's signal handlers and output. */
-#ifndef FS_TRANSPORTS_UCX_LIBRARY_H
-#define FS_TRANSPORTS_UCX_LIBRARY_H
+#pragma once
 
 #include "util/error.h"
 
@@ -40,5 +39,3 @@ void fs_ucx_unmute(void);
 /* A phrase for `status`, with what UCX logged since it was last muted. Valid until this thread's next call.
  */
 const char *fs_ucx_explain(ucs_status_t status);
-
-#endif

@@ -1,6 +1,5 @@
 /* What the files of the UCX transport share. */
-#ifndef FS_TRANSPORTS_UCX_UCX_H
-#define FS_TRANSPORTS_UCX_UCX_H
+#pragma once
 
 #include "transports/transport.h"
 #include "transports/ucx/library.h"
@@ -77,5 +76,3 @@ void fs_ucx_break(fs_endpoint *endpoint, ucs_status_t status);
  */
 void fs_ucx_traffic_stop(fs_ucx *ucx);
 void fs_ucx_traffic_free(fs_ucx *ucx);
-
-#endif

@@ -1,7 +1,6 @@
 /* What the files of the verbs transport share. An endpoint is a reliable-connected queue pair, on which only
  * the initiator posts. The endpoints of a device share its completion queue and its receive queue. */
-#ifndef FS_TRANSPORTS_VERBS_VERBS_H
-#define FS_TRANSPORTS_VERBS_VERBS_H
+#pragma once
 
 #include "transports/verbs/wire.h"
 
@@ -179,5 +178,3 @@ int fs_verbs_read(fs_endpoint *endpoint, fs_transfer transfer, void *token, fs_e
 int fs_verbs_flush(fs_endpoint *endpoint, void *token, fs_error *error);
 int fs_verbs_progress(fs_transport *transport, fs_event *events, int most, fs_error *error);
 bool fs_verbs_arm(fs_transport *transport);
-
-#endif

@@ -6,8 +6,7 @@
  *     ANSWER  its queue pair                     ->    connects
  *             may post                           <-    READY
  */
-#ifndef FS_TRANSPORTS_VERBS_WIRE_H
-#define FS_TRANSPORTS_VERBS_WIRE_H
+#pragma once
 
 #include "transports/topology.h"
 #include "util/subnet.h"
@@ -55,5 +54,3 @@ int fs_verbs_choose(const fs_verbs_message *mine, const fs_verbs_message *offer,
 int fs_verbs_check_choice(const fs_verbs_message *mine, const fs_verbs_message *choice, fs_error *error);
 
 void fs_verbs_append_gid(char *text, size_t size, const uint8_t gid[16]);
-
-#endif
