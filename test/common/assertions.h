@@ -155,12 +155,12 @@ static inline void test_check_contains(const char *file, int line, const char *t
 static inline void test_check_bytes(const char *file, int line, const char *name, const void *got,
                                     const void *want, size_t bytes)
 {
-    const unsigned char *a = (const unsigned char *)got, *b = (const unsigned char *)want;
-    if (bytes == 0 || memcmp(a, b, bytes) == 0)
+    if (bytes == 0 || memcmp(got, want, bytes) == 0)
         return;
-    for (size_t i = 0; i < bytes; i++)
-        if (a[i] != b[i])
-            test_fail(file, line, "byte %zu of %s is %#x, not %#x", i, name, a[i], b[i]);
+    size_t first = 0;
+    while (memcmp((const char *)got + first, (const char *)want + first, 1) == 0)
+        first++;
+    test_fail(file, line, "%s is wrong from byte %zu of %zu", name, first, bytes);
 }
 
 #endif
