@@ -1,11 +1,5 @@
-#!/usr/bin/env bash
-# Tests of the model. Usage: promises.sh PROMISE, with MODEL and SCALE set.
-set -euo pipefail
-
-# same WHAT EXPECTED FOUND
-same() {
-    [[ -n $2 && $2 == "$3" ]] || ! printf 'FAILED: %s. Expected:\n%s\nFound:\n%s\n' "$@"
-}
+# shellcheck shell=bash
+# Tests of the model, with MODEL and SCALE set.
 
 # column NUMBER MODEL_ARGUMENT...
 column() {
@@ -22,17 +16,18 @@ real_messages() {
 test_the_model_sends_as_many_messages_as_a_real_job() {
     local real
     real=$(real_messages 18)
-    same "messages" "$real" "$(column 5,6 --gpus 18 --node 2 barrier reduce_8B reduce_1MiB)"
+    [[ -n $real ]] || fail "the real job counted nothing"
+    same "$(column 5,6 --gpus 18 --node 2 barrier reduce_8B reduce_1MiB)" "$real"
 }
 
 # 2048 nodes: the tree has two messages for each of the 2044 nodes below its top, and 12 among the 4 there.
 test_the_model_follows_the_closed_forms_on_16384_gpus() {
-    same "messages" "24,4100 24,4100 24,4100" "$(column 5,6 --gpus 16384 barrier reduce_8B reduce_128KiB)"
+    same "$(column 5,6 --gpus 16384 barrier reduce_8B reduce_128KiB)" "24,4100 24,4100 24,4100"
 }
 
 # Two PEs on an H100 took these over TCP, with a one-way latency of 6.8 us.
 test_the_model_gives_back_the_times_that_it_was_fitted_to() {
-    same "times" "13.50 22.11" "$(column 4 --gpus 2 --node 1 --set flight_us=6.8 barrier reduce_8B)"
+    same "$(column 4 --gpus 2 --node 1 --set flight_us=6.8 barrier reduce_8B)" "13.50 22.11"
 }
 
 # With free links, 16^4 / 2 sites of 1440 B take 47.19 us at 1000 GB/s. With nothing else, a NIC carries five
@@ -42,9 +37,9 @@ test_the_models_dslash_is_bound_by_memory_or_by_the_nic() {
     for name in flight switch overhead nvlink near_put far_put kernel; do
         free+=(--set "${name}_us=0")
     done
-    same "time" 47.19 "$(column 4 "${free[@]}" --set memory_GBps=1000 dslash_16)"
+    same "$(column 4 "${free[@]}" --set memory_GBps=1000 dslash_16)" 47.19
     free+=(--set memory_GBps=1e9)
-    same "time and messages" 491.52,5 "$(column 4,5 "${free[@]}" --set nic_GBps=1 dslash_16)"
+    same "$(column 4,5 "${free[@]}" --set nic_GBps=1 dslash_16)" 491.52,5
 }
 
 test_the_model_refuses_what_it_cannot_take() {
@@ -54,8 +49,6 @@ test_the_model_refuses_what_it_cannot_take() {
         status=0
         # shellcheck disable=SC2086 # several words
         "$MODEL" $arguments >/dev/null 2>&1 || status=$?
-        same "status of $arguments" 2 $status
+        same "$status for $arguments" "2 for $arguments"
     done
 }
-
-"test_$1"
