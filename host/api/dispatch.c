@@ -2,7 +2,6 @@
  * recovery to each call. */
 #include "host/api/dispatch.h"
 #include "farside/launch.h"
-#include "host/api/call_info.h"
 #include "host/api/summary.h"
 #include "host/api/tracing.h"
 #include "host/check/bounds.h"
@@ -107,7 +106,14 @@ static bool leave_call(const call_frame *frame)
     return stands;
 }
 
-/* Counting the call and then checking pairs with fs_recovery_close, which clears is_open and then reads the
+void fs_dispatch_close(fs_job *job)
+{
+    job->error.is_open = false;
+    while (job->error.active_calls)
+        fs_clock_sleep_us(100);
+}
+
+/* Counting the call and then checking pairs with fs_dispatch_close, which clears is_open and then reads the
  * count. The first check keeps refused calls from delaying it. */
 static bool enter_call(call_frame *frame, const fs_call_info *info)
 {

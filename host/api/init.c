@@ -2,9 +2,8 @@
  * communicate through shared memory and the network. */
 #include "host/api/init.h"
 #include "bootstrap/bootstrap.h"
-#include "host/api/call_info.h"
+#include "host/api/dispatch.h"
 #include "host/api/exit.h"
-#include "host/api/recovery.h"
 #include "host/api/summary.h"
 #include "host/api/tracing.h"
 #include "host/check/bounds.h"
@@ -345,7 +344,7 @@ int fs_init_start(fs_job *job, const char *call, fs_start start, fs_error *error
 
 void fs_init_stop(fs_job *job, const char *call)
 {
-    fs_recovery_close(job);
+    fs_dispatch_close(job);
     fs_check_job(job); /* a failure that has just been recorded must still stop the kernels */
     fs_proxy_stop(job);
     fs_watchdog_remove(job);

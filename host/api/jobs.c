@@ -1,6 +1,6 @@
 /* Jobs beside the default one. */
 #include "host/api/jobs.h"
-#include "host/api/call_info.h"
+#include "host/api/dispatch.h"
 #include "host/core/job.h"
 
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #include "bootstrap/bootstrap.h"
 #include "device/signature.h"
 #include "farside.h"
-#include "host/api/call_info.h"
+#include "host/api/dispatch.h"
 #include "host/api/init.h"
 #include "host/api/summary.h"
 #include "host/api/tracing.h"
@@ -163,4 +163,25 @@ void fs_host_finalize(const char *call)
         fs_init_reset(job);
     }
     pthread_mutex_unlock(&job->lifecycle_lock);
+}
+
+/* A PE that fails must not wait for the others, nor one whose job is over, and a forked child is no PE. */
+static void finalize_at_exit(int status, void *process)
+{
+    if (status != 0 || (intptr_t)process != getpid() || !fs_host_is_initialized())
+        return;
+    fflush(NULL);
+    if (!fs_current_job->node->abort_status)
+        fs_host_finalize("start_pes");
+}
+
+/* The deprecated start_pes initializes once however often it is called, and finalizes at exit. */
+void fs_host_init_until_exit(const char *call)
+{
+    fs_job *job = fs_current_job;
+    if (fs_host_is_initialized())
+        return;
+    fs_host_init_or_exit(call, (fs_start){.method = FS_BY_LAUNCHER});
+    if (on_exit(finalize_at_exit, (void *)(intptr_t)getpid()))
+        fs_fatal(job, call, "Out of host memory.");
 }

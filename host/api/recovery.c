@@ -3,19 +3,10 @@
  *   where the process would exit:  record the error;  stop the kernels and the network;  return
  *   a call that is under way:      its waits fall through, its steps do nothing, and it returns a status
  *   finalize:                      waits until all calls have returned;  frees all, without a barrier */
-#include "host/api/recovery.h"
 #include "farside.h"
-#include "host/api/call_info.h"
+#include "host/api/dispatch.h"
 #include "host/core/failure.h"
 #include "host/core/log.h"
-#include "util/clock.h"
-
-void fs_recovery_close(fs_job *job)
-{
-    job->error.is_open = false;
-    while (job->error.active_calls)
-        fs_clock_sleep_us(100);
-}
 
 int farside_set_error_mode(farside_error_mode_t mode)
 {

@@ -1,7 +1,7 @@
 /* The report of FARSIDE_SUMMARY: this PE's calls, bytes and time spent waiting. */
 #pragma once
 
-#include "host/api/call_info.h"
+#include "host/api/dispatch.h"
 #include "host/core/job.h"
 
 int fs_summary_open(fs_job *job, fs_error *error);

@@ -163,6 +163,18 @@ uint64_t fs_host_atomic(fs_call by, const void *dest, fs_atomic_request r, int p
     return old;
 }
 
+/* Hands the result of a non-blocking atomic to the caller's buffer, which may be on the GPU. */
+void fs_host_deliver(fs_call by, void *fetch, uint64_t value, unsigned bytes)
+{
+    fs_job *job = fs_current_job;
+    if (FS_UNLIKELY(!fetch))
+        fs_fail(by.name, FS_FAULT_LOCAL, 0, 0);
+    else if (FS_UNLIKELY(job->gpu.ready && fs_gpu_owns(job, by, fetch)))
+        fs_gpu_copy(job, by.name, fetch, &value, bytes);
+    else
+        fs_from_bits(fetch, value, bytes);
+}
+
 /* A later store by the CPU could overtake a copy that the GPU is still making, so a fence waits for those. */
 void fs_host_fence(fs_call by)
 {
