@@ -15,7 +15,7 @@
 #include "host/memory/registrations.h"
 #include "util/clock.h"
 
-static int launch_kernel(fs_call by, const fs_launch *launch, int *most_blocks)
+int fs_host_launch(fs_call by, const fs_launch *launch, int *most_blocks)
 {
     fs_job *job = fs_current_job;
     if (!fs_check_init(job, by.name) || (!launch->is_query && !fs_gpu_set_up(job, by.name)))
@@ -23,19 +23,14 @@ static int launch_kernel(fs_call by, const fs_launch *launch, int *most_blocks)
     return fs_launch_run(job, launch, most_blocks);
 }
 
-static void clear_buffers(const char *call)
-{
-    fs_buffers_clear(fs_current_job, call);
-}
-
-static void refuse(fs_call by, const char *why)
+void fs_host_refuse(fs_call by, const char *why)
 {
     fs_job *job = fs_current_job;
     fs_fatal(job, by.name, "%s", why);
 }
 
-#define PLAIN_VOID(name, function, ...) .name = function,
-#define PLAIN(result, failed, name, function, ...) .name = function,
+#define PLAIN_VOID(name, ...) .name = fs_host_##name,
+#define PLAIN(result, failed, name, ...) .name = fs_host_##name,
 fs_dispatch_table fs_host_dispatch = {FS_ENTRIES(PLAIN_VOID, PLAIN)};
 
 static size_t share_of(fs_collective r)
@@ -137,25 +132,25 @@ static bool enter_call(call_frame *frame, const fs_call_info *info)
     return false;
 }
 
-#define WRAP_VOID(name, function, parameters, arguments, ...) \
-    static void wrapped_##name parameters                     \
-    {                                                         \
-        const fs_call_info info = {.by = __VA_ARGS__};        \
-        call_frame frame;                                     \
-        if (enter_call(&frame, &info)) {                      \
-            function arguments;                               \
-            leave_call(&frame);                               \
-        }                                                     \
+#define WRAP_VOID(name, parameters, arguments, ...)    \
+    static void wrapped_##name parameters              \
+    {                                                  \
+        const fs_call_info info = {.by = __VA_ARGS__}; \
+        call_frame frame;                              \
+        if (enter_call(&frame, &info)) {               \
+            fs_host_##name arguments;                  \
+            leave_call(&frame);                        \
+        }                                              \
     }
-#define WRAP_RESULT(type, failed, name, function, parameters, arguments, ...) \
-    static type wrapped_##name parameters                                     \
-    {                                                                         \
-        const fs_call_info info = {.by = __VA_ARGS__};                        \
-        call_frame frame;                                                     \
-        if (!enter_call(&frame, &info))                                       \
-            return failed;                                                    \
-        type result = function arguments;                                     \
-        return leave_call(&frame) ? result : (failed);                        \
+#define WRAP_RESULT(type, failed, name, parameters, arguments, ...) \
+    static type wrapped_##name parameters                           \
+    {                                                               \
+        const fs_call_info info = {.by = __VA_ARGS__};              \
+        call_frame frame;                                           \
+        if (!enter_call(&frame, &info))                             \
+            return failed;                                          \
+        type result = fs_host_##name arguments;                     \
+        return leave_call(&frame) ? result : (failed);              \
     }
 FS_ENTRIES(WRAP_VOID, WRAP_RESULT)
 

@@ -162,12 +162,12 @@ void nvshmemx_hostlib_finalize(void)
 /* Finalize has already dropped all modules, and programs clean up in either order. */
 static int forget_module(const char *call, const void *handle)
 {
-    return fs_host_is_initialized() ? FS_DO(module_disown)(call, handle) : 0;
+    return fs_host_is_initialized() ? FS_DO(module_remove)(call, handle) : 0;
 }
 
 int nvshmemx_cumodule_init(struct CUmod_st *module)
 {
-    return FS_DO(module_adopt)(__func__, module, false);
+    return FS_DO(module_add)(__func__, module, false);
 }
 
 int nvshmemx_cumodule_finalize(struct CUmod_st *module)
@@ -177,7 +177,7 @@ int nvshmemx_cumodule_finalize(struct CUmod_st *module)
 
 int nvshmemx_culibrary_init(struct CUlib_st *library)
 {
-    return FS_DO(module_adopt)(__func__, library, true);
+    return FS_DO(module_add)(__func__, library, true);
 }
 
 int nvshmemx_culibrary_finalize(struct CUlib_st *library)
@@ -203,7 +203,7 @@ void *nvshmem_align(size_t alignment, size_t size)
 
 void nvshmem_free(void *ptr)
 {
-    FS_DO(release)(__func__, ptr);
+    FS_DO(deallocate)(__func__, ptr);
 }
 
 int nvshmemx_buffer_register(void *addr, size_t length)

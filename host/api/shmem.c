@@ -96,7 +96,7 @@ void *shmem_realloc(void *ptr, size_t size)
 
 void shmem_free(void *ptr)
 {
-    FS_DO(release)(__func__, ptr);
+    FS_DO(deallocate)(__func__, ptr);
 }
 
 static int contexts_of(const shmem_team_config_t *config, long mask)
@@ -229,5 +229,5 @@ void *shrealloc(void *ptr, size_t size)
 
 void shfree(void *ptr)
 {
-    FS_DO(release)(__func__, ptr);
+    FS_DO(deallocate)(__func__, ptr);
 }

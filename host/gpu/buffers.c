@@ -99,8 +99,9 @@ int fs_host_buffer_remove(const char *call, const void *address)
     return !found;
 }
 
-void fs_buffers_clear(fs_job *job, const char *call)
+void fs_host_buffers_clear(const char *call)
 {
+    fs_job *job = fs_current_job;
     pthread_mutex_lock(&job->buffers.lock);
     while (job->buffers.first)
         drop(job, call, &job->buffers.first);

@@ -12,6 +12,3 @@ void fs_modules_forget(void);
 
 /* What a module's copy of the device state holds. */
 void fs_modules_image(unsigned char image[sizeof(fs_device_state)], const fs_device_state *state);
-/* Register and unregister a CUmodule or CUlibrary. On failure, they log the cause and return 1. */
-int fs_host_module_add(const char *call, void *handle, bool is_library);
-int fs_host_module_remove(const char *call, const void *handle);

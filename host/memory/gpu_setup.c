@@ -203,7 +203,7 @@ void fs_gpu_extend(fs_job *job, const char *call, size_t bytes, bool for_rdma)
 void fs_gpu_close(fs_job *job, const char *call)
 {
     fs_gpu *gpu = &job->gpu;
-    fs_buffers_clear(job, call);
+    fs_host_buffers_clear(call);
     if (fs_gpu_is_alive(job)) {
         gpu->state = (fs_device_state){0};
         fs_kernels_publish(job, call);

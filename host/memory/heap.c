@@ -177,7 +177,7 @@ static live_block find_block(fs_job *job, const char *call, void *address)
     return block;
 }
 
-void fs_host_free(const char *call, void *address)
+void fs_host_deallocate(const char *call, void *address)
 {
     fs_job *job = fs_current_job;
     if (!address)
@@ -228,7 +228,7 @@ void *fs_host_reallocate(const char *call, void *address, size_t size)
     if (!address)
         return fs_host_allocate(call, (fs_heap_request){.size = size, .alignment = 1});
     if (size == 0) {
-        fs_host_free(call, address);
+        fs_host_deallocate(call, address);
         return NULL;
     }
     const live_block block = find_block(job, call, address);

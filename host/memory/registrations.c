@@ -111,6 +111,7 @@ static char *map_buffer(fs_job *job, const char *call, void *buffer, size_t byte
     return gpu->state.heap + registration->offset;
 }
 
+/* Collective. Returns the buffer's symmetric address, or NULL. */
 void *fs_host_registration_add(const char *call, void *buffer, size_t bytes)
 {
     fs_job *job = fs_current_job;
