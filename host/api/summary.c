@@ -76,14 +76,14 @@ void fs_summary_print(fs_job *job)
         if (r->calls)
             used[count++] = r, calls += r->calls, bytes += r->bytes;
     qsort((void *)used, count, sizeof(row *), slowest_first);
-    fs_log_result(job, "summary",
-                  "calls %" PRIu64 ", bytes %" PRIu64 ", waited %.6f s of %.6f s. Calls in kernels are not "
-                  "counted.",
-                  calls, bytes, seconds(job->summary->waited_ns), seconds(fs_clock_ns() - start_ns));
+    fs_log(job, FS_LOG_RESULT, "summary",
+           "calls %" PRIu64 ", bytes %" PRIu64 ", waited %.6f s of %.6f s. Calls in kernels are not "
+           "counted.",
+           calls, bytes, seconds(job->summary->waited_ns), seconds(fs_clock_ns() - start_ns));
     for (size_t i = 0; i < count; i++) {
         row *r = used[i];
-        fs_log_result(job, "summary", "%s: calls %" PRIu64 ", bytes %" PRIu64 ", time %.6f s",
-                      r->key ? r->name : "other calls", r->calls, r->bytes, seconds(r->ns));
+        fs_log(job, FS_LOG_RESULT, "summary", "%s: calls %" PRIu64 ", bytes %" PRIu64 ", time %.6f s",
+               r->key ? r->name : "other calls", r->calls, r->bytes, seconds(r->ns));
     }
 }
 

@@ -82,28 +82,8 @@ static void describe_type(const fs_signature *s, fs_error *text)
                     is_plain ? "elements" : classes[FS_TYPE_CLASS(type) / FS_SIGNED]);
 }
 
-static void describe_op(const fs_signature *s, fs_error *text)
+static void describe_buffer(fs_job *job, const char *name, uint64_t offset, fs_error *text)
 {
-    static const char *const names[] = {"sum", "prod", "max", "min", "and", "or", "xor"};
-    fs_error_append(text, "reduces by %s", names[field(s, FS_SIGNATURE_OP, FS_SIGNATURE_DETAIL)]);
-}
-
-static void describe_detail(const fs_signature *s, fs_error *text)
-{
-    fs_error_append(text, "passed the %s %" PRId64, kind_of(s) == FS_ALLTOALLS ? "dest stride" : "root",
-                    detail_of(s));
-}
-
-static void describe_count(const fs_signature *s, fs_error *text)
-{
-    fs_error_append(
-        text, kind_of(s) == FS_ALLTOALLV ? "passed rows of %" PRId64 " bytes" : "passed a count of %" PRId64,
-        (int64_t)s->count);
-}
-
-static void describe_buffer(const char *name, uint64_t offset, fs_error *text)
-{
-    const fs_job *job = fs_current_job;
     const uint64_t in_globals = (uintptr_t)job->state.heap + offset - (uintptr_t)job->globals.alias;
     if (offset == FS_NOT_SYMMETRIC)
         fs_error_append(text, "passed a %s that is not symmetric", name);
@@ -113,64 +93,65 @@ static void describe_buffer(const char *name, uint64_t offset, fs_error *text)
         fs_error_append(text, "passed a %s at offset %" PRIu64 " of the heap", name, offset);
 }
 
-static void describe_dest(const fs_signature *s, fs_error *text)
+/* Describes the first part of `s` that differs from `other`. */
+static void describe(fs_job *job, const fs_signature *s, const fs_signature *other, fs_error *text)
 {
-    describe_buffer("dest", s->dest, text);
-}
-
-static void describe_source(const fs_signature *s, fs_error *text)
-{
-    describe_buffer("source", s->source, text);
-}
-
-typedef void describer(const fs_signature *s, fs_error *text);
-
-static describer *first_difference(const fs_signature *a, const fs_signature *b)
-{
-    const fs_signature differing = {.what = a->what ^ b->what};
-    if (family_of(a) == FS_FOR_RUNTIME || field(&differing, 0, FS_SIGNATURE_TYPE))
-        return describe_kind;
-    return field(&differing, 0, FS_SIGNATURE_OP)       ? describe_type
-           : field(&differing, 0, FS_SIGNATURE_DETAIL) ? describe_op
-           : differing.what                            ? describe_detail
-           : a->count != b->count                      ? describe_count
-           : a->dest != b->dest                        ? describe_dest
-                                                       : describe_source;
+    static const char *const ops[] = {"sum", "prod", "max", "min", "and", "or", "xor"};
+    const fs_signature differing = {.what = s->what ^ other->what};
+    if (family_of(s) == FS_FOR_RUNTIME || field(&differing, 0, FS_SIGNATURE_TYPE))
+        describe_kind(s, text);
+    else if (field(&differing, 0, FS_SIGNATURE_OP))
+        describe_type(s, text);
+    else if (field(&differing, 0, FS_SIGNATURE_DETAIL))
+        fs_error_append(text, "reduces by %s", ops[field(s, FS_SIGNATURE_OP, FS_SIGNATURE_DETAIL)]);
+    else if (differing.what)
+        fs_error_append(text, "passed the %s %" PRId64, kind_of(s) == FS_ALLTOALLS ? "dest stride" : "root",
+                        detail_of(s));
+    else if (s->count != other->count && kind_of(s) == FS_ALLTOALLV)
+        fs_error_append(text, "passed rows of %" PRId64 " bytes", (int64_t)s->count);
+    else if (s->count != other->count)
+        fs_error_append(text, "passed a count of %" PRId64, (int64_t)s->count);
+    else if (s->dest != other->dest)
+        describe_buffer(job, "dest", s->dest, text);
+    else
+        describe_buffer(job, "source", s->source, text);
 }
 
 void fs_disagreement_explain(fs_job *job, int team, const fs_signature *mine, int pe,
                              const fs_signature *theirs, fs_error *error)
 {
     const bool comes_first = job->state.pe < pe;
-    describer *const describe = first_difference(mine, theirs);
+    const fs_signature *first = comes_first ? mine : theirs, *second = comes_first ? theirs : mine;
     fs_error_format(error, "The members of team %d disagree: PE %d ", team, comes_first ? job->state.pe : pe);
-    describe(comes_first ? mine : theirs, error);
+    describe(job, first, second, error);
     fs_error_append(error, ", but PE %d ", comes_first ? pe : job->state.pe);
-    describe(comes_first ? theirs : mine, error);
+    describe(job, second, first, error);
     if (kind_of(mine) == FS_SIGNATURE_HEAP && kind_of(theirs) == FS_SIGNATURE_HEAP)
         fs_error_append(error,
                         ". All PEs must allocate the same size and free the same block, in the same order.");
-    else if (describe == describe_dest || describe == describe_source)
+    else if (family_of(mine) != FS_FOR_RUNTIME && mine->what == theirs->what && mine->count == theirs->count)
         fs_error_append(error, ". A symmetric buffer must be the same one on all members.");
     else
         fs_error_append(error, ". All must make the same calls in the same order, with the same count, type, "
                                "operation and root.");
 }
 
-void fs_disagreement_explain_fault(fs_job *job, const fs_fault *fault, fs_error *error)
+fs_error fs_disagreement_explain_fault(fs_job *job, const fs_fault *fault)
 {
+    fs_error error;
     const fs_team *slot = (const fs_team *)(uintptr_t)fault->value[0];
     const bool on_gpu = fs_on_gpu(job, slot);
     const int team = (int)(slot - (on_gpu ? job->gpu.state : job->state).teams) % job->state.max_teams;
     const int local_index = (int)fault->value[1];
     const fs_signature *copies = on_gpu ? job->gpu.pinned->status.signatures : NULL;
     if (fault->kind == FS_FAULT_BUSY)
-        fs_error_format(error, "Another %s is in a collective of team %d. " FS_ONE_AT_A_TIME,
+        fs_error_format(&error, "Another %s is in a collective of team %d. " FS_ONE_AT_A_TIME,
                         on_gpu ? "block, warp or thread" : "thread", team);
     else
         fs_disagreement_explain(
             job, team, on_gpu ? copies : &slot->signature, fs_pe_of_local_index(job, local_index),
             on_gpu ? copies + 1
                    : (const fs_signature *)fs_state_on_pe(&job->state, &slot->signature, local_index),
-            error);
+            &error);
+    return error;
 }

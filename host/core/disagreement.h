@@ -19,8 +19,7 @@ const char *fs_collective_name(fs_collective_kind kind);
 
 void fs_disagreement_explain(fs_job *job, int team, const fs_signature *mine, int pe,
                              const fs_signature *theirs, fs_error *error);
-void fs_disagreement_explain_fault(fs_job *job, const fs_fault *fault,
-                                   fs_error *error); /* FS_FAULT_BUSY or _DISAGREE */
+fs_error fs_disagreement_explain_fault(fs_job *job, const fs_fault *fault); /* FS_FAULT_BUSY or _DISAGREE */
 
 #define FS_ONE_AT_A_TIME \
     "A team runs one collective at a time. Order the calls, or give each caller a team of its own."

@@ -162,12 +162,11 @@ void fs_failure_exit(fs_job *job, const char *call, int status)
 
 static void report_kernel_fault(fs_job *job, const fs_fault *fault)
 {
-    fs_error error;
     if (fault->kind == FS_FAULT_EXIT) {
         fs_failure_exit(job, fault->call, (int)fault->value[0]);
         return;
     }
-    fs_fault_explain(job, fault, true, &error);
+    fs_error error = fs_fault_explain(job, fault, true);
     if (!fs_fault_is_of_host(fault))
         fs_error_append(&error, " (In a kernel: block %u, thread %u.)", fault->block, fault->thread);
     fs_fatal(job, fs_fault_call(fault), "%s", error.text);

@@ -4,8 +4,19 @@
 #include "host/core/failure.h"
 
 #include <inttypes.h>
+#include <stdarg.h>
 
 #define GPU_FIX "Allocate it with nvshmem_malloc, or shmem_malloc_with_hints(size, SHMEMX_MALLOC_DEVICE)."
+
+__attribute__((format(printf, 1, 2))) static fs_error message(const char *format, ...)
+{
+    fs_error error;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(error.text, sizeof error.text, format, arguments);
+    va_end(arguments);
+    return error;
+}
 
 static const char *host_segment(fs_job *job, const void *address)
 {
@@ -14,151 +25,111 @@ static const char *host_segment(fs_job *job, const void *address)
                                                                   : NULL;
 }
 
-static void explain_access(fs_job *job, const void *address, uint64_t bytes, int pe, bool on_gpu,
-                           fs_error *error)
+static fs_error explain_access(fs_job *job, const void *address, uint64_t bytes, int pe, bool on_gpu)
 {
+    fs_error error;
     const fs_range segments[] = {fs_heap_range(&job->state), job->globals.data,
                                  fs_heap_range(&job->gpu.state)};
     const char *host = host_segment(job, address);
-    if (pe < 0 || pe >= job->state.n_pes) {
-        fs_error_format(error, "PE %d is out of range. Pass a PE from 0 to %d.", pe, job->state.n_pes - 1);
-        return;
-    }
-    if (on_gpu && host) {
-        fs_error_format(error,
-                        "The address %p is in %s, which is host memory that the GPU cannot use. " GPU_FIX,
-                        address, host);
-        return;
-    }
-    if (bytes == SIZE_MAX) {
-        fs_error_format(error,
-                        "The count of elements at %p overflows when turned into bytes. Check for a negative "
-                        "count.",
-                        address);
-        return;
-    }
-    if (fs_process.handlers.explain_bounds(job, address, bytes, error))
-        return;
+    if (pe < 0 || pe >= job->state.n_pes)
+        return message("PE %d is out of range. Pass a PE from 0 to %d.", pe, job->state.n_pes - 1);
+    if (on_gpu && host)
+        return message("The address %p is in %s, which is host memory that the GPU cannot use. " GPU_FIX,
+                       address, host);
+    if (bytes == SIZE_MAX)
+        return message("The count of elements at %p overflows when turned into bytes. Check for a negative "
+                       "count.",
+                       address);
+    if (fs_process.handlers.explain_bounds(job, address, bytes, &error))
+        return error;
     for (size_t i = 0; i < 3; i++) {
         if (!fs_range_holds(segments[i], address, 1))
             continue;
         if (!host && !on_gpu && fs_range_holds(segments[i], address, bytes))
-            fs_error_format(
-                error,
+            return message(
                 "The address %p is in the GPU heap, and the call's other buffer is in host memory. "
                 "Put both in the same kind of memory.",
                 address);
-        else
-            fs_error_format(error,
-                            "%" PRIu64 " bytes at %p run past the end of %s, which has %" PRIu64
-                            " bytes from there. Check the count: typed calls count elements, not bytes.",
-                            bytes, address, host ? host : "the GPU heap",
-                            segments[i].base + segments[i].size - (uintptr_t)address);
-        return;
+        return message("%" PRIu64 " bytes at %p run past the end of %s, which has %" PRIu64
+                       " bytes from there. Check the count: typed calls count elements, not bytes.",
+                       bytes, address, host ? host : "the GPU heap",
+                       segments[i].base + segments[i].size - (uintptr_t)address);
     }
     if (on_gpu)
-        fs_error_format(error, "The address %p is not symmetric GPU memory. " GPU_FIX, address);
-    else if (fs_globals_constant(job, address, 1))
-        fs_error_format(error,
-                        "The address %p is in the program's constant data, which can only be read. Pass a "
-                        "variable that is not const.",
-                        address);
-    else
-        fs_error_format(
-            error, "The address %p is not symmetric. Pass memory from shmem_malloc or nvshmem_malloc%s%s.",
-            address,
-            job->globals.why_not ? "; globals are not symmetric here, because "
-                                 : ", or a global "
-                                   "variable of the executable",
-            job->globals.why_not ? job->globals.why_not : "");
+        return message("The address %p is not symmetric GPU memory. " GPU_FIX, address);
+    if (fs_globals_constant(job, address, 1))
+        return message("The address %p is in the program's constant data, which can only be read. Pass a "
+                       "variable that is not const.",
+                       address);
+    return message("The address %p is not symmetric. Pass memory from shmem_malloc or nvshmem_malloc%s%s.",
+                   address,
+                   job->globals.why_not ? "; globals are not symmetric here, because "
+                                        : ", or a global variable of the executable",
+                   job->globals.why_not ? job->globals.why_not : "");
 }
 
-void fs_fault_explain(fs_job *job, const fs_fault *fault, bool on_gpu, fs_error *error)
+fs_error fs_fault_explain(fs_job *job, const fs_fault *fault, bool on_gpu)
 {
     const uint64_t a = fault->value[0], b = fault->value[1];
     const void *address = (const void *)(uintptr_t)a;
     switch (job->state.n_pes ? (fs_fault_kind)fault->kind : FS_FAULT_EARLY) {
     case FS_FAULT_ACCESS:
-        explain_access(job, address, b, fault->pe, on_gpu, error);
-        break;
+        return explain_access(job, address, b, fault->pe, on_gpu);
     case FS_FAULT_LOCAL:
         if (address)
-            fs_error_format(error,
-                            "The local buffer %p is in %s, which the GPU cannot use. Pass GPU memory, from "
-                            "nvshmem_malloc or cudaMalloc.",
-                            address, host_segment(job, address) ? host_segment(job, address) : "host memory");
-        else
-            fs_error_format(error, "A buffer is NULL. Check that its allocation succeeded.");
-        break;
+            return message("The local buffer %p is in %s, which the GPU cannot use. Pass GPU memory, from "
+                           "nvshmem_malloc or cudaMalloc.",
+                           address, host_segment(job, address) ? host_segment(job, address) : "host memory");
+        return message("A buffer is NULL. Check that its allocation succeeded.");
     case FS_FAULT_MISALIGNED:
-        fs_error_format(error, "The address %p is misaligned. Align it to %" PRIu64 " bytes.", address, b);
-        break;
+        return message("The address %p is misaligned. Align it to %" PRIu64 " bytes.", address, b);
     case FS_FAULT_SIGNAL_OP:
-        fs_error_format(error, "%d is not a signal operation. Pass SHMEM_SIGNAL_SET or SHMEM_SIGNAL_ADD.",
-                        (int)a);
-        break;
+        return message("%d is not a signal operation. Pass SHMEM_SIGNAL_SET or SHMEM_SIGNAL_ADD.", (int)a);
     case FS_FAULT_CMP:
-        fs_error_format(error, "%d is not a comparison. Pass one of the SHMEM_CMP_ constants.", (int)a);
-        break;
+        return message("%d is not a comparison. Pass one of the SHMEM_CMP_ constants.", (int)a);
     case FS_FAULT_TEAM:
-        fs_error_format(
-            error,
+        return message(
             "Team %d is invalid: this PE is not a member, or it has been destroyed. After a split, "
             "only PEs whose handle is not SHMEM_TEAM_INVALID may use it.",
             (int)a);
-        break;
     case FS_FAULT_ROOT:
-        fs_error_format(error, "The root %d is out of range. Pass an index within the team, from 0 to %d.",
-                        (int)a, (int)b - 1);
-        break;
+        return message("The root %d is out of range. Pass an index within the team, from 0 to %d.", (int)a,
+                       (int)b - 1);
     case FS_FAULT_COUNT:
-        fs_error_format(error,
-                        "A count of %" PRIu64 " elements of %" PRIu64 " bytes overflows the address space. "
-                        "Check for a negative count or a wrong stride.",
-                        a, b);
-        break;
+        return message("A count of %" PRIu64 " elements of %" PRIu64 " bytes overflows the address space. "
+                       "Check for a negative count or a wrong stride.",
+                       a, b);
     case FS_FAULT_STRIDE:
-        fs_error_format(error, "The strides are %" PRId64 " and %" PRId64 ". Both must be at least 1.",
-                        (int64_t)a, (int64_t)b);
-        break;
+        return message("The strides are %" PRId64 " and %" PRId64 ". Both must be at least 1.", (int64_t)a,
+                       (int64_t)b);
     case FS_FAULT_OVERLAP:
-        fs_error_format(error,
-                        "The destination %p and the source %p overlap, but not in a way that this collective "
-                        "can work in place. Use separate buffers.",
-                        address, (const void *)(uintptr_t)b);
-        break;
+        return message("The destination %p and the source %p overlap, but not in a way that this collective "
+                       "can work in place. Use separate buffers.",
+                       address, (const void *)(uintptr_t)b);
     case FS_FAULT_CAPACITY:
-        fs_error_format(error,
-                        "The members send %" PRIu64 " rows to this PE, whose destination holds %" PRIu64
-                        ". Make it larger.",
-                        a, b);
-        break;
+        return message("The members send %" PRIu64 " rows to this PE, whose destination holds %" PRIu64
+                       ". Make it larger.",
+                       a, b);
     case FS_FAULT_NO_ATOMICS:
-        fs_error_format(
-            error,
+        return message(
             "An atomic on PE %d needs a link with atomics, such as NVLink, and some of the job's GPUs "
             "have only PCIe between them. Use puts and SHMEM_SIGNAL_SET.",
             (int)a);
-        break;
     case FS_FAULT_BUSY:
     case FS_FAULT_DISAGREE:
-        fs_disagreement_explain_fault(job, fault, error);
-        break;
+        return fs_disagreement_explain_fault(job, fault);
     default:
-        fs_error_format(error,
-                        "Called before init, or after finalize. Call shmem_init or nvshmem_init first.");
+        return message("Called before init, or after finalize. Call shmem_init or nvshmem_init first.");
     }
 }
 
 void fs_fault_raise(fs_job *job, const char *call, const fs_fault *fault, bool on_gpu)
 {
-    fs_error error;
     /* No kernel can reach the call signatures of FS_FAULT_DISAGREE. */
     if (fs_job_has_failed(job) ||
         (fault->kind != FS_FAULT_DISAGREE && fs_process.handlers.forward_fault(job, fault)))
         return;
-    fs_fault_explain(job, fault, on_gpu, &error);
-    fs_fatal(job, call, "%s", error.text);
+    fs_fatal(job, call, "%s", fs_fault_explain(job, fault, on_gpu).text);
 }
 
 void fs_fault_raise_access(fs_job *job, const char *call, const void *address, size_t bytes, int pe,

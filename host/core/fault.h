@@ -12,7 +12,7 @@ static inline const char *fs_fault_call(const fs_fault *fault)
     return fs_fault_is_of_host(fault) ? (const char *)((uintptr_t)fault->host_call & ~FS_HOST_NAME)
                                       : fault->call;
 }
-void fs_fault_explain(fs_job *job, const fs_fault *fault, bool on_gpu, fs_error *error);
+fs_error fs_fault_explain(fs_job *job, const fs_fault *fault, bool on_gpu);
 
 /* These fail the job. */
 void fs_fault_raise(fs_job *job, const char *call, const fs_fault *fault, bool on_gpu);

@@ -72,30 +72,16 @@ static bool put_in_file(fs_job *job, const char *host, const char *call, const c
     return written;
 }
 
-__attribute__((format(printf, 4, 0))) static void put(fs_job *job, bool is_urgent, const char *call,
-                                                      const char *format, va_list arguments)
-{
-    char host[65] = "", text[1024];
-    vsnprintf(text, sizeof text, format, arguments);
-    gethostname(host, sizeof host - 1);
-    if (!*job->settings.log_file || !put_in_file(job, host, call, text) || is_urgent)
-        put_line(job, STDERR_FILENO, host, call, text);
-}
-
 void fs_log(fs_job *job, fs_log_level level, const char *call, const char *format, ...)
 {
-    va_list arguments;
-    if (level > job->settings.log_level)
+    if (level != FS_LOG_RESULT && level > job->settings.log_level)
         return;
-    va_start(arguments, format);
-    put(job, level == FS_LOG_WARN, call, format, arguments);
-    va_end(arguments);
-}
-
-void fs_log_result(fs_job *job, const char *call, const char *format, ...)
-{
+    char host[65] = "", text[1024];
     va_list arguments;
     va_start(arguments, format);
-    put(job, false, call, format, arguments);
+    vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
+    gethostname(host, sizeof host - 1);
+    if (!*job->settings.log_file || !put_in_file(job, host, call, text) || level == FS_LOG_WARN)
+        put_line(job, STDERR_FILENO, host, call, text);
 }

@@ -7,7 +7,8 @@
 #include <stdint.h>
 #include <stdio.h>
 
-typedef enum fs_log_level { FS_LOG_WARN, FS_LOG_INFO, FS_LOG_TRACE } fs_log_level;
+/* A RESULT is output that the user has asked for: written at any level, to stderr only without a log file. */
+typedef enum fs_log_level { FS_LOG_WARN, FS_LOG_INFO, FS_LOG_TRACE, FS_LOG_RESULT } fs_log_level;
 
 typedef enum fs_remote {
     FS_REMOTE_AUTO,
