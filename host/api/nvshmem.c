@@ -149,11 +149,6 @@ void nvshmem_query_thread(int *provided)
     *provided = thread_level;
 }
 
-void nvshmem_finalize(void)
-{
-    fs_host_finalize(__func__);
-}
-
 void nvshmemx_hostlib_finalize(void)
 {
     fs_host_finalize(__func__);
@@ -201,11 +196,6 @@ void *nvshmem_align(size_t alignment, size_t size)
     return FS_DO(allocate)(__func__, (fs_heap_request){size, alignment, .on_gpu = true});
 }
 
-void nvshmem_free(void *ptr)
-{
-    FS_DO(deallocate)(__func__, ptr);
-}
-
 int nvshmemx_buffer_register(void *addr, size_t length)
 {
     return FS_DO(buffer_add)(__func__, addr, length);
@@ -239,33 +229,13 @@ static int contexts_of(const nvshmem_team_config_t *config, long mask)
                : 0;
 }
 
-int nvshmem_team_split_strided(nvshmem_team_t parent_team, int start, int stride, int size,
-                               const nvshmem_team_config_t *config, long config_mask,
-                               nvshmem_team_t *new_team)
-{
-    return FS_DO(team_split)(__func__, parent_team, start, stride, size, contexts_of(config, config_mask),
-                             new_team);
-}
-
-int nvshmem_team_split_2d(nvshmem_team_t parent_team, int xrange, const nvshmem_team_config_t *xaxis_config,
-                          long xaxis_mask, nvshmem_team_t *xaxis_team,
-                          const nvshmem_team_config_t *yaxis_config, long yaxis_mask,
-                          nvshmem_team_t *yaxis_team)
-{
-    const int contexts[2] = {contexts_of(xaxis_config, xaxis_mask), contexts_of(yaxis_config, yaxis_mask)};
-    return FS_DO(team_split_2d)(__func__, parent_team, xrange, contexts, xaxis_team, yaxis_team);
-}
+FS_SHARED_CALLS(nvshmem)
 
 void nvshmem_team_get_config(nvshmem_team_t team, nvshmem_team_config_t *config)
 {
     const int contexts = FS_DO(team_contexts)(__func__, team);
     if (contexts >= 0)
         *config = (nvshmem_team_config_t){FS_STRUCT_VERSION(nvshmem_team_config_t), .num_contexts = contexts};
-}
-
-void nvshmem_team_destroy(nvshmem_team_t team)
-{
-    FS_DO(team_destroy)(__func__, team);
 }
 
 int nvshmemx_team_get_uniqueid(nvshmemx_team_uniqueid_t *id)

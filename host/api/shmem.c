@@ -36,11 +36,6 @@ void shmem_query_initialized(int *initialized)
     *initialized = fs_host_is_initialized();
 }
 
-void shmem_finalize(void)
-{
-    fs_host_finalize(__func__);
-}
-
 void shmem_info_get_version(int *major, int *minor)
 {
     *major = SHMEM_MAJOR_VERSION, *minor = SHMEM_MINOR_VERSION;
@@ -94,30 +89,12 @@ void *shmem_realloc(void *ptr, size_t size)
     return FS_DO(reallocate)(__func__, ptr, size);
 }
 
-void shmem_free(void *ptr)
-{
-    FS_DO(deallocate)(__func__, ptr);
-}
-
 static int contexts_of(const shmem_team_config_t *config, long mask)
 {
     return config && mask & SHMEM_TEAM_NUM_CONTEXTS && config->num_contexts > 0 ? config->num_contexts : 0;
 }
 
-int shmem_team_split_strided(shmem_team_t parent_team, int start, int stride, int size,
-                             const shmem_team_config_t *config, long config_mask, shmem_team_t *new_team)
-{
-    return FS_DO(team_split)(__func__, parent_team, start, stride, size, contexts_of(config, config_mask),
-                             new_team);
-}
-
-int shmem_team_split_2d(shmem_team_t parent_team, int xrange, const shmem_team_config_t *xaxis_config,
-                        long xaxis_mask, shmem_team_t *xaxis_team, const shmem_team_config_t *yaxis_config,
-                        long yaxis_mask, shmem_team_t *yaxis_team)
-{
-    const int contexts[2] = {contexts_of(xaxis_config, xaxis_mask), contexts_of(yaxis_config, yaxis_mask)};
-    return FS_DO(team_split_2d)(__func__, parent_team, xrange, contexts, xaxis_team, yaxis_team);
-}
+FS_SHARED_CALLS(shmem)
 
 int shmem_team_get_config(shmem_team_t team, long config_mask, shmem_team_config_t *config)
 {
@@ -132,11 +109,6 @@ int shmem_team_get_config(shmem_team_t team, long config_mask, shmem_team_config
 void *shmem_team_ptr(shmem_team_t team, const void *dest, int pe)
 {
     return FS_DO(ptr)(FS_THIS_CALL, dest, FS_DO(team_translate_pe)(FS_THIS_CALL, team, pe, SHMEM_TEAM_WORLD));
-}
-
-void shmem_team_destroy(shmem_team_t team)
-{
-    FS_DO(team_destroy)(__func__, team);
 }
 
 static int create_context(fs_call by, shmem_team_t team, long options, shmem_ctx_t *ctx)
