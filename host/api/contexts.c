@@ -59,9 +59,8 @@ int fs_host_context_pe(fs_call by, const struct farside_context *context, int pe
 
 void fs_host_context_destroy(fs_call by, const struct farside_context *context)
 {
-    fs_job *job = fs_current_job;
     if (context == &farside_default_context)
-        fs_fatal(job, by.name,
+        fs_fatal(fs_current_job, by.name,
                  "The context is SHMEM_CTX_DEFAULT. Destroy only the contexts that the program made.");
     else if (context)
         fs_host_quiet(by);

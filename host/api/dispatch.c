@@ -25,8 +25,7 @@ int fs_host_launch(fs_call by, const fs_launch *launch, int *most_blocks)
 
 void fs_host_refuse(fs_call by, const char *why)
 {
-    fs_job *job = fs_current_job;
-    fs_fatal(job, by.name, "%s", why);
+    fs_fatal(fs_current_job, by.name, "%s", why);
 }
 
 #define PLAIN_VOID(name, ...) .name = fs_host_##name,

@@ -78,15 +78,11 @@ static void at_exit(int status, void *unused)
         fs_check_job(job);
 }
 
-static void install(void)
-{
-    on_exit(at_exit, NULL);
-}
-
 void fs_exit_listen(void)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, install);
+    static atomic_flag has_handler = ATOMIC_FLAG_INIT;
+    if (!atomic_flag_test_and_set(&has_handler))
+        on_exit(at_exit, NULL);
 }
 
 static bool mark_left(fs_job *job)

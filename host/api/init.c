@@ -181,10 +181,10 @@ static int merge_peer_infos(fs_job *job, const peer_info *infos, int me, int n_p
         if (infos[pe].globals_bytes != job->globals.data.size && !job->globals.why_not)
             job->globals = (fs_globals){.why_not = "the PEs run different executables"};
     }
-    if (fs_layout_open(job, &job->layout, hosts, me, n_pes, error))
+    if (fs_layout_open(job, hosts, me, n_pes, error))
         return -1;
     for (int pe = 0; pe < n_pes; pe++)
-        if (fs_layout_name_host(job, &job->layout, pe, &infos[pe].host_name, error))
+        if (fs_layout_name_host(job, pe, &infos[pe].host_name, error))
             return -1;
     peers->pe = near->local_rank, peers->n_pes = near->count, peers->names = near->pes;
     peers->timeouts = &job->deadline;
@@ -226,7 +226,6 @@ static int exchange_peer_infos(fs_job *job, const char *call, fs_bootstrap *boot
 
 static int map_memory(fs_job *job, int n_pes, const fs_slot_plan *plan, fs_error *error)
 {
-
     if (fs_p2p_host_open(&job->slots, &job->peers, plan->stride, plan->alignment, error)) {
         fs_descriptors_close(&job->peers); /* which tells those that wait for this PE's memory */
         return -1;

@@ -97,8 +97,7 @@ int fs_host_init(const char *call, fs_start start)
 
 void fs_host_init_or_exit(const char *call, fs_start start)
 {
-    fs_job *job = fs_current_job;
-    if (fs_host_init(call, start) && !fs_job_has_failed(job)) {
+    if (fs_host_init(call, start) && !fs_job_has_failed(fs_current_job)) {
         fflush(NULL);
         fs_bootstrap_leave();
         _exit(EXIT_FAILURE);
@@ -107,20 +106,18 @@ void fs_host_init_or_exit(const char *call, fs_start start)
 
 int fs_host_make_id(const char *call, unsigned char *id)
 {
-    fs_job *job = fs_current_job;
     fs_settings settings;
     fs_error error;
     if (fs_settings_read(&settings, &error) == 0 &&
         fs_bootstrap_make_uid(id, settings.uid_interface, &error) == 0)
         return 0;
-    fs_log(job, FS_LOG_WARN, call, "%s", error.text);
+    fs_log(fs_current_job, FS_LOG_WARN, call, "%s", error.text);
     return 1;
 }
 
 bool fs_host_is_initialized(void)
 {
-    fs_job *job = fs_current_job;
-    return job->references > 0;
+    return fs_current_job->references > 0;
 }
 
 static void finalize_barrier(fs_job *job, const char *call)
@@ -178,10 +175,9 @@ static void finalize_at_exit(int status, void *process)
 /* The deprecated start_pes initializes once however often it is called, and finalizes at exit. */
 void fs_host_init_until_exit(const char *call)
 {
-    fs_job *job = fs_current_job;
     if (fs_host_is_initialized())
         return;
     fs_host_init_or_exit(call, (fs_start){.method = FS_BY_LAUNCHER});
     if (on_exit(finalize_at_exit, (void *)(intptr_t)getpid()))
-        fs_fatal(job, call, "Out of host memory.");
+        fs_fatal(fs_current_job, call, "Out of host memory.");
 }

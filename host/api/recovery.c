@@ -6,6 +6,7 @@
 #include "farside.h"
 #include "host/api/dispatch.h"
 #include "host/core/failure.h"
+#include "host/core/job.h"
 #include "host/core/log.h"
 
 int farside_set_error_mode(farside_error_mode_t mode)
@@ -42,8 +43,7 @@ static farside_error_code_t code_of(uint32_t abort_status)
 
 farside_error_code_t farside_get_async_error(farside_error_t *error)
 {
-    fs_job *job = fs_current_job;
-    fs_error_state *state = &job->error;
+    fs_error_state *state = &fs_current_job->error;
     if (!error)
         return code_of(state->abort_status);
     pthread_mutex_lock(&state->lock);

@@ -49,7 +49,6 @@ static void update_table(fs_job *job, fs_range block)
  * thread changes the blocks, so it needs no lock to read them. */
 static void publish(fs_job *job, const char *call)
 {
-
     const fs_range heap = fs_heap_range(&job->gpu.state);
     fs_allocation_table *theirs = job->gpu.state.allocation_table;
     const size_t first = count_up_to(job, heap.base - 1),

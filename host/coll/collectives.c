@@ -154,7 +154,6 @@ static void check_variable_bounds(fs_job *job, const char *call, fs_collective r
  * later. */
 static void *copy_overlapping_source(fs_job *job, const char *call, fs_collective r, fs_rank_map rank_map)
 {
-
     const bool is_variable = r.kind == FS_COLLECT;
     if (!is_variable && !fs_gathers(r.kind))
         return NULL;

@@ -79,7 +79,7 @@ struct fs_launch;
     V(fence, (fs_call by), (by), by, FS_CALL_LOCAL)                                                          \
     V(quiet, (fs_call by), (by), by, FS_CALL_WAIT)                                                           \
     V(flush, (fs_call by), (by), by, FS_CALL_WAIT)                                                           \
-    /* host/api/contexts.c. A context is NULL if there is no such team; context_pe gives a PE of the world. */\
+    /* host/api/contexts.c. context_make gives NULL without a team, context_pe a PE of the world. */         \
     R(struct farside_context *, NULL, context_make, (fs_call by, int team), (by, team), by, FS_CALL_LOCAL)   \
     R(int, -1, context_team, (fs_call by, const struct farside_context *context), (by, context), by,         \
       FS_CALL_QUERY)                                                                                         \
@@ -125,7 +125,7 @@ struct fs_launch;
     R(int, no_team(team), team_join,                                                                         \
       (const char *call, uint64_t id, int size, int index, int contexts, int *team),                         \
       (call, id, size, index, contexts, team), fs_now(call), FS_CALL_SETUP)                                  \
-    /* host/gpu/modules.c and buffers.c, and host/memory/registrations.c. They log the cause of a failure. */\
+    /* host/gpu/modules.c and buffers.c, and host/memory/registrations.c. They log why they fail. */        \
     R(int, 1, module_add, (const char *call, void *handle, bool is_library), (call, handle, is_library),     \
       fs_now(call), FS_CALL_LOCAL)                                                                           \
     R(int, 1, module_remove, (const char *call, const void *handle), (call, handle), fs_now(call),           \

@@ -106,7 +106,7 @@ struct fs_job {
     fs_wait_table waits;
     struct { /* host/watchdog/status_query.c */
         pthread_mutex_t lock;
-        struct fs_status_query *open;
+        LIST_HEAD(, fs_status_query) open;
         int last_id;
     } queries;
     struct { /* host/remote/; the first two are under the network lock */
@@ -116,8 +116,8 @@ struct fs_job {
         _Atomic uint64_t last_work; /* a time, in nanoseconds */
     } far;
     struct { /* host/team/ */
-        pthread_mutex_t lock, join_lock, rendezvous_lock;
-        uint64_t free[FS_TEAM_WORDS];
+        pthread_mutex_t join_lock, rendezvous_lock;
+        _Atomic uint64_t free[FS_TEAM_WORDS];
         struct fs_rendezvous *rendezvous; /* those whose requests are still arriving */
         _Atomic uint32_t ids_made;
     } team_table;

@@ -16,21 +16,21 @@ static int by_host(const void *a, const void *b, void *hosts)
     return order ? order : left - right;
 }
 
-static void place_host(fs_job *job, fs_layout *layout, const int *pes, int count, int me)
+static void place_host(fs_job *job, const int *pes, int count, int me)
 {
     const int size = job->settings.pes_per_node ? (int)job->settings.pes_per_node : count;
     for (int i = 0; i < count; i++) {
-        layout->nodes[pes[i]] = pes[i - i % size];
+        job->layout.nodes[pes[i]] = pes[i - i % size];
         if (pes[i] == me)
-            layout->locality = (fs_locality){.index = i, .count = count};
+            job->layout.locality = (fs_locality){.index = i, .count = count};
     }
-    if (count > layout->most_on_a_host)
-        layout->most_on_a_host = count;
+    if (count > job->layout.most_on_a_host)
+        job->layout.most_on_a_host = count;
 }
 
-int fs_layout_open(fs_job *job, fs_layout *layout, const fs_host_id *hosts, int pe, int n_pes,
-                   fs_error *error)
+int fs_layout_open(fs_job *job, const fs_host_id *hosts, int pe, int n_pes, fs_error *error)
 {
+    fs_layout *layout = &job->layout;
     int *sorted = malloc((size_t)n_pes * sizeof *sorted);
     *layout = (fs_layout){.nodes = calloc((size_t)n_pes, sizeof *layout->nodes),
                           .host_name_at = calloc((size_t)n_pes, sizeof *layout->host_name_at)};
@@ -44,7 +44,7 @@ int fs_layout_open(fs_job *job, fs_layout *layout, const fs_host_id *hosts, int 
     for (int first = 0, end = 1; first < n_pes; end++) {
         if (end < n_pes && memcmp(&hosts[sorted[end]], &hosts[sorted[first]], sizeof *hosts) == 0)
             continue;
-        place_host(job, layout, sorted + first, end - first, pe);
+        place_host(job, sorted + first, end - first, pe);
         first = end;
     }
     free(sorted);
@@ -62,8 +62,9 @@ int fs_layout_open(fs_job *job, fs_layout *layout, const fs_host_id *hosts, int 
 }
 
 /* The PEs of a node share one copy of the name. */
-int fs_layout_name_host(fs_job *job, fs_layout *layout, int pe, const fs_host_name *name, fs_error *error)
+int fs_layout_name_host(fs_job *job, int pe, const fs_host_name *name, fs_error *error)
 {
+    fs_layout *layout = &job->layout;
     const uint32_t used = layout->host_name_bytes,
                    length = (uint32_t)strnlen(name->text, sizeof name->text - 1);
     const int other = layout->nodes[pe] < pe ? layout->nodes[pe] : pe - 1;
@@ -94,7 +95,6 @@ fs_name fs_pe_name(fs_job *job, int pe)
 void fs_layout_close(fs_layout *layout)
 {
     free(layout->nodes), free(layout->host_names), free(layout->host_name_at);
-    *layout = (fs_layout){0};
 }
 
 void fs_layout_describe(const fs_layout *layout, int n_pes, fs_device_state *state)

@@ -120,8 +120,7 @@ bool fs_wait_for_copy(fs_job *job, unsigned *polls, fs_awaited copy, const void 
 
 void fs_fail(const char *call, fs_fault_kind kind, uint64_t first, uint64_t second)
 {
-    fs_job *job = fs_current_job;
-    fs_fault_raise(job, call, &(fs_fault){.kind = kind, .value = {first, second}}, false);
+    fs_fault_raise(fs_current_job, call, &(fs_fault){.kind = kind, .value = {first, second}}, false);
 }
 
 unsigned fs_random(void)

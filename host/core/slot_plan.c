@@ -3,6 +3,7 @@
  * wastes little. */
 #include "host/core/slot_plan.h"
 
+#include "device/abi.h"
 #include "transports/p2p/p2p.h"
 #include "util/file.h"
 
@@ -12,11 +13,6 @@
 #include <unistd.h>
 
 enum { LEAST_ALIGNMENT = 2 << 20 /* the step in which the heap grows */, ALIGNMENTS_PER_SLOT = 32 };
-
-static uint64_t least(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
-}
 
 fs_process_limits fs_process_limits_read(void)
 {
@@ -28,7 +24,7 @@ fs_process_limits fs_process_limits_read(void)
         char pages[128];
         fs_read_line("/proc/self/statm", pages, sizeof pages);
         const uint64_t used = strtoull(pages, NULL, 10) * (uint64_t)sysconf(_SC_PAGESIZE);
-        limits.address_space = limit.rlim_cur - least(used, limit.rlim_cur);
+        limits.address_space = limit.rlim_cur - fs_min(used, limit.rlim_cur);
     }
     return limits;
 }
@@ -41,18 +37,18 @@ static fs_slot_plan fit(const fs_slot_request *request, uint64_t bytes, uint64_t
     while (alignment > LEAST_ALIGNMENT && alignment > bytes / slots / ALIGNMENTS_PER_SLOT)
         alignment /= 2;
     /* The reservation has one alignment to spare. */
-    const uint64_t most = (bytes - least(alignment, bytes)) / slots / alignment * alignment;
+    const uint64_t most = (bytes - fs_min(alignment, bytes)) / slots / alignment * alignment;
     const uint64_t offset = fs_round_up(request->header, alignment);
-    const uint64_t limit = least(wanted, most - least(offset, most));
+    const uint64_t limit = fs_min(wanted, most - fs_min(offset, most));
     return (fs_slot_plan){alignment, offset, limit, offset + fs_round_up(limit, alignment)};
 }
 
 int fs_slot_plan_make(fs_slot_plan *plan, fs_slot_request request, fs_error *error)
 {
     const fs_process_limits limits = request.limits;
-    const uint64_t needed = request.needed ? request.needed : least(request.wanted, LEAST_ALIGNMENT);
-    const uint64_t bytes = least(limits.address_space, limits.file_size);
-    *plan = fit(&request, least(limits.address_space / 2, limits.file_size), request.wanted);
+    const uint64_t needed = request.needed ? request.needed : fs_min(request.wanted, LEAST_ALIGNMENT);
+    const uint64_t bytes = fs_min(limits.address_space, limits.file_size);
+    *plan = fit(&request, fs_min(limits.address_space / 2, limits.file_size), request.wanted);
     if (plan->heap_limit < needed)
         *plan = fit(&request, bytes, needed);
     if (plan->heap_limit >= needed)

@@ -125,7 +125,6 @@ uint64_t fs_gpu_compare(fs_job *job, const char *call, const fs_gpu_info *all)
 
 void fs_gpu_check_current(fs_job *job, const char *call)
 {
-
     const fs_gpu *gpu = &job->gpu;
     int device = gpu->device;
     gpu->cuda->CtxGetDevice(&device);

@@ -27,27 +27,27 @@ void fs_gpu_leave(fs_job *job, void *previous)
         job->gpu.cuda->CtxSetCurrent(previous);
 }
 
-void fs_gpu_check_health(fs_job *job, const char *call)
+/* Queries or waits for a stream. Unless relaxed, that would break a graph's capture, on any thread. */
+static CUresult ask_stream(fs_job *job, const char *call, CUresult (*ask)(CUstream), void *stream)
 {
     void *previous = fs_gpu_enter(job, call);
-    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-    job->gpu.cuda->ThreadExchangeStreamCaptureMode(&mode);
-    const CUresult result = job->gpu.cuda->StreamQuery(job->gpu.stream);
-    job->gpu.cuda->ThreadExchangeStreamCaptureMode(&mode);
+    const unsigned mode = fs_gpu_relax_capture(job);
+    const CUresult result = ask(stream);
+    fs_gpu_restore_capture(job, mode);
     fs_gpu_leave(job, previous);
+    return result;
+}
+
+void fs_gpu_check_health(fs_job *job, const char *call)
+{
+    const CUresult result = ask_stream(job, call, job->gpu.cuda->StreamQuery, job->gpu.stream);
     if (result != CUDA_ERROR_NOT_READY)
         fs_gpu_check(job, call, result, "complete what kernels have sent, since one has failed");
 }
 
 void fs_gpu_wait(fs_job *job, const char *call, void *stream)
 {
-    void *previous = fs_gpu_enter(job, call);
-    CUstreamCaptureMode mode =
-        CU_STREAM_CAPTURE_MODE_RELAXED; /* or the wait would break a graph's capture, on any thread */
-    job->gpu.cuda->ThreadExchangeStreamCaptureMode(&mode);
-    const CUresult result = job->gpu.cuda->StreamSynchronize(stream);
-    job->gpu.cuda->ThreadExchangeStreamCaptureMode(&mode);
-    fs_gpu_leave(job, previous);
+    const CUresult result = ask_stream(job, call, job->gpu.cuda->StreamSynchronize, stream);
     fs_gpu_check(job, call, result, "complete work on the GPU");
     fs_check_job(job); /* the work may have been cut short, and the program must not take it as done */
 }
@@ -163,12 +163,11 @@ void fs_gpu_await_memory_calls(fs_job *job, const char *call)
 unsigned fs_gpu_register(fs_job *job, const char *call, void *memory, size_t bytes)
 {
     const fs_cuda *cuda = job->gpu.cuda;
-    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
     void *previous = fs_gpu_enter(job, call);
-    cuda->ThreadExchangeStreamCaptureMode(&mode);
+    const unsigned mode = fs_gpu_relax_capture(job);
     const CUresult result =
         cuda->MemHostRegister(memory, bytes, CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP);
-    cuda->ThreadExchangeStreamCaptureMode(&mode);
+    fs_gpu_restore_capture(job, mode);
     fs_gpu_leave(job, previous);
     return result;
 }

@@ -84,6 +84,11 @@ static void touch(fs_heap *heap, uint64_t end)
         heap->touched = fs_round_up(end, HOST_STEP);
 }
 
+bool fs_heap_check_outcome(fs_job *job, const char *call, fs_allocation outcome)
+{
+    return outcome == FS_NO_METADATA ? fs_fatal(job, call, "Out of host memory.") : outcome == FS_ALLOCATED;
+}
+
 /* Every PE comes to the same result. */
 static char *take(fs_job *job, const char *call, fs_heap_request r)
 {
@@ -96,17 +101,13 @@ static char *take(fs_job *job, const char *call, fs_heap_request r)
         return NULL;
     }
     const fs_allocation outcome = fs_allocator_take(&heap->allocator, r.size, r.alignment, &offset);
-    if (outcome == FS_NO_METADATA) {
-        fs_fatal(job, call, "Out of host memory.");
-        return NULL;
-    }
-    if (outcome == FS_HEAP_FULL) {
+    if (outcome == FS_HEAP_FULL)
         fs_log(job, FS_LOG_INFO, call,
                "No room for %zu bytes within the heap's limit of %" PRIu64 ", which "
                "FARSIDE_MAX_HEAP_SIZE sets, within any ulimit -v or -f.",
                r.size, heap->limit);
+    if (!fs_heap_check_outcome(job, call, outcome))
         return NULL;
-    }
     if (!grow(job, call, r.on_gpu, offset + r.size)) {
         fs_allocator_give(&heap->allocator, offset);
         return NULL;
@@ -194,10 +195,7 @@ void fs_host_deallocate(const char *call, void *address)
 
 static bool resize(fs_job *job, const char *call, live_block block, uint64_t size)
 {
-    const fs_allocation outcome = fs_allocator_resize(&block.heap->allocator, block.offset, size);
-    if (outcome == FS_NO_METADATA)
-        fs_fatal(job, call, "Out of host memory.");
-    return outcome == FS_ALLOCATED;
+    return fs_heap_check_outcome(job, call, fs_allocator_resize(&block.heap->allocator, block.offset, size));
 }
 
 static void *resize_or_move(fs_job *job, const char *call, void *address, live_block block, size_t size)

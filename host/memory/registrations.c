@@ -62,10 +62,7 @@ static fs_registration *make_room(fs_job *job, const char *call, uint64_t bytes)
     fs_registration *registration = *link;
     const uint64_t lacking = bytes - fs_min(registration ? registration->bytes : 0, bytes);
     if (lacking) {
-        const fs_allocation outcome = fs_allocator_take_at(&job->gpu.heap->allocator, end, lacking);
-        if (outcome == FS_NO_METADATA)
-            fs_fatal(job, call, "Out of host memory.");
-        if (outcome != FS_ALLOCATED)
+        if (!fs_heap_check_outcome(job, call, fs_allocator_take_at(&job->gpu.heap->allocator, end, lacking)))
             return NULL;
         fs_gpu_extend(job, call, lacking, false);
         registration = registration ? registration : insert(job, call, link, end, 0);

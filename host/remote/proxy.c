@@ -350,21 +350,16 @@ static void in_child(void)
     after_fork();
 }
 
-static void handle_forks(void)
-{
-    pthread_atfork(before_fork, after_fork, in_child);
-}
-
 int fs_proxy_start(fs_job *job, fs_net *net, fs_error *error)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    static bool has_fork_handlers;
     fs_proxy *proxy = malloc(sizeof *proxy);
     if (!proxy) {
         fs_net_close(net);
         return fs_error_set(error, "Out of host memory.");
     }
-    pthread_once(&once, handle_forks);
     pthread_mutex_lock(&proxies_lock);
+    has_fork_handlers = has_fork_handlers || pthread_atfork(before_fork, after_fork, in_child) == 0;
     *proxy = (fs_proxy){.next = proxies,
                         .lock = PTHREAD_MUTEX_INITIALIZER,
                         .net = net,

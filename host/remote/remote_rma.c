@@ -72,7 +72,6 @@ static fs_net *enter(fs_job *job)
 /* Called with the network lock, which it releases. */
 static void submit(fs_job *job, fs_net *net, fs_op *op, send_policy when)
 {
-
     if (op->kind != FS_OP_TAGGED)
         fs_net_catch_up(net); /* the requests of a kernel that has finished go first */
     else

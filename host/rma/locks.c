@@ -59,7 +59,6 @@ void fs_host_lock_set(fs_call by, void *lock)
 
 bool fs_host_lock_try(fs_call by, void *lock)
 {
-    fs_job *job = fs_current_job;
     static _Thread_local bool has_failed;
     const uint32_t *words = lock;
     const int me = fs_host_my_pe(by);
@@ -71,20 +70,19 @@ bool fs_host_lock_try(fs_call by, void *lock)
         modify(by, words + NODE, FS_ATOMIC_SWAP, 0, me);
     }
     /* A loop of failing tests is a wait too, and must let the holder run. */
-    fs_test_failed(job, !has_failed, (fs_awaited){.call = by.name});
+    fs_test_failed(fs_current_job, !has_failed, (fs_awaited){.call = by.name});
     has_failed = true;
     return false;
 }
 
 void fs_host_lock_clear(fs_call by, void *lock)
 {
-    fs_job *job = fs_current_job;
     const uint32_t *words = lock;
     const int me = fs_host_my_pe(by);
     uint32_t node = modify(by, words + NODE, FS_ATOMIC_FETCH, 0, me);
     if (!(node & QUEUED))
-        fs_fatal(job, by.name, "This PE does not hold the lock %p. Clear a lock once, on the PE that set it.",
-                 lock);
+        fs_fatal(fs_current_job, by.name,
+                 "This PE does not hold the lock %p. Clear a lock once, on the PE that set it.", lock);
     fs_host_quiet(by);
     if (!(node & NEXT) && !replace(by, words + TAIL, (uint32_t)me + 1, 0, HOME))
         node = await(by, words + NODE, FS_CMP_NE, node);

@@ -195,8 +195,7 @@ void fs_host_quiet(fs_call by)
 /* Within a node, stream order already keeps later work from overwriting the source buffers. */
 void fs_host_flush(fs_call by)
 {
-    fs_job *job = fs_current_job;
     fs_host_n_pes(by);
-    if (by.stream == FS_NO_STREAM || job->state.networked)
+    if (by.stream == FS_NO_STREAM || fs_current_job->state.networked)
         fs_host_quiet(by);
 }

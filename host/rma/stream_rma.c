@@ -200,7 +200,6 @@ void fs_stream_put_signal(fs_job *job, fs_call by, void *dest, const void *sourc
  * the owner's proxy does them all. */
 uint64_t fs_stream_atomic(fs_job *job, fs_call by, const void *dest, fs_atomic_request r, int pe)
 {
-
     const bool near = fs_stream_translate(job, by, dest, r.bytes, pe);
     fs_check_aligned(by.name, dest, r.bytes);
     if (fs_job_has_failed(job))

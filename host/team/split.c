@@ -178,8 +178,7 @@ int fs_host_team_split_2d(const char *call, int parent, int xrange, const int co
 
 uint64_t fs_host_team_make_id(const char *call)
 {
-    fs_job *job = fs_current_job;
-    return (uint64_t)(fs_my_pe(fs_caller_of(call)) + 1) << 32 | ++job->team_table.ids_made;
+    return (uint64_t)(fs_my_pe(fs_caller_of(call)) + 1) << 32 | ++fs_current_job->team_table.ids_made;
 }
 
 bool fs_teams_add_member(fs_job *job, const char *call, int *members, int size, int first, fs_joiner joiner)
@@ -231,7 +230,6 @@ static void find_members(fs_job *job, const char *call, uint64_t id, int size, i
 
 int fs_teams_join(fs_job *job, const char *call, int host, uint64_t id, int size, int index, int contexts)
 {
-
     int *members = fs_allocate(job, call, (size_t)size, sizeof *members);
     uint64_t mask[FS_TEAM_WORDS] = {0};
     if (!members)

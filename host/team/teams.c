@@ -16,31 +16,19 @@
 
 void fs_teams_free_slots(fs_job *job, uint64_t *mask)
 {
-    pthread_mutex_lock(&job->team_table.lock);
-    memcpy(mask, job->team_table.free, sizeof job->team_table.free);
-    pthread_mutex_unlock(&job->team_table.lock);
-}
-
-/* Returns whether the slot was free. */
-static bool mark(fs_job *job, int team, bool free)
-{
-    const uint64_t bit = (uint64_t)1 << team % 64;
-    uint64_t *word = &job->team_table.free[team / 64];
-    pthread_mutex_lock(&job->team_table.lock);
-    const bool was_free = *word & bit;
-    *word = free ? *word | bit : *word & ~bit;
-    pthread_mutex_unlock(&job->team_table.lock);
-    return was_free;
+    for (int word = 0; word < FS_TEAM_WORDS; word++)
+        mask[word] = job->team_table.free[word];
 }
 
 bool fs_teams_claim(fs_job *job, int team)
 {
-    return mark(job, team, false);
+    const uint64_t bit = (uint64_t)1 << team % 64;
+    return atomic_fetch_and(&job->team_table.free[team / 64], ~bit) & bit;
 }
 
 void fs_teams_unclaim(fs_job *job, int team)
 {
-    mark(job, team, true);
+    job->team_table.free[team / 64] |= (uint64_t)1 << team % 64; /* releases the cleared slot to a claim */
 }
 
 static fs_team *proxy_slot(fs_job *job, int team)
@@ -246,9 +234,7 @@ static void await_streams(fs_job *job, const char *call, int team)
 void fs_host_team_destroy(const char *call, int team)
 {
     fs_job *job = fs_current_job;
-    if (team == -1)
-        return;
-    if (!fs_local_team_open(fs_caller_of(call), team).team)
+    if (team == -1 || !fs_local_team_open(fs_caller_of(call), team).team)
         return;
     if (team < FS_BUILT_IN_TEAMS)
         fs_fatal(job, call, "Team %d is built in. Destroy only the teams that the program made.", team);
@@ -286,6 +272,5 @@ int fs_host_team_translate_pe(fs_call by, int from, int rank, int to)
 
 int fs_host_team_contexts(const char *call, int team)
 {
-    fs_job *job = fs_current_job;
-    return fs_host_team_n_pes(fs_now(call), team) > 0 ? job->teams[team].contexts : -1;
+    return fs_host_team_n_pes(fs_now(call), team) > 0 ? fs_current_job->teams[team].contexts : -1;
 }

@@ -376,7 +376,7 @@ int fs_hang_open(fs_job *job, fs_error *error)
 
 void fs_hang_close(fs_job *job)
 {
-    while (job->queries.open)
-        fs_query_free(job, job->queries.open);
+    while (!LIST_EMPTY(&job->queries.open))
+        fs_query_free(job, LIST_FIRST(&job->queries.open));
     free(job->watch.detector);
 }

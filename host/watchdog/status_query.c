@@ -25,7 +25,7 @@ typedef struct question {
 } question;
 
 struct fs_status_query {
-    struct fs_status_query *next;
+    LIST_ENTRY(fs_status_query) link;
     int id, asker; /* `asker` is -1 if this PE started the query */
     int unanswered;
     uint32_t deadline;
@@ -134,12 +134,11 @@ void fs_query_answer(fs_job *job)
 {
     for (;;) {
         pthread_mutex_lock(&job->queries.lock);
-        fs_status_query **link = &job->queries.open;
-        while (*link && ((*link)->asker < 0 || !is_over(job, *link)))
-            link = &(*link)->next;
-        fs_status_query *query = *link;
+        fs_status_query *query = LIST_FIRST(&job->queries.open);
+        while (query && (query->asker < 0 || !is_over(job, query)))
+            query = LIST_NEXT(query, link);
         if (query)
-            *link = query->next;
+            LIST_REMOVE(query, link);
         pthread_mutex_unlock(&job->queries.lock);
         if (!query)
             return;
@@ -163,7 +162,7 @@ static fs_status_query *start_query(fs_job *job, question q, int asker)
     pthread_mutex_lock(&job->queries.lock);
     const int id = query->id = ++job->queries.last_id;
     query->unanswered = count;
-    query->next = job->queries.open, job->queries.open = query;
+    LIST_INSERT_HEAD(&job->queries.open, query, link);
     pthread_mutex_unlock(&job->queries.lock);
     for (int i = 0; i < count; i++) {
         slices[i].id = id;
@@ -203,11 +202,8 @@ fs_peer_status fs_query_result(fs_job *job, const fs_status_query *query, int pe
 void fs_query_free(fs_job *job, fs_status_query *query)
 {
     pthread_mutex_lock(&job->queries.lock);
-    for (fs_status_query **link = &job->queries.open; *link; link = &(*link)->next)
-        if (*link == query) {
-            *link = query->next;
-            break;
-        }
+    if (query)
+        LIST_REMOVE(query, link);
     pthread_mutex_unlock(&job->queries.lock);
     free(query);
 }
@@ -226,7 +222,7 @@ static void take_answer(fs_job *job, const fs_tagged_message *message)
     memcpy(head, message->data, sizeof head);
     const size_t count = (message->bytes - sizeof head) / sizeof(fs_peer_status);
     pthread_mutex_lock(&job->queries.lock);
-    for (fs_status_query *query = job->queries.open; query; query = query->next)
+    for (fs_status_query *query = LIST_FIRST(&job->queries.open); query; query = LIST_NEXT(query, link))
         if (query->id == head[0] && head[1] >= 0 &&
             (size_t)head[1] + count <= (size_t)query->question.count) {
             memcpy(query->statuses + head[1], message->data + sizeof head, count * sizeof(fs_peer_status));
