@@ -5,7 +5,6 @@
  *
  * Many PEs notice the same hang at once. So a query suppresses the queries of the PEs that it reaches, and
  * if two PEs query at once, the higher one gives up. */
-#include "host/watchdog/hang_detector.h"
 #include "device/team.h"
 #include "host/core/failure.h"
 #include "host/core/locality.h"
@@ -14,6 +13,7 @@
 #include "host/core/platform.h"
 #include "host/remote/proxy.h"
 #include "host/watchdog/status_query.h"
+#include "host/watchdog/watchdog.h"
 
 #include <stdlib.h>
 

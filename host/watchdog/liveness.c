@@ -4,9 +4,9 @@
  *
  * A PE that has called exit with status 0 has only left, and hang_detector.c decides whether the others still
  * need it. Any other end fails the job. */
-#include "host/watchdog/liveness.h"
 #include "host/core/failure.h"
 #include "host/core/locality.h"
+#include "host/watchdog/watchdog.h"
 
 #include <errno.h>
 

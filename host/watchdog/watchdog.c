@@ -8,8 +8,6 @@
 #include "host/core/long_waits.h"
 #include "host/core/platform.h"
 #include "host/watchdog/abort.h"
-#include "host/watchdog/hang_detector.h"
-#include "host/watchdog/liveness.h"
 #include "host/watchdog/signals.h"
 #include "util/clock.h"
 #include "util/thread.h"

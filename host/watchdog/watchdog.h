@@ -20,3 +20,13 @@ void fs_watchdog_remove(fs_job *job);
 
 bool fs_watchdog_has_kernels(void); /* of any job */
 uint32_t fs_watchdog_next_tick(fs_job *job);
+
+/* liveness.c. These run on the watchdog's thread. */
+void fs_liveness_start(fs_job *job);
+void fs_liveness_stop(fs_job *job);
+void fs_liveness_check(fs_job *job); /* once per tick */
+
+/* hang_detector.c */
+int fs_hang_open(fs_job *job, fs_error *error);
+void fs_hang_check(fs_job *job, bool is_asked); /* once per tick; `is_asked` after SIGUSR2 */
+void fs_hang_close(fs_job *job);
