@@ -74,9 +74,13 @@ typedef struct peer_info {
     uint32_t expects_gpu;
 } peer_info;
 
-/* The tightest limit on the way up from this process's control group, or `most`. */
-static uint64_t granted_memory(uint64_t most)
+/* The machine's memory, or the tightest limit on the way up from this process's control group. Shared pages
+ * are charged only when touched, so the heap's limit is what turns exhaustion into NULL. */
+static uint64_t usable_memory(void)
 {
+    struct sysinfo machine = {0};
+    sysinfo(&machine);
+    uint64_t most = ((uint64_t)machine.totalram + machine.totalswap) * machine.mem_unit;
     char group[512], path[600], text[32];
     fs_read_line("/proc/self/cgroup", group, sizeof group);
     group[strncmp(group, "0::", 3) == 0 ? strcspn(group, "\n") : 3] = '\0';
@@ -88,14 +92,6 @@ static uint64_t granted_memory(uint64_t most)
         most = granted ? fs_min(granted, most) : most;
     }
     return most;
-}
-
-/* Shared pages are charged only when touched, so the heap's limit is what turns exhaustion into NULL. */
-static uint64_t usable_memory(void)
-{
-    struct sysinfo machine = {0};
-    sysinfo(&machine);
-    return granted_memory(((uint64_t)machine.totalram + machine.totalswap) * machine.mem_unit);
 }
 
 static void fill_peer_info(fs_job *job, peer_info *mine, bool expects_gpu)
@@ -175,8 +171,8 @@ static int merge_peer_infos(fs_job *job, const peer_info *infos, int me, int n_p
     for (int pe = 0; pe < n_pes; pe++) {
         hosts[pe] = infos[pe].host;
         job->gpu.expected |= infos[pe].expects_gpu;
-        if (infos[pe].symmetric_size >
-            job->settings.symmetric_size) /* programs compute it from their own share of the data */
+        /* Programs compute it from their own share of the data. */
+        if (infos[pe].symmetric_size > job->settings.symmetric_size)
             job->settings.symmetric_size = infos[pe].symmetric_size;
         if (infos[pe].globals_bytes != job->globals.data.size && !job->globals.why_not)
             job->globals = (fs_globals){.why_not = "the PEs run different executables"};

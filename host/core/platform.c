@@ -92,7 +92,7 @@ void fs_test_failed(fs_job *job, bool is_first, fs_awaited what)
     idle(job, 0, is_first, &(fs_spin){what, .pe = -1, .is_test = true});
 }
 
-static bool count_and_idle(fs_job *job, unsigned *polls, fs_spin spin)
+bool fs_wait_as(fs_job *job, unsigned *polls, fs_spin spin)
 {
     *polls += *polls < UINT32_MAX;
     return idle(job, *polls, *polls == 1, &spin);
@@ -105,17 +105,12 @@ bool fs_wait_step(fs_job *job, const char *call, unsigned *polls)
 
 bool fs_wait_for_pe(fs_job *job, const char *call, int pe, unsigned *polls)
 {
-    return count_and_idle(job, polls, (fs_spin){{.call = call}, .pe = pe});
+    return fs_wait_as(job, polls, (fs_spin){{.call = call}, .pe = pe});
 }
 
 bool fs_wait_for_members(fs_job *job, const char *call, unsigned *polls)
 {
-    return count_and_idle(job, polls, (fs_spin){{call, .address = job->control_block}, .pe = -1});
-}
-
-bool fs_wait_for_copy(fs_job *job, unsigned *polls, fs_awaited copy, const void *original)
-{
-    return count_and_idle(job, polls, (fs_spin){copy, original, .pe = -1});
+    return fs_wait_as(job, polls, (fs_spin){{call, .address = job->control_block}, .pe = -1});
 }
 
 void fs_fail(const char *call, fs_fault_kind kind, uint64_t first, uint64_t second)

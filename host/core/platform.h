@@ -130,8 +130,6 @@ FS_INLINE void fs_pause(unsigned *polls, fs_awaited what)
  * return false once the job has failed, and the network has then let go of all buffers. */
 bool fs_wait_step(fs_job *job, const char *call, unsigned *polls);
 bool fs_wait_for_pe(fs_job *job, const char *call, int pe, unsigned *polls);
-bool fs_wait_for_members(fs_job *job, const char *call,
-                         unsigned *polls); /* of a team that is yet to be made */
-bool fs_wait_for_copy(fs_job *job, unsigned *polls, fs_awaited copy,
-                      const void *original); /* of a GPU variable */
+bool fs_wait_for_members(fs_job *job, const char *call, unsigned *polls); /* of a team yet to be made */
+bool fs_wait_as(fs_job *job, unsigned *polls, fs_spin spin);
 void fs_test_failed(fs_job *job, bool is_first, fs_awaited what);

@@ -108,7 +108,7 @@ void fs_kernels_publish(fs_job *job, const char *call)
     if (job->gpu.module)
         fs_gpu_copy(job, call, job->gpu.module->state, image, sizeof image);
     if (job == &fs_default_job)
-        fs_modules_publish(job, call);
+        fs_modules_publish(job, call, true);
 }
 
 unsigned fs_stream_blocks(size_t items, size_t per_block)

@@ -21,8 +21,7 @@ typedef struct module {
     void *(*find)(void); /* a translation unit's look-up of its device state */
     const void *handle;  /* or else the CUmodule or CUlibrary */
     void *state;
-    unsigned char
-        last_seen[sizeof(fs_device_state)]; /* the device state's last known contents, for is_still_loaded */
+    unsigned char last_seen[sizeof(fs_device_state)]; /* its last known contents, for is_still_loaded */
     int abi_version;
     int attempts;
     unsigned search; /* the number of the last search that tried this module */
@@ -53,9 +52,9 @@ static module **link_to(void *(*find)(void), const void *handle)
     return link;
 }
 
-static void describe_mismatch(int version, fs_error *error)
+static int refuse_version(int version, fs_error *error)
 {
-    fs_error_format(
+    return fs_error_set(
         error,
         "The program's kernels were compiled for Farside's ABI version %d, and this library has %d. "
         "Compile them again with this library's headers.",
@@ -123,8 +122,7 @@ static void fill(fs_job *job, const char *call, bool rewrite_current)
     fs_error error;
     pthread_mutex_lock(&modules.lock);
     for (module *m = modules.first; m; m = m->next) {
-        if (m->abi_version != FS_ABI_VERSION) {
-            describe_mismatch(m->abi_version, &error);
+        if (m->abi_version != FS_ABI_VERSION && refuse_version(m->abi_version, &error)) {
             fs_fatal(job, call, "%s", error.text);
             continue;
         }
@@ -136,7 +134,7 @@ static void fill(fs_job *job, const char *call, bool rewrite_current)
     fs_gpu_wait(job, call, job->gpu.stream);
 }
 
-static void fill_all(fs_job *job, const char *call, bool rewrite_current)
+void fs_modules_publish(fs_job *job, const char *call, bool rewrite_current)
 {
     modules.some_missing = false;
     if (job->gpu.state.n_pes)
@@ -144,15 +142,10 @@ static void fill_all(fs_job *job, const char *call, bool rewrite_current)
     fill(job, call, rewrite_current);
 }
 
-void fs_modules_publish(fs_job *job, const char *call)
-{
-    fill_all(job, call, true);
-}
-
 void fs_modules_retry(fs_job *job, const char *call)
 {
     if (FS_UNLIKELY(modules.some_missing) && job == &fs_default_job)
-        fill_all(job, call, false);
+        fs_modules_publish(job, call, false);
 }
 
 void fs_modules_forget(void)
@@ -182,10 +175,9 @@ int fs_modules_check(fs_error *error)
     const module *m = modules.first;
     while (m && m->abi_version == FS_ABI_VERSION)
         m = m->next;
-    if (m)
-        describe_mismatch(m->abi_version, error);
+    const int result = m ? refuse_version(m->abi_version, error) : 0;
     pthread_mutex_unlock(&modules.lock);
-    return m ? -1 : 0;
+    return result;
 }
 
 static void add(fs_job *job, const char *call, module wanted)
@@ -227,7 +219,7 @@ void farside_module_add(void *(*find)(void), int abi_version)
     fs_job *job = &fs_default_job;
     add(job, loading, (module){.find = find, .abi_version = abi_version});
     if (job->gpu.ready && search(job, loading, find))
-        fill_all(job, loading, false);
+        fs_modules_publish(job, loading, false);
 }
 
 /* If the job is ending, a thread may have stopped for good while holding the lock. */
@@ -245,10 +237,8 @@ static int inspect(fs_job *job, module *m, void *handle, bool is_library, fs_err
     if (!fs_gpu_is_not_found(result))
         return fs_cuda_check(job->gpu.cuda, result, "look into this module", error);
     for (int version = 0; version < FS_ABI_VERSION + LATER_VERSIONS; version++)
-        if (fs_gpu_find_state(job, handle, is_library, version, &m->state) == 0) {
-            describe_mismatch(version, error);
-            return -1;
-        }
+        if (fs_gpu_find_state(job, handle, is_library, version, &m->state) == 0)
+            return refuse_version(version, error);
     return fs_error_set(error,
                         "This module has no Farside code. Compile it with Farside's nvshmem.h or shmem.h.");
 }

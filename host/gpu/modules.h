@@ -5,8 +5,8 @@
 
 bool fs_modules_exist(void);
 int fs_modules_check(fs_error *error); /* checks their ABI versions */
-void fs_modules_publish(fs_job *job,
-                        const char *call); /* copies the GPU's current device state to every module */
+/* Copies the GPU's device state to the modules that lack it, or to all. */
+void fs_modules_publish(fs_job *job, const char *call, bool rewrite_current);
 void fs_modules_retry(fs_job *job, const char *call);
 void fs_modules_forget(void);
 

@@ -31,8 +31,9 @@ static size_t wait_on_gpu(fs_job *job, fs_call by, fs_wait_request r, uint64_t *
     for (unsigned polls = 0;;) {
         fs_gpu_copy(job, by.name, copy, ivars, bytes);
         if (fs_scan(r, &progress) || !r.block ||
-            !fs_wait_for_copy(job, &polls, fs_for_values(by.name, r, progress.passed),
-                              (const char *)ivars + progress.passed * element))
+            !fs_wait_as(job, &polls,
+                        (fs_spin){fs_for_values(by.name, r, progress.passed),
+                                  (const char *)ivars + progress.passed * element, .pe = -1}))
             break;
     }
     *first_seen = fs_to_bits(copy, element);

@@ -34,7 +34,7 @@ typedef struct query_state {
     uint32_t started, suppressed; /* ticks, or 0 */
 } query_state;
 
-struct fs_hang_detector {
+typedef struct fs_hang_detector {
     query_state queries[FS_HANG_KINDS];
     fs_long_wait late;
     bool is_fatal;
@@ -43,7 +43,7 @@ struct fs_hang_detector {
     uint32_t idle_ticks;    /* since the program last had data in transit */
     uint32_t silent_since;  /* the tick since which a PE has ignored deadlock queries, or 0 */
     uint32_t asked;         /* the tick of the last SIGUSR2 */
-};
+} hang_detector;
 
 static bool is_after(uint32_t tick, uint32_t other)
 {
@@ -125,6 +125,7 @@ static bool some_pe_may_work(fs_job *job, const fs_status_query *query)
  * reported. */
 static void report_late(fs_job *job, const fs_status_query *query)
 {
+    hang_detector *self = job->watch.detector;
     static const struct {
         fs_state state;
         const char *heading;
@@ -134,15 +135,14 @@ static void report_late(fs_job *job, const fs_status_query *query)
                     {FS_PERHAPS_WAITING, " Not arrived, and polling or waiting on some thread: "},
                     {FS_WAITING, " Not arrived, and in another wait: "},
                     {FS_NOT_ASKED, " Not asked, since that was up to a PE that does not answer: "}};
-    const fs_long_wait *wait = &job->watch.detector->late;
+    const fs_long_wait *wait = &self->late;
     fs_error text;
     int culprit = -1;
     const bool is_collective = wait->team >= 0; /* and its members are known */
     const bool is_stalled = !is_collective && !some_pe_may_work(job, query);
-    if (!wait->is_collective && !is_stalled && !job->watch.detector->is_fatal &&
-        job->watch.detector->has_reported_late)
+    if (!wait->is_collective && !is_stalled && !self->is_fatal && self->has_reported_late)
         return;
-    job->watch.detector->has_reported_late = true;
+    self->has_reported_late = true;
     fs_waits_describe(job, wait, &text);
     /* Any PE could end any other kind of wait, so list only those that cannot: the silent and the exited. */
     for (size_t i = 0; i < (is_collective ? sizeof absences / sizeof *absences : 2); i++) {
@@ -158,17 +158,12 @@ static void report_late(fs_job *job, const fs_status_query *query)
         fs_error_append(&text, " Every PE is waiting.");
     if (wait->is_on_gpu && job->gpu.loads_lazily)
         fs_error_append(&text, " If it waits for a kernel's first launch, set CUDA_MODULE_LOADING=EAGER.");
-    if (job->watch.detector->is_fatal)
+    if (self->is_fatal)
         fs_fatal_blaming(job, wait->call, FS_TIMED_OUT, culprit < 0 ? wait->pe : culprit,
                          "FARSIDE_TIMEOUT has run out. Was waiting%s", text.text);
     else
         fs_log(job, FS_LOG_WARN, wait->call, "Warning: has been waiting%s It goes on waiting%s.", text.text,
                job->settings.timeout_ms ? "" : "; FARSIDE_TIMEOUT would end the job");
-}
-
-static bool is_fresh_collective(fs_job *job, const fs_long_wait *wait)
-{
-    return wait->is_collective && job->watch.tick - wait->tick <= 1;
 }
 
 /* The host thread that runs the network part of a kernel's collective waits with no team, so only the
@@ -192,35 +187,36 @@ static bool still_waits(fs_job *job, const fs_long_wait *waits, int count)
 
 static void start_late_query(fs_job *job, const fs_long_wait *wait, bool is_fatal)
 {
-    query_state *q = &job->watch.detector->queries[FS_LATE];
+    hang_detector *self = job->watch.detector;
+    query_state *q = &self->queries[FS_LATE];
     if (q->query)
         return;
-    job->watch.detector->late = *wait, job->watch.detector->is_fatal = is_fatal;
+    self->late = *wait, self->is_fatal = is_fatal;
     q->query = fs_query_start(job, wait->team, FS_LATE), q->started = job->watch.tick;
 }
 
 static void check_late(fs_job *job, const fs_long_wait *waits, int count)
 {
-    query_state *q = &job->watch.detector->queries[FS_LATE];
-
+    hang_detector *self = job->watch.detector;
+    query_state *q = &self->queries[FS_LATE];
     const uint32_t last_query = is_after(q->suppressed, q->started) ? q->suppressed : q->started,
                    delay = stagger(job);
     bool collective_is_due = false;
     if (q->query && fs_query_is_over(job, q->query)) {
-        if (job->watch.detector->is_fatal || still_waits(job, waits, count))
+        if (self->is_fatal || still_waits(job, waits, count))
             report_late(job, q->query);
         end_query(job, q);
     }
     for (const fs_long_wait *wait = waits; wait < waits + count; wait++) {
-        if (!is_fresh_collective(job, wait) || kernel_says_more(wait, waits, count))
+        if (!wait->is_collective || job->watch.tick - wait->tick > 1 || kernel_says_more(wait, waits, count))
             continue;
         const bool is_fatal = fs_deadline_expires(&job->deadline, waited_ms(wait, delay)) &&
                               !is_recent(job, q->suppressed, SUPPRESS_TICKS);
         const bool warns =
             fs_deadline_warns(&job->deadline, waited_ms(wait, delay)) && is_after(wait->first, last_query);
-        const bool is_requested = is_after(job->watch.detector->asked, last_query) &&
-                                  is_after(job->watch.tick, job->watch.detector->asked + delay) &&
-                                  is_recent(job, job->watch.detector->asked, SUPPRESS_TICKS);
+        const bool is_requested = is_after(self->asked, last_query) &&
+                                  is_after(job->watch.tick, self->asked + delay) &&
+                                  is_recent(job, self->asked, SUPPRESS_TICKS);
         collective_is_due |=
             fs_deadline_expires(&job->deadline, (fs_age_of(wait) + QUICK_TICKS - UINT64_C(1)) * FS_TICK_MS);
         if (is_fatal || warns || is_requested)
@@ -279,15 +275,13 @@ static void warn_or_time_out(fs_job *job, uint32_t ticks, int culprit, const cha
 
 static void check_silent_pes(fs_job *job, const fs_status_query *query)
 {
+    hang_detector *self = job->watch.detector;
     fs_error text = {"Some PEs have exited."};
     const int culprit =
         name_members(job, query, FS_TEAM_WORLD, FS_SILENT, " Not answering, as if stopped: ", &text);
-    job->watch.detector->silent_since = culprit < 0 ? 0
-                                        : job->watch.detector->silent_since
-                                            ? job->watch.detector->silent_since
-                                            : job->watch.tick;
+    self->silent_since = culprit < 0 ? 0 : self->silent_since ? self->silent_since : job->watch.tick;
     if (culprit >= 0)
-        warn_or_time_out(job, job->watch.tick - job->watch.detector->silent_since, culprit, text.text);
+        warn_or_time_out(job, job->watch.tick - self->silent_since, culprit, text.text);
 }
 
 /* `spread` is the number of ticks that the answers took beyond QUICK_TICKS. */
@@ -351,18 +345,19 @@ static bool watch_network(fs_job *job)
 
 void fs_hang_check(fs_job *job, bool is_asked)
 {
+    hang_detector *self = job->watch.detector;
     fs_long_wait waits[FS_MOST_WAITS];
     fs_waits_read_kernels(job, job->watch.tick - 1);
-    job->watch.detector->idle_ticks = watch_network(job) ? 0 : job->watch.detector->idle_ticks + 1;
+    self->idle_ticks = watch_network(job) ? 0 : self->idle_ticks + 1;
     /* A PE that waits at exit for the others is not late. */
     const int count = job->control_block->left_at ? 0 : fs_waits_list(job, waits, FS_FRESH_TICKS);
-    fs_query_publish(job, waits, count, job->watch.detector->idle_ticks);
+    fs_query_publish(job, waits, count, self->idle_ticks);
     fs_query_answer(job);
     apply_suppression(job, FS_LATE), apply_suppression(job, FS_DEADLOCKED);
     if (is_asked && fs_waits_report(job, "Has been waiting", FS_FRESH_TICKS, NULL) == 0)
         fs_log(job, FS_LOG_WARN, "SIGUSR2", "This PE is in no wait of Farside's.");
     if (is_asked)
-        job->watch.detector->asked = job->watch.tick;
+        self->asked = job->watch.tick;
     check_late(job, waits, count);
     check_deadlock(job, waits, count);
 }
