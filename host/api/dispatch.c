@@ -8,11 +8,8 @@
 #include "host/core/failure.h"
 #include "host/core/fault.h"
 #include "host/core/job.h"
-#include "host/gpu/buffers.h"
 #include "host/gpu/launch.h"
-#include "host/gpu/modules.h"
 #include "host/memory/gpu_setup.h"
-#include "host/memory/registrations.h"
 #include "util/clock.h"
 
 int fs_host_launch(fs_call by, const fs_launch *launch, int *most_blocks)

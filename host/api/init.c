@@ -10,7 +10,6 @@
 #include "host/coll/collectives.h"
 #include "host/coll/conduct.h"
 #include "host/core/failure.h"
-#include "host/core/locality.h"
 #include "host/core/log.h"
 #include "host/core/slot_plan.h"
 #include "host/gpu/driver.h"

@@ -10,7 +10,6 @@
 #include "host/core/failure.h"
 #include "host/core/job.h"
 #include "host/core/log.h"
-#include "host/core/long_waits.h"
 #include "host/core/platform.h"
 #include "host/gpu/driver.h"
 #include "host/memory/gpu_setup.h"

@@ -5,7 +5,6 @@
 #include "host/core/disagreement.h"
 #include "host/core/failure.h"
 #include "host/core/log.h"
-#include "host/core/long_waits.h"
 #include "host/core/platform.h"
 #include "host/gpu/driver.h"
 #include "host/gpu/pointers.h"

@@ -1,7 +1,6 @@
 /* Builds the error message for two members of a collective whose call signatures differ. device/agreement.h
  * and tree.c detect the mismatch. */
 #include "host/core/disagreement.h"
-#include "device/address.h"
 #include "device/coll/plan.h"
 #include "host/core/job.h"
 

@@ -9,9 +9,7 @@
 #include "host/core/failure.h"
 #include "host/core/fault.h"
 #include "host/core/job.h"
-#include "host/core/locality.h"
 #include "host/core/log.h"
-#include "host/core/long_waits.h"
 #include "host/core/platform.h"
 #include "util/clock.h"
 

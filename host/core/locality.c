@@ -3,7 +3,6 @@
  * node, or only this PE under FARSIDE_DISABLE_P2P. All others are far. */
 #include "host/core/locality.h"
 #include "host/core/job.h"
-#include "transports/transport.h"
 
 #include <stdlib.h>
 #include <unistd.h>

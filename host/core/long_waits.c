@@ -3,7 +3,6 @@
 #include "host/core/long_waits.h"
 #include "host/core/fault.h"
 #include "host/core/job.h"
-#include "host/core/locality.h"
 #include "host/core/log.h"
 #include "host/core/platform.h"
 

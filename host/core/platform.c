@@ -2,7 +2,6 @@
 #include "host/core/platform.h"
 #include "host/core/failure.h"
 #include "host/core/fault.h"
-#include "host/core/long_waits.h"
 #include "util/clock.h"
 
 #include <sched.h>

@@ -7,7 +7,6 @@
 #include "host/gpu/driver.h"
 #include "host/remote/proxy.h"
 #include "transports/engine/net.h"
-#include "transports/topology.h"
 #include "transports/transport.h"
 
 #include <stdlib.h>

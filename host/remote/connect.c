@@ -1,14 +1,11 @@
 /* Starts and stops the network in a job with far PEs: selects a transport and exchanges addresses. Each
  * optional feature is used by all PEs or by none. */
 #include "host/remote/connect.h"
-#include "bootstrap/bootstrap.h"
 #include "host/core/failure.h"
-#include "host/core/locality.h"
 #include "host/core/log.h"
 #include "host/core/platform.h"
 #include "host/remote/options.h"
 #include "host/remote/proxy.h"
-#include "transports/engine/net.h"
 
 #include <errno.h>
 #include <stdlib.h>

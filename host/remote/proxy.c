@@ -10,7 +10,6 @@
 #include "host/remote/proxy.h"
 #include "host/core/failure.h"
 #include "host/remote/remote_rma.h"
-#include "transports/engine/net.h"
 #include "util/clock.h"
 #include "util/thread.h"
 

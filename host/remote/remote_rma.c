@@ -5,7 +5,6 @@
 #include "host/core/platform.h"
 #include "host/gpu/driver.h"
 #include "host/remote/proxy.h"
-#include "transports/engine/net.h"
 #include "util/clock.h"
 
 #include <stdlib.h>

@@ -6,7 +6,6 @@
 #include "host/remote/remote_rma.h"
 #include "host/team/split.h"
 #include "host/team/teams.h"
-#include "transports/engine/net.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,6 @@
  * moment to exit, since killing a process with live kernels can fault the other clients of an MPS server. */
 #include "host/watchdog/abort.h"
 #include "host/core/failure.h"
-#include "host/core/long_waits.h"
 #include "host/core/platform.h"
 #include "host/remote/proxy.h"
 #include "host/watchdog/freeze.h"

@@ -5,9 +5,7 @@
  *   an asked PE:  do the same within its slice, with an earlier deadline;  answer */
 #include "host/watchdog/status_query.h"
 #include "host/core/failure.h"
-#include "host/core/long_waits.h"
 #include "host/remote/remote_rma.h"
-#include "transports/engine/net.h"
 #include "util/clock.h"
 
 #include <stdlib.h>

@@ -5,7 +5,6 @@
  * tick. */
 #include "host/watchdog/watchdog.h"
 #include "host/core/failure.h"
-#include "host/core/long_waits.h"
 #include "host/core/platform.h"
 #include "host/watchdog/abort.h"
 #include "host/watchdog/signals.h"
