@@ -2,8 +2,6 @@
  * recovery to each call. */
 #include "host/api/dispatch.h"
 #include "farside/launch.h"
-#include "host/api/summary.h"
-#include "host/api/tracing.h"
 #include "host/check/bounds.h"
 #include "host/core/failure.h"
 #include "host/core/fault.h"

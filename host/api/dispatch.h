@@ -49,3 +49,15 @@ uint64_t fs_dispatch_begin(fs_job *job, const fs_call_info *info);
 void fs_dispatch_end(fs_job *job, const fs_call_info *info, uint64_t start_ns);
 /* Ends the queries that the error state allows. Returns when no other thread is in a call. */
 void fs_dispatch_close(fs_job *job);
+
+/* tracing.c: NVTX ranges around calls, for Nsight Systems and other tools. */
+bool fs_tracing_open(void); /* whether a tool is attached; without one the next two do nothing */
+void fs_tracing_begin(const fs_call_info *info);
+void fs_tracing_end(void);
+
+/* summary.c: the report of FARSIDE_SUMMARY, with this PE's calls, bytes and time spent waiting. */
+int fs_summary_open(fs_job *job, fs_error *error);
+/* Counts a call that began at `start_ns` and ends now. */
+void fs_summary_count(fs_job *job, const fs_call_info *info, uint64_t start_ns);
+/* Prints what has been counted, if anything. */
+void fs_summary_print(fs_job *job);

@@ -4,8 +4,6 @@
 #include "bootstrap/bootstrap.h"
 #include "host/api/dispatch.h"
 #include "host/api/exit.h"
-#include "host/api/summary.h"
-#include "host/api/tracing.h"
 #include "host/check/bounds.h"
 #include "host/coll/collectives.h"
 #include "host/coll/conduct.h"

@@ -4,8 +4,6 @@
 #include "farside.h"
 #include "host/api/dispatch.h"
 #include "host/api/init.h"
-#include "host/api/summary.h"
-#include "host/api/tracing.h"
 #include "host/coll/collectives.h"
 #include "host/core/failure.h"
 #include "host/core/job.h"

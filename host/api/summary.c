@@ -1,5 +1,6 @@
 /* Counts calls by their names, in a hash table that threads share without a lock, and prints the table. */
-#include "host/api/summary.h"
+#include "host/api/dispatch.h"
+#include "host/core/job.h"
 #include "host/core/log.h"
 #include "util/clock.h"
 #include "util/hash.h"

@@ -1,6 +1,6 @@
 /* Marks each call as a range in NVTX's domain "Farside". NVTX is only headers, which load the tool that the
  * environment names. */
-#include "host/api/tracing.h"
+#include "host/api/dispatch.h"
 
 #ifdef FS_WITH_NVTX
 
