@@ -3,27 +3,22 @@
 #include "host/core/job.h"
 #include "host/remote/proxy.h"
 
-static void describe_network(fs_job *job, fs_description *out)
-{
-    const fs_net *net = fs_proxy_enter(job);
-    if (!net)
-        return;
-    const fs_transport *transport = fs_net_transport(net);
-    snprintf(out->network.transport, sizeof out->network.transport, "%s", transport->name);
-    snprintf(out->network.device, sizeof out->network.device, "%s", transport->device);
-    out->network.has_rdma = transport->has_rdma;
-    out->network.tagged_sent = job->far.tagged_sent;
-    out->network.all_sent = fs_net_count_messages(net);
-    out->network.peers = fs_net_count_peers(net);
-    fs_proxy_leave(job);
-}
-
 fs_description fs_host_describe(void)
 {
     fs_job *job = fs_current_job;
     fs_description out = {.first_near_pe = job->layout.near.pes[0]};
     snprintf(out.host, sizeof out.host, "%s", fs_name_of_host(job, job->state.pe));
-    describe_network(job, &out);
+    const fs_net *net = fs_proxy_enter(job);
+    if (net) {
+        const fs_transport *transport = fs_net_transport(net);
+        snprintf(out.network.transport, sizeof out.network.transport, "%s", transport->name);
+        snprintf(out.network.device, sizeof out.network.device, "%s", transport->device);
+        out.network.has_rdma = transport->has_rdma;
+        out.network.tagged_sent = job->far.tagged_sent;
+        out.network.all_sent = fs_net_count_messages(net);
+        out.network.peers = fs_net_count_peers(net);
+        fs_proxy_leave(job);
+    }
     if (job->gpu.ready) {
         out.gpu.device = job->gpu.device;
         out.gpu.sharers = job->gpu.sharers;

@@ -8,7 +8,6 @@
 #include "host/remote/proxy.h"
 #include "host/remote/remote_rma.h"
 #include "host/watchdog/abort.h"
-#include "host/watchdog/status_query.h"
 #include "util/clock.h"
 
 #include <stdlib.h>
@@ -93,7 +92,7 @@ static bool mark_left(fs_job *job)
     job->control_block->has_left = true; /* releases exit_status to the other PEs' watchdogs */
     job->node->some_have_left = true;
     if (!job->state.networked)
-        fs_query_mark_left(job);
+        job->control_block->left_at = fs_clock_ns();
     return true;
 }
 
@@ -109,7 +108,7 @@ static void serve_until_all_exit(fs_job *job)
     static const char call[] = "exit";
     fflush(NULL); /* the job may be aborted before this PE finishes its exit */
     fs_far_complete(job, call);
-    fs_query_mark_left(job);
+    job->control_block->left_at = fs_clock_ns();
     fs_conduct_exit_barrier(job, call);
     job->control_block->has_torn_down = !fs_job_has_failed(job);
     fs_network_disconnect(job, call);

@@ -9,6 +9,7 @@
 #include "host/coll/conduct.h"
 #include "host/core/failure.h"
 #include "host/core/log.h"
+#include "host/core/platform.h"
 #include "host/core/slot_plan.h"
 #include "host/gpu/driver.h"
 #include "host/gpu/modules.h"
@@ -260,11 +261,6 @@ static int open_bootstrap(fs_job *job, fs_start start, fs_bootstrap **bootstrap,
     return fs_bootstrap_open_uid(bootstrap, start.id, start.rank, start.size, error);
 }
 
-static bool has_failed(void)
-{
-    return fs_job_has_failed(fs_current_job);
-}
-
 /* From here on the PEs can notify each other of a failure, so an error fails the whole job instead of leaving
  * the others waiting. */
 static bool finish(fs_job *job, const char *call, uint64_t heap_limit, int globals_fd)
@@ -273,7 +269,7 @@ static bool finish(fs_job *job, const char *call, uint64_t heap_limit, int globa
     const size_t alias = (size_t)(job->globals.alias - (char *)job->state.workspace),
                  globals = job->globals.data.size;
     job->error.is_open = true;
-    job->deadline.should_give_up = has_failed;
+    job->deadline.should_give_up = fs_has_failed;
     if (!(job->heap = fs_heap_open(job, call, heap_limit, HOST_GRAIN)) || !fs_teams_open(job, call))
         return false;
     if (globals && fs_p2p_host_overlay(&job->slots, &job->peers, globals_fd, alias, globals, &error))

@@ -23,18 +23,13 @@ static size_t count_up_to(fs_job *job, uintptr_t address)
     return low;
 }
 
-static bool make_room(fs_job *job)
+/* Returns false if memory is short. */
+static bool update_table(fs_job *job, fs_range block)
 {
-    if (job->bounds.count < job->bounds.capacity)
-        return true;
-    fs_range *larger = reallocarray(job->bounds.blocks, 2 * job->bounds.capacity + 16, sizeof *larger);
-    if (larger)
-        job->bounds.blocks = larger, job->bounds.capacity = 2 * job->bounds.capacity + 16;
-    return larger != NULL;
-}
-
-static void update_table(fs_job *job, fs_range block)
-{
+    fs_range *larger = reallocarray(job->bounds.blocks, job->bounds.count + 1, sizeof *larger);
+    if (!larger)
+        return false;
+    job->bounds.blocks = larger;
     const size_t after = count_up_to(job, block.base);
     const size_t at = after - (after > 0 && job->bounds.blocks[after - 1].base == block.base);
     const size_t rest = at + (block.size > 0);
@@ -43,6 +38,7 @@ static void update_table(fs_job *job, fs_range block)
     job->bounds.count += rest - after;
     if (block.size > 0)
         job->bounds.blocks[at] = block;
+    return true;
 }
 
 /* Copies the GPU heap's blocks to the kernels' table; see device/allocation_table.h. Only the allocating
@@ -82,9 +78,7 @@ void fs_bounds_record(fs_job *job, const char *call, const void *block, size_t s
     if (!fs_bounds_is_on(job))
         return;
     pthread_mutex_lock(&job->bounds.lock);
-    const bool has_room = make_room(job);
-    if (has_room)
-        update_table(job, (fs_range){(uintptr_t)block, size});
+    const bool has_room = update_table(job, (fs_range){(uintptr_t)block, size});
     pthread_mutex_unlock(&job->bounds.lock);
     if (!has_room)
         fs_fatal(job, call, "Out of host memory.");
@@ -143,8 +137,8 @@ static void check_elements(fs_job *job, const char *call, const void *first, ptr
                            fs_strided_request r)
 {
     const fs_span span = fs_strided_span(call, stride, r.count, r.element_bytes);
-    fs_bounds_bytes(job, call, first,
-                    r.element_bytes); /* the lowest may be in another block, or below the heap */
+    /* The lowest may be in another block, or below the heap. */
+    fs_bounds_bytes(job, call, first, r.element_bytes);
     fs_bounds_bytes(job, call, (const void *)((uintptr_t)first - span.first), span.count);
 }
 

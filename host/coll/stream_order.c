@@ -66,13 +66,6 @@ static bool make_event(fs_job *job, fs_call by, int team)
     return check(job, by, cuda->EventRecord(graphs->event, stream));
 }
 
-static void depend(fs_job *job, fs_call by, CUgraphNode node)
-{
-    check(job, by,
-          job->gpu.cuda->StreamUpdateCaptureDependencies(by.stream, &node, 1,
-                                                         CU_STREAM_ADD_CAPTURE_DEPENDENCIES));
-}
-
 /* Whether the graph is the body of a conditional node. CUDA refuses an event there, but only when the graph
  * is instantiated, and has no query for this. It can clone any other graph, though, unless that graph
  * allocates or has conditional nodes of its own. */
@@ -104,7 +97,9 @@ static fs_capture *begin_captured(fs_job *job, fs_call by, fs_graph_order *graph
     for (unsigned i = 0; i < CAPTURES_AT_ONCE && i < graphs->captures_begun; i++) {
         fs_capture *capture = &graphs->captures[i];
         if (capture->id == id && capture->stream != by.stream)
-            depend(job, by, capture->last);
+            check(job, by,
+                  job->gpu.cuda->StreamUpdateCaptureDependencies(by.stream, &capture->last, 1,
+                                                                 CU_STREAM_ADD_CAPTURE_DEPENDENCIES));
         if (capture->id == id)
             return capture;
     }

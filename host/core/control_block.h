@@ -29,7 +29,7 @@ typedef struct fs_control_block {
     _Atomic bool has_ended;     /* its process is gone */
     /* What it is doing (host/watchdog/status_query.c). */
     _Atomic uint64_t published_at; /* the time of its watchdog's last tick */
-    _Atomic uint64_t left_at;      /* the time since which it has sent nothing more */
+    _Atomic uint64_t left_at;      /* the time since which, having exited, it has sent nothing more */
     _Atomic uint64_t waits_in[FS_TEAM_WORDS];
     _Atomic uint32_t oldest_wait;
     _Atomic bool surely_waits;

@@ -128,7 +128,7 @@ struct fs_job {
     struct { /* host/check/bounds.c; any thread may check an access while another allocates */
         pthread_mutex_t lock;
         fs_range *blocks; /* sorted by address */
-        size_t count, capacity;
+        size_t count;
         uint32_t version; /* of the GPU's copy */
     } bounds;
 };

@@ -31,5 +31,4 @@ const char *fs_name_of_host(fs_job *job, int pe);
 int fs_layout_name_host(fs_job *job, int pe, const fs_host_name *name, fs_error *error); /* in PE order */
 int fs_layout_open(fs_job *job, const fs_host_id *hosts, int pe, int n_pes, fs_error *error);
 void fs_layout_close(fs_layout *layout);
-void fs_layout_describe(const fs_layout *layout, int n_pes,
-                        fs_device_state *state); /* state->workspace must be set */
+void fs_layout_describe(const fs_layout *layout, int n_pes, fs_device_state *state); /* needs its workspace */

@@ -41,8 +41,8 @@ static fs_long_wait *record_of(fs_job *job, const void *owner)
 
 long fs_count_threads(void)
 {
-    struct stat tasks;
-    return stat("/proc/self/task", &tasks) == 0 ? (long)tasks.st_nlink - 2 : 1;
+    struct stat tasks; /* a folder's links: ".", its name, and one for each subfolder */
+    return stat("/proc/self/task", &tasks) == 0 ? (long)tasks.st_nlink - 2 : 0;
 }
 
 /* Whether another thread of the program might end this wait. Libraries have threads too, so only the main
@@ -156,14 +156,10 @@ int fs_waits_list(fs_job *job, fs_long_wait waits[FS_MOST_WAITS], uint32_t ticks
     return (int)count;
 }
 
-typedef struct number {
-    char text[24];
-} number;
-
-static number as_number(uint32_t test, uint64_t bits)
+static fs_spelling as_number(uint32_t test, uint64_t bits)
 {
     const unsigned shift = 64 - 8 * FS_TYPE_BYTES(test);
-    number n;
+    fs_spelling n;
     if (FS_TYPE_CLASS(test & UINT16_MAX) == FS_SIGNED)
         snprintf(n.text, sizeof n.text, "%" PRId64, (int64_t)(bits << shift) >> shift);
     else

@@ -13,7 +13,7 @@ enum {
     FS_MOST_WAITS = 64
 };
 
-long fs_count_threads(void);
+long fs_count_threads(void); /* or 0 if that is unknown */
 
 typedef struct fs_current_collective {
     const char *call; /* the host collective that this thread is in, or NULL */
@@ -58,9 +58,8 @@ typedef struct fs_spin {
 /* These two enclose each iteration of a thread's spin. */
 void fs_waits_enter(fs_job *job, bool is_new, const fs_spin *spin);
 void fs_waits_leave(void);
-void fs_waits_record(fs_job *job); /* records this thread's wait now, if it is in one */
-void fs_waits_read_kernels(fs_job *job,
-                           uint32_t tick); /* copies the kernels' wait records of a tick that is over */
+void fs_waits_record(fs_job *job);                      /* records this thread's wait now, if it is in one */
+void fs_waits_read_kernels(fs_job *job, uint32_t tick); /* copies their records of a finished tick */
 /* Lists the waits that were recorded in the last `ticks`, oldest first. Returns their number. */
 int fs_waits_list(fs_job *job, fs_long_wait waits[FS_MOST_WAITS], uint32_t ticks);
 /* Records a peer that owes an answer as a wait. `progress` changes when it answers. */

@@ -35,11 +35,9 @@ void fs_gpu_complete(fs_job *job, const char *call); /* waits for those transfer
 void fs_gpu_make_memory_calls_synchronous(fs_job *job, const char *call);
 void fs_gpu_await_memory_calls(fs_job *job, const char *call);
 
-void *fs_gpu_pin(fs_job *job, const char *call, size_t bytes,
-                 void **on_device); /* allocates zeroed, pinned memory */
+void *fs_gpu_pin(fs_job *job, const char *call, size_t bytes, void **on_device); /* new and zeroed */
 void fs_gpu_unpin(fs_job *job, void *memory, size_t bytes);
-unsigned fs_gpu_register(fs_job *job, const char *call, void *memory,
-                         size_t bytes); /* returns the driver's result */
+unsigned fs_gpu_register(fs_job *job, const char *call, void *memory, size_t bytes); /* a CUresult */
 void fs_gpu_unregister(fs_job *job, const char *call, void *memory);
 
 /* These return the driver's result, and leave the job running. */

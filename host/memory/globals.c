@@ -74,12 +74,6 @@ static int query_executable(struct dl_phdr_info *info, size_t size, void *contex
     return 1;
 }
 
-static bool is_only_thread(void)
-{
-    struct stat tasks; /* a folder's links: ".", its name, and one for each subfolder */
-    return stat("/proc/self/task", &tasks) == 0 && tasks.st_nlink == 3;
-}
-
 /* is_zero and save read the red zones that a sanitizer keeps between variables, so they avoid its checks. */
 __attribute__((no_sanitize("address", "thread"))) static bool is_zero(const volatile uint64_t *words,
                                                                       size_t bytes)
@@ -196,7 +190,7 @@ void fs_host_share_globals(const char *library)
         return;
     dl_iterate_phdr(query_executable, &s);
     /* Threads that other libraries start before main do not write the executable's variables. */
-    if (!s.links_library && !is_only_thread())
+    if (!s.links_library && fs_count_threads() != 1)
         program.why_not = "the library was loaded while other threads ran (link the executable with it)";
     else if (program.data.size == 0 || !fill_gaps())
         program.why_not = "something else is mapped among them";

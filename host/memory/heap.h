@@ -19,8 +19,7 @@ typedef struct fs_heap_claim {
 bool fs_heap_check_agreement(fs_job *job, const char *call, fs_heap_claim mine); /* collective */
 void fs_heap_barrier(fs_job *job, const char *call);                             /* collective */
 
-fs_heap *fs_heap_open(fs_job *job, const char *call, uint64_t limit,
-                      uint64_t grain); /* NULL if the job has failed */
+fs_heap *fs_heap_open(fs_job *job, const char *call, uint64_t limit, uint64_t grain); /* NULL on failure */
 bool fs_heap_check_outcome(fs_job *job, const char *call, fs_allocation outcome); /* whether it allocated */
 void fs_heap_close(fs_heap *heap);
 /* A heap's size limit: the settings' maximum, or else `natural`, but at least the symmetric size set. */

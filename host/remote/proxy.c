@@ -44,7 +44,7 @@ typedef struct worker {
 } worker;
 
 typedef struct fs_proxy {
-    struct fs_proxy *next;
+    LIST_ENTRY(fs_proxy) link;
     pthread_mutex_t lock;
     fs_net *net; /* NULL once the proxy has stopped */
     pthread_t thread;
@@ -57,7 +57,7 @@ typedef struct fs_proxy {
 } fs_proxy;
 
 /* Those of all the process's jobs, for a fork. */
-static fs_proxy *proxies;
+static LIST_HEAD(, fs_proxy) proxies;
 static pthread_mutex_t proxies_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static _Thread_local bool is_proxy, has_abandoned;
@@ -327,13 +327,13 @@ static void close_net(fs_proxy *proxy)
 static void before_fork(void)
 {
     pthread_mutex_lock(&proxies_lock);
-    for (fs_proxy *proxy = proxies; proxy; proxy = proxy->next)
+    for (fs_proxy *proxy = LIST_FIRST(&proxies); proxy; proxy = LIST_NEXT(proxy, link))
         lock(proxy);
 }
 
 static void after_fork(void)
 {
-    for (fs_proxy *proxy = proxies; proxy; proxy = proxy->next)
+    for (fs_proxy *proxy = LIST_FIRST(&proxies); proxy; proxy = LIST_NEXT(proxy, link))
         unlock(proxy);
     pthread_mutex_unlock(&proxies_lock);
 }
@@ -341,7 +341,7 @@ static void after_fork(void)
 /* Connections that a child held open would hide its parent's death. */
 static void in_child(void)
 {
-    for (fs_proxy *proxy = proxies; proxy; proxy = proxy->next) {
+    for (fs_proxy *proxy = LIST_FIRST(&proxies); proxy; proxy = LIST_NEXT(proxy, link)) {
         if (proxy->net)
             fs_net_disown(proxy->net);
         proxy->net = NULL;
@@ -359,12 +359,11 @@ int fs_proxy_start(fs_job *job, fs_net *net, fs_error *error)
     }
     pthread_mutex_lock(&proxies_lock);
     has_fork_handlers = has_fork_handlers || pthread_atfork(before_fork, after_fork, in_child) == 0;
-    *proxy = (fs_proxy){.next = proxies,
-                        .lock = PTHREAD_MUTEX_INITIALIZER,
-                        .net = net,
-                        .wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+    *proxy = (fs_proxy){
+        .lock = PTHREAD_MUTEX_INITIALIZER, .net = net, .wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
     const int cause = errno;
-    job->proxy = proxies = proxy;
+    LIST_INSERT_HEAD(&proxies, proxy, link);
+    job->proxy = proxy;
     pthread_mutex_unlock(&proxies_lock);
     if (proxy->wake_fd < 0)
         fs_error_format(error, "Cannot make an eventfd: %s. Raise ulimit -n.", strerror(cause));
@@ -402,11 +401,8 @@ void fs_proxy_free(fs_job *job)
 {
     fs_proxy *proxy = job->proxy;
     pthread_mutex_lock(&proxies_lock);
-    fs_proxy **link = &proxies;
-    while (*link && *link != proxy)
-        link = &(*link)->next;
-    if (*link)
-        *link = proxy->next;
+    if (proxy)
+        LIST_REMOVE(proxy, link);
     pthread_mutex_unlock(&proxies_lock);
     free(proxy);
 }

@@ -4,8 +4,7 @@
 #include "host/core/job.h"
 #include "transports/engine/net.h"
 
-int fs_proxy_start(fs_job *job, fs_net *net,
-                   fs_error *error); /* owns the net from now on, even if it fails */
+int fs_proxy_start(fs_job *job, fs_net *net, fs_error *error); /* takes the net, even if it fails */
 void fs_proxy_stop(fs_job *job);
 void fs_proxy_free(fs_job *job); /* once the watchdog has left the job */
 

@@ -20,8 +20,7 @@ void fs_far_reply(fs_job *job, int pe, uint64_t tag, const void *data,
 
 void fs_far_push(fs_job *job);                       /* sends the batched puts */
 void fs_far_complete(fs_job *job, const char *call); /* waits until all submitted operations are complete */
-void fs_far_follow_kernels(fs_job *job,
-                           const char *call); /* waits until the kernels' requests are all submitted */
+void fs_far_follow_kernels(fs_job *job, const char *call); /* waits until their requests are submitted */
 /* Waits for a message with this tag from `pe`. The caller frees it. NULL if the job has failed. */
 fs_tagged_message *fs_far_await(fs_job *job, const char *call, int pe, uint32_t tag);
 void fs_far_serve(fs_job *job, const fs_tagged_message *message);

@@ -225,15 +225,6 @@ uint64_t fs_stream_atomic(fs_job *job, fs_call by, const void *dest, fs_atomic_r
     return old;
 }
 
-void fs_stream_wait(fs_job *job, fs_call by, fs_wait_request r)
-{
-    if (r.excluded)
-        fs_gpu_check_reach(job, by, r.excluded);
-    if (r.values)
-        fs_gpu_check_reach(job, by, r.values);
-    fs_gpu_launch(job, by.name, FS_KERNEL_wait, 1, 1, by.stream, (void *[]){NULL, &r});
-}
-
 void fs_stream_quiet(fs_job *job, fs_call by)
 {
     if (by.stream == FS_NO_STREAM)

@@ -15,5 +15,4 @@ void fs_stream_strided(fs_job *job, fs_call by, fs_strided_request r, bool put, 
 void fs_stream_put_signal(fs_job *job, fs_call by, void *dest, const void *source, size_t bytes,
                           uint64_t *signal, uint64_t value, int op, int pe, bool blocking);
 uint64_t fs_stream_atomic(fs_job *job, fs_call by, const void *dest, fs_atomic_request r, int pe);
-void fs_stream_wait(fs_job *job, fs_call by, fs_wait_request r);
 void fs_stream_quiet(fs_job *job, fs_call by);

@@ -5,6 +5,7 @@
 #include "host/core/job.h"
 #include "host/core/platform.h"
 #include "host/gpu/driver.h"
+#include "host/gpu/kernels.h"
 #include "host/gpu/pointers.h"
 #include "host/rma/stream_rma.h"
 
@@ -21,7 +22,11 @@ static size_t wait_on_gpu(fs_job *job, fs_call by, fs_wait_request r, uint64_t *
     if (fs_job_has_failed(job))
         return 0;
     if (by.stream != FS_NO_STREAM) {
-        fs_stream_wait(job, by, r);
+        if (r.excluded)
+            fs_gpu_check_reach(job, by, r.excluded);
+        if (r.values)
+            fs_gpu_check_reach(job, by, r.values);
+        fs_gpu_launch(job, by.name, FS_KERNEL_wait, 1, 1, by.stream, (void *[]){NULL, &r});
         return 0;
     }
     void *copy = fs_allocate(job, by.name, r.count, element);

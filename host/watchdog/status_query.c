@@ -58,11 +58,6 @@ void fs_query_publish(fs_job *job, const fs_long_wait *waits, int count, uint32_
     mine->published_at = fs_clock_ns();
 }
 
-void fs_query_mark_left(fs_job *job)
-{
-    job->control_block->left_at = fs_clock_ns();
-}
-
 fs_peer_status fs_query_of_near(fs_job *job, int local_index, int team)
 {
     const fs_control_block *theirs = fs_control_block_of(job, local_index);
@@ -89,27 +84,6 @@ static void suppress(fs_job *job, int local_index, const question *q, fs_peer_st
         return;
     for (uint32_t seen = *by; (!seen || caller < seen) && !atomic_compare_exchange_weak(by, &seen, caller);)
         continue;
-}
-
-static fs_status_query *make_query(fs_job *job, question q, int asker)
-{
-    fs_status_query *query =
-        fs_allocate(job, call_name, 1, sizeof *query + (size_t)q.count * sizeof *query->statuses);
-    if (!query)
-        return NULL;
-    *query = (fs_status_query){.asker = asker,
-                               .unanswered = 1,
-                               .deadline = job->watch.tick + TICKS_PER_LEVEL,
-                               .question = q,
-                               .answer = {q.id, q.first}};
-    for (int rest = q.count; rest > FANOUT; rest = (rest + FANOUT - 1) / FANOUT)
-        query->deadline += TICKS_PER_LEVEL;
-    for (int i = 0; i < q.count; i++) {
-        const int local_index = fs_local_index(&job->state, q.start + i * q.step);
-        if (local_index >= 0)
-            suppress(job, local_index, &q, query->statuses[i] = fs_query_of_near(job, local_index, q.team));
-    }
-    return query;
 }
 
 /* A slice, from its first far PE on. Its count is 0 if there is none. */
@@ -149,11 +123,24 @@ void fs_query_answer(fs_job *job)
 
 static fs_status_query *start_query(fs_job *job, question q, int asker)
 {
-    fs_status_query *query = make_query(job, q, asker);
-    question slices[FANOUT];
-    int count = 0;
+    fs_status_query *query =
+        fs_allocate(job, call_name, 1, sizeof *query + (size_t)q.count * sizeof *query->statuses);
     if (!query)
         return NULL;
+    *query = (fs_status_query){.asker = asker,
+                               .unanswered = 1,
+                               .deadline = job->watch.tick + TICKS_PER_LEVEL,
+                               .question = q,
+                               .answer = {q.id, q.first}};
+    for (int rest = q.count; rest > FANOUT; rest = (rest + FANOUT - 1) / FANOUT)
+        query->deadline += TICKS_PER_LEVEL;
+    for (int i = 0; i < q.count; i++) {
+        const int local_index = fs_local_index(&job->state, q.start + i * q.step);
+        if (local_index >= 0)
+            suppress(job, local_index, &q, query->statuses[i] = fs_query_of_near(job, local_index, q.team));
+    }
+    question slices[FANOUT];
+    int count = 0;
     for (int size = (q.count + FANOUT - 1) / FANOUT, first = 0; first < q.count; first += size)
         if ((slices[count] = slice_of(query, first, size)).count > 0)
             query->statuses[slices[count++].first].state = FS_SILENT;

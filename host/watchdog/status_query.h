@@ -28,7 +28,6 @@ bool fs_query_is_over(fs_job *job, const fs_status_query *query);
 fs_peer_status fs_query_result(fs_job *job, const fs_status_query *query, int pe); /* for a member */
 void fs_query_free(fs_job *job, fs_status_query *query);
 fs_peer_status fs_query_of_near(fs_job *job, int local_index, int team);
-void fs_query_mark_left(fs_job *job); /* this PE has exited, and sends nothing more */
 void fs_query_serve(fs_job *job, const fs_tagged_message *message);
 void fs_query_publish(fs_job *job, const fs_long_wait *waits, int count,
                       uint32_t idle_ticks); /* once per tick, as is fs_query_answer */
