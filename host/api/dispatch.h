@@ -31,8 +31,7 @@ typedef struct fs_byte_range {
     size_t bytes; /* 0 for none */
 } fs_byte_range;
 
-/* A call as the program made it, for checks, tracing, the summary and recovery. Nothing in it is checked yet.
- */
+/* A call as the program made it, for checks, tracing, the summary and recovery. None of it is checked yet. */
 typedef struct fs_call_info {
     fs_call by;
     fs_call_kind kind;
