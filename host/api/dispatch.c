@@ -2,21 +2,15 @@
  * recovery to each call. */
 #include "host/api/dispatch.h"
 #include "farside/launch.h"
-#include "host/api/call_info.h"
-#include "host/api/summary.h"
-#include "host/api/tracing.h"
 #include "host/check/bounds.h"
 #include "host/core/failure.h"
 #include "host/core/fault.h"
 #include "host/core/job.h"
-#include "host/gpu/buffers.h"
 #include "host/gpu/launch.h"
-#include "host/gpu/modules.h"
 #include "host/memory/gpu_setup.h"
-#include "host/memory/registrations.h"
 #include "util/clock.h"
 
-static int launch_kernel(fs_call by, const fs_launch *launch, int *most_blocks)
+int fs_host_launch(fs_call by, const fs_launch *launch, int *most_blocks)
 {
     fs_job *job = fs_current_job;
     if (!fs_check_init(job, by.name) || (!launch->is_query && !fs_gpu_set_up(job, by.name)))
@@ -24,19 +18,13 @@ static int launch_kernel(fs_call by, const fs_launch *launch, int *most_blocks)
     return fs_launch_run(job, launch, most_blocks);
 }
 
-static void clear_buffers(const char *call)
+void fs_host_refuse(fs_call by, const char *why)
 {
-    fs_buffers_clear(fs_current_job, call);
+    fs_fatal(fs_current_job, by.name, "%s", why);
 }
 
-static void refuse(fs_call by, const char *why)
-{
-    fs_job *job = fs_current_job;
-    fs_fatal(job, by.name, "%s", why);
-}
-
-#define PLAIN_VOID(name, function, ...) .name = function,
-#define PLAIN(result, failed, name, function, ...) .name = function,
+#define PLAIN_VOID(name, ...) .name = fs_host_##name,
+#define PLAIN(result, failed, name, ...) .name = fs_host_##name,
 fs_dispatch_table fs_host_dispatch = {FS_ENTRIES(PLAIN_VOID, PLAIN)};
 
 static size_t share_of(fs_collective r)
@@ -107,7 +95,14 @@ static bool leave_call(const call_frame *frame)
     return stands;
 }
 
-/* Counting the call and then checking pairs with fs_recovery_close, which clears is_open and then reads the
+void fs_dispatch_close(fs_job *job)
+{
+    job->error.is_open = false;
+    while (job->error.active_calls)
+        fs_clock_sleep_us(100);
+}
+
+/* Counting the call and then checking pairs with fs_dispatch_close, which clears is_open and then reads the
  * count. The first check keeps refused calls from delaying it. */
 static bool enter_call(call_frame *frame, const fs_call_info *info)
 {
@@ -131,25 +126,25 @@ static bool enter_call(call_frame *frame, const fs_call_info *info)
     return false;
 }
 
-#define WRAP_VOID(name, function, parameters, arguments, ...) \
-    static void wrapped_##name parameters                     \
-    {                                                         \
-        const fs_call_info info = {.by = __VA_ARGS__};        \
-        call_frame frame;                                     \
-        if (enter_call(&frame, &info)) {                      \
-            function arguments;                               \
-            leave_call(&frame);                               \
-        }                                                     \
+#define WRAP_VOID(name, parameters, arguments, ...)    \
+    static void wrapped_##name parameters              \
+    {                                                  \
+        const fs_call_info info = {.by = __VA_ARGS__}; \
+        call_frame frame;                              \
+        if (enter_call(&frame, &info)) {               \
+            fs_host_##name arguments;                  \
+            leave_call(&frame);                        \
+        }                                              \
     }
-#define WRAP_RESULT(type, failed, name, function, parameters, arguments, ...) \
-    static type wrapped_##name parameters                                     \
-    {                                                                         \
-        const fs_call_info info = {.by = __VA_ARGS__};                        \
-        call_frame frame;                                                     \
-        if (!enter_call(&frame, &info))                                       \
-            return failed;                                                    \
-        type result = function arguments;                                     \
-        return leave_call(&frame) ? result : (failed);                        \
+#define WRAP_RESULT(type, failed, name, parameters, arguments, ...) \
+    static type wrapped_##name parameters                           \
+    {                                                               \
+        const fs_call_info info = {.by = __VA_ARGS__};              \
+        call_frame frame;                                           \
+        if (!enter_call(&frame, &info))                             \
+            return failed;                                          \
+        type result = fs_host_##name arguments;                     \
+        return leave_call(&frame) ? result : (failed);              \
     }
 FS_ENTRIES(WRAP_VOID, WRAP_RESULT)
 

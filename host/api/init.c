@@ -2,17 +2,14 @@
  * communicate through shared memory and the network. */
 #include "host/api/init.h"
 #include "bootstrap/bootstrap.h"
-#include "host/api/call_info.h"
+#include "host/api/dispatch.h"
 #include "host/api/exit.h"
-#include "host/api/recovery.h"
-#include "host/api/summary.h"
-#include "host/api/tracing.h"
 #include "host/check/bounds.h"
 #include "host/coll/collectives.h"
 #include "host/coll/conduct.h"
 #include "host/core/failure.h"
-#include "host/core/locality.h"
 #include "host/core/log.h"
+#include "host/core/platform.h"
 #include "host/core/slot_plan.h"
 #include "host/gpu/driver.h"
 #include "host/gpu/modules.h"
@@ -75,9 +72,13 @@ typedef struct peer_info {
     uint32_t expects_gpu;
 } peer_info;
 
-/* The tightest limit on the way up from this process's control group, or `most`. */
-static uint64_t granted_memory(uint64_t most)
+/* The machine's memory, or the tightest limit on the way up from this process's control group. Shared pages
+ * are charged only when touched, so the heap's limit is what turns exhaustion into NULL. */
+static uint64_t usable_memory(void)
 {
+    struct sysinfo machine = {0};
+    sysinfo(&machine);
+    uint64_t most = ((uint64_t)machine.totalram + machine.totalswap) * machine.mem_unit;
     char group[512], path[600], text[32];
     fs_read_line("/proc/self/cgroup", group, sizeof group);
     group[strncmp(group, "0::", 3) == 0 ? strcspn(group, "\n") : 3] = '\0';
@@ -89,14 +90,6 @@ static uint64_t granted_memory(uint64_t most)
         most = granted ? fs_min(granted, most) : most;
     }
     return most;
-}
-
-/* Shared pages are charged only when touched, so the heap's limit is what turns exhaustion into NULL. */
-static uint64_t usable_memory(void)
-{
-    struct sysinfo machine = {0};
-    sysinfo(&machine);
-    return granted_memory(((uint64_t)machine.totalram + machine.totalswap) * machine.mem_unit);
 }
 
 static void fill_peer_info(fs_job *job, peer_info *mine, bool expects_gpu)
@@ -176,16 +169,16 @@ static int merge_peer_infos(fs_job *job, const peer_info *infos, int me, int n_p
     for (int pe = 0; pe < n_pes; pe++) {
         hosts[pe] = infos[pe].host;
         job->gpu.expected |= infos[pe].expects_gpu;
-        if (infos[pe].symmetric_size >
-            job->settings.symmetric_size) /* programs compute it from their own share of the data */
+        /* Programs compute it from their own share of the data. */
+        if (infos[pe].symmetric_size > job->settings.symmetric_size)
             job->settings.symmetric_size = infos[pe].symmetric_size;
         if (infos[pe].globals_bytes != job->globals.data.size && !job->globals.why_not)
             job->globals = (fs_globals){.why_not = "the PEs run different executables"};
     }
-    if (fs_layout_open(job, &job->layout, hosts, me, n_pes, error))
+    if (fs_layout_open(job, hosts, me, n_pes, error))
         return -1;
     for (int pe = 0; pe < n_pes; pe++)
-        if (fs_layout_name_host(job, &job->layout, pe, &infos[pe].host_name, error))
+        if (fs_layout_name_host(job, pe, &infos[pe].host_name, error))
             return -1;
     peers->pe = near->local_rank, peers->n_pes = near->count, peers->names = near->pes;
     peers->timeouts = &job->deadline;
@@ -227,7 +220,6 @@ static int exchange_peer_infos(fs_job *job, const char *call, fs_bootstrap *boot
 
 static int map_memory(fs_job *job, int n_pes, const fs_slot_plan *plan, fs_error *error)
 {
-
     if (fs_p2p_host_open(&job->slots, &job->peers, plan->stride, plan->alignment, error)) {
         fs_descriptors_close(&job->peers); /* which tells those that wait for this PE's memory */
         return -1;
@@ -269,11 +261,6 @@ static int open_bootstrap(fs_job *job, fs_start start, fs_bootstrap **bootstrap,
     return fs_bootstrap_open_uid(bootstrap, start.id, start.rank, start.size, error);
 }
 
-static bool has_failed(void)
-{
-    return fs_job_has_failed(fs_current_job);
-}
-
 /* From here on the PEs can notify each other of a failure, so an error fails the whole job instead of leaving
  * the others waiting. */
 static bool finish(fs_job *job, const char *call, uint64_t heap_limit, int globals_fd)
@@ -282,7 +269,7 @@ static bool finish(fs_job *job, const char *call, uint64_t heap_limit, int globa
     const size_t alias = (size_t)(job->globals.alias - (char *)job->state.workspace),
                  globals = job->globals.data.size;
     job->error.is_open = true;
-    job->deadline.should_give_up = has_failed;
+    job->deadline.should_give_up = fs_has_failed;
     if (!(job->heap = fs_heap_open(job, call, heap_limit, HOST_GRAIN)) || !fs_teams_open(job, call))
         return false;
     if (globals && fs_p2p_host_overlay(&job->slots, &job->peers, globals_fd, alias, globals, &error))
@@ -345,7 +332,7 @@ int fs_init_start(fs_job *job, const char *call, fs_start start, fs_error *error
 
 void fs_init_stop(fs_job *job, const char *call)
 {
-    fs_recovery_close(job);
+    fs_dispatch_close(job);
     fs_check_job(job); /* a failure that has just been recorded must still stop the kernels */
     fs_proxy_stop(job);
     fs_watchdog_remove(job);

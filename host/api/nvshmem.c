@@ -149,11 +149,6 @@ void nvshmem_query_thread(int *provided)
     *provided = thread_level;
 }
 
-void nvshmem_finalize(void)
-{
-    fs_host_finalize(__func__);
-}
-
 void nvshmemx_hostlib_finalize(void)
 {
     fs_host_finalize(__func__);
@@ -162,12 +157,12 @@ void nvshmemx_hostlib_finalize(void)
 /* Finalize has already dropped all modules, and programs clean up in either order. */
 static int forget_module(const char *call, const void *handle)
 {
-    return fs_host_is_initialized() ? FS_DO(module_disown)(call, handle) : 0;
+    return fs_host_is_initialized() ? FS_DO(module_remove)(call, handle) : 0;
 }
 
 int nvshmemx_cumodule_init(struct CUmod_st *module)
 {
-    return FS_DO(module_adopt)(__func__, module, false);
+    return FS_DO(module_add)(__func__, module, false);
 }
 
 int nvshmemx_cumodule_finalize(struct CUmod_st *module)
@@ -177,7 +172,7 @@ int nvshmemx_cumodule_finalize(struct CUmod_st *module)
 
 int nvshmemx_culibrary_init(struct CUlib_st *library)
 {
-    return FS_DO(module_adopt)(__func__, library, true);
+    return FS_DO(module_add)(__func__, library, true);
 }
 
 int nvshmemx_culibrary_finalize(struct CUlib_st *library)
@@ -199,11 +194,6 @@ void *nvshmem_calloc(size_t count, size_t size)
 void *nvshmem_align(size_t alignment, size_t size)
 {
     return FS_DO(allocate)(__func__, (fs_heap_request){size, alignment, .on_gpu = true});
-}
-
-void nvshmem_free(void *ptr)
-{
-    FS_DO(release)(__func__, ptr);
 }
 
 int nvshmemx_buffer_register(void *addr, size_t length)
@@ -239,33 +229,13 @@ static int contexts_of(const nvshmem_team_config_t *config, long mask)
                : 0;
 }
 
-int nvshmem_team_split_strided(nvshmem_team_t parent_team, int start, int stride, int size,
-                               const nvshmem_team_config_t *config, long config_mask,
-                               nvshmem_team_t *new_team)
-{
-    return FS_DO(team_split)(__func__, parent_team, start, stride, size, contexts_of(config, config_mask),
-                             new_team);
-}
-
-int nvshmem_team_split_2d(nvshmem_team_t parent_team, int xrange, const nvshmem_team_config_t *xaxis_config,
-                          long xaxis_mask, nvshmem_team_t *xaxis_team,
-                          const nvshmem_team_config_t *yaxis_config, long yaxis_mask,
-                          nvshmem_team_t *yaxis_team)
-{
-    const int contexts[2] = {contexts_of(xaxis_config, xaxis_mask), contexts_of(yaxis_config, yaxis_mask)};
-    return FS_DO(team_split_2d)(__func__, parent_team, xrange, contexts, xaxis_team, yaxis_team);
-}
+FS_SHARED_CALLS(nvshmem)
 
 void nvshmem_team_get_config(nvshmem_team_t team, nvshmem_team_config_t *config)
 {
     const int contexts = FS_DO(team_contexts)(__func__, team);
     if (contexts >= 0)
         *config = (nvshmem_team_config_t){FS_STRUCT_VERSION(nvshmem_team_config_t), .num_contexts = contexts};
-}
-
-void nvshmem_team_destroy(nvshmem_team_t team)
-{
-    FS_DO(team_destroy)(__func__, team);
 }
 
 int nvshmemx_team_get_uniqueid(nvshmemx_team_uniqueid_t *id)

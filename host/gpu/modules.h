@@ -5,13 +5,10 @@
 
 bool fs_modules_exist(void);
 int fs_modules_check(fs_error *error); /* checks their ABI versions */
-void fs_modules_publish(fs_job *job,
-                        const char *call); /* copies the GPU's current device state to every module */
+/* Copies the GPU's device state to the modules that lack it, or to all. */
+void fs_modules_publish(fs_job *job, const char *call, bool rewrite_current);
 void fs_modules_retry(fs_job *job, const char *call);
 void fs_modules_forget(void);
 
 /* What a module's copy of the device state holds. */
 void fs_modules_image(unsigned char image[sizeof(fs_device_state)], const fs_device_state *state);
-/* Register and unregister a CUmodule or CUlibrary. On failure, they log the cause and return 1. */
-int fs_host_module_add(const char *call, void *handle, bool is_library);
-int fs_host_module_remove(const char *call, const void *handle);

@@ -200,7 +200,6 @@ void fs_stream_put_signal(fs_job *job, fs_call by, void *dest, const void *sourc
  * the owner's proxy does them all. */
 uint64_t fs_stream_atomic(fs_job *job, fs_call by, const void *dest, fs_atomic_request r, int pe)
 {
-
     const bool near = fs_stream_translate(job, by, dest, r.bytes, pe);
     fs_check_aligned(by.name, dest, r.bytes);
     if (fs_job_has_failed(job))
@@ -224,15 +223,6 @@ uint64_t fs_stream_atomic(fs_job *job, fs_call by, const void *dest, fs_atomic_r
     const uint64_t old = job->gpu.pinned->fetched;
     pthread_mutex_unlock(&job->gpu.fetch_lock);
     return old;
-}
-
-void fs_stream_wait(fs_job *job, fs_call by, fs_wait_request r)
-{
-    if (r.excluded)
-        fs_gpu_check_reach(job, by, r.excluded);
-    if (r.values)
-        fs_gpu_check_reach(job, by, r.values);
-    fs_gpu_launch(job, by.name, FS_KERNEL_wait, 1, 1, by.stream, (void *[]){NULL, &r});
 }
 
 void fs_stream_quiet(fs_job *job, fs_call by)

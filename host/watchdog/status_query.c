@@ -5,9 +5,7 @@
  *   an asked PE:  do the same within its slice, with an earlier deadline;  answer */
 #include "host/watchdog/status_query.h"
 #include "host/core/failure.h"
-#include "host/core/long_waits.h"
 #include "host/remote/remote_rma.h"
-#include "transports/engine/net.h"
 #include "util/clock.h"
 
 #include <stdlib.h>
@@ -25,7 +23,7 @@ typedef struct question {
 } question;
 
 struct fs_status_query {
-    struct fs_status_query *next;
+    LIST_ENTRY(fs_status_query) link;
     int id, asker; /* `asker` is -1 if this PE started the query */
     int unanswered;
     uint32_t deadline;
@@ -60,11 +58,6 @@ void fs_query_publish(fs_job *job, const fs_long_wait *waits, int count, uint32_
     mine->published_at = fs_clock_ns();
 }
 
-void fs_query_mark_left(fs_job *job)
-{
-    job->control_block->left_at = fs_clock_ns();
-}
-
 fs_peer_status fs_query_of_near(fs_job *job, int local_index, int team)
 {
     const fs_control_block *theirs = fs_control_block_of(job, local_index);
@@ -93,27 +86,6 @@ static void suppress(fs_job *job, int local_index, const question *q, fs_peer_st
         continue;
 }
 
-static fs_status_query *make_query(fs_job *job, question q, int asker)
-{
-    fs_status_query *query =
-        fs_allocate(job, call_name, 1, sizeof *query + (size_t)q.count * sizeof *query->statuses);
-    if (!query)
-        return NULL;
-    *query = (fs_status_query){.asker = asker,
-                               .unanswered = 1,
-                               .deadline = job->watch.tick + TICKS_PER_LEVEL,
-                               .question = q,
-                               .answer = {q.id, q.first}};
-    for (int rest = q.count; rest > FANOUT; rest = (rest + FANOUT - 1) / FANOUT)
-        query->deadline += TICKS_PER_LEVEL;
-    for (int i = 0; i < q.count; i++) {
-        const int local_index = fs_local_index(&job->state, q.start + i * q.step);
-        if (local_index >= 0)
-            suppress(job, local_index, &q, query->statuses[i] = fs_query_of_near(job, local_index, q.team));
-    }
-    return query;
-}
-
 /* A slice, from its first far PE on. Its count is 0 if there is none. */
 static question slice_of(const fs_status_query *query, int first, int size)
 {
@@ -134,12 +106,11 @@ void fs_query_answer(fs_job *job)
 {
     for (;;) {
         pthread_mutex_lock(&job->queries.lock);
-        fs_status_query **link = &job->queries.open;
-        while (*link && ((*link)->asker < 0 || !is_over(job, *link)))
-            link = &(*link)->next;
-        fs_status_query *query = *link;
+        fs_status_query *query = LIST_FIRST(&job->queries.open);
+        while (query && (query->asker < 0 || !is_over(job, query)))
+            query = LIST_NEXT(query, link);
         if (query)
-            *link = query->next;
+            LIST_REMOVE(query, link);
         pthread_mutex_unlock(&job->queries.lock);
         if (!query)
             return;
@@ -152,18 +123,31 @@ void fs_query_answer(fs_job *job)
 
 static fs_status_query *start_query(fs_job *job, question q, int asker)
 {
-    fs_status_query *query = make_query(job, q, asker);
-    question slices[FANOUT];
-    int count = 0;
+    fs_status_query *query =
+        fs_allocate(job, call_name, 1, sizeof *query + (size_t)q.count * sizeof *query->statuses);
     if (!query)
         return NULL;
+    *query = (fs_status_query){.asker = asker,
+                               .unanswered = 1,
+                               .deadline = job->watch.tick + TICKS_PER_LEVEL,
+                               .question = q,
+                               .answer = {q.id, q.first}};
+    for (int rest = q.count; rest > FANOUT; rest = (rest + FANOUT - 1) / FANOUT)
+        query->deadline += TICKS_PER_LEVEL;
+    for (int i = 0; i < q.count; i++) {
+        const int local_index = fs_local_index(&job->state, q.start + i * q.step);
+        if (local_index >= 0)
+            suppress(job, local_index, &q, query->statuses[i] = fs_query_of_near(job, local_index, q.team));
+    }
+    question slices[FANOUT];
+    int count = 0;
     for (int size = (q.count + FANOUT - 1) / FANOUT, first = 0; first < q.count; first += size)
         if ((slices[count] = slice_of(query, first, size)).count > 0)
             query->statuses[slices[count++].first].state = FS_SILENT;
     pthread_mutex_lock(&job->queries.lock);
     const int id = query->id = ++job->queries.last_id;
     query->unanswered = count;
-    query->next = job->queries.open, job->queries.open = query;
+    LIST_INSERT_HEAD(&job->queries.open, query, link);
     pthread_mutex_unlock(&job->queries.lock);
     for (int i = 0; i < count; i++) {
         slices[i].id = id;
@@ -203,11 +187,8 @@ fs_peer_status fs_query_result(fs_job *job, const fs_status_query *query, int pe
 void fs_query_free(fs_job *job, fs_status_query *query)
 {
     pthread_mutex_lock(&job->queries.lock);
-    for (fs_status_query **link = &job->queries.open; *link; link = &(*link)->next)
-        if (*link == query) {
-            *link = query->next;
-            break;
-        }
+    if (query)
+        LIST_REMOVE(query, link);
     pthread_mutex_unlock(&job->queries.lock);
     free(query);
 }
@@ -226,7 +207,7 @@ static void take_answer(fs_job *job, const fs_tagged_message *message)
     memcpy(head, message->data, sizeof head);
     const size_t count = (message->bytes - sizeof head) / sizeof(fs_peer_status);
     pthread_mutex_lock(&job->queries.lock);
-    for (fs_status_query *query = job->queries.open; query; query = query->next)
+    for (fs_status_query *query = LIST_FIRST(&job->queries.open); query; query = LIST_NEXT(query, link))
         if (query->id == head[0] && head[1] >= 0 &&
             (size_t)head[1] + count <= (size_t)query->question.count) {
             memcpy(query->statuses + head[1], message->data + sizeof head, count * sizeof(fs_peer_status));

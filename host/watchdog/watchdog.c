@@ -5,11 +5,8 @@
  * tick. */
 #include "host/watchdog/watchdog.h"
 #include "host/core/failure.h"
-#include "host/core/long_waits.h"
 #include "host/core/platform.h"
 #include "host/watchdog/abort.h"
-#include "host/watchdog/hang_detector.h"
-#include "host/watchdog/liveness.h"
 #include "host/watchdog/signals.h"
 #include "util/clock.h"
 #include "util/thread.h"
