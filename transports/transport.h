@@ -57,13 +57,20 @@ typedef struct fs_memory {
     int dma_buf; /* GPU memory: a descriptor for exactly this range, which stays the caller's; or -1 */
 } fs_memory;
 
-/* A write or a read. */
+typedef enum fs_post_kind {
+    FS_POST_SEND,  /* a message, from the local side of the transfer */
+    FS_POST_WRITE, /* an aligned one of up to 8 bytes is never torn */
+    FS_POST_READ,
+    FS_POST_FLUSH /* done once the endpoint's earlier writes are in the peer's memory; its transfer is zeroes
+                   */
+} fs_post_kind;
+
 typedef struct fs_transfer {
     void *local;
     fs_region *region; /* holds `local`; NULL is allowed for host memory if `any_memory` */
     uint64_t remote;   /* an address in the peer's process */
     fs_key *key;
-    size_t bytes; /* at least 1 */
+    size_t bytes; /* at least 1 in a write or a read */
 } fs_transfer;
 
 typedef enum fs_event_kind {
@@ -81,13 +88,14 @@ typedef struct fs_event {
 } fs_event;
 
 struct fs_transport {
-    const char *name; /* "verbs", "ucx" or "tcp" */
-    char device[128]; /* for the log, such as "mlx5_0:1, GID 3" or "10.0.0.7" */
-    bool has_rdma;    /* if false, it runs over sockets, where each send costs microseconds */
-    bool ordered;     /* an endpoint's writes land before its later writes, reads and messages take effect */
-    bool any_memory;  /* the local side of a transfer needs no region */
-    bool takes_gpu;   /* it is worth trying to register GPU memory */
-    int fd;           /* readable after `arm` when `progress` may have something to do */
+    const char *name;   /* "verbs", "ucx" or "tcp" */
+    char device[128];   /* for the log, such as "mlx5_0:1, GID 3" or "10.0.0.7" */
+    bool has_rdma;      /* if false, it runs over sockets, where each send costs microseconds */
+    bool has_transfers; /* if false, only messages may be posted */
+    bool ordered;    /* an endpoint's writes land before its later writes, reads and messages take effect */
+    bool any_memory; /* the local side of a transfer needs no region */
+    bool takes_gpu;  /* it is worth trying to register GPU memory */
+    int fd;          /* readable after `arm` when `progress` may have something to do */
 
     /* One step of an endpoint's wire-up. Each side's `outgoing` becomes the other's next `incoming`. The side
      * that connects begins, with *endpoint NULL and `incoming` empty; the accepting side's *endpoint is NULL
@@ -115,17 +123,8 @@ struct fs_transport {
      * in order. While no buffer is posted, messages wait. */
     int (*receive)(fs_transport *self, void *buffer, fs_region *region, fs_error *error);
 
-    /* `send`, `write`, `read` and `flush` may be deferred until the next `progress`, to be posted as a batch.
-     * Each gives one event. */
-    int (*send)(fs_endpoint *endpoint, const void *message, size_t bytes, fs_region *region, void *token,
-                fs_error *error);
-    /* `write`, `read` and `flush` are NULL in a transport that has only messages. An aligned write of up to 8
-     * bytes is never torn. */
-    int (*write)(fs_endpoint *endpoint, fs_transfer transfer, void *token, fs_error *error);
-    int (*read)(fs_endpoint *endpoint, fs_transfer transfer, void *token, fs_error *error);
-    /* Done once the endpoint's earlier writes are in the peer's memory. */
-    int (*flush)(fs_endpoint *endpoint, void *token, fs_error *error);
-
+    /* An operation gives one event. It may be deferred until the next `progress`, to go in a batch. */
+    int (*post)(fs_endpoint *endpoint, fs_post_kind kind, fs_transfer transfer, void *token, fs_error *error);
     /* Posts deferred operations, and returns the number of events, or -1. `most` may be 0, to post only. */
     int (*progress)(fs_transport *self, fs_event *events, int most, fs_error *error);
     /* Returns whether it is safe to sleep until `fd` is readable. */

@@ -108,10 +108,10 @@ static int receive(fs_transport *self, void *buffer, fs_region *region, fs_error
     return 0;
 }
 
-static int post_send(fs_endpoint *endpoint, const void *message, size_t bytes, fs_region *region, void *token,
+static int post_send(fs_endpoint *endpoint, fs_post_kind kind, fs_transfer message, void *token,
                      fs_error *error)
 {
-    CHECK(bytes <= FS_MESSAGE_BYTES && finished_count < MOST_EVENTS);
+    CHECK(kind == FS_POST_SEND && message.bytes <= FS_MESSAGE_BYTES && finished_count < MOST_EVENTS);
     finished[finished_count++] = token;
     return 0;
 }
@@ -138,7 +138,7 @@ static fs_net *open_net(void)
                                      .pack_key = pack_key,
                                      .unpack_key = unpack_key,
                                      .receive = receive,
-                                     .send = post_send,
+                                     .post = post_send,
                                      .progress = progress,
                                      .close = close_transport};
     fs_net_job job = {0, 3, TOKEN, .transport = &transport};

@@ -20,7 +20,7 @@ static bool is_large(const fs_net *net, const fs_op *op)
 static bool rdma_reaches(const fs_net *net, const fs_op *op)
 {
     const uint64_t local = (uintptr_t)op->local - (uintptr_t)net->bases[FS_GPU_HEAP];
-    return net->transport->write && fs_segment_range_find(net->ranges[op->segment], op->offset) &&
+    return net->transport->has_transfers && fs_segment_range_find(net->ranges[op->segment], op->offset) &&
            (!op->on_gpu || fs_segment_range_find(net->ranges[FS_GPU_HEAP], local));
 }
 
@@ -103,7 +103,8 @@ static bool issue_rdma(fs_net *net, fs_peer *peer, fs_op *op)
             return false;
         op->task.parts++, op->moved += transfer.bytes, net->activity++;
         peer->has_written |= put, peer->wrote_gpu |= put && range->needs_flush;
-        (void)FS_TRY(net, put ? net->transport->write : net->transport->read, peer->endpoint, transfer, task);
+        (void)FS_TRY(net, net->transport->post, peer->endpoint, put ? FS_POST_WRITE : FS_POST_READ, transfer,
+                     task);
     }
     return true;
 }

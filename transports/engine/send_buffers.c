@@ -114,7 +114,8 @@ bool fs_writes_completed(fs_net *net, fs_peer *peer)
     if (peer->has_written && peer->flushing.parts == 0) {
         peer->has_written = false;
         peer->flushing = (fs_task){1, flushed};
-        (void)FS_TRY(net, net->transport->flush, peer->endpoint, &peer->flushing);
+        (void)FS_TRY(net, net->transport->post, peer->endpoint, FS_POST_FLUSH, (fs_transfer){0},
+                     &peer->flushing);
     }
     return peer->flushing.parts == 0;
 }
@@ -154,7 +155,8 @@ static void write_records(fs_net *net, fs_send_buffer *send_buffer)
                                       range->address + (record->offset - range->first), range->key,
                                       record->bytes};
         send_buffer->sending.parts++;
-        (void)FS_TRY(net, net->transport->write, peer->endpoint, transfer, &send_buffer->sending);
+        (void)FS_TRY(net, net->transport->post, peer->endpoint, FS_POST_WRITE, transfer,
+                     &send_buffer->sending);
     }
     peer->has_written = true;
     fs_task_drop(net, &send_buffer->sending);
@@ -181,8 +183,8 @@ static void send_message(fs_net *net, fs_send_buffer *send_buffer, bool numbered
     peer->owes_ack = false;
     memcpy(send_buffer->data, &header, sizeof header);
     net->activity++, net->messages++;
-    (void)FS_TRY(net, net->transport->send, peer->endpoint, send_buffer->data, send_buffer->used, net->region,
-                 &send_buffer->sending);
+    const fs_transfer message = {send_buffer->data, net->region, .bytes = send_buffer->used};
+    (void)FS_TRY(net, net->transport->post, peer->endpoint, FS_POST_SEND, message, &send_buffer->sending);
 }
 
 void fs_send_buffers_send(fs_net *net, fs_peer *peer, bool include_last)

@@ -217,6 +217,7 @@ int fs_tcp_open(fs_transport **out, const fs_transport_options *options, fs_erro
     /* The stream does keep its order. But `ordered` would have small puts sent as single writes, and here
      * they are far cheaper as one message. */
     tcp->base = (fs_transport){.name = "tcp",
+                               .has_transfers = true,
                                .any_memory = true,
                                .wire_up = tcp_wire_up,
                                .register_memory = tcp_register,

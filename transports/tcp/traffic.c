@@ -314,49 +314,27 @@ static bool tcp_arm(fs_transport *self)
            !(tcp->first_without_buffer && tcp->buffers);
 }
 
-static int post(fs_endpoint *endpoint, fs_tcp_kind kind, fs_transfer what, void *token, fs_error *error)
+static int tcp_post(fs_endpoint *endpoint, fs_post_kind kind, fs_transfer what, void *token, fs_error *error)
 {
+    static const fs_tcp_kind frames[] = {FS_TCP_MESSAGE, FS_TCP_WRITE, FS_TCP_READ, FS_TCP_FLUSH};
+    if (kind == FS_POST_SEND && what.bytes > FS_MESSAGE_BYTES)
+        return fs_error_set(error, "A message of %zu bytes is over the limit of %d.", what.bytes,
+                            FS_MESSAGE_BYTES);
     if (!endpoint->connects || !endpoint->connection)
         return fs_error_set(
             error, "An endpoint carries operations only from the side that connected, once it is ready.");
     if (endpoint->connection->is_broken)
         return 0;
-    fs_tcp_request *request = queue(endpoint->connection, kind, what.local, what.bytes);
+    fs_tcp_request *request = queue(endpoint->connection, frames[kind], what.local, what.bytes);
     if (!request)
         return fs_error_set(error, "Out of memory for a network operation.");
     request->event = (fs_event){.kind = FS_EVENT_DONE, .token = token};
     request->frame.header.argument = what.remote;
-    if (kind == FS_TCP_READ) {
+    if (kind == FS_POST_READ) {
         request->destination = what.local, request->length = what.bytes;
         request->frame.payload = &request->length, request->frame.header.bytes = sizeof request->length;
     }
     return 0;
-}
-
-static int tcp_send(fs_endpoint *endpoint, const void *message, size_t bytes, fs_region *region, void *token,
-                    fs_error *error)
-{
-    (void)region;
-    if (bytes > FS_MESSAGE_BYTES)
-        return fs_error_set(error, "A message of %zu bytes is over the limit of %d.", bytes,
-                            FS_MESSAGE_BYTES);
-    return post(endpoint, FS_TCP_MESSAGE, (fs_transfer){.local = (void *)message, .bytes = bytes}, token,
-                error);
-}
-
-static int tcp_write(fs_endpoint *endpoint, fs_transfer transfer, void *token, fs_error *error)
-{
-    return post(endpoint, FS_TCP_WRITE, transfer, token, error);
-}
-
-static int tcp_read(fs_endpoint *endpoint, fs_transfer transfer, void *token, fs_error *error)
-{
-    return post(endpoint, FS_TCP_READ, transfer, token, error);
-}
-
-static int tcp_flush(fs_endpoint *endpoint, void *token, fs_error *error)
-{
-    return post(endpoint, FS_TCP_FLUSH, (fs_transfer){0}, token, error);
 }
 
 static int tcp_receive(fs_transport *self, void *buffer, fs_region *region, fs_error *error)
@@ -373,10 +351,7 @@ static int tcp_receive(fs_transport *self, void *buffer, fs_region *region, fs_e
 void fs_tcp_traffic_open(fs_tcp *tcp)
 {
     tcp->base.receive = tcp_receive;
-    tcp->base.send = tcp_send;
-    tcp->base.write = tcp_write;
-    tcp->base.read = tcp_read;
-    tcp->base.flush = tcp_flush;
+    tcp->base.post = tcp_post;
     tcp->base.progress = tcp_progress;
     tcp->base.arm = tcp_arm;
 }

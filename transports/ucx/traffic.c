@@ -84,28 +84,29 @@ static void name_memory(const fs_region *region, ucp_request_param_t *how)
     }
 }
 
-typedef enum operation { SEND, WRITE, READ, FLUSH } operation;
-
-static ucs_status_ptr_t call_ucx(operation kind, fs_ucx_completion *completion, const fs_transfer *what)
+static ucs_status_ptr_t call_ucx(fs_post_kind kind, fs_ucx_completion *completion, const fs_transfer *what)
 {
     fs_endpoint *endpoint = completion->endpoint;
     ucp_request_param_t how = {.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
                                .cb.send = on_finished,
                                .user_data = completion};
     name_memory(completion->region ? completion->region : what->region, &how);
-    if (kind == SEND)
+    if (kind == FS_POST_SEND)
         return fs_ucp.tag_send_nbx(endpoint->ep, what->local, what->bytes,
                                    (ucp_tag_t)endpoint->number << 32 | endpoint->sequence++, &how);
-    if (kind == WRITE)
+    if (kind == FS_POST_WRITE)
         return fs_ucp.put_nbx(endpoint->ep, what->local, what->bytes, what->remote, what->key->handle, &how);
-    if (kind == READ)
+    if (kind == FS_POST_READ)
         return fs_ucp.get_nbx(endpoint->ep, what->local, what->bytes, what->remote, what->key->handle, &how);
     return fs_ucp.ep_flush_nbx(endpoint->ep, &how);
 }
 
-static int post(fs_endpoint *endpoint, operation kind, const fs_transfer *what, void *token, fs_error *error)
+static int ucx_post(fs_endpoint *endpoint, fs_post_kind kind, fs_transfer what, void *token, fs_error *error)
 {
     fs_ucx *ucx = endpoint->ucx;
+    if (kind == FS_POST_SEND && what.bytes > FS_MESSAGE_BYTES)
+        return fs_error_set(error, "A message of %zu bytes is over the limit of %d.", what.bytes,
+                            FS_MESSAGE_BYTES);
     if (!endpoint->ep)
         return fs_error_set(
             error, "An endpoint carries operations only from the side that connected, once it is ready.");
@@ -115,44 +116,19 @@ static int post(fs_endpoint *endpoint, operation kind, const fs_transfer *what, 
     if (!completion)
         return fs_error_set(error, "Out of memory for a network operation.");
     /* Without its cache, UCX 1.16 crashes on giving up a rendezvous from memory that it registered itself. */
-    if (kind == SEND && !what->region && what->bytes > SURELY_EAGER_BYTES &&
-        ucx->base.register_memory(&ucx->base, (fs_memory){what->local, what->bytes, false, -1},
+    if (kind == FS_POST_SEND && !what.region && what.bytes > SURELY_EAGER_BYTES &&
+        ucx->base.register_memory(&ucx->base, (fs_memory){what.local, what.bytes, false, -1},
                                   &completion->region, error)) {
         recycle(ucx, completion);
         return -1;
     }
     fs_ucx_mute();
     ucx->unfinished++;
-    ucs_status_ptr_t request = call_ucx(kind, completion, what);
+    ucs_status_ptr_t request = call_ucx(kind, completion, &what);
     fs_ucx_unmute();
     if (!UCS_PTR_IS_PTR(request))
         finish(completion, UCS_PTR_STATUS(request));
     return 0;
-}
-
-static int ucx_send(fs_endpoint *endpoint, const void *message, size_t bytes, fs_region *region, void *token,
-                    fs_error *error)
-{
-    if (bytes > FS_MESSAGE_BYTES)
-        return fs_error_set(error, "A message of %zu bytes is over the limit of %d.", bytes,
-                            FS_MESSAGE_BYTES);
-    return post(endpoint, SEND, &(fs_transfer){.local = (void *)message, .region = region, .bytes = bytes},
-                token, error);
-}
-
-static int ucx_write(fs_endpoint *endpoint, fs_transfer transfer, void *token, fs_error *error)
-{
-    return post(endpoint, WRITE, &transfer, token, error);
-}
-
-static int ucx_read(fs_endpoint *endpoint, fs_transfer transfer, void *token, fs_error *error)
-{
-    return post(endpoint, READ, &transfer, token, error);
-}
-
-static int ucx_flush(fs_endpoint *endpoint, void *token, fs_error *error)
-{
-    return post(endpoint, FLUSH, &(fs_transfer){0}, token, error);
 }
 
 static void on_received(void *request, ucs_status_t status, const ucp_tag_recv_info_t *message,
@@ -296,10 +272,7 @@ void fs_ucx_traffic_open(fs_ucx *ucx)
 {
     ucx->ready_end = &ucx->ready;
     ucx->base.receive = ucx_receive;
-    ucx->base.send = ucx_send;
-    ucx->base.write = ucx_write;
-    ucx->base.read = ucx_read;
-    ucx->base.flush = ucx_flush;
+    ucx->base.post = ucx_post;
     ucx->base.progress = ucx_progress;
     ucx->base.arm = ucx_arm;
 }

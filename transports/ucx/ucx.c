@@ -301,9 +301,8 @@ static int open_ucx(fs_transport **out, const fs_transport_options *options, boo
                                .unpack_key = ucx_unpack_key,
                                .close = ucx_close};
     fs_ucx_traffic_open(ucx);
-    /* UCX imitates these over TCP, but checks no bounds, and aborts the target if the other side dies. */
-    if (over_tcp)
-        ucx->base.write = ucx->base.read = NULL, ucx->base.flush = NULL;
+    /* UCX imitates them over TCP, but checks no bounds, and aborts the target if the other side dies. */
+    ucx->base.has_transfers = !over_tcp;
     if (fs_ucx_library_acquire(error)) {
         free(ucx);
         return -1;

@@ -1,4 +1,4 @@
-/* Queues an endpoint's operations, posts them in batches, and progress_calls completions into events.
+/* Queues an endpoint's operations, posts them in batches, and turns completions into events.
  *
  * An endpoint's requests complete in order, so one completion stands for all before it. Its wr_id holds the
  * endpoint's index plus one, above the request's number. A receive's wr_id is its buffer's slot. */
@@ -123,28 +123,6 @@ static int submit(fs_endpoint *endpoint, enum ibv_wr_opcode opcode, fs_transfer 
     return 0;
 }
 
-int fs_verbs_send(fs_endpoint *endpoint, const void *message, size_t bytes, fs_region *region, void *token,
-                  fs_error *error)
-{
-    if (bytes > FS_MESSAGE_BYTES)
-        return fs_error_set(error, "A message of %zu bytes is too long. This is a bug in Farside.", bytes);
-    const fs_transfer transfer = {.local = (void *)message, .region = region, .bytes = bytes};
-    return submit(endpoint, IBV_WR_SEND, transfer, token, error);
-}
-
-int fs_verbs_write(fs_endpoint *endpoint, fs_transfer transfer, void *token, fs_error *error)
-{
-    fs_verbs_mark *mark = &endpoint->marks[transfer.key->on_gpu];
-    *mark = (fs_verbs_mark){transfer.remote + transfer.bytes - 1, transfer.key->rkey, true};
-    endpoint->last_mark = mark;
-    return submit(endpoint, IBV_WR_RDMA_WRITE, transfer, token, error);
-}
-
-int fs_verbs_read(fs_endpoint *endpoint, fs_transfer transfer, void *token, fs_error *error)
-{
-    return submit(endpoint, IBV_WR_RDMA_READ, transfer, token, error);
-}
-
 static void read_mark(fs_endpoint *endpoint, const fs_verbs_mark *mark, void *token, bool gives_event)
 {
     const fs_verbs_device *device = endpoint->port->device;
@@ -158,7 +136,7 @@ static void read_mark(fs_endpoint *endpoint, const fs_verbs_mark *mark, void *to
 
 /* A write's acknowledgement says only that the peer's NIC has it. A read pushes the writes before it through
  * PCIe, but only along its own way, so host and GPU memory need one each. */
-int fs_verbs_flush(fs_endpoint *endpoint, void *token, fs_error *error)
+static int flush(fs_endpoint *endpoint, void *token, fs_error *error)
 {
     if (admit(endpoint, 2, error))
         return -1;
@@ -175,6 +153,23 @@ int fs_verbs_flush(fs_endpoint *endpoint, void *token, fs_error *error)
     }
     read_mark(endpoint, last, token, true);
     return 0;
+}
+
+int fs_verbs_post(fs_endpoint *endpoint, fs_post_kind kind, fs_transfer transfer, void *token,
+                  fs_error *error)
+{
+    static const enum ibv_wr_opcode opcodes[] = {IBV_WR_SEND, IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ};
+    if (kind == FS_POST_FLUSH)
+        return flush(endpoint, token, error);
+    if (kind == FS_POST_SEND && transfer.bytes > FS_MESSAGE_BYTES)
+        return fs_error_set(error, "A message of %zu bytes is too long. This is a bug in Farside.",
+                            transfer.bytes);
+    if (kind == FS_POST_WRITE) {
+        fs_verbs_mark *mark = &endpoint->marks[transfer.key->on_gpu];
+        *mark = (fs_verbs_mark){transfer.remote + transfer.bytes - 1, transfer.key->rkey, true};
+        endpoint->last_mark = mark;
+    }
+    return submit(endpoint, opcodes[kind], transfer, token, error);
 }
 
 /* How many more requests the endpoint may post. Each counts against the completion queue, since after an

@@ -171,10 +171,7 @@ int fs_verbs_wire_up(fs_transport *transport, fs_endpoint **endpoint, bool conne
 void fs_verbs_endpoint_free(fs_endpoint *endpoint);
 
 /* queue.c */
-int fs_verbs_send(fs_endpoint *endpoint, const void *message, size_t bytes, fs_region *region, void *token,
+int fs_verbs_post(fs_endpoint *endpoint, fs_post_kind kind, fs_transfer transfer, void *token,
                   fs_error *error);
-int fs_verbs_write(fs_endpoint *endpoint, fs_transfer transfer, void *token, fs_error *error);
-int fs_verbs_read(fs_endpoint *endpoint, fs_transfer transfer, void *token, fs_error *error);
-int fs_verbs_flush(fs_endpoint *endpoint, void *token, fs_error *error);
 int fs_verbs_progress(fs_transport *transport, fs_event *events, int most, fs_error *error);
 bool fs_verbs_arm(fs_transport *transport);

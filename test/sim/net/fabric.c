@@ -7,11 +7,9 @@
 
 enum { LOOK_AHEAD = 48, WIRE_UP_STEPS = 2 };
 
-typedef enum work_kind { SEND, WRITE, READ, FLUSH } work_kind;
-
 typedef struct work {
     struct work *next;
-    work_kind kind;
+    fs_post_kind kind;
     fs_transfer transfer;
     fs_event event;
     char *copy; /* of the source, once that has been reported free */
@@ -153,13 +151,17 @@ static int receive(fs_transport *transport, void *buffer, fs_region *region, fs_
     return 0;
 }
 
-static int post(fs_endpoint *endpoint, work_kind kind, fs_transfer t, void *token)
+static int post(fs_endpoint *endpoint, fs_post_kind kind, fs_transfer t, void *token, fs_error *error)
 {
+    (void)error;
+    world.sends += kind == FS_POST_SEND, world.writes += kind == FS_POST_WRITE,
+        world.reads += kind == FS_POST_READ;
+    CHECK(kind != FS_POST_SEND || t.bytes <= FS_MESSAGE_BYTES);
     CHECK(endpoint && endpoint->wire_up_steps > WIRE_UP_STEPS);
-    if (kind != FLUSH)
+    if (kind != FS_POST_FLUSH)
         CHECK(t.bytes > 0 && (t.region ? holds(t.region->memory, (uintptr_t)t.local, t.bytes)
-                                       : kind != SEND && world.shape.any_memory));
-    if (kind == WRITE || kind == READ)
+                                       : kind != FS_POST_SEND && world.shape.any_memory));
+    if (kind == FS_POST_WRITE || kind == FS_POST_READ)
         CHECK(t.key->endpoint == endpoint && holds(t.key->memory, t.remote, t.bytes));
     work *item = zeroed(sizeof *item);
     *item = (work){
@@ -167,32 +169,6 @@ static int post(fs_endpoint *endpoint, work_kind kind, fs_transfer t, void *toke
     append(&endpoint->works, item);
     nics[endpoint->from]->holds_work = true;
     return 0;
-}
-
-static int post_send(fs_endpoint *endpoint, const void *message, size_t bytes, fs_region *region, void *token,
-                     fs_error *error)
-{
-    (void)error, world.sends++;
-    CHECK(bytes <= FS_MESSAGE_BYTES);
-    return post(endpoint, SEND, (fs_transfer){(void *)message, region, .bytes = bytes}, token);
-}
-
-static int post_write(fs_endpoint *endpoint, fs_transfer transfer, void *token, fs_error *error)
-{
-    (void)error, world.writes++;
-    return post(endpoint, WRITE, transfer, token);
-}
-
-static int post_read(fs_endpoint *endpoint, fs_transfer transfer, void *token, fs_error *error)
-{
-    (void)error, world.reads++;
-    return post(endpoint, READ, transfer, token);
-}
-
-static int post_flush(fs_endpoint *endpoint, void *token, fs_error *error)
-{
-    (void)error;
-    return post(endpoint, FLUSH, (fs_transfer){0}, token);
 }
 
 static char *fetch(int pe, const char *at, size_t bytes, bool on_gpu)
@@ -220,15 +196,15 @@ static bool advance(const fs_endpoint *endpoint, work *item)
     const fs_transfer t = item->transfer;
     const bool local_gpu = t.region && t.region->memory.on_gpu;
     nic *target = nics[endpoint->to];
-    if (item->kind == FLUSH || item->kind == READ) {
-        if (item->kind == READ) {
+    if (item->kind == FS_POST_FLUSH || item->kind == FS_POST_READ) {
+        if (item->kind == FS_POST_READ) {
             item->copy = fetch(endpoint->to, (char *)t.remote, t.bytes, t.key->memory.on_gpu);
             deposit(endpoint->from, t.local, item->copy, t.bytes, local_gpu);
         }
         report(endpoint->from, item->event);
         return true;
     }
-    if (item->kind == SEND && target->receives <= (world.shape.few_receives ? FS_RECEIVES - 2 : 0)) {
+    if (item->kind == FS_POST_SEND && target->receives <= (world.shape.few_receives ? FS_RECEIVES - 2 : 0)) {
         world.starved++;
         return false;
     }
@@ -240,7 +216,7 @@ static bool advance(const fs_endpoint *endpoint, work *item)
             return false;
         }
     }
-    if (item->kind == WRITE) {
+    if (item->kind == FS_POST_WRITE) {
         deposit(endpoint->to, (char *)t.remote, item->copy, t.bytes, t.key->memory.on_gpu);
     } else {
         void *buffer = memcpy(target->buffers[--target->receives], item->copy, t.bytes);
@@ -255,13 +231,13 @@ static void tick_link(fs_endpoint *endpoint)
     work **place = &endpoint->works.first;
     for (int seen = 0; *place && (*place)->turn < nics[endpoint->from]->turn && seen < LOOK_AHEAD; seen++) {
         work *item = *place;
-        const bool waits = item->due > world.now || (item->kind == SEND && after_send) ||
-                           (after_write && (world.shape.ordered || item->kind == FLUSH));
+        const bool waits = item->due > world.now || (item->kind == FS_POST_SEND && after_send) ||
+                           (after_write && (world.shape.ordered || item->kind == FS_POST_FLUSH));
         if (!waits && advance(endpoint, item)) {
             discard(&endpoint->works, place);
             continue;
         }
-        after_write |= item->kind == WRITE, after_send |= item->kind == SEND;
+        after_write |= item->kind == FS_POST_WRITE, after_send |= item->kind == FS_POST_SEND;
         place = &item->next;
     }
 }
@@ -343,6 +319,7 @@ fs_transport *fabric_open(int pe)
     nics[pe]->pe = pe;
     nics[pe]->transport = (fs_transport){.name = "fabric",
                                          .has_rdma = world.shape.has_rdma,
+                                         .has_transfers = true,
                                          .ordered = world.shape.ordered,
                                          .any_memory = world.shape.any_memory,
                                          .fd = -1,
@@ -352,10 +329,7 @@ fs_transport *fabric_open(int pe)
                                          .pack_key = pack_key,
                                          .unpack_key = unpack_key,
                                          .receive = receive,
-                                         .send = post_send,
-                                         .write = post_write,
-                                         .read = post_read,
-                                         .flush = post_flush,
+                                         .post = post,
                                          .progress = progress,
                                          .arm = arm,
                                          .close = close_nic};

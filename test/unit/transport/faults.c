@@ -70,13 +70,17 @@ int be_victim(void)
     post_receives(self, 1);
     accept_over(STDIN_FILENO, self);
     connect_over(STDIN_FILENO, &way, self);
-    CHECK_OK(self->transport->send(way.endpoint, self->heap, 8, self->heap_region, NULL, &error), error);
+    CHECK_OK(self->transport->post(way.endpoint, FS_POST_SEND, message_at(self->heap, 8, self->heap_region),
+                                   NULL, &error),
+             error);
     turn_until(&self->received, 1);
     turn_until(&self->done, 1);
     for (int i = 0; i < VICTIM_SENDS; i++)
-        CHECK_OK(self->transport->send(way.endpoint, self->heap, i % 2 ? FS_MESSAGE_BYTES : 60000,
-                                       self->heap_region, NULL, &error),
-                 error);
+        CHECK_OK(
+            self->transport->post(way.endpoint, FS_POST_SEND,
+                                  message_at(self->heap, i % 2 ? FS_MESSAGE_BYTES : 60000, self->heap_region),
+                                  NULL, &error),
+            error);
     turn();
     tell(STDIN_FILENO, "", 1);
     return (int)read(STDIN_FILENO, &(char){0}, 1);
@@ -100,7 +104,9 @@ static void start_victim(route *way, side *from)
     post_receives(from, VICTIM_SENDS + 1);
     connect_over(victim.socket, way, from);
     accept_over(victim.socket, from);
-    CHECK_OK(from->transport->send(way->endpoint, from->heap, 8, from->heap_region, NULL, &error), error);
+    CHECK_OK(from->transport->post(way->endpoint, FS_POST_SEND, message_at(from->heap, 8, from->heap_region),
+                                   NULL, &error),
+             error);
     turn_until(&from->done, 1);
     turn_until(&from->received, 1);
     while (recv(victim.socket, &(char){0}, 1, MSG_DONTWAIT) < 0)
@@ -138,36 +144,41 @@ static int breakages_of(const side *self, const route *way)
 static void post_one_of_each(const route *way)
 {
     const side *from = way->from;
-    if (from->transport->write) {
-        CHECK_OK(from->transport->write(way->endpoint, transfer(way, 0, 0, HEAP_BYTES / 2), NULL, &error),
+    if (from->transport->has_transfers) {
+        CHECK_OK(from->transport->post(way->endpoint, FS_POST_WRITE, transfer(way, 0, 0, HEAP_BYTES / 2),
+                                       NULL, &error),
                  error);
-        CHECK_OK(from->transport->read(way->endpoint, transfer(way, HEAP_BYTES / 2, HEAP_BYTES / 2, 1 << 20),
-                                       from->heap, &error),
+        CHECK_OK(from->transport->post(way->endpoint, FS_POST_READ,
+                                       transfer(way, HEAP_BYTES / 2, HEAP_BYTES / 2, 1 << 20), from->heap,
+                                       &error),
                  error);
     }
-    CHECK_OK(
-        from->transport->send(way->endpoint, from->heap, FS_MESSAGE_BYTES, from->heap_region, NULL, &error),
-        error);
+    CHECK_OK(from->transport->post(way->endpoint, FS_POST_SEND,
+                                   message_at(from->heap, FS_MESSAGE_BYTES, from->heap_region), NULL, &error),
+             error);
     if (from->transport->any_memory)
-        CHECK_OK(from->transport->send(way->endpoint, from->heap, FS_MESSAGE_BYTES, NULL, NULL, &error),
+        CHECK_OK(from->transport->post(way->endpoint, FS_POST_SEND,
+                                       message_at(from->heap, FS_MESSAGE_BYTES, NULL), NULL, &error),
                  error);
-    if (from->transport->flush)
-        CHECK_OK(from->transport->flush(way->endpoint, from->heap, &error), error);
+    if (from->transport->has_transfers)
+        CHECK_OK(from->transport->post(way->endpoint, FS_POST_FLUSH, (fs_transfer){0}, from->heap, &error),
+                 error);
 }
 
 /* Posts an operation that cannot be done without the other side: a read, or else a long message. */
 static void post_round_trip(const route *way, side *to)
 {
     const side *from = way->from;
-    if (from->transport->read) {
-        CHECK_OK(from->transport->read(way->endpoint, transfer(way, 0, 0, 8), NULL, &error), error);
+    if (from->transport->has_transfers) {
+        CHECK_OK(from->transport->post(way->endpoint, FS_POST_READ, transfer(way, 0, 0, 8), NULL, &error),
+                 error);
         return;
     }
     if (to)
         post_receives(to, 1);
-    CHECK_OK(
-        from->transport->send(way->endpoint, from->heap, FS_MESSAGE_BYTES, from->heap_region, NULL, &error),
-        error);
+    CHECK_OK(from->transport->post(way->endpoint, FS_POST_SEND,
+                                   message_at(from->heap, FS_MESSAGE_BYTES, from->heap_region), NULL, &error),
+             error);
 }
 
 TEST(a_dead_peer_breaks_its_link_once_and_no_other)
@@ -188,7 +199,9 @@ TEST(a_dead_peer_breaks_its_link_once_and_no_other)
     /* Every buffer that was not handed back is still posted. */
     const int before = a->received.count;
     for (int i = before; i <= VICTIM_SENDS; i++)
-        CHECK_OK(b->transport->send(sound.endpoint, b->heap, 77, b->heap_region, NULL, &error), error);
+        CHECK_OK(b->transport->post(sound.endpoint, FS_POST_SEND, message_at(b->heap, 77, b->heap_region),
+                                    NULL, &error),
+                 error);
     turn_until(&a->received, VICTIM_SENDS + 1);
     for (int i = before; i <= VICTIM_SENDS; i++)
         CHECK_EQ(a->received.at[i].bytes, 77);
@@ -203,7 +216,9 @@ TEST(a_stalled_peer_holds_up_neither_other_links_nor_close)
     start_victim(&stalled, a);
     post_one_of_each(&stalled);
     post_receive(a, a->buffers + (size_t)(FS_RECEIVES - 1) * FS_MESSAGE_BYTES);
-    CHECK_OK(b->transport->send(sound.endpoint, b->heap, 77, b->heap_region, NULL, &error), error);
+    CHECK_OK(b->transport->post(sound.endpoint, FS_POST_SEND, message_at(b->heap, 77, b->heap_region), NULL,
+                                &error),
+             error);
     for (int seen = 0; seen == 0 || a->received.at[seen - 1].bytes != 77; seen++)
         turn_until(&a->received, seen + 1);
     const uint64_t start = fs_clock_ns();
@@ -220,18 +235,20 @@ TEST(a_side_outlives_transfers_from_a_peer_that_has_gone)
         need_transfers(a);
         join(&there, a, b);
         join(&back, b, a);
-        CHECK_OK(a->transport->read(there.endpoint, transfer(&there, 0, 0, 8), NULL, &error), error);
+        CHECK_OK(a->transport->post(there.endpoint, FS_POST_READ, transfer(&there, 0, 0, 8), NULL, &error),
+                 error);
         turn_until(&a->done, 1);
         b->is_paused = true;
         for (int i = 0; i < 20; i++)
-            CHECK_OK((reads ? a->transport->read
-                            : a->transport->write)(there.endpoint, transfer(&there, 0, 0, 8), NULL, &error),
+            CHECK_OK(a->transport->post(there.endpoint, reads ? FS_POST_READ : FS_POST_WRITE,
+                                        transfer(&there, 0, 0, 8), NULL, &error),
                      error);
         turn();
         close_side(a);
         b->is_paused = false;
         turn_for(5);
-        CHECK_OK(b->transport->read(back.endpoint, transfer(&back, 0, 0, 8), NULL, &error), error);
+        CHECK_OK(b->transport->post(back.endpoint, FS_POST_READ, transfer(&back, 0, 0, 8), NULL, &error),
+                 error);
         turn_until(&b->broken, 1);
         close_side(b);
     }
@@ -259,8 +276,8 @@ TEST(a_transfer_beyond_a_region_touches_nothing_and_is_reported)
         fill(memory, sizeof memory, 1);
         fill(a->heap, 16, 2);
         /* Either side may be the one to notice. */
-        bool is_reported = (reads ? a->transport->read : a->transport->write)(
-                               way.endpoint, transfer(&way, 0, BYTES - 8, 16), NULL, &error) < 0;
+        bool is_reported = a->transport->post(way.endpoint, reads ? FS_POST_READ : FS_POST_WRITE,
+                                              transfer(&way, 0, BYTES - 8, 16), NULL, &error) < 0;
         for (int turns = 0; !is_reported; turns++) {
             CHECK(turns < 100000);
             fs_transport *next = turns % 2 ? a->transport : b->transport;

@@ -94,7 +94,7 @@ side *open_side(void)
 
 void need_transfers(const side *self)
 {
-    if (!self->transport->write)
+    if (!self->transport->has_transfers)
         skip("the transport has only messages");
 }
 

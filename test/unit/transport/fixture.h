@@ -55,6 +55,11 @@ fs_transfer transfer(const route *way, size_t local, size_t remote, size_t bytes
 void post_receive(side *self, void *buffer);
 void post_receives(side *self, int count);
 
+static inline fs_transfer message_at(const void *message, size_t bytes, fs_region *region)
+{
+    return (fs_transfer){(void *)message, region, .bytes = bytes};
+}
+
 /* Calls `progress` once on each side. */
 void turn(void);
 void turn_for(int milliseconds);

@@ -9,7 +9,9 @@ static void send_from(const route *way, size_t offset, size_t bytes)
 {
     unsigned char *message = way->from->heap + offset;
     fs_region *region = way->from->transport->any_memory && bytes % 2 ? NULL : way->from->heap_region;
-    CHECK_OK(way->from->transport->send(way->endpoint, message, bytes, region, message, &error), error);
+    CHECK_OK(way->from->transport->post(way->endpoint, FS_POST_SEND, message_at(message, bytes, region),
+                                        message, &error),
+             error);
 }
 
 TEST(messages_of_every_size_arrive_whole)

@@ -141,11 +141,15 @@ TEST(two_sides_share_one_connection_whoever_connects_first)
         route there, back;
         post_receives(a, 1), post_receives(b, 1);
         join(&there, first, second);
-        CHECK_OK(first->transport->send(there.endpoint, first->heap, 8, NULL, NULL, &error), error);
+        CHECK_OK(first->transport->post(there.endpoint, FS_POST_SEND, message_at(first->heap, 8, NULL), NULL,
+                                        &error),
+                 error);
         for (int i = 0; i < order / 2; i++)
             turn();
         join(&back, second, first);
-        CHECK_OK(second->transport->send(back.endpoint, second->heap, 8, NULL, NULL, &error), error);
+        CHECK_OK(second->transport->post(back.endpoint, FS_POST_SEND, message_at(second->heap, 8, NULL), NULL,
+                                         &error),
+                 error);
         turn_until(&a->received, 1);
         turn_until(&b->received, 1);
         turn_for(10);

@@ -9,7 +9,7 @@ enum { SIZES = sizeof sizes / sizeof *sizes, MARGIN = 32, UNTOUCHED = 0xa5 };
 static void flush_and_wait(const route *way, int operations)
 {
     side *from = way->from;
-    CHECK_OK(from->transport->flush(way->endpoint, from, &error), error);
+    CHECK_OK(from->transport->post(way->endpoint, FS_POST_FLUSH, (fs_transfer){0}, from, &error), error);
     /* The caller looks at the far side as soon as the flush is done, so the other events may not hold that
      * up. */
     for (int seen = 0; seen == 0 || from->done.at[seen - 1].token != from; seen++)
@@ -43,7 +43,8 @@ TEST(a_flushed_write_is_in_place_and_touches_nothing_else)
         const size_t local = i % 5, remote = MARGIN + i % 7;
         memset(b->heap, UNTOUCHED, remote + sizes[i] + MARGIN);
         fill(a->heap + local, sizes[i], i);
-        CHECK_OK(a->transport->write(way.endpoint, transfer(&way, local, remote, sizes[i]), NULL, &error),
+        CHECK_OK(a->transport->post(way.endpoint, FS_POST_WRITE, transfer(&way, local, remote, sizes[i]),
+                                    NULL, &error),
                  error);
         flush_and_wait(&way, 1);
         check_only(b->heap, remote, sizes[i], i);
@@ -60,7 +61,9 @@ TEST(a_done_write_has_let_go_of_its_source)
     join(&way, a, b);
     for (uint32_t i = 0; i < SIZES; i++) {
         fill(a->heap, sizes[i], i);
-        CHECK_OK(a->transport->write(way.endpoint, transfer(&way, 0, 0, sizes[i]), NULL, &error), error);
+        CHECK_OK(
+            a->transport->post(way.endpoint, FS_POST_WRITE, transfer(&way, 0, 0, sizes[i]), NULL, &error),
+            error);
         forget_events(a, 1);
         memset(a->heap, 0, sizes[i]);
         flush_and_wait(&way, 0);
@@ -79,7 +82,8 @@ TEST(a_done_read_is_in_place_and_touches_nothing_else)
         const size_t local = MARGIN + i % 5, remote = HEAP_BYTES - sizes[i];
         memset(a->heap, UNTOUCHED, local + sizes[i] + MARGIN);
         fill(b->heap + remote, sizes[i], i);
-        CHECK_OK(a->transport->read(way.endpoint, transfer(&way, local, remote, sizes[i]), NULL, &error),
+        CHECK_OK(a->transport->post(way.endpoint, FS_POST_READ, transfer(&way, local, remote, sizes[i]), NULL,
+                                    &error),
                  error);
         forget_events(a, 1);
         check_only(a->heap, local, sizes[i], i);
@@ -113,15 +117,17 @@ TEST(no_operation_is_refused_and_each_gives_one_event)
     for (int i = 0; i < OPERATIONS; i++) {
         const uint64_t choice = next_random(&seed) % 100;
         if (choice == 0) {
-            CHECK_OK(a->transport->flush(way.endpoint, &events_of[i], &error), error);
+            CHECK_OK(a->transport->post(way.endpoint, FS_POST_FLUSH, (fs_transfer){0}, &events_of[i], &error),
+                     error);
         } else if (choice < 30) {
-            CHECK_OK(a->transport->read(way.endpoint, transfer(&way, HALF + read, HALF + read, BYTES),
-                                        &events_of[i], &error),
+            CHECK_OK(a->transport->post(way.endpoint, FS_POST_READ,
+                                        transfer(&way, HALF + read, HALF + read, BYTES), &events_of[i],
+                                        &error),
                      error);
             read += BYTES;
         } else {
-            CHECK_OK(a->transport->write(way.endpoint, transfer(&way, written, written, BYTES), &events_of[i],
-                                         &error),
+            CHECK_OK(a->transport->post(way.endpoint, FS_POST_WRITE, transfer(&way, written, written, BYTES),
+                                        &events_of[i], &error),
                      error);
             written += BYTES;
         }
@@ -147,10 +153,14 @@ TEST(a_message_after_a_write_finds_it_in_place)
     for (uint32_t i = 0; i < SIZES; i++) {
         post_receives(b, 1);
         fill(a->heap, sizes[i], i);
-        CHECK_OK(a->transport->write(way.endpoint, transfer(&way, 0, 0, sizes[i]), NULL, &error), error);
+        CHECK_OK(
+            a->transport->post(way.endpoint, FS_POST_WRITE, transfer(&way, 0, 0, sizes[i]), NULL, &error),
+            error);
         if (!a->transport->ordered)
             flush_and_wait(&way, 1);
-        CHECK_OK(a->transport->send(way.endpoint, a->heap, 1, a->heap_region, NULL, &error), error);
+        CHECK_OK(a->transport->post(way.endpoint, FS_POST_SEND, message_at(a->heap, 1, a->heap_region), NULL,
+                                    &error),
+                 error);
         turn_until(&b->received, (int)i + 1);
         CHECK(is_filled(b->heap, sizes[i], i));
         forget_events(a, a->transport->ordered ? 2 : 3);
@@ -186,12 +196,12 @@ TEST(memory_that_is_registered_later_can_be_reached)
         whole.region = NULL;
     }
     fill(whole.local, sizeof later, 7);
-    CHECK_OK(a->transport->write(way.endpoint, whole, NULL, &error), error);
+    CHECK_OK(a->transport->post(way.endpoint, FS_POST_WRITE, whole, NULL, &error), error);
     flush_and_wait(&way, 1);
     CHECK(is_filled(later, sizeof later, 7));
     forget_events(a, 2);
     fill(later, sizeof later, 8);
-    CHECK_OK(a->transport->read(way.endpoint, whole, NULL, &error), error);
+    CHECK_OK(a->transport->post(way.endpoint, FS_POST_READ, whole, NULL, &error), error);
     forget_events(a, 1);
     CHECK(is_filled(whole.local, sizeof later, 8));
 }
@@ -207,7 +217,9 @@ TEST(links_work_before_and_after_a_change_of_locality)
     join(&ways[1], a, b);
     for (uint32_t i = 0; i < 2; i++) {
         fill(a->heap, 5000, i);
-        CHECK_OK(a->transport->write(ways[i].endpoint, transfer(&ways[i], 0, 0, 5000), NULL, &error), error);
+        CHECK_OK(
+            a->transport->post(ways[i].endpoint, FS_POST_WRITE, transfer(&ways[i], 0, 0, 5000), NULL, &error),
+            error);
         flush_and_wait(&ways[i], 1);
         CHECK(is_filled(b->heap, 5000, i));
         forget_events(a, 2);

@@ -20,18 +20,19 @@ static const char *device_of(const fs_endpoint *endpoint)
 static void send_to(route way, int messages)
 {
     for (int i = 0; i < messages; i++)
-        CHECK_OK(way.from->transport->send(way.endpoint, way.from->memory, 8, way.from->region, NULL, &error),
+        CHECK_OK(way.from->transport->post(way.endpoint, FS_POST_SEND,
+                                           message_at(way.from->memory, 8, way.from->region), NULL, &error),
                  error);
 }
 
 static void write_to(route way, fs_transfer transfer)
 {
-    CHECK_OK(way.from->transport->write(way.endpoint, transfer, NULL, &error), error);
+    CHECK_OK(way.from->transport->post(way.endpoint, FS_POST_WRITE, transfer, NULL, &error), error);
 }
 
 static void flush(route way)
 {
-    CHECK_OK(way.from->transport->flush(way.endpoint, NULL, &error), error);
+    CHECK_OK(way.from->transport->post(way.endpoint, FS_POST_FLUSH, (fs_transfer){0}, NULL, &error), error);
 }
 
 TEST(a_transfer_of_several_pieces_gives_one_event)
@@ -47,7 +48,8 @@ TEST(a_transfer_of_several_pieces_gives_one_event)
     fixture_await(&a->done, 2);
     CHECK_EQ(memcmp(a->memory, b->memory, BYTES + PAGE), 0);
     memset(a->memory, 0, BYTES + PAGE);
-    CHECK_OK(a->transport->read(way.endpoint, fixture_transfer(way, 3, BYTES), NULL, &error), error);
+    CHECK_OK(a->transport->post(way.endpoint, FS_POST_READ, fixture_transfer(way, 3, BYTES), NULL, &error),
+             error);
     fixture_await(&a->done, 3);
     CHECK_EQ(memcmp(a->memory, b->memory, BYTES + PAGE), 0);
     CHECK_EQ(spied.requests, 7);

@@ -32,6 +32,11 @@ typedef struct spy_counts {
 extern spy_counts spied;
 extern fs_error error;
 
+static inline fs_transfer message_at(const void *message, size_t bytes, fs_region *region)
+{
+    return (fs_transfer){(void *)message, region, .bytes = bytes};
+}
+
 fs_transport_options fixture_options(const char *hcas);
 side *fixture_open(const char *hcas, size_t bytes);
 route fixture_join(side *from, side *to);
