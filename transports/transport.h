@@ -8,6 +8,7 @@
 #pragma once
 
 #include "util/connector.h"
+#include "util/pool.h"
 
 #include <stdbool.h>
 #include <stddef.h>

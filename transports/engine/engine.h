@@ -130,6 +130,7 @@ struct fs_net {
     char *bases[FS_SEGMENTS];
     uint64_t sizes[FS_SEGMENTS];
     fs_segment_range *ranges[FS_SEGMENTS];
+    fs_pool all_ranges; /* those, and the peers' keys */
     fs_net_gpu gpu;
     struct fs_fifo_consumer *consumer; /* reads the kernels' request FIFO; NULL without one */
 
@@ -187,7 +188,6 @@ void *fs_net_allocate(fs_net *net, size_t bytes); /* zeroed, or NULL after faili
 /* peers.c */
 fs_peer *fs_peer_of(fs_net *net, int pe);              /* NULL after failing the net */
 bool fs_peer_has_endpoint(fs_net *net, fs_peer *peer); /* starts the wire-up if not */
-void fs_peer_drop_endpoint(fs_peer *peer);
 void fs_peer_lose(fs_net *net, fs_peer *peer, const char *why);
 void fs_peers_progress(fs_net *net);
 void fs_peers_free(fs_net *net);
@@ -229,7 +229,8 @@ void fs_memory_flush_rdma(fs_net *net);
 void fs_memory_await(fs_net *net, fs_lane lane, fs_task *task);
 void fs_memory_progress(fs_net *net);
 void fs_memory_close(fs_net *net);
-void fs_segment_ranges_free(fs_segment_range **ranges);
+/* Puts a copy of `range` at the head of a list. */
+int fs_segment_range_add(fs_net *net, fs_segment_range **list, fs_segment_range range, fs_error *error);
 
 /* request_fifo.c. Returns whether another request is expected soon, to be batched with the last. */
 bool fs_fifo_consumer_progress(fs_net *net);

@@ -188,7 +188,8 @@ static bool issue_rewire(fs_net *net, fs_peer *peer)
         fs_messages_completed(peer);
         return false;
     }
-    fs_peer_drop_endpoint(peer);
+    peer->endpoint = NULL, peer->is_wired_up = false;
+    memset(peer->keys, 0, sizeof peer->keys);
     return true;
 }
 

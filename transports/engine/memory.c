@@ -6,24 +6,26 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+int fs_segment_range_add(fs_net *net, fs_segment_range **list, fs_segment_range range, fs_error *error)
+{
+    fs_segment_range *copy = fs_pool_add(&net->all_ranges, sizeof *copy);
+    if (!copy)
+        return fs_error_set(error, "Out of host memory.");
+    range.next = *list;
+    *copy = range, *list = copy;
+    return 0;
+}
+
 static int add_range(fs_net *net, fs_segment segment, char *address, size_t bytes, fs_region *region,
                      fs_error *error)
 {
     if (net->sizes[segment] == 0)
         net->bases[segment] = address;
-    if (region) {
-        fs_segment_range *range = malloc(sizeof *range);
-        if (!range)
-            return fs_error_set(error, "Out of host memory.");
-        *range = (fs_segment_range){net->ranges[segment],
-                                    net->sizes[segment],
-                                    bytes,
-                                    (uintptr_t)address,
-                                    region,
-                                    NULL,
-                                    segment == FS_GPU_HEAP && net->gpu.needs_flush};
-        net->ranges[segment] = range;
-    }
+    const fs_segment_range range = {NULL,   net->sizes[segment],
+                                    bytes,  (uintptr_t)address,
+                                    region, .needs_flush = segment == FS_GPU_HEAP && net->gpu.needs_flush};
+    if (region && fs_segment_range_add(net, &net->ranges[segment], range, error))
+        return -1;
     net->sizes[segment] += bytes;
     return 0;
 }
@@ -223,8 +225,7 @@ void fs_memory_progress(fs_net *net)
 
 void fs_memory_close(fs_net *net)
 {
-    for (fs_segment segment = 0; segment < FS_SEGMENTS; segment++)
-        fs_segment_ranges_free(&net->ranges[segment]);
+    fs_pool_free(&net->all_ranges);
     for (fs_pending_copies *pending = net->gpu.pending; pending < net->gpu.pending + FS_LANES; pending++)
         for (fs_pending_copy *next; pending->first; pending->first = next) {
             next = pending->first->next;
@@ -232,12 +233,4 @@ void fs_memory_close(fs_net *net)
         }
     if (net->gpu.staging)
         fs_staging_close(net->gpu.staging);
-}
-
-void fs_segment_ranges_free(fs_segment_range **ranges)
-{
-    for (fs_segment_range *next; *ranges; *ranges = next) {
-        next = (*ranges)->next;
-        free(*ranges);
-    }
 }

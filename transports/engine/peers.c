@@ -68,13 +68,6 @@ bool fs_peer_has_endpoint(fs_net *net, fs_peer *peer)
     return peer->is_wired_up;
 }
 
-void fs_peer_drop_endpoint(fs_peer *peer)
-{
-    peer->endpoint = NULL, peer->is_wired_up = false;
-    for (fs_segment segment = 0; segment < FS_SEGMENTS; segment++)
-        fs_segment_ranges_free(&peer->keys[segment]);
-}
-
 void fs_net_rebind(fs_net *net, const fs_locality *locality)
 {
     if (!net->transport->rebind || !net->transport->rebind(net->transport, locality))
@@ -216,7 +209,6 @@ void fs_peers_free(fs_net *net)
         next = peer->next;
         while (peer->replies.first)
             free(fs_queue_pop(&peer->replies));
-        fs_peer_drop_endpoint(peer);
         free_tagged(peer->first_tagged);
         free(peer);
     }

@@ -128,14 +128,12 @@ static const char *serve_key(fs_net *net, fs_peer *peer, const fs_record *record
     fs_blob packed = {.bytes = record->bytes - sizeof *wire};
     if (!peer->asks_key || !peer->is_wired_up)
         return "a key that was not asked for";
-    fs_segment_range *range = fs_net_allocate(net, sizeof *range);
-    if (!range)
-        return NULL;
-    *range = (fs_segment_range){peer->keys[record->segment], record->offset, wire->bytes, wire->address,
-                                .needs_flush = wire->needs_flush};
-    peer->keys[record->segment] = range, peer->asks_key = false;
+    fs_segment_range range = {NULL, record->offset, wire->bytes, wire->address,
+                              .needs_flush = wire->needs_flush};
+    peer->asks_key = false;
     memcpy(packed.data, wire + 1, packed.bytes);
-    (void)FS_TRY(net, net->transport->unpack_key, net->transport, peer->endpoint, &packed, &range->key);
+    if (FS_TRY(net, net->transport->unpack_key, net->transport, peer->endpoint, &packed, &range.key))
+        (void)FS_TRY(net, fs_segment_range_add, net, &peer->keys[record->segment], range);
     return NULL;
 }
 

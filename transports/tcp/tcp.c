@@ -37,19 +37,17 @@ static int read_blob(const fs_tcp *tcp, blob_kind kind, const fs_blob *incoming,
 
 static fs_tcp_connection *add_connection(fs_tcp *tcp, int pe)
 {
-    fs_tcp_connection *connection = calloc(1, sizeof *connection);
-    if (connection) {
-        connection->next = tcp->connections, connection->tcp = tcp, connection->pe = pe, connection->fd = -1;
-        tcp->connections = connection;
-    }
+    fs_tcp_connection *connection = fs_pool_add(&tcp->connections, sizeof *connection);
+    if (connection)
+        connection->tcp = tcp, connection->pe = pe, connection->fd = -1;
     return connection;
 }
 
 static fs_tcp_connection *connection_to(fs_tcp *tcp, int pe)
 {
-    for (fs_tcp_connection *connection = tcp->connections; connection; connection = connection->next)
-        if (connection->pe == pe)
-            return connection;
+    for (uint32_t i = tcp->connections.count; i-- > 0;)
+        if (((fs_tcp_connection *)tcp->connections.items[i])->pe == pe)
+            return tcp->connections.items[i];
     return add_connection(tcp, pe);
 }
 
@@ -107,14 +105,9 @@ static int start_connecting(fs_tcp *tcp, fs_tcp_connection *connection, fs_error
 
 static int add_endpoint(fs_tcp *tcp, bool connects, void *owner, fs_endpoint **out, fs_error *error)
 {
-    fs_endpoint *endpoint = malloc(sizeof *endpoint);
-    if (!endpoint)
+    if (!(*out = fs_pool_add(&tcp->endpoints, sizeof **out)))
         return fs_error_set(error, "Out of memory for an endpoint.");
-    *endpoint = (fs_endpoint){.next = tcp->endpoints,
-                              .tcp = tcp,
-                              .connects = connects,
-                              .failure_event.event = {.kind = FS_EVENT_BROKEN, .token = owner}};
-    *out = tcp->endpoints = endpoint;
+    **out = (fs_endpoint){tcp, .connects = connects, .failure_event.event = {FS_EVENT_BROKEN, owner}};
     return 0;
 }
 
@@ -151,25 +144,18 @@ static int tcp_wire_up(fs_transport *self, fs_endpoint **endpoint, bool connects
 
 static int tcp_register(fs_transport *self, fs_memory memory, fs_region **out, fs_error *error)
 {
-    fs_tcp *tcp = (fs_tcp *)self;
     if (memory.on_gpu)
         return fs_error_set(error, "TCP cannot reach %zu bytes of GPU memory. They must be staged.",
                             memory.bytes);
-    fs_region *region = malloc(sizeof *region);
-    if (!region)
+    if (!(*out = fs_pool_add(&((fs_tcp *)self)->regions, sizeof **out)))
         return fs_error_set(error, "Out of memory for a region.");
-    *region = (fs_region){tcp->regions, memory};
-    *out = tcp->regions = region;
+    (*out)->memory = memory;
     return 0;
 }
 
 static void tcp_deregister(fs_transport *self, fs_region *region)
 {
-    fs_region **at = &((fs_tcp *)self)->regions;
-    while (*at != region)
-        at = &(*at)->next;
-    *at = region->next;
-    free(region);
+    fs_pool_remove(&((fs_tcp *)self)->regions, region);
 }
 
 /* A key grants nothing: the connection is authenticated, and the target checks each transfer's bounds. */
@@ -194,16 +180,9 @@ static void tcp_close(fs_transport *self)
     fs_tcp *tcp = (fs_tcp *)self;
     fs_connector_serve(tcp->connector, FS_SERVICE_TCP, NULL, NULL);
     fs_tcp_traffic_close(tcp);
-    for (fs_tcp_connection *next; tcp->connections; tcp->connections = next) {
-        next = tcp->connections->next;
-        free(tcp->connections);
-    }
-    for (fs_endpoint *next; tcp->endpoints; tcp->endpoints = next) {
-        next = tcp->endpoints->next;
-        free(tcp->endpoints);
-    }
-    while (tcp->regions)
-        tcp_deregister(self, tcp->regions);
+    fs_pool_free(&tcp->connections);
+    fs_pool_free(&tcp->endpoints);
+    fs_pool_free(&tcp->regions);
     if (self->fd >= 0)
         close(self->fd);
     free(tcp);

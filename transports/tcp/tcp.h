@@ -36,7 +36,7 @@ typedef struct fs_tcp_request {
 } fs_tcp_request;
 
 typedef struct fs_tcp_connection {
-    struct fs_tcp_connection *next, *next_with_output, *next_without_buffer;
+    struct fs_tcp_connection *next_with_output, *next_without_buffer;
     fs_tcp *tcp;
     int pe; /* -1 if no endpoint may use it: the losing one of two, or the far end of one to this PE itself */
     int fd; /* -1 before the handshake's end, and once it is broken */
@@ -57,7 +57,6 @@ typedef struct fs_tcp_connection {
 } fs_tcp_connection;
 
 struct fs_endpoint {
-    fs_endpoint *next;
     fs_tcp *tcp;
     fs_tcp_connection *connection; /* NULL until the peer has said who it is */
     fs_endpoint *next_of_connection;
@@ -66,7 +65,6 @@ struct fs_endpoint {
 };
 
 struct fs_region {
-    fs_region *next;
     fs_memory memory;
 };
 
@@ -74,10 +72,8 @@ struct fs_tcp {
     fs_transport base; /* `fd` is an epoll descriptor, with the connections and the connector */
     fs_connector *connector;
     const fs_contact *contacts;
-    fs_endpoint *endpoints;
-    fs_region *regions;
-    fs_tcp_connection *connections, *with_output;
-    fs_tcp_connection *first_without_buffer, *last_without_buffer;
+    fs_pool endpoints, regions, connections;
+    fs_tcp_connection *with_output, *first_without_buffer, *last_without_buffer;
     fs_tcp_connection *latest; /* that epoll found readable, */
     unsigned streak;           /* and how often in a row */
     uint64_t epoll_time;       /* until which only that one is read; or 0 */

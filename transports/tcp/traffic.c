@@ -153,7 +153,8 @@ static void send_all_output(fs_tcp *tcp)
 
 static bool is_registered(const fs_tcp *tcp, uint64_t address, uint64_t bytes)
 {
-    for (const fs_region *region = tcp->regions; region; region = region->next) {
+    for (uint32_t i = tcp->regions.count; i-- > 0;) {
+        const fs_region *region = tcp->regions.items[i];
         const uint64_t offset = address - (uintptr_t)region->memory.address;
         if (offset <= region->memory.bytes && bytes <= region->memory.bytes - offset)
             return true;
@@ -358,8 +359,8 @@ void fs_tcp_traffic_open(fs_tcp *tcp)
 
 void fs_tcp_traffic_close(fs_tcp *tcp)
 {
-    for (fs_tcp_connection *connection = tcp->connections; connection; connection = connection->next)
-        fs_tcp_break(connection, 0, "closed");
+    for (uint32_t i = 0; i < tcp->connections.count; i++)
+        fs_tcp_break(tcp->connections.items[i], 0, "closed");
     for (fs_tcp_request *request; (request = pop(&tcp->events));)
         if (request->event.kind != FS_EVENT_BROKEN)
             free(request);

@@ -37,24 +37,6 @@ void fs_ucx_break(fs_endpoint *endpoint, ucs_status_t status)
     report(endpoint->ucx, &endpoint->failure_event);
 }
 
-/* Returns NULL if out of memory. */
-static fs_ucx_completion *make_completion(fs_endpoint *endpoint, void *token)
-{
-    fs_ucx *ucx = endpoint->ucx;
-    fs_ucx_completion *completion = ucx->spare,
-                      *made_before = completion ? completion->made_before : ucx->last_made;
-    if (completion) {
-        ucx->spare = completion->next;
-    } else {
-        completion = malloc(sizeof *completion);
-        if (!completion)
-            return NULL;
-        ucx->last_made = completion;
-    }
-    *completion = (fs_ucx_completion){.made_before = made_before, .endpoint = endpoint, .token = token};
-    return completion;
-}
-
 static void finish(fs_ucx_completion *completion, ucs_status_t status)
 {
     fs_endpoint *endpoint = completion->endpoint;
@@ -112,9 +94,12 @@ static int ucx_post(fs_endpoint *endpoint, fs_post_kind kind, fs_transfer what, 
             error, "An endpoint carries operations only from the side that connected, once it is ready.");
     if (endpoint->is_broken)
         return 0;
-    fs_ucx_completion *completion = make_completion(endpoint, token);
+    fs_ucx_completion *completion =
+        ucx->spare ? ucx->spare : fs_pool_add(&ucx->completions, sizeof *completion);
     if (!completion)
         return fs_error_set(error, "Out of memory for a network operation.");
+    ucx->spare = completion->next;
+    *completion = (fs_ucx_completion){.endpoint = endpoint, .token = token};
     /* Without its cache, UCX 1.16 crashes on giving up a rendezvous from memory that it registered itself. */
     if (kind == FS_POST_SEND && !what.region && what.bytes > SURELY_EAGER_BYTES &&
         ucx->base.register_memory(&ucx->base, (fs_memory){what.local, what.bytes, false, -1},
@@ -177,8 +162,8 @@ typedef enum action { WAIT, DELIVER, DISCARD } action;
 static fs_endpoint *sender_of(const fs_ucx_slot *slot)
 {
     const uint64_t number = slot->message.sender_tag >> 32;
-    const fs_ucx *ucx = slot->ucx;
-    return number < ucx->endpoint_count && !ucx->endpoints[number]->connects ? ucx->endpoints[number] : NULL;
+    fs_endpoint *endpoint = number < slot->ucx->endpoints.count ? slot->ucx->endpoints.items[number] : NULL;
+    return endpoint && !endpoint->connects ? endpoint : NULL;
 }
 
 /* Nothing may follow a message that was lost, so an endpoint breaks when the turn of such a one comes. */
@@ -293,10 +278,9 @@ void fs_ucx_traffic_stop(fs_ucx *ucx)
         if (ucx->slots[i].request && ucx->slots[i].status == UCS_INPROGRESS)
             fs_ucp.request_cancel(ucx->worker, ucx->slots[i].request);
     finish_pending(ucx, false); /* UCX 1.16 would resume a deferred flush after freeing its endpoint */
-    for (uint32_t i = 0; i < ucx->endpoint_count; i++) {
-        if (!ucx->endpoints[i]->ep)
-            continue;
-        ucs_status_ptr_t request = fs_ucp.ep_close_nbx(ucx->endpoints[i]->ep, &force);
+    for (uint32_t i = 0; i < ucx->endpoints.count; i++) {
+        const fs_endpoint *endpoint = ucx->endpoints.items[i];
+        ucs_status_ptr_t request = endpoint->ep ? fs_ucp.ep_close_nbx(endpoint->ep, &force) : NULL;
         if (UCS_PTR_IS_PTR(request))
             fs_ucp.request_free(request);
     }
@@ -304,13 +288,4 @@ void fs_ucx_traffic_stop(fs_ucx *ucx)
     for (int i = 0; i < FS_RECEIVES; i++)
         if (ucx->slots[i].request)
             fs_ucp.request_free(ucx->slots[i].request);
-}
-
-void fs_ucx_traffic_free(fs_ucx *ucx)
-{
-    while (ucx->last_made) {
-        fs_ucx_completion *completion = ucx->last_made;
-        ucx->last_made = completion->made_before;
-        free(completion);
-    }
 }

@@ -61,17 +61,10 @@ static int check_blob(const fs_blob *blob, blob_kind kind, blob_header *head, fs
 
 static int add_endpoint(fs_ucx *ucx, bool connects, void *owner, fs_endpoint **out, fs_error *error)
 {
-    fs_endpoint **endpoints = realloc(ucx->endpoints, (ucx->endpoint_count + 1) * sizeof(fs_endpoint *));
-    if (endpoints)
-        ucx->endpoints = endpoints;
-    fs_endpoint *endpoint = endpoints ? malloc(sizeof *endpoint) : NULL;
-    if (!endpoint)
+    if (!(*out = fs_pool_add(&ucx->endpoints, sizeof **out)))
         return fs_error_set(error, "Out of memory for an endpoint.");
-    *endpoint = (fs_endpoint){.ucx = ucx,
-                              .index = ucx->endpoint_count,
-                              .connects = connects,
-                              .failure_event = {.endpoint = endpoint, .token = owner}};
-    *out = ucx->endpoints[ucx->endpoint_count++] = endpoint;
+    **out = (fs_endpoint){ucx, .index = ucx->endpoints.count - 1, .connects = connects,
+                          .failure_event = {.endpoint = *out, .token = owner}};
     return 0;
 }
 
@@ -190,30 +183,26 @@ static ucs_status_t map(fs_ucx *ucx, fs_memory memory, ucp_mem_h *handle)
 static int ucx_register(fs_transport *self, fs_memory memory, fs_region **out, fs_error *error)
 {
     fs_ucx *ucx = (fs_ucx *)self;
-    fs_region *region = malloc(sizeof *region);
+    fs_region *region = fs_pool_add(&ucx->regions, sizeof *region);
     if (!region)
         return fs_error_set(error, "Out of memory for a region.");
-    *region = (fs_region){.next = ucx->regions, .memory = memory};
+    region->memory = memory;
     fs_ucx_mute();
     const ucs_status_t status = map(ucx, memory, &region->handle);
     fs_ucx_unmute();
     if (status != UCS_OK) {
-        free(region);
+        fs_pool_remove(&ucx->regions, region);
         return refuse_memory(memory, status, error);
     }
-    *out = ucx->regions = region;
+    *out = region;
     return 0;
 }
 
 static void ucx_deregister(fs_transport *self, fs_region *region)
 {
     fs_ucx *ucx = (fs_ucx *)self;
-    fs_region **at = &ucx->regions;
-    while (*at != region)
-        at = &(*at)->next;
-    *at = region->next;
     fs_ucp.mem_unmap(ucx->context, region->handle);
-    free(region);
+    fs_pool_remove(&ucx->regions, region);
 }
 
 static int ucx_pack_key(fs_transport *self, fs_region *region, fs_endpoint *accepted, fs_blob *packed,
@@ -241,7 +230,7 @@ static int ucx_unpack_key(fs_transport *self, fs_endpoint *endpoint, const fs_bl
     if (!endpoint->ep)
         return fs_error_set(
             error, "A key is of use only on an endpoint that this side connected, once it is ready.");
-    fs_key *key = calloc(1, sizeof *key);
+    fs_key *key = fs_pool_add(&ucx->keys, sizeof *key);
     if (!key)
         return fs_error_set(error, "Out of memory for a key.");
     fs_ucx_mute();
@@ -250,14 +239,11 @@ static int ucx_unpack_key(fs_transport *self, fs_endpoint *endpoint, const fs_bl
         endpoint->is_broken ? UCS_OK
                             : fs_ucp.ep_rkey_unpack(endpoint->ep, packed->data + sizeof head, &key->handle);
     fs_ucx_unmute();
-    if (status != UCS_OK) {
-        free(key);
+    if (status != UCS_OK)
         return fs_error_set(error,
                             "UCX does not take a peer's key (%s). All hosts should run one version of UCX.",
                             fs_ucx_explain(status));
-    }
-    key->next = ucx->keys;
-    *out = ucx->keys = key;
+    *out = key;
     return 0;
 }
 
@@ -266,24 +252,22 @@ static void ucx_close(fs_transport *self)
     fs_ucx *ucx = (fs_ucx *)self;
     fs_ucx_mute();
     fs_ucx_traffic_stop(ucx);
-    while (ucx->keys) {
-        fs_key *key = ucx->keys;
-        ucx->keys = key->next;
+    for (uint32_t i = 0; i < ucx->keys.count; i++) {
+        const fs_key *key = ucx->keys.items[i];
         if (key->handle)
             fs_ucp.rkey_destroy(key->handle);
-        free(key);
     }
     fs_ucp.worker_destroy(ucx->worker);
-    while (ucx->regions)
-        ucx_deregister(self, ucx->regions);
+    while (ucx->regions.count > 0)
+        ucx_deregister(self, ucx->regions.items[0]);
     fs_ucp.cleanup(ucx->context);
     fs_ucx_unmute();
     fs_ucx_library_release();
 
-    fs_ucx_traffic_free(ucx);
-    for (uint32_t i = 0; i < ucx->endpoint_count; i++)
-        free(ucx->endpoints[i]);
-    free(ucx->endpoints);
+    fs_pool_free(&ucx->completions);
+    fs_pool_free(&ucx->keys);
+    fs_pool_free(&ucx->regions);
+    fs_pool_free(&ucx->endpoints);
     free(ucx);
 }
 

@@ -8,8 +8,7 @@ typedef struct fs_ucx fs_ucx;
 
 /* An operation, and then its event. */
 typedef struct fs_ucx_completion {
-    struct fs_ucx_completion *next;        /* among the ready or the spare */
-    struct fs_ucx_completion *made_before; /* among all that were allocated */
+    struct fs_ucx_completion *next; /* among the ready or the spare */
     fs_endpoint *endpoint;
     void *token;
     fs_region *region; /* registered for this operation alone, or NULL */
@@ -27,13 +26,11 @@ struct fs_endpoint {
 };
 
 struct fs_region {
-    fs_region *next;
     ucp_mem_h handle;
     fs_memory memory;
 };
 
 struct fs_key {
-    fs_key *next;
     ucp_rkey_h handle;
 };
 
@@ -53,12 +50,8 @@ struct fs_ucx {
     ucp_worker_h worker;
     uint64_t rdma_domains; /* a bit for each of UCX's memory domains that is an RDMA device */
 
-    fs_endpoint **endpoints;
-    uint32_t endpoint_count;
-    fs_region *regions;
-    fs_key *keys;
-
-    fs_ucx_completion *ready, **ready_end, *spare, *last_made;
+    fs_pool endpoints, regions, keys, completions;
+    fs_ucx_completion *ready, **ready_end, *spare;
     size_t unfinished; /* operations that UCX has yet to call back for */
     fs_ucx_slot slots[FS_RECEIVES];
     fs_ucx_slot *received[FS_RECEIVES]; /* in order of completion */
@@ -71,8 +64,5 @@ int fs_ucx_start(fs_ucx *ucx, const fs_transport_options *options, bool over_tcp
 /* traffic.c */
 void fs_ucx_traffic_open(fs_ucx *ucx);
 void fs_ucx_break(fs_endpoint *endpoint, ucs_status_t status);
-/* Ends every endpoint, operation and receive. The completions stay, for UCX may call back until the worker
- * ends.
- */
+/* Ends every endpoint, operation and receive. UCX may still call back until the worker ends. */
 void fs_ucx_traffic_stop(fs_ucx *ucx);
-void fs_ucx_traffic_free(fs_ucx *ucx);

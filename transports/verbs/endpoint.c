@@ -19,35 +19,17 @@ enum {
 
 static fs_endpoint *add_endpoint(fs_verbs *self, bool connects, void *owner)
 {
-    fs_endpoint **endpoints = realloc(self->endpoints, (self->endpoint_count + 1) * sizeof(fs_endpoint *));
-    if (!endpoints)
-        return NULL;
-    self->endpoints = endpoints;
-    fs_endpoint *endpoint = malloc(sizeof *endpoint);
+    fs_endpoint *endpoint = fs_pool_add(&self->endpoints, sizeof *endpoint);
     if (!endpoint)
         return NULL;
     /* A fresh sequence number keeps out late packets for an earlier queue pair of the same number. */
     *endpoint = (fs_endpoint){.verbs = self,
                               .owner = owner,
-                              .index = self->endpoint_count,
+                              .index = self->endpoints.count - 1,
                               .connects = connects,
                               .expected = connects ? FS_VERBS_CHOICE : FS_VERBS_OFFER,
                               .psn = (uint32_t)fs_clock_ns() & FS_VERBS_24_BITS};
-    self->endpoints[self->endpoint_count++] = endpoint;
     return endpoint;
-}
-
-void fs_verbs_endpoint_free(fs_endpoint *endpoint)
-{
-    if (endpoint->qp)
-        endpoint->verbs->ibv.destroy_qp(endpoint->qp);
-    while (endpoint->keys) {
-        fs_key *key = endpoint->keys;
-        endpoint->keys = key->next;
-        free(key);
-    }
-    free(endpoint->requests.items);
-    free(endpoint);
 }
 
 /* The initiator never receives, and the acceptor never posts. */

@@ -68,14 +68,12 @@ void fs_verbs_release_mr(fs_verbs *self, fs_region *region, const fs_verbs_devic
 int fs_verbs_register(fs_transport *transport, fs_memory memory, fs_region **out, fs_error *error)
 {
     fs_verbs *self = fs_verbs_of(transport);
-    fs_region *region = calloc(1, sizeof *region);
+    fs_region *region = fs_pool_add(&self->regions, sizeof *region);
     if (!region)
         return fs_verbs_no_memory(error);
     const bool has_dma_buf = memory.on_gpu && memory.dma_buf >= 0;
     memory.dma_buf = has_dma_buf ? fcntl(memory.dma_buf, F_DUPFD_CLOEXEC, 0) : -1;
     region->memory = memory;
-    region->next = self->regions;
-    self->regions = region;
     if (has_dma_buf && memory.dma_buf < 0) {
         fs_error_format(error, "Cannot keep a descriptor for %zu bytes of GPU memory: %s. Raise `ulimit -n`.",
                         memory.bytes, strerror(errno));
@@ -90,15 +88,11 @@ int fs_verbs_register(fs_transport *transport, fs_memory memory, fs_region **out
 void fs_verbs_deregister(fs_transport *transport, fs_region *region)
 {
     fs_verbs *self = fs_verbs_of(transport);
-    fs_region **place = &self->regions;
-    while (*place != region)
-        place = &(*place)->next;
-    *place = region->next;
     for (int i = 0; i < self->device_count; i++)
         fs_verbs_release_mr(self, region, &self->devices[i]);
     if (region->memory.dma_buf >= 0)
         close(region->memory.dma_buf);
-    free(region);
+    fs_pool_remove(&self->regions, region);
 }
 
 int fs_verbs_pack_key(fs_transport *transport, fs_region *region, fs_endpoint *accepted, fs_blob *packed,
@@ -119,13 +113,11 @@ int fs_verbs_unpack_key(fs_transport *transport, fs_endpoint *endpoint, const fs
                         fs_error *error)
 {
     fs_verbs_message message;
-    (void)transport;
+    (void)endpoint;
     if (fs_verbs_read_message(packed, FS_VERBS_KEY, &message, error))
         return -1;
-    fs_key *key = malloc(sizeof *key);
-    if (!key)
+    if (!(*out = fs_pool_add(&fs_verbs_of(transport)->keys, sizeof **out)))
         return fs_verbs_no_memory(error);
-    *key = (fs_key){.next = endpoint->keys, .rkey = message.rkey, .on_gpu = message.on_gpu};
-    *out = endpoint->keys = key;
+    **out = (fs_key){message.rkey, message.on_gpu};
     return 0;
 }

@@ -236,7 +236,7 @@ static void post_waiting(fs_verbs *self)
 
 static void complete_requests(fs_verbs *self, const struct ibv_wc *completion)
 {
-    fs_endpoint *endpoint = self->endpoints[(completion->wr_id >> 32) - 1];
+    fs_endpoint *endpoint = self->endpoints.items[(completion->wr_id >> 32) - 1];
     if (completion->status != IBV_WC_SUCCESS)
         break_endpoint(endpoint, self->ibv.wc_status_str(completion->status));
     while (endpoint->requests.head != endpoint->posted &&
@@ -252,6 +252,17 @@ static void complete_requests(fs_verbs *self, const struct ibv_wc *completion)
     }
 }
 
+/* Breaks the device's endpoint with this queue pair, or with NULL all of them. */
+static void break_endpoints(fs_verbs *self, const fs_verbs_device *device, const uint32_t *qp,
+                            const char *cause)
+{
+    for (uint32_t i = 0; i < self->endpoints.count; i++) {
+        fs_endpoint *endpoint = self->endpoints.items[i];
+        if (endpoint->qp && endpoint->port->device == device && (!qp || endpoint->qp->qp_num == *qp))
+            break_endpoint(endpoint, cause);
+    }
+}
+
 static void complete_receive(fs_verbs *self, fs_verbs_device *device, const struct ibv_wc *completion)
 {
     fs_verbs_buffer *buffer = &self->buffers[completion->wr_id];
@@ -264,11 +275,7 @@ static void complete_receive(fs_verbs *self, fs_verbs_device *device, const stru
         return;
     }
     self->spare_buffers++;
-    for (uint32_t i = 0; i < self->endpoint_count; i++) {
-        fs_endpoint *endpoint = self->endpoints[i];
-        if (endpoint->qp && endpoint->port->device == device && endpoint->qp->qp_num == completion->qp_num)
-            break_endpoint(endpoint, self->ibv.wc_status_str(completion->status));
-    }
+    break_endpoints(self, device, &completion->qp_num, self->ibv.wc_status_str(completion->status));
 }
 
 /* Returns the number of completions. */
@@ -301,9 +308,7 @@ static void take_async_events(fs_verbs *self, const fs_verbs_device *device)
         if (type == IBV_EVENT_QP_FATAL || type == IBV_EVENT_QP_REQ_ERR || type == IBV_EVENT_QP_ACCESS_ERR)
             break_endpoint(event.element.qp->qp_context, self->ibv.event_type_str(type));
         if (type == IBV_EVENT_DEVICE_FATAL || type == IBV_EVENT_CQ_ERR || type == IBV_EVENT_SRQ_ERR)
-            for (uint32_t i = 0; i < self->endpoint_count; i++)
-                if (self->endpoints[i]->qp && self->endpoints[i]->port->device == device)
-                    break_endpoint(self->endpoints[i], self->ibv.event_type_str(type));
+            break_endpoints(self, device, NULL, self->ibv.event_type_str(type));
         self->ibv.ack_async_event(&event);
     }
 }

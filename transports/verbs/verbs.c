@@ -26,25 +26,31 @@ static bool rebind(fs_transport *transport, const fs_locality *locality)
     const fs_verbs_port *after = &self->ports[self->order[0]];
     /* Each registration counts against the memlock limit, so give up those that nothing can have used. */
     if (after->device != before->device && !before->device->has_endpoints)
-        for (fs_region *region = self->regions; region; region = region->next)
-            fs_verbs_release_mr(self, region, before->device);
+        for (uint32_t i = 0; i < self->regions.count; i++)
+            fs_verbs_release_mr(self, self->regions.items[i], before->device);
     return after != before;
 }
 
 static void close_transport(fs_transport *transport)
 {
     fs_verbs *self = fs_verbs_of(transport);
-    for (uint32_t i = 0; i < self->endpoint_count; i++)
-        fs_verbs_endpoint_free(self->endpoints[i]);
-    while (self->regions)
-        fs_verbs_deregister(transport, self->regions);
+    for (uint32_t i = 0; i < self->endpoints.count; i++) {
+        const fs_endpoint *endpoint = self->endpoints.items[i];
+        if (endpoint->qp)
+            self->ibv.destroy_qp(endpoint->qp);
+        free(endpoint->requests.items);
+    }
+    while (self->regions.count > 0)
+        fs_verbs_deregister(transport, self->regions.items[0]);
     for (int i = 0; i < self->device_count; i++)
         fs_verbs_device_close(self, &self->devices[i]);
     if (self->list)
         self->ibv.free_device_list(self->list);
     if (transport->fd >= 0)
         close(transport->fd);
-    free(self->endpoints);
+    fs_pool_free(&self->endpoints);
+    fs_pool_free(&self->regions);
+    fs_pool_free(&self->keys);
     free(self->events.items);
     free(self);
 }

@@ -75,12 +75,10 @@ typedef struct fs_verbs {
     int device_count, port_count;
     uint8_t service_level, traffic_class;
 
-    fs_region *regions;
+    fs_pool endpoints, regions, keys;
     fs_verbs_buffer buffers[FS_RECEIVES];
     int spare_buffers; /* provided, but not posted */
 
-    fs_endpoint **endpoints;
-    uint32_t endpoint_count;
     fs_endpoint *waiting; /* the endpoints with requests to post */
     fs_verbs_fifo events;
     unsigned progress_calls;
@@ -89,13 +87,11 @@ typedef struct fs_verbs {
 } fs_verbs;
 
 struct fs_region {
-    fs_region *next;
     fs_memory memory;                  /* with a descriptor of its own */
     struct ibv_mr *mrs[FS_MOST_PORTS]; /* by device */
 };
 
 struct fs_key {
-    fs_key *next;
     uint32_t rkey;
     bool on_gpu;
 };
@@ -117,7 +113,6 @@ struct fs_endpoint {
     fs_verbs_address peer;
     struct ibv_qp *qp;
     uint32_t psn, inline_bytes;
-    fs_key *keys;
 
     fs_verbs_fifo requests; /* from `head` to `posted` they are with the device; the rest wait */
     uint32_t posted;
@@ -168,7 +163,6 @@ int fs_verbs_unpack_key(fs_transport *transport, fs_endpoint *endpoint, const fs
 /* endpoint.c */
 int fs_verbs_wire_up(fs_transport *transport, fs_endpoint **endpoint, bool connects, void *owner,
                      const fs_blob *incoming, fs_blob *outgoing, fs_error *error);
-void fs_verbs_endpoint_free(fs_endpoint *endpoint);
 
 /* queue.c */
 int fs_verbs_post(fs_endpoint *endpoint, fs_post_kind kind, fs_transfer transfer, void *token,
