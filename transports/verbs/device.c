@@ -27,8 +27,8 @@ int fs_verbs_cannot(const fs_verbs_device *device, const char *action, fs_error 
 
 static bool watch(const fs_verbs *self, int fd)
 {
-    struct epoll_event event = {.events = EPOLLIN};
-    return fcntl(fd, F_SETFL, O_NONBLOCK) == 0 && epoll_ctl(self->base.fd, EPOLL_CTL_ADD, fd, &event) == 0;
+    return fcntl(fd, F_SETFL, O_NONBLOCK) == 0 &&
+           !fs_socket_watch(self->base.fd, EPOLL_CTL_ADD, fd, EPOLLIN, NULL);
 }
 
 /* Returns the step that failed, or NULL. */

@@ -132,46 +132,39 @@ static fs_verbs_message offer_of(const fs_verbs *self)
     return offer;
 }
 
-static int take_offer(fs_endpoint *endpoint, const fs_verbs_message *offer, fs_blob *outgoing,
-                      fs_error *error)
+/* Acts on a message of the handshake, other than the last, and fills in the reply. */
+static int take_step(fs_endpoint *endpoint, const fs_verbs_message *incoming, fs_verbs_message *reply,
+                     fs_error *error)
 {
     const fs_verbs_message mine = offer_of(endpoint->verbs);
     int here, there;
-    if (fs_verbs_choose(&mine, offer, &here, &there, error) ||
-        make_qp(endpoint, mine.ports[here].index, offer->ports[there], error))
-        return -1;
-    fs_verbs_write_message(&(fs_verbs_message){.kind = FS_VERBS_CHOICE,
-                                               .count = 1,
-                                               .chosen = endpoint->peer.index,
-                                               .qp = endpoint->qp->qp_num,
-                                               .psn = endpoint->psn,
-                                               .ports = {endpoint->port->address}},
-                           outgoing);
-    endpoint->expected = FS_VERBS_ANSWER;
-    return 0;
-}
-
-static int take_choice(fs_endpoint *endpoint, const fs_verbs_message *choice, fs_blob *outgoing,
-                       fs_error *error)
-{
-    const fs_verbs_message mine = offer_of(endpoint->verbs);
-    if (fs_verbs_check_choice(&mine, choice, error) ||
-        make_qp(endpoint, choice->chosen, choice->ports[0], error) || connect_qp(endpoint, choice, error))
-        return -1;
-    fs_verbs_write_message(
-        &(fs_verbs_message){.kind = FS_VERBS_ANSWER, .qp = endpoint->qp->qp_num, .psn = endpoint->psn},
-        outgoing);
-    endpoint->expected = FS_VERBS_READY;
-    return 0;
-}
-
-static int take_answer(fs_endpoint *endpoint, const fs_verbs_message *answer, fs_blob *outgoing,
-                       fs_error *error)
-{
-    if (connect_qp(endpoint, answer, error))
+    if (incoming->kind == FS_VERBS_OFFER) {
+        if (fs_verbs_choose(&mine, incoming, &here, &there, error) ||
+            make_qp(endpoint, mine.ports[here].index, incoming->ports[there], error))
+            return -1;
+        *reply = (fs_verbs_message){.kind = FS_VERBS_CHOICE,
+                                    .count = 1,
+                                    .chosen = endpoint->peer.index,
+                                    .qp = endpoint->qp->qp_num,
+                                    .psn = endpoint->psn,
+                                    .ports = {endpoint->port->address}};
+        endpoint->expected = FS_VERBS_ANSWER;
+        return 0;
+    }
+    if (incoming->kind == FS_VERBS_CHOICE) {
+        if (fs_verbs_check_choice(&mine, incoming, error) ||
+            make_qp(endpoint, incoming->chosen, incoming->ports[0], error) ||
+            connect_qp(endpoint, incoming, error))
+            return -1;
+        *reply =
+            (fs_verbs_message){.kind = FS_VERBS_ANSWER, .qp = endpoint->qp->qp_num, .psn = endpoint->psn};
+        endpoint->expected = FS_VERBS_READY;
+        return 0;
+    }
+    if (connect_qp(endpoint, incoming, error))
         return -1;
     endpoint->port->device->accepts = true;
-    fs_verbs_write_message(&(fs_verbs_message){.kind = FS_VERBS_READY}, outgoing);
+    *reply = (fs_verbs_message){.kind = FS_VERBS_READY};
     return fs_verbs_share_buffers(endpoint->verbs, error);
 }
 
@@ -179,7 +172,7 @@ int fs_verbs_wire_up(fs_transport *transport, fs_endpoint **endpoint, bool conne
                      const fs_blob *incoming, fs_blob *outgoing, fs_error *error)
 {
     fs_verbs *self = fs_verbs_of(transport);
-    fs_verbs_message message;
+    fs_verbs_message message, reply;
     if (!*endpoint) {
         *endpoint = add_endpoint(self, connects, owner);
         if (!*endpoint)
@@ -197,16 +190,13 @@ int fs_verbs_wire_up(fs_transport *transport, fs_endpoint **endpoint, bool conne
     if (fs_verbs_read_message(incoming, kind, &message, error))
         return -1;
     (*endpoint)->expected = 0;
-    switch (kind) {
-    case FS_VERBS_OFFER:
-        return take_offer(*endpoint, &message, outgoing, error);
-    case FS_VERBS_CHOICE:
-        return take_choice(*endpoint, &message, outgoing, error);
-    case FS_VERBS_ANSWER:
-        return take_answer(*endpoint, &message, outgoing, error);
-    default:
+    if (kind == FS_VERBS_READY) {
         (*endpoint)->is_ready = true;
         outgoing->bytes = 0;
         return 0;
     }
+    if (take_step(*endpoint, &message, &reply, error))
+        return -1;
+    fs_verbs_write_message(&reply, outgoing);
+    return 0;
 }

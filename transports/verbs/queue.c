@@ -54,9 +54,7 @@ static request *request_at(const fs_endpoint *endpoint, uint32_t number)
 
 static void report(fs_verbs *self, fs_event event)
 {
-    if (make_room(&self->events, 1, sizeof event, &self->failure))
-        self->has_failed = true;
-    else
+    if (make_room(&self->events, 1, sizeof event, &self->failure) == 0)
         *(fs_event *)item_at(&self->events, self->events.tail++, sizeof event) = event;
 }
 
@@ -68,9 +66,9 @@ static void break_endpoint(fs_endpoint *endpoint, const char *cause)
     endpoint->requests.tail = endpoint->posted;
     endpoint->verbs->ibv.modify_qp(endpoint->qp, &(struct ibv_qp_attr){.qp_state = IBV_QPS_ERR},
                                    IBV_QP_STATE);
-    fs_text_append(endpoint->why, sizeof endpoint->why, "%s, between %s:%d and ", cause,
-                   endpoint->port->device->handle->name, endpoint->port->number);
-    fs_verbs_append_gid(endpoint->why, sizeof endpoint->why, endpoint->peer.place.subnet.address);
+    fs_text_append(endpoint->why, sizeof endpoint->why, "%s, between %s:%d and %s", cause,
+                   endpoint->port->device->handle->name, endpoint->port->number,
+                   fs_address_print(endpoint->peer.place.subnet.address).text);
     report(endpoint->verbs,
            (fs_event){.kind = FS_EVENT_BROKEN, .token = endpoint->owner, .why = endpoint->why});
 }
@@ -283,19 +281,17 @@ static int poll_device(fs_verbs *self, fs_verbs_device *device)
 {
     struct ibv_wc completions[BATCH];
     const int count = ibv_poll_cq(device->cq, BATCH, completions), receives_before = device->receives;
-    if (count < 0) {
+    if (count < 0)
         fs_error_format(&self->failure, "The completion queue of %s has failed. See the kernel's log.",
                         device->handle->name);
-        self->has_failed = true;
-    }
     for (int i = 0; i < count; i++) {
         if (completions[i].wr_id >> 32)
             complete_requests(self, &completions[i]);
         else
             complete_receive(self, device, &completions[i]);
     }
-    if (device->receives < receives_before && fs_verbs_share_buffers(self, &self->failure))
-        self->has_failed = true;
+    if (device->receives < receives_before)
+        fs_verbs_share_buffers(self, &self->failure);
     return count;
 }
 
@@ -327,10 +323,8 @@ int fs_verbs_progress(fs_transport *transport, fs_event *events, int most, fs_er
                 take_async_events(self, device);
         }
     }
-    if (self->has_failed) {
-        *error = self->failure;
-        return -1;
-    }
+    if (self->failure.text[0])
+        return fs_error_set(error, "%s", self->failure.text);
     while (count < most && self->events.head != self->events.tail)
         events[count++] = *(fs_event *)item_at(&self->events, self->events.head++, sizeof *events);
     return count;
@@ -354,5 +348,5 @@ bool fs_verbs_arm(fs_transport *transport)
             is_idle = false;
         take_async_events(self, device);
     }
-    return is_idle && !self->has_failed && self->events.head == self->events.tail;
+    return is_idle && !self->failure.text[0] && self->events.head == self->events.tail;
 }

@@ -82,8 +82,7 @@ typedef struct fs_verbs {
     fs_endpoint *waiting; /* the endpoints with requests to post */
     fs_verbs_fifo events;
     unsigned progress_calls;
-    bool has_failed;
-    fs_error failure; /* for `progress` to return */
+    fs_error failure; /* for `progress` to return; "" until there is one */
 } fs_verbs;
 
 struct fs_region {
