@@ -104,8 +104,7 @@ int fs_pmix_await(fs_deadline *timeouts, fs_error *error)
 {
     for (const uint64_t began = fs_clock_ns(); !fs_pmix.has_given_up && !fs_pmix_has_returned(TICK_MS);) {
         const fs_deadline_step step = fs_deadline_check(timeouts, began);
-        fs_pmix.has_given_up =
-            step != FS_DEADLINE_WAIT && fs_deadline_report(timeouts, step, "the launcher's answer", error);
+        fs_pmix.has_given_up = fs_deadline_report(timeouts, step, "the launcher's answer", error);
     }
     return fs_pmix.has_given_up ? -1 : 0;
 }

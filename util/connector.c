@@ -13,6 +13,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
+#include <sys/param.h>
 #include <sys/queue.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
@@ -78,12 +79,11 @@ static uint64_t deadline_of(const fs_connector *self, stage which, uint64_t mill
 
 static void set_timer(fs_connector *self)
 {
-    const uint64_t times[] = {deadline_of(self, ACCEPTED, HELLO_MS),
-                              deadline_of(self, CONNECTING, CONNECT_MS)};
-    uint64_t timer_at = self->paused_until;
-    for (size_t i = 0; i < sizeof times / sizeof *times; i++)
-        if (times[i] != UINT64_MAX && (!timer_at || times[i] < timer_at))
-            timer_at = times[i];
+    const uint64_t limit =
+        MIN(deadline_of(self, ACCEPTED, HELLO_MS), deadline_of(self, CONNECTING, CONNECT_MS));
+    const uint64_t timer_at = self->paused_until    ? MIN(self->paused_until, limit)
+                              : limit == UINT64_MAX ? 0
+                                                    : limit;
     const struct itimerspec when = {
         .it_value = {(time_t)(timer_at / 1000000000), (long)(timer_at % 1000000000)}};
     if (timer_at != self->timer_at)
@@ -412,14 +412,9 @@ void fs_connector_stop_listening(const fs_connector *self)
         shutdown(self->listener.fds[i], SHUT_RDWR);
 }
 
-int fs_connector_rank(const fs_connector *self)
+const fs_connector_options *fs_connector_options_of(const fs_connector *self)
 {
-    return self->options.rank;
-}
-
-int fs_connector_ranks(const fs_connector *self)
-{
-    return self->options.ranks;
+    return &self->options;
 }
 
 const fs_listener_info *fs_connector_info(const fs_connector *self)

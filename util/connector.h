@@ -37,8 +37,7 @@ void fs_connector_disown(fs_connector *self);
 /* Any thread may call this. Connections are refused from then on, and progress returns EINVAL. */
 void fs_connector_stop_listening(const fs_connector *self);
 
-int fs_connector_rank(const fs_connector *self);
-int fs_connector_ranks(const fs_connector *self);
+const fs_connector_options *fs_connector_options_of(const fs_connector *self);
 const fs_listener_info *fs_connector_info(const fs_connector *self);
 
 /* A NULL handler ends the service, and drops its unfinished handshakes. */

@@ -63,6 +63,8 @@ void fs_deadline_describe(fs_deadline_step step, uint64_t waited_ms, const char 
 int fs_deadline_report(const fs_deadline *self, fs_deadline_step step, const char *absent, fs_error *error)
 {
     fs_error warning;
+    if (step == FS_DEADLINE_WAIT)
+        return 0;
     if (step == FS_DEADLINE_GIVE_UP) {
         fs_deadline_describe(step, self->timeout_ms, absent, error);
         return -1;

@@ -46,5 +46,5 @@ void fs_pe_list_add(fs_pe_list *list, int pe, const char *host); /* `host` may b
 /* Formats the text of a warning or a time-out. */
 void fs_deadline_describe(fs_deadline_step step, uint64_t waited_ms, const char *absent, fs_error *text);
 
-/* Prints the warning and returns 0, or for FS_DEADLINE_GIVE_UP fills in the error and returns -1. */
+/* Prints any warning and returns 0, or for FS_DEADLINE_GIVE_UP fills in the error and returns -1. */
 int fs_deadline_report(const fs_deadline *self, fs_deadline_step step, const char *absent, fs_error *error);

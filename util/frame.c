@@ -3,6 +3,7 @@
 #include "util/socket.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <sys/param.h>
 
 enum {
@@ -72,6 +73,12 @@ fs_frame *fs_frame_pop(fs_frame_queue *queue)
     if (frame)
         queue->first = frame->next;
     return frame;
+}
+
+void fs_frame_free_all(fs_frame_queue *queue)
+{
+    while (queue->first)
+        free(fs_frame_pop(queue));
 }
 
 static size_t size_of(const fs_frame *frame)

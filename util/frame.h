@@ -45,6 +45,7 @@ typedef struct fs_frame_queue {
 
 void fs_frame_push(fs_frame_queue *queue, fs_frame *frame);
 fs_frame *fs_frame_pop(fs_frame_queue *queue); /* NULL if it is empty */
+void fs_frame_free_all(fs_frame_queue *queue); /* for frames from malloc */
 
 /* Sends as much as the socket takes, and moves each fully sent frame to `sent`. Returns as fs_socket_send
  * does. */

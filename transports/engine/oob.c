@@ -44,18 +44,12 @@ static void report_later(fs_oob_connection *connection)
     eventfd_write(self->wake, 1);
 }
 
-static void free_frames(fs_frame_queue *queue)
-{
-    while (queue->first)
-        free(fs_frame_pop(queue));
-}
-
 static void disconnect(fs_oob_connection *connection)
 {
     if (connection->fd >= 0) /* a forked child's copy would keep it in epoll */
         fs_socket_watch(connection->oob->epoll, EPOLL_CTL_DEL, connection->fd, 0, NULL);
     fs_socket_close(connection->fd);
-    free_frames(&connection->output);
+    fs_frame_free_all(&connection->output);
     free(connection->payload);
     connection->fd = -1, connection->payload = NULL, connection->is_closed = true;
 }
@@ -76,10 +70,10 @@ static void flush(fs_oob_connection *connection)
         return;
     if (!connection->cause && fs_frame_send(&connection->output, connection->fd, &sent) < 0)
         connection->cause = errno;
-    free_frames(&sent);
+    fs_frame_free_all(&sent);
     if (connection->cause) {
         shutdown(connection->fd, SHUT_RDWR);
-        free_frames(&connection->output);
+        fs_frame_free_all(&connection->output);
     }
     const bool awaits_room = connection->output.first;
     if (awaits_room != connection->awaits_room)
@@ -186,7 +180,7 @@ int fs_oob_next(fs_oob *self, fs_oob_event *event, fs_error *error)
 int fs_oob_connect(fs_oob *self, int pe, fs_contact contact, fs_oob_connection **connection, fs_error *error)
 {
     const fs_connection_id identity = {
-        FS_SERVICE_OOB, (uint32_t)fs_connector_rank(self->connector), (uint32_t)pe, {0}};
+        FS_SERVICE_OOB, (uint32_t)fs_connector_options_of(self->connector)->rank, (uint32_t)pe, {0}};
     fs_oob_connection *made = add_connection(self, pe, true);
     const int cause = made ? fs_connector_connect(self->connector, identity, contact, made) : ENOMEM;
     if (cause)

@@ -43,12 +43,18 @@ static void prepare(envelope *e)
     e->header.msg_controllen = CMSG_LEN(sizeof(int)); /* room for one descriptor, not two */
 }
 
-static socklen_t socket_name(uint64_t name, struct sockaddr_un *address)
+/* Returns a socket that is bound or connected to the name, or -1 with errno set. */
+static int open_named(uint64_t name, bool to_bind)
 {
-    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
     const int length =
-        snprintf(address->sun_path + 1, sizeof address->sun_path - 1, "farside-%016" PRIx64, name);
-    return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
+        snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "farside-%016" PRIx64, name);
+    const socklen_t bytes = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
+    const int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0 || (to_bind ? bind : connect)(fd, (struct sockaddr *)&address, bytes) == 0)
+        return fd;
+    close(fd);
+    return -1;
 }
 
 static bool is_same_user(int connection)
@@ -60,16 +66,13 @@ static bool is_same_user(int connection)
 
 int fs_descriptors_open(fs_descriptors *self, int pe, int n_pes, fs_error *error)
 {
-    struct sockaddr_un address;
     *self = (fs_descriptors){.listener = -1, .pe = pe, .n_pes = n_pes};
     if (getrandom(&self->own, sizeof self->own, 0) != (ssize_t)sizeof self->own)
         return fs_error_set(error, "Cannot get random bytes: %s.", strerror(errno));
     if (n_pes == 1)
         return 0;
-    const socklen_t length = socket_name(self->own.name, &address);
-    self->listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (self->listener < 0 || bind(self->listener, (struct sockaddr *)&address, length) ||
-        listen(self->listener, SOMAXCONN))
+    self->listener = open_named(self->own.name, true);
+    if (self->listener < 0 || listen(self->listener, SOMAXCONN))
         return fs_error_set(error, "Cannot listen on a Unix socket: %s.", strerror(errno));
     return 0;
 }
@@ -85,7 +88,6 @@ void fs_descriptors_close(fs_descriptors *self)
 /* Returns 0 or an errno. */
 static int try_send(const fs_descriptors *self, int to, int fd)
 {
-    struct sockaddr_un address;
     envelope e;
     prepare(&e);
     memcpy(e.body.secret, self->peers[to].secret, sizeof e.body.secret);
@@ -95,13 +97,10 @@ static int try_send(const fs_descriptors *self, int to, int fd)
         (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
     memcpy(CMSG_DATA(rights), &fd, sizeof fd);
 
-    const socklen_t length = socket_name(self->peers[to].name, &address);
-    const int connection = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    const int connection = open_named(self->peers[to].name, false);
     if (connection < 0)
         return errno;
-    int result = connect(connection, (struct sockaddr *)&address, length) ? errno : 0;
-    if (result == 0 && !is_same_user(connection))
-        result = EACCES;
+    int result = is_same_user(connection) ? 0 : EACCES;
     if (result == 0 && sendmsg(connection, &e.header, MSG_NOSIGNAL) < 0)
         result = errno;
     close(connection);
@@ -130,13 +129,6 @@ static int report_gone(const fs_pe_list *gone, fs_error *error)
         gone->text);
 }
 
-static int check_timeout(const fs_descriptors *self, uint64_t began, const fs_pe_list *absent,
-                         fs_error *error)
-{
-    const fs_deadline_step step = fs_deadline_check(self->timeouts, began);
-    return step == FS_DEADLINE_WAIT ? 0 : fs_deadline_report(self->timeouts, step, absent->text, error);
-}
-
 int fs_descriptors_send(const fs_descriptors *self, int to, int fd, fs_error *error)
 {
     const uint64_t began = fs_clock_ns();
@@ -144,7 +136,7 @@ int fs_descriptors_send(const fs_descriptors *self, int to, int fd, fs_error *er
     int result;
     add_name(self, to, &name);
     while (is_transient(result = try_send(self, to, fd))) {
-        if (check_timeout(self, began, &name, error))
+        if (fs_deadline_report(self->timeouts, fs_deadline_check(self->timeouts, began), name.text, error))
             return -1;
         fs_clock_sleep_us(1000);
     }
@@ -165,8 +157,7 @@ static void await_message(const fs_descriptors *self, int connection)
     shutdown(connection, SHUT_RD);
 }
 
-/* Returns the descriptor that a PE sent on this connection, -1 for an unauthenticated client, or -2 if there
- * is no room for it.
+/* Returns the descriptor that a PE sent, -1 for an unauthenticated client, or -2 if there is no room for it.
  */
 static int read_message(const fs_descriptors *self, int connection, int *from)
 {
@@ -194,13 +185,10 @@ static int read_message(const fs_descriptors *self, int connection, int *from)
 /* By bind, since a connection would sit in the PE's queue. */
 static bool has_gone(const fs_descriptors *self, int pe)
 {
-    struct sockaddr_un address;
-    const socklen_t length = socket_name(self->peers[pe].name, &address);
-    const int probe = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-    const bool is_free = probe >= 0 && bind(probe, (struct sockaddr *)&address, length) == 0;
+    const int probe = open_named(self->peers[pe].name, true);
     if (probe >= 0)
         close(probe);
-    return is_free;
+    return probe >= 0;
 }
 
 static bool has_connection(const fs_descriptors *self, int ms)
@@ -220,7 +208,7 @@ static int check_awaited(const fs_descriptors *self, const bool *awaited, uint64
     }
     if (gone.count && !has_connection(self, 0)) /* it may have sent first */
         return report_gone(&gone, error);
-    return check_timeout(self, began, &absent, error);
+    return fs_deadline_report(self->timeouts, fs_deadline_check(self->timeouts, began), absent.text, error);
 }
 
 static int receive(const fs_descriptors *self, const bool *awaited, int *from, int *fd, fs_error *error)

@@ -16,7 +16,7 @@ typedef struct blob {
 
 static void write_blob(const fs_tcp *tcp, blob_kind kind, fs_blob *out)
 {
-    const blob mine = {kind, (uint32_t)fs_connector_rank(tcp->connector)};
+    const blob mine = {kind, (uint32_t)fs_connector_options_of(tcp->connector)->rank};
     memcpy(out->data, &mine, sizeof mine);
     out->bytes = sizeof mine;
 }
@@ -27,7 +27,7 @@ static int read_blob(const fs_tcp *tcp, blob_kind kind, const fs_blob *incoming,
     blob theirs = {0};
     if (incoming->bytes == sizeof theirs)
         memcpy(&theirs, incoming->data, sizeof theirs);
-    if (theirs.kind == kind && theirs.pe < (uint32_t)fs_connector_ranks(tcp->connector))
+    if (theirs.kind == kind && theirs.pe < (uint32_t)fs_connector_options_of(tcp->connector)->ranks)
         return (int)theirs.pe;
     return fs_error_set(error,
                         "A peer sent something that is not the TCP transport's %s. All PEs must run the same "
@@ -77,7 +77,7 @@ static void on_accepted(fs_tcp *tcp, const fs_connection_result *result)
     }
     fs_tcp_attach(connection, result->fd, result->peer, true);
     if (connection->pe > (int)me)
-        fs_tcp_queue_ready(connection);
+        fs_tcp_queue(connection, FS_TCP_READY, NULL, 0);
 }
 
 static void on_handshake(void *tcp, const fs_connection_result *result)
@@ -90,8 +90,10 @@ static void on_handshake(void *tcp, const fs_connection_result *result)
 
 static int start_connecting(fs_tcp *tcp, fs_tcp_connection *connection, fs_error *error)
 {
-    const fs_connection_id identity = {
-        FS_SERVICE_TCP, (uint32_t)fs_connector_rank(tcp->connector), (uint32_t)connection->pe, {0}};
+    const fs_connection_id identity = {FS_SERVICE_TCP,
+                                       (uint32_t)fs_connector_options_of(tcp->connector)->rank,
+                                       (uint32_t)connection->pe,
+                                       {0}};
     if (connection->fd >= 0 || connection->is_connecting || connection->is_broken)
         return 0;
     connection->is_connecting = true, tcp->stalled++;

@@ -88,7 +88,9 @@ void fs_tcp_traffic_open(fs_tcp *tcp);
 void fs_tcp_traffic_close(fs_tcp *tcp);
 /* Gives the connection a socket, in place of any that it has. */
 void fs_tcp_attach(fs_tcp_connection *connection, int fd, fs_contact peer, bool may_send);
-void fs_tcp_queue_ready(fs_tcp_connection *connection);
+/* Queues a frame. NULL if memory is short, which fails the transport. */
+fs_tcp_request *fs_tcp_queue(fs_tcp_connection *connection, fs_tcp_kind kind, const void *payload,
+                             size_t bytes);
 /* Closes the socket, and tells the endpoints. `why` may be NULL, to explain `cause`. */
 void fs_tcp_break(fs_tcp_connection *connection, int cause, const char *why);
 void fs_tcp_report_failure(fs_endpoint *endpoint);

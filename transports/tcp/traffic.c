@@ -20,12 +20,6 @@ static fs_tcp_request *pop(fs_frame_queue *queue)
     return (fs_tcp_request *)fs_frame_pop(queue);
 }
 
-static void free_requests(fs_frame_queue *queue)
-{
-    while (queue->first)
-        free(pop(queue));
-}
-
 static void post_buffer(fs_tcp *tcp, fs_tcp_request *buffer)
 {
     buffer->frame.next = tcp->buffers;
@@ -92,8 +86,8 @@ void fs_tcp_break(fs_tcp_connection *connection, int cause, const char *why)
                           sizeof connection->why);
     detach(connection);
     connection->is_broken = true;
-    free_requests(&connection->output);
-    free_requests(&connection->unanswered);
+    fs_frame_free_all(&connection->output);
+    fs_frame_free_all(&connection->unanswered);
     if (connection->buffer)
         post_buffer(connection->tcp, connection->buffer);
     connection->buffer = NULL;
@@ -101,8 +95,7 @@ void fs_tcp_break(fs_tcp_connection *connection, int cause, const char *why)
         fs_tcp_report_failure(endpoint);
 }
 
-/* NULL if memory is short, which fails the transport. */
-static fs_tcp_request *queue(fs_tcp_connection *connection, fs_tcp_kind kind, const void *payload,
+fs_tcp_request *fs_tcp_queue(fs_tcp_connection *connection, fs_tcp_kind kind, const void *payload,
                              size_t bytes)
 {
     fs_tcp_request *request = malloc(sizeof *request);
@@ -114,11 +107,6 @@ static fs_tcp_request *queue(fs_tcp_connection *connection, fs_tcp_kind kind, co
     fs_frame_push(&connection->output, &request->frame);
     note_output(connection);
     return request;
-}
-
-void fs_tcp_queue_ready(fs_tcp_connection *connection)
-{
-    queue(connection, FS_TCP_READY, NULL, 0);
 }
 
 static void send_output(fs_tcp_connection *connection)
@@ -231,9 +219,9 @@ static const char *end_frame(fs_tcp_connection *connection, const fs_frame_heade
     } else if (header->kind == FS_TCP_READ) {
         if (connection->word > FS_TRANSFER_BYTES || !is_registered(tcp, header->argument, connection->word))
             return out_of_bounds;
-        queue(connection, FS_TCP_ANSWER, address, connection->word);
+        fs_tcp_queue(connection, FS_TCP_ANSWER, address, connection->word);
     } else if (header->kind == FS_TCP_FLUSH) {
-        queue(connection, FS_TCP_ANSWER, NULL, 0);
+        fs_tcp_queue(connection, FS_TCP_ANSWER, NULL, 0);
     } else if (header->kind == FS_TCP_ANSWER) {
         fs_frame_push(&tcp->events, fs_frame_pop(&connection->unanswered));
     }
@@ -326,7 +314,7 @@ static int tcp_post(fs_endpoint *endpoint, fs_post_kind kind, fs_transfer what, 
             error, "An endpoint carries operations only from the side that connected, once it is ready.");
     if (endpoint->connection->is_broken)
         return 0;
-    fs_tcp_request *request = queue(endpoint->connection, frames[kind], what.local, what.bytes);
+    fs_tcp_request *request = fs_tcp_queue(endpoint->connection, frames[kind], what.local, what.bytes);
     if (!request)
         return fs_error_set(error, "Out of memory for a network operation.");
     request->event = (fs_event){.kind = FS_EVENT_DONE, .token = token};
@@ -364,5 +352,5 @@ void fs_tcp_traffic_close(fs_tcp *tcp)
     for (fs_tcp_request *request; (request = pop(&tcp->events));)
         if (request->event.kind != FS_EVENT_BROKEN)
             free(request);
-    free_requests(&(fs_frame_queue){.first = tcp->buffers});
+    fs_frame_free_all(&(fs_frame_queue){.first = tcp->buffers});
 }
