@@ -67,21 +67,8 @@ static int identify_abi(void *object, fs_mpi_library *mpi, fs_error *error)
 
 static int bind_library(void *object, fs_mpi_library *mpi, fs_error *error)
 {
-    /* clang-format off */
-#define SYMBOL(name) {"MPI_" #name, offsetof(fs_mpi_library, name)}
-    /* clang-format on */
-    static const fs_symbol symbols[] = {SYMBOL(Initialized),
-                                        SYMBOL(Finalized),
-                                        SYMBOL(Get_library_version),
-                                        SYMBOL(Error_string),
-                                        SYMBOL(Comm_rank),
-                                        SYMBOL(Comm_test_inter),
-                                        SYMBOL(Comm_size),
-                                        SYMBOL(Iallgather),
-                                        SYMBOL(Test),
-                                        SYMBOL(Comm_group),
-                                        SYMBOL(Group_translate_ranks),
-                                        SYMBOL(Group_free)};
+#define SYMBOL(name, ...) {"MPI_" #name, offsetof(fs_mpi_library, name)},
+    static const fs_symbol symbols[] = {FS_MPI_FUNCTIONS(SYMBOL)};
     *mpi = (fs_mpi_library){0};
     if (fs_library_bind(object, "The program's MPI", symbols, sizeof symbols / sizeof *symbols, mpi, error) ||
         fs_mpi_check_running(mpi, error))

@@ -9,19 +9,24 @@
 /* A pointer in Open MPI and an int in MPICH. Either travels in one register, so one prototype serves both. */
 typedef uintptr_t fs_mpi_handle;
 
+/* X(name, the types of its parameters) */
+#define FS_MPI_FUNCTIONS(X)                                                                            \
+    X(Initialized, int *)                                                                              \
+    X(Finalized, int *)                                                                                \
+    X(Get_library_version, char *, int *)                                                              \
+    X(Error_string, int, char *, int *)                                                                \
+    X(Comm_rank, fs_mpi_handle, int *)                                                                 \
+    X(Comm_test_inter, fs_mpi_handle, int *)                                                           \
+    X(Comm_size, fs_mpi_handle, int *)                                                                 \
+    X(Iallgather, const void *, int, fs_mpi_handle, void *, int, fs_mpi_handle, fs_mpi_handle, void *) \
+    X(Test, void *, int *, void *)                                                                     \
+    X(Comm_group, fs_mpi_handle, void *)                                                               \
+    X(Group_translate_ranks, fs_mpi_handle, int, const int *, fs_mpi_handle, int *)                    \
+    X(Group_free, void *)
+
 typedef struct fs_mpi_library {
-    int (*Initialized)(int *);
-    int (*Finalized)(int *);
-    int (*Get_library_version)(char *, int *);
-    int (*Error_string)(int, char *, int *);
-    int (*Comm_test_inter)(fs_mpi_handle, int *);
-    int (*Comm_rank)(fs_mpi_handle, int *);
-    int (*Comm_size)(fs_mpi_handle, int *);
-    int (*Iallgather)(const void *, int, fs_mpi_handle, void *, int, fs_mpi_handle, fs_mpi_handle, void *);
-    int (*Test)(void *, int *, void *);
-    int (*Comm_group)(fs_mpi_handle, void *);
-    int (*Group_translate_ranks)(fs_mpi_handle, int, const int *, fs_mpi_handle, int *);
-    int (*Group_free)(void *);
+#define FS_MPI_POINTER(name, ...) int (*name)(__VA_ARGS__);
+    FS_MPI_FUNCTIONS(FS_MPI_POINTER)
     fs_mpi_handle comm_world, comm_null, byte;
     bool handles_are_ints;
 } fs_mpi_library;

@@ -176,14 +176,9 @@ static int fence(fs_bootstrap *self, fs_error *error)
 static void wait_for_reconnections(void)
 {
     const uint64_t deadline = fs_clock_after_ms(RECONNECT_MS);
-    for (char *next = fs_pmix.local_peers; next && fs_clock_ns() < deadline;) {
-        if (has_part((pmix_rank_t)strtoul(next, NULL, 10), exchange.key)) {
-            next = strchr(next, ',');
-            next = next ? next + 1 : NULL;
-        } else {
+    for (pmix_rank_t pe = 0; pe < fs_pmix.size; pe++)
+        while (is_on_this_node((int)pe) && fs_clock_ns() < deadline && !has_part(pe, exchange.key))
             fs_clock_sleep_us(1000);
-        }
-    }
 }
 
 static void put_part(void)

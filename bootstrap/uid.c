@@ -203,7 +203,7 @@ static int uid_exchange(fs_bootstrap *base, const void *mine, void *all, size_t 
 static void uid_close(fs_bootstrap *base)
 {
     uid_bootstrap *self = (uid_bootstrap *)base;
-    if (self->fd >= 0 && self->owner == getpid())
+    if (self->owner == getpid())
         fs_socket_close(self->fd);
     else if (self->fd >= 0)
         close(self->fd); /* a forked child must not end its parent's connection */

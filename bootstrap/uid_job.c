@@ -19,13 +19,9 @@ typedef struct member {
     bool is_in_part; /* past its header */
     char host[FS_HOST_BYTES];
     fs_frame_reader reader;
-    size_t sent;
+    fs_frame frame; /* the reply or the failure */
+    fs_frame_queue output;
 } member;
-
-typedef struct text_message {
-    fs_frame_header header;
-    fs_error body;
-} text_message;
 
 struct fs_uid_job {
     enum { GATHERING, REPLYING, FAILING } phase;
@@ -34,11 +30,9 @@ struct fs_uid_job {
     int first_rank;         /* the first to join, which set the size */
     int first_part;         /* the rank that set this exchange's length */
     size_t part_bytes;
-    unsigned char *reply; /* header and parts; NULL between exchanges */
-    const void *outgoing; /* the reply or the failure */
-    size_t outgoing_bytes;
+    unsigned char *reply; /* the parts; NULL between exchanges */
     bool failed, warned;
-    text_message failure;
+    fs_error failure;
     int timeout_ms;
     uint64_t began;    /* when this exchange began */
     uint64_t deadline; /* of a failed job's wait for ranks that have not joined */
@@ -62,8 +56,7 @@ fs_uid_job *fs_uid_job_create(int size, int timeout_ms)
 void fs_uid_job_destroy(fs_uid_job *job)
 {
     for (int rank = 0; rank < job->size; rank++)
-        if (job->members[rank].fd >= 0)
-            fs_socket_close(job->members[rank].fd);
+        fs_socket_close(job->members[rank].fd);
     free(job->reply);
     free(job);
 }
@@ -73,25 +66,16 @@ static fs_error *failure_of(fs_uid_job *job, fs_error *discarded)
 {
     bool first = !job->failed;
     job->failed = true;
-    return first ? &job->failure.body : discarded;
+    return first ? &job->failure : discarded;
 }
 
 #define fail(job, ...) fs_error_format(failure_of(job, &(fs_error){""}), __VA_ARGS__)
 
-static size_t set_header(text_message *message, fs_uid_kind kind)
-{
-    size_t bytes = strlen(message->body.text);
-    message->header = fs_uid_make_header(kind, bytes);
-    return sizeof message->header + bytes;
-}
-
 /* For a connection with nothing in flight, whose buffer therefore has room. Poll reports a dead one. */
 static void send_text(int fd, fs_uid_kind kind, const char *text)
 {
-    text_message message;
-    fs_error_format(&message.body, "%s", text);
-    size_t sent = 0;
-    fs_socket_send(fd, &message, set_header(&message, kind), &sent);
+    fs_frame frame = {.header = fs_uid_make_header(kind, strlen(text)), .payload = text};
+    fs_frame_send(&(fs_frame_queue){&frame, &frame, 0}, fd, &(fs_frame_queue){0});
 }
 
 static void drop(fs_uid_job *job, int rank)
@@ -104,17 +88,17 @@ static void drop(fs_uid_job *job, int rank)
     fail(job, "%s disconnected during start-up. Look for the cause in its output.", name.text);
 }
 
-static void start_sending(fs_uid_job *job, const void *message, size_t bytes)
+static void start_sending(fs_uid_job *job, fs_uid_kind kind, const void *payload, size_t bytes)
 {
-    job->outgoing = message;
-    job->outgoing_bytes = bytes;
-    for (int rank = 0; rank < job->size; rank++)
-        job->members[rank].sent = 0;
+    for (member *peer = job->members; peer < job->members + job->size; peer++) {
+        peer->frame = (fs_frame){.header = fs_uid_make_header(kind, bytes), .payload = payload};
+        peer->output = (fs_frame_queue){&peer->frame, &peer->frame, 0};
+    }
 }
 
-static bool has_unsent(const fs_uid_job *job, const member *peer)
+static bool has_unsent(const member *peer)
 {
-    return job->phase != GATHERING && peer->fd >= 0 && peer->sent < job->outgoing_bytes;
+    return peer->fd >= 0 && peer->output.first;
 }
 
 /* Returns whether this group of ranks has been sent everything. */
@@ -123,11 +107,11 @@ static bool send_to(fs_uid_job *job, bool in_maker)
     bool done = true;
     for (int rank = 0; rank < job->size; rank++) {
         member *peer = &job->members[rank];
-        if (peer->in_maker != in_maker || !has_unsent(job, peer))
+        if (peer->in_maker != in_maker || !has_unsent(peer))
             continue;
-        if (fs_socket_send(peer->fd, job->outgoing, job->outgoing_bytes, &peer->sent) < 0)
+        if (fs_frame_send(&peer->output, peer->fd, &(fs_frame_queue){0}) < 0)
             drop(job, rank);
-        done = done && !has_unsent(job, peer);
+        done = done && !has_unsent(peer);
     }
     return done;
 }
@@ -154,14 +138,14 @@ static void advance(fs_uid_job *job)
 {
     if (job->phase == GATHERING && !job->failed && job->arrived == job->size) {
         job->phase = REPLYING;
-        start_sending(job, job->reply, sizeof(fs_frame_header) + (size_t)job->size * job->part_bytes);
+        start_sending(job, FS_UID_ALL, job->reply, (size_t)job->size * job->part_bytes);
     }
     if (job->phase == REPLYING && send_to_all(job))
         end_exchange(job);
     if (job->phase == GATHERING && job->failed) {
         job->phase = FAILING;
         job->deadline = fs_clock_after_ms(job->timeout_ms);
-        start_sending(job, &job->failure, set_header(&job->failure, FS_UID_FAILED));
+        start_sending(job, FS_UID_FAILED, job->failure.text, strlen(job->failure.text));
     }
     if (job->phase == FAILING)
         send_to_all(job);
@@ -188,7 +172,7 @@ void fs_uid_job_admit(fs_uid_job *job, int fd, int rank, int size, bool in_maker
              size - 1);
     if (job->failed) {
         advance(job); /* the others first: this one may be the maker */
-        send_text(fd, FS_UID_FAILED, job->failure.body.text);
+        send_text(fd, FS_UID_FAILED, job->failure.text);
         fs_socket_close(fd);
         return;
     }
@@ -208,11 +192,14 @@ void fs_uid_job_admit(fs_uid_job *job, int fd, int rank, int size, bool in_maker
         send_text(fd, FS_UID_MAKER, job->maker.text);
 }
 
-void fs_uid_job_cannot_admit(fs_uid_job *job, const fs_error *why)
+void fs_uid_job_cannot_admit(fs_uid_job *job, int cause)
 {
     if (job->joined == job->size)
         return;
-    fail(job, "%s", why->text);
+    fail(job,
+         "The process that made the unique id cannot accept more PEs (%s). It needs a descriptor for each: "
+         "raise its limit (ulimit -n).",
+         strerror(cause));
     advance(job);
 }
 
@@ -226,14 +213,10 @@ static void check_header(fs_uid_job *job, int rank)
         fail(job, "PE %d sent a malformed message. Run the same version of Farside everywhere.", rank);
     } else if (!job->reply) {
         size_t total = (size_t)job->size * bytes;
-        fs_frame_header reply = fs_uid_make_header(FS_UID_ALL, total);
-        job->reply = malloc(sizeof reply + total);
-        if (!job->reply) {
+        job->reply = malloc(total + 1);
+        if (!job->reply)
             fail(job, "The process that made the unique id could not allocate %zu bytes. Free memory there.",
                  total);
-            return;
-        }
-        memcpy(job->reply, &reply, sizeof reply);
         job->part_bytes = bytes;
         job->first_part = rank;
         job->began = fs_clock_ns();
@@ -290,7 +273,7 @@ static int receive_from(fs_uid_job *job, int rank)
         if (job->failed)
             return 0;
     }
-    unsigned char *part = job->reply + sizeof(fs_frame_header) + (size_t)rank * job->part_bytes;
+    unsigned char *part = job->reply + (size_t)rank * job->part_bytes;
     const int result = fs_frame_read_payload(&peer->reader, peer->fd, part);
     if (result < 0)
         return -1;
@@ -304,14 +287,13 @@ size_t fs_uid_job_watch(fs_uid_job *job, struct pollfd *watched, uint64_t *deadl
 {
     bool others_unsent = false;
     for (int rank = 0; rank < job->size; rank++)
-        others_unsent =
-            others_unsent || (!job->members[rank].in_maker && has_unsent(job, &job->members[rank]));
+        others_unsent = others_unsent || (!job->members[rank].in_maker && has_unsent(&job->members[rank]));
     int count = 0;
     for (int rank = 0; rank < job->size; rank++) {
         member *peer = &job->members[rank];
         /* While a reply goes out, a quick rank's next part waits in its socket. */
         short events = job->phase == REPLYING ? 0 : POLLIN;
-        if (has_unsent(job, peer) && !(peer->in_maker && others_unsent))
+        if (has_unsent(peer) && !(peer->in_maker && others_unsent))
             events |= POLLOUT;
         peer->slot = peer->fd >= 0 && events ? count++ : -1;
         if (peer->slot >= 0)

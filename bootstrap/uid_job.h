@@ -16,8 +16,8 @@ void fs_uid_job_destroy(fs_uid_job *job);
 /* Takes over a connection that has proved the secret. Needs 0 <= rank < size. */
 void fs_uid_job_admit(fs_uid_job *job, int fd, int rank, int size, bool in_maker, const char *host);
 
-/* Fails a job that still lacks ranks. */
-void fs_uid_job_cannot_admit(fs_uid_job *job, const fs_error *why);
+/* Fails a job that still lacks ranks. `cause` is an errno. */
+void fs_uid_job_cannot_admit(fs_uid_job *job, int cause);
 
 /* Fills in at most one poll entry per rank, and returns their number. Lowers `deadline` to the job's own if
  * that is earlier. */

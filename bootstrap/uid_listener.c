@@ -113,16 +113,6 @@ static void admit(void *context, const fs_connection_result *result)
         fs_uid_job_admit(self->job, result->fd, (int)rank, (int)hello.size, hello.in_maker != 0, host);
 }
 
-static void report_shortage(listener *self, int cause)
-{
-    fs_error why;
-    fs_error_format(&why,
-                    "The process that made the unique id cannot accept more PEs (%s). It needs a descriptor "
-                    "for each: raise its limit (ulimit -n).",
-                    strerror(cause));
-    fs_uid_job_cannot_admit(self->job, &why);
-}
-
 /* Waits for something to happen and acts on it. Returns whether to go on. */
 static bool serve_once(listener *self)
 {
@@ -137,7 +127,7 @@ static bool serve_once(listener *self)
     if (cause == EINVAL) /* the id has expired */
         return false;
     if (cause && self->job)
-        report_shortage(self, cause);
+        fs_uid_job_cannot_admit(self->job, cause);
     return !self->job || !fs_uid_job_is_over(self->job);
 }
 
