@@ -42,8 +42,8 @@ static void inject(const message *m, size_t bytes)
     fs_net *net = fixture.nets[0];
     fs_task task = {1, ignore};
     char *spare = memcpy(net->buffers + FS_BUFFER_BYTES - sizeof *m, m, sizeof *m);
-    const fs_transfer message = {spare, net->region, .bytes = bytes};
-    CHECK_EQ(net->transport->post(net->peers[1]->endpoint, FS_POST_SEND, message, &task, NULL), 0);
+    const fs_transfer transfer = {spare, net->region, .bytes = bytes};
+    CHECK_EQ(net->transport->post(net->peers[1]->endpoint, FS_POST_SEND, transfer, &task, NULL), 0);
     fixture.asleep[0] = false;
     while (fixture_step())
         ;
