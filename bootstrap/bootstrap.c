@@ -14,18 +14,11 @@
 static atomic_int active_count; /* bootstraps that have begun the version check and are not closed */
 static const char *_Atomic latest_name;
 
-static void free_bootstrap(fs_bootstrap *self)
-{
-    free(self);
-}
-
 int fs_bootstrap_make(fs_bootstrap **out, const fs_bootstrap *initial, size_t bytes, fs_error *error)
 {
     if (!(*out = malloc(bytes)))
         return fs_error_set(error, "Out of memory.");
     memcpy(*out, initial, bytes);
-    if (!initial->close)
-        (*out)->close = free_bootstrap;
     return 0;
 }
 
@@ -85,7 +78,9 @@ void fs_bootstrap_close(fs_bootstrap *self)
         *self->saved_versions = self->versions;
     else
         free(self->versions);
-    self->close(self);
+    if (self->close)
+        self->close(self);
+    free(self);
 }
 
 void *fs_bootstrap_gather(fs_bootstrap *self, const void *mine, size_t bytes, fs_error *error)

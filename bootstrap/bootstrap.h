@@ -16,7 +16,7 @@ struct fs_bootstrap {
     int size;
     /* Gathers `bytes` bytes from every rank into `all`, in rank order. It is also a barrier. */
     int (*exchange)(fs_bootstrap *self, const void *mine, void *all, size_t bytes, fs_error *error);
-    void (*close)(fs_bootstrap *self); /* for fs_bootstrap_close */
+    void (*close)(fs_bootstrap *self); /* for fs_bootstrap_close, which then frees it; or NULL */
     fs_deadline *timeouts;
     fs_version_check *versions; /* every PE's, after the version check */
     fs_version_check *
@@ -25,8 +25,7 @@ struct fs_bootstrap {
     bool is_broken;      /* the PEs are out of step */
 };
 
-/* For the bootstraps: copies a struct of `bytes` bytes that begins with `initial`. Its `close` may be NULL if
- * there is nothing else to free. */
+/* For the bootstraps: copies a struct of `bytes` bytes that begins with `initial`. */
 int fs_bootstrap_make(fs_bootstrap **out, const fs_bootstrap *initial, size_t bytes, fs_error *error);
 
 /* The version check. It is the first exchange, and fails unless all PEs give the same version. `timeouts`

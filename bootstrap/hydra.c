@@ -49,11 +49,6 @@ static struct {
         *versions; /* of the last init. Hydra does not end the job for a PE that has exited since. */
 } client;
 
-static int send_line(const line *request, uint64_t until)
-{
-    return fs_socket_send_all(client.fd, request->text, strlen(request->text), until);
-}
-
 static bool starts_with(const line *answer, const char *prefix)
 {
     return strncmp(answer->text, prefix, strlen(prefix)) == 0;
@@ -85,7 +80,7 @@ static int receive_line(line *answer)
 static int round_trip(line *io, int timeout_ms)
 {
     const uint64_t until = fs_clock_after_ms(timeout_ms);
-    if (send_line(io, until))
+    if (fs_socket_send_all(client.fd, io->text, strlen(io->text), until))
         return -1;
     for (client.answers_due++; client.answers_due > 0;)
         if (fs_socket_wait(client.fd, POLLIN, until) || receive_line(io))
@@ -194,7 +189,8 @@ static void query_arrivals(fs_bootstrap *self, fs_arrival_entry *entries, int co
 static int barrier(fs_bootstrap *self, fs_error *error)
 {
     static const fs_arrival_calls calls = {wait_for_barrier, announce, query_arrivals};
-    if (send_line(&(line){"cmd=barrier_in\n"}, FS_CLOCK_NEVER))
+    static const char request[] = "cmd=barrier_in\n";
+    if (fs_socket_send_all(client.fd, request, strlen(request), FS_CLOCK_NEVER))
         return hung_up(error);
     client.is_in_barrier = true;
     client.has_given_up = fs_arrival_await(self, &calls, error) != 0;

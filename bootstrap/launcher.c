@@ -22,7 +22,7 @@ static _Atomic pid_t holder; /* this process's id, while a bootstrap uses its co
 
 void fs_launcher_close(fs_bootstrap *self)
 {
-    free(self);
+    (void)self;
     holder = 0;
 }
 
@@ -66,7 +66,7 @@ int fs_bootstrap_open_launcher(fs_bootstrap **out, fs_deadline *timeouts, fs_err
     if ((*out)->size > 1 || origin.processes == 1)
         return 0;
     /* Otherwise each process would silently run as PE 0 of 1. */
-    (*out)->close(*out);
+    fs_bootstrap_close(*out);
     return fs_error_set(error,
                         "%s started %lld processes (%s) without PMIx, so they cannot find each other. %s. To "
                         "run this one alone, put farside-run -n 1 before it.",

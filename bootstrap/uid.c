@@ -207,7 +207,6 @@ static void uid_close(fs_bootstrap *base)
         fs_socket_close(self->fd);
     else if (self->fd >= 0)
         close(self->fd); /* a forked child must not end its parent's connection */
-    free(self);
 }
 
 int fs_bootstrap_open_uid(fs_bootstrap **out, const unsigned char id[FS_UID_BYTES], int rank, int size,

@@ -14,9 +14,8 @@
 typedef struct member {
     int fd; /* -1 before the rank joins and after it leaves */
     bool in_maker;
-    bool arrived;    /* its part of this exchange is in */
-    int slot;        /* among the entries given to poll, or -1 */
-    bool is_in_part; /* past its header */
+    bool arrived; /* its part of this exchange is in */
+    int slot;     /* among the entries given to poll, or -1 */
     char host[FS_HOST_BYTES];
     fs_frame_reader reader;
     fs_frame frame; /* the reply or the failure */
@@ -260,7 +259,7 @@ static int receive_from(fs_uid_job *job, int rank)
         size_t received = 0;
         return fs_socket_receive(peer->fd, discarded, sizeof discarded, &received);
     }
-    if (!peer->is_in_part) {
+    if (peer->reader.header_received < sizeof peer->reader.header) {
         const fs_frame_header *header = &peer->reader.header;
         const int result = fs_frame_read_header(&peer->reader, peer->fd);
         if (result != 1)
@@ -278,7 +277,6 @@ static int receive_from(fs_uid_job *job, int rank)
     if (result < 0)
         return -1;
     peer->arrived = result == 1;
-    peer->is_in_part = !peer->arrived;
     job->arrived += peer->arrived;
     return 0;
 }

@@ -151,7 +151,7 @@ static void *serve(void *self)
     return NULL;
 }
 
-static int start(listener *self, fs_uid *uid, fs_error *error)
+static int start(listener *self, fs_uid *uid, const fs_address *address, fs_error *error)
 {
     if (getentropy(&uid->secret, sizeof uid->secret))
         return fs_error_set(error, "The kernel gave no random bytes for a unique id (%s). Allow getrandom.",
@@ -159,7 +159,7 @@ static int start(listener *self, fs_uid *uid, fs_error *error)
     if (!(self->watched = malloc(sizeof *self->watched)))
         return fs_error_set(error, "Out of memory.");
 
-    const fs_contact wanted = fs_contact_of(&uid->address);
+    const fs_contact wanted = fs_contact_of(address);
     const fs_connector_options options = {uid->secret, 0, FS_UID_MAX_RANKS, EXPECTED_AT_ONCE};
     fs_listener sockets;
     int cause = fs_listener_open_at(&sockets, wanted.address);
@@ -188,8 +188,7 @@ int fs_uid_listen(fs_uid *uid, const fs_address *address, int timeout_ms, fs_err
     if (!self)
         return fs_error_set(error, "Out of memory.");
     self->timeout_ms = timeout_ms;
-    uid->address = *address;
-    if (start(self, uid, error)) {
+    if (start(self, uid, address, error)) {
         destroy(self);
         return -1;
     }

@@ -60,6 +60,6 @@ int join_uid(fs_bootstrap **job, const unsigned char *id, int rank, int size, fs
     (*job)->timeouts = timeouts;
     if ((*job)->exchange(*job, NULL, NULL, 0, error) == 0)
         return 0;
-    (*job)->close(*job);
+    fs_bootstrap_close(*job);
     return -1;
 }

@@ -31,7 +31,7 @@ static void reopens(void)
         check_exchange(job, 5 + (size_t)round);
         check_exchanges(job);
         check_barrier(job);
-        job->close(job);
+        fs_bootstrap_close(job);
     }
 }
 

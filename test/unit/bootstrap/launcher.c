@@ -14,7 +14,7 @@ static void check_solo(void)
     CHECK_EQ(job->rank, 0);
     CHECK_EQ(job->size, 1);
     check_exchanges(job);
-    job->close(job);
+    fs_bootstrap_close(job);
     CHECK(!dlopen("libpmix.so.2", RTLD_LAZY | RTLD_NOLOAD));
 }
 

@@ -19,7 +19,7 @@ static void check_works(const void *comm)
 {
     CHECK_OK(fs_bootstrap_open_mpi(&job, comm, &error), error);
     check_exchanges(job);
-    job->close(job);
+    fs_bootstrap_close(job);
 }
 
 /* This comes first, since the mock stays loaded. */

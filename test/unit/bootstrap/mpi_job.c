@@ -18,7 +18,7 @@ static void check_communicator(const MPI_Comm *given, MPI_Comm comm)
     CHECK(!strcmp(job->name, "mpi") && job->rank == rank && job->size == size);
     check_exchanges(job);
     check_barrier(job);
-    job->close(job);
+    fs_bootstrap_close(job);
 }
 
 static void check_communicators(void)
@@ -47,7 +47,7 @@ static void check_communicators(void)
     MPI_Finalize();
     CHECK_ERROR(job->exchange(job, NULL, NULL, 0, &error), error, "already finalised");
     CHECK_ERROR(fs_bootstrap_open_mpi(&other, NULL, &error), error, "already finalised");
-    job->close(job);
+    fs_bootstrap_close(job);
 }
 
 static void follow_order(const char *order)
@@ -66,7 +66,7 @@ static void follow_order(const char *order)
             check_exchanges(job);
         } else {
             CHECK(job && *order == 'c');
-            job->close(job);
+            fs_bootstrap_close(job);
         }
     }
 }

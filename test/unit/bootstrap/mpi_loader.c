@@ -23,7 +23,7 @@ int main(int argc, char **argv)
         CHECK_OK(fs_bootstrap_open_mpi(&job, given ? *world : NULL, &error), error);
         CHECK(job->size == 2);
         check_exchanges(job);
-        job->close(job);
+        fs_bootstrap_close(job);
     }
     return finalize();
 }

@@ -164,7 +164,7 @@ TEST(an_id_serves_one_job)
     CHECK_OK(join_uid(&job, id.bytes, 0, 1, NULL, &error), error);
     finish_rank(start_rank(id, 0, 1, NULL), "An id serves one job");
     check_exchanges(job);
-    job->close(job);
+    fs_bootstrap_close(job);
     expect_listeners(0);
     finish_rank(start_rank(id, 0, 1, NULL), "An id serves one job");
 }

@@ -72,7 +72,7 @@ TEST(unused_ids_expire_but_a_running_job_does_not)
     }
     expect_listeners(FS_UID_MAX_UNUSED + 1);
     check_exchanges(job);
-    job->close(job);
+    fs_bootstrap_close(job);
     for (int i = 0; i < FS_UID_MAX_UNUSED; i++)
         run_job(ids[i], 1, NULL);
 }

@@ -121,7 +121,7 @@ static void dead_maker_is_named(void)
     static char mine[BIG], all[BIG]; /* long enough to meet a broken pipe */
     CHECK_ERROR(job->exchange(job, mine, all, BIG, &error), error,
                 "Lost the process that made the unique id");
-    job->close(job);
+    fs_bootstrap_close(job);
     CHECK_ERROR(join_uid(&job, id, 0, 1, NULL, &error), error, "Nothing serves the unique id");
 }
 

@@ -44,7 +44,7 @@ static void *run_rank(void *argument)
     CHECK(!strcmp(job->name, "uid") && job->rank == self->rank && job->size == self->size);
     if (self->body)
         self->result = self->body(job, &self->error);
-    job->close(job);
+    fs_bootstrap_close(job);
     return NULL;
 }
 
