@@ -31,13 +31,9 @@ static int bind_hwloc(hwloc_calls *hwloc)
 #define SYMBOL(name) {"hwloc_" #name, offsetof(hwloc_calls, name)},
     static const fs_symbol symbols[] = {HWLOC_CALLS(SYMBOL)};
     fs_error unused;
-    void *handle = dlopen(HWLOC_LIBRARY, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
-    if (!handle)
-        return -1;
-    const int result =
-        fs_library_bind(handle, HWLOC_LIBRARY, symbols, sizeof symbols / sizeof *symbols, hwloc, &unused);
-    dlclose(handle);
-    return result;
+    void *handle = dlopen(HWLOC_LIBRARY, RTLD_NOW | RTLD_LOCAL); /* it stays loaded */
+    return !handle ||
+           fs_library_bind(handle, HWLOC_LIBRARY, symbols, sizeof symbols / sizeof *symbols, hwloc, &unused);
 }
 
 static int load_tree(const hwloc_calls *hwloc, hwloc_topology_t tree)

@@ -49,16 +49,14 @@ bool fs_interface_admits(const struct ifaddrs *entry, const char *filter)
 
 static void list_names(const struct ifaddrs *list, char *names, size_t capacity)
 {
-    size_t used = 0;
     names[0] = '\0';
     for (const struct ifaddrs *entry = list; entry; entry = entry->ifa_next) {
         if (!fs_interface_is_usable(entry) || fs_names_find(names, entry->ifa_name, true) >= 0)
             continue;
-        if (used + strlen(entry->ifa_name) + sizeof ", , ..." > capacity) {
-            snprintf(names + used, capacity - used, ", ...");
+        const bool fits = strlen(names) + strlen(entry->ifa_name) + sizeof ", , ..." <= capacity;
+        fs_text_append(names, capacity, "%s%s", *names ? ", " : "", fits ? entry->ifa_name : "...");
+        if (!fits)
             return;
-        }
-        used += (size_t)snprintf(names + used, capacity - used, "%s%s", used ? ", " : "", entry->ifa_name);
     }
 }
 

@@ -21,38 +21,32 @@ static void suggest(ucp_config_t *config, const char *prefix, const char *name, 
         fs_ucp.config_modify(config, name, value);
 }
 
-static void configure_rdma(ucp_config_t *config, const fs_transport_options *options,
-                           const fs_ucx_devices *devices)
+static void configure(ucp_config_t *config, const fs_transport_options *options,
+                      const fs_ucx_devices *devices, bool over_tcp)
 {
-    char text[16];
-    suggest(config, "", "NET_DEVICES", devices->rdma.text);
-    suggest(config, "", "TLS", "^sm,self,cuda_ipc,tcp"); /* shared memory is not this transport's job */
-    if (devices->by_subnet)
-        suggest(config, "IB_", "ROCE_LOCAL_SUBNET", "y");
-    if (options->gid_index >= 0) {
-        snprintf(text, sizeof text, "%d", options->gid_index);
-        suggest(config, "IB_", "GID_INDEX", text);
-    }
-}
-
-static void configure_tcp(ucp_config_t *config, const fs_transport_options *options,
-                          const fs_ucx_devices *devices)
-{
-    char text[32];
-    suggest(config, "", "NET_DEVICES", devices->tcp.text);
-    suggest(config, "", "TLS", "tcp");
-    if (options->ports[0]) {
-        snprintf(text, sizeof text, "%u-%u", options->ports[0], options->ports[1]);
-        suggest(config, "TCP_", "PORT_RANGE", text);
-    }
-    suggest(config, "TCP_", "CONN_NB", "y");
-    /* With more, UCX 1.13 can meet an event of a socket that it has closed, and fail an assertion. */
-    suggest(config, "TCP_", "MAX_POLL", "1");
-}
-
-static bool is_rdma(const char *transport)
-{
-    return !strncmp(transport, "rc_", 3) || !strncmp(transport, "dc_", 3);
+    char gid[16], ports[32];
+    snprintf(gid, sizeof gid, "%d", options->gid_index);
+    snprintf(ports, sizeof ports, "%u-%u", options->ports[0], options->ports[1]);
+    const struct {
+        bool applies;
+        const char *prefix, *name, *value;
+    } settings[] = {
+        {true, "", "NET_DEVICES", over_tcp ? devices->tcp.text : devices->rdma.text},
+        {true, "", "TLS", over_tcp ? "tcp" : "^sm,self,cuda_ipc,tcp"}, /* shared memory is p2p's job */
+        {!over_tcp && devices->by_subnet, "IB_", "ROCE_LOCAL_SUBNET", "y"},
+        {!over_tcp && options->gid_index >= 0, "IB_", "GID_INDEX", gid},
+        {over_tcp && options->ports[0], "TCP_", "PORT_RANGE", ports},
+        {over_tcp, "TCP_", "CONN_NB", "y"},
+        /* With more, UCX 1.13 can meet an event of a socket that it has closed, and fail an assertion. */
+        {over_tcp, "TCP_", "MAX_POLL", "1"},
+        /* A message goes in one segment or by rendezvous. One that is sent in several would keep its receive
+         * buffer for ever if the sender died between them. */
+        {true, "", "RNDV_THRESH", "8000"},
+        /* A second rail would be any other interface, such as a container bridge that leads nowhere. */
+        {true, "", "MAX_RNDV_RAILS", "1"}};
+    for (size_t i = 0; i < sizeof settings / sizeof *settings; i++)
+        if (settings[i].applies)
+            suggest(config, settings[i].prefix, settings[i].name, settings[i].value);
 }
 
 /* The devices of a context. */
@@ -75,7 +69,8 @@ static void list_resources(fs_ucx *ucx, resources *found)
         if (sscanf(line, "# resource %*s : md %3s dev %*s flags %3s %31[^/]/%63s", domain, flags, transport,
                    device) != 4)
             continue;
-        if (is_rdma(transport) && flags[0] != 'a') { /* an auxiliary one only sets endpoints up */
+        const bool is_rdma = !strncmp(transport, "rc_", 3) || !strncmp(transport, "dc_", 3);
+        if (is_rdma && flags[0] != 'a') { /* an auxiliary one only sets endpoints up */
             fs_ucx_names_add(&found->rdma, device);
             ucx->rdma_domains |= UINT64_C(1) << strtoul(domain, NULL, 10) % 64;
         } else if (!strcmp(transport, "tcp")) {
@@ -116,11 +111,6 @@ static ucs_status_t start_on(fs_ucx *ucx, ucp_config_t *config, bool over_tcp)
     resources found;
     const char *wanted = over_tcp ? found.tcp.text : found.rdma.text;
     const char *unwanted = over_tcp ? found.rdma.text : found.tcp.text;
-    /* A message goes in one segment or by rendezvous. One that is sent in several would keep its receive
-     * buffer for ever if the sender died between them. */
-    suggest(config, "", "RNDV_THRESH", "8000");
-    /* A second rail would be any other interface, such as a container bridge that leads nowhere. */
-    suggest(config, "", "MAX_RNDV_RAILS", "1");
     ucs_status_t status = start_context(ucx, config, over_tcp, &found);
     /* The user's variables, which may be meant for MPI, must not open a TCP port beside RDMA. */
     if (status == UCS_OK && *wanted && *unwanted) {
@@ -159,7 +149,7 @@ int fs_ucx_start(fs_ucx *ucx, const fs_transport_options *options, bool over_tcp
                             devices.rdma.text);
     ucs_status_t status = fs_ucp.config_read(NULL, NULL, &config);
     if (status == UCS_OK) {
-        (over_tcp ? configure_tcp : configure_rdma)(config, options, &devices);
+        configure(config, options, &devices, over_tcp);
         status = start_on(ucx, config, over_tcp);
         fs_ucp.config_release(config);
     }

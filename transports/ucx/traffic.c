@@ -13,19 +13,11 @@
 
 enum { FINISH_NS = 100 * 1000 * 1000, SURELY_EAGER_BYTES = 4096 };
 
-static void report(fs_ucx *ucx, fs_ucx_completion *completion)
-{
-    completion->next = NULL;
-    *ucx->ready_end = completion;
-    ucx->ready_end = &completion->next;
-}
-
 static void recycle(fs_ucx *ucx, fs_ucx_completion *completion)
 {
     if (completion->region)
         ucx->base.deregister(&ucx->base, completion->region);
-    completion->next = ucx->spare;
-    ucx->spare = completion;
+    STAILQ_INSERT_HEAD(&ucx->spare, completion, link);
 }
 
 void fs_ucx_break(fs_endpoint *endpoint, ucs_status_t status)
@@ -34,7 +26,7 @@ void fs_ucx_break(fs_endpoint *endpoint, ucs_status_t status)
         return;
     endpoint->is_broken = true;
     snprintf(endpoint->why, sizeof endpoint->why, "UCX reports: %s", fs_ucp.status_string(status));
-    report(endpoint->ucx, &endpoint->failure_event);
+    STAILQ_INSERT_TAIL(&endpoint->ucx->ready, &endpoint->failure_event, link);
 }
 
 static void finish(fs_ucx_completion *completion, ucs_status_t status)
@@ -46,7 +38,7 @@ static void finish(fs_ucx_completion *completion, ucs_status_t status)
     if (endpoint->is_broken)
         recycle(endpoint->ucx, completion);
     else
-        report(endpoint->ucx, completion);
+        STAILQ_INSERT_TAIL(&endpoint->ucx->ready, completion, link);
 }
 
 static void on_finished(void *request, ucs_status_t status, void *completion)
@@ -94,11 +86,11 @@ static int ucx_post(fs_endpoint *endpoint, fs_post_kind kind, fs_transfer what, 
             error, "An endpoint carries operations only from the side that connected, once it is ready.");
     if (endpoint->is_broken)
         return 0;
-    fs_ucx_completion *completion =
-        ucx->spare ? ucx->spare : fs_pool_add(&ucx->completions, sizeof *completion);
-    if (!completion)
+    fs_ucx_completion *completion = STAILQ_FIRST(&ucx->spare);
+    if (completion)
+        STAILQ_REMOVE_HEAD(&ucx->spare, link);
+    else if (!(completion = fs_pool_add(&ucx->completions, sizeof *completion)))
         return fs_error_set(error, "Out of memory for a network operation.");
-    ucx->spare = completion->next;
     *completion = (fs_ucx_completion){.endpoint = endpoint, .token = token};
     /* Without its cache, UCX 1.16 crashes on giving up a rendezvous from memory that it registered itself. */
     if (kind == FS_POST_SEND && !what.region && what.bytes > SURELY_EAGER_BYTES &&
@@ -221,16 +213,14 @@ static int ucx_progress(fs_transport *self, fs_event *events, int most, fs_error
         fs_ucx_unmute();
     }
     /* A peer's last messages come before the news that it has gone, but they leave room for other events. */
-    const bool shares = ucx->ready && ucx->ready != &ucx->ready->endpoint->failure_event;
+    fs_ucx_completion *completion = STAILQ_FIRST(&ucx->ready);
+    const bool shares = completion && completion != &completion->endpoint->failure_event;
     int count = take_messages(ucx, events, shares ? most / 2 : most, error);
-    while (count >= 0 && count < most && ucx->ready) {
-        fs_ucx_completion *completion = ucx->ready;
+    while (count >= 0 && count < most && (completion = STAILQ_FIRST(&ucx->ready))) {
         const bool is_failure = completion == &completion->endpoint->failure_event;
         if (is_failure && next_received(ucx) >= 0)
             break;
-        ucx->ready = completion->next;
-        if (!ucx->ready)
-            ucx->ready_end = &ucx->ready;
+        STAILQ_REMOVE_HEAD(&ucx->ready, link);
         if (is_failure) {
             events[count++] = (fs_event){
                 .kind = FS_EVENT_BROKEN, .token = completion->token, .why = completion->endpoint->why};
@@ -247,15 +237,16 @@ static bool ucx_arm(fs_transport *self)
     fs_ucx *ucx = (fs_ucx *)self;
     fs_ucx_mute();
     /* UCX may be armed only after a turn in which it found nothing to do. */
-    const bool is_idle = fs_ucp.worker_progress(ucx->worker) == 0 && !ucx->ready && next_received(ucx) < 0 &&
-                         fs_ucp.worker_arm(ucx->worker) == UCS_OK;
+    const bool is_idle = fs_ucp.worker_progress(ucx->worker) == 0 && STAILQ_EMPTY(&ucx->ready) &&
+                         next_received(ucx) < 0 && fs_ucp.worker_arm(ucx->worker) == UCS_OK;
     fs_ucx_unmute();
     return is_idle;
 }
 
 void fs_ucx_traffic_open(fs_ucx *ucx)
 {
-    ucx->ready_end = &ucx->ready;
+    STAILQ_INIT(&ucx->ready);
+    STAILQ_INIT(&ucx->spare);
     ucx->base.receive = ucx_receive;
     ucx->base.post = ucx_post;
     ucx->base.progress = ucx_progress;

@@ -4,11 +4,13 @@
 #include "transports/transport.h"
 #include "transports/ucx/library.h"
 
+#include <sys/queue.h>
+
 typedef struct fs_ucx fs_ucx;
 
 /* An operation, and then its event. */
 typedef struct fs_ucx_completion {
-    struct fs_ucx_completion *next; /* among the ready or the spare */
+    STAILQ_ENTRY(fs_ucx_completion) link; /* among the ready or the spare */
     fs_endpoint *endpoint;
     void *token;
     fs_region *region; /* registered for this operation alone, or NULL */
@@ -51,7 +53,7 @@ struct fs_ucx {
     uint64_t rdma_domains; /* a bit for each of UCX's memory domains that is an RDMA device */
 
     fs_pool endpoints, regions, keys, completions;
-    fs_ucx_completion *ready, **ready_end, *spare;
+    STAILQ_HEAD(, fs_ucx_completion) ready, spare;
     size_t unfinished; /* operations that UCX has yet to call back for */
     fs_ucx_slot slots[FS_RECEIVES];
     fs_ucx_slot *received[FS_RECEIVES]; /* in order of completion */
