@@ -8,7 +8,6 @@
 #include "bootstrap/launcher.h"
 #include "bootstrap/mpi_library.h"
 #include "bootstrap/origin.h"
-#include "bootstrap/pmix_leaks.h"
 #include "util/clock.h"
 #include "util/library.h"
 #include "util/thread.h"

@@ -47,3 +47,7 @@ bool fs_pmix_take(sem_t *semaphore, int ms);
 /* A get waits for the server, so call it only from an async call. fs_pmix_free frees its value. */
 pmix_status_t fs_pmix_get(pmix_rank_t rank, const char *key, bool at_once, pmix_value_t **value);
 void fs_pmix_free(pmix_value_t *value);
+
+/* Exempts from the leak check of AddressSanitizer or LeakSanitizer, if the program has one, everything
+ * allocated by this thread or by threads that it starts. */
+void fs_pmix_ignore_leaks(void);

@@ -1,7 +1,7 @@
 /* Exempts PMIx's allocations from the leak check. PMIx leaks on its own thread, even within PMIx_Init, where
  * __lsan_disable does not reach, and a library cannot add suppressions. So a malloc hook exempts each block.
  * It recognises PMIx's threads by the name that they inherit from ours. */
-#include "bootstrap/pmix_leaks.h"
+#include "bootstrap/pmix_client.h"
 
 #include <pthread.h>
 #include <string.h>

@@ -1,6 +1,5 @@
 /* Chooses NICs. Each PE applies the same rules on its own, without communication. */
 #include "transports/topology.h"
-#include "transports/topology_tree.h"
 
 #include <glob.h>
 #include <stdio.h>

@@ -36,3 +36,14 @@ typedef struct fs_port_location {
  */
 bool fs_topology_pair(const fs_port_location *mine, int my_count, const fs_port_location *theirs,
                       int their_count, int *my_index, int *their_index);
+
+enum { FS_TOPOLOGY_GPUS = 64 };
+
+typedef struct fs_topology_gpu {
+    char address[sizeof((fs_locality *)0)->gpu];
+    uint8_t nearness[FS_MOST_PORTS]; /* of each port; higher is nearer, and 0 if it is not in the tree */
+} fs_topology_gpu;
+
+/* Reads the PCI tree. Fills in the GPUs, in any order, and returns their number: 0 if hwloc cannot be used.
+ */
+int fs_topology_read_tree(const char *const *devices, int count, fs_topology_gpu gpus[FS_TOPOLOGY_GPUS]);

@@ -1,5 +1,5 @@
 /* Reads the PCI tree with hwloc, which is loaded at run time. */
-#include "transports/topology_tree.h"
+#include "transports/topology.h"
 
 #ifdef FS_HAVE_HWLOC
 

@@ -1,6 +1,5 @@
 /* Configures UCX, starts its context and worker, and finds out which devices it took. */
 #include "transports/topology.h"
-#include "transports/ucx/devices.h"
 #include "transports/ucx/ucx.h"
 
 #include <stdio.h>

@@ -1,10 +1,8 @@
 /* Turns the options into lists of RDMA ports and interfaces. UCX takes these before it can be asked what
  * exists, so they come from the kernel. */
-#include "transports/ucx/devices.h"
-#include "util/file.h"
-#include "util/interface.h"
-
 #include "transports/topology.h"
+#include "transports/ucx/ucx.h"
+#include "util/file.h"
 
 #include <glob.h>
 #include <ifaddrs.h>

@@ -60,6 +60,22 @@ struct fs_ucx {
     int received_count;
 };
 
+/* Names with commas between them, as in UCX_NET_DEVICES. */
+typedef struct fs_ucx_names {
+    char text[1024];
+} fs_ucx_names;
+
+/* Adds a name, unless it is there already or does not fit. */
+void fs_ucx_names_add(fs_ucx_names *names, const char *name);
+
+typedef struct fs_ucx_devices {
+    fs_ucx_names rdma, tcp;
+    bool by_subnet; /* each RDMA port reaches only its own subnet */
+} fs_ucx_devices;
+
+/* devices.c. Chooses the network devices that UCX may use. */
+int fs_ucx_choose_devices(const fs_transport_options *options, fs_ucx_devices *devices, fs_error *error);
+
 /* context.c. Starting makes the context and the worker, and fills in what `base` says of the device. */
 int fs_ucx_start(fs_ucx *ucx, const fs_transport_options *options, bool over_tcp, fs_error *error);
 
