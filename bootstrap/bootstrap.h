@@ -28,6 +28,11 @@ struct fs_bootstrap {
 /* For the bootstraps: copies a struct of `bytes` bytes that begins with `initial`. */
 int fs_bootstrap_make(fs_bootstrap **out, const fs_bootstrap *initial, size_t bytes, fs_error *error);
 
+/* The error of an exchange, with a PE and its length twice. */
+#define FS_UNEQUAL_PARTS                                                                                  \
+    "PE %d exchanged %zu bytes and PE %d %zu. All PEs must run the same version of Farside and make the " \
+    "same calls."
+
 /* The version check. It is the first exchange, and fails unless all PEs give the same version. `timeouts`
  * applies to it and to all later exchanges. Opening a bootstrap waits for no other PE. */
 int fs_bootstrap_check_versions(fs_bootstrap *self, const char *version, unsigned abi, fs_deadline *timeouts,

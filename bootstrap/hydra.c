@@ -144,10 +144,7 @@ static int get_chunk(const fs_bootstrap *self, int rank, unsigned char *all, siz
     const size_t theirs = strtoull(field(&answer, " value="), &hex, 10),
                  count = MIN(bytes - offset, CHUNK_BYTES);
     if (theirs != bytes || *hex != ':' || strspn(++hex, "0123456789abcdef") != 2 * count)
-        return fs_error_set(error,
-                            "PE %d exchanged %zu bytes and PE %d %zu. All PEs must run the same version of "
-                            "Farside and make the same calls.",
-                            rank, theirs, self->rank, bytes);
+        return fs_error_set(error, FS_UNEQUAL_PARTS, rank, theirs, self->rank, bytes);
     for (size_t i = 0; i < count; i++)
         all[(size_t)rank * bytes + offset + i] =
             (unsigned char)strtoul((char[]){hex[2 * i], hex[2 * i + 1], '\0'}, NULL, 16);

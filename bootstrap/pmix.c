@@ -239,11 +239,8 @@ static int fetch_parts(fs_bootstrap *self, fs_error *error)
         if (exchange.next >= exchange.wanted.end)
             return 0;
         if (exchange.status == PMIX_SUCCESS)
-            return fs_error_set(error,
-                                "PE %u exchanged %zu bytes and PE %u %zu. All PEs must run the same version "
-                                "of Farside and make the same calls.",
-                                exchange.next, exchange.received_bytes, fs_pmix.me.rank,
-                                exchange.wanted.bytes);
+            return fs_error_set(error, FS_UNEQUAL_PARTS, (int)exchange.next, exchange.received_bytes,
+                                self->rank, exchange.wanted.bytes);
         if (exchange.waits_for_next)
             return fs_error_set(error,
                                 "PE %u ended, or is not initialising Farside (PMIx_Get: %s). Look at its "

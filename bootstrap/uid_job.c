@@ -220,10 +220,7 @@ static void check_header(fs_uid_job *job, int rank)
         job->first_part = rank;
         job->began = fs_clock_ns();
     } else if (bytes != job->part_bytes) {
-        fail(job,
-             "PE %d exchanged %zu bytes and PE %d %zu. All PEs must run the same version of Farside and make "
-             "the same calls.",
-             job->first_part, job->part_bytes, rank, bytes);
+        fail(job, FS_UNEQUAL_PARTS, job->first_part, job->part_bytes, rank, bytes);
     }
 }
 

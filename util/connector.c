@@ -349,20 +349,6 @@ void fs_connector_serve(fs_connector *self, fs_service service, fs_connection_ha
     set_timer(self);
 }
 
-/* Returns 0 or an errno. */
-static int start_watching(fs_connector *self)
-{
-    self->epoll = fs_socket_open_epoll();
-    do
-        self->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
-    while (self->timer < 0 && fs_socket_raise_limit());
-    bool failed =
-        self->epoll < 0 || self->timer < 0 || watch(self, EPOLL_CTL_ADD, self->timer, EPOLLIN, TIMER);
-    for (int i = 0; i < self->listener.info.count && !failed; i++)
-        failed = watch(self, EPOLL_CTL_ADD, self->listener.fds[i], EPOLLIN, (uint64_t)i);
-    return failed ? errno : 0;
-}
-
 int fs_connector_open(fs_connector **out, const fs_listener *listener, const fs_connector_options *options)
 {
     fs_listener own = listener ? *listener : (fs_listener){0};
@@ -374,7 +360,15 @@ int fs_connector_open(fs_connector **out, const fs_listener *listener, const fs_
     *self = (fs_connector){.options = *options, .listener = own};
     for (stage which = 0; which < STAGES; which++)
         TAILQ_INIT(&self->lists[which]);
-    const int cause = start_watching(self);
+    self->epoll = fs_socket_open_epoll();
+    do
+        self->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+    while (self->timer < 0 && fs_socket_raise_limit());
+    bool failed =
+        self->epoll < 0 || self->timer < 0 || watch(self, EPOLL_CTL_ADD, self->timer, EPOLLIN, TIMER);
+    for (int i = 0; i < own.info.count && !failed; i++)
+        failed = watch(self, EPOLL_CTL_ADD, own.fds[i], EPOLLIN, (uint64_t)i);
+    const int cause = failed ? errno : 0;
     if (cause)
         fs_connector_close(self);
     else

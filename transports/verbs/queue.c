@@ -5,6 +5,7 @@
 #include "transports/verbs/verbs.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 enum {
     BATCH = 32,           /* requests to a post, and completions to a poll */
@@ -108,7 +109,7 @@ static int submit(fs_endpoint *endpoint, enum ibv_wr_opcode opcode, fs_transfer 
     size_t done = 0;
     do {
         const size_t left = transfer.bytes - done;
-        const uint32_t bytes = (uint32_t)(left < chunk ? left : chunk);
+        const uint32_t bytes = (uint32_t)(MIN(left, chunk));
         enqueue(endpoint, (request){.local = {(uintptr_t)transfer.local + done, bytes, mr->lkey},
                                     .remote = transfer.remote + done,
                                     .token = token,
@@ -180,7 +181,7 @@ static int room_of(const fs_endpoint *endpoint)
     const int all = device->most_completions - FS_RECEIVES, shared = all / 2 - device->requests;
     if (shared <= 0)
         return in_flight == 0 && device->requests < all;
-    return shared < FS_VERBS_DEPTH - in_flight ? shared : FS_VERBS_DEPTH - in_flight;
+    return MIN(shared, FS_VERBS_DEPTH - in_flight);
 }
 
 /* A request's event waits for the next signalled one. That is too long if a message comes between, which may
@@ -220,9 +221,8 @@ static void post_waiting(fs_verbs *self)
     for (fs_endpoint **place = &self->waiting; *place;) {
         fs_endpoint *endpoint = *place;
         const int left = (int)(endpoint->requests.tail - endpoint->posted), room = room_of(endpoint);
-        const int count = left < room ? left : room;
-        if (count > 0) {
-            post_batch(endpoint, count < BATCH ? count : BATCH);
+        if (left > 0 && room > 0) {
+            post_batch(endpoint, MIN(MIN(left, room), BATCH));
         } else if (left > 0) {
             place = &endpoint->next_waiting;
         } else {
