@@ -6,8 +6,6 @@
 #include "util/deadline.h"
 #include "util/handshake.h"
 
-#include <stddef.h>
-
 typedef struct fs_bootstrap fs_bootstrap;
 
 struct fs_bootstrap {

@@ -3,9 +3,6 @@
 
 #include "bootstrap/uid_wire.h"
 
-#include <poll.h>
-#include <stdbool.h>
-
 typedef struct fs_uid_job fs_uid_job;
 
 /* Returns NULL if out of memory. A failed job waits `timeout_ms` for missing ranks, to tell them the

@@ -3,8 +3,6 @@
 
 #include "bootstrap/uid_wire.h"
 
-#include <stdbool.h>
-
 /* Programs make ids that they never use, and cannot free one. So an id that no rank has joined expires when
  * its process has made this many more. */
 enum { FS_UID_MAX_UNUSED = 128 };

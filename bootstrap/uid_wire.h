@@ -17,10 +17,7 @@
 #pragma once
 
 #include "bootstrap/bootstrap.h"
-#include "util/clock.h"
 #include "util/frame.h"
-
-#include <stdint.h>
 
 enum {
     FS_UID_MAX_RANKS = 1 << 20,

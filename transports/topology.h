@@ -2,7 +2,6 @@
 #pragma once
 
 #include "transports/transport.h"
-#include "util/subnet.h"
 
 enum { FS_MOST_PORTS = 32 };
 

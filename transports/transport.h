@@ -10,10 +10,6 @@
 #include "util/connector.h"
 #include "util/pool.h"
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-
 enum {
     FS_MESSAGE_BYTES = 512 << 10, /* the longest message, and the size of every receive buffer */
     FS_RECEIVES = 32,             /* the most receive buffers that are posted at once */

@@ -2,8 +2,6 @@
 #include "util/interface.h"
 
 #include <net/if.h>
-#include <stdbool.h>
-#include <stdio.h>
 #include <string.h>
 
 bool fs_interface_is_usable(const struct ifaddrs *entry)

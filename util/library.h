@@ -3,8 +3,6 @@
 
 #include "util/error.h"
 
-#include <stddef.h>
-
 typedef struct fs_symbol {
     const char *name;
     size_t offset; /* of its function pointer within the caller's table */

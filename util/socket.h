@@ -6,7 +6,6 @@
  *   frame.h       moves messages over such a socket */
 #pragma once
 
-#include "util/error.h"
 #include "util/interface.h"
 
 #include <poll.h>

@@ -3,7 +3,6 @@
  * to that heap. */
 #include "transports/engine/engine.h"
 
-#include <stdatomic.h>
 #include <stdlib.h>
 
 int fs_segment_range_add(fs_net *net, fs_segment_range **list, fs_segment_range range, fs_error *error)

@@ -1,6 +1,5 @@
 /* Opens and closes the network engine, and runs its progress loop. */
 #include "transports/engine/engine.h"
-#include "util/clock.h"
 
 #include <errno.h>
 #include <stdarg.h>

@@ -6,7 +6,6 @@
 #pragma once
 
 #include "transports/transport.h"
-#include "util/connector.h"
 
 typedef struct fs_oob fs_oob;
 typedef struct fs_oob_connection fs_oob_connection;

@@ -3,8 +3,6 @@
 
 #include "util/deadline.h"
 
-#include <stdint.h>
-
 /* What a PE publishes so that others can send to it. Only the bootstrap may carry it: `secret` is one. */
 typedef struct fs_descriptors_address {
     uint64_t name;

@@ -5,9 +5,7 @@
 #include "util/file.h"
 
 #include <glob.h>
-#include <ifaddrs.h>
 #include <net/if.h>
-#include <netinet/in.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

@@ -4,7 +4,6 @@
 #include "util/error.h"
 
 #include <stdarg.h>
-#include <stdbool.h>
 #include <ucp/api/ucp.h>
 #include <ucs/debug/log_def.h>
 

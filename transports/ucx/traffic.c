@@ -8,8 +8,6 @@
 #include "util/clock.h"
 
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 enum { FINISH_NS = 100 * 1000 * 1000, SURELY_EAGER_BYTES = 4096 };
 

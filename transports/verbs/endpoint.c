@@ -2,7 +2,6 @@
 #include "transports/verbs/verbs.h"
 #include "util/clock.h"
 
-#include <stdlib.h>
 #include <sys/param.h>
 
 enum {

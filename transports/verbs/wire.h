@@ -9,7 +9,6 @@
 #pragma once
 
 #include "transports/topology.h"
-#include "util/subnet.h"
 
 enum { FS_VERBS_MOST_READS = 16, FS_VERBS_24_BITS = 0xffffff };
 
