@@ -5,7 +5,7 @@
 
 typedef int fs_launcher_opener(fs_bootstrap **out, fs_deadline *timeouts, fs_error *error);
 fs_launcher_opener fs_pmix_open, fs_hydra_open;
-/* Only one such bootstrap is open at a time. This ends its turn. */
+/* Only one such bootstrap is open at a time. This allows the next. */
 void fs_launcher_close(fs_bootstrap *self);
 
 /* Whether other PEs may be waiting for this process in an exchange. If so it must exit without finalizing

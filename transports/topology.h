@@ -43,6 +43,5 @@ typedef struct fs_topology_gpu {
     uint8_t nearness[FS_MOST_PORTS]; /* of each port; higher is nearer, and 0 if it is not in the tree */
 } fs_topology_gpu;
 
-/* Reads the PCI tree. Fills in the GPUs, in any order, and returns their number: 0 if hwloc cannot be used.
- */
+/* Fills in the GPUs of the PCI tree, in any order, and returns their number: 0 if hwloc cannot be used. */
 int fs_topology_read_tree(const char *const *devices, int count, fs_topology_gpu gpus[FS_TOPOLOGY_GPUS]);

@@ -54,14 +54,15 @@ typedef struct fs_memory {
     int dma_buf; /* GPU memory: a descriptor for exactly this range, which stays the caller's; or -1 */
 } fs_memory;
 
+/* Transports index tables by this. */
 typedef enum fs_post_kind {
     FS_POST_SEND,  /* a message, from the local side of the transfer */
     FS_POST_WRITE, /* an aligned one of up to 8 bytes is never torn */
     FS_POST_READ,
-    FS_POST_FLUSH /* done once the endpoint's earlier writes are in the peer's memory; its transfer is zeroes
-                   */
+    FS_POST_FLUSH /* done once the endpoint's earlier writes are in the peer's memory */
 } fs_post_kind;
 
+/* What an operation moves. A flush has all zeroes. */
 typedef struct fs_transfer {
     void *local;
     fs_region *region; /* holds `local`; NULL is allowed for host memory if `any_memory` */

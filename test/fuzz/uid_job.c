@@ -2,6 +2,7 @@
  * in any order. Once all have left, the job must be over. */
 #include "bootstrap/uid_job.h"
 #include "test/fuzz/fuzz.h"
+#include "util/clock.h"
 
 #include <unistd.h>
 

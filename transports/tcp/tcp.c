@@ -89,10 +89,8 @@ static void on_handshake(void *tcp, const fs_connection_result *result)
 
 static int start_connecting(fs_tcp *tcp, fs_tcp_connection *connection, fs_error *error)
 {
-    const fs_connection_id identity = {FS_SERVICE_TCP,
-                                       (uint32_t)fs_connector_options_of(tcp->connector)->rank,
-                                       (uint32_t)connection->pe,
-                                       {0}};
+    const int me = fs_connector_options_of(tcp->connector)->rank;
+    const fs_connection_id identity = {FS_SERVICE_TCP, (uint32_t)me, (uint32_t)connection->pe, {0}};
     if (connection->fd >= 0 || connection->is_connecting || connection->is_broken)
         return 0;
     connection->is_connecting = true, tcp->stalled++;

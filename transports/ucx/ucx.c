@@ -285,7 +285,7 @@ static int open_ucx(fs_transport **out, const fs_transport_options *options, boo
                                .unpack_key = ucx_unpack_key,
                                .close = ucx_close};
     fs_ucx_traffic_open(ucx);
-    /* UCX imitates them over TCP, but checks no bounds, and aborts the target if the other side dies. */
+    /* UCX imitates transfers over TCP, but checks no bounds, and aborts the target if the other side dies. */
     ucx->base.has_transfers = !over_tcp;
     if (fs_ucx_library_acquire(error)) {
         free(ucx);
