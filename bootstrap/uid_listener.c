@@ -3,6 +3,7 @@
 #include "bootstrap/uid_listener.h"
 #include "bootstrap/pid.h"
 #include "bootstrap/uid_job.h"
+#include "util/clock.h"
 #include "util/connector.h"
 #include "util/thread.h"
 
