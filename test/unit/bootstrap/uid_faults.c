@@ -126,7 +126,6 @@ static int handshake_as_two_versions(fs_bootstrap *job, fs_error *error)
     const int result =
         fs_bootstrap_check_versions(job, job->rank ? "2.0.0" : "1.0.0", 1, job->timeouts, error);
     CHECK(strstr(error->text, "runs Farside 1.0.0"));
-    free(job->versions);
     return result;
 }
 
