@@ -3,11 +3,11 @@
 #include "bootstrap/uid_listener.h"
 #include "bootstrap/pid.h"
 #include "bootstrap/uid_job.h"
+#include "util/clock.h"
 #include "util/connector.h"
 #include "util/thread.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
@@ -113,16 +113,6 @@ static void admit(void *context, const fs_connection_result *result)
         fs_uid_job_admit(self->job, result->fd, (int)rank, (int)hello.size, hello.in_maker != 0, host);
 }
 
-static void report_shortage(listener *self, int cause)
-{
-    fs_error why;
-    fs_error_format(&why,
-                    "The process that made the unique id cannot accept more PEs (%s). It needs a descriptor "
-                    "for each: raise its limit (ulimit -n).",
-                    strerror(cause));
-    fs_uid_job_cannot_admit(self->job, &why);
-}
-
 /* Waits for something to happen and acts on it. Returns whether to go on. */
 static bool serve_once(listener *self)
 {
@@ -137,7 +127,7 @@ static bool serve_once(listener *self)
     if (cause == EINVAL) /* the id has expired */
         return false;
     if (cause && self->job)
-        report_shortage(self, cause);
+        fs_uid_job_cannot_admit(self->job, cause);
     return !self->job || !fs_uid_job_is_over(self->job);
 }
 
@@ -161,7 +151,7 @@ static void *serve(void *self)
     return NULL;
 }
 
-static int start(listener *self, fs_uid *uid, fs_error *error)
+static int start(listener *self, fs_uid *uid, const fs_address *address, fs_error *error)
 {
     if (getentropy(&uid->secret, sizeof uid->secret))
         return fs_error_set(error, "The kernel gave no random bytes for a unique id (%s). Allow getrandom.",
@@ -169,7 +159,7 @@ static int start(listener *self, fs_uid *uid, fs_error *error)
     if (!(self->watched = malloc(sizeof *self->watched)))
         return fs_error_set(error, "Out of memory.");
 
-    const fs_contact wanted = fs_contact_of(&uid->address);
+    const fs_contact wanted = fs_contact_of(address);
     const fs_connector_options options = {uid->secret, 0, FS_UID_MAX_RANKS, EXPECTED_AT_ONCE};
     fs_listener sockets;
     int cause = fs_listener_open_at(&sockets, wanted.address);
@@ -198,8 +188,7 @@ int fs_uid_listen(fs_uid *uid, const fs_address *address, int timeout_ms, fs_err
     if (!self)
         return fs_error_set(error, "Out of memory.");
     self->timeout_ms = timeout_ms;
-    uid->address = *address;
-    if (start(self, uid, error)) {
+    if (start(self, uid, address, error)) {
         destroy(self);
         return -1;
     }

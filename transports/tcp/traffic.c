@@ -20,12 +20,6 @@ static fs_tcp_request *pop(fs_frame_queue *queue)
     return (fs_tcp_request *)fs_frame_pop(queue);
 }
 
-static void free_requests(fs_frame_queue *queue)
-{
-    while (queue->first)
-        free(pop(queue));
-}
-
 static void post_buffer(fs_tcp *tcp, fs_tcp_request *buffer)
 {
     buffer->frame.next = tcp->buffers;
@@ -92,8 +86,8 @@ void fs_tcp_break(fs_tcp_connection *connection, int cause, const char *why)
                           sizeof connection->why);
     detach(connection);
     connection->is_broken = true;
-    free_requests(&connection->output);
-    free_requests(&connection->unanswered);
+    fs_frame_free_all(&connection->output);
+    fs_frame_free_all(&connection->unanswered);
     if (connection->buffer)
         post_buffer(connection->tcp, connection->buffer);
     connection->buffer = NULL;
@@ -101,8 +95,7 @@ void fs_tcp_break(fs_tcp_connection *connection, int cause, const char *why)
         fs_tcp_report_failure(endpoint);
 }
 
-/* NULL if memory is short, which fails the transport. */
-static fs_tcp_request *queue(fs_tcp_connection *connection, fs_tcp_kind kind, const void *payload,
+fs_tcp_request *fs_tcp_queue(fs_tcp_connection *connection, fs_tcp_kind kind, const void *payload,
                              size_t bytes)
 {
     fs_tcp_request *request = malloc(sizeof *request);
@@ -114,11 +107,6 @@ static fs_tcp_request *queue(fs_tcp_connection *connection, fs_tcp_kind kind, co
     fs_frame_push(&connection->output, &request->frame);
     note_output(connection);
     return request;
-}
-
-void fs_tcp_queue_ready(fs_tcp_connection *connection)
-{
-    queue(connection, FS_TCP_READY, NULL, 0);
 }
 
 static void send_output(fs_tcp_connection *connection)
@@ -153,7 +141,8 @@ static void send_all_output(fs_tcp *tcp)
 
 static bool is_registered(const fs_tcp *tcp, uint64_t address, uint64_t bytes)
 {
-    for (const fs_region *region = tcp->regions; region; region = region->next) {
+    for (uint32_t i = tcp->regions.count; i-- > 0;) {
+        const fs_region *region = tcp->regions.items[i];
         const uint64_t offset = address - (uintptr_t)region->memory.address;
         if (offset <= region->memory.bytes && bytes <= region->memory.bytes - offset)
             return true;
@@ -230,9 +219,9 @@ static const char *end_frame(fs_tcp_connection *connection, const fs_frame_heade
     } else if (header->kind == FS_TCP_READ) {
         if (connection->word > FS_TRANSFER_BYTES || !is_registered(tcp, header->argument, connection->word))
             return out_of_bounds;
-        queue(connection, FS_TCP_ANSWER, address, connection->word);
+        fs_tcp_queue(connection, FS_TCP_ANSWER, address, connection->word);
     } else if (header->kind == FS_TCP_FLUSH) {
-        queue(connection, FS_TCP_ANSWER, NULL, 0);
+        fs_tcp_queue(connection, FS_TCP_ANSWER, NULL, 0);
     } else if (header->kind == FS_TCP_ANSWER) {
         fs_frame_push(&tcp->events, fs_frame_pop(&connection->unanswered));
     }
@@ -314,49 +303,27 @@ static bool tcp_arm(fs_transport *self)
            !(tcp->first_without_buffer && tcp->buffers);
 }
 
-static int post(fs_endpoint *endpoint, fs_tcp_kind kind, fs_transfer what, void *token, fs_error *error)
+static int tcp_post(fs_endpoint *endpoint, fs_post_kind kind, fs_transfer what, void *token, fs_error *error)
 {
+    static const fs_tcp_kind frames[] = {FS_TCP_MESSAGE, FS_TCP_WRITE, FS_TCP_READ, FS_TCP_FLUSH};
+    if (kind == FS_POST_SEND && what.bytes > FS_MESSAGE_BYTES)
+        return fs_error_set(error, "A message of %zu bytes is over the limit of %d.", what.bytes,
+                            FS_MESSAGE_BYTES);
     if (!endpoint->connects || !endpoint->connection)
         return fs_error_set(
             error, "An endpoint carries operations only from the side that connected, once it is ready.");
     if (endpoint->connection->is_broken)
         return 0;
-    fs_tcp_request *request = queue(endpoint->connection, kind, what.local, what.bytes);
+    fs_tcp_request *request = fs_tcp_queue(endpoint->connection, frames[kind], what.local, what.bytes);
     if (!request)
         return fs_error_set(error, "Out of memory for a network operation.");
     request->event = (fs_event){.kind = FS_EVENT_DONE, .token = token};
     request->frame.header.argument = what.remote;
-    if (kind == FS_TCP_READ) {
+    if (kind == FS_POST_READ) {
         request->destination = what.local, request->length = what.bytes;
         request->frame.payload = &request->length, request->frame.header.bytes = sizeof request->length;
     }
     return 0;
-}
-
-static int tcp_send(fs_endpoint *endpoint, const void *message, size_t bytes, fs_region *region, void *token,
-                    fs_error *error)
-{
-    (void)region;
-    if (bytes > FS_MESSAGE_BYTES)
-        return fs_error_set(error, "A message of %zu bytes is over the limit of %d.", bytes,
-                            FS_MESSAGE_BYTES);
-    return post(endpoint, FS_TCP_MESSAGE, (fs_transfer){.local = (void *)message, .bytes = bytes}, token,
-                error);
-}
-
-static int tcp_write(fs_endpoint *endpoint, fs_transfer transfer, void *token, fs_error *error)
-{
-    return post(endpoint, FS_TCP_WRITE, transfer, token, error);
-}
-
-static int tcp_read(fs_endpoint *endpoint, fs_transfer transfer, void *token, fs_error *error)
-{
-    return post(endpoint, FS_TCP_READ, transfer, token, error);
-}
-
-static int tcp_flush(fs_endpoint *endpoint, void *token, fs_error *error)
-{
-    return post(endpoint, FS_TCP_FLUSH, (fs_transfer){0}, token, error);
 }
 
 static int tcp_receive(fs_transport *self, void *buffer, fs_region *region, fs_error *error)
@@ -373,20 +340,17 @@ static int tcp_receive(fs_transport *self, void *buffer, fs_region *region, fs_e
 void fs_tcp_traffic_open(fs_tcp *tcp)
 {
     tcp->base.receive = tcp_receive;
-    tcp->base.send = tcp_send;
-    tcp->base.write = tcp_write;
-    tcp->base.read = tcp_read;
-    tcp->base.flush = tcp_flush;
+    tcp->base.post = tcp_post;
     tcp->base.progress = tcp_progress;
     tcp->base.arm = tcp_arm;
 }
 
 void fs_tcp_traffic_close(fs_tcp *tcp)
 {
-    for (fs_tcp_connection *connection = tcp->connections; connection; connection = connection->next)
-        fs_tcp_break(connection, 0, "closed");
+    for (uint32_t i = 0; i < tcp->connections.count; i++)
+        fs_tcp_break(tcp->connections.items[i], 0, "closed");
     for (fs_tcp_request *request; (request = pop(&tcp->events));)
         if (request->event.kind != FS_EVENT_BROKEN)
             free(request);
-    free_requests(&(fs_frame_queue){.first = tcp->buffers});
+    fs_frame_free_all(&(fs_frame_queue){.first = tcp->buffers});
 }

@@ -8,24 +8,14 @@
 #include "util/clock.h"
 
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 enum { FINISH_NS = 100 * 1000 * 1000, SURELY_EAGER_BYTES = 4096 };
-
-static void report(fs_ucx *ucx, fs_ucx_completion *completion)
-{
-    completion->next = NULL;
-    *ucx->ready_end = completion;
-    ucx->ready_end = &completion->next;
-}
 
 static void recycle(fs_ucx *ucx, fs_ucx_completion *completion)
 {
     if (completion->region)
         ucx->base.deregister(&ucx->base, completion->region);
-    completion->next = ucx->spare;
-    ucx->spare = completion;
+    STAILQ_INSERT_HEAD(&ucx->spare, completion, link);
 }
 
 void fs_ucx_break(fs_endpoint *endpoint, ucs_status_t status)
@@ -34,25 +24,7 @@ void fs_ucx_break(fs_endpoint *endpoint, ucs_status_t status)
         return;
     endpoint->is_broken = true;
     snprintf(endpoint->why, sizeof endpoint->why, "UCX reports: %s", fs_ucp.status_string(status));
-    report(endpoint->ucx, &endpoint->failure_event);
-}
-
-/* Returns NULL if out of memory. */
-static fs_ucx_completion *make_completion(fs_endpoint *endpoint, void *token)
-{
-    fs_ucx *ucx = endpoint->ucx;
-    fs_ucx_completion *completion = ucx->spare,
-                      *made_before = completion ? completion->made_before : ucx->last_made;
-    if (completion) {
-        ucx->spare = completion->next;
-    } else {
-        completion = malloc(sizeof *completion);
-        if (!completion)
-            return NULL;
-        ucx->last_made = completion;
-    }
-    *completion = (fs_ucx_completion){.made_before = made_before, .endpoint = endpoint, .token = token};
-    return completion;
+    STAILQ_INSERT_TAIL(&endpoint->ucx->ready, &endpoint->failure_event, link);
 }
 
 static void finish(fs_ucx_completion *completion, ucs_status_t status)
@@ -64,7 +36,7 @@ static void finish(fs_ucx_completion *completion, ucs_status_t status)
     if (endpoint->is_broken)
         recycle(endpoint->ucx, completion);
     else
-        report(endpoint->ucx, completion);
+        STAILQ_INSERT_TAIL(&endpoint->ucx->ready, completion, link);
 }
 
 static void on_finished(void *request, ucs_status_t status, void *completion)
@@ -84,75 +56,54 @@ static void name_memory(const fs_region *region, ucp_request_param_t *how)
     }
 }
 
-typedef enum operation { SEND, WRITE, READ, FLUSH } operation;
-
-static ucs_status_ptr_t call_ucx(operation kind, fs_ucx_completion *completion, const fs_transfer *what)
+static ucs_status_ptr_t call_ucx(fs_post_kind kind, fs_ucx_completion *completion, const fs_transfer *what)
 {
     fs_endpoint *endpoint = completion->endpoint;
     ucp_request_param_t how = {.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
                                .cb.send = on_finished,
                                .user_data = completion};
     name_memory(completion->region ? completion->region : what->region, &how);
-    if (kind == SEND)
+    if (kind == FS_POST_SEND)
         return fs_ucp.tag_send_nbx(endpoint->ep, what->local, what->bytes,
                                    (ucp_tag_t)endpoint->number << 32 | endpoint->sequence++, &how);
-    if (kind == WRITE)
+    if (kind == FS_POST_WRITE)
         return fs_ucp.put_nbx(endpoint->ep, what->local, what->bytes, what->remote, what->key->handle, &how);
-    if (kind == READ)
+    if (kind == FS_POST_READ)
         return fs_ucp.get_nbx(endpoint->ep, what->local, what->bytes, what->remote, what->key->handle, &how);
     return fs_ucp.ep_flush_nbx(endpoint->ep, &how);
 }
 
-static int post(fs_endpoint *endpoint, operation kind, const fs_transfer *what, void *token, fs_error *error)
+static int ucx_post(fs_endpoint *endpoint, fs_post_kind kind, fs_transfer what, void *token, fs_error *error)
 {
     fs_ucx *ucx = endpoint->ucx;
+    if (kind == FS_POST_SEND && what.bytes > FS_MESSAGE_BYTES)
+        return fs_error_set(error, "A message of %zu bytes is over the limit of %d.", what.bytes,
+                            FS_MESSAGE_BYTES);
     if (!endpoint->ep)
         return fs_error_set(
             error, "An endpoint carries operations only from the side that connected, once it is ready.");
     if (endpoint->is_broken)
         return 0;
-    fs_ucx_completion *completion = make_completion(endpoint, token);
-    if (!completion)
+    fs_ucx_completion *completion = STAILQ_FIRST(&ucx->spare);
+    if (completion)
+        STAILQ_REMOVE_HEAD(&ucx->spare, link);
+    else if (!(completion = fs_pool_add(&ucx->completions, sizeof *completion)))
         return fs_error_set(error, "Out of memory for a network operation.");
+    *completion = (fs_ucx_completion){.endpoint = endpoint, .token = token};
     /* Without its cache, UCX 1.16 crashes on giving up a rendezvous from memory that it registered itself. */
-    if (kind == SEND && !what->region && what->bytes > SURELY_EAGER_BYTES &&
-        ucx->base.register_memory(&ucx->base, (fs_memory){what->local, what->bytes, false, -1},
+    if (kind == FS_POST_SEND && !what.region && what.bytes > SURELY_EAGER_BYTES &&
+        ucx->base.register_memory(&ucx->base, (fs_memory){what.local, what.bytes, false, -1},
                                   &completion->region, error)) {
         recycle(ucx, completion);
         return -1;
     }
     fs_ucx_mute();
     ucx->unfinished++;
-    ucs_status_ptr_t request = call_ucx(kind, completion, what);
+    ucs_status_ptr_t request = call_ucx(kind, completion, &what);
     fs_ucx_unmute();
     if (!UCS_PTR_IS_PTR(request))
         finish(completion, UCS_PTR_STATUS(request));
     return 0;
-}
-
-static int ucx_send(fs_endpoint *endpoint, const void *message, size_t bytes, fs_region *region, void *token,
-                    fs_error *error)
-{
-    if (bytes > FS_MESSAGE_BYTES)
-        return fs_error_set(error, "A message of %zu bytes is over the limit of %d.", bytes,
-                            FS_MESSAGE_BYTES);
-    return post(endpoint, SEND, &(fs_transfer){.local = (void *)message, .region = region, .bytes = bytes},
-                token, error);
-}
-
-static int ucx_write(fs_endpoint *endpoint, fs_transfer transfer, void *token, fs_error *error)
-{
-    return post(endpoint, WRITE, &transfer, token, error);
-}
-
-static int ucx_read(fs_endpoint *endpoint, fs_transfer transfer, void *token, fs_error *error)
-{
-    return post(endpoint, READ, &transfer, token, error);
-}
-
-static int ucx_flush(fs_endpoint *endpoint, void *token, fs_error *error)
-{
-    return post(endpoint, FLUSH, &(fs_transfer){0}, token, error);
 }
 
 static void on_received(void *request, ucs_status_t status, const ucp_tag_recv_info_t *message,
@@ -201,8 +152,8 @@ typedef enum action { WAIT, DELIVER, DISCARD } action;
 static fs_endpoint *sender_of(const fs_ucx_slot *slot)
 {
     const uint64_t number = slot->message.sender_tag >> 32;
-    const fs_ucx *ucx = slot->ucx;
-    return number < ucx->endpoint_count && !ucx->endpoints[number]->connects ? ucx->endpoints[number] : NULL;
+    fs_endpoint *endpoint = number < slot->ucx->endpoints.count ? slot->ucx->endpoints.items[number] : NULL;
+    return endpoint && !endpoint->connects ? endpoint : NULL;
 }
 
 /* Nothing may follow a message that was lost, so an endpoint breaks when the turn of such a one comes. */
@@ -260,16 +211,14 @@ static int ucx_progress(fs_transport *self, fs_event *events, int most, fs_error
         fs_ucx_unmute();
     }
     /* A peer's last messages come before the news that it has gone, but they leave room for other events. */
-    const bool shares = ucx->ready && ucx->ready != &ucx->ready->endpoint->failure_event;
+    fs_ucx_completion *completion = STAILQ_FIRST(&ucx->ready);
+    const bool shares = completion && completion != &completion->endpoint->failure_event;
     int count = take_messages(ucx, events, shares ? most / 2 : most, error);
-    while (count >= 0 && count < most && ucx->ready) {
-        fs_ucx_completion *completion = ucx->ready;
+    while (count >= 0 && count < most && (completion = STAILQ_FIRST(&ucx->ready))) {
         const bool is_failure = completion == &completion->endpoint->failure_event;
         if (is_failure && next_received(ucx) >= 0)
             break;
-        ucx->ready = completion->next;
-        if (!ucx->ready)
-            ucx->ready_end = &ucx->ready;
+        STAILQ_REMOVE_HEAD(&ucx->ready, link);
         if (is_failure) {
             events[count++] = (fs_event){
                 .kind = FS_EVENT_BROKEN, .token = completion->token, .why = completion->endpoint->why};
@@ -286,20 +235,18 @@ static bool ucx_arm(fs_transport *self)
     fs_ucx *ucx = (fs_ucx *)self;
     fs_ucx_mute();
     /* UCX may be armed only after a turn in which it found nothing to do. */
-    const bool is_idle = fs_ucp.worker_progress(ucx->worker) == 0 && !ucx->ready && next_received(ucx) < 0 &&
-                         fs_ucp.worker_arm(ucx->worker) == UCS_OK;
+    const bool is_idle = fs_ucp.worker_progress(ucx->worker) == 0 && STAILQ_EMPTY(&ucx->ready) &&
+                         next_received(ucx) < 0 && fs_ucp.worker_arm(ucx->worker) == UCS_OK;
     fs_ucx_unmute();
     return is_idle;
 }
 
 void fs_ucx_traffic_open(fs_ucx *ucx)
 {
-    ucx->ready_end = &ucx->ready;
+    STAILQ_INIT(&ucx->ready);
+    STAILQ_INIT(&ucx->spare);
     ucx->base.receive = ucx_receive;
-    ucx->base.send = ucx_send;
-    ucx->base.write = ucx_write;
-    ucx->base.read = ucx_read;
-    ucx->base.flush = ucx_flush;
+    ucx->base.post = ucx_post;
     ucx->base.progress = ucx_progress;
     ucx->base.arm = ucx_arm;
 }
@@ -320,10 +267,9 @@ void fs_ucx_traffic_stop(fs_ucx *ucx)
         if (ucx->slots[i].request && ucx->slots[i].status == UCS_INPROGRESS)
             fs_ucp.request_cancel(ucx->worker, ucx->slots[i].request);
     finish_pending(ucx, false); /* UCX 1.16 would resume a deferred flush after freeing its endpoint */
-    for (uint32_t i = 0; i < ucx->endpoint_count; i++) {
-        if (!ucx->endpoints[i]->ep)
-            continue;
-        ucs_status_ptr_t request = fs_ucp.ep_close_nbx(ucx->endpoints[i]->ep, &force);
+    for (uint32_t i = 0; i < ucx->endpoints.count; i++) {
+        const fs_endpoint *endpoint = ucx->endpoints.items[i];
+        ucs_status_ptr_t request = endpoint->ep ? fs_ucp.ep_close_nbx(endpoint->ep, &force) : NULL;
         if (UCS_PTR_IS_PTR(request))
             fs_ucp.request_free(request);
     }
@@ -331,13 +277,4 @@ void fs_ucx_traffic_stop(fs_ucx *ucx)
     for (int i = 0; i < FS_RECEIVES; i++)
         if (ucx->slots[i].request)
             fs_ucp.request_free(ucx->slots[i].request);
-}
-
-void fs_ucx_traffic_free(fs_ucx *ucx)
-{
-    while (ucx->last_made) {
-        fs_ucx_completion *completion = ucx->last_made;
-        ucx->last_made = completion->made_before;
-        free(completion);
-    }
 }

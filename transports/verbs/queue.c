@@ -1,10 +1,11 @@
-/* Queues an endpoint's operations, posts them in batches, and progress_calls completions into events.
+/* Queues an endpoint's operations, posts them in batches, and turns completions into events.
  *
  * An endpoint's requests complete in order, so one completion stands for all before it. Its wr_id holds the
  * endpoint's index plus one, above the request's number. A receive's wr_id is its buffer's slot. */
 #include "transports/verbs/verbs.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 enum {
     BATCH = 32,           /* requests to a post, and completions to a poll */
@@ -54,9 +55,7 @@ static request *request_at(const fs_endpoint *endpoint, uint32_t number)
 
 static void report(fs_verbs *self, fs_event event)
 {
-    if (make_room(&self->events, 1, sizeof event, &self->failure))
-        self->has_failed = true;
-    else
+    if (make_room(&self->events, 1, sizeof event, &self->failure) == 0)
         *(fs_event *)item_at(&self->events, self->events.tail++, sizeof event) = event;
 }
 
@@ -68,9 +67,9 @@ static void break_endpoint(fs_endpoint *endpoint, const char *cause)
     endpoint->requests.tail = endpoint->posted;
     endpoint->verbs->ibv.modify_qp(endpoint->qp, &(struct ibv_qp_attr){.qp_state = IBV_QPS_ERR},
                                    IBV_QP_STATE);
-    fs_text_append(endpoint->why, sizeof endpoint->why, "%s, between %s:%d and ", cause,
-                   endpoint->port->device->handle->name, endpoint->port->number);
-    fs_verbs_append_gid(endpoint->why, sizeof endpoint->why, endpoint->peer.place.subnet.address);
+    fs_text_append(endpoint->why, sizeof endpoint->why, "%s, between %s:%d and %s", cause,
+                   endpoint->port->device->handle->name, endpoint->port->number,
+                   fs_address_print(endpoint->peer.place.subnet.address).text);
     report(endpoint->verbs,
            (fs_event){.kind = FS_EVENT_BROKEN, .token = endpoint->owner, .why = endpoint->why});
 }
@@ -110,7 +109,7 @@ static int submit(fs_endpoint *endpoint, enum ibv_wr_opcode opcode, fs_transfer 
     size_t done = 0;
     do {
         const size_t left = transfer.bytes - done;
-        const uint32_t bytes = (uint32_t)(left < chunk ? left : chunk);
+        const uint32_t bytes = (uint32_t)(MIN(left, chunk));
         enqueue(endpoint, (request){.local = {(uintptr_t)transfer.local + done, bytes, mr->lkey},
                                     .remote = transfer.remote + done,
                                     .token = token,
@@ -121,28 +120,6 @@ static int submit(fs_endpoint *endpoint, enum ibv_wr_opcode opcode, fs_transfer 
         done += bytes;
     } while (done < transfer.bytes);
     return 0;
-}
-
-int fs_verbs_send(fs_endpoint *endpoint, const void *message, size_t bytes, fs_region *region, void *token,
-                  fs_error *error)
-{
-    if (bytes > FS_MESSAGE_BYTES)
-        return fs_error_set(error, "A message of %zu bytes is too long. This is a bug in Farside.", bytes);
-    const fs_transfer transfer = {.local = (void *)message, .region = region, .bytes = bytes};
-    return submit(endpoint, IBV_WR_SEND, transfer, token, error);
-}
-
-int fs_verbs_write(fs_endpoint *endpoint, fs_transfer transfer, void *token, fs_error *error)
-{
-    fs_verbs_mark *mark = &endpoint->marks[transfer.key->on_gpu];
-    *mark = (fs_verbs_mark){transfer.remote + transfer.bytes - 1, transfer.key->rkey, true};
-    endpoint->last_mark = mark;
-    return submit(endpoint, IBV_WR_RDMA_WRITE, transfer, token, error);
-}
-
-int fs_verbs_read(fs_endpoint *endpoint, fs_transfer transfer, void *token, fs_error *error)
-{
-    return submit(endpoint, IBV_WR_RDMA_READ, transfer, token, error);
 }
 
 static void read_mark(fs_endpoint *endpoint, const fs_verbs_mark *mark, void *token, bool gives_event)
@@ -158,7 +135,7 @@ static void read_mark(fs_endpoint *endpoint, const fs_verbs_mark *mark, void *to
 
 /* A write's acknowledgement says only that the peer's NIC has it. A read pushes the writes before it through
  * PCIe, but only along its own way, so host and GPU memory need one each. */
-int fs_verbs_flush(fs_endpoint *endpoint, void *token, fs_error *error)
+static int flush(fs_endpoint *endpoint, void *token, fs_error *error)
 {
     if (admit(endpoint, 2, error))
         return -1;
@@ -177,6 +154,23 @@ int fs_verbs_flush(fs_endpoint *endpoint, void *token, fs_error *error)
     return 0;
 }
 
+int fs_verbs_post(fs_endpoint *endpoint, fs_post_kind kind, fs_transfer transfer, void *token,
+                  fs_error *error)
+{
+    static const enum ibv_wr_opcode opcodes[] = {IBV_WR_SEND, IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ};
+    if (kind == FS_POST_FLUSH)
+        return flush(endpoint, token, error);
+    if (kind == FS_POST_SEND && transfer.bytes > FS_MESSAGE_BYTES)
+        return fs_error_set(error, "A message of %zu bytes is too long. This is a bug in Farside.",
+                            transfer.bytes);
+    if (kind == FS_POST_WRITE) {
+        fs_verbs_mark *mark = &endpoint->marks[transfer.key->on_gpu];
+        *mark = (fs_verbs_mark){transfer.remote + transfer.bytes - 1, transfer.key->rkey, true};
+        endpoint->last_mark = mark;
+    }
+    return submit(endpoint, opcodes[kind], transfer, token, error);
+}
+
 /* How many more requests the endpoint may post. Each counts against the completion queue, since after an
  * error each completes, signalled or not. Half of that queue is kept for endpoints with nothing in flight, so
  * that those whose peers have no buffers do not stop the rest. */
@@ -187,7 +181,7 @@ static int room_of(const fs_endpoint *endpoint)
     const int all = device->most_completions - FS_RECEIVES, shared = all / 2 - device->requests;
     if (shared <= 0)
         return in_flight == 0 && device->requests < all;
-    return shared < FS_VERBS_DEPTH - in_flight ? shared : FS_VERBS_DEPTH - in_flight;
+    return MIN(shared, FS_VERBS_DEPTH - in_flight);
 }
 
 /* A request's event waits for the next signalled one. That is too long if a message comes between, which may
@@ -227,9 +221,8 @@ static void post_waiting(fs_verbs *self)
     for (fs_endpoint **place = &self->waiting; *place;) {
         fs_endpoint *endpoint = *place;
         const int left = (int)(endpoint->requests.tail - endpoint->posted), room = room_of(endpoint);
-        const int count = left < room ? left : room;
-        if (count > 0) {
-            post_batch(endpoint, count < BATCH ? count : BATCH);
+        if (left > 0 && room > 0) {
+            post_batch(endpoint, MIN(MIN(left, room), BATCH));
         } else if (left > 0) {
             place = &endpoint->next_waiting;
         } else {
@@ -241,7 +234,7 @@ static void post_waiting(fs_verbs *self)
 
 static void complete_requests(fs_verbs *self, const struct ibv_wc *completion)
 {
-    fs_endpoint *endpoint = self->endpoints[(completion->wr_id >> 32) - 1];
+    fs_endpoint *endpoint = self->endpoints.items[(completion->wr_id >> 32) - 1];
     if (completion->status != IBV_WC_SUCCESS)
         break_endpoint(endpoint, self->ibv.wc_status_str(completion->status));
     while (endpoint->requests.head != endpoint->posted &&
@@ -257,6 +250,17 @@ static void complete_requests(fs_verbs *self, const struct ibv_wc *completion)
     }
 }
 
+/* Breaks the device's endpoint with this queue pair, or with NULL all of them. */
+static void break_endpoints(fs_verbs *self, const fs_verbs_device *device, const uint32_t *qp,
+                            const char *cause)
+{
+    for (uint32_t i = 0; i < self->endpoints.count; i++) {
+        fs_endpoint *endpoint = self->endpoints.items[i];
+        if (endpoint->qp && endpoint->port->device == device && (!qp || endpoint->qp->qp_num == *qp))
+            break_endpoint(endpoint, cause);
+    }
+}
+
 static void complete_receive(fs_verbs *self, fs_verbs_device *device, const struct ibv_wc *completion)
 {
     fs_verbs_buffer *buffer = &self->buffers[completion->wr_id];
@@ -269,11 +273,7 @@ static void complete_receive(fs_verbs *self, fs_verbs_device *device, const stru
         return;
     }
     self->spare_buffers++;
-    for (uint32_t i = 0; i < self->endpoint_count; i++) {
-        fs_endpoint *endpoint = self->endpoints[i];
-        if (endpoint->qp && endpoint->port->device == device && endpoint->qp->qp_num == completion->qp_num)
-            break_endpoint(endpoint, self->ibv.wc_status_str(completion->status));
-    }
+    break_endpoints(self, device, &completion->qp_num, self->ibv.wc_status_str(completion->status));
 }
 
 /* Returns the number of completions. */
@@ -281,19 +281,17 @@ static int poll_device(fs_verbs *self, fs_verbs_device *device)
 {
     struct ibv_wc completions[BATCH];
     const int count = ibv_poll_cq(device->cq, BATCH, completions), receives_before = device->receives;
-    if (count < 0) {
+    if (count < 0)
         fs_error_format(&self->failure, "The completion queue of %s has failed. See the kernel's log.",
                         device->handle->name);
-        self->has_failed = true;
-    }
     for (int i = 0; i < count; i++) {
         if (completions[i].wr_id >> 32)
             complete_requests(self, &completions[i]);
         else
             complete_receive(self, device, &completions[i]);
     }
-    if (device->receives < receives_before && fs_verbs_share_buffers(self, &self->failure))
-        self->has_failed = true;
+    if (device->receives < receives_before)
+        fs_verbs_share_buffers(self, &self->failure);
     return count;
 }
 
@@ -306,9 +304,7 @@ static void take_async_events(fs_verbs *self, const fs_verbs_device *device)
         if (type == IBV_EVENT_QP_FATAL || type == IBV_EVENT_QP_REQ_ERR || type == IBV_EVENT_QP_ACCESS_ERR)
             break_endpoint(event.element.qp->qp_context, self->ibv.event_type_str(type));
         if (type == IBV_EVENT_DEVICE_FATAL || type == IBV_EVENT_CQ_ERR || type == IBV_EVENT_SRQ_ERR)
-            for (uint32_t i = 0; i < self->endpoint_count; i++)
-                if (self->endpoints[i]->qp && self->endpoints[i]->port->device == device)
-                    break_endpoint(self->endpoints[i], self->ibv.event_type_str(type));
+            break_endpoints(self, device, NULL, self->ibv.event_type_str(type));
         self->ibv.ack_async_event(&event);
     }
 }
@@ -327,10 +323,8 @@ int fs_verbs_progress(fs_transport *transport, fs_event *events, int most, fs_er
                 take_async_events(self, device);
         }
     }
-    if (self->has_failed) {
-        *error = self->failure;
-        return -1;
-    }
+    if (self->failure.text[0])
+        return fs_error_set(error, "%s", self->failure.text);
     while (count < most && self->events.head != self->events.tail)
         events[count++] = *(fs_event *)item_at(&self->events, self->events.head++, sizeof *events);
     return count;
@@ -354,5 +348,5 @@ bool fs_verbs_arm(fs_transport *transport)
             is_idle = false;
         take_async_events(self, device);
     }
-    return is_idle && !self->has_failed && self->events.head == self->events.tail;
+    return is_idle && !self->failure.text[0] && self->events.head == self->events.tail;
 }

@@ -126,7 +126,6 @@ static int handshake_as_two_versions(fs_bootstrap *job, fs_error *error)
     const int result =
         fs_bootstrap_check_versions(job, job->rank ? "2.0.0" : "1.0.0", 1, job->timeouts, error);
     CHECK(strstr(error->text, "runs Farside 1.0.0"));
-    free(job->versions);
     return result;
 }
 
@@ -164,7 +163,7 @@ TEST(an_id_serves_one_job)
     CHECK_OK(join_uid(&job, id.bytes, 0, 1, NULL, &error), error);
     finish_rank(start_rank(id, 0, 1, NULL), "An id serves one job");
     check_exchanges(job);
-    job->close(job);
+    fs_bootstrap_close(job);
     expect_listeners(0);
     finish_rank(start_rank(id, 0, 1, NULL), "An id serves one job");
 }
