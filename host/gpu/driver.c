@@ -144,10 +144,12 @@ static bool needs_remedy(fs_job *job, unsigned *flags)
 void fs_gpu_make_memory_calls_synchronous(fs_job *job, const char *call)
 {
     unsigned flags = 0;
+    void *previous = fs_gpu_enter(job, call);
     if (needs_remedy(job, &flags))
         fs_gpu_check(
             job, call, job->gpu.cuda->CtxSetFlags(flags | CU_CTX_SYNC_MEMOPS),
             "make cudaMemset and cudaMemcpy synchronous (allocate before a graph's capture, not within it)");
+    fs_gpu_leave(job, previous);
 }
 
 /* For a barrier, in case cudaSetDeviceFlags has cleared the flag since. */
