@@ -14,7 +14,6 @@ typedef CUresult (*PFN_cuCtxSetFlags_v12010)(unsigned);
 #endif
 #if CUDA_VERSION < 12030
 #define CU_DEVICE_ATTRIBUTE_MPS_ENABLED ((CUdevice_attribute)133)
-#define CU_GRAPH_NODE_TYPE_CONDITIONAL ((CUgraphNodeType)13)
 #endif
 
 /* X(name, suffix of the symbol, the CUDA version that introduced that symbol). A driver for CUDA 12.1 has
@@ -60,8 +59,10 @@ typedef CUresult (*PFN_cuCtxSetFlags_v12010)(unsigned);
     X(StreamWaitValue64, _v2, 11070)                     \
     X(GraphClone, , 10000)                               \
     X(GraphDestroy, , 10000)                             \
-    X(GraphGetNodes, , 10000)                            \
-    X(GraphNodeGetType, , 10000)                         \
+    X(GraphCreate, , 10000)                              \
+    X(GraphInstantiateWithFlags, , 11040)                \
+    X(GraphExecUpdate, _v2, 12000)                       \
+    X(GraphExecDestroy, , 10000)                         \
     X(GraphAddEventRecordNode, , 11010)                  \
     X(GraphAddDependencies, , 10000)                     \
     X(GraphRemoveDependencies, , 10000)                  \

@@ -67,28 +67,24 @@ static bool make_event(fs_job *job, fs_call by, int team)
 }
 
 /* Whether the graph is the body of a conditional node. CUDA refuses an event there, but only when the graph
- * is instantiated, and has no query for this. It can clone any other graph, though, unless that graph
- * allocates or has conditional nodes of its own. */
+ * is instantiated, and has no query for this. It can clone most other graphs. For the rest, an update from
+ * the graph tells: it fails for any, but only a body counts as an invalid argument. */
 static bool is_conditional_body(fs_job *job, fs_call by, CUgraph graph)
 {
     const fs_cuda *cuda = job->gpu.cuda;
-    CUgraph clone = NULL;
-    size_t count = 0;
-    if (cuda->GraphClone(&clone, graph) == CUDA_SUCCESS) {
-        cuda->GraphDestroy(clone);
-        return false;
+    CUgraph other = NULL;
+    CUgraphExec empty = NULL;
+    bool is_body = false;
+    const unsigned mode = fs_gpu_relax_capture(job);
+    if (cuda->GraphClone(&other, graph) != CUDA_SUCCESS && check(job, by, cuda->GraphCreate(&other, 0)) &&
+        check(job, by, cuda->GraphInstantiateWithFlags(&empty, other, 0))) {
+        is_body = cuda->GraphExecUpdate(empty, graph, &(CUgraphExecUpdateResultInfo){0}) ==
+                  CUDA_ERROR_INVALID_VALUE;
+        cuda->GraphExecDestroy(empty);
     }
-    check(job, by, cuda->GraphGetNodes(graph, NULL, &count));
-    CUgraphNode *nodes = fs_allocate(job, by.name, count, sizeof(CUgraphNode));
-    bool is_plain = nodes && (count == 0 || cuda->GraphGetNodes(graph, nodes, &count) == CUDA_SUCCESS);
-    for (size_t i = 0; i < count && is_plain; i++) {
-        CUgraphNodeType type = CU_GRAPH_NODE_TYPE_KERNEL;
-        cuda->GraphNodeGetType(nodes[i], &type);
-        is_plain = type != CU_GRAPH_NODE_TYPE_MEM_ALLOC && type != CU_GRAPH_NODE_TYPE_MEM_FREE &&
-                   type != CU_GRAPH_NODE_TYPE_CONDITIONAL;
-    }
-    free(nodes);
-    return is_plain;
+    cuda->GraphDestroy(other);
+    fs_gpu_restore_capture(job, mode);
+    return is_body;
 }
 
 static fs_capture *begin_captured(fs_job *job, fs_call by, fs_graph_order *graphs, unsigned long long id,

@@ -153,6 +153,23 @@ GPU_CHECK(order, holds_between_the_branches_of_a_graph)
     });
 }
 
+/* CUDA treats a graph that allocates much like a conditional node's body, but it can hold events. */
+GPU_CHECK(order, holds_for_a_graph_that_allocates)
+{
+    const Chain chain(4, false);
+    const cudaStream_t stream = job.streams[0];
+    const Graph graph(stream, [&] {
+        void *memory;
+        CUDA(cudaMallocAsync(&memory, 256, stream));
+        for (int index = 1; index < Chain::LINKS; index++)
+            chain.link(index, stream);
+        CUDA(cudaFreeAsync(memory, stream));
+    });
+    chain.link(0, job.streams[1]);
+    graph.launch();
+    chain.check_and_begin_again();
+}
+
 /* The first call may still wait when the team is first captured. */
 GPU_CHECK(order, holds_among_graphs_and_other_calls)
 {
@@ -174,34 +191,56 @@ GPU_CHECK(order, holds_among_graphs_and_other_calls)
 }
 
 #if CUDART_VERSION >= 12040
-/* Such a graph can hold no events. */
-GPU_CHECK(order, lets_a_conditional_graph_hold_collectives)
+/* Adds a conditional node that is always taken, and returns its body. */
+static cudaGraph_t add_branch(cudaGraph_t graph, cudaGraph_t outermost)
 {
-    const Chain chain(4, false);
-    const cudaStream_t stream = job.streams[0];
-    cudaGraph_t graph;
-    cudaGraphExec_t runnable;
     cudaGraphNode_t node;
     cudaGraphNodeParams branch = {};
     branch.type = cudaGraphNodeTypeConditional;
     branch.conditional.type = cudaGraphCondTypeIf, branch.conditional.size = 1;
-    CUDA(cudaGraphCreate(&graph, 0));
-    CUDA(cudaGraphConditionalHandleCreate(&branch.conditional.handle, graph, 1, cudaGraphCondAssignDefault));
+    CUDA(cudaGraphConditionalHandleCreate(&branch.conditional.handle, outermost, 1,
+                                          cudaGraphCondAssignDefault));
 #if CUDART_VERSION >= 13000
     CUDA(cudaGraphAddNode(&node, graph, nullptr, nullptr, 0, &branch));
 #else
     CUDA(cudaGraphAddNode(&node, graph, nullptr, 0, &branch));
 #endif
-    CUDA(cudaStreamBeginCaptureToGraph(stream, branch.conditional.phGraph_out[0], nullptr, nullptr, 0,
-                                       cudaStreamCaptureModeGlobal));
-    for (int index = 0; index < Chain::LINKS; index++)
-        chain.link(index, stream);
+    return branch.conditional.phGraph_out[0];
+}
+
+template <class Body> static void capture_into(cudaGraph_t graph, cudaStream_t stream, Body body)
+{
+    CUDA(cudaStreamBeginCaptureToGraph(stream, graph, nullptr, nullptr, 0, cudaStreamCaptureModeGlobal));
+    body();
     CUDA(cudaStreamEndCapture(stream, nullptr));
-    CUDA(cudaGraphInstantiate(&runnable, graph, 0));
-    CUDA(cudaGraphLaunch(runnable, stream));
-    chain.check_and_begin_again();
-    CUDA(cudaGraphExecDestroy(runnable));
-    CUDA(cudaGraphDestroy(graph));
+}
+
+/* A conditional node's body can hold no events. Any other graph needs them, even beside such a node. */
+GPU_CHECK(order, lets_a_conditional_graph_hold_collectives)
+{
+    const cudaStream_t stream = job.streams[0];
+    for (const bool in_body : {true, false})
+        for (const bool beside_a_branch : {false, true}) {
+            const Chain chain(4, false);
+            doing("collectives %s a body, %s a branch", in_body ? "in" : "outside",
+                  beside_a_branch ? "beside" : "without");
+            cudaGraph_t graph;
+            cudaGraphExec_t runnable;
+            CUDA(cudaGraphCreate(&graph, 0));
+            const cudaGraph_t holder = in_body ? add_branch(graph, graph) : graph;
+            if (beside_a_branch)
+                capture_into(add_branch(holder, graph), stream, [&] { hold_up<<<1, 1, 0, stream>>>(1); });
+            capture_into(holder, stream, [&] {
+                for (int index = 1; index < Chain::LINKS; index++)
+                    chain.link(index, stream);
+            });
+            CUDA(cudaGraphInstantiate(&runnable, graph, 0));
+            chain.link(0, in_body ? stream : job.streams[1]);
+            CUDA(cudaGraphLaunch(runnable, stream));
+            chain.check_and_begin_again();
+            CUDA(cudaGraphExecDestroy(runnable));
+            CUDA(cudaGraphDestroy(graph));
+        }
 }
 #endif
 
