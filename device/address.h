@@ -60,11 +60,12 @@ FS_INLINE char *fs_symmetric(const char *call, const void *address, size_t bytes
     return FS_LIKELY(fs_in_heap(address, bytes)) ? (char *)address : fs_symmetric_slow(call, address, bytes);
 }
 
-/* For slow paths: under FARSIDE_CHECK a local buffer that is in the heap must lie within a block too. */
+/* For slow paths: under FARSIDE_CHECK a local buffer that is in the heap must lie within a block too. It
+ * locates inline, for the reason that fs_check_buffers_slow gives. */
 FS_INLINE void fs_bounds_local(const char *call, const void *local, size_t bytes)
 {
     if (fs_here()->allocation_table && bytes > 0 && fs_in_own_slot(fs_here(), local))
-        fs_symmetric_slow(call, local, bytes);
+        fs_locate(call, local, bytes, fs_here()->pe);
 }
 
 FS_INLINE void fs_check_aligned(const char *call, const void *address, unsigned bytes)

@@ -27,12 +27,17 @@
 #else
 #define FS_INLINE static __device__ __forceinline__
 #endif
+/* Without -rdc a function takes registers beside those of its callers. If its address is taken, it saves
+ * theirs and uses them instead. So do all that it calls, at every call, so this is only for leaf functions.
+ */
+#define FS_SAVING_REGISTERS(function) (fs_opaque((const void *)function), function)
 #define FS_UNROLL _Pragma("unroll")
 #define FS_NO_UNROLL _Pragma("unroll 1")
 #define FS_ASSUME(condition) __builtin_assume(condition)
 #else
 #define FS_INLINE static inline __attribute__((always_inline))
 #define FS_OUTLINE static __attribute__((noinline, unused))
+#define FS_SAVING_REGISTERS(function) function
 #define FS_UNROLL _Pragma("GCC unroll 8")
 #define FS_NO_UNROLL
 #define FS_ASSUME(condition) ((condition) ? (void)0 : __builtin_unreachable())

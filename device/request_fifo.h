@@ -223,12 +223,12 @@ FS_OUTLINE void fs_fifo_get(fs_scope scope, void *dest, const void *source, size
 /* fs_far_put and fs_far_get do not synchronise the group. */
 FS_INLINE bool fs_far_put(fs_caller by, void *dest, const void *source, size_t bytes, int pe, unsigned how)
 {
-    return fs_fifo_put(by.scope, dest, source, bytes, pe, how);
+    return FS_SAVING_REGISTERS(fs_fifo_put)(by.scope, dest, source, bytes, pe, how);
 }
 
 FS_INLINE void fs_far_get(fs_caller by, void *dest, const void *source, size_t bytes, int pe, unsigned how)
 {
-    fs_fifo_get(by.scope, dest, source, bytes, pe, how);
+    FS_SAVING_REGISTERS(fs_fifo_get)(by.scope, dest, source, bytes, pe, how);
 }
 
 #endif

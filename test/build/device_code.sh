@@ -133,7 +133,9 @@ compile_registers() {
 test_calls_fit_their_registers() {
     compile_registers -cubin -Xptxas -v >report 2>&1 || fail "$(cat report)"
     within_budgets report
-    ! grep -E '\b[1-9][0-9]* bytes spill' report || fail "a slow function spills"
+    # The two that save their callers' registers run only for far PEs.
+    ! grep -B1 -E '\b[1-9][0-9]* bytes spill' report | grep 'properties for' | grep -vE 'fs_fifo_(put|get)' ||
+        fail "a function spills"
 }
 
 # Only the device link knows what the functions that a kernel calls add to it.

@@ -81,7 +81,7 @@ BOTH(exchange_and_reduce, 64, nvshmemx_float_put_signal_block(a, b, n, word, n, 
 ALONE(everything, 64, EVERYTHING)
 #ifdef LINKED_APART
 LOOP(everything, 64, EVERYTHING)
-#else /* ptxas takes no limit for the slow functions here, and they add to what the loop holds */
-LOOP(everything, 80, EVERYTHING)
+#else /* ptxas takes no limit for the copy functions here, and they add to what the loop holds */
+LOOP(everything, 72, EVERYTHING)
 #endif
 /* clang-format on */
