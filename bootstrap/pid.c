@@ -14,7 +14,7 @@ static char state_of(int pid)
     snprintf(path, sizeof path, "/proc/%d/stat", pid);
     fs_read_line(path, line, sizeof line);
     const char *name_end = strrchr(line, ')');
-    return name_end && name_end[1] ? name_end[2] : '\0';
+    return (char)(name_end && name_end[1] ? name_end[2] : 0);
 }
 
 uint64_t fs_pid_space(void)

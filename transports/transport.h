@@ -98,7 +98,7 @@ struct fs_transport {
     /* One step of an endpoint's wire-up. Each side's `outgoing` becomes the other's next `incoming`. The side
      * that connects begins, with *endpoint NULL and `incoming` empty; the accepting side's *endpoint is NULL
      * at its first step. The connecting side's endpoint is ready once its `outgoing` is empty; the accepting
-     * side always replies. `incoming` comes from the network, and must be validated. Links live until
+     * side always replies. `incoming` comes from the network, and must be validated. Endpoints live until
      * `close`. */
     int (*wire_up)(fs_transport *self, fs_endpoint **endpoint, bool connects, void *owner,
                    const fs_blob *incoming, fs_blob *outgoing, fs_error *error);

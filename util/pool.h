@@ -14,7 +14,7 @@ typedef struct fs_pool {
 static inline void *fs_pool_add(fs_pool *pool, size_t bytes)
 {
     if (pool->count == pool->capacity) {
-        void **items = reallocarray(pool->items, 2 * pool->capacity + 1, sizeof *items);
+        void **items = (void **)reallocarray(pool->items, 2 * pool->capacity + 1, sizeof *items);
         if (!items)
             return NULL;
         pool->items = items, pool->capacity = 2 * pool->capacity + 1;

@@ -15,6 +15,9 @@ enum { FS_LL_LIMIT = 256, FS_BUSY_POLLS = 128 };
 char *fs_locate(const char *call, const void *address, size_t bytes, int pe);
 char *fs_look_up(const void *address, int pe);
 uint64_t fs_offset_outside_heap(const void *address);
+#ifdef __clang_analyzer__ /* which cannot see that fs_has_failed is true afterwards */
+__attribute__((analyzer_noreturn))
+#endif
 void fs_fail(const char *call, fs_fault_kind kind, uint64_t first, uint64_t second);
 void fs_idle(unsigned polls, const fs_awaited *what);
 unsigned fs_random(void);

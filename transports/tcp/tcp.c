@@ -106,7 +106,8 @@ static int add_endpoint(fs_tcp *tcp, bool connects, void *owner, fs_endpoint **o
 {
     if (!(*out = fs_pool_add(&tcp->endpoints, sizeof **out)))
         return fs_error_set(error, "Out of memory for an endpoint.");
-    **out = (fs_endpoint){tcp, .connects = connects, .failure_event.event = {FS_EVENT_BROKEN, owner}};
+    **out = (fs_endpoint){tcp, .connects = connects,
+                          .failure_event.event = {.kind = FS_EVENT_BROKEN, .token = owner}};
     return 0;
 }
 

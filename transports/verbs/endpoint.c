@@ -132,12 +132,12 @@ static fs_verbs_message offer_of(const fs_verbs *self)
 }
 
 /* Acts on a message of the handshake, other than the last, and fills in the reply. */
-static int take_step(fs_endpoint *endpoint, const fs_verbs_message *incoming, fs_verbs_message *reply,
-                     fs_error *error)
+static int take_step(fs_endpoint *endpoint, fs_verbs_kind kind, const fs_verbs_message *incoming,
+                     fs_verbs_message *reply, fs_error *error)
 {
     const fs_verbs_message mine = offer_of(endpoint->verbs);
     int here, there;
-    if (incoming->kind == FS_VERBS_OFFER) {
+    if (kind == FS_VERBS_OFFER) {
         if (fs_verbs_choose(&mine, incoming, &here, &there, error) ||
             make_qp(endpoint, mine.ports[here].index, incoming->ports[there], error))
             return -1;
@@ -150,7 +150,7 @@ static int take_step(fs_endpoint *endpoint, const fs_verbs_message *incoming, fs
         endpoint->expected = FS_VERBS_ANSWER;
         return 0;
     }
-    if (incoming->kind == FS_VERBS_CHOICE) {
+    if (kind == FS_VERBS_CHOICE) {
         if (fs_verbs_check_choice(&mine, incoming, error) ||
             make_qp(endpoint, incoming->chosen, incoming->ports[0], error) ||
             connect_qp(endpoint, incoming, error))
@@ -194,7 +194,7 @@ int fs_verbs_wire_up(fs_transport *transport, fs_endpoint **endpoint, bool conne
         outgoing->bytes = 0;
         return 0;
     }
-    if (take_step(*endpoint, &message, &reply, error))
+    if (take_step(*endpoint, kind, &message, &reply, error))
         return -1;
     fs_verbs_write_message(&reply, outgoing);
     return 0;
