@@ -17,6 +17,7 @@ endfunction()
 
 function(example_test promise)
   job_test(example.${promise} ${ARGN})
+  set_property(TEST example.${promise} APPEND PROPERTY LABELS example)
 endfunction()
 
 function(jacobi_tests where label)

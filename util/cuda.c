@@ -68,19 +68,9 @@ void fs_cuda_address(const fs_cuda *cuda, int device, char *address, int size)
     cuda->DeviceGetPCIBusId(address, size, device);
 }
 
-bool fs_cuda_has_mps(const fs_cuda *cuda, int device)
-{
-    return fs_cuda_attribute(cuda, device, CU_DEVICE_ATTRIBUTE_MPS_ENABLED);
-}
-
 unsigned fs_cuda_uuid(const fs_cuda *cuda, int device, char uuid[16])
 {
     return cuda->DeviceGetUuid((CUuuid *)uuid, device);
-}
-
-unsigned fs_cuda_current_device(const fs_cuda *cuda, int *device)
-{
-    return cuda->CtxGetDevice(device);
 }
 
 unsigned fs_cuda_stream_create(const fs_cuda *cuda, void **stream)

@@ -19,9 +19,7 @@ void fs_cuda_current_address(char *address, int size);
 
 /* For files that every build has. Each makes one driver call; an unsigned result is the driver's. */
 void fs_cuda_address(const fs_cuda *cuda, int device, char *address, int size);
-bool fs_cuda_has_mps(const fs_cuda *cuda, int device);
 unsigned fs_cuda_uuid(const fs_cuda *cuda, int device, char uuid[16]);
-unsigned fs_cuda_current_device(const fs_cuda *cuda, int *device);
 unsigned fs_cuda_stream_create(const fs_cuda *cuda, void **stream); /* a non-blocking one */
 unsigned fs_cuda_stream_wait(const fs_cuda *cuda, void *stream);
 void fs_cuda_stream_destroy(const fs_cuda *cuda, void *stream);

@@ -14,9 +14,7 @@ const fs_cuda *fs_cuda_open(fs_error *error) { return NULL; }
 bool fs_cuda_has_context(void) { return false; }
 void fs_cuda_current_address(char *address, int size) { address[0] = '\0'; }
 void fs_cuda_address(const fs_cuda *cuda, int device, char *address, int size) {}
-bool fs_cuda_has_mps(const fs_cuda *cuda, int device) { return false; }
 unsigned fs_cuda_uuid(const fs_cuda *cuda, int device, char uuid[16]) { return 1; }
-unsigned fs_cuda_current_device(const fs_cuda *cuda, int *device) { return 1; }
 unsigned fs_cuda_stream_create(const fs_cuda *cuda, void **stream) { return 1; }
 unsigned fs_cuda_stream_wait(const fs_cuda *cuda, void *stream) { return 1; }
 void fs_cuda_stream_destroy(const fs_cuda *cuda, void *stream) {}

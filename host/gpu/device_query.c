@@ -43,8 +43,8 @@ static int share_of(fs_job *job, int device, int sharers)
     return share > 0 ? (int)share : 1;
 }
 
-/* A grid size query is not collective, so before the GPUs are
- * set up this assumes that the PEs will spread evenly over them. */
+/* A grid size query is not collective, so before the GPUs are set up this assumes that the PEs will spread
+ * evenly over them. */
 int fs_gpu_own_multiprocessors(fs_job *job, const char *call)
 {
     const fs_gpu *gpu = &job->gpu;

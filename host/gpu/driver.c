@@ -16,7 +16,7 @@ void *fs_gpu_enter(fs_job *job, const char *call)
 {
     CUcontext previous = NULL;
     job->gpu.cuda->CtxGetCurrent(&previous);
-    if (previous != job->gpu.context)
+    if (job->gpu.context && previous != job->gpu.context) /* before set-up, the current one will do */
         fs_gpu_check(job, call, job->gpu.cuda->CtxSetCurrent(job->gpu.context), "use this PE's GPU");
     return previous;
 }

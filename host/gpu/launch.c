@@ -57,8 +57,8 @@ int fs_launch_run(fs_job *job, const fs_launch *launch, int *most_blocks)
                "The place for the result is NULL. Pass the address of an int.");
         return INVALID_VALUE;
     }
-    if (!job->gpu.ready) /* a query */
-        return fs_gpu_choose(job, launch->call) ? launch_resident(job, launch, most_blocks) : LAUNCH_FAILED;
+    if (!job->gpu.ready && !fs_gpu_choose(job, launch->call)) /* a query can come before set-up */
+        return LAUNCH_FAILED;
     void *previous = fs_gpu_enter(job, launch->call);
     const int result = launch_resident(job, launch, most_blocks);
     fs_gpu_leave(job, previous);

@@ -248,17 +248,13 @@ int fs_host_module_add(const char *call, void *handle, bool is_library)
     fs_job *job = &fs_default_job;
     module m = {.handle = handle, .abi_version = FS_ABI_VERSION};
     fs_error error = {"The handle is NULL. Load the code first."};
-    if (!fs_check_init(job, call))
+    if (!fs_check_init(job, call) || (handle && !job->gpu.ready && !fs_gpu_choose(job, call)))
         return 1;
     int result = -1;
-    if (handle && job->gpu.ready) {
+    if (handle) {
         void *previous = fs_gpu_enter(job, call);
         result = inspect(job, &m, handle, is_library, &error);
         fs_gpu_leave(job, previous);
-    } else if (handle) {
-        if (!fs_gpu_choose(job, call))
-            return 1;
-        result = inspect(job, &m, handle, is_library, &error);
     }
     if (result) {
         fs_log(job, FS_LOG_WARN, call, "%s", error.text);

@@ -77,9 +77,8 @@ bool fs_network_open_gpu(fs_job *job, const char *call, fs_device_state *state)
     if (result)
         return fs_fatal(job, call, "%s", error.text);
     fs_proxy_watch_kernels(job);
-    if (!atomic_flag_test_and_set(
-            &has_exit_handler)) /* registered after CUDA's own handler, so it runs before it */
-        atexit(ignore_gpu_errors);
+    if (!atomic_flag_test_and_set(&has_exit_handler))
+        atexit(ignore_gpu_errors); /* registered after CUDA's own handler, so it runs before it */
     return true;
 }
 

@@ -89,13 +89,11 @@ static char *map_buffer(fs_job *job, const char *call, void *buffer, size_t byte
     fs_error error;
     fs_registration *registration = NULL;
     const int result = fs_p2p_gpu_borrow(&gpu->memory, buffer, bytes, &memory, &error);
-
     if (all_succeed(job, call, result, &error) && !(registration = make_room(job, call, bytes)) &&
         job->state.pe == 0)
         fs_log(job, FS_LOG_WARN, call,
                "No room for %zu bytes within the heap's limit of %" PRIu64 ". Raise FARSIDE_MAX_HEAP_SIZE.",
                bytes, gpu->heap->limit);
-
     if (!registration) {
         if (result == 0)
             fs_p2p_gpu_release(&gpu->memory, memory);

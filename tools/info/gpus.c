@@ -31,7 +31,7 @@ static void explain_absence(fs_info_report *report, const fs_info_gpus *gpus)
                     !FS_INFO_CUDA_MAJOR ? "Build it again with nvcc on the PATH."
                     : getenv("CUDA_VISIBLE_DEVICES")
                         ? "Check CUDA_VISIBLE_DEVICES, and that nvidia-smi lists the GPU."
-                        : "Install a driver for CUDA 12 or later, and give a container the GPU.");
+                        : "Install a driver for CUDA 12.1 or later, and give a container the GPU.");
 }
 
 #ifdef FS_HAVE_CUDA
