@@ -21,7 +21,7 @@ FS_INLINE bool fs_in_heap(const void *address, size_t bytes)
     return fs_state_holds(fs_here(), address, bytes);
 }
 
-/* Calls a slow-path function, whose first argument is the public call's name. */
+/* Checks that the GPU is set up, and calls a slow-path function. `call` is the public call's name. */
 #define FS_SLOWLY(function, call, ...) (fs_check_set_up(call), function(call, __VA_ARGS__))
 
 FS_INLINE bool fs_is_mapped(const void *address, size_t bytes, int pe)

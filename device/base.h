@@ -27,9 +27,8 @@
 #else
 #define FS_INLINE static __device__ __forceinline__
 #endif
-/* Without -rdc a function takes registers beside those of its callers. If its address is taken, it saves
- * theirs and uses them instead. So do all that it calls, at every call, so this is only for leaf functions.
- */
+/* Without -rdc, a function's registers add to its caller's. Taking its address makes it save the caller's and
+ * reuse them. Its callees would then do so too, even on the fast path, so this is only for leaf functions. */
 #define FS_SAVING_REGISTERS(function) (fs_opaque((const void *)function), function)
 #define FS_UNROLL _Pragma("unroll")
 #define FS_NO_UNROLL _Pragma("unroll 1")

@@ -189,7 +189,7 @@ FS_INLINE void fs_fifo_inline(fs_scope scope, unsigned code, const char *symmetr
     }
 }
 
-/* `how` is FS_FAR_WAIT, FS_FAR_MORE or 0. Returns whether the proxy has yet to read the source. */
+/* `how` and the result are as in fs_put_slow. */
 FS_OUTLINE bool fs_fifo_put(fs_scope scope, void *dest, const void *source, size_t bytes, int pe,
                             unsigned how)
 {

@@ -41,7 +41,7 @@ FS_INLINE uint64_t fs_g(fs_caller by, const void *source, unsigned bytes, int pe
     return FS_SLOWLY(fs_g_slow, by.call, source, bytes, pe);
 }
 
-/* `how` and the result are fs_far_put's. */
+/* `how` is FS_FAR_WAIT, FS_FAR_MORE or 0. Returns whether the proxy has yet to read the source. */
 FS_OUTLINE bool fs_put_slow(const char *call, fs_scope scope, void *dest, const void *source, size_t bytes,
                             int pe, unsigned how)
 {

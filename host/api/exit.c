@@ -84,15 +84,15 @@ void fs_exit_listen(void)
         on_exit(at_exit, NULL);
 }
 
-static bool mark_left(fs_job *job)
+static bool mark_exited(fs_job *job)
 {
     if (fs_job_has_failed(job))
         return false;
     job->control_block->exit_status = exit_status & FS_ABORT_STATUS;
-    job->control_block->has_left = true; /* releases exit_status to the other PEs' watchdogs */
-    job->node->some_have_left = true;
+    job->control_block->has_exited = true; /* releases exit_status to the other PEs' watchdogs */
+    job->node->some_have_exited = true;
     if (!job->state.networked)
-        job->control_block->left_at = fs_clock_ns();
+        job->control_block->exited_at = fs_clock_ns();
     return true;
 }
 
@@ -108,7 +108,7 @@ static void serve_until_all_exit(fs_job *job)
     static const char call[] = "exit";
     fflush(NULL); /* the job may be aborted before this PE finishes its exit */
     fs_far_complete(job, call);
-    job->control_block->left_at = fs_clock_ns();
+    job->control_block->exited_at = fs_clock_ns();
     fs_conduct_exit_barrier(job, call);
     job->control_block->has_torn_down = !fs_job_has_failed(job);
     fs_network_disconnect(job, call);
@@ -126,7 +126,7 @@ __attribute__((destructor)) static void at_unload(void)
     } else if (is_over || fs_process.is_ending || exit_status) { /* they end by themselves, and say why */
         fs_bootstrap_leave();
     }
-    fs_process_visit_jobs(mark_left);
+    fs_process_visit_jobs(mark_exited);
     if (fs_process.is_ending)
         return;
     if (!is_over && job->state.networked && exit_status == 0)

@@ -17,19 +17,19 @@ typedef struct fs_control_block {
     _Atomic uint32_t wake_word;    /* the futex that the watchdogs sleep on */
     _Atomic uint32_t reporter;     /* 1 + the PE that ends the job */
     _Atomic uint32_t abort_status; /* 0 until that PE has printed the cause */
-    _Atomic bool some_have_left;
+    _Atomic bool some_have_exited;
 
     /* How this PE ends (host/watchdog/liveness.c). */
     pthread_mutex_t heartbeat; /* robust, and held by its watchdog */
 
     _Atomic bool has_heartbeat;
     int exit_status;
-    _Atomic bool has_left;      /* it has exited without finalize, with that status */
+    _Atomic bool has_exited;    /* it has exited without finalize, with that status */
     _Atomic bool has_torn_down; /* and has then waited for the far PEs */
     _Atomic bool has_ended;     /* its process is gone */
     /* What it is doing (host/watchdog/status_query.c). */
     _Atomic uint64_t published_at; /* the time of its watchdog's last tick */
-    _Atomic uint64_t left_at;      /* the time since which, having exited, it has sent nothing more */
+    _Atomic uint64_t exited_at;    /* the time since which, having exited, it has sent nothing more */
     _Atomic uint64_t waits_in[FS_TEAM_WORDS];
     _Atomic uint32_t oldest_wait;
     _Atomic bool surely_waits;

@@ -128,8 +128,12 @@ bool fs_fatal_blaming(fs_job *job, const char *call, uint32_t flags, int culprit
     return false;
 }
 
-bool fs_fatal_exited(fs_job *job, const char *call, int pe)
+bool fs_fatal_exited(fs_job *job, const char *call, int pe, int status)
 {
+    if (status)
+        return fs_fatal_blaming(job, call, FS_LOST, pe,
+                                "%s exited with status %d. Look for the cause in its output.",
+                                fs_pe_name(job, pe).text, status);
     return fs_fatal_blaming(
         job, call, FS_LOST, pe,
         "%s has exited without making this call, so it would wait for ever. All members of "

@@ -24,7 +24,8 @@ __attribute__((format(printf, 3, 4))) bool fs_fatal(fs_job *job, const char *cal
 /* For an error that is another PE's doing. `flags` are those above, and `culprit` may be -1. */
 __attribute__((format(printf, 5, 6))) bool fs_fatal_blaming(fs_job *job, const char *call, uint32_t flags,
                                                             int culprit, const char *format, ...);
-bool fs_fatal_exited(fs_job *job, const char *call, int pe); /* a member that will never make the call */
+/* For a PE that has called exit with that status, and so will never make the call. */
+bool fs_fatal_exited(fs_job *job, const char *call, int pe, int status);
 /* For an error that several PEs find. Those that are not to report it do so only after 2 s. */
 bool fs_fatal_deferring(fs_job *job, const char *call, bool reports, const fs_error *error);
 

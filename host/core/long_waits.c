@@ -176,7 +176,7 @@ void fs_waits_describe(fs_job *job, const fs_long_wait *wait, fs_error *text)
     if (wait->is_test)
         fs_error_append(text, " by tests");
     if (wait->is_collective && wait->team < 0)
-        fs_error_append(text, " to meet the other members");
+        fs_error_append(text, " until the other PEs arrive");
     if (wait->team >= 0)
         fs_error_append(text, " in team %d", wait->team);
     if (wait->pe >= 0)

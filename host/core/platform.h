@@ -22,7 +22,7 @@ void fs_fail(const char *call, fs_fault_kind kind, uint64_t first, uint64_t seco
 void fs_idle(unsigned polls, const fs_awaited *what);
 unsigned fs_random(void);
 
-/* host/remote/remote_rma.c and host/coll/conduct.c. `how` is as in device/request_fifo.h. */
+/* host/remote/remote_rma.c and host/coll/conduct.c. `how` is as in device/rma.h. */
 void fs_far_p(const char *call, void *dest, uint64_t value, unsigned bytes, int pe);
 uint64_t fs_far_g(const char *call, const void *source, unsigned bytes, int pe);
 void fs_far_signal(const char *call, uint64_t *signal, uint64_t value, int pe);

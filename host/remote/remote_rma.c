@@ -86,7 +86,7 @@ static void mark_done(fs_op *op)
     ((blocking_op *)op)->is_done = true;
 }
 
-static uint64_t run(fs_job *job, const char *call, fs_op op, send_policy when)
+static uint64_t submit_and_wait(fs_job *job, const char *call, fs_op op, send_policy when)
 {
     blocking_op mine = {op, false};
     fs_net *net = enter(job);
@@ -116,7 +116,7 @@ void fs_far_close(fs_job *job)
 }
 
 /* With `copy`, the op keeps its own copy of the local data. */
-static void launch(fs_job *job, const char *call, fs_op op, bool copy, send_policy when)
+static void submit_async(fs_job *job, const char *call, fs_op op, bool copy, send_policy when)
 {
     async_op *own = malloc(sizeof *own + (copy ? op.bytes : 0));
     if (!own) {
@@ -136,30 +136,30 @@ static void launch(fs_job *job, const char *call, fs_op op, bool copy, send_poli
     submit(job, net, &own->op, when);
 }
 
-static void start(fs_job *job, const char *call, fs_op op, bool copy, send_policy when)
+static void submit_when_room(fs_job *job, const char *call, fs_op op, bool copy, send_policy when)
 {
     for (unsigned polls = 0; job->far.unfinished >= MOST_UNFINISHED && fs_wait_step(job, call, &polls);)
         continue;
-    launch(job, call, op, copy, when);
+    submit_async(job, call, op, copy, when);
 }
 
 void fs_far_p(const char *call, void *dest, uint64_t value, unsigned bytes, int pe)
 {
     fs_job *job = fs_current_job;
-    start(job, call, transfer(job, FS_OP_PUT, dest, &value, bytes, pe), true, AT_ONCE_IF_RDMA);
+    submit_when_room(job, call, transfer(job, FS_OP_PUT, dest, &value, bytes, pe), true, AT_ONCE_IF_RDMA);
 }
 
 void fs_far_signal(const char *call, uint64_t *signal, uint64_t value, int pe)
 {
     fs_job *job = fs_current_job;
-    start(job, call, transfer(job, FS_OP_PUT, signal, &value, sizeof value, pe), true, AT_ONCE);
+    submit_when_room(job, call, transfer(job, FS_OP_PUT, signal, &value, sizeof value, pe), true, AT_ONCE);
 }
 
 uint64_t fs_far_g(const char *call, const void *source, unsigned bytes, int pe)
 {
     fs_job *job = fs_current_job;
     uint64_t value = 0;
-    run(job, call, transfer(job, FS_OP_GET, source, &value, bytes, pe), AT_ONCE);
+    submit_and_wait(job, call, transfer(job, FS_OP_GET, source, &value, bytes, pe), AT_ONCE);
     return value;
 }
 
@@ -169,8 +169,8 @@ uint64_t fs_far_atomic(const char *call, const void *dest, fs_atomic_request r, 
     fs_op op = op_on(job, FS_OP_ATOMIC, dest, pe);
     op.atomic = r;
     if (r.fetch)
-        return run(job, call, op, AT_ONCE);
-    start(job, call, op, false, AT_ONCE);
+        return submit_and_wait(job, call, op, AT_ONCE);
+    submit_when_room(job, call, op, false, AT_ONCE);
     return 0;
 }
 
@@ -181,9 +181,9 @@ bool fs_far_put(fs_caller by, void *dest, const void *source, size_t bytes, int 
     const send_policy when = how & FS_FAR_MORE ? BATCHED : bytes > COPIED_BYTES ? AT_ONCE : AT_ONCE_IF_RDMA;
     const bool waits = how & FS_FAR_WAIT || (how & FS_FAR_MORE && bytes <= COPIED_BYTES);
     if (waits)
-        run(job, by.call, op, when);
+        submit_and_wait(job, by.call, op, when);
     else
-        start(job, by.call, op, false, when);
+        submit_when_room(job, by.call, op, false, when);
     return !waits;
 }
 
@@ -192,9 +192,9 @@ void fs_far_get(fs_caller by, void *dest, const void *source, size_t bytes, int 
     fs_job *job = fs_current_job;
     const fs_op op = transfer(job, FS_OP_GET, source, dest, bytes, pe);
     if (how & FS_FAR_WAIT)
-        run(job, by.call, op, AT_ONCE);
+        submit_and_wait(job, by.call, op, AT_ONCE);
     else
-        start(job, by.call, op, false, AT_ONCE_IF_RDMA);
+        submit_when_room(job, by.call, op, false, AT_ONCE_IF_RDMA);
 }
 
 void fs_far_push(fs_job *job)
@@ -208,7 +208,7 @@ void fs_far_push(fs_job *job)
 
 void fs_far_complete(fs_job *job, const char *call)
 {
-    run(job, call, (fs_op){.kind = FS_OP_QUIET}, AT_ONCE);
+    submit_and_wait(job, call, (fs_op){.kind = FS_OP_QUIET}, AT_ONCE);
 }
 
 /* A kernel that crashes leaves an unfilled slot in the request FIFO, and only its CUDA context can report the
@@ -244,14 +244,14 @@ static fs_op tagged_op(int pe, uint64_t tag, const void *data, size_t bytes)
 void fs_far_send(fs_job *job, const char *call, int pe, uint64_t tag, const void *data, size_t bytes)
 {
     if (bytes <= COPIED_BYTES)
-        start(job, call, tagged_op(pe, tag, data, bytes), true, AT_ONCE);
+        submit_when_room(job, call, tagged_op(pe, tag, data, bytes), true, AT_ONCE);
     else
-        run(job, call, tagged_op(pe, tag, data, bytes), AT_ONCE);
+        submit_and_wait(job, call, tagged_op(pe, tag, data, bytes), AT_ONCE);
 }
 
 void fs_far_reply(fs_job *job, int pe, uint64_t tag, const void *data, size_t bytes)
 {
-    launch(job, "the network", tagged_op(pe, tag, data, bytes), true, AT_ONCE);
+    submit_async(job, "the network", tagged_op(pe, tag, data, bytes), true, AT_ONCE);
 }
 
 fs_tagged_message *fs_far_await(fs_job *job, const char *call, int pe, uint32_t tag)
@@ -264,7 +264,7 @@ fs_tagged_message *fs_far_await(fs_job *job, const char *call, int pe, uint32_t 
         fs_proxy_leave(job);
         if (message && message->tag & HAS_EXITED) {
             free(message);
-            fs_fatal_exited(job, call, pe);
+            fs_fatal_exited(job, call, pe, 0);
             break;
         }
         if (message)
@@ -282,7 +282,7 @@ void fs_far_serve(fs_job *job, const fs_tagged_message *message)
     uint32_t tag;
     if (message->tag != PROBE) {
         fs_process.handlers.serve(job, message);
-    } else if (job->control_block->left_at && message->bytes == sizeof tag) {
+    } else if (job->control_block->exited_at && message->bytes == sizeof tag) {
         memcpy(&tag, message->data, sizeof tag);
         fs_far_reply(job, message->from, tag | HAS_EXITED, NULL, 0);
     }

@@ -130,7 +130,7 @@ static void report_late(fs_job *job, const fs_status_query *query)
         fs_state state;
         const char *heading;
     } absences[] = {{FS_SILENT, " Not answering, as if stopped: "},
-                    {FS_LEFT, " Exited: "},
+                    {FS_EXITED, " Exited: "},
                     {FS_RUNNING, " Not arrived: "},
                     {FS_PERHAPS_WAITING, " Not arrived, and polling or waiting on some thread: "},
                     {FS_WAITING, " Not arrived, and in another wait: "},
@@ -144,12 +144,14 @@ static void report_late(fs_job *job, const fs_status_query *query)
         return;
     self->has_reported_late = true;
     fs_waits_describe(job, wait, &text);
-    /* Any PE could end any other kind of wait, so list only those that cannot: the silent and the exited. */
+    /* Any PE could end any other kind of wait, so blame only those that cannot: the silent and the exited. */
     for (size_t i = 0; i < (is_collective ? sizeof absences / sizeof *absences : 2); i++) {
         const int first = name_members(job, query, is_collective ? wait->team : FS_TEAM_WORLD,
                                        absences[i].state, absences[i].heading, &text);
         culprit = culprit < 0 ? first : culprit;
     }
+    if (!is_collective) /* none of these need be at fault, but they are where to look first */
+        name_members(job, query, FS_TEAM_WORLD, FS_RUNNING, " Not waiting: ", &text);
     if (culprit < 0 && is_collective)
         fs_error_append(
             &text,
@@ -242,9 +244,10 @@ static bool has_missed(fs_job *job, const fs_team *mine, int local_index)
 {
     const fs_team *theirs = (const fs_team *)fs_on_pe(mine, local_index);
     const uint32_t ended = (uint32_t)fs_load_acquire(&mine->head.calls_ended, 4);
-    /* has_left pairs with host/api/exit.c. Their slot may not be this team's any more. */
-    return fs_control_block_of(job, local_index)->has_left && fs_load(&mine->calls_begun, 4) == ended + 1U &&
-           theirs->head.size == mine->head.size && theirs->calls_begun == ended;
+    /* has_exited pairs with host/api/exit.c. Their slot may not be this team's any more. */
+    return fs_control_block_of(job, local_index)->has_exited &&
+           fs_load(&mine->calls_begun, 4) == ended + 1U && theirs->head.size == mine->head.size &&
+           theirs->calls_begun == ended;
 }
 
 /* A kernel's count of calls is on the GPU. But within a node, no member can finish a collective before all
@@ -255,9 +258,10 @@ static void check_members(fs_job *job, const fs_long_wait *wait)
     for (int rank = 0; rank < team->head.size; rank++) {
         const fs_peer_status status = fs_query_of_near(job, team->members[rank], wait->team);
         if (wait->is_on_gpu
-                ? !team->head.is_multi_node && status.state == FS_LEFT && status.age > FS_FRESH_TICKS + 2
+                ? !team->head.is_multi_node && status.state == FS_EXITED && status.age > FS_FRESH_TICKS + 2
                 : has_missed(job, team, team->members[rank]))
-            fs_fatal_exited(job, wait->call, fs_pe_of_local_index(job, team->members[rank]));
+            fs_fatal_exited(job, wait->call, fs_pe_of_local_index(job, team->members[rank]),
+                            fs_control_block_of(job, team->members[rank])->exit_status);
     }
 }
 
@@ -293,14 +297,14 @@ static void check_all_waiting(fs_job *job, const fs_status_query *query, uint32_
     for (int pe = 0; pe < job->state.n_pes; pe++) {
         const fs_peer_status status = fs_query_result(job, query, pe);
         youngest = status.age < youngest ? status.age : youngest;
-        some_wait |= status.state != FS_LEFT, is_sure &= status.state != FS_PERHAPS_WAITING;
+        some_wait |= status.state != FS_EXITED, is_sure &= status.state != FS_PERHAPS_WAITING;
     }
     if (!some_wait || youngest < DEADLOCK_TICKS + spread)
         return;
     fs_error_format(&text, "All the PEs that remain are waiting, and so %s for ever. Exited: ",
                     is_sure ? "would" : "may");
-    int culprit = name_members(job, query, FS_TEAM_WORLD, FS_LEFT, "", &text);
-    if (job->control_block->left_at) {
+    int culprit = name_members(job, query, FS_TEAM_WORLD, FS_EXITED, "", &text);
+    if (job->control_block->exited_at) {
         fs_error_append(&text, culprit < 0 ? "%s." : " Also %s.", fs_pe_name(job, job->state.pe).text);
         culprit = job->state.pe;
     }
@@ -314,7 +318,7 @@ static void check_all_waiting(fs_job *job, const fs_status_query *query, uint32_
 static void check_deadlock(fs_job *job, const fs_long_wait *waits, int count)
 {
     query_state *q = &job->watch.detector->queries[FS_DEADLOCKED];
-    if (!job->node->some_have_left)
+    if (!job->node->some_have_exited)
         return;
     for (int i = 0; i < count; i++)
         if (waits[i].team >= 0)
@@ -350,7 +354,7 @@ void fs_hang_check(fs_job *job, bool is_asked)
     fs_waits_read_kernels(job, job->watch.tick - 1);
     self->idle_ticks = watch_network(job) ? 0 : self->idle_ticks + 1;
     /* A PE that waits at exit for the others is not late. */
-    const int count = job->control_block->left_at ? 0 : fs_waits_list(job, waits, FS_FRESH_TICKS);
+    const int count = job->control_block->exited_at ? 0 : fs_waits_list(job, waits, FS_FRESH_TICKS);
     fs_query_publish(job, waits, count, self->idle_ticks);
     fs_query_answer(job);
     apply_suppression(job, FS_LATE), apply_suppression(job, FS_DEADLOCKED);

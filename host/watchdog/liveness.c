@@ -2,7 +2,7 @@
  * Linux marks when the process ends. At each tick, a PE tries the heartbeats after its own until it finds a
  * live one.
  *
- * A PE that has called exit with status 0 has only left, and hang_detector.c decides whether the others still
+ * A PE that has called exit with status 0 may be done, and hang_detector.c decides whether the others still
  * need it. Any other end fails the job. */
 #include "host/core/failure.h"
 #include "host/core/locality.h"
@@ -47,12 +47,14 @@ static bool has_ended(fs_control_block *theirs)
 
 static void report(fs_job *job, int pe, const fs_control_block *theirs)
 {
-    fs_error how = {"was killed, has crashed or has called _exit"};
-    if (theirs->has_left && theirs->exit_status)
-        fs_error_format(&how, "exited with status %d", theirs->exit_status);
-    fs_fatal_blaming(job, "watching the job", FS_LOST, pe,
-                     "%s %s. Look for the cause in its output and the launcher's.", fs_pe_name(job, pe).text,
-                     how.text);
+    static const char call[] = "watching the job";
+    if (theirs->has_exited && theirs->exit_status)
+        fs_fatal_exited(job, call, pe, theirs->exit_status);
+    else
+        fs_fatal_blaming(job, call, FS_LOST, pe,
+                         "%s was killed, has crashed or has called _exit. Look for the cause in its output "
+                         "and the launcher's.",
+                         fs_pe_name(job, pe).text);
 }
 
 void fs_liveness_check(fs_job *job)
@@ -64,7 +66,8 @@ void fs_liveness_check(fs_job *job)
         if (!has_ended(theirs))
             return;
         /* With far PEs, one that exits must first wait for the others. */
-        if (theirs->has_left && theirs->exit_status == 0 && (theirs->has_torn_down || !job->state.networked))
+        if (theirs->has_exited && theirs->exit_status == 0 &&
+            (theirs->has_torn_down || !job->state.networked))
             continue;
         if (++job->watch.grace_ticks > GRACE_TICKS)
             report(job, near->pes[local_rank], theirs);

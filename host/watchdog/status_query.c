@@ -61,10 +61,10 @@ void fs_query_publish(fs_job *job, const fs_long_wait *waits, int count, uint32_
 fs_peer_status fs_query_of_near(fs_job *job, int local_index, int team)
 {
     const fs_control_block *theirs = fs_control_block_of(job, local_index);
-    const uint64_t left_at = theirs->left_at, published_at = theirs->published_at, now = fs_clock_ns();
+    const uint64_t exited_at = theirs->exited_at, published_at = theirs->published_at, now = fs_clock_ns();
     const uint32_t age = theirs->oldest_wait;
-    if (left_at)
-        return (fs_peer_status){FS_LEFT, (uint32_t)((now - left_at) / 1000000 / FS_TICK_MS)};
+    if (exited_at)
+        return (fs_peer_status){FS_EXITED, (uint32_t)((now - exited_at) / 1000000 / FS_TICK_MS)};
     if (now - published_at > SILENT_MS * UINT64_C(1000000))
         return (fs_peer_status){FS_SILENT, 0};
     return (fs_peer_status){team >= 0 && theirs->waits_in[team / 64] >> team % 64 & 1 ? FS_WAITING_IN_TEAM

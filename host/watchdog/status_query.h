@@ -8,7 +8,7 @@
 typedef enum fs_state {
     FS_NOT_ASKED, /* its answer was to come through a PE that is silent */
     FS_SILENT,
-    FS_LEFT,
+    FS_EXITED,
     FS_RUNNING,
     FS_PERHAPS_WAITING, /* it may also be working */
     FS_WAITING,

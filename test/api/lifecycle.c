@@ -162,6 +162,18 @@ BARE(a_pe_that_exits_early_is_named, 2, 4)
     FAIL("passed a barrier that PE 1 never reached");
 }
 
+BARE(a_pe_that_exits_with_an_error_is_named_with_its_status, 2)
+{
+    shmem_init();
+    locate();
+    expect_failure();
+    expect_text(is_networked() ? "PE 1 (" : ") exited with status 3. Look for the cause");
+    if (me == 1)
+        exit(3);
+    shmem_barrier_all();
+    FAIL("passed a barrier that PE 1 never reached");
+}
+
 /* labels: tsan */
 BARE(a_pe_may_exit_while_a_team_without_it_waits, 3)
 {

@@ -78,6 +78,7 @@ BARE(a_time_out_gives_the_address_the_comparison_and_the_value, 3)
     if (me == 1) {
         expect_text("shmem_short_wait_until_all: FARSIDE_TIMEOUT");
         expect_text("until the value at %p is > -1; it saw -2.", (void *)&words[2]);
+        expect_name("Not waiting: ", 0, ", PE 2 (");
         shmem_short_wait_until_all(words, 3, NULL, SHMEM_CMP_GT, -1);
     }
     sleep(600);

@@ -25,10 +25,11 @@ void fs_info_row(const fs_info_report *report, const char *label, const char *fo
     fflush(stdout); /* the next probe may hang in a driver, and this shows which */
 }
 
+/* Whether a problem that is listed already is the text, or a part of it. */
 static bool has(const fs_info_report *report, const char *text)
 {
     for (int i = 0; i < report->count; i++)
-        if (strcmp(report->problems[i].what.text, text) == 0)
+        if (strstr(text, report->problems[i].what.text))
             return true;
     return false;
 }

@@ -80,7 +80,7 @@ typedef struct fs_peer {
     struct fs_peer *next, *next_busy, *next_dirty;
 
     fs_queue ops, replies, unanswered;
-    fs_op flush, rewire;
+    fs_op flush, reconnect;
     unsigned gets;
     fs_segment_range *keys[FS_SEGMENTS];
     bool asks_key;

@@ -179,7 +179,7 @@ static bool issue_flush(fs_net *net, fs_peer *peer)
 }
 
 /* Drains the old endpoint first, since a message on the new endpoint must not overtake one on the old. */
-static bool issue_rewire(fs_net *net, fs_peer *peer)
+static bool issue_reconnect(fs_net *net, fs_peer *peer)
 {
     if (!issue_flush(net, peer) || peer->asks_key || peer->first_send_buffer)
         return false;
@@ -212,8 +212,8 @@ static bool issue(fs_net *net, fs_peer *peer, fs_op *op)
         return issue_records(net, peer, op, FS_RECORD_ASK_KEY);
     case FS_OP_KEY:
         return issue_records(net, peer, op, FS_RECORD_KEY);
-    case FS_OP_REWIRE:
-        return issue_rewire(net, peer);
+    case FS_OP_RECONNECT:
+        return issue_reconnect(net, peer);
     default:
         return issue_flush(net, peer);
     }

@@ -26,7 +26,7 @@ typedef enum fs_op_kind {
     FS_OP_TAGGED, /* `offset` is its tag */
     FS_OP_QUIET,
     FS_OP_FLUSH, /* this and the rest are internal to the engine */
-    FS_OP_REWIRE,
+    FS_OP_RECONNECT,
     FS_OP_REPLY,
     FS_OP_ASK_KEY,
     FS_OP_KEY

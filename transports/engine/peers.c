@@ -73,9 +73,9 @@ void fs_net_rebind(fs_net *net, const fs_locality *locality)
     if (!net->transport->rebind || !net->transport->rebind(net->transport, locality))
         return;
     for (fs_peer *peer = net->known; peer; peer = peer->next) {
-        peer->rewire = (fs_op){.kind = FS_OP_REWIRE, .pe = peer->pe};
+        peer->reconnect = (fs_op){.kind = FS_OP_RECONNECT, .pe = peer->pe};
         if (peer->connected)
-            fs_net_submit(net, &peer->rewire);
+            fs_net_submit(net, &peer->reconnect);
     }
 }
 
