@@ -237,7 +237,7 @@ void fs_bootstrap_abort(int status)
     line request;
     if (!claim_last_request())
         return;
-    fs_clock_sleep_us(ABORT_DELAY_MS * 1000L);
+    usleep(ABORT_DELAY_MS * 1000);
     snprintf(request.text, LINE_BYTES, "cmd=abort exitcode=%d\n", status);
     round_trip(&request, FINALIZE_MS); /* Hydra answers by killing this process */
 }

@@ -70,7 +70,7 @@ static int wait_for_request(fs_bootstrap *base, int ms, fs_error *error)
         if (waited < EAGER_NS)
             sched_yield();
         else
-            fs_clock_sleep_us(PAUSE_US);
+            usleep(PAUSE_US);
     }
     return 0;
 }

@@ -102,7 +102,7 @@ static void ask_for_parts(void)
                                                     &query.is_answered[i]) == PMIX_SUCCESS;
     }
     if (has_asked_remote)
-        fs_clock_sleep_us(QUERY_MS * 1000L);
+        usleep(QUERY_MS * 1000);
     for (int i = 0; i < query.count; i++) {
         query.entries[i].answer = query.is_answered[i] ? FS_ARRIVAL_PRESENT : FS_ARRIVAL_ABSENT;
         if (query.entries[i].answer == FS_ARRIVAL_ABSENT && query.needs_hosts)
@@ -141,7 +141,7 @@ static const fs_arrival_calls arrival_calls = {wait_for_fence, NULL, query_arriv
 /* The server reports a dead PE just before its process has gone, so wait a moment before looking for it. */
 static int report_dead_peer(fs_bootstrap *self, fs_error *error)
 {
-    fs_clock_sleep_us(EXIT_DELAY_MS * 1000L);
+    usleep(EXIT_DELAY_MS * 1000);
     return fs_arrival_check_exits(self, error);
 }
 
@@ -178,7 +178,7 @@ static void wait_for_reconnections(void)
     const uint64_t deadline = fs_clock_after_ms(RECONNECT_MS);
     for (pmix_rank_t pe = 0; pe < fs_pmix.size; pe++)
         while (is_on_this_node((int)pe) && fs_clock_ns() < deadline && !has_part(pe, exchange.key))
-            fs_clock_sleep_us(1000);
+            usleep(1000);
 }
 
 static void put_part(void)

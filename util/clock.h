@@ -18,9 +18,3 @@ static inline uint64_t fs_clock_after_ms(int64_t ms)
 {
     return ms < 0 ? FS_CLOCK_NEVER : fs_clock_ns() + (uint64_t)ms * 1000000;
 }
-
-static inline void fs_clock_sleep_us(long microseconds)
-{
-    struct timespec span = {microseconds / 1000000, microseconds % 1000000 * 1000};
-    nanosleep(&span, NULL);
-}

@@ -10,6 +10,8 @@
 #include "host/memory/gpu_setup.h"
 #include "util/clock.h"
 
+#include <unistd.h>
+
 int fs_host_launch(fs_call by, const fs_launch *launch, int *most_blocks)
 {
     fs_job *job = fs_current_job;
@@ -99,7 +101,7 @@ void fs_dispatch_close(fs_job *job)
 {
     job->error.is_open = false;
     while (job->error.active_calls)
-        fs_clock_sleep_us(100);
+        usleep(100);
 }
 
 /* Counting the call and then checking pairs with fs_dispatch_close, which clears is_open and then reads the

@@ -11,6 +11,7 @@
 #include "util/clock.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 enum { REPORTER_HEAD_START_MS = 20, HANDLER_TIMEOUT_MS = 30000 };
 
@@ -21,7 +22,7 @@ static int exit_status;
 static _Noreturn void await_exit(fs_job *job, uint32_t abort_status)
 {
     const bool runs_handlers = abort_status & FS_ABORT_EXIT;
-    fs_clock_sleep_us((runs_handlers ? HANDLER_TIMEOUT_MS : FS_REPORTER_TIMEOUT_MS) * 1000L);
+    usleep((runs_handlers ? HANDLER_TIMEOUT_MS : FS_REPORTER_TIMEOUT_MS) * 1000);
     if (runs_handlers)
         fs_log(job, FS_LOG_WARN, "global exit",
                "The program's exit handlers still ran after %d s, and were cut off.",
@@ -46,7 +47,7 @@ void fs_exit_or_stop(fs_job *job, uint32_t abort_status, bool may_exit)
     const bool is_running = fs_job_is_running(job);
     /* Launchers blame the first PE to exit, so let the reporting PE go first. */
     if (is_running && job->node->reporter != (uint32_t)job->state.pe + 1)
-        fs_clock_sleep_us(REPORTER_HEAD_START_MS * 1000L);
+        usleep(REPORTER_HEAD_START_MS * 1000);
     fs_flush_output();
     if (may_exit)
         exit(status);
@@ -65,8 +66,7 @@ void fs_host_global_exit(fs_call by, int status)
     abort();
 }
 
-/* A program that reaches its end during the grace period must not report success, unless it handles errors.
- */
+/* A program that ends during the grace period must not report success, unless it handles errors. */
 static void at_exit(int status, void *unused)
 {
     fs_job *job = fs_current_job = &fs_default_job;

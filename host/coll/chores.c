@@ -7,7 +7,8 @@
 #include "host/core/failure.h"
 #include "host/core/job.h"
 #include "host/core/platform.h"
-#include "util/clock.h"
+
+#include <unistd.h>
 
 _Static_assert(sizeof(fs_chore) == FS_CHORE_VECTORS * sizeof(fs_vector), "kernels copy a chore by vectors");
 
@@ -43,7 +44,7 @@ void fs_chore_fail(fs_job *job, fs_desk *desk, const fs_fault *fault)
                                .unit = fault->kind,
                                .kind = FS_CHORE_FAIL});
     while (fs_check_job(job))
-        fs_clock_sleep_us(1000);
+        usleep(1000);
 }
 
 /* Translates an address to the one that the kernel must use. */

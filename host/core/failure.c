@@ -17,6 +17,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 bool fs_is_recoverable(fs_job *job, uint32_t abort_status)
 {
@@ -69,7 +70,7 @@ static uint32_t await_reporter(fs_job *job)
     if (atomic_compare_exchange_strong(&job->node->reporter, &(uint32_t){0}, (uint32_t)job->state.pe + 1))
         return 0;
     for (int waited = 0; waited < FS_REPORTER_TIMEOUT_MS && !job->node->abort_status; waited++)
-        fs_clock_sleep_us(1000);
+        usleep(1000);
     return job->node->abort_status;
 }
 

@@ -1,5 +1,4 @@
-/* A job: one PE's state from init to finalize. All zero is a job that has not started, with its locks open.
- */
+/* A job: one PE's state from init to finalize. All zero is one that has not started. */
 #pragma once
 
 #include "device/kernels.h"

@@ -5,6 +5,7 @@
 #include "util/clock.h"
 
 #include <sched.h>
+#include <unistd.h>
 
 /* The address within this PE's slot, or NULL if the range is not symmetric or there is no such PE. */
 static const char *in_slot(fs_job *job, const void *address, size_t bytes, int pe)
@@ -67,7 +68,7 @@ static void back_off(fs_job *job, const char *call, unsigned polls)
     if (polls < POLLS_BEFORE_SLEEP || fs_clock_ns() - last_work < RECENT_WORK_NS)
         sched_yield();
     else
-        fs_clock_sleep_us(50);
+        usleep(50);
 }
 
 static bool idle(fs_job *job, unsigned polls, bool is_new, const fs_spin *spin)

@@ -183,8 +183,7 @@ void fs_gpu_unregister(fs_job *job, const char *call, void *memory)
     }
 }
 
-/* Uses mmap, not the driver's allocator, so that the host can still read the pages while the process exits.
- */
+/* Uses mmap, not the driver's allocator, so that the pages can still be read during exit. */
 void *fs_gpu_pin(fs_job *job, const char *call, size_t bytes, void **on_device)
 {
     void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);

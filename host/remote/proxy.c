@@ -107,7 +107,7 @@ fs_net *fs_proxy_enter(fs_job *job)
         unlock(proxy);
         if (!fs_check_job_in_wait(job))
             return NULL;
-        fs_clock_sleep_us(1000000);
+        usleep(1000000);
         lock(proxy);
     }
     fs_net *net = proxy->net;
@@ -225,7 +225,7 @@ bool fs_proxy_find_stalled_peer(fs_job *job, fs_stalled_peer *stalled_peer)
     if (!proxy)
         return false;
     for (; tries < 20 && pthread_mutex_trylock(&proxy->lock); tries++)
-        fs_clock_sleep_us(100);
+        usleep(100);
     if (tries == 20)
         return false;
     const bool found =
@@ -297,7 +297,7 @@ static void *proxy_main(void *argument)
             continue;
         if (!proxy->has_kernels && atomic_exchange(&proxy->was_helped, false)) {
             back_off = finds_waiter ? fs_min(2 * back_off, MOST_BACK_OFF_NS) : BACK_OFF_NS;
-            fs_clock_sleep_us((long)back_off / 1000);
+            usleep((useconds_t)(back_off / 1000));
             continue;
         }
         back_off = BACK_OFF_NS / 2;
@@ -439,7 +439,7 @@ void fs_proxy_abandon(fs_job *job, uint32_t abort_status)
     has_abandoned = true;
     /* The lock's holder may be stuck in a driver, and the job must end all the same. */
     proxy->waiters++;
-    for (int tries = 0; !proxy->is_abandoned && tries < 500; tries++, fs_clock_sleep_us(1000)) {
+    for (int tries = 0; !proxy->is_abandoned && tries < 500; tries++, usleep(1000)) {
         if (pthread_mutex_trylock(&proxy->lock))
             continue;
         if (proxy->net && !proxy->is_abandoned && abort_status)

@@ -7,7 +7,8 @@
 #include "host/watchdog/freeze.h"
 #include "host/watchdog/signals.h"
 #include "host/watchdog/watchdog.h"
-#include "util/clock.h"
+
+#include <unistd.h>
 
 enum { THREAD_GRACE_MS = 10, WAIT_RECORD_GRACE_MS = 30 };
 
@@ -32,7 +33,7 @@ static bool tell_kernels(fs_job *job)
 void fs_abort_all_kernels(void)
 {
     if (fs_process_visit_jobs(tell_kernels))
-        fs_clock_sleep_us(FS_KERNEL_GRACE_MS * 1000L);
+        usleep(FS_KERNEL_GRACE_MS * 1000);
 }
 
 /* Tells the far PEs, and prints what each wait was for. */
@@ -45,7 +46,7 @@ static void announce(fs_job *job, uint32_t abort_status)
     const uint32_t tick = fs_watchdog_next_tick(job); /* a new tick frees the kernels' wait records */
     if (kernels)
         fs_store_release(&kernels->report_all, 1, 2); /* kernels read it in one word with the tick */
-    fs_clock_sleep_us((kernels ? WAIT_RECORD_GRACE_MS : THREAD_GRACE_MS) * 1000L);
+    usleep((kernels ? WAIT_RECORD_GRACE_MS : THREAD_GRACE_MS) * 1000);
     fs_waits_read_kernels(job, tick - 1), fs_waits_read_kernels(job, tick);
     fs_waits_report(job, "Was waiting", job->watch.tick - tick + 1, job->watch.reported_call);
 }

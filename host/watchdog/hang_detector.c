@@ -23,8 +23,7 @@ enum {
     DEADLOCK_TICKS = 7,
     QUICK_TICKS = 3, /* the most by which those times may differ */
     REPEAT_TICKS = 4,
-    SUPPRESS_TICKS = 15,
-    MOST_NAMES = 8
+    SUPPRESS_TICKS = 15
 };
 
 static const char call_name[] = "watching the job";
@@ -94,20 +93,17 @@ static int name_members(fs_job *job, const fs_status_query *query, int team, fs_
                         const char *heading, fs_error *text)
 {
     const fs_team *slot = &job->state.teams[team];
-    int count = 0, first = -1;
+    fs_pe_list list = {0};
+    int first = -1;
     for (int rank = 0; rank < slot->rank_map.size; rank++) {
         const int pe = fs_rank_map_pe(slot->rank_map, team, rank);
         if (pe == job->state.pe || fs_query_result(job, query, pe).state != state)
             continue;
-        if (count++ == 0)
-            first = pe;
-        if (count <= MOST_NAMES)
-            fs_error_append(text, "%s%s", count == 1 ? heading : ", ", fs_pe_name(job, pe).text);
+        first = first < 0 ? pe : first;
+        fs_pe_list_add(&list, pe, fs_name_of_host(job, pe));
     }
-    if (count > MOST_NAMES)
-        fs_error_append(text, " and %d more", count - MOST_NAMES);
-    if (count > 0)
-        fs_error_append(text, ".");
+    if (first >= 0)
+        fs_error_append(text, "%s%s.", heading, list.text);
     return first;
 }
 

@@ -14,6 +14,7 @@
 #include <linux/futex.h>
 #include <sched.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 enum { TICK_NS = FS_TICK_MS * 1000000, EXIT_GRACE_MS = 20 };
 
@@ -63,7 +64,7 @@ static void check(fs_job *job, bool is_tick, bool is_asked)
         return;
     /* Give one of the program's own threads time to notice a global exit and run the exit handlers. */
     if (job->node->abort_status & FS_ABORT_EXIT)
-        fs_clock_sleep_us(EXIT_GRACE_MS * 1000L);
+        usleep(EXIT_GRACE_MS * 1000);
     if (!fs_check_job(job) || !is_tick)
         return;
     fs_liveness_check(job);
@@ -105,7 +106,7 @@ static int request_change(fs_job *changed, fs_error *error)
         return -1;
     }
     for (unsigned polls = 0; watchdog.request || fs_process.visitors; polls++)
-        polls < 1000 ? (void)sched_yield() : fs_clock_sleep_us(1000);
+        polls < 1000 ? sched_yield() : usleep(1000);
     return 0;
 }
 

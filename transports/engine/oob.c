@@ -259,7 +259,7 @@ void fs_oob_close(fs_oob *self)
         for (fs_oob_connection *connection = self->all; connection; connection = connection->next)
             waits |= is_delivering(connection) && fs_clock_ns() < deadline;
         if (waits)
-            fs_clock_sleep_us(1000);
+            usleep(1000);
     }
     for (fs_oob_connection *connection = self->all, *next; connection; connection = next) {
         next = connection->next;

@@ -34,10 +34,8 @@ int fs_staging_read(fs_staging *self, fs_lane which, void *host, const void *gpu
 
 /* Writes and reads may be held back until the lane's next mark. Marks grow, from 1. */
 int fs_staging_mark(fs_staging *self, fs_lane which, uint64_t *mark, fs_error *error);
-/* Returns 1 if all work before the mark is done, 0 if not yet, or -1 if it has failed. Cheap enough to poll.
- */
+/* Returns 1 if all work before the mark is done, 0 if not yet, or -1 if it failed. It is cheap. */
 int fs_staging_passed(fs_staging *self, fs_lane which, uint64_t mark, fs_error *error);
 
-/* GPUDirect RDMA: makes what a NIC has written to the GPU visible to kernels before any later inbound write.
- */
+/* GPUDirect RDMA: shows kernels what a NIC has written to the GPU, before any later inbound write. */
 int fs_staging_flush_rdma(fs_staging *self, fs_error *error);

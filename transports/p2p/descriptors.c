@@ -137,7 +137,7 @@ int fs_descriptors_send(const fs_descriptors *self, int to, int fd, fs_error *er
     while (is_transient(result = try_send(self, to, fd))) {
         if (fs_deadline_report(self->timeouts, fs_deadline_check(self->timeouts, began), name.text, error))
             return -1;
-        fs_clock_sleep_us(1000);
+        usleep(1000);
     }
     if (result == ECONNREFUSED)
         return report_gone(&name, error);
@@ -156,8 +156,7 @@ static void await_message(const fs_descriptors *self, int connection)
     shutdown(connection, SHUT_RD);
 }
 
-/* Returns the descriptor that a PE sent, -1 for an unauthenticated client, or -2 if there is no room for it.
- */
+/* Returns the descriptor that a PE sent, -1 for an unauthenticated client, or -2 for lack of room. */
 static int read_message(const fs_descriptors *self, int connection, int *from)
 {
     envelope e;

@@ -35,6 +35,5 @@ void fs_ucx_library_release(void);
 void fs_ucx_mute(void);
 void fs_ucx_unmute(void);
 
-/* A phrase for `status`, with what UCX logged since it was last muted. Valid until this thread's next call.
- */
+/* A phrase for `status`, with UCX's log since it was last muted. Valid until this thread's next call. */
 const char *fs_ucx_explain(ucs_status_t status);

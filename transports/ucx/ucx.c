@@ -16,8 +16,7 @@
 
 typedef enum blob_kind { HELLO = 0x75637801, ADDRESS, KEY } blob_kind;
 
-/* Heads every blob. UCX parses addresses and keys without knowing their length, so it gets only whole ones.
- */
+/* Heads every blob. UCX parses addresses and keys without a length, so it must get only whole ones. */
 typedef struct blob_header {
     uint32_t sum; /* of all that follows it */
     uint32_t kind, number, bytes;

@@ -6,6 +6,7 @@
 #include <initializer_list>
 #include <string.h>
 #include <thread>
+#include <unistd.h>
 
 static __global__ void count(int *counter)
 {
@@ -47,7 +48,7 @@ template <typename Call> static void while_blocked(const char *name, Call call, 
     std::atomic<bool> returned{false};
     hold_gpu(fixture.heap + PIECE_BYTES);
     std::thread proxy([&] {
-        fs_clock_sleep_us(100000);
+        usleep(100000);
         sync_sharers();
         traffic();
         CHECK(!fs_cuda_has_context());

@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <thread>
+#include <unistd.h>
 
 static std::atomic<int> *arrivals;
 
@@ -71,7 +72,7 @@ static void work_through_exit()
             while (fs_staging_passed(fixture.staging, FS_INBOUND, mark, &fixture.error) == 0)
                 continue;
     });
-    fs_clock_sleep_us(20000);
+    usleep(20000);
 }
 
 static void after_the_driver()

@@ -10,6 +10,7 @@
 #include "transports/engine/request_fifo.c" /* NOLINT(bugprone-suspicious-include): to begin at any ticket */
 
 #include <pthread.h>
+#include <unistd.h>
 
 enum { MOST_THREADS = 64, TIMEOUT_S = 60 };
 
@@ -77,7 +78,7 @@ void kernels_run(void (*kernel)(unsigned thread), unsigned threads, uint64_t hea
             fixture_step();
         idle = fixture.nets[0]->activity == before ? idle + 1 : 0;
         if (idle % 256 == 255)
-            fs_clock_sleep_us(20);
+            usleep(20);
         if (idle > 256 && fs_clock_ns() > deadline)
             FAIL("Deadlock: %llu tickets are taken, %llu read and %llu freed.",
                  (unsigned long long)kernels_tickets(), (unsigned long long)fixture.nets[0]->consumer->read,
@@ -214,5 +215,5 @@ void fs_order(void)
 void fs_back_off(unsigned *backed_off, unsigned cycles)
 {
     (void)backed_off;
-    fs_clock_sleep_us(1 + cycles / 1500);
+    usleep(1 + cycles / 1500);
 }

@@ -1,8 +1,8 @@
 /* The request FIFO: device/request_fifo.h on threads, against transports/engine/request_fifo.c. */
 #include "test/sim/net/kernels.h"
-#include "util/clock.h"
 
 #include <stdatomic.h>
+#include <unistd.h>
 
 enum { THREADS = 4, ROW = 32768, LOCAL = 1 << 20 };
 
@@ -210,7 +210,7 @@ static _Atomic uint64_t current_turn;
 static void await_turn(uint64_t turn)
 {
     while (atomic_load_explicit(&current_turn, memory_order_relaxed) != turn)
-        fs_clock_sleep_us(10);
+        usleep(10);
     atomic_thread_fence(memory_order_acquire); /* a fence, so that TSan finds no order here but the FIFO's */
 }
 

@@ -43,7 +43,7 @@ static void inject_fault(void)
 
 static void *inject_later(void *microseconds)
 {
-    fs_clock_sleep_us(*(long *)microseconds);
+    usleep((useconds_t)((const long *)microseconds)[0]);
     inject_fault();
     return NULL;
 }
@@ -217,7 +217,7 @@ static void assemble(void)
     shared->pe_states[me].process = getpid();
     for (int pe = 0; pe < pes; pe++)
         while (!shared->pe_states[pe].process)
-            fs_clock_sleep_us(500);
+            usleep(500);
 }
 
 int main(int argc, char **argv)

@@ -109,7 +109,7 @@ static void kill_descendants(void)
     char name[64], *word = NULL;
     size_t room = 0;
     snprintf(name, sizeof name, "/proc/self/task/%d/children", getpid());
-    for (FILE *list; reap() && (list = fopen(name, "re")); fs_clock_sleep_us(POLL_US)) {
+    for (FILE *list; reap() && (list = fopen(name, "re")); usleep(POLL_US)) {
         while (getdelim(&word, &room, ' ', list) > 1)
             kill((pid_t)strtol(word, NULL, 10), SIGKILL);
         fclose(list);
@@ -170,10 +170,10 @@ void run_plan(const plan *p, int timeout_s, record *out)
         seen->has_hung =
             fs_clock_ns() >
             (shared->injected_at ? shared->injected_at + (uint64_t)timeout_s * second : latest_fault);
-        fs_clock_sleep_us(POLL_US);
+        usleep(POLL_US);
     }
     for (int polls = 0; polls < LEFTOVER_POLLS && reap() && !seen->has_hung; polls++, look(shared))
-        fs_clock_sleep_us(POLL_US);
+        usleep(POLL_US);
     seen->left_a_process = reap();
     look(shared); /* for those that it has only just reaped */
     kill_descendants();

@@ -9,7 +9,6 @@
  *   newer, newer_abi       it gives another version in the version check */
 #include "bootstrap/bootstrap.h"
 #include "device/abi.h"
-#include "util/clock.h"
 
 #include <netinet/in.h>
 #include <shmemx.h>
@@ -108,7 +107,7 @@ int main(int argc, char **argv)
     const bool stalls_late = strcmp(fault, "stalls_late") == 0;
     const bool stops_signed_in = strcmp(fault, "stops_signed_in") == 0;
     if (is_unlucky ? stalls_late : stops_signed_in || strcmp(fault, "stalls") == 0)
-        fs_clock_sleep_us(500000);
+        usleep(500000);
     if (is_unlucky && strncmp(fault, "stalls", 6) == 0) {
         stall();
     } else if (is_unlucky && stops_signed_in) {
@@ -120,7 +119,7 @@ int main(int argc, char **argv)
         if (strcmp(fault, "exits") == 0 || fails_between)
             return fails_between ? 3 : 0;
         if (strcmp(fault, "absent") == 0 || strcmp(fault, "late") == 0)
-            fs_clock_sleep_us(fault[0] == 'a' ? 100000000 : 2000000);
+            usleep(fault[0] == 'a' ? 100000000 : 2000000);
         else
             fake_a_pe(fault);
     }

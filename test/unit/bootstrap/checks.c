@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static unsigned char pattern(int rank, size_t offset, size_t bytes)
 {
@@ -39,7 +40,7 @@ void check_exchanges(fs_bootstrap *job)
 void check_barrier(fs_bootstrap *job)
 {
     if (job->rank == job->size - 1)
-        fs_clock_sleep_us(50000);
+        usleep(50000);
     fs_error error;
     uint64_t entered = fs_clock_ns();
     CHECK_OK(job->exchange(job, NULL, NULL, 0, &error), error);

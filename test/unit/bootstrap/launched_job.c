@@ -1,6 +1,5 @@
 /* One rank of a job under a real launcher. The argument names the promise to check. */
 #include "test/unit/bootstrap/checks.h"
-#include "util/clock.h"
 
 #include <dlfcn.h>
 #include <stdbool.h>
@@ -40,9 +39,9 @@ static void takes_any_length_in_any_order(void)
 {
     fs_bootstrap *job = join();
     for (size_t bytes = 0; bytes <= 32; bytes++) {
-        fs_clock_sleep_us(job->rank ? 0 : 5000);
+        usleep(job->rank ? 0 : 5000);
         check_exchange(job, 40);
-        fs_clock_sleep_us(job->rank ? 5000 : 0);
+        usleep(job->rank ? 5000 : 0);
         check_exchange(job, bytes);
     }
     check_exchange(job, 40);
@@ -81,7 +80,7 @@ static void reports_a_dead_peer(void)
     fs_bootstrap *job = join();
     check_exchange(job, 1);
     if (job->rank == 1) {
-        fs_clock_sleep_us(300000);
+        usleep(300000);
         _exit(0);
     }
     CHECK_ERROR(job->exchange(job, NULL, NULL, 0, &error), error, " ended");

@@ -1,7 +1,6 @@
 /* Unique-id jobs that should succeed, and leave nothing behind. */
 #include "bootstrap/uid_listener.h"
 #include "test/unit/bootstrap/uid_ranks.h"
-#include "util/clock.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -154,7 +153,7 @@ TEST(a_long_wait_warns_once_and_goes_on)
     next_timeout = (fs_deadline){.warning_ms = 500, .warn = note_warning, .context = (void *)&warnings};
     for (int i = 0; i < 8; i++) {
         if (i == 2)
-            fs_clock_sleep_us(1300000);
+            usleep(1300000);
         ranks[i] = start_rank(id, order[i], 8, exchange_patterns);
     }
     next_timeout = (fs_deadline){0};

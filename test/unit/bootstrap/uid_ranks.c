@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 fs_deadline next_timeout;
 
@@ -113,7 +114,7 @@ static int count_listeners(void)
 
 void expect_listeners(int count)
 {
-    for (uint64_t deadline = fs_clock_after_ms(10000); count_listeners() != count; fs_clock_sleep_us(1000))
+    for (uint64_t deadline = fs_clock_after_ms(10000); count_listeners() != count; usleep(1000))
         CHECK(fs_clock_ns() < deadline);
 }
 

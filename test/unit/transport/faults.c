@@ -284,7 +284,7 @@ TEST(a_transfer_beyond_a_region_touches_nothing_and_is_reported)
             fs_event event;
             const int count = next->progress(next, &event, 1, &error);
             is_reported = count < 0 || (count && event.kind == FS_EVENT_BROKEN);
-            fs_clock_sleep_us(50);
+            usleep(50);
         }
         CHECK(is_filled(memory, sizeof memory, 1) && is_filled(a->heap, 16, 2));
         close_sides();
@@ -372,6 +372,6 @@ TEST(closing_with_work_unfinished_leaves_no_descriptor_or_thread)
     }
     CHECK_EQ(count_entries("/proc/self/fd"), descriptors);
     for (int i = 0; i < 1000 && count_entries("/proc/self/task") > threads; i++)
-        fs_clock_sleep_us(1000); /* a thread is listed for a moment after it is joined */
+        usleep(1000); /* a thread is listed for a moment after it is joined */
     CHECK_RANGE(count_entries("/proc/self/task"), 0, threads);
 }

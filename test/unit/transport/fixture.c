@@ -12,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 enum { BUFFER_BYTES = FS_RECEIVES * FS_MESSAGE_BYTES, TIMEOUT_S = 30, MOST_TURNS = 8 };
 
@@ -178,7 +179,7 @@ void turn_for(int milliseconds)
 {
     for (int i = 0; i < 10 * milliseconds; i++) {
         turn();
-        fs_clock_sleep_us(50);
+        usleep(50);
     }
 }
 

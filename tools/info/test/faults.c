@@ -3,7 +3,6 @@
  *   slow     they are delayed
  *   stutter  PE 2 stands still most of the time, wherever it is
  * The last is by a timer, since on a busy machine another process would send its SIGSTOPs late. */
-#include "util/clock.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -11,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/time.h>
+#include <unistd.h>
 
 typedef void put_function(void *dest, const void *source, size_t bytes, int pe);
 typedef void init_function(void);
@@ -28,7 +28,7 @@ void shmem_putmem_nbi(void *dest, const void *source, size_t bytes, int pe)
     put_function *real = (put_function *)dlsym(RTLD_NEXT, "shmem_putmem_nbi");
     const int is_bad = pe == 2 && is("PMIX_RANK", "1");
     if (is_bad && is("FAULT", "slow"))
-        fs_clock_sleep_us(30000);
+        usleep(30000);
     real(dest, source, is_bad && is("FAULT", "lossy") ? bytes - 8 : bytes, pe);
 }
 
@@ -36,7 +36,7 @@ static void stand_still(int signal)
 {
     const int saved = errno;
     (void)signal;
-    fs_clock_sleep_us(20000);
+    usleep(20000);
     setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 1000}, NULL);
     errno = saved;
 }
