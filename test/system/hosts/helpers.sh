@@ -5,6 +5,7 @@
 # shellcheck disable=SC2034 # for the tests
 checks=$BUILD/test/system/hosts/hosts_checks
 export LC_ALL=C
+unset FARSIDE_INTERFACE # a name from the real host would not join these
 # shellcheck disable=SC2034 # for `within`, which must not keep an emulated CPU busy
 poll_seconds=0.2
 
