@@ -13,8 +13,8 @@
     }
 #undef FS_DEFINE_HOST
 #define FS_DEFINE_HOST FS_SHIM
-#define FS_DO(operation) fs_host_dispatch.operation
-#define FS_RUN(kind) fs_host_dispatch.run(by, r)
+#define FS_DO(operation) (*fs_host_dispatch.operation) /* without the *, GCC's load is not atomic */
+#define FS_RUN(kind) FS_DO(run)(by, r)
 #define FS_GLOBAL_EXIT fs_host_global_exit
 #define FS_OUTCOME fs_host_outcome()
 

@@ -41,7 +41,7 @@ static void stop_kernels(void)
     while (atomic_exchange(&signals.is_dying, true)) /* another thread's handler will end the process */
         pause();
     fs_freeze_program();
-    signals.abort_kernels(); /* after the freeze, so that finalize cannot free what it writes to */
+    (*signals.abort_kernels)(); /* after the freeze, so that finalize cannot free what it writes to */
 }
 
 static void terminate(int number)
