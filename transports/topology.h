@@ -31,7 +31,7 @@ typedef struct fs_port_location {
 } fs_port_location;
 
 /* Picks the ports for an endpoint, from two lists that are each in order of preference. Ports of one subnet
- * are preferred, as they may be cabled to each other and nothing else. Returns false if no two can be joined.
+ * are preferred, as they may be cabled to each other and nothing else. Returns false if none can be joined.
  */
 bool fs_topology_pair(const fs_port_location *mine, int my_count, const fs_port_location *theirs,
                       int their_count, int *my_index, int *their_index);

@@ -56,7 +56,10 @@ static int open_team(fs_job *job, fs_call by, fs_active_set set)
     for (int team = FS_BUILT_IN_TEAMS; team < keepable_slots(job); team++)
         if (job->teams[team].active_set == id)
             return team;
-    const int team = fs_teams_join(job, by.name, set.start, id, set.size, index, 0);
+    /* Members that name different sets never meet, so the report of this wait must show each one's. */
+    static _Thread_local char call[FS_CALL_BYTES];
+    snprintf(call, sizeof call, "%s on the set (%d, %d, %d)", by.name, set.start, set.log_stride, set.size);
+    const int team = fs_teams_join(job, call, set.start, id, set.size, index, 0);
     if (team < 0 && set.size == job->state.n_pes)
         return FS_TEAM_WORLD;
     if (team < 0)

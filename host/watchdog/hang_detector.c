@@ -22,6 +22,8 @@ enum {
      * taken at different times. */
     DEADLOCK_TICKS = 7,
     QUICK_TICKS = 3, /* the most by which those times may differ */
+    /* An ended wait still shows for this long, beside the new wait of the PE that ended it. */
+    STALE_TICKS = FS_FRESH_TICKS + 2,
     REPEAT_TICKS = 4,
     SUPPRESS_TICKS = 15
 };
@@ -110,8 +112,9 @@ static int name_members(fs_job *job, const fs_status_query *query, int team, fs_
 static bool some_pe_may_work(fs_job *job, const fs_status_query *query)
 {
     for (int pe = 0; pe < job->state.n_pes; pe++) {
-        const fs_state state = fs_query_result(job, query, pe).state;
-        if (state == FS_RUNNING || state == FS_PERHAPS_WAITING)
+        const fs_peer_status status = fs_query_result(job, query, pe);
+        if (status.state == FS_RUNNING || status.state == FS_PERHAPS_WAITING ||
+            ((status.state == FS_WAITING || status.state == FS_EXITED) && status.age <= STALE_TICKS))
             return true;
     }
     return false;
@@ -146,7 +149,7 @@ static void report_late(fs_job *job, const fs_status_query *query)
                                        absences[i].state, absences[i].heading, &text);
         culprit = culprit < 0 ? first : culprit;
     }
-    if (!is_collective) /* none of these need be at fault, but they are where to look first */
+    if (!is_collective && culprit < 0) /* none of these need be at fault, but they are where to look first */
         name_members(job, query, FS_TEAM_WORLD, FS_RUNNING, " Not waiting: ", &text);
     if (culprit < 0 && is_collective)
         fs_error_append(
@@ -227,9 +230,9 @@ static void check_late(fs_job *job, const fs_long_wait *waits, int count)
         const bool is_fatal = !wait->is_test &&
                               fs_deadline_expires(&job->deadline, waited_ms(wait, its_delay)) &&
                               !is_recent(job, q->suppressed, SUPPRESS_TICKS);
-        /* A wait that began just before the last query was too young to show in it. */
+        /* A wait that began just before the last query was too young to count in it. */
         const bool warns = fs_deadline_warns(&job->deadline, waited_ms(wait, its_delay + QUICK_TICKS)) &&
-                           (!last_query || is_after(wait->first + QUICK_TICKS, last_query));
+                           (!last_query || is_after(wait->first + STALE_TICKS + QUICK_TICKS, last_query));
         if (!wait->is_collective && (is_fatal || warns))
             start_late_query(job, wait, is_fatal);
     }
@@ -254,7 +257,7 @@ static void check_members(fs_job *job, const fs_long_wait *wait)
     for (int rank = 0; rank < team->head.size; rank++) {
         const fs_peer_status status = fs_query_of_near(job, team->members[rank], wait->team);
         if (wait->is_on_gpu
-                ? !team->head.is_multi_node && status.state == FS_EXITED && status.age > FS_FRESH_TICKS + 2
+                ? !team->head.is_multi_node && status.state == FS_EXITED && status.age > STALE_TICKS
                 : has_missed(job, team, team->members[rank]))
             fs_fatal_exited(job, wait->call, fs_pe_of_local_index(job, team->members[rank]),
                             fs_control_block_of(job, team->members[rank])->exit_status);

@@ -123,22 +123,22 @@
     FS_ROWS_WAIT_MANY(F, P, X, N, T, C, , T, NULL, wanted)                                                    \
     FS_ROWS_WAIT_MANY(F, P, X, N, T, C, _vector, const T *, wanted, 0)
 
-/* Collectives. */
+/* Collectives. E is the elements' fs_type. */
 #define FS_COLLECTIVE(kind, type) fs_collective r = fs_collective_of(kind, team, dest, source, nelems, type)
 #define FS_ROW_COLLECTIVE(F, P, X, N, T, stem, kind, type, reduction)                                         \
     F(P, X, N, stem, int, (int32_t team, T *dest, const T *source, size_t nelems),                            \
       (team, dest, source, nelems), FS_COLLECTIVE(kind, type); r.op = reduction; return FS_RUN(kind))
-#define FS_ROWS_MOVING(F, P, X, N, T, S, B)                                                                   \
+#define FS_ROWS_MOVING(F, P, X, N, T, E, B)                                                                   \
     F(P, X, N, _broadcast##B, int, (int32_t team, T *dest, const T *source, size_t nelems, int PE_root),      \
       (team, dest, source, nelems, PE_root),                                                                  \
-      FS_COLLECTIVE(FS_BROADCAST, S); r.root = PE_root; return FS_RUN(FS_BROADCAST))                          \
+      FS_COLLECTIVE(FS_BROADCAST, E); r.root = PE_root; return FS_RUN(FS_BROADCAST))                          \
     F(P, X, N, _alltoalls##B, int,                                                                            \
       (int32_t team, T *dest, const T *source, ptrdiff_t dst, ptrdiff_t sst, size_t nelems),                  \
       (team, dest, source, dst, sst, nelems),                                                                 \
-      FS_COLLECTIVE(FS_ALLTOALLS, S); r.dest_stride = dst; r.source_stride = sst; return FS_RUN(FS_ALLTOALLS))\
-    FS_ROW_COLLECTIVE(F, P, X, N, T, _fcollect##B, FS_FCOLLECT, S, FS_SUM)                                    \
-    FS_ROW_COLLECTIVE(F, P, X, N, T, _collect##B, FS_COLLECT, S, FS_SUM)                                      \
-    FS_ROW_COLLECTIVE(F, P, X, N, T, _alltoall##B, FS_ALLTOALL, S, FS_SUM)
+      FS_COLLECTIVE(FS_ALLTOALLS, E); r.dest_stride = dst; r.source_stride = sst; return FS_RUN(FS_ALLTOALLS))\
+    FS_ROW_COLLECTIVE(F, P, X, N, T, _fcollect##B, FS_FCOLLECT, E, FS_SUM)                                    \
+    FS_ROW_COLLECTIVE(F, P, X, N, T, _collect##B, FS_COLLECT, E, FS_SUM)                                      \
+    FS_ROW_COLLECTIVE(F, P, X, N, T, _alltoall##B, FS_ALLTOALL, E, FS_SUM)
 #define FS_ROWS_REDUCE(F, P, X, N, T, C, stem, op)                                                            \
     FS_ROW_COLLECTIVE(F, P, X, N, T, stem##_reduce, FS_REDUCE, FS_TYPE(C, sizeof(T)), op)                     \
     FS_ROW_COLLECTIVE(F, P, X, N, T, stem##_reducescatter, FS_REDUCE_SCATTER, FS_TYPE(C, sizeof(T)), op)
@@ -153,7 +153,7 @@
 /* What every type of number has, by thread, group and stream. */
 #define FS_ROWS_NUMBER(F, P, X, N, T, C)                                                                      \
     FS_ROWS_TRANSFER(F, P, X, N, T, C)                                                                        \
-    FS_ROWS_MOVING(F, P, X, N, T, sizeof(T), )                                                                \
+    FS_ROWS_MOVING(F, P, X, N, T, FS_TYPE(C, sizeof(T)), )                                                    \
     FS_ROWS_ARITHMETIC(F, P, X, N, T, C)                                                                      \
     FS_ROWS_REDUCE(F, P, X, N, T, C, _max, FS_MAX)                                                            \
     FS_ROWS_REDUCE(F, P, X, N, T, C, _min, FS_MIN)

@@ -152,6 +152,16 @@ JOB(different_types_of_one_size_are_named, 2)
     FAIL("the mistake went unnoticed");
 }
 
+JOB(different_types_are_named_where_data_only_moves, 2)
+{
+    expect_both("passed 8-byte signed integers", "passed 8-byte floats");
+    if (is_odd())
+        shmem_double_broadcast(SHMEM_TEAM_WORLD, (double *)dest, (double *)source, SMALL, 0);
+    else
+        shmem_long_broadcast(SHMEM_TEAM_WORLD, dest, source, SMALL, 0);
+    FAIL("the mistake went unnoticed");
+}
+
 JOB(different_operations_are_named, 2)
 {
     expect_both("reduces by max", "reduces by min");

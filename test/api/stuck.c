@@ -138,6 +138,31 @@ BARE(waits_for_a_pe_at_work_warn_only_once, 4)
     shmem_finalize();
 }
 
+/* Each hand-over comes just before a query, when the PE that now works still seems to wait. */
+BARE(a_token_that_goes_round_is_no_deadlock, 4)
+{
+    start_with("FARSIDE_WARN_AFTER", "0.6");
+    expect_one_message();
+    expect_text("shmem_long_wait_until: Warning: has been waiting for ");
+    for (long round = 1; round <= 2; round++) {
+        shmem_long_wait_until(&flag, SHMEM_CMP_GE, round - (me == 0));
+        usleep(900000);
+        shmem_long_atomic_inc(&flag, next);
+    }
+    shmem_long_wait_until(&flag, SHMEM_CMP_GE, 2);
+}
+
+BARE(a_time_out_gives_the_active_sets_that_differ, 3)
+{
+    static long work[SHMEM_BARRIER_SYNC_SIZE];
+    start_with("FARSIDE_TIMEOUT", "0.5");
+    expect_failure();
+    expect_text("shmem_barrier on the set (0, 0, 3): ");
+    expect_text("shmem_barrier on the set (1, 0, 2): ");
+    shmem_barrier(me == 1, 0, 3 - (me == 1), work);
+    FAIL("passed the barrier");
+}
+
 /* labels: tsan */
 BARE(a_deadlock_of_waits_warns_after_a_long_wait_has, 3)
 {

@@ -347,8 +347,7 @@ int fs_staging_passed(fs_staging *self, fs_lane which, uint64_t mark, fs_error *
 }
 
 /* The driver flushes "writes to the current context", but the heap's memory belongs to no one context, and a
- * call in the application's could wait for its lock. The widest scope makes the writes visible to them all.
- */
+ * call in the application's could wait for its lock. The widest scope shows the writes to them all. */
 int fs_staging_flush_rdma(fs_staging *self, fs_error *error)
 {
     IN_LANE(self, FlushGPUDirectRDMAWrites(CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TARGET_CURRENT_CTX,

@@ -1,6 +1,5 @@
 /* Maps the memory of a node's PEs into each of them, one slot a PE at a fixed stride: host memory through a
- * memfd, GPU memory through CUDA's virtual memory calls. All functions but the closing ones are collective.
- */
+ * memfd, GPU memory through CUDA's virtual memory calls. All but the closing functions are collective. */
 #pragma once
 
 #include "transports/p2p/descriptors.h"
@@ -62,8 +61,7 @@ int fs_p2p_gpu_open(fs_p2p_gpu *self, const fs_cuda *cuda, const fs_descriptors 
 int fs_p2p_gpu_create(const fs_p2p_gpu *self, size_t bytes, fs_gpu_memory *memory, fs_error *error);
 void fs_p2p_gpu_release(const fs_p2p_gpu *self, fs_gpu_memory memory);
 int fs_p2p_gpu_map(fs_p2p_gpu *self, fs_gpu_memory memory, fs_gpu_extent extent, fs_error *error);
-/* Local. Takes a reference to the program's own memory, which is one whole mapping, in place of creating any.
- */
+/* Local. Takes a reference to the program's own memory, one whole mapping, in place of creating any. */
 int fs_p2p_gpu_borrow(const fs_p2p_gpu *self, void *address, size_t bytes, fs_gpu_memory *memory,
                       fs_error *error);
 void fs_p2p_gpu_unmap(fs_p2p_gpu *self, size_t offset); /* local */
