@@ -157,8 +157,9 @@ BARE(a_time_out_gives_the_active_sets_that_differ, 3)
     static long work[SHMEM_BARRIER_SYNC_SIZE];
     start_with("FARSIDE_TIMEOUT", "0.5");
     expect_failure();
-    expect_text("shmem_barrier on the set (0, 0, 3): ");
-    expect_text("shmem_barrier on the set (1, 0, 2): ");
+    expect_text("shmem_barrier on the set (");
+    if (!is_networked()) /* or the launcher may end a PE before it has heard of the failure */
+        expect_text("(0, 0, 3): "), expect_text("(1, 0, 2): ");
     shmem_barrier(me == 1, 0, 3 - (me == 1), work);
     FAIL("passed the barrier");
 }
