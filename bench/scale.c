@@ -205,12 +205,12 @@ static void count_messages(job *j, const char *row, long count)
     buffers *b = shmem_malloc(sizeof *b);
     require(b, "shmem_malloc failed");
     fill(j, b, SHMEM_TEAM_WORLD);
-    const uint64_t before = fs_host_describe().network.tagged_sent;
+    const uint64_t before = fs_host_describe().network.channel_messages;
     if (count)
         reduce(j, b, SHMEM_TEAM_WORLD, count);
     else
         shmem_barrier_all();
-    const double messages = (double)(fs_host_describe().network.tagged_sent - before);
+    const double messages = (double)(fs_host_describe().network.channel_messages - before);
     if (of_one)
         report(j, row, messages, "messages");
     if (in_all)

@@ -26,8 +26,9 @@ if(FS_CUDA)
   separate_arguments(flags NATIVE_COMMAND "${CMAKE_CUDA_FLAGS}")
   # The driver loads the image as it is, so it cannot wait for a device link.
   list(FILTER flags EXCLUDE REGEX "^(-rdc=|--relocatable-device-code=|-dlto$|--?std=)")
+  # A scaled element must be rounded before it is added, or the algorithms would give different bits.
   add_custom_command(OUTPUT ${image}
-    COMMAND ${CMAKE_CUDA_COMPILER} -fatbin -std=c++17 --threads=0 --split-compile=0 ${flags} ${architectures}
+    COMMAND ${CMAKE_CUDA_COMPILER} -fatbin -std=c++17 --threads=0 --split-compile=0 --fmad=false ${flags} ${architectures}
             -MD -MF ${image}.d
             $<$<BOOL:${CMAKE_CUDA_HOST_COMPILER}>:-ccbin=${CMAKE_CUDA_HOST_COMPILER}>
             $<$<BOOL:${FARSIDE_WERROR}>:-Werror=all-warnings>

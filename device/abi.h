@@ -13,26 +13,40 @@
 #ifndef FS_DEVICE_ABI_H
 #define FS_DEVICE_ABI_H
 
-#include "base.h"
+#include "schedule_state.h"
 
 #define FS_ABI_VERSION 2
 
 enum {
     FS_NODE_PES = 1024, /* the most PEs on one node */
     FS_MOST_TEAMS = 1024,
-    FS_LISTED_PES = 4096,       /* the largest team whose PEs are not evenly spaced */
-    FS_LL_PAIRS = 4096,         /* in each of a team's two LL buffers */
-    FS_CHANNELS = 32,           /* thread blocks that a buffered collective runs on */
-    FS_CHANNEL_PES = 64,        /* the largest team that has channels */
-    FS_GPU_LL_LIMIT = 64 << 10, /* see fs_collective_algorithm */
-    FS_CHORE_VECTORS = 3,
-    FS_CALL_BYTES = 72,   /* more than the longest public name */
-    FS_WAIT_RECORDS = 16, /* long waits that kernels can report in one tick */
+    FS_LISTED_PES = 4096, /* the largest team whose PEs are not evenly spaced */
+    FS_LL_PAIRS = 4096,   /* in each of a team's two LL buffers */
+    FS_WIDE_AREAS = 3,    /* see coll/grid_ll.h */
+    FS_WIDE_PAIRS = 1 << 17,
+    FS_MAIL_PAIRS = 1 << 15, /* see coll/mail.h */
+    FS_MOST_LL_LIMIT = (1 << 18) - 1,
+    FS_MESH_PES = 128,       /* the most near members that have channels between them */
+    FS_CHANNEL_PAIRS = 1024, /* of a team: one for each near member and block */
+    FS_MOST_BLOCKS = 64,     /* that one collective runs on */
+    FS_STRIPES = 16,         /* the most parts of a collective that cross the network side by side */
+    FS_RADIX_SHIFT = 3,      /* a tree has at most 8 children for each parent */
+    FS_MOVE_BUFFERS = 16,    /* the most that a move has beyond those of the near members */
+    FS_CALL_BYTES = 72,      /* more than the longest public name */
+    FS_WAIT_RECORDS = 16,    /* long waits that kernels can report in one tick */
     FS_TABLE_BLOCKS = 1 << 16,
     FS_GPU_GRAIN = 512, /* alignment of allocations: programs count on NVSHMEM's */
     FS_GPU_PAGE = 2 << 20,
-    FS_SPARE_BYTES = 2048,
-    FS_POOL_BYTES = 768 << 10
+    FS_SCRATCH_BYTES = 32 << 10,
+    FS_POOLS = 2,            /* for collectives, and as many for sends and receives (coll/pool.h) */
+    FS_POOL_BYTES = 18 << 20 /* of all of them */
+};
+
+/* A port's id is its team's handle, or one of these. */
+enum {
+    FS_STRIPE_PORTS = FS_MOST_TEAMS + 1,
+    FS_TRANSFER_PORTS = FS_STRIPE_PORTS + FS_STRIPES,
+    FS_PORTS = 8192
 };
 
 typedef enum fs_algorithm {
@@ -40,7 +54,10 @@ typedef enum fs_algorithm {
     FS_LL,
     FS_TWO_SHOT,
     FS_BUFFERED,
-    FS_TREE, /* these three are for teams that span nodes */
+    FS_ONE_SHOT,
+    FS_TREE, /* from here on, those of teams that span nodes */
+    FS_RAIL_TREE,
+    FS_DOUBLE_TREE,
     FS_RING,
     FS_PAIRWISE,
     FS_ALGORITHMS
@@ -53,8 +70,9 @@ typedef struct FS_ALIGNED(16) fs_team_head {
     int32_t rank;
     int32_t start, step; /* member i's local index is start + i * step; if step is 0, see `members` */
     uint32_t sync_epoch, ll_epoch, calls_ended;
-    uint16_t lane_pairs;    /* FS_LL_PAIRS / size */
-    uint16_t is_multi_node; /* whether the team has far members too */
+    uint32_t lane_pairs : 13;   /* FS_LL_PAIRS / size */
+    uint32_t is_multi_node : 1; /* whether the team has far members too */
+    uint32_t ll_limit : 18;     /* the most bytes of a share for which the cost model chooses LL */
 } fs_team_head;
 
 /* All of a team's members, as the program numbers them. */
@@ -67,35 +85,45 @@ typedef struct fs_span {
     uint64_t first, count;
 } fs_span;
 
-/* A call signature (signature.h). `dest` and `source` are offsets from the heap's start. */
-typedef struct FS_ALIGNED(16) fs_signature {
-    uint64_t what, count, dest, source;
-} fs_signature;
-#define FS_NOT_SYMMETRIC ((uint64_t)1 << 62)
-
-/* The state of one thread block of a buffered collective (coll/buffered.h). */
-typedef struct FS_ALIGNED(128) fs_channel {
-    uint32_t epoch, calls_begun, calls_ended;
-    uint64_t has_pool;
-    uint64_t arrived[FS_CHANNEL_PES];
-    FS_ALIGNED(128) char spare[FS_SPARE_BYTES];
+/* One end of a channel (channel.h). */
+typedef struct fs_channel {
+    uint32_t position; /* the slots that this end has filled, or emptied */
+    uint32_t seen;     /* the other end's position, when last read */
 } fs_channel;
+
+typedef struct fs_channel_ends {
+    fs_channel out, in;
+} fs_channel_ends;
+
+/* This member's side of its two channels with a near member, which writes the first three fields. */
+typedef struct FS_ALIGNED(16) fs_channel_pair {
+    uint64_t grant[2]; /* see coll/grant.h */
+    uint32_t filled, freed;
+    uint32_t granted, accepted;
+    fs_channel_ends ends;
+} fs_channel_pair;
 
 /* A team's state. Every member keeps it at the same index of `teams`, which is the team's handle. */
 typedef struct FS_ALIGNED(4096) fs_team {
     fs_team_head head;
     fs_rank_map rank_map;
-    fs_vector chore[FS_CHORE_VECTORS];               /* the GPU's copy of its chore: see desk.h */
-    uint8_t ran[FS_COLLECTIVE_KINDS][FS_ALGORITHMS]; /* for the debug log */
+    fs_span *sent, *received; /* see coll/variable_count.h; in `spans` if they fit */
+    fs_far_team far;
+    uint32_t calls_begun; /* see agreement.h */
     int32_t members[FS_NODE_PES], pes[FS_LISTED_PES];
-    FS_ALIGNED(128) fs_signature signature; /* this and the next three: see agreement.h */
+    uint8_t ran[FS_COLLECTIVE_KINDS][FS_ALGORITHMS]; /* for the debug log */
+    FS_ALIGNED(128) fs_signature signature;          /* this and the next two: see agreement.h */
     uint64_t waiting, root_source;
-    uint32_t calls_begun;
-    uint64_t finished_blocks; /* see host/coll/stream_order.c */
+    uint64_t finished_kernels;                             /* see host/coll/stream_order.c */
+    uint32_t blocks_done, admission;                       /* see coll/pool.h */
+    FS_ALIGNED(128) uint32_t block_epochs[FS_MOST_BLOCKS]; /* see coll/grid_ll.h */
     FS_ALIGNED(128) uint64_t arrived[FS_NODE_PES];
-    fs_span sent[FS_NODE_PES], received[FS_NODE_PES]; /* see coll/variable_count.h */
+    fs_channel_pair pairs[FS_CHANNEL_PAIRS];
     fs_vector packets[2][FS_LL_PAIRS];
-    fs_channel channels[FS_CHANNELS];
+    fs_schedule schedule;
+    fs_span spans[2 * FS_NODE_PES];
+    char *buffer_lists[2][FS_NODE_PES + FS_MOVE_BUFFERS]; /* the inputs and outputs of a move */
+    FS_ALIGNED(128) char scratch[FS_SCRATCH_BYTES];
 } fs_team;
 
 typedef struct fs_neighbours {
@@ -107,14 +135,18 @@ typedef struct fs_neighbours {
 typedef struct FS_ALIGNED(4096) fs_workspace {
     uint32_t reporter;                  /* taken by the first thread that fails */
     uint32_t recorded[FS_WAIT_RECORDS]; /* the last tick in which each wait record was claimed */
-    uint32_t pool_lock[FS_CHANNELS];
+    uint32_t pool_locks[2 * FS_POOLS];  /* see coll/pool.h */
     fs_neighbours neighbours;
     char staging_spare[8];
     FS_ALIGNED(128) uint64_t tickets; /* this and the next three: see request_fifo.h */
     FS_ALIGNED(128) uint32_t ticket_limit;
     uint32_t answer_waiters;
     uint64_t settled_tickets;
-    FS_ALIGNED(128) char pool[FS_CHANNELS][FS_POOL_BYTES];
+    FS_ALIGNED(128) fs_port stripe_ports[FS_STRIPES]; /* they go with a pool */
+    fs_channel_ends port_ends[FS_PORTS];
+    FS_ALIGNED(4096) fs_vector wide_areas[FS_WIDE_AREAS][FS_WIDE_PAIRS];
+    fs_vector mailboxes[FS_WIDE_AREAS][FS_MAIL_PAIRS];
+    char pools[FS_POOL_BYTES];
 } fs_workspace;
 
 /* Two lists of the live allocations. Each starts with an empty entry and is sorted by offset. See
@@ -143,6 +175,7 @@ typedef enum fs_fault_kind {
     FS_FAULT_NO_ATOMICS, /* the PE */
     FS_FAULT_BUSY,       /* the team's fs_team */
     FS_FAULT_DISAGREE,   /* the team's fs_team, the other member's local index */
+    FS_FAULT_SIZES,      /* the bytes sent, the bytes to receive; the fault's PE is the receiver */
     FS_FAULT_EXIT        /* the status: a global exit, which is no error */
 } fs_fault_kind;
 
@@ -165,7 +198,11 @@ typedef struct fs_awaited {
     uint32_t test; /* an fs_type, a comparison << FS_TEST_CMP_SHIFT, and FS_TEST_OR_OTHERS */
     uint64_t wanted;
 } fs_awaited;
-enum { FS_TEST_CMP_SHIFT = 16, FS_TEST_OR_OTHERS = 1 << 20 };
+enum {
+    FS_TEST_CMP_SHIFT = 16,
+    FS_TEST_OR_OTHERS = 1 << 20,
+    FS_TEST_PEER = 1 << 21 /* a send or a receive waits, and `wanted` is its peer's PE */
+};
 
 /* The watchdog counts time in ticks (host/watchdog/watchdog.h). A spin loop keeps only these bits of one. */
 enum { FS_TICK_MASK = (1 << 19) - 1 };
@@ -193,6 +230,12 @@ typedef struct fs_range {
     uintptr_t base;
     uint64_t size;
 } fs_range;
+
+FS_INLINE bool fs_range_holds(fs_range range, const void *address, size_t bytes)
+{
+    const uint64_t offset = (uintptr_t)address - range.base;
+    return offset < range.size && bytes <= range.size - offset;
+}
 
 /* On the host one thread may grow the heap while another checks an address against it. */
 #ifdef __cplusplus

@@ -62,7 +62,9 @@ enum {
     FS_FLOAT = 0x200,
     FS_BFLOAT = 0x300,
     FS_COMPLEX = 0x400,
-    FS_LOCATED = 0x500 /* two doubles: a value, and where it was found */
+    FS_LOCATED = 0x500, /* two doubles: a value, and where it was found */
+    FS_E4M3 = 0x600,    /* the two 8-bit floats */
+    FS_E5M2 = 0x700
 };
 #define FS_TYPE(type_class, bytes) ((fs_type)(type_class) | (fs_type)(bytes))
 #define FS_TYPE_BYTES(type) ((type)&0xffU)
@@ -124,7 +126,17 @@ typedef struct fs_wait_request {
     uint64_t value;
 } fs_wait_request;
 
-typedef enum fs_reduce_op { FS_SUM, FS_PROD, FS_MAX, FS_MIN, FS_AND, FS_OR, FS_XOR } fs_reduce_op;
+typedef enum fs_reduce_op {
+    FS_SUM,
+    FS_PROD,
+    FS_MAX,
+    FS_MIN,
+    FS_AND,
+    FS_OR,
+    FS_XOR,
+    FS_AVERAGE, /* this and the next are sums of scaled elements, which only the library's kernels take */
+    FS_PREMULTIPLIED_SUM
+} fs_reduce_op;
 
 typedef enum fs_collective_kind {
     FS_BROADCAST,
@@ -132,6 +144,9 @@ typedef enum fs_collective_kind {
     FS_ALLTOALL,
     FS_REDUCE,
     FS_REDUCE_SCATTER,
+    FS_REDUCE_TO_ROOT, /* only the library's kernels take this and the next two */
+    FS_GATHER,
+    FS_SCATTER,
     FS_COLLECT, /* from here on, the kinds whose shares differ in size or are not contiguous */
     FS_ALLTOALLS,
     FS_ALLTOALLV,
@@ -152,6 +167,12 @@ typedef struct fs_collective {
     size_t *dest_counts;
     const size_t *source_counts;
 } fs_collective;
+
+/* A call signature (signature.h). `dest` and `source` are offsets from the heap's start. */
+typedef struct FS_ALIGNED(16) fs_signature {
+    uint64_t what, count, dest, source;
+} fs_signature;
+#define FS_NOT_SYMMETRIC ((uint64_t)1 << 62)
 
 FS_INLINE fs_collective fs_collective_of(fs_collective_kind kind, int team, void *dest, const void *source,
                                          size_t count, fs_type type)

@@ -160,6 +160,8 @@ FS_INLINE void fs_fail(const char *call, fs_fault_kind kind, uint64_t first, uin
     fs_report(call, kind, first, second, 0);
 }
 
+#define fs_fail_with_pe fs_report
+
 /* Returns the PE's local index, -1 if it is far, or -2 if the access is out of range. The heap may have grown
  * since this kernel began, so it reads the current size from fs_status before it refuses. */
 FS_INLINE int fs_search(const void *address, size_t bytes, int pe, bool is_access)

@@ -5,8 +5,9 @@
 
 #include "platform.h"
 
-/* Which side of a copy another PE can observe. The other side gets plain accesses. */
-typedef enum fs_sides { FS_TO_PEER = 1, FS_FROM_PEER = 2 } fs_sides;
+/* Which side of a copy another PE can observe. The other side gets plain accesses. A channel's slot is
+ * written by a peer, but lies in this PE's memory. */
+typedef enum fs_sides { FS_TO_PEER = 1, FS_FROM_PEER = 2, FS_FROM_SLOT = 4 | FS_FROM_PEER } fs_sides;
 
 /* Plain accesses of 1, 2, 4, 8 or 16 bytes to memory of any type. */
 #if defined(__CUDACC__)
@@ -280,19 +281,68 @@ FS_INLINE void fs_copy_skewed(fs_sides sides, char *dest, const char *source, si
     }
 }
 
+/* Stores a vector at any address, in at most five pieces, which tear no aligned element. */
+FS_INLINE void fs_write_unaligned(char *at, fs_vector v)
+{
+    const unsigned lead = (unsigned)(0 - (uintptr_t)at) % 4;
+    if ((uintptr_t)at % 8 == 0) {
+        fs_store_plain(at, fs_to_bits(v.word, 8), 8), fs_store_plain(at + 8, fs_to_bits(v.word + 2, 8), 8);
+        return;
+    }
+    if (lead & 1)
+        fs_store_plain(at, v.word[0], 1);
+    if (lead & 2)
+        fs_store_plain(at + lead % 2, v.word[0] >> lead % 2 * 8, 2);
+    FS_UNROLL
+    for (unsigned i = 0; i < 3; i++)
+        fs_store_plain(at + lead + i * 4, ((uint64_t)v.word[i + 1] << 32 | v.word[i]) >> lead * 8, 4);
+    if (lead == 0)
+        fs_store_plain(at + 12, v.word[3], 4);
+    if (lead == 1 || lead == 2)
+        fs_store_plain(at + 12 + lead, v.word[3] >> lead * 8, 2);
+    if (lead & 1)
+        fs_store_plain(at + 15, v.word[3] >> 24, 1);
+}
+
+/* For an aligned source in a peer's memory, each byte of which should cross the link only once. */
+FS_INLINE void fs_copy_to_unaligned(char *dest, const char *source, size_t bytes, unsigned rank,
+                                    unsigned threads)
+{
+    enum { FS_DEPTH = FS_COPY_HELD / 2 };
+    const unsigned step = threads * 16;
+    uintptr_t to = (uintptr_t)dest + rank * 16, from = (uintptr_t)source + rank * 16;
+    FS_NO_UNROLL
+    for (int64_t left = (int64_t)bytes - rank * 16; left > 0; left -= FS_DEPTH * step) {
+        const unsigned room = fs_room(left);
+        fs_vector v[FS_DEPTH] = {{{0}}};
+        FS_UNROLL
+        for (unsigned i = 0; i < FS_DEPTH; i++, from += step)
+            if (i * step < room)
+                v[i] = fs_load_vector((const char *)from);
+        FS_NO_UNROLL
+        for (unsigned done = 0; done < FS_DEPTH * step && done < room; done += step, to += step) {
+            fs_write_unaligned((char *)to, v[0]);
+            FS_UNROLL
+            for (unsigned i = 1; i < FS_DEPTH; i++)
+                v[i - 1] = v[i];
+        }
+    }
+}
+
 /* NOLINTEND(bugprone-implicit-widening-of-multiplication-result) */
 
 FS_INLINE void fs_copy_any(fs_sides sides, char *dest, const char *source, size_t bytes, bool alone,
                            unsigned rank, unsigned threads)
 {
     const unsigned skew = (unsigned)((uintptr_t)source - (uintptr_t)dest) % 16;
-    unsigned head = (unsigned)(0 - (uintptr_t)dest) % 16;
-    /* A skewed body reads beyond both its ends, which must stay within the source. */
-    if (head < skew)
+    const bool aligns_source = sides == FS_FROM_PEER;
+    const unsigned beyond = aligns_source ? 0 : skew; /* a realigned body reads beyond both its ends */
+    unsigned head = (unsigned)(0 - (uintptr_t)(aligns_source ? source : dest)) % 16;
+    if (head < beyond)
         head += 16;
-    if (bytes < (skew ? 48 : 16))
+    if (bytes < (beyond ? 48 : 16))
         head = (unsigned)bytes;
-    const size_t body = head == bytes ? 0 : (bytes - head - (16 - skew) % 16) & ~(size_t)15;
+    const size_t body = head == bytes ? 0 : (bytes - head - (16 - beyond) % 16) & ~(size_t)15;
     /* The body starts with a block's first warps, so other warps take the ends meanwhile. */
     if (body < bytes) {
         const unsigned middle = threads / 2;
@@ -300,7 +350,9 @@ FS_INLINE void fs_copy_any(fs_sides sides, char *dest, const char *source, size_
         fs_copy_short(sides, dest + head + body, source + head + body, (unsigned)(bytes - head - body),
                       rank < middle ? rank + threads - middle : rank - middle, threads);
     }
-    if (skew)
+    if (skew && aligns_source)
+        fs_copy_to_unaligned(dest + head, source + head, body, rank, threads);
+    else if (skew)
         fs_copy_skewed(sides, dest + head, source + head, body, skew, rank, threads);
     else if (alone)
         FS_BY_SIDES(sides, fs_thread_vectors, dest + head, source + head, body);

@@ -2,21 +2,31 @@
  * loads through the driver, so it needs no CUDA runtime. `call` carries the FS_HOST_NAME mark. */
 #define FS_DRIVER_MODULE
 #define FS_COPY_HELD 8 /* these kernels have the registers for a whole chunk */
-#include "coll/buffered.h"
-#include "coll/select.h"
+#define FS_MOST_LOADS 16
+#define FS_MOVE_GROUP FS_MOVE_THREADS
 #include "kernels.h"
+
+#include "coll/grid.h"
+#include "coll/grid_ll.h"
+#include "coll/send_receive.h"
 
 #define KERNEL(name, ...) extern "C" __global__ void __launch_bounds__(__VA_ARGS__) fs_kernel_##name
 
-KERNEL(p, 1)(const char *call, void *dest, uint64_t value, unsigned bytes, int pe)
+FS_INLINE void begin()
 {
     fs_await_previous_kernel();
+    fs_let_next_kernel_start();
+}
+
+KERNEL(p, 1)(const char *call, void *dest, uint64_t value, unsigned bytes, int pe)
+{
+    begin();
     fs_p({call, FS_THREAD}, dest, value, bytes, pe);
 }
 
 KERNEL(atomic, 1)(const char *call, void *dest, fs_atomic_request r, int pe, uint64_t *fetched)
 {
-    fs_await_previous_kernel();
+    begin();
     fs_order(); /* the host's fence is the order of its stream: release what came before on it */
     const uint64_t old = fs_atomic({call, FS_THREAD}, dest, r, pe);
     if (r.fetch)
@@ -27,7 +37,7 @@ KERNEL(put_signal, FS_BLOCK_THREADS)
 (const char *call, void *dest, const void *source, size_t bytes, uint64_t *signal, uint64_t value, int op,
  int pe, bool blocking)
 {
-    fs_await_previous_kernel();
+    begin();
     fs_put_signal({call, FS_BLOCK}, dest, source, bytes, signal, value, op, pe, blocking);
 }
 
@@ -35,14 +45,14 @@ KERNEL(put_signal, FS_BLOCK_THREADS)
 KERNEL(put, FS_GRID_THREADS)
 (const char *call, void *dest, const void *source, size_t bytes, int pe, unsigned how)
 {
-    fs_await_previous_kernel();
+    begin();
     fs_far_put({call, FS_GRID}, dest, source, bytes, pe, how);
 }
 
 KERNEL(get, FS_GRID_THREADS)
 (const char *call, void *dest, const void *source, size_t bytes, int pe, unsigned how)
 {
-    fs_await_previous_kernel();
+    begin();
     fs_far_get({call, FS_GRID}, dest, source, bytes, pe, how);
 }
 
@@ -50,65 +60,109 @@ KERNEL(get, FS_GRID_THREADS)
 KERNEL(zero_copy, 1)
 (const char *, unsigned code, const void *symmetric, const void *local, size_t bytes, int pe)
 {
-    fs_await_previous_kernel();
+    begin();
     fs_fifo_zero_copy(code, symmetric, local, bytes, pe);
 }
 
 KERNEL(strided, FS_GRID_THREADS)(const char *call, fs_strided_request r, bool put, int pe)
 {
-    fs_await_previous_kernel();
+    begin();
     fs_strided({call, FS_GRID}, r, put, pe);
 }
 
 KERNEL(wait, 1)(const char *call, fs_wait_request r)
 {
-    fs_await_previous_kernel();
+    begin();
     r.quantifier = FS_ALL, r.block = true;
     fs_wait({call, FS_THREAD}, r);
 }
 
 KERNEL(quiet, 1)(const char *call)
 {
-    fs_await_previous_kernel();
+    begin();
     fs_quiet({call, FS_THREAD});
 }
 
-/* Counts this block as finished. Each block that can end a collective calls it last. See
- * host/coll/stream_order.c. */
-FS_INLINE void count_block(int team)
+/* The block that ends a call counts it, after its last sync. See host/coll/stream_order.c. */
+FS_INLINE void count_kernel(int team)
 {
-    __syncthreads();
-    if (threadIdx.x == 0) /* releases the block's work to the stream that waits for the count */
-        fs_count_on_gpu(&fs_here()->teams[team].finished_blocks);
+    if (threadIdx.x == 0) /* releases the kernel's work to the stream that waits for the count */
+        fs_count_on_gpu(&fs_here()->teams[team].finished_kernels);
 }
 
 KERNEL(barrier, FS_SYNC_THREADS)(const char *call, int team, bool complete)
 {
-    fs_await_previous_kernel();
+    begin();
     fs_barrier({call, FS_BLOCK}, team, complete);
-    count_block(team);
+    count_kernel(team);
 }
 
-/* A large collective is the kernels open, work, close and perhaps finish. Only single blocks ever wait, so a
- * late PE keeps no GPU busy, and nothing depends on a grid being resident. */
-KERNEL(open, FS_SYNC_THREADS)(const char *call, fs_collective r)
+/* Each block of a grid counts itself. */
+FS_INLINE void count_block(const fs_grid_call &c)
 {
-    fs_await_previous_kernel();
-    const fs_caller by = {call, FS_BLOCK};
-    fs_local_team local_team = fs_local_team_begin(by, r.team);
-    if (r.kind < FS_COLLECT)
-        fs_collective_check(by, &local_team, r.kind, r);
-    fs_collective_enter(by.scope, &local_team, r.kind, r);
-    fs_two_shot_begin(by, &local_team, r.kind, r);
+    if (!c.is_counted)
+        return;
+    __syncthreads();
+    count_kernel(c.request.team);
 }
 
-KERNEL(close, FS_SYNC_THREADS)(const char *call, fs_collective r)
+#define LL_VARIANT(name, type)                                                                               \
+    KERNEL(ll_##name, FS_BLOCK_THREADS, 2)(const char *call, const __grid_constant__ fs_grid_call c)         \
+    {                                                                                                        \
+        __shared__ FS_ALIGNED(16) char slice[FS_MOST_LL_SLICE];                                              \
+        fs_grid_ll({call, FS_BLOCK}, &c, blockIdx.x, FS_KERNEL_ll_##name != FS_KERNEL_ll_move, type, slice); \
+        count_block(c);                                                                                      \
+    }
+FS_LL_VARIANTS(LL_VARIANT)
+
+/* Two blocks of each of the next three fit a multiprocessor. They let the next kernel start only once they no
+ * longer wait for a late member, since that kernel's blocks would wait too. */
+KERNEL(node, FS_MOVE_THREADS, 2)(const char *call, const __grid_constant__ fs_grid_call c)
+{
+    __shared__ fs_block block;
+    fs_await_previous_kernel();
+    fs_grid_node({call, FS_BLOCK}, &block, &c, blockIdx.x, gridDim.x);
+    count_block(c);
+}
+
+KERNEL(multi_node, FS_MOVE_THREADS, 2)(const char *call, const __grid_constant__ fs_grid_call c)
+{
+    __shared__ fs_block block;
+    fs_grid_multi_node({call, FS_BLOCK}, &block, &c, blockIdx.x, gridDim.x);
+    count_block(c);
+}
+
+/* The first team comes last, since its next call may overwrite the chains. */
+FS_INLINE void count_group(const fs_group_call &c, const fs_chain *chains)
+{
+    if (!c.is_counted)
+        return;
+    __syncthreads();
+    for (int i = c.chain_count - 1; i >= 0 && threadIdx.x == 0; i--)
+        if (chains[i].is_first_of_team)
+            count_kernel(chains[i].team);
+}
+
+KERNEL(group, FS_MOVE_THREADS, 2)(const char *call, const __grid_constant__ fs_group_call c)
+{
+    __shared__ fs_group_block block;
+    fs_group_run(call, &block, &c, blockIdx.x, gridDim.x);
+    count_group(c, block.chains);
+}
+
+KERNEL(mail, FS_BLOCK_THREADS, 2)(const char *call, const __grid_constant__ fs_group_call c)
+{
+    const fs_chain *chain = &c.listed_chains[blockIdx.x];
+    const fs_transfer_call transfer = c.listed_transfers[chain->first];
+    begin();
+    fs_mail_run(call, chain, &transfer);
+    count_group(c, c.listed_chains);
+}
+
+KERNEL(upload, FS_UPLOAD_VECTORS)(const char *, fs_vector *to, const __grid_constant__ fs_upload upload)
 {
     fs_await_previous_kernel();
-    fs_local_team local_team = fs_local_team_open({call, FS_BLOCK}, r.team);
-    fs_local_team_sync(FS_BLOCK, &local_team);
-    fs_local_team_leave(FS_BLOCK, &local_team);
-    count_block(r.team);
+    to[threadIdx.x] = upload.vectors[threadIdx.x];
 }
 
 /* The kernels that were queued behind a failed one must not act on the arguments that it refused. */
@@ -117,63 +171,59 @@ FS_INLINE bool has_failed()
     return fs_here()->workspace->reporter != 0;
 }
 
+/* See fs_defers_result. Each of its blocks counts as a kernel. */
 KERNEL(finish, FS_GRID_THREADS)(const char *call, fs_collective r)
 {
-    fs_await_previous_kernel();
+    begin();
     const fs_local_team local_team = fs_local_team_open({call, FS_GRID}, r.team);
     if (!has_failed())
-        fs_two_shot_finish(FS_GRID, &local_team, fs_plan_of(r));
-    count_block(r.team);
+        fs_finish_deferred(FS_GRID, fs_plan_of(r), local_team.team->rank_map.rank);
+    __syncthreads();
+    count_kernel(r.team);
 }
 
-/* Tells the compiler what the host has already checked. */
-FS_INLINE fs_collective narrowed(fs_collective r, bool reduces, fs_type type)
+FS_INLINE void assume_variable(const fs_collective &r)
 {
-    if (reduces)
-        r.kind = r.kind == FS_REDUCE ? FS_REDUCE : FS_REDUCE_SCATTER;
-    else if (fs_reduces(r.kind))
+    if (r.kind < FS_COLLECT)
         __builtin_unreachable();
-    if (type)
-        r.type = type, r.op = FS_SUM;
-    return r;
 }
 
-FS_INLINE void work(const char *call, fs_collective r)
+/* A collective whose shares vary is the kernel `variable`. If it is large and within a node, it is open, work
+ * and close, of which only single blocks ever wait. */
+KERNEL(variable, FS_BLOCK_THREADS, 1)(const char *call, fs_collective r)
 {
+    begin();
+    assume_variable(r);
+    fs_run({call, FS_BLOCK}, r.kind, r);
+    count_kernel(r.team);
+}
+
+KERNEL(open, FS_SYNC_THREADS)(const char *call, fs_collective r)
+{
+    begin();
+    assume_variable(r);
+    const fs_caller by = {call, FS_BLOCK};
+    fs_local_team local_team = fs_local_team_begin(by, r.team);
+    FS_ASSUME(!local_team.head.is_multi_node);
+    fs_collective_enter(by.scope, &local_team, r.kind, r);
+    fs_two_shot_begin(by, &local_team, r.kind, r);
+}
+
+KERNEL(work, FS_GRID_THREADS)(const char *call, fs_collective r)
+{
+    begin();
     const fs_caller by = {call, FS_GRID};
     const bool failed = has_failed();
     fs_local_team local_team = fs_local_team_open(by, r.team);
     if (!failed)
-        fs_two_shot_work(by, &local_team, r.kind, r);
+        fs_variable_move(by, &local_team, r);
 }
 
-FS_INLINE void buffered(const char *call, fs_collective r, bool use_ll)
+KERNEL(close, FS_SYNC_THREADS)(const char *call, fs_collective r)
 {
-    if (use_ll)
-        fs_collective_local({call, FS_BLOCK}, fs_signature_of(r.kind, FS_ON_ANY, r), r);
-    else
-        fs_buffered({call, FS_BLOCK}, r, blockIdx.x, gridDim.x);
-    count_block(r.team);
+    begin();
+    fs_local_team local_team = fs_local_team_open({call, FS_BLOCK}, r.team);
+    fs_local_team_sync(FS_BLOCK, &local_team);
+    fs_local_team_leave(FS_BLOCK, &local_team);
+    count_kernel(r.team);
 }
-
-/* Without a launch bound of one block, ptxas may limit a whole_* kernel to 64 registers, and spill. */
-#define NARROWED(name, type) narrowed(r, FS_KERNEL_whole_##name != FS_KERNEL_whole_move, type)
-#define VARIANT(name, type)                                                                        \
-    KERNEL(whole_##name, FS_BLOCK_THREADS, 1)(const char *call, fs_collective r)                   \
-    {                                                                                              \
-        fs_await_previous_kernel();                                                                \
-        r = NARROWED(name, type);                                                                  \
-        fs_run({call, FS_BLOCK}, r.kind, r);                                                       \
-        count_block(r.team);                                                                       \
-    }                                                                                              \
-    KERNEL(work_##name, FS_GRID_THREADS)(const char *call, fs_collective r)                        \
-    {                                                                                              \
-        fs_await_previous_kernel();                                                                \
-        work(call, NARROWED(name, type));                                                          \
-    }                                                                                              \
-    KERNEL(buffered_##name, FS_CHANNEL_THREADS, 2)(const char *call, fs_collective r, bool use_ll) \
-    {                                                                                              \
-        fs_await_previous_kernel();                                                                \
-        buffered(call, NARROWED(name, type), use_ll);                                              \
-    }
-FS_KERNEL_VARIANTS(VARIANT)

@@ -2,27 +2,25 @@
 #ifndef FS_DEVICE_KERNELS_H
 #define FS_DEVICE_KERNELS_H
 
-#include "base.h"
+#include "launches.h"
 
-/* Each collective kernel comes in variants, so that the common ones carry no code or registers that they do
- * not need: X(name, type), where the type is 0 for one that is known only at run time. */
-#define FS_KERNEL_VARIANTS(X) X(move, 0) X(reduce, 0) FS_COMMON_SUMS(X)
+/* LL comes in variants, so that the common ones carry no code or registers that they do not need:
+ * X(name, type), where the type is 0 for one that is known only at run time. */
+#define FS_LL_VARIANTS(X) X(move, 0) X(reduce, 0) FS_COMMON_SUMS(X)
 
-#define FS_PLAIN_KERNELS(X) \
-    X(p)                    \
-    X(atomic)               \
-    X(put_signal)           \
-    X(put) X(get) X(zero_copy) X(strided) X(wait) X(quiet) X(barrier) X(open) X(close) X(finish)
+/* clang-format off */
+#define FS_PLAIN_KERNELS(X)                                                                \
+    X(p) X(atomic) X(put_signal) X(put) X(get) X(zero_copy) X(strided) X(wait) X(quiet)    \
+    X(barrier) X(node) X(multi_node) X(group) X(mail) X(upload) X(finish) X(variable) X(open) X(work) X(close)
+/* clang-format on */
 
-/* A variant's three kernels are in this order. */
 typedef enum fs_kernel {
 #define FS_PLAIN_KERNEL(name) FS_KERNEL_##name,
-#define FS_KERNEL_VARIANT(name, type) \
-    FS_KERNEL_whole_##name, FS_KERNEL_work_##name, FS_KERNEL_buffered_##name,
-    FS_PLAIN_KERNELS(FS_PLAIN_KERNEL) FS_KERNEL_VARIANTS(FS_KERNEL_VARIANT) FS_KERNELS
+#define FS_LL_KERNEL(name, type) FS_KERNEL_ll_##name,
+    FS_PLAIN_KERNELS(FS_PLAIN_KERNEL) FS_LL_VARIANTS(FS_LL_KERNEL) FS_KERNELS
 } fs_kernel;
 
 /* A sync has a second warp, which fetches the team while the first is in its fence. */
-enum { FS_SYNC_THREADS = 64, FS_BLOCK_THREADS = 512, FS_GRID_THREADS = 256, FS_CHANNEL_THREADS = 256 };
+enum { FS_SYNC_THREADS = 64, FS_BLOCK_THREADS = 512, FS_MOVE_THREADS = 256, FS_GRID_THREADS = 256 };
 
 #endif

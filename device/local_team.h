@@ -28,7 +28,8 @@ FS_INLINE fs_team_head fs_head_of(const fs_team *team)
                           h->ll_epoch,
                           __atomic_load_n(&h->calls_ended, __ATOMIC_RELAXED),
                           h->lane_pairs,
-                          h->is_multi_node};
+                          h->is_multi_node,
+                          h->ll_limit};
 #endif
 }
 
@@ -71,7 +72,7 @@ FS_INLINE fs_local_team fs_local_team_find(fs_caller by, int handle)
     }
     fs_n_pes(by);
     fs_fail(by.call, FS_FAULT_TEAM, (uint64_t)handle, 0);
-    const fs_local_team none = {NULL, {0, 0, 0, 0, 0, 0, 0, 0, 0}, by.call, 0, 0};
+    const fs_local_team none = {NULL, {0, 0, 0, 0, 0, 0, 0, 0, 0, 0}, by.call, 0, 0};
     return none;
 }
 

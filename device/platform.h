@@ -23,11 +23,15 @@
  *                                        nothing. Elsewhere they end the thread, and this file makes it false
  *   fs_random                            a cheap pseudo-random number
  *   fs_half_to_float, fs_float_to_half
- *   FS_LL_LIMIT                          see fs_collective_algorithm
+ *   fs_publish_launch                    releases earlier kernels' work, and this group's reads
+ *   FS_NATIVE_BFLOAT                     if it has fs_floats_to_bfloats
+ *   fs_modify_on_gpu, fs_publish_on_gpu, if it runs the library's kernels (coll/grid.h)
+ *   fs_fail_with_pe, FS_COPY_LANES,
+ *   fs_await_previous_kernel,
+ *   fs_let_next_kernel_start
  *   FS_NATIVE_COPY                       if memcpy is the best copy there
  *   FS_NATIVE_NETWORK                    if it has fs_far_* calls of its own. If not, request_fifo.h
- *                                        and desk.h make them from fs_lane_follows, fs_warp_share and
- *                                        fs_back_off */
+ *                                        makes them from fs_lane_follows, fs_warp_share and fs_back_off */
 #ifndef FS_DEVICE_PLATFORM_H
 #define FS_DEVICE_PLATFORM_H
 

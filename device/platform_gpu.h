@@ -5,13 +5,15 @@
 
 #include "module.h"
 
-enum { FS_LL_LIMIT = FS_GPU_LL_LIMIT };
-
 FS_INLINE const fs_device_state *fs_here(void)
 {
     return &FS_STATE;
 }
 
+#ifdef FS_DRIVER_MODULE /* whose blocks have one dimension */
+#define fs_block_rank() threadIdx.x
+#define fs_block_size() blockDim.x
+#else
 FS_INLINE unsigned fs_block_rank(void)
 {
     return fs_opaque32(threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z));
@@ -21,6 +23,9 @@ FS_INLINE unsigned fs_block_size(void)
 {
     return fs_opaque32(blockDim.x * blockDim.y * blockDim.z);
 }
+#endif
+
+enum { FS_COPY_LANES = 32 };
 
 FS_INLINE unsigned fs_group_rank(fs_scope scope)
 {
@@ -38,10 +43,22 @@ FS_INLINE unsigned fs_group_size(fs_scope scope)
     return scope == FS_THREAD ? 1 : fs_block_size();
 }
 
+/* A thread exits when the job fails. In the library's kernels the rest of its block then follows, since they
+ * would wait for it, or use what it should have left in shared memory. */
+FS_INLINE void fs_sync_block(void)
+{
+#ifdef FS_DRIVER_MODULE
+    if (FS_UNLIKELY((unsigned)__syncthreads_count(1) != blockDim.x))
+        asm volatile("exit;" ::: "memory");
+#else
+    __syncthreads();
+#endif
+}
+
 FS_INLINE void fs_group_sync(fs_scope scope)
 {
     if (scope == FS_BLOCK)
-        __syncthreads();
+        fs_sync_block();
     else if (scope == FS_WARP)
         __syncwarp(~0U >> (32 - fs_group_size(FS_WARP)));
 }
@@ -238,13 +255,42 @@ FS_INLINE void fs_count_on_gpu(uint64_t *count)
     asm volatile("red.release.gpu.global.add.u64 [%0], 1;" ::"l"(count) : "memory");
 }
 
+/* These two are for words that no other PE observes. The atomic is an add or a compare-and-swap from 0, and
+ * acquires. */
+FS_INLINE uint32_t fs_modify_on_gpu(uint32_t *at, fs_atomic_op op, uint32_t operand)
+{
+    uint32_t old;
+    if (op == FS_ATOMIC_ADD)
+        asm volatile("atom.acquire.gpu.global.add.u32 %0, [%1], %2;"
+                     : "=r"(old)
+                     : "l"(at), "r"(operand)
+                     : "memory");
+    else
+        asm volatile("atom.acquire.gpu.global.cas.b32 %0, [%1], 0, %2;"
+                     : "=r"(old)
+                     : "l"(at), "r"(operand)
+                     : "memory");
+    return old;
+}
+
+FS_INLINE void fs_publish_on_gpu(void)
+{
+    asm volatile("fence.acq_rel.gpu;" ::: "memory");
+}
+
+/* Releases what the stream's earlier kernels did, and this block's reads up to its last sync. On a GPU that
+ * takes no fence: those kernels have ended, and a load has been served once its value is used. */
+FS_INLINE void fs_publish_launch(void)
+{
+}
+
 /* `exit` rather than `trap`, which would fault every MPS client of this GPU. */
 FS_INLINE void fs_exit_thread(void)
 {
-#ifdef FS_DRIVER_MODULE /* a stream may be waiting for this block to be counted */
+#ifdef FS_DRIVER_MODULE /* a stream may be waiting for this kernel to be counted */
     FS_NO_UNROLL
     for (int team = 0; team < fs_here()->max_teams; team++)
-        fs_store(&fs_here()->teams[team].finished_blocks, (uint64_t)1 << 62, 8);
+        fs_store(&fs_here()->teams[team].finished_kernels, (uint64_t)1 << 62, 8);
 #endif
     asm volatile("exit;" ::: "memory");
 }
@@ -270,13 +316,19 @@ FS_INLINE unsigned fs_cycles(void)
     return cycles;
 }
 
-/* Each of the library's kernels calls this first. From sm_90 on, one may start while the previous kernel
- * still runs, which hides the launch latency. This waits until that kernel's writes are done, and lets the
- * next kernel start early too. */
+/* From sm_90 on, a kernel may start while the previous one still runs, which hides the launch latency. Each
+ * of the library's kernels first waits until that one's writes are done. */
 FS_INLINE void fs_await_previous_kernel(void)
 {
 #if __CUDA_ARCH__ >= 900
-    asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+FS_INLINE void fs_let_next_kernel_start(void)
+{
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
 #endif
 }
 
@@ -291,6 +343,16 @@ FS_INLINE float fs_half_to_float(uint16_t bits)
     asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
     return value;
 }
+
+#if __CUDA_ARCH__ >= 800
+#define FS_NATIVE_BFLOAT
+FS_INLINE uint32_t fs_floats_to_bfloats(uint32_t low, uint32_t high)
+{
+    uint32_t bits;
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(__uint_as_float(high)), "f"(__uint_as_float(low)));
+    return bits;
+}
+#endif
 
 FS_INLINE uint16_t fs_float_to_half(float value)
 {

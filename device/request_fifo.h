@@ -45,12 +45,11 @@ FS_INLINE uint32_t fs_fifo_reserve(unsigned slots)
 
 /* A p call writes its slot two words at a time, since a grid's worth would be slow at one. Other requests
  * write single words, which takes fewer registers. */
-FS_INLINE void fs_fifo_fill(uint64_t *words, unsigned code, const void *symmetric, uint64_t a, uint64_t b,
-                            int pe)
+FS_INLINE void fs_fifo_fill(uint64_t *words, unsigned code, uint64_t at, uint64_t a, uint64_t b, int pe)
 {
     const uint32_t head = code | (uint32_t)(a >> 63) << 30 | (uint32_t)(b >> 63) << 29;
     const uint64_t first = FS_SLOT_FULL | (uint64_t)head << 32 | (uint32_t)pe;
-    const uint64_t offset = FS_SLOT_FULL | fs_heap_offset(fs_here(), symmetric);
+    const uint64_t offset = FS_SLOT_FULL | at;
     if ((code & FS_FAR_KIND) == FS_FAR_WORD) {
         fs_store_pair(words, first, offset);
         fs_store_pair(words + 2, FS_SLOT_FULL | a, FS_SLOT_FULL | b);
@@ -78,7 +77,7 @@ FS_INLINE uint32_t fs_fifo_post(unsigned code, const void *symmetric, uint64_t a
 {
     const unsigned follows = (code & FS_FAR_KIND) == FS_FAR_WORD && fs_lane_follows() ? FS_FAR_FOLLOWS : 0;
     const uint32_t ticket = fs_fifo_reserve(1);
-    fs_fifo_fill(fs_fifo_words(ticket), code | follows, symmetric, a, b, pe);
+    fs_fifo_fill(fs_fifo_words(ticket), code | follows, fs_heap_offset(fs_here(), symmetric), a, b, pe);
     return ticket;
 }
 
@@ -124,6 +123,17 @@ FS_INLINE uint64_t fs_far_atomic(const char *call, const void *dest, fs_atomic_r
 {
     (void)call;
     return fs_fifo_ask(fs_atomic_code(r), dest, r.operand, r.expected, pe);
+}
+
+/* A caller takes the tickets for several slot requests at once, and posts each with its own. */
+FS_INLINE uint32_t fs_far_reserve(unsigned requests)
+{
+    return fs_fifo_reserve(requests);
+}
+
+FS_INLINE void fs_far_post(uint32_t ticket, fs_slot_request r)
+{
+    fs_fifo_fill(fs_fifo_words(ticket), FS_FAR_SLOT, r.address, r.check, fs_slot_request_pack(r), r.pe);
 }
 
 /* Completes the requests of all this PE's kernels. A fence must follow, to acquire what another caller's
@@ -174,7 +184,7 @@ FS_INLINE void fs_fifo_inline(fs_scope scope, unsigned code, const char *symmetr
         if (lane == 0) {
             if (put)
                 fs_publish(); /* releases the inline data to the proxy's acquire of the slot */
-            fs_fifo_fill(words, code, symmetric + at, 0, piece, pe);
+            fs_fifo_fill(words, code, fs_heap_offset(fs_here(), symmetric + at), 0, piece, pe);
         }
         if (!put) {
             if (lane == 0)

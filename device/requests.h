@@ -1,5 +1,6 @@
 /* Lays out the pinned host memory through which kernels send requests to the proxy. It holds the request
- * FIFO, which request_fifo.h fills and transports/engine/request_fifo.c drains, and a desk for each team. */
+ * FIFO, which request_fifo.h fills and transports/engine/request_fifo.c drains, and the counters of the
+ * channels to far PEs. */
 #ifndef FS_DEVICE_REQUESTS_H
 #define FS_DEVICE_REQUESTS_H
 
@@ -21,9 +22,7 @@ enum {
     FS_FAR_GET,
     FS_FAR_ATOMIC, /* operand `a`, expected `b` */
     FS_FAR_QUIET,
-    FS_FAR_SYNC, /* of team `a`; this and the next two are answered at its desk */
-    FS_FAR_BARRIER,
-    FS_FAR_COLLECTIVE,
+    FS_FAR_SLOT, /* an fs_slot_request: its address, its check as `a`, and the rest packed in `b` */
     FS_FAR_KIND = 0xf,
 
     FS_FAR_WAIT = 0x10,    /* the caller waits for an answer */
@@ -52,42 +51,60 @@ typedef struct FS_ALIGNED(32) fs_fifo_slot {
 #define FS_SLOT_FULL ((uint64_t)1 << 63)
 enum { FS_SLOT_ANSWERED = 1 };
 
-/* A chore is a step of a multi-node collective that the proxy asks the kernel to do. See desk.h. */
-typedef enum fs_chore_kind {
-    FS_CHORE_NONE,
-    FS_CHORE_GIVE,   /* copy from the program's buffer, which may be a stack or shared memory */
-    FS_CHORE_TAKE,   /* copy to such a buffer */
-    FS_CHORE_REDUCE, /* reduce `count` bytes of the near members' `source` */
-    FS_CHORE_FAIL    /* report a fault: its kind in `unit`, its values in `count` and `dest_step` */
-} fs_chore_kind;
+/* A port has two slots each way. Messages up to FS_EAGER_BYTES always lie in host memory. */
+enum {
+    FS_CHANNEL_SLOTS = 2,
+    FS_PORT_SLOT_BYTES = 128 << 10,
+    FS_PORT_BYTES = 2 * FS_CHANNEL_SLOTS * FS_PORT_SLOT_BYTES,
+    FS_EAGER_BYTES = 16 << 10
+};
 
-/* A copy moves `count` units. Those of 16 bytes are contiguous. */
-typedef struct FS_ALIGNED(16) fs_chore {
-    char *dest;
-    const char *source;
-    uint64_t count;
-    uint64_t dest_step, source_step;
-    uint32_t unit;
-    uint16_t kind;
-    uint16_t last; /* the collective ends with it */
-} fs_chore;
+enum {
+    FS_SLOT_SEND = 1,       /* or it is a receive */
+    FS_SLOT_EAGER = 2,      /* the message goes without the receiver's grant; both ends must say so */
+    FS_SLOT_LAST = 4,       /* of the slot's messages, so the port's counter advances with it */
+    FS_SLOT_AFTER_QUIET = 8 /* it starts once this PE's earlier operations are complete */
+};
 
-enum { FS_KERNELS_TURN, FS_PROXYS_TURN };
+/* A tag holds a team's handle, a stripe, and these flags. Messages of one sender and tag match in order. */
+enum {
+    FS_TAG_STRIPE_SHIFT = 11,
+    FS_TAG_TRANSFER = 1 << 16, /* of a send and a receive, whose check is the size */
+    FS_TAG_KERNELS = 1 << 17   /* added by the proxy */
+};
 
-/* A team's mailbox, where a kernel leaves a collective's request and the proxy leaves chores. */
-typedef struct FS_ALIGNED(128) fs_desk {
-    uint64_t turn;
-    fs_chore chore;
-    fs_collective request;
-    bool anywhere; /* its buffers need not be symmetric */
-} fs_desk;
+/* Asks the proxy to send one message from a port's slot, or to receive one there. */
+typedef struct fs_slot_request {
+    uint64_t address;
+    uint64_t check; /* a message is delivered only if both ends pass the same */
+    int32_t pe;
+    uint32_t bytes, tag, port, flags;
+} fs_slot_request;
+
+FS_INLINE uint64_t fs_slot_request_pack(fs_slot_request r)
+{
+    return (uint64_t)(r.port << 18 | r.tag) << 32 | r.bytes << 4 | r.flags;
+}
+
+FS_INLINE fs_slot_request fs_slot_request_unpack(uint64_t address, uint64_t check, uint64_t packed, int pe)
+{
+    const uint32_t low = (uint32_t)packed, high = (uint32_t)(packed >> 32);
+    const fs_slot_request r = {address, check, pe, low >> 4, high % (1 << 18), high >> 18, low % 16};
+    return r;
+}
+
+/* What the callers of far channels share with the proxy. The last record is the exit barrier's. */
+typedef struct fs_port_table {
+    uint64_t counters[FS_PORTS];
+    fs_call_record calls[FS_MOST_TEAMS + 1];
+} fs_port_table;
 
 typedef struct fs_fifo {
     fs_fifo_slot slots[FS_FIFO_SLOTS];
     /* The extra bytes at the end keep a request's inline data contiguous when its slots wrap around. */
     char inline_data[FS_FIFO_SLOTS * FS_SLOT_INLINE_BYTES + FS_MOST_INLINE_BYTES];
     FS_ALIGNED(128) uint64_t freed; /* the tickets whose slots are empty again */
-    fs_desk desks[FS_MOST_TEAMS];
+    FS_ALIGNED(128) fs_port_table ports;
 } fs_fifo;
 
 FS_INLINE unsigned fs_inline_slots(size_t bytes)

@@ -17,12 +17,12 @@ enum {
 typedef enum fs_family { FS_ON_SYMMETRIC, FS_ON_ANY, FS_ON_ACTIVE_SET, FS_FOR_RUNTIME } fs_family;
 
 /* Bit positions in `what`. The detail is a root, an alltoalls' stride in dest, or an fs_heap_action. */
-enum { FS_SIGNATURE_FAMILY = 4, FS_SIGNATURE_TYPE = 6, FS_SIGNATURE_OP = 17, FS_SIGNATURE_DETAIL = 20 };
+enum { FS_SIGNATURE_FAMILY = 4, FS_SIGNATURE_TYPE = 6, FS_SIGNATURE_OP = 17, FS_SIGNATURE_DETAIL = 21 };
 
 /* From the heap's start, and so the same on all PEs if the address is symmetric. */
 FS_INLINE uint64_t fs_symmetric_offset(fs_collective_kind kind, const void *address)
 {
-#ifdef __CUDACC__ /* where these kinds have been checked already, or are left to the proxy */
+#ifdef __CUDACC__ /* where these kinds have been checked already */
     if (kind < FS_COLLECT)
         return fs_heap_offset(fs_here(), address);
 #else
@@ -64,12 +64,16 @@ FS_INLINE fs_signature fs_signature_of_barrier(fs_family family, bool complete)
     return signature;
 }
 
+FS_INLINE uint64_t fs_signature_mix(fs_signature s)
+{
+    return (s.what + 1) * 0xd1b54a32d192ed03U + s.count * 0x9e3779b97f4a7c15U + s.dest * 0xc2b2ae3d27d4eb4fU +
+           s.source * 0xbf58476d1ce4e5b9U;
+}
+
 /* A multiply-shift hash. */
 FS_INLINE uint32_t fs_signature_hash(fs_signature s)
 {
-    return (uint32_t)(((s.what + 1) * 0xd1b54a32d192ed03U + s.count * 0x9e3779b97f4a7c15U +
-                       s.dest * 0xc2b2ae3d27d4eb4fU + s.source * 0xbf58476d1ce4e5b9U) >>
-                      32);
+    return (uint32_t)(fs_signature_mix(s) >> 32);
 }
 
 #endif

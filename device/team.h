@@ -1,4 +1,4 @@
-/* Team queries, and the barrier: one round in which every member signals every other.
+/* Team queries, and the barrier among near members: one round in which every member signals every other.
  *
  *   a flag:    | epoch, 4 bytes | the call signature's hash, 4 bytes |
  *   member r:  fence;  for each member m: m.arrived[r] = flag;
@@ -10,7 +10,6 @@
 #define FS_DEVICE_TEAM_H
 
 #include "agreement.h"
-#include "desk.h"
 #include "wait.h"
 
 /* Its size is 0 if the handle names no team of this PE. */
@@ -124,48 +123,5 @@ FS_INLINE void fs_local_team_sync(fs_scope scope, fs_local_team *local_team)
     fs_release(scope, false);
     fs_barrier_round(scope, local_team);
 }
-
-/* A barrier if `complete`, else a sync. */
-FS_INLINE void fs_barrier_as(fs_caller by, int handle, fs_signature signature, bool complete)
-{
-    fs_group_sync(by.scope);
-    /* A round among all PEs orders everything before it against everything after it, so only a smaller team
-     * needs the fence of a quiet. Meanwhile a block's other warps bring the team's header into the cache. */
-    fs_release(by.scope, complete && handle != FS_TEAM_WORLD);
-    fs_local_team local_team = fs_local_team_claim(by, handle);
-    fs_local_team_enter(by.scope, &local_team, signature, 0);
-    if (fs_has_failed())
-        return;
-    if (FS_UNLIKELY(local_team.head.is_multi_node)) {
-        fs_group_sync(by.scope); /* a second caller must not reach the desk */
-        fs_far_barrier(by, handle, complete);
-        local_team = fs_local_team_of(by, handle);
-    } else {
-        if (FS_UNLIKELY(fs_here()->networked && complete)) {
-            fs_group_far_quiet(by);
-            fs_group_sync(by.scope);
-            fs_release(by.scope, true); /* what the proxy has just completed, too */
-            fs_local_team_reload(&local_team);
-        }
-        fs_barrier_round(by.scope, &local_team);
-    }
-    fs_local_team_leave(by.scope, &local_team);
-}
-
-FS_INLINE void fs_barrier(fs_caller by, int handle, bool complete)
-{
-    fs_barrier_as(by, handle, fs_signature_of_barrier(FS_ON_SYMMETRIC, complete), complete);
-}
-
-#ifdef __CUDACC__
-/* The first warp's fence covers the others, as in a block. */
-FS_INLINE void fs_warpgroup_barrier(fs_caller by, int handle)
-{
-    fs_warpgroup_sync();
-    if (fs_group_rank(FS_BLOCK) % 128 < 32)
-        fs_barrier(by, handle, true);
-    fs_warpgroup_sync();
-}
-#endif
 
 #endif

@@ -1,7 +1,7 @@
-/* Declares what Farside adds to OpenSHMEM and NVSHMEM: stream collectives on ordinary GPU buffers, an
- * alltoall whose counts are known only on the GPU, and an error state for programs that outlive a failure.
- * A team is a shmem_team_t or an nvshmem_team_t; they are the same. The collectives return 0, except in the
- * error state. Bad arguments are failures. */
+/* Declares what Farside adds to OpenSHMEM and NVSHMEM: collectives, sends and receives on ordinary GPU
+ * buffers, an alltoall whose counts are known only on the GPU, and an error state for programs that outlive a
+ * failure. A team is a shmem_team_t or an nvshmem_team_t; they are the same. The calls that communicate
+ * return 0, except in the error state. Bad arguments are failures. */
 #ifndef FS_FARSIDE_H
 #define FS_FARSIDE_H
 
@@ -24,7 +24,9 @@ typedef enum {
     FARSIDE_HALF,
     FARSIDE_BFLOAT16,
     FARSIDE_FLOAT,
-    FARSIDE_DOUBLE
+    FARSIDE_DOUBLE,
+    FARSIDE_FLOAT8_E4M3,
+    FARSIDE_FLOAT8_E5M2
 } farside_type_t;
 
 typedef enum {
@@ -34,8 +36,13 @@ typedef enum {
     FARSIDE_MIN,
     FARSIDE_AND, /* these three take integers only */
     FARSIDE_OR,
-    FARSIDE_XOR
+    FARSIDE_XOR,
+    FARSIDE_AVG,
+    FARSIDE_LAST_OP = 0x7fffffff /* the values in between come from farside_op_create_premul_sum */
 } farside_op_t;
+
+/* A scalar on the host is read at once, and one on the GPU each time that a collective runs. */
+typedef enum { FARSIDE_SCALAR_ON_GPU, FARSIDE_SCALAR_ON_HOST } farside_scalar_residence_t;
 
 /* What a failure does to this PE. */
 typedef enum { FARSIDE_ERRORS_EXIT, FARSIDE_ERRORS_RETURN } farside_error_mode_t;
@@ -76,9 +83,10 @@ FS_BEGIN_C
 #ifndef __CUDACC_RTC__
 /* The buffers can be any memory that the GPU reaches, and the arguments are in NCCL's order. `count` is the
  * number of elements that one member sends to one other. In place means:
- *   allreduce, broadcast   source == dest
- *   allgather              source == dest + rank * count
- *   reduce_scatter         dest == source + rank * count, or dest == source */
+ *   allreduce, broadcast, reduce   source == dest
+ *   allgather, gather              source == dest + rank * count
+ *   reduce_scatter, scatter        dest == source + rank * count; for reduce_scatter also dest == source
+ * A buffer that only the root uses is ignored on the other members. */
 int farside_allreduce(const void *source, void *dest, size_t count, farside_type_t type, farside_op_t op,
                       int32_t team, cudaStream_t stream);
 int farside_reduce_scatter(const void *source, void *dest, size_t count, farside_type_t type, farside_op_t op,
@@ -89,6 +97,26 @@ int farside_broadcast(const void *source, void *dest, size_t count, farside_type
                       int32_t team, cudaStream_t stream);
 int farside_alltoall(const void *source, void *dest, size_t count, farside_type_t type, int32_t team,
                      cudaStream_t stream);
+int farside_reduce(const void *source, void *dest, size_t count, farside_type_t type, farside_op_t op,
+                   int root, int32_t team, cudaStream_t stream);
+int farside_gather(const void *source, void *dest, size_t count, farside_type_t type, int root, int32_t team,
+                   cudaStream_t stream);
+int farside_scatter(const void *source, void *dest, size_t count, farside_type_t type, int root, int32_t team,
+                    cudaStream_t stream);
+
+/* Sends and receives match in order, for each team, pair and direction. `peer` is a rank in the team. Those
+ * that a thread makes between farside_group_start and farside_group_end advance together. */
+int farside_send(const void *source, size_t count, farside_type_t type, int peer, int32_t team,
+                 cudaStream_t stream);
+int farside_recv(void *dest, size_t count, farside_type_t type, int peer, int32_t team, cudaStream_t stream);
+int farside_group_start(void);
+int farside_group_end(void);
+
+/* Makes an operation that multiplies this member's elements by a scalar of their type, and then sums. It may
+ * be destroyed as soon as the collectives that use it have been queued. */
+int farside_op_create_premul_sum(farside_op_t *op, const void *scalar, farside_type_t type,
+                                 farside_scalar_residence_t residence);
+int farside_op_destroy(farside_op_t op);
 
 /* Applies to all later jobs. Returns 0, or 1 for an unknown mode or for a change during a job. */
 int farside_set_error_mode(farside_error_mode_t mode);

@@ -91,6 +91,7 @@ struct fs_transport {
     bool has_rdma;      /* if false, it runs over sockets, where each send costs microseconds */
     bool has_transfers; /* if false, only messages may be posted */
     bool ordered;    /* an endpoint's writes land before its later writes, reads and messages take effect */
+    bool is_stream;  /* its messages follow its writes, even if it is not `ordered` */
     bool any_memory; /* the local side of a transfer needs no region */
     bool takes_gpu;  /* it is worth trying to register GPU memory */
     int fd;          /* readable after `arm` when `progress` may have something to do */

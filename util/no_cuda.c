@@ -102,7 +102,8 @@ bool fs_gpu_is_private(fs_job *job, fs_call by, const void *address, int pe) { r
 
 void *fs_teams_stream(fs_job *job, const char *call, int team) { return NULL; }
 bool fs_stream_order_begin(fs_job *job, fs_call by, int team) { return false; }
-void fs_stream_order_end(fs_job *job, fs_call by, int team, unsigned counted_blocks) {}
+void fs_stream_order_end(fs_job *job, fs_call by, int team, unsigned counted_kernels) {}
+void fs_stream_follow(fs_job *job, fs_call by, void *other) {}
 void fs_stream_order_release(fs_job *job, int team) {}
 void fs_stream_order_close(fs_job *job, int team, bool has_gpu) {}
 /* clang-format on */

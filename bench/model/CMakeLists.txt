@@ -1,7 +1,6 @@
-# The model of large jobs. It takes the schedules' objects from the library's own build.
+# Prints what the library's own cost model estimates for large jobs.
 
-add_executable(fs_bench_model collectives.c lattice.c machine.c main.c simulator.c stubs.c
-  "$<FILTER:$<TARGET_OBJECTS:farside_core>,INCLUDE,/(chores|hierarchy|multi_node|tree)\\.c\\.o$>")
+add_executable(fs_bench_model main.c "$<FILTER:$<TARGET_OBJECTS:farside_core>,INCLUDE,/coll/cost\\.c\\.o$>")
 add_dependencies(fs_bench_model farside_core)
 target_compile_definitions(fs_bench_model PRIVATE FS_PLATFORM="host/core/platform.h")
 target_link_libraries(fs_bench_model PRIVATE fs_options m)

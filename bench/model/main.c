@@ -1,48 +1,53 @@
-/* A MODEL, not a measurement: estimates collectives and a Dslash on up to 16,384 GPUs, and prints CSV. */
+/* A MODEL, not a measurement: prints as CSV what the library's cost model estimates, and chooses, for an
+ * allreduce on up to 16,384 GPUs. */
 #include "bench/rows.h"
-#include "collectives.h"
-#include "lattice.h"
-#include "simulator.h"
+#include "device/coll/geometry.h"
+#include "host/coll/cost.h"
 
 #include <getopt.h>
 #include <inttypes.h>
+#include <math.h>
 
-enum { FEWEST_GPUS = 16, MOST_GPUS = 16384, MOST_NODE_GPUS = 1024 };
+enum { FEWEST_GPUS = 16, MOST_GPUS = 16384 };
 
-typedef struct row {
+static const struct row {
     const char *name;
-    size_t bytes;                                  /* of a reduction; 0 for the barrier */
-    void (*stencil)(const model_lattice *lattice); /* in place of a collective */
-    int sites[MODEL_AXES];
-    bool is_global;
-} row;
+    size_t bytes;
+} rows[] = {{"barrier", 0},           {"reduce_8B", 8},           {"reduce_128KiB", 128 << 10},
+            {"reduce_1MiB", 1 << 20}, {"reduce_64MiB", 64 << 20}, {"reduce_1GiB", 1 << 30}};
 
-static const row rows[] = {
-    {"barrier", .bytes = 0},
-    {"reduce_8B", .bytes = 8},
-    {"reduce_128KiB", .bytes = 128 << 10},
-    {"reduce_1MiB", .bytes = MODEL_MOST_BYTES},
-    {"dslash_8", .stencil = model_dslash, {8, 8, 8, 8}},
-    {"dslash_16", .stencil = model_dslash, {16, 16, 16, 16}},
-    {"dslash_global", .stencil = model_dslash, {64, 64, 64, 128}, true},
-    {"cg_8", .stencil = model_cg_iteration, {8, 8, 8, 8}},
-    {"cg_16", .stencil = model_cg_iteration, {16, 16, 16, 16}},
-    {"cg_global", .stencil = model_cg_iteration, {64, 64, 64, 128}, true},
-};
+static const struct constant {
+    const char *name, *meaning;
+    size_t offset;
+} constants[] = {
+#define CONSTANT(name, meaning) {#name "=", meaning, offsetof(fs_links, name)},
+    FS_LINK_CONSTANTS(CONSTANT)};
 
-typedef struct trial {
-    const row *row;
-    model_lattice lattice;
-} trial;
+enum { CONSTANTS = sizeof constants / sizeof *constants };
+
+typedef struct machine {
+    int gpus, node_gpus;
+    fs_links links;
+} machine;
+
+static double *value_of(fs_links *links, const struct constant *constant)
+{
+    return (double *)((char *)links + constant->offset);
+}
 
 static _Noreturn void usage(const char *complaint, const char *culprit)
 {
-    fprintf(stderr,
-            "model: %s%s\n"
-            "usage: fs_bench_model [--gpus N] [--node N] [--set NAME=VALUE]... [ROW_PATTERN...]\n"
-            "Without --gpus, the powers of two from 16 to 16384. A node has 8. The names:\n",
-            complaint, culprit);
-    model_list_parameters();
+    fs_links links = fs_links_of(true, true, true);
+    fprintf(
+        stderr,
+        "model: %s%s\n"
+        "usage: fs_bench_model [--host-tcp] [--gpus N] [--node N] [--set NAME=VALUE]... [ROW_PATTERN...]\n"
+        "Without --gpus, the powers of two from 16 to 16384. A node has 8. --host-tcp takes the constants "
+        "of\n"
+        "host memory and TCP, in place of NVLink and RDMA. The names:\n",
+        complaint, culprit);
+    for (const struct constant *c = constants; c < constants + CONSTANTS; c++)
+        fprintf(stderr, "  %13s%-5g %s\n", c->name, *value_of(&links, c), c->meaning);
     exit(2);
 }
 
@@ -55,71 +60,70 @@ static int count_of(const char *text, int most)
     return (int)count;
 }
 
-static model_machine read_options(int argc, char **argv)
+static void set(fs_links *links, const char *setting)
+{
+    for (const struct constant *c = constants; c < constants + CONSTANTS; c++) {
+        if (strncmp(setting, c->name, strlen(c->name)) != 0)
+            continue;
+        const char *text = setting + strlen(c->name);
+        char *end;
+        const double value = *value_of(links, c) = strtod(text, &end);
+        if (end > text && !*end && isfinite(value) && (strstr(c->name, "_us") ? value >= 0 : value > 0))
+            return;
+    }
+    usage("This names no constant, or no value that it can have: ", setting);
+}
+
+static machine read_options(int argc, char **argv)
 {
     static const struct option options[] = {{"gpus", required_argument, NULL, 'g'},
                                             {"node", required_argument, NULL, 'n'},
                                             {"set", required_argument, NULL, 's'},
+                                            {"host-tcp", no_argument, NULL, 'h'},
                                             {0}};
-    model_machine machine = model_default_machine();
+    machine m = {0, 8, fs_links_of(true, true, true)};
     for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
         if (option == 'g')
-            machine.gpus = count_of(optarg, MOST_GPUS);
+            m.gpus = count_of(optarg, MOST_GPUS);
         else if (option == 'n')
-            machine.node_gpus = count_of(optarg, MOST_NODE_GPUS);
-        else if (option != 's')
+            m.node_gpus = count_of(optarg, FS_NODE_PES);
+        else if (option == 'h')
+            m.links = fs_links_of(false, false, false);
+        else if (option == 's')
+            set(&m.links, optarg);
+        else
             usage("These are its options.", "");
-        else if (!model_set(&machine, optarg))
-            usage("This names no parameter, or no value that it can have: ", optarg);
     }
-    const int fewest = machine.gpus ? machine.gpus : FEWEST_GPUS;
-    if (fewest % machine.node_gpus != 0 || fewest == machine.node_gpus)
+    const int fewest = m.gpus ? m.gpus : FEWEST_GPUS;
+    if (fewest % m.node_gpus != 0 || fewest == m.node_gpus)
         usage("The GPUs must fill two or more nodes exactly.", "");
-    return machine;
+    return m;
 }
 
-static void be_a_pe(const void *argument)
+static void estimate(const struct row *row, const machine *m)
 {
-    const trial *t = argument;
-    if (t->row->stencil)
-        t->row->stencil(&t->lattice);
-    else if (t->row->bytes)
-        model_reduce(t->row->bytes);
-    else
-        model_barrier();
-}
-
-static void estimate(const row *r, const model_machine *machine)
-{
-    trial t = {.row = r};
-    if (r->stencil && !model_lattice_cut(&t.lattice, machine, r->sites, r->is_global)) {
-        fprintf(stderr, "model: No %s on %d GPUs: it takes a power of two from 16 on.\n", r->name,
-                machine->gpus);
-        return;
-    }
-    model_collectives_open(machine);
-    const model_outcome outcome = model_simulate(machine, be_a_pe, &t);
-    model_collectives_close();
-    printf("%s,%d,us,%.2f,%" PRIu64 ",%" PRIu64 "\n", r->name, machine->gpus, outcome.us, outcome.most_sent,
-           outcome.sent_in_all);
-    fflush(stdout);
+    fs_far_team team = {.hierarchy = {m->gpus / m->node_gpus, m->node_gpus}};
+    fs_cost_choose_far(&m->links, &team, m->gpus, FS_AUTOMATIC);
+    const fs_algorithm algorithm = fs_far_algorithm(&team, FS_REDUCE, FS_SUM, row->bytes);
+    const fs_far_cost cost = fs_cost_far(&m->links, &team, m->gpus, FS_REDUCE, algorithm, row->bytes);
+    printf("%s,%d,us,%.2f,%s,%" PRIu64 "\n", row->name, m->gpus, cost.us, fs_algorithm_name(algorithm),
+           cost.messages);
 }
 
 int main(int argc, char **argv)
 {
-    model_machine machine = read_options(argc, argv);
+    machine m = read_options(argc, argv);
     bench_filter filter = {.patterns = argv + optind, .count = argc - optind};
-    const int first = machine.gpus ? machine.gpus : FEWEST_GPUS,
-              last = machine.gpus ? machine.gpus : MOST_GPUS;
+    const int first = m.gpus ? m.gpus : FEWEST_GPUS, last = m.gpus ? m.gpus : MOST_GPUS;
     bool has_rows = false;
-    for (const row *r = rows; r < rows + sizeof rows / sizeof *rows; r++) {
-        if (!bench_wanted(&filter, r->name))
+    for (const struct row *row = rows; row < rows + sizeof rows / sizeof *rows; row++) {
+        if (!bench_wanted(&filter, row->name))
             continue;
         if (!has_rows)
-            puts("row,GPUs,unit,model,messages,messages in all");
+            puts("row,GPUs,unit,model,algorithm,messages in all");
         has_rows = true;
-        for (machine.gpus = first; machine.gpus <= last; machine.gpus *= 2)
-            estimate(r, &machine);
+        for (m.gpus = first; m.gpus <= last; m.gpus *= 2)
+            estimate(row, &m);
     }
     if (!has_rows)
         usage("No row matches ", argv[optind]);

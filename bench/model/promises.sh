@@ -8,38 +8,40 @@ column() {
 
 real_messages() {
     export FARSIDE_REMOTE_TRANSPORT=tcp FARSIDE_BOOTSTRAP_UID_SOCK_IFNAME=lo
-    FARSIDE_PES_PER_NODE=2 timeout -k 5 100 "$SCALE" --fork "$1" 'messages_*' |
-        awk '$1 == "result" { print $4 }' | paste -d, - - | paste -sd' '
+    FARSIDE_PES_PER_NODE=2 timeout -k 5 100 "$SCALE" --fork "$1" 'messages_*_in_all' |
+        awk '$1 == "result" { print $4 }' | paste -sd' '
 }
 
-# Nine nodes are the fewest that need a second level of the tree.
-test_the_model_sends_as_many_messages_as_a_real_job() {
+agrees_with_a_real_job() {
     local real
-    real=$(real_messages 18)
+    real=$(real_messages "$1")
     [[ -n $real ]] || fail "the real job counted nothing"
-    same "$(column 5,6 --gpus 18 --node 2 barrier reduce_8B reduce_1MiB)" "$real"
+    same "$(column 6 --host-tcp --gpus "$1" --node 2 barrier reduce_8B reduce_1MiB)" "$real"
 }
 
-# 2048 nodes: the tree has two messages for each of the 2044 nodes below its top, and 12 among the 4 there.
-test_the_model_follows_the_closed_forms_on_16384_gpus() {
-    same "$(column 5,6 --gpus 16384 barrier reduce_8B reduce_128KiB)" "24,4100 24,4100 24,4100"
+test_the_model_sends_as_many_messages_as_a_real_job() {
+    agrees_with_a_real_job 16
+    agrees_with_a_real_job 64
 }
 
-# Two PEs on an H100 took these over TCP, with a one-way latency of 6.8 us.
-test_the_model_gives_back_the_times_that_it_was_fitted_to() {
-    same "$(column 4 --gpus 2 --node 1 --set flight_us=6.8 barrier reduce_8B)" "13.50 22.11"
+# labels: not_asan
+test_the_model_sends_as_many_messages_as_256_pes() {
+    agrees_with_a_real_job 256
 }
 
-# With free links, 16^4 / 2 sites of 1440 B take 47.19 us at 1000 GB/s. With nothing else, a NIC carries five
-# faces of 16^3 / 2 sites of 48 B, which take 491.52 us at 1 GB/s.
-test_the_models_dslash_is_bound_by_memory_or_by_the_nic() {
-    local name free=(--gpus 256)
-    for name in flight switch overhead nvlink near_put far_put kernel; do
-        free+=(--set "${name}_us=0")
-    done
-    same "$(column 4 "${free[@]}" --set memory_GBps=1000 dslash_16)" 47.19
-    free+=(--set memory_GBps=1e9)
-    same "$(column 4,5 "${free[@]}" --set nic_GBps=1 dslash_16)" 491.52,5
+# 2048 nodes: the tree has two messages for each of the 2040 nodes below its roots, and 56 among the 8 roots.
+test_the_model_follows_the_closed_form_on_16384_gpus() {
+    same "$(column 5,6 --gpus 16384 barrier reduce_8B)" "tree,4136 tree,4136"
+}
+
+test_the_model_chooses_trees_for_many_nodes_and_the_ring_for_the_largest() {
+    same "$(column 5 --gpus 1024 reduce_8B reduce_1MiB reduce_64MiB)" "tree rail-tree double-tree"
+    same "$(column 5 --gpus 64 reduce_1GiB)" ring
+}
+
+test_a_mebibyte_takes_at_most_150_us_on_1024_gpus_and_250_on_16384() {
+    awk -v few="$(column 4 --gpus 1024 reduce_1MiB)" -v many="$(column 4 --gpus 16384 reduce_1MiB)" \
+        'BEGIN { exit !(few > 0 && few <= 150 && many > few && many <= 250) }' || fail "$("$MODEL" reduce_1MiB)"
 }
 
 test_the_model_refuses_what_it_cannot_take() {

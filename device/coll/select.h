@@ -1,5 +1,4 @@
-/* Chooses a collective's algorithm and runs it. Two-shot comes in three steps, so that a stream
- * can give the middle one, which never waits, to a whole grid.
+/* Chooses a collective's algorithm and runs it on one group: a thread, a warp or a block, or a host thread.
  *
  * `kind` repeats the request's. nvcc sees a constant in an argument as it inlines, and one in a struct only
  * after it has worked through the code of every kind, which doubles the time to compile a call. */
@@ -10,19 +9,15 @@
 #include "two_shot.h"
 #include "variable_count.h"
 
-/* LL costs one message step, and time in proportion to bytes * (members + 4). Two-shot costs two syncs.
- * `limit` is that product where the two were measured to take the same time. The choice must not depend on
- * the caller's scope, since members may call with different ones. A call with no data has no packets, and
- * needs the syncs to compare its arguments. */
-FS_INLINE fs_algorithm fs_collective_algorithm(fs_collective r, int members, size_t limit,
-                                               fs_algorithm forced)
+/* For a team within a node. The choice must not depend on the caller's scope, since members may call with
+ * different ones. A call with no data has no packets, and needs the syncs to compare its arguments. */
+FS_INLINE fs_algorithm fs_collective_algorithm(fs_collective r, size_t ll_limit, fs_algorithm forced)
 {
     if (r.kind >= FS_COLLECT || r.count == 0 || (fs_reduces(r.kind) && FS_TYPE_BYTES(r.type) > 8))
         return FS_TWO_SHOT;
-    if (forced != FS_AUTOMATIC)
-        return forced;
-    return r.count <= limit && r.count * FS_TYPE_BYTES(r.type) * ((size_t)members + 4) <= limit ? FS_LL
-                                                                                                : FS_TWO_SHOT;
+    return forced == FS_LL || (forced != FS_TWO_SHOT && r.count <= ll_limit / FS_TYPE_BYTES(r.type))
+               ? FS_LL
+               : FS_TWO_SHOT;
 }
 
 FS_INLINE void fs_record_algorithm(fs_scope scope, const fs_local_team *local_team, fs_collective_kind kind,
@@ -30,13 +25,6 @@ FS_INLINE void fs_record_algorithm(fs_scope scope, const fs_local_team *local_te
 {
     if (fs_group_rank(scope) == 0)
         local_team->team->ran[kind][used] = 1;
-}
-
-/* A broadcast's source is the root's, whatever this member has passed. */
-FS_INLINE const char *fs_source_of_root(const fs_local_team *local_team, const char *heap, int root)
-{
-    return (const char *)((uintptr_t)heap +
-                          fs_load(fs_on_member(local_team, &local_team->team->root_source, root), 8));
 }
 
 FS_INLINE void fs_two_shot_work(fs_caller by, fs_local_team *local_team, fs_collective_kind kind,
@@ -56,47 +44,35 @@ FS_INLINE void fs_two_shot_work(fs_caller by, fs_local_team *local_team, fs_coll
     fs_plan plan = fs_plan_share(by.call, local_team, fs_plan_of(r));
 #endif
     if (kind == FS_BROADCAST)
-        plan.source = fs_source_of_root(local_team, fs_here()->heap, r.root);
-    fs_two_shot_move(by.scope, local_team, kind, plan, fs_two_shot_defers(local_team, r));
+        plan.source = fs_source_of_root(local_team, r.root);
+    fs_two_shot_move(by.scope, local_team, kind, plan, fs_defers_result(r, local_team->head.rank));
 }
 
-#ifndef FS_NATIVE_NETWORK
-/* For a team that spans nodes. The proxy runs the algorithm, and the group does its chores (desk.h). */
-FS_INLINE void fs_far_run(fs_caller by, fs_collective_kind kind, fs_collective r, bool anywhere)
-{
-    fs_desk *desk = &fs_here()->fifo->desks[r.team];
-    if (fs_group_rank(by.scope) == 0)
-        desk->request = r, desk->anywhere = anywhere;
-    FS_NO_UNROLL
-    for (unsigned code = FS_FAR_COLLECTIVE, last = false; !last; code = 0) {
-        fs_group_sync(by.scope);
-        if (fs_group_rank(by.scope) == 0)
-            fs_desk_take_turn(by.call, r.team, code);
-        fs_group_sync(by.scope);
-        const fs_chore chore = fs_desk_chore(r.team);
-        last = chore.last;
-        if (chore.kind == FS_CHORE_FAIL)
-            fs_fail(by.call, (fs_fault_kind)chore.unit, chore.count, chore.dest_step);
-        if (chore.kind == FS_CHORE_GIVE || chore.kind == FS_CHORE_TAKE)
-            fs_desk_copy(by.scope, r.team);
-        else if (chore.kind == FS_CHORE_REDUCE && fs_reduces(kind)) {
-            const fs_local_team local_team =
-                fs_local_team_of(by, r.team); /* again, since holding it would cost registers */
-            const fs_reduction f = {r.type, r.op,  chore.dest, chore.source, 0, local_team.head.size,
-                                    true,   false, true};
-            fs_reduce_range(by.scope, &local_team, f, chore.count);
-        }
-    }
-    fs_group_sync(by.scope);
-}
-#endif
-
+/* The kinds before FS_COLLECT have had their arguments checked. */
 FS_INLINE void fs_run_multi_node(fs_caller by, fs_local_team *local_team, fs_collective_kind kind,
-                                 fs_collective r, bool anywhere)
+                                 fs_collective r, fs_access access)
 {
-    fs_group_sync(by.scope); /* a second caller must not reach the desk */
-    fs_far_run(by, kind, r, anywhere);
-    *local_team = fs_local_team_of(by, (int)fs_opaque32((unsigned)r.team));
+    fs_schedule *s = (fs_schedule *)fs_opaque(&local_team->team->schedule);
+    fs_group_sync(by.scope); /* a second caller must not reach the port */
+    if (kind == FS_ALLTOALLS)
+        fs_strided_open(by.call, fs_team_of(s), r);
+    if (fs_has_failed())
+        return;
+    if (kind == FS_COLLECT || kind == FS_ALLTOALLV) {
+        fs_record_algorithm(by.scope, local_team, kind, FS_PAIRWISE);
+        fs_variable_schedule(by, s, kind, r);
+    } else if (r.count == 0) {
+        if (fs_group_rank(by.scope) == 0)
+            fs_multi_node_barrier(by.call, fs_team_of(s), false);
+        fs_group_sync(by.scope);
+    } else {
+        fs_schedule_run(by, s, kind, r, access);
+        if (access == FS_DIRECTLY &&
+            fs_group_rank(by.scope) == 0) /* the runtime's own collectives are left out */
+            fs_team_of(s)->ran[kind][s->algorithm] = 1;
+    }
+    const fs_local_team after = {fs_team_of(s), fs_head_of(fs_team_of(s)), by.call, 0, 0};
+    *local_team = after;
 }
 
 FS_INLINE uint64_t fs_root_source(fs_collective_kind kind, fs_collective r)
@@ -118,13 +94,14 @@ FS_INLINE void fs_collective_local(fs_caller by, fs_signature signature, fs_coll
     fs_local_team_enter(by.scope, &local_team, signature, 0);
     if (fs_has_failed())
         return;
-    if (FS_UNLIKELY(local_team.head.is_multi_node)) {
-        fs_run_multi_node(by, &local_team, r.kind, r, true);
-    } else if (fs_plan_check(by.call, &local_team, r).bytes == 0) {
+    const fs_local_team whole = fs_whole_team(&local_team);
+    const fs_plan p = fs_plan_check(by.call, &whole, r);
+    if (FS_UNLIKELY(local_team.head.is_multi_node))
+        fs_run_multi_node(by, &local_team, r.kind, r, FS_BY_NETWORK);
+    else if (p.bytes == 0)
         fs_local_team_sync(by.scope, &local_team);
-    } else {
-        fs_ll(by.scope, &local_team, fs_plan_of(r));
-    }
+    else
+        fs_ll(by.scope, &local_team, p, fs_arithmetic_of(r.type, r.op, 0));
     fs_local_team_leave(by.scope, &local_team);
 }
 
@@ -143,24 +120,22 @@ FS_OUTLINE void fs_check_buffers_slow(const char *call, const void *symmetric, s
 FS_INLINE void fs_collective_check(fs_caller by, fs_local_team *local_team, fs_collective_kind kind,
                                    fs_collective r)
 {
-    const fs_plan p = fs_plan_check_shape(by.call, local_team, r);
-    const size_t written = fs_extent(local_team, p.bytes, p.dest_pitch);
-    const size_t read =
-        fs_plan_reads_source(local_team, p) ? fs_extent(local_team, p.bytes, p.source_pitch) : 0;
+    const fs_local_team whole = fs_whole_team(local_team);
+    const fs_plan p = fs_plan_check_shape(by.call, &whole, r);
+    const size_t written = fs_extent(&whole, p.bytes, p.dest_pitch);
+    const size_t read = fs_plan_reads_source(&whole, p) ? fs_extent(&whole, p.bytes, p.source_pitch) : 0;
     const bool dest_in_heap = fs_in_heap(p.dest, written), source_in_heap = fs_in_heap(p.source, read);
     if (FS_LIKELY((int)dest_in_heap & source_in_heap) || p.bytes == 0)
         return;
     fs_check_local(by.call, p.dest);
     if (read > 0)
         fs_check_local(by.call, p.source);
-    if ((dest_in_heap || kind == FS_REDUCE_SCATTER) &&
-        (source_in_heap || !fs_plan_exposes_source(local_team, p)))
+    if ((dest_in_heap || kind == FS_REDUCE_SCATTER) && (source_in_heap || !fs_plan_exposes_source(&whole, p)))
         return;
     if (kind == FS_REDUCE_SCATTER)
         fs_check_buffers_slow(by.call, p.source, read, p.dest, written, false);
     else
-        fs_check_buffers_slow(by.call, p.dest, written, p.source, read,
-                              fs_plan_exposes_source(local_team, p));
+        fs_check_buffers_slow(by.call, p.dest, written, p.source, read, fs_plan_exposes_source(&whole, p));
     fs_local_team_reload(local_team);
 }
 
@@ -181,8 +156,8 @@ FS_INLINE void fs_run_two_shot(fs_caller by, fs_local_team *local_team, fs_colle
     fs_two_shot_work(by, local_team, kind, fs_collective_opaque(r));
     fs_local_team_reload(local_team);
     fs_local_team_sync(by.scope, local_team); /* every dest is complete, and every source free */
-    if (kind == FS_REDUCE_SCATTER && fs_two_shot_defers(local_team, r)) {
-        fs_two_shot_finish(by.scope, local_team, fs_plan_of(r));
+    if (kind == FS_REDUCE_SCATTER && fs_defers_result(r, local_team->head.rank)) {
+        fs_finish_deferred(by.scope, fs_plan_of(r), local_team->head.rank);
         fs_group_sync(by.scope);
     }
 }
@@ -190,17 +165,17 @@ FS_INLINE void fs_run_two_shot(fs_caller by, fs_local_team *local_team, fs_colle
 FS_INLINE int fs_run(fs_caller by, fs_collective_kind kind, fs_collective request)
 {
     fs_local_team local_team = fs_local_team_begin(by, request.team);
-    if (kind < FS_COLLECT && FS_LIKELY(!local_team.head.is_multi_node) && !fs_has_failed())
+    if (kind < FS_COLLECT && !fs_has_failed())
         fs_collective_check(by, &local_team, kind, fs_collective_opaque(request));
     const fs_collective r = fs_collective_opaque(request);
     fs_collective_enter(by.scope, &local_team, kind, r);
     if (fs_has_failed())
         return 1;
     if (FS_UNLIKELY(local_team.head.is_multi_node)) {
-        fs_run_multi_node(by, &local_team, kind, r, false);
-    } else if (fs_collective_algorithm(r, local_team.head.size, FS_LL_LIMIT, fs_here()->algorithm) == FS_LL) {
+        fs_run_multi_node(by, &local_team, kind, r, FS_DIRECTLY);
+    } else if (fs_collective_algorithm(r, local_team.head.ll_limit, fs_here()->algorithm) == FS_LL) {
         fs_record_algorithm(by.scope, &local_team, kind, FS_LL);
-        fs_ll(by.scope, &local_team, fs_plan_of(r));
+        fs_ll(by.scope, &local_team, fs_plan_of(r), fs_arithmetic_of(r.type, r.op, 0));
     } else {
         fs_run_two_shot(by, &local_team, kind, r);
     }

@@ -1,20 +1,26 @@
 /* Sends each collective to the CPU or the GPU, and sets the GPUs up when one first needs them. */
 #include "host/coll/collectives.h"
-#include "device/local_team.h"
-#include "device/signature.h"
+#include "device/coll/plan.h"
+#include "host/coll/groups.h"
 #include "host/coll/stream_collectives.h"
 #include "host/core/failure.h"
 #include "host/core/job.h"
 #include "host/memory/gpu_setup.h"
+#include "host/memory/registrations.h"
+
+static bool refuse_before_set_up(fs_job *job, fs_call by)
+{
+    return fs_fatal(
+        job, by.name,
+        "The GPUs are not set up yet, which takes all PEs. Call nvshmem_barrier_all once each has "
+        "chosen its GPU.");
+}
 
 static bool prepare_gpu(fs_job *job, fs_call by, int team)
 {
     const fs_team *slot = fs_local_team_open(fs_caller_of(by.name), team).team;
     if (slot && !job->gpu.ready && slot->rank_map.size < job->state.n_pes)
-        return fs_fatal(
-            job, by.name,
-            "The GPUs are not set up yet, which takes all PEs. Call nvshmem_barrier_all once each has "
-            "chosen its GPU.");
+        return refuse_before_set_up(job, by);
     return slot && fs_gpu_set_up(job, by.name);
 }
 
@@ -48,10 +54,39 @@ int fs_host_run(fs_call by, fs_collective r)
     return 0;
 }
 
-int fs_host_run_anywhere(fs_call by, fs_collective r)
+/* Peers reach a registered buffer by its symmetric address. Overlaps are checked by the program's own, since
+ * one buffer may be translated and the other not. */
+static fs_collective with_symmetric_addresses(fs_job *job, fs_call by, fs_collective r)
+{
+    const fs_local_team whole = fs_local_team_of_all(job->state.teams[r.team].rank_map);
+    const fs_plan p = fs_plan_check_shape(by.name, &whole, r);
+    const size_t written = fs_extent(&whole, p.bytes, p.dest_pitch),
+                 read = fs_extent(&whole, p.bytes, p.source_pitch);
+    char *dest = fs_registration_translate(job, r.dest, written);
+    const char *source = fs_registration_translate(job, r.source, read);
+    if (!fs_overlap(r.dest, written, r.source, read) || (dest != r.dest) == (source != r.source))
+        r.dest = dest, r.source = source;
+    return r;
+}
+
+int fs_host_run_anywhere(fs_call by, fs_collective r, fs_scalar scalar)
 {
     fs_job *job = fs_current_job;
     if (prepare_gpu(job, by, r.team))
-        fs_stream_run_anywhere(job, by, r);
+        fs_stream_run_anywhere(job, by, job->gpu.registrations ? with_symmetric_addresses(job, by, r) : r,
+                               scalar);
+    return 0;
+}
+
+int fs_host_transfer(fs_call by, fs_transfer_request r)
+{
+    fs_job *job = fs_current_job;
+    if (!fs_local_team_open(fs_caller_of(by.name), r.team).team)
+        return 0;
+    if (!job->gpu.ready) /* only two PEs make this call */
+        refuse_before_set_up(job, by);
+    else if (fs_gpu_set_up(job, by.name))
+        r.buffer = fs_registration_translate(job, r.buffer, fs_bytes(r.count, r.element_bytes)),
+        fs_group_add(job, by, r);
     return 0;
 }

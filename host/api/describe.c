@@ -14,7 +14,7 @@ fs_description fs_host_describe(void)
         snprintf(out.network.transport, sizeof out.network.transport, "%s", transport->name);
         snprintf(out.network.device, sizeof out.network.device, "%s", transport->device);
         out.network.has_rdma = transport->has_rdma;
-        out.network.tagged_sent = job->far.tagged_sent;
+        out.network.channel_messages = job->far.channel_messages;
         out.network.all_sent = fs_net_count_messages(net);
         out.network.peers = fs_net_count_peers(net);
         fs_proxy_leave(job);

@@ -13,9 +13,9 @@ typedef struct fs_description {
         char transport[16]; /* as FARSIDE_REMOTE_TRANSPORT spells it */
         char device[128];
         bool has_rdma;
-        uint64_t tagged_sent; /* the messages of collectives; independent of timing */
-        uint64_t all_sent;    /* all messages, including those and status queries, but not RDMA */
-        int peers;            /* PEs that this one has a connection to or from */
+        uint64_t channel_messages; /* the messages of collectives; independent of timing */
+        uint64_t all_sent;         /* all messages, including those and status queries, but not RDMA */
+        int peers;                 /* PEs that this one has a connection to or from */
     } network;
 
     struct { /* all 0 until the GPU heap is set up */

@@ -1,7 +1,7 @@
 /* Ends the process: after a failure, in a global exit, or when the program exits without finalize. */
 #include "host/api/exit.h"
 #include "bootstrap/bootstrap.h"
-#include "host/coll/conduct.h"
+#include "host/coll/collectives.h"
 #include "host/core/failure.h"
 #include "host/core/log.h"
 #include "host/remote/connect.h"
@@ -109,7 +109,7 @@ static void serve_until_all_exit(fs_job *job)
     fflush(NULL); /* the job may be aborted before this PE finishes its exit */
     fs_far_complete(job, call);
     job->control_block->exited_at = fs_clock_ns();
-    fs_conduct_exit_barrier(job, call);
+    fs_collective_exit_barrier(job, call);
     job->control_block->has_torn_down = !fs_job_has_failed(job);
     fs_network_disconnect(job, call);
 }

@@ -6,7 +6,8 @@
 #include "host/api/exit.h"
 #include "host/check/bounds.h"
 #include "host/coll/collectives.h"
-#include "host/coll/conduct.h"
+#include "host/coll/far_agreement.h"
+#include "host/coll/groups.h"
 #include "host/core/failure.h"
 #include "host/core/log.h"
 #include "host/core/platform.h"
@@ -36,6 +37,8 @@ static void serve(fs_job *job, const fs_tagged_message *message)
 {
     if (message->tag & (FS_TAG_QUERY | FS_TAG_REPLY))
         fs_query_serve(job, message);
+    else if (message->tag & FS_TAG_CHANNEL)
+        fs_far_agreement_serve(job, message);
     else
         fs_rendezvous_serve(job, message);
 }
@@ -47,8 +50,6 @@ __attribute__((constructor)) static void set_handlers(void)
                                         .progress = fs_proxy_help,
                                         .expect_kernel = fs_proxy_expect_kernel,
                                         .serve = serve,
-                                        .conduct = fs_conduct_for_kernel,
-                                        .forward_fault = fs_conduct_forward_fault,
                                         .explain_bounds = fs_bounds_explain_range,
                                         .watch_kernels = fs_watchdog_watch_kernels};
 }
@@ -129,10 +130,10 @@ static int check_peer_infos(const peer_info *infos, int n_pes, fs_error *error)
 }
 
 /* A host slot is
- *   | workspace | teams | teams of kernels' multi-node collectives | control block | globals | heap | */
+ *   | workspace | teams | the exit barrier's team | control block | globals | heap | */
 static size_t control_block_offset(fs_job *job)
 {
-    return sizeof(fs_workspace) + 2 * job->settings.max_teams * sizeof(fs_team);
+    return sizeof(fs_workspace) + (job->settings.max_teams + 1) * sizeof(fs_team);
 }
 
 static size_t globals_offset(fs_job *job)
@@ -146,10 +147,10 @@ static int plan_slots(fs_job *job, const peer_info *infos, int n_pes, fs_slot_pl
     const fs_settings *s = &job->settings;
     const uint64_t on_a_host = (uint64_t)job->layout.most_on_a_host;
     const uint64_t on_a_node = s->pes_per_node ? fs_min(s->pes_per_node, on_a_host) : on_a_host;
-    fs_slot_request request = {.limits = infos[0].limits,
-                               .slots = s->disable_p2p ? 1 : (int)on_a_node,
-                               .header = globals_offset(job) + job->globals.data.size,
-                               .needed = s->symmetric_size};
+    fs_slot_demand request = {.limits = infos[0].limits,
+                              .slots = s->disable_p2p ? 1 : (int)on_a_node,
+                              .header = globals_offset(job) + job->globals.data.size,
+                              .needed = s->symmetric_size};
     uint64_t memory = UINT64_MAX;
     for (int pe = 0; pe < n_pes; pe++) {
         memory = fs_min(memory, infos[pe].memory);
@@ -333,6 +334,8 @@ int fs_init_start(fs_job *job, const char *call, fs_start start, fs_error *error
 void fs_init_stop(fs_job *job, const char *call)
 {
     fs_dispatch_close(job);
+    fs_group_forget();
+    job->runs++;
     fs_check_job(job); /* a failure that has just been recorded must still stop the kernels */
     fs_proxy_stop(job);
     fs_watchdog_remove(job);

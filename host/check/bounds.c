@@ -175,8 +175,9 @@ void fs_bounds_buffers(fs_job *job, const char *call, fs_collective r)
         fs_bounds_bytes(job, call, r.source_counts, members * sizeof *r.source_counts);
         fs_bounds_bytes(job, call, r.dest_counts, members * sizeof *r.dest_counts);
     } else {
-        fs_bounds_bytes(job, call, r.dest, fs_extent(&all, p.bytes, p.dest_pitch));
-        if (r.kind != FS_BROADCAST || r.root == rank_map.rank)
+        if (fs_plan_writes_dest(&all, p))
+            fs_bounds_bytes(job, call, r.dest, fs_extent(&all, p.bytes, p.dest_pitch));
+        if (fs_plan_reads_source(&all, p))
             fs_bounds_bytes(job, call, r.source, fs_extent(&all, p.bytes, p.source_pitch));
     }
 }

@@ -2,6 +2,7 @@
 #include "host/coll/collectives.h"
 #include "device/coll/select.h"
 #include "host/check/bounds.h"
+#include "host/coll/cost.h"
 #include "host/core/disagreement.h"
 #include "host/core/failure.h"
 #include "host/core/log.h"
@@ -10,13 +11,6 @@
 #include "host/gpu/pointers.h"
 
 #include <stdlib.h>
-
-const char *fs_algorithm_name(fs_algorithm algorithm)
-{
-    static const char *const names[FS_ALGORITHMS] = {"auto", "packets", "direct",  "staged",
-                                                     "tree", "ring",    "pairwise"};
-    return names[algorithm];
-}
 
 void fs_trace_collective(fs_job *job, const char *call, fs_collective r, fs_algorithm algorithm)
 {
@@ -96,6 +90,12 @@ void fs_collective_barrier(fs_job *job, const char *call, int team, bool complet
     if (fs_gpu_in_flight(job) && complete)
         fs_gpu_complete(job, call);
     run_barrier(call, team, fs_signature_of_barrier(FS_ON_SYMMETRIC, complete), complete);
+}
+
+/* This must not match one of the program's barriers, so it has a team of its own. */
+void fs_collective_exit_barrier(fs_job *job, const char *call)
+{
+    fs_multi_node_barrier(call, &job->state.teams[job->state.max_teams], false);
 }
 
 #define RUN_SUM(name, element)                                                          \
@@ -205,9 +205,10 @@ void fs_collective_run(fs_job *job, fs_call by, fs_collective r)
         run_local(by.name, FS_ON_SYMMETRIC, r);
         return;
     }
-    if (!head.is_multi_node)
-        fs_trace_collective(job, by.name, r,
-                            fs_collective_algorithm(r, head.size, FS_LL_LIMIT, job->state.algorithm));
+    fs_trace_collective(job, by.name, r,
+                        head.is_multi_node
+                            ? fs_far_algorithm(&local_team.team->far, r.kind, r.op, fs_plan_of(r).bytes)
+                            : fs_collective_algorithm(r, head.ll_limit, job->state.algorithm));
     void *source_copy = copy_overlapping_source(job, by.name, r, job->state.teams[r.team].rank_map);
     r.source = source_copy ? source_copy : r.source;
     /* The LL algorithm orders no other memory, but programs written on x86 use any collective as a sync. */

@@ -22,5 +22,7 @@ bool fs_collective_sync(fs_job *job, const char *call, int team);
 bool fs_collective_sync_as(fs_job *job, const char *call, int team, fs_signature signature);
 void fs_collective_step(const char *call, fs_signature signature, fs_collective r);
 
-const char *fs_algorithm_name(fs_algorithm algorithm);
+/* Collective. For the PEs of a job with far ones that exit without finalize. */
+void fs_collective_exit_barrier(fs_job *job, const char *call);
+
 void fs_trace_collective(fs_job *job, const char *call, fs_collective r, fs_algorithm algorithm);

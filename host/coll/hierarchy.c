@@ -3,71 +3,61 @@
 
 #include <stdlib.h>
 
-static int by_group(const void *a, const void *b, void *groups)
+static int by_node(const void *a, const void *b, void *nodes)
 {
-    const int left = *(const int *)a, right = *(const int *)b, *group = groups;
-    return group[left] != group[right] ? group[left] - group[right] : left - right;
+    const int left = *(const int32_t *)a, right = *(const int32_t *)b, *node = nodes;
+    return node[left] != node[right] ? node[left] - node[right] : left - right;
 }
 
-bool fs_hierarchy_open(fs_hierarchy *hierarchy, const int *groups, int size, int rank)
+bool fs_hierarchy_open(fs_hierarchy *hierarchy, const int *nodes, int size, int rank)
 {
-    int *ranks = calloc((size_t)size, sizeof *ranks), *starts = calloc((size_t)size + 1, sizeof *starts);
+    int32_t *ranks = calloc(2 * (size_t)size, sizeof *ranks),
+            *starts = calloc((size_t)size + 1, sizeof *starts);
     bool in_order = true;
     *hierarchy = (fs_hierarchy){.ranks = ranks, .starts = starts};
     if (!ranks || !starts)
         return false;
+    int32_t *positions = ranks + size;
     for (int i = 0; i < size; i++)
         ranks[i] = i;
-    qsort_r(ranks, (size_t)size, sizeof *ranks, by_group, (void *)groups);
+    qsort_r(ranks, (size_t)size, sizeof *ranks, by_node, (void *)nodes);
     for (int i = 0; i < size; i++) {
-        in_order = in_order && ranks[i] == i;
+        in_order = in_order && ranks[i] == i, positions[ranks[i]] = i;
         if (ranks[i] == rank)
-            hierarchy->mine = hierarchy->groups;
-        if (i + 1 < size && groups[ranks[i + 1]] == groups[ranks[i]])
+            hierarchy->node = hierarchy->nodes, hierarchy->position = i;
+        if (i + 1 < size && nodes[ranks[i + 1]] == nodes[ranks[i]])
             continue;
-        if (i + 1 - starts[hierarchy->groups] > hierarchy->widest)
-            hierarchy->widest = i + 1 - starts[hierarchy->groups];
-        starts[++hierarchy->groups] = i + 1;
+        if (i + 1 - starts[hierarchy->nodes] > hierarchy->widest)
+            hierarchy->widest = i + 1 - starts[hierarchy->nodes];
+        starts[++hierarchy->nodes] = i + 1;
     }
+    hierarchy->positions = in_order ? NULL : positions;
     if (in_order)
         free(ranks), hierarchy->ranks = NULL;
-    if ((long)hierarchy->groups * hierarchy->widest == size)
+    if ((long)hierarchy->nodes * hierarchy->widest == size)
         free(starts), hierarchy->starts = NULL;
     return true;
 }
 
 void fs_hierarchy_close(fs_hierarchy *hierarchy)
 {
-    free(hierarchy->ranks);
-    free(hierarchy->starts);
+    free((void *)hierarchy->ranks);
+    free((void *)hierarchy->starts);
     *hierarchy = (fs_hierarchy){0};
 }
 
-static int start_of(const fs_hierarchy *hierarchy, int group)
+fs_hierarchy fs_hierarchy_copy(const fs_hierarchy *hierarchy, int size, int32_t *memory,
+                               const int32_t *mapped)
 {
-    return hierarchy->starts ? hierarchy->starts[group] : group * hierarchy->widest;
-}
-
-int fs_hierarchy_count(const fs_hierarchy *hierarchy, int group)
-{
-    return start_of(hierarchy, group + 1) - start_of(hierarchy, group);
-}
-
-int fs_hierarchy_rank(const fs_hierarchy *hierarchy, int group, int local_rank)
-{
-    const int index = start_of(hierarchy, group) + local_rank % fs_hierarchy_count(hierarchy, group);
-    return hierarchy->ranks ? hierarchy->ranks[index] : index;
-}
-
-void fs_hierarchy_locate(const fs_hierarchy *hierarchy, int rank, int *group, int *local_rank)
-{
-    for (*group = 0; *group < hierarchy->groups; ++*group)
-        for (*local_rank = 0; *local_rank < fs_hierarchy_count(hierarchy, *group); ++*local_rank)
-            if (fs_hierarchy_rank(hierarchy, *group, *local_rank) == rank)
-                return;
-}
-
-fs_hierarchy fs_hierarchy_flatten(const fs_hierarchy *hierarchy, int size, int local_rank)
-{
-    return (fs_hierarchy){size, start_of(hierarchy, hierarchy->mine) + local_rank, 1, hierarchy->ranks, NULL};
+    const size_t both = 2 * (size_t)size;
+    fs_hierarchy copy = *hierarchy;
+    if (hierarchy->ranks) {
+        memcpy(memory, hierarchy->ranks, both * sizeof *memory);
+        copy.ranks = mapped, copy.positions = mapped + size;
+    }
+    if (hierarchy->starts) {
+        memcpy(memory + both, hierarchy->starts, (size_t)hierarchy->nodes * sizeof *memory);
+        copy.starts = mapped + both;
+    }
+    return copy;
 }

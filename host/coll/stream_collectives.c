@@ -1,9 +1,11 @@
-/* Collectives that kernels carry out: those on a stream, and host calls on GPU memory. The kernels check the
- * arguments and keep the epochs, so a launch is the same each time and a CUDA graph can replay it. */
+/* Collectives that kernels carry out: those on a stream, and host calls on GPU memory. The kernels keep the
+ * epochs, so a launch is the same each time and a CUDA graph can replay it. */
 #include "host/coll/stream_collectives.h"
 #include "device/coll/select.h"
 #include "host/check/bounds.h"
 #include "host/coll/collectives.h"
+#include "host/coll/far_team.h"
+#include "host/coll/launch_plan.h"
 #include "host/coll/stream_order.h"
 #include "host/coll/team_state.h"
 #include "host/core/failure.h"
@@ -14,8 +16,7 @@
 enum {
     /* Up to this size, one launch of one block is faster than three launches: open, a grid, and close. */
     ONE_BLOCK_BYTES = 256 << 10,
-    GRID_BLOCK_BYTES = FS_GRID_THREADS * 16 * 4, /* one iteration of the reduction loop */
-    CHANNEL_BYTES = 32 << 10
+    GRID_BLOCK_BYTES = FS_GRID_THREADS * 16 * 4 /* one iteration of the copy loop */
 };
 
 static fs_local_team prepare(fs_job *job, fs_call by, int team)
@@ -35,117 +36,125 @@ void fs_stream_barrier(fs_job *job, fs_call by, int team, bool complete)
     fs_stream_order_release(job, team);
 }
 
-/* The first of the variant's three kernels. */
-static fs_kernel variant_for(fs_job *job, const char *call, fs_collective r)
-{
-    if (!fs_reduces(r.kind))
-        return FS_KERNEL_whole_move;
-    if (FS_TYPE_CLASS(r.type) == FS_COMPLEX || FS_TYPE_BYTES(r.type) > 8)
-        fs_fatal(job, call, "GPUs do not reduce complex or long double numbers. Pass host memory.");
-#define IF_SUM(name, element)                  \
-    if (r.op == FS_SUM && r.type == (element)) \
-        return FS_KERNEL_whole_##name;
-    FS_COMMON_SUMS(IF_SUM)
-    return FS_KERNEL_whole_reduce;
-}
-
-static void launch(fs_job *job, fs_call by, fs_kernel kernel, unsigned blocks, unsigned threads,
-                   fs_collective r)
-{
-    fs_gpu_launch(job, by.name, kernel, blocks, threads, by.stream, (void *[]){NULL, &r});
-}
-
-/* One thread for each LL pair (8 bytes of data) that a member sends or receives, whichever is more. */
-static unsigned ll_threads(fs_collective r, int members, size_t most)
-{
-    const size_t pairs = fs_bytes(fs_bytes(r.count, FS_TYPE_BYTES(r.type)) / 8 + 1, (size_t)members);
-    return (unsigned)fs_round_up(fs_min(pairs, most), 32);
-}
-
 /* A kernel cannot tell pageable memory from GPU memory, and would crash on it with no message. */
-static void check_buffers(fs_job *job, fs_call by, fs_collective r, int rank)
+static void check_buffers(fs_job *job, fs_call by, fs_collective r, const fs_local_team *whole)
 {
+    if (fs_reduces(r.kind) && (FS_TYPE_CLASS(r.type) == FS_COMPLEX || FS_TYPE_BYTES(r.type) > 8))
+        fs_fatal(job, by.name, "GPUs do not reduce complex or long double numbers. Pass host memory.");
     if (r.kind == FS_ALLTOALLV) {
         fs_gpu_check_reach(job, by, r.source_counts);
         fs_gpu_check_reach(job, by, r.dest_counts);
     }
-    if (r.count > 0)
+    if (r.count > 0 && fs_plan_writes_dest(whole, fs_plan_of(r)))
         fs_gpu_check_reach(job, by, r.dest);
-    if (r.count > 0 && (r.kind != FS_BROADCAST || r.root == rank))
+    if (r.count > 0 && fs_plan_reads_source(whole, fs_plan_of(r)))
         fs_gpu_check_reach(job, by, r.source);
     if (fs_bounds_is_on(job))
         fs_bounds_buffers(job, by.name, r);
 }
 
-/* Members may choose different launches, since the syncs are the same for one block and for a grid. Returns
- * how many blocks will add themselves to the team's count of finished blocks. */
-static unsigned launch_two_shot(fs_job *job, fs_call by, fs_collective r, fs_kernel whole,
-                                const fs_local_team *local_team)
+static void launch(fs_job *job, fs_call by, fs_kernel kernel, unsigned blocks, unsigned threads,
+                   void *argument)
 {
-    const size_t members = (size_t)local_team->head.size, bytes = fs_bytes(r.count, fs_row_bytes(r));
-    const bool sliced = r.kind == FS_REDUCE || r.kind == FS_BROADCAST || r.kind == FS_ALLTOALLV;
-    if ((sliced ? bytes : fs_bytes(bytes, members)) <= ONE_BLOCK_BYTES) {
-        launch(job, by, whole, 1, FS_BLOCK_THREADS, r);
-        return 1;
+    fs_gpu_launch(job, by.name, kernel, blocks, threads, by.stream, (void *[]){NULL, argument});
+}
+
+/* For the grids that never wait, which have as many blocks as is best unless the user lowers the limit. */
+static unsigned blocks_for_copy(fs_job *job, size_t bytes)
+{
+    const unsigned blocks = fs_stream_blocks(bytes, GRID_BLOCK_BYTES);
+    return job->settings.collective_blocks < FS_MOST_BLOCKS
+               ? (unsigned)fs_min(blocks, job->settings.collective_blocks)
+               : blocks;
+}
+
+/* Members may choose different launches, since the syncs are the same for one block and for a grid. */
+static void launch_variable(fs_job *job, fs_call by, fs_collective r, fs_team_head head)
+{
+    const size_t members = (size_t)head.size, bytes = fs_bytes(r.count, fs_row_bytes(r));
+    const bool is_total = r.kind == FS_ALLTOALLV;
+    fs_trace_collective(job, by.name, r, head.is_multi_node ? FS_PAIRWISE : FS_TWO_SHOT);
+    if (head.is_multi_node || (is_total ? bytes : fs_bytes(bytes, members)) <= ONE_BLOCK_BYTES) {
+        launch(job, by, FS_KERNEL_variable, 1, FS_BLOCK_THREADS, &r);
+        return;
     }
-    const unsigned blocks = fs_stream_blocks(sliced ? bytes / members : bytes, GRID_BLOCK_BYTES);
-    launch(job, by, FS_KERNEL_open, 1, FS_SYNC_THREADS, r);
-    launch(job, by, whole + 1, blocks, FS_GRID_THREADS, r);
-    launch(job, by, FS_KERNEL_close, 1, FS_SYNC_THREADS, r);
-    if (!fs_two_shot_defers(local_team, r))
-        return 1;
-    launch(job, by, FS_KERNEL_finish, blocks, FS_GRID_THREADS, r);
-    return 1 + blocks;
+    launch(job, by, FS_KERNEL_open, 1, FS_SYNC_THREADS, &r);
+    launch(job, by, FS_KERNEL_work, blocks_for_copy(job, is_total ? bytes / members : bytes), FS_GRID_THREADS,
+           &r);
+    launch(job, by, FS_KERNEL_close, 1, FS_SYNC_THREADS, &r);
+}
+
+/* Returns how much the kernels will add to the team's count. */
+static unsigned launch_equal_shares(fs_job *job, fs_call by, fs_grid_call *c, const fs_local_team *local_team)
+{
+    const fs_team_state *state = &job->teams[c->request.team];
+    fs_launch_context context = {.head = local_team->head,
+                                 .rank_map = local_team->team->rank_map,
+                                 .far = &state->far.of_gpu,
+                                 .links = fs_job_links(job, true),
+                                 .heap = fs_heap_range(&job->gpu.state),
+                                 .forced = job->state.algorithm,
+                                 .blocks = job->gpu.blocks,
+                                 .wide_area = fs_wide_area_of(c->request.team, job->state.networked),
+                                 .shares_gpu = job->gpu.sharers > 1};
+    context.head.ll_limit = state->gpu_ll_limit & FS_MOST_LL_LIMIT;
+    const fs_launch_plan plan = fs_launch_plan_make(&context, c);
+    c->is_counted = fs_stream_order_counts(job, c->request.team);
+    fs_trace_collective(job, by.name, c->request, plan.expected);
+    fs_gpu_launch_grid(job, by.name, plan.kernel,
+                       (fs_grid){plan.blocks, plan.threads, context.wide_area >= 0}, by.stream,
+                       (void *[]){NULL, c});
+    if (!plan.needs_finish)
+        return plan.blocks;
+    const unsigned blocks = blocks_for_copy(job, fs_bytes(c->request.count, FS_TYPE_BYTES(c->request.type)));
+    launch(job, by, FS_KERNEL_finish, blocks, FS_GRID_THREADS, &c->request);
+    return plan.blocks + blocks;
+}
+
+static void run(fs_job *job, fs_call by, fs_grid_call *c, const fs_local_team *local_team)
+{
+    const bool from_host = by.stream == FS_NO_STREAM;
+    const int team = c->request.team;
+    unsigned counted = 1;
+    if (from_host) /* so that threads can run several teams' collectives at once */
+        by.stream = fs_teams_stream(job, by.name, team);
+    if (!fs_stream_order_begin(job, by, team))
+        return;
+    if (c->request.kind >= FS_COLLECT)
+        launch_variable(job, by, c->request, local_team->head);
+    else
+        counted = launch_equal_shares(job, by, c, local_team);
+    fs_stream_order_end(job, by, team, counted);
+    if (from_host)
+        fs_gpu_wait(job, by.name, by.stream);
+    fs_stream_order_release(job, team);
 }
 
 void fs_stream_run(fs_job *job, fs_call by, fs_collective r)
 {
-    const bool from_host = by.stream == FS_NO_STREAM;
-    const fs_local_team local_team = prepare(job, by, r.team);
-    const int members = local_team.head.size;
-    const fs_kernel whole = variant_for(job, by.name, r);
-    const fs_algorithm algorithm = fs_collective_algorithm(r, members, FS_GPU_LL_LIMIT, job->state.algorithm);
-    check_buffers(job, by, r, local_team.team->rank_map.rank);
-    if (from_host) /* so that threads can run several teams' collectives at once */
-        by.stream = fs_teams_stream(job, by.name, r.team);
-    if (!local_team.head.is_multi_node)
-        fs_trace_collective(job, by.name, r, algorithm);
-    unsigned blocks = 1;
-    if (!fs_stream_order_begin(job, by, r.team))
-        return;
-    if (local_team.head.is_multi_node)
-        launch(job, by, whole, 1, FS_BLOCK_THREADS, r);
-    else if (algorithm == FS_LL)
-        launch(job, by, whole, 1, ll_threads(r, members, FS_BLOCK_THREADS), r);
-    else
-        blocks = launch_two_shot(job, by, r, whole, &local_team);
-    fs_stream_order_end(job, by, r.team, blocks);
-    if (from_host)
-        fs_gpu_wait(job, by.name, by.stream);
-    fs_stream_order_release(job, r.team);
+    const fs_local_team local_team = prepare(job, by, r.team), whole = fs_whole_team(&local_team);
+    check_buffers(job, by, r, &whole);
+    run(job, by, &(fs_grid_call){.request = r}, &local_team);
 }
 
-void fs_stream_run_anywhere(fs_job *job, fs_call by, fs_collective r)
+static void check_aligned(fs_call by, fs_collective r, const fs_local_team *whole)
 {
-    const fs_local_team local_team = prepare(job, by, r.team);
-    const int members = local_team.head.size;
-    const fs_local_team whole = fs_local_team_of_all(local_team.team->rank_map);
-    const size_t bytes = fs_plan_check(by.name, &whole, r).bytes;
-    bool use_ll = local_team.head.is_multi_node || bytes == 0 || members > FS_CHANNEL_PES ||
-                  fs_collective_algorithm(r, members, FS_GPU_LL_LIMIT, job->state.algorithm) == FS_LL;
-    check_buffers(job, by, r, whole.head.rank);
-    if (!local_team.head.is_multi_node)
-        fs_trace_collective(job, by.name, r, use_ll ? FS_LL : FS_BUFFERED);
-    /* All members must compute the same number of channels. */
-    const size_t moved = fs_gathers(r.kind) || fs_scatters(r.kind) ? bytes * (size_t)members : bytes;
-    const unsigned blocks =
-        use_ll ? 1 : (unsigned)fs_min(fs_stream_blocks(moved, CHANNEL_BYTES), job->gpu.channels);
-    const fs_kernel kernel = variant_for(job, by.name, r) + 2;
-    if (!fs_stream_order_begin(job, by, r.team))
-        return;
-    fs_gpu_launch(job, by.name, kernel, blocks,
-                  use_ll ? ll_threads(r, members, FS_CHANNEL_THREADS) : FS_CHANNEL_THREADS, by.stream,
-                  (void *[]){NULL, &r, &use_ll});
-    fs_stream_order_end(job, by, r.team, blocks);
-    fs_stream_order_release(job, r.team);
+    const fs_plan p = fs_plan_of(r);
+    if (fs_reduces(r.kind) && p.bytes > 0)
+        fs_check_aligned(by.name, r.source, FS_TYPE_BYTES(r.type));
+    if (fs_reduces(r.kind) && p.bytes > 0 && fs_plan_writes_dest(whole, p))
+        fs_check_aligned(by.name, r.dest, FS_TYPE_BYTES(r.type));
+}
+
+void fs_stream_run_anywhere(fs_job *job, fs_call by, fs_collective r, fs_scalar scalar)
+{
+    const fs_local_team local_team = prepare(job, by, r.team), whole = fs_whole_team(&local_team);
+    fs_plan_check(by.name, &whole, r);
+    check_aligned(by, r, &whole);
+    check_buffers(job, by, r, &whole);
+    if (scalar.on_gpu)
+        fs_gpu_check_reach(job, by, scalar.on_gpu);
+    if (r.op == FS_PREMULTIPLIED_SUM && !local_team.head.is_multi_node && local_team.head.size > FS_MESH_PES)
+        fs_fatal(job, by.name, "A premultiplied sum takes at most %d members on one node.", FS_MESH_PES);
+    run(job, by, &(fs_grid_call){r, scalar, .is_anywhere = true}, &local_team);
 }

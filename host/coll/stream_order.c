@@ -1,6 +1,6 @@
 /* Runs a team's collectives in the order of their calls, across streams and graphs.
  *
- * An event after each launch would slow every collective. So the kernels count their blocks as they finish,
+ * An event after each launch would slow every collective. So the kernels count themselves as they finish,
  * and a call on a different stream from the previous call makes its stream wait for that count.
  *
  * The host cannot count a graph's replays. So once a team has been captured it gets an event, which each of
@@ -45,12 +45,12 @@ static bool check(fs_job *job, fs_call by, CUresult result)
 }
 
 /* Uses a stream wait, since a waiting kernel would take room that an earlier cooperative launch may need. */
-static void await_blocks(fs_job *job, fs_call by, int team)
+static void await_kernels(fs_job *job, fs_call by, int team)
 {
     check(job, by,
           job->gpu.cuda->StreamWaitValue64(by.stream,
-                                           (CUdeviceptr)&job->gpu.state.teams[team].finished_blocks,
-                                           job->teams[team].order.blocks, CU_STREAM_WAIT_VALUE_GEQ));
+                                           (CUdeviceptr)&job->gpu.state.teams[team].finished_kernels,
+                                           job->teams[team].order.kernels, CU_STREAM_WAIT_VALUE_GEQ));
 }
 
 /* The event's first record covers all the calls so far. */
@@ -62,7 +62,7 @@ static bool make_event(fs_job *job, fs_call by, int team)
     if (!graphs || !check(job, by, cuda->EventCreate(&graphs->event, CU_EVENT_DISABLE_TIMING)))
         return false;
     void *stream = fs_teams_stream(job, by.name, team);
-    await_blocks(job, (fs_call){by.name, stream}, team);
+    await_kernels(job, (fs_call){by.name, stream}, team);
     return check(job, by, cuda->EventRecord(graphs->event, stream));
 }
 
@@ -134,7 +134,7 @@ bool fs_stream_order_begin(fs_job *job, fs_call by, int team)
     const char *other = atomic_exchange(&order->caller, by.name);
     if (other)
         return fs_fatal(job, by.name, "Another thread is in %s on team %d. " FS_ONE_AT_A_TIME, other, team);
-    if (fs_job_has_failed(job)) /* `blocks` may count a kernel that was never launched */
+    if (fs_job_has_failed(job)) /* `kernels` may count a kernel that was never launched */
         return false;
     void *previous = fs_gpu_enter(job, by.name);
     CUgraph graph = NULL;
@@ -151,18 +151,18 @@ bool fs_stream_order_begin(fs_job *job, fs_call by, int team)
     } else {
         unsigned long long stream = 0; /* a new stream can have an old one's handle */
         check(job, by, cuda->StreamGetId(by.stream, &stream));
-        if (order->blocks > 0 && stream != order->stream)
-            await_blocks(job, by, team);
+        if (order->kernels > 0 && stream != order->stream)
+            await_kernels(job, by, team);
         order->stream = stream;
     }
     fs_gpu_leave(job, previous);
     return !fs_job_has_failed(job);
 }
 
-void fs_stream_order_end(fs_job *job, fs_call by, int team, unsigned counted_blocks)
+void fs_stream_order_end(fs_job *job, fs_call by, int team, unsigned counted_kernels)
 {
     fs_stream_order *order = &job->teams[team].order;
-    order->blocks += counted_blocks;
+    order->kernels += counted_kernels;
     if (!order->graphs || fs_job_has_failed(job))
         return;
     void *previous = fs_gpu_enter(job, by.name);
@@ -173,9 +173,28 @@ void fs_stream_order_end(fs_job *job, fs_call by, int team, unsigned counted_blo
     fs_gpu_leave(job, previous);
 }
 
+bool fs_stream_order_counts(fs_job *job, int team)
+{
+    return !job->teams[team].order.graphs;
+}
+
 void fs_stream_order_release(fs_job *job, int team)
 {
     atomic_store_explicit(&job->teams[team].order.caller, NULL, memory_order_release);
+}
+
+void fs_stream_follow(fs_job *job, fs_call by, void *other)
+{
+    const fs_cuda *cuda = job->gpu.cuda;
+    const char *const action = "make one stream of a group wait for another";
+    CUevent event = NULL;
+    void *previous = fs_gpu_enter(job, by.name);
+    if (fs_gpu_check(job, by.name, cuda->EventCreate(&event, CU_EVENT_DISABLE_TIMING), action)) {
+        if (fs_gpu_check(job, by.name, cuda->EventRecord(event, other), action))
+            fs_gpu_check(job, by.name, cuda->StreamWaitEvent(by.stream, event, 0), action);
+        cuda->EventDestroy(event);
+    }
+    fs_gpu_leave(job, previous);
 }
 
 void fs_stream_order_close(fs_job *job, int team, bool has_gpu)

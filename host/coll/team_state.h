@@ -1,25 +1,31 @@
 /* What the host keeps for each team, beside the symmetric fs_team. */
 #pragma once
 
-#include "host/coll/hierarchy.h"
 #include "host/coll/stream_order.h"
 
-enum {
-    FS_WINDOW_BYTES = 128 << 10,
-    FS_WINDOW_ROOM = FS_WINDOW_BYTES + 4096 /* tree.c appends the call signature */
-};
+/* Memory that kernels can reach, at an address of their own. */
+typedef struct fs_pinned_range {
+    char *on_host, *on_gpu;
+    size_t bytes;
+} fs_pinned_range;
 
-/* A multi-node team's staging buffers, for host collectives and for kernels'. */
-typedef struct fs_windows {
-    char *plain, *pinned, *on_device;
-} fs_windows;
+/* What a team that spans nodes needs (far_team.c). Ports and pinned memory stay with the team's slot until
+ * finalize, since peers keep their keys, and unpinning would wait for running kernels. */
+typedef struct fs_far_state {
+    fs_port host_port, gpu_port;
+    fs_port *transfer_ports;
+    int transfer_port_count;
+    void *host_tables;
+    fs_pinned_range gpu_tables;
+    fs_far_team of_gpu; /* a copy, for launches */
+} fs_far_state;
 
 typedef struct fs_team_state {
     int contexts;
     bool on_streams; /* work may still be queued on a stream of the program's */
     void *stream;    /* for host collectives on GPU memory */
-    fs_hierarchy hierarchy;
-    fs_windows windows;
+    uint32_t gpu_ll_limit;
+    fs_far_state far;
     _Atomic uint64_t active_set; /* the id of the set that the team is kept for */
     fs_stream_order order;
 } fs_team_state;

@@ -2,7 +2,7 @@
  * are exported only for libfarside_shmem. */
 #pragma once
 
-#include "device/abi.h"
+#include "device/launches.h"
 
 typedef struct fs_call {
     const char *name;
@@ -38,6 +38,14 @@ typedef struct fs_heap_request {
     size_t size, alignment;
     bool on_gpu, zeroed;
 } fs_heap_request;
+
+typedef struct fs_transfer_request {
+    void *buffer;
+    size_t count;
+    unsigned element_bytes;
+    int peer, team;
+    bool sends;
+} fs_transfer_request;
 
 struct farside_context;
 struct fs_launch;
@@ -99,10 +107,16 @@ struct fs_launch;
     /* host/api/collectives.c and active_sets.c. The buffers of run_anywhere need not be symmetric. */       \
     V(barrier, (fs_call by, int team, bool complete), (by, team, complete), by, FS_CALL_COLL)                \
     R(int, 1, run, (fs_call by, fs_collective r), (by, r), by, FS_CALL_COLL, share_of(r))                    \
-    R(int, 1, run_anywhere, (fs_call by, fs_collective r), (by, r), by, FS_CALL_COLL, share_of(r))           \
+    R(int, 1, run_anywhere, (fs_call by, fs_collective r, fs_scalar scalar), (by, r, scalar), by,            \
+      FS_CALL_COLL, share_of(r))                                                                             \
+    R(int, 1, transfer, (fs_call by, fs_transfer_request r), (by, r), by, FS_CALL_RMA,                       \
+      fs_bytes(r.count, r.element_bytes))                                                                    \
     V(set_barrier, (fs_call by, fs_active_set set, bool complete), (by, set, complete), by, FS_CALL_COLL)    \
     V(set_run, (fs_call by, fs_active_set set, fs_collective r), (by, set, r), by, FS_CALL_COLL,             \
       share_of(r))                                                                                           \
+    /* host/coll/groups.c */                                                                                 \
+    V(group_start, (fs_call by), (by), by, FS_CALL_QUERY)                                                    \
+    V(group_end, (fs_call by), (by), by, FS_CALL_LOCAL)                                                      \
     /* host/memory/heap.c */                                                                                 \
     R(void *, NULL, allocate, (const char *call, fs_heap_request r), (call, r), fs_now(call), FS_CALL_SETUP) \
     R(void *, NULL, reallocate, (const char *call, void *at, size_t size), (call, at, size), fs_now(call),   \

@@ -1,5 +1,5 @@
 /* Builds the error message for two members of a collective whose call signatures differ. device/agreement.h
- * and tree.c detect the mismatch. */
+ * and host/coll/far_agreement.c detect the mismatch. */
 #include "host/core/disagreement.h"
 #include "device/coll/plan.h"
 #include "host/core/job.h"
@@ -9,7 +9,8 @@
 const char *fs_collective_name(fs_collective_kind kind)
 {
     static const char *const names[FS_COLLECTIVE_KINDS] = {
-        "broadcast", "fcollect", "alltoall", "reduce", "reduce-scatter", "collect", "alltoalls", "alltoallv"};
+        "broadcast", "fcollect", "alltoall", "reduce",    "reduce-scatter", "reduce to a root",
+        "gather",    "scatter",  "collect",  "alltoalls", "alltoallv"};
     return names[kind];
 }
 
@@ -74,7 +75,8 @@ static void describe_kind(const fs_signature *s, fs_error *text)
 static void describe_type(const fs_signature *s, fs_error *text)
 {
     static const char *const classes[] = {"unsigned integers", "signed integers", "floats",
-                                          "bfloats",           "complex numbers", "located doubles"};
+                                          "bfloats",           "complex numbers", "located doubles",
+                                          "e4m3 floats",       "e5m2 floats"};
     const fs_type type = field(s, FS_SIGNATURE_TYPE, FS_SIGNATURE_OP);
     const bool is_plain = FS_TYPE_CLASS(type) == 0 && !fs_reduces((fs_collective_kind)kind_of(s));
     fs_error_append(text, "passed %u-byte %s", FS_TYPE_BYTES(type),
@@ -95,7 +97,8 @@ static void describe_buffer(fs_job *job, const char *name, uint64_t offset, fs_e
 /* Describes the first part of `s` that differs from `other`. */
 static void describe(fs_job *job, const fs_signature *s, const fs_signature *other, fs_error *text)
 {
-    static const char *const ops[] = {"sum", "prod", "max", "min", "and", "or", "xor"};
+    static const char *const ops[] = {
+        "sum", "prod", "max", "min", "and", "or", "xor", "average", "premultiplied sum"};
     const fs_signature differing = {.what = s->what ^ other->what};
     if (family_of(s) == FS_FOR_RUNTIME || field(&differing, 0, FS_SIGNATURE_TYPE))
         describe_kind(s, text);
@@ -140,7 +143,7 @@ fs_error fs_disagreement_explain_fault(fs_job *job, const fs_fault *fault)
     fs_error error;
     const fs_team *slot = (const fs_team *)(uintptr_t)fault->value[0];
     const bool on_gpu = fs_on_gpu(job, slot);
-    const int team = (int)(slot - (on_gpu ? job->gpu.state : job->state).teams) % job->state.max_teams;
+    const int team = (int)(slot - (on_gpu ? job->gpu.state : job->state).teams);
     const int local_index = (int)fault->value[1];
     const fs_signature *copies = on_gpu ? job->gpu.pinned->status.signatures : NULL;
     if (fault->kind == FS_FAULT_BUSY)

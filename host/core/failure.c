@@ -142,14 +142,6 @@ bool fs_fatal_exited(fs_job *job, const char *call, int pe, int status)
         fs_pe_name(job, pe).text);
 }
 
-bool fs_fatal_deferring(fs_job *job, const char *call, bool reports, const fs_error *error)
-{
-    const uint64_t deadline = fs_clock_ns() + FS_REPORTER_TIMEOUT_MS * UINT64_C(1000000);
-    for (unsigned polls = 0; !reports && fs_clock_ns() < deadline && fs_wait_step(job, call, &polls);)
-        continue;
-    return fs_fatal(job, call, "%s", error->text);
-}
-
 void *fs_allocate(fs_job *job, const char *call, size_t count, size_t size)
 {
     void *memory = calloc(count ? count : 1, size ? size : 1);

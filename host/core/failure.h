@@ -26,8 +26,6 @@ __attribute__((format(printf, 5, 6))) bool fs_fatal_blaming(fs_job *job, const c
                                                             int culprit, const char *format, ...);
 /* For a PE that has called exit with that status, and so will never make the call. */
 bool fs_fatal_exited(fs_job *job, const char *call, int pe, int status);
-/* For an error that several PEs find. Those that are not to report it do so only after 2 s. */
-bool fs_fatal_deferring(fs_job *job, const char *call, bool reports, const fs_error *error);
 
 void *fs_allocate(fs_job *job, const char *call, size_t count, size_t size); /* zeroed, or NULL on failure */
 

@@ -115,6 +115,8 @@ fs_error fs_fault_explain(fs_job *job, const fs_fault *fault, bool on_gpu)
             "An atomic on PE %d needs a link with atomics, such as NVLink, and some of the job's GPUs "
             "have only PCIe between them. Use puts and SHMEM_SIGNAL_SET.",
             (int)a);
+    case FS_FAULT_SIZES:
+        return message(FS_SIZES_DIFFER, job->state.pe, a, fault->pe, b);
     case FS_FAULT_BUSY:
     case FS_FAULT_DISAGREE:
         return fs_disagreement_explain_fault(job, fault);
@@ -125,11 +127,8 @@ fs_error fs_fault_explain(fs_job *job, const fs_fault *fault, bool on_gpu)
 
 void fs_fault_raise(fs_job *job, const char *call, const fs_fault *fault, bool on_gpu)
 {
-    /* No kernel can reach the call signatures of FS_FAULT_DISAGREE. */
-    if (fs_job_has_failed(job) ||
-        (fault->kind != FS_FAULT_DISAGREE && fs_process.handlers.forward_fault(job, fault)))
-        return;
-    fs_fatal(job, call, "%s", fs_fault_explain(job, fault, on_gpu).text);
+    if (!fs_job_has_failed(job))
+        fs_fatal(job, call, "%s", fs_fault_explain(job, fault, on_gpu).text);
 }
 
 void fs_fault_raise_access(fs_job *job, const char *call, const void *address, size_t bytes, int pe,

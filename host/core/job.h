@@ -32,7 +32,7 @@ typedef struct fs_gpu {
     bool has_mps, reads_pageable, lacks_atomics;
     bool loads_lazily;   /* CUDA loads each kernel at its first launch */
     int multiprocessors; /* that this PE can count on */
-    unsigned channels;   /* the most that a buffered collective uses */
+    unsigned blocks;     /* the most that a collective takes; the same on all PEs */
     fs_p2p_gpu memory;
     fs_device_state state;
     struct fs_heap *heap;
@@ -43,7 +43,8 @@ typedef struct fs_gpu {
     bool starts_early; /* see fs_await_previous_kernel */
     fs_pinned *pinned, *pinned_on_device;
     struct fs_registration *registrations;
-    struct fs_fifo *fifo; /* this and the next two: only in a job with far PEs */
+    struct fs_fifo *fifo; /* this and the next three: only in a job with far PEs */
+    fs_port stripe_port;  /* the first */
     fs_gpudirect direct;
     unsigned registered_extents;
 } fs_gpu;
@@ -71,6 +72,7 @@ struct fs_job {
     pthread_mutex_t lifecycle_lock;
     fs_error_state error;
     _Atomic int last_pe, last_n_pes; /* of the most recent run */
+    uint64_t runs;                   /* how often it has been finalized */
     int logs_as;                     /* 1 + the PE that messages name, or 0 until that is known */
 
     /* Finalize zeroes everything from here on. */
@@ -108,9 +110,13 @@ struct fs_job {
         LIST_HEAD(, fs_status_query) open;
         int last_id;
     } queries;
-    struct { /* host/remote/; the first two are under the network lock */
+    struct { /* host/remote/ and host/coll/; the first two are under the network lock */
         LIST_HEAD(, fs_async_op) in_flight;
-        uint64_t tagged_sent;
+        uint64_t channel_messages;
+        bool has_rdma;
+        struct fs_port_table *ports; /* the host's */
+        _Atomic uint32_t transfer_ports;
+        struct fs_found_disagreement *_Atomic disagreement;
         _Atomic unsigned unfinished;
         _Atomic uint64_t last_work; /* a time, in nanoseconds */
     } far;
@@ -152,12 +158,6 @@ static inline fs_caller fs_caller_of(const char *call)
 static inline fs_call fs_now(const char *call)
 {
     return (fs_call){call, FS_NO_STREAM};
-}
-
-static inline bool fs_range_holds(fs_range range, const void *address, size_t bytes)
-{
-    const uint64_t offset = (uintptr_t)address - range.base;
-    return offset < range.size && bytes <= range.size - offset;
 }
 
 static inline fs_range fs_heap_range(const fs_device_state *state)

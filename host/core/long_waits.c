@@ -101,7 +101,7 @@ static fs_long_wait from_wait_record(fs_job *job, const fs_wait_record *wait_rec
     fs_long_wait wait = {.first = tick - ((tick - wait_record->first) & FS_TICK_MASK),
                          .tick = tick,
                          .team = test ? -1 : (int)(in_teams / sizeof(fs_team) % FS_MOST_TEAMS),
-                         .pe = -1,
+                         .pe = test & FS_TEST_PEER ? (int)where->value[0] : -1,
                          .address = wait_record->address,
                          .test = test,
                          .wanted = where->value[0],
@@ -181,7 +181,7 @@ void fs_waits_describe(fs_job *job, const fs_long_wait *wait, fs_error *text)
         fs_error_append(text, " in team %d", wait->team);
     if (wait->pe >= 0)
         fs_error_append(text, " to hear from %s", fs_pe_name(job, wait->pe).text);
-    if (wait->test)
+    if (wait->test && !(wait->test & FS_TEST_PEER))
         fs_error_append(text, " until the value at %p%s is %s %s; it saw %s", wait->address,
                         wait->test & FS_TEST_OR_OTHERS ? ", or one after it," : "",
                         comparisons[wait->test >> FS_TEST_CMP_SHIFT & 7],

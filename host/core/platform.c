@@ -41,15 +41,11 @@ char *fs_look_up(const void *address, int pe)
     return !own ? NULL : pe == job->state.pe ? (char *)address : on_pe(job, own, pe);
 }
 
-/* Also handles the GPU heap, because the proxy passes kernels' buffers here. */
 uint64_t fs_offset_outside_heap(const void *address)
 {
     fs_job *job = fs_current_job;
     const char *own = in_slot(job, address, 1, job->state.pe);
-    return own ? fs_heap_offset(&job->state, own)
-           : fs_range_holds(fs_heap_range(&job->gpu.state), address, 1)
-               ? fs_heap_offset(&job->gpu.state, address)
-               : FS_NOT_SYMMETRIC;
+    return own ? fs_heap_offset(&job->state, own) : FS_NOT_SYMMETRIC;
 }
 
 static void back_off(fs_job *job, const char *call, unsigned polls)

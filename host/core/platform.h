@@ -2,7 +2,7 @@
  * thread group has one thread. */
 #pragma once
 
-#include "device/abi.h"
+#include "device/requests.h"
 #include "host/core/job.h"
 #include "util/half.h"
 #include "util/words.h"
@@ -10,7 +10,7 @@
 #define FS_NATIVE_COPY 1
 #define FS_NATIVE_NETWORK 1
 #define FS_FAILURE_RETURNS 1
-enum { FS_LL_LIMIT = 256, FS_BUSY_POLLS = 128 };
+enum { FS_BUSY_POLLS = 128 };
 
 char *fs_locate(const char *call, const void *address, size_t bytes, int pe);
 char *fs_look_up(const void *address, int pe);
@@ -22,7 +22,7 @@ void fs_fail(const char *call, fs_fault_kind kind, uint64_t first, uint64_t seco
 void fs_idle(unsigned polls, const fs_awaited *what);
 unsigned fs_random(void);
 
-/* host/remote/remote_rma.c and host/coll/conduct.c. `how` is as in device/rma.h. */
+/* host/remote/remote_rma.c. `how` is as in device/rma.h. */
 void fs_far_p(const char *call, void *dest, uint64_t value, unsigned bytes, int pe);
 uint64_t fs_far_g(const char *call, const void *source, unsigned bytes, int pe);
 void fs_far_signal(const char *call, uint64_t *signal, uint64_t value, int pe);
@@ -30,8 +30,8 @@ uint64_t fs_far_atomic(const char *call, const void *dest, fs_atomic_request r, 
 bool fs_far_put(fs_caller by, void *dest, const void *source, size_t bytes, int pe, unsigned how);
 void fs_far_get(fs_caller by, void *dest, const void *source, size_t bytes, int pe, unsigned how);
 void fs_far_quiet(const char *call);
-void fs_far_barrier(fs_caller by, int team, bool complete);
-void fs_far_run(fs_caller by, fs_collective_kind kind, fs_collective r, bool anywhere);
+void fs_far_post(uint32_t ticket, fs_slot_request r);
+#define fs_far_reserve(requests) 0U /* the host's requests go straight to the net */
 
 FS_INLINE const fs_device_state *fs_here(void)
 {
@@ -97,6 +97,9 @@ FS_INLINE void fs_order(void)
 {
     atomic_thread_fence(memory_order_acq_rel);
 }
+
+/* The lock around the proxy orders a thread's reads before its next request. */
+#define fs_publish_launch() ((void)0)
 
 FS_INLINE void fs_publish(void)
 {

@@ -16,8 +16,6 @@ typedef struct fs_handlers {
     bool (*progress)(fs_job *job, const char *call); /* polls the network for a thread that waits */
     void (*expect_kernel)(fs_job *job);              /* wakes the proxy before a launch */
     void (*serve)(fs_job *job, const struct fs_tagged_message *message); /* one that no call waits for */
-    void (*conduct)(fs_job *job, int team, unsigned kind);     /* runs a kernel's collective between nodes */
-    bool (*forward_fault)(fs_job *job, const fs_fault *fault); /* to the kernel that this thread works for */
     bool (*explain_bounds)(fs_job *job, const void *address, size_t bytes, fs_error *error);
     void (*watch_kernels)(fs_job *job, fs_status *status);
 } fs_handlers;

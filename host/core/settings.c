@@ -37,8 +37,17 @@ static const choice levels[] = {{"warn warning error version abort none " NO, FS
                                 {"info " YES, FS_LOG_INFO},
                                 {"trace", FS_LOG_TRACE},
                                 {NULL, 0}};
-static const choice algorithms[] = {
-    {"auto", FS_AUTOMATIC}, {"packets", FS_LL}, {"direct", FS_TWO_SHOT}, {NULL, 0}};
+static const choice algorithms[] = {{"auto", FS_AUTOMATIC},
+                                    {"packets", FS_LL},
+                                    {"direct", FS_TWO_SHOT},
+                                    {"staged", FS_BUFFERED},
+                                    {"one-shot", FS_ONE_SHOT},
+                                    {"tree", FS_TREE},
+                                    {"rail-tree", FS_RAIL_TREE},
+                                    {"double-tree", FS_DOUBLE_TREE},
+                                    {"ring", FS_RING},
+                                    {"pairwise", FS_PAIRWISE},
+                                    {NULL, 0}};
 /* With NVSHMEM's names, so that its job scripts work. */
 static const choice remotes[] = {{"auto libfabric", FS_REMOTE_AUTO},
                                  {"verbs ibrc ibdevx ibgda gpunetio", FS_REMOTE_VERBS},
@@ -61,7 +70,11 @@ static const setting table[] = {
     {{"FARSIDE_MAX_TEAMS", "NVSHMEM_MAX_TEAMS"}, LIMIT, FIELD(max_teams), "128",
      "The teams that a PE can be in at once, the 4 built-in ones included: 4 to 1024.", NULL, 4, FS_MOST_TEAMS},
     {{"FARSIDE_COLLECTIVE_ALGORITHM"}, CHOICE, FIELD(algorithm), "auto",
-     "`packets` or `direct` forces that algorithm wherever it applies. Between nodes they mean the tree and the ring.", algorithms, 0, 0},
+     "Forces an algorithm wherever it applies. Within a node: `packets`, `direct`, `staged` or `one-shot`. Between nodes: "
+     "`tree`, `rail-tree`, `double-tree`, `ring` or `pairwise`; there `packets` means `tree`, and `direct` means `ring`.", algorithms, 0, 0},
+    {{"FARSIDE_COLLECTIVE_BLOCKS"}, LIMIT, FIELD(collective_blocks), "64",
+     "The most thread blocks that a collective, or a group of sends and receives, takes on a stream: 1 to 64. "
+     "The least that any PE sets holds for all.", NULL, 1, FS_MOST_BLOCKS},
     {{"FARSIDE_ORDER_GRAPHS"}, CHOICE, FIELD(order_graphs), "on",
      "Orders the collectives of one team among graphs, as their launches are ordered. "
      "Turn it off for graphs that a kernel launches, which can hold no events.", switches, 0, 0},

@@ -26,6 +26,7 @@ typedef struct fs_settings {
     uint64_t max_heap_size; /* 0 for what the machine has */
     uint64_t max_teams;
     uint64_t algorithm; /* an fs_algorithm */
+    uint64_t collective_blocks;
     uint64_t log_level; /* an fs_log_level */
     uint64_t print_version, print_settings, print_summary;
     uint64_t timeout_ms, warning_ms; /* 0 for never */

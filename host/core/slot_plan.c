@@ -30,7 +30,7 @@ fs_process_limits fs_process_limits_read(void)
 }
 
 /* The largest heap, up to `wanted`, with which the slots take at most `bytes`. */
-static fs_slot_plan fit(const fs_slot_request *request, uint64_t bytes, uint64_t wanted)
+static fs_slot_plan fit(const fs_slot_demand *request, uint64_t bytes, uint64_t wanted)
 {
     const uint64_t slots = (uint64_t)request->slots;
     uint64_t alignment = FS_SLOT_ALIGNMENT;
@@ -43,7 +43,7 @@ static fs_slot_plan fit(const fs_slot_request *request, uint64_t bytes, uint64_t
     return (fs_slot_plan){alignment, offset, limit, offset + fs_round_up(limit, alignment)};
 }
 
-int fs_slot_plan_make(fs_slot_plan *plan, fs_slot_request request, fs_error *error)
+int fs_slot_plan_make(fs_slot_plan *plan, fs_slot_demand request, fs_error *error)
 {
     const fs_process_limits limits = request.limits;
     const uint64_t needed = request.needed ? request.needed : fs_min(request.wanted, LEAST_ALIGNMENT);

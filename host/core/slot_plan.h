@@ -12,12 +12,12 @@ typedef struct fs_process_limits {
     uint64_t file_size;
 } fs_process_limits;
 
-typedef struct fs_slot_request {
+typedef struct fs_slot_demand {
     fs_process_limits limits; /* the tightest of any PE */
     int slots;                /* the most that any PE maps */
     uint64_t header;          /* what a slot holds before its heap */
     uint64_t wanted, needed;  /* heap sizes: the one to use if the limits allow, and the minimum */
-} fs_slot_request;
+} fs_slot_demand;
 
 typedef struct fs_slot_plan {
     uint64_t alignment; /* of each slot and each heap */
@@ -25,4 +25,4 @@ typedef struct fs_slot_plan {
 } fs_slot_plan;
 
 fs_process_limits fs_process_limits_read(void);
-int fs_slot_plan_make(fs_slot_plan *plan, fs_slot_request request, fs_error *error);
+int fs_slot_plan_make(fs_slot_plan *plan, fs_slot_demand request, fs_error *error);

@@ -28,19 +28,29 @@ LAYOUT(fs_device_state, 128, AT(heap, 0), AT(heap_size, 8), AT(stride, 16), AT(w
        AT(row_first, 104), AT(row_count, 108), AT(max_teams, 112), AT(algorithm, 116), AT(networked, 120),
        AT(scattered, 121), AT(lacks_atomics, 122))
 LAYOUT(fs_team_head, 32, AT(size, 0), AT(rank, 4), AT(start, 8), AT(step, 12), AT(sync_epoch, 16),
-       AT(ll_epoch, 20), AT(calls_ended, 24), AT(lane_pairs, 28), AT(is_multi_node, 30))
+       AT(ll_epoch, 20), AT(calls_ended, 24))
 LAYOUT(fs_rank_map, 16, AT(size, 0), AT(rank, 4), AT(start, 8), AT(step, 12))
 LAYOUT(fs_signature, 32, AT(what, 0), AT(count, 8), AT(dest, 16), AT(source, 24))
-LAYOUT(fs_channel, 2688, AT(epoch, 0), AT(calls_begun, 4), AT(calls_ended, 8), AT(has_pool, 16),
-       AT(arrived, 24), AT(spare, 640))
-LAYOUT(fs_team, 282624, AT(head, 0), AT(rank_map, 32), AT(chore, 48), AT(ran, 96), AT(members, 152),
-       AT(pes, 4248), AT(signature, 20736), AT(waiting, 20768), AT(root_source, 20776),
-       AT(calls_begun, 20784), AT(finished_blocks, 20792), AT(arrived, 20864), AT(sent, 29056),
-       AT(received, 45440), AT(packets, 61824), AT(channels, 192896))
+LAYOUT(fs_hierarchy, 40, AT(nodes, 0), AT(widest, 4), AT(node, 8), AT(position, 12), AT(ranks, 16),
+       AT(positions, 24), AT(starts, 32))
+LAYOUT(fs_port, 40, AT(slots, 0), AT(gpu_slots, 8), AT(address, 16), AT(counters, 24), AT(id, 32))
+LAYOUT(fs_call_record, 48, AT(signature, 0), AT(posted, 32))
+LAYOUT(fs_far_team, 184, AT(hierarchy, 0), AT(port, 40), AT(record, 80), AT(tree_limits, 88),
+       AT(rail_tree_limit, 152), AT(double_tree_limit, 160), AT(stripe_shift, 168),
+       AT(most_stripes_shift, 172), AT(offsets, 176))
+LAYOUT(fs_channel_pair, 48, AT(grant, 0), AT(filled, 16), AT(freed, 20), AT(granted, 24), AT(accepted, 28),
+       AT(ends, 32))
+LAYOUT(fs_team, 294912, AT(head, 0), AT(rank_map, 32), AT(sent, 48), AT(received, 56), AT(far, 64),
+       AT(calls_begun, 248), AT(members, 252), AT(pes, 4348), AT(ran, 20732), AT(signature, 20864),
+       AT(waiting, 20896), AT(root_source, 20904), AT(finished_kernels, 20912), AT(blocks_done, 20920),
+       AT(admission, 20924), AT(block_epochs, 20992), AT(arrived, 21248), AT(pairs, 29440),
+       AT(packets, 78592), AT(schedule, 209664), AT(spans, 210304), AT(buffer_lists, 243072),
+       AT(scratch, 259712))
 LAYOUT(fs_neighbours, 4104, AT(count, 0), AT(local_rank, 4), AT(pes, 8))
-LAYOUT(fs_workspace, 25174016, AT(reporter, 0), AT(recorded, 4), AT(pool_lock, 68), AT(neighbours, 196),
-       AT(staging_spare, 4300), AT(tickets, 4352), AT(ticket_limit, 4480), AT(answer_waiters, 4484),
-       AT(settled_tickets, 4488), AT(pool, 4608))
+LAYOUT(fs_workspace, 26877952, AT(reporter, 0), AT(recorded, 4), AT(pool_locks, 68), AT(neighbours, 84),
+       AT(staging_spare, 4188), AT(tickets, 4224), AT(ticket_limit, 4352), AT(answer_waiters, 4356),
+       AT(settled_tickets, 4360), AT(stripe_ports, 4480), AT(port_ends, 5120), AT(wide_areas, 139264),
+       AT(mailboxes, 6430720), AT(pools, 8003584))
 LAYOUT(fs_allocation_table, 1572872, AT(version, 0), AT(starts, 4), AT(ends, 524296))
 LAYOUT(fs_fault, 112, AT(kind, 0), AT(pe, 4), AT(block, 8), AT(thread, 12), AT(value, 16), AT(host_call, 32),
        AT(call, 40))
@@ -50,15 +60,11 @@ LAYOUT(fs_status, 4288, AT(abort, 0), AT(report_all, 2), AT(tick, 4), AT(heap_si
 LAYOUT(fs_collective, 88, AT(kind, 0), AT(team, 4), AT(dest, 8), AT(source, 16), AT(count, 24), AT(type, 32),
        AT(op, 36), AT(root, 40), AT(dest_stride, 48), AT(source_stride, 56), AT(row_bytes, 64),
        AT(dest_counts, 72), AT(source_counts, 80))
-LAYOUT(fs_chore, 48, AT(dest, 0), AT(source, 8), AT(count, 16), AT(dest_step, 24), AT(source_step, 32),
-       AT(unit, 40), AT(kind, 44), AT(last, 46))
-LAYOUT(fs_desk, 256, AT(turn, 0), AT(chore, 16), AT(request, 64), AT(anywhere, 152))
-LAYOUT(fs_fifo, 2900096, AT(slots, 0), AT(inline_data, 524288), AT(freed, 2637824), AT(desks, 2637952))
+LAYOUT(fs_fifo, 2752768, AT(slots, 0), AT(inline_data, 524288), AT(freed, 2637824), AT(ports, 2637952))
 
 /* The last of each list of codes, which moves if one is put in before it. */
-VALUE(FS_ALGORITHMS, 7);
-VALUE(FS_COLLECTIVE_KINDS, 8);
-VALUE(FS_FAULT_EXIT, 16);
-VALUE(FS_FAR_COLLECTIVE, 10);
-VALUE(FS_CHORE_FAIL, 4);
+VALUE(FS_ALGORITHMS, 10);
+VALUE(FS_COLLECTIVE_KINDS, 11);
+VALUE(FS_FAULT_EXIT, 17);
+VALUE(FS_FAR_SLOT, 8);
 VALUE(FS_ATOMIC_ADD_REAL, 7);

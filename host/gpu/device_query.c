@@ -26,19 +26,26 @@ static int attribute(fs_job *job, CUdevice_attribute which, int device)
     return fs_cuda_attribute(job->gpu.cuda, device, which);
 }
 
+/* MPS's limit on this process, or 0 for none. */
+static long mps_percentage(void)
+{
+    const char *text = getenv("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE");
+    const long percent = text ? strtol(text, NULL, 10) : 0;
+    return percent > 0 && percent < 100 ? percent : 0;
+}
+
 /* How many multiprocessors one PE can rely on. */
 static int share_of(fs_job *job, int device, int sharers)
 {
-    const char *text = getenv("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE");
     const long count = attribute(job, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device),
-               percent = text ? strtol(text, NULL, 10) : 0;
+               percent = mps_percentage();
     long share = count / sharers;
     if (sharers == 1 || !attribute(job, CU_DEVICE_ATTRIBUTE_MPS_ENABLED, device))
         return (int)count; /* not shared, or time-sliced */
     /* The count already reflects an MPS percentage. But MPS gives its clients overlapping sets of
      * multiprocessors: on an H100, grids that fill three quarters of their set can deadlock, and grids that
      * fill half never did. */
-    if (percent > 0 && percent < 100)
+    if (percent)
         share = (percent * sharers > 100 ? count * 100 / (percent * sharers) : count) / 2;
     return share > 0 ? (int)share : 1;
 }
@@ -110,10 +117,11 @@ uint64_t fs_gpu_compare(fs_job *job, const char *call, const fs_gpu_info *all)
     gpu->loads_lazily =
         gpu->cuda->ModuleGetLoadingMode(&loading) == CUDA_SUCCESS && loading == CU_MODULE_LAZY_LOADING;
     gpu->multiprocessors = share_of(job, device, gpu->sharers);
-    /* Two blocks of the buffered algorithm fit a multiprocessor, so this leaves room for four buffered
-     * collectives at once. */
-    gpu->channels =
-        gpu->multiprocessors < 2 ? 1 : (unsigned)fs_min((size_t)gpu->multiprocessors / 2, FS_CHANNELS);
+    /* Two of a collective's blocks fit a multiprocessor, so that leaves room for those of other teams, and of
+     * the program. Under an MPS percentage the share is already a half. */
+    const bool is_halved = gpu->sharers > 1 && gpu->has_mps && mps_percentage();
+    gpu->blocks =
+        (unsigned)fs_min(job->settings.collective_blocks, (size_t)gpu->multiprocessors << is_halved);
     if (has_other_process && !gpu->has_mps && first_sharer == job->state.pe)
         fs_log(job, FS_LOG_WARN, call,
                "Warning: %d PEs share GPU %d without MPS, so each exchange between their kernels "

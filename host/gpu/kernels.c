@@ -67,10 +67,8 @@ static module *load_module(fs_job *job, const char *call)
 bool fs_kernels_load(fs_job *job, const char *call)
 {
 #define PLAIN_NAME(name) "fs_kernel_" #name,
-#define VARIANT_NAMES(name, type) \
-    "fs_kernel_whole_" #name, "fs_kernel_work_" #name, "fs_kernel_buffered_" #name,
-    static const char *const names[FS_KERNELS] = {FS_PLAIN_KERNELS(PLAIN_NAME)
-                                                      FS_KERNEL_VARIANTS(VARIANT_NAMES)};
+#define LL_NAME(name, type) "fs_kernel_ll_" #name,
+    static const char *const names[FS_KERNELS] = {FS_PLAIN_KERNELS(PLAIN_NAME) FS_LL_VARIANTS(LL_NAME)};
     fs_gpu *gpu = &job->gpu;
     if (!(gpu->module = reuse_module(job)) && !(gpu->module = load_module(job, call)))
         return false;
@@ -120,23 +118,32 @@ unsigned fs_stream_blocks(size_t items, size_t per_block)
 void fs_gpu_launch(fs_job *job, const char *call, fs_kernel kernel, unsigned blocks, unsigned threads,
                    void *stream, void **arguments)
 {
+    fs_gpu_launch_grid(job, call, kernel, (fs_grid){blocks, threads, false}, stream, arguments);
+}
+
+void fs_gpu_launch_grid(fs_job *job, const char *call, fs_kernel kernel, fs_grid grid, void *stream,
+                        void **arguments)
+{
     const uintptr_t name = (uintptr_t)call | FS_HOST_NAME;
     if (fs_job_has_failed(job))
         return;
     void *previous = fs_gpu_enter(job, call);
-    /* Only single blocks start early: a grid would hold multiprocessors while it waited for the kernel before
-     * it. */
+    /* A grid that starts early holds multiprocessors while it waits for the kernel before it, and has no pool
+     * yet. So only the few teams with a wide area do that, and only if two such grids are within the limit.
+     */
     CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
                                .value.programmaticStreamSerializationAllowed = 1};
-    const CUlaunchConfig launch = {.gridDimX = blocks,
-                                   .gridDimY = 1,
-                                   .gridDimZ = 1,
-                                   .blockDimX = threads,
-                                   .blockDimY = 1,
-                                   .blockDimZ = 1,
-                                   .hStream = stream,
-                                   .attrs = &early,
-                                   .numAttrs = job->gpu.starts_early && blocks == 1};
+    const CUlaunchConfig launch = {
+        .gridDimX = grid.blocks,
+        .gridDimY = 1,
+        .gridDimZ = 1,
+        .blockDimX = grid.threads,
+        .blockDimY = 1,
+        .blockDimZ = 1,
+        .hStream = stream,
+        .attrs = &early,
+        .numAttrs = job->gpu.starts_early &&
+                    (grid.blocks == 1 || (grid.is_urgent && 2 * grid.blocks <= job->gpu.blocks))};
     arguments[0] = (void *)&name;
     if (job->state.networked)
         fs_process.handlers.expect_kernel(job);

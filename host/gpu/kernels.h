@@ -15,3 +15,11 @@ unsigned fs_stream_blocks(size_t items, size_t per_block);
  * job launches nothing. */
 void fs_gpu_launch(fs_job *job, const char *call, fs_kernel kernel, unsigned blocks, unsigned threads,
                    void *stream, void **arguments);
+
+typedef struct fs_grid {
+    unsigned blocks, threads;
+    bool is_urgent; /* its team has a wide area, so it may start early even with several blocks */
+} fs_grid;
+
+void fs_gpu_launch_grid(fs_job *job, const char *call, fs_kernel kernel, fs_grid grid, void *stream,
+                        void **arguments);

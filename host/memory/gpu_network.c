@@ -82,38 +82,61 @@ bool fs_network_open_gpu(fs_job *job, const char *call, fs_device_state *state)
     return true;
 }
 
-/* The first extent is a test: if any PE cannot register it, all PEs stage through the host from then on. */
-void fs_network_grow_gpu(fs_job *job, const char *call, char *address, size_t bytes, bool for_rdma)
+/* Returns NULL without GPUDirect. The first extent is a test: if any PE cannot register it, all PEs stage
+ * through the host from then on. */
+static fs_region *register_extent(fs_job *job, const char *call, char *address, size_t bytes)
 {
     fs_gpu *gpu = &job->gpu;
     fs_region *region = NULL;
-    fs_net *net;
     fs_error error = {""};
-    int result = 0;
-    for_rdma = for_rdma && gpu->direct.possible;
-    if (for_rdma) {
-        const fs_memory memory = fs_gpudirect_export(gpu->cuda, gpu->direct, address, bytes);
-        if (!(net = fs_proxy_enter(job))) {
-            if (memory.dma_buf >= 0)
-                close(memory.dma_buf);
-            return;
-        }
-        result = fs_gpudirect_register(fs_net_transport(net), memory, &region, &error);
+    if (!gpu->direct.possible)
+        return NULL;
+    const fs_memory memory = fs_gpudirect_export(gpu->cuda, gpu->direct, address, bytes);
+    fs_net *net = fs_proxy_enter(job);
+    if (!net) {
+        if (memory.dma_buf >= 0)
+            close(memory.dma_buf);
+        return NULL;
+    }
+    const int result = fs_gpudirect_register(fs_net_transport(net), memory, &region, &error);
+    fs_proxy_leave(job);
+    if (gpu->registered_extents++ > 0 || all_have_gpudirect(job, call, result == 0, error.text)) {
+        if (result)
+            fs_fatal(job, call, "%s", error.text);
+        return result ? NULL : region;
+    }
+    gpu->direct.possible = false;
+    if (result == 0 && (net = fs_proxy_enter(job))) {
+        fs_net_transport(net)->deregister(fs_net_transport(net), region);
         fs_proxy_leave(job);
     }
-    const bool gives_up =
-        for_rdma && gpu->registered_extents++ == 0 && !all_have_gpudirect(job, call, result == 0, error.text);
-    if (!(net = fs_proxy_enter(job)))
-        return;
-    if (gives_up) {
-        if (result == 0)
-            fs_net_transport(net)->deregister(fs_net_transport(net), region);
-        gpu->direct.possible = false, region = NULL, result = 0;
-    }
-    result = result || fs_net_add_gpu_memory(net, address, bytes, region, &error);
+    return NULL;
+}
+
+typedef int memory_adder(fs_net *net, char *address, size_t bytes, fs_region *region, fs_error *error);
+
+static bool tell_network(fs_job *job, const char *call, memory_adder *add, char *address, size_t bytes,
+                         fs_region *region)
+{
+    fs_error error;
+    fs_net *net = fs_job_has_failed(job) ? NULL : fs_proxy_enter(job);
+    if (!net)
+        return false;
+    const int result = add(net, address, bytes, region, &error);
     fs_proxy_leave(job);
-    if (result)
-        fs_fatal(job, call, "%s", error.text);
+    return result == 0 || fs_fatal(job, call, "%s", error.text);
+}
+
+void fs_network_grow_gpu(fs_job *job, const char *call, char *address, size_t bytes, bool for_rdma)
+{
+    tell_network(job, call, fs_net_add_gpu_memory, address, bytes,
+                 for_rdma ? register_extent(job, call, address, bytes) : NULL);
+}
+
+bool fs_network_add_gpu_slots(fs_job *job, const char *call, char *address, size_t bytes)
+{
+    fs_region *region = register_extent(job, call, address, bytes);
+    return region && tell_network(job, call, fs_net_add_slots, address, bytes, region);
 }
 
 void fs_network_log_gpu(fs_job *job, const char *call)

@@ -3,6 +3,7 @@
 #include "host/memory/gpu_setup.h"
 #include "device/requests.h"
 #include "host/coll/collectives.h"
+#include "host/coll/far_team.h"
 #include "host/core/failure.h"
 #include "host/core/log.h"
 #include "host/core/platform.h"
@@ -72,7 +73,15 @@ static bool map_slots(fs_job *job, const char *call, uint64_t limit)
     if (state.networked && !fs_network_open_gpu(job, call, &state))
         return false;
     gpu->state = state;
-    return true;
+    if (!state.networked)
+        return true;
+    /* Under GPUDirect the stripes' slots follow the runtime's own memory. */
+    const fs_gpu_extent slots = {own,
+                                 fs_round_up((size_t)FS_STRIPES * FS_PORT_BYTES, gpu->memory.granularity)};
+    const bool has_slots = for_rdma && add_extent(job, call, slots) &&
+                           fs_network_add_gpu_slots(job, call, slot + own, slots.bytes);
+    fs_stripe_ports_open(job, call, has_slots ? slot + own : NULL);
+    return !fs_job_has_failed(job);
 }
 
 /* Collective. Returns the heap's limit. */
@@ -85,7 +94,7 @@ static uint64_t compare_gpus(fs_job *job, const char *call)
     const uint64_t smallest = all ? fs_gpu_compare(job, call, all) : 0;
     free(all);
     gpu->lacks_atomics = !fs_collective_agree(job, call, FS_TEAM_WORLD, !gpu->lacks_atomics);
-    gpu->channels = (unsigned)fs_collective_least(call, FS_TEAM_WORLD, (int)gpu->channels);
+    gpu->blocks = (unsigned)fs_collective_least(call, FS_TEAM_WORLD, (int)gpu->blocks);
     return fs_heap_limit(job, smallest);
 }
 
@@ -218,5 +227,6 @@ void fs_gpu_close(fs_job *job, const char *call)
     fs_p2p_gpu_close(&gpu->memory);
     fs_heap_close(gpu->heap);
     fs_gpu_unpin(job, gpu->pinned, PINNED_BYTES);
+    fs_stripe_ports_free(job);
     fs_gpu_unpin(job, gpu->fifo, sizeof(fs_fifo));
 }

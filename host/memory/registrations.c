@@ -24,6 +24,7 @@ typedef struct fs_registration {
     uint64_t offset, bytes;
     bool is_hole;
     struct fs_registration *next;
+    const char *buffer; /* the program's own address of it */
 } fs_registration;
 
 static fs_registration *insert(fs_job *job, const char *call, fs_registration **link, uint64_t offset,
@@ -32,7 +33,7 @@ static fs_registration *insert(fs_job *job, const char *call, fs_registration **
     fs_registration *registration = fs_allocate(job, call, 1, sizeof *registration);
     if (!registration)
         return NULL;
-    *registration = (fs_registration){offset, bytes, true, *link};
+    *registration = (fs_registration){offset, bytes, true, *link, NULL};
     return *link = registration;
 }
 
@@ -99,7 +100,7 @@ static char *map_buffer(fs_job *job, const char *call, void *buffer, size_t byte
             fs_p2p_gpu_release(&gpu->memory, memory);
         return NULL;
     }
-    registration->is_hole = false;
+    registration->is_hole = false, registration->buffer = buffer;
     if (fs_p2p_gpu_map(&gpu->memory, memory, (fs_gpu_extent){FS_GPU_SLOT_UNIT + registration->offset, bytes},
                        &error))
         fs_fatal(job, call, "%s", error.text);
@@ -164,6 +165,14 @@ int fs_host_registration_remove(const char *call, void *address, size_t bytes)
 bool fs_registration_holds(fs_job *job, uint64_t offset)
 {
     return find_registration(job, offset) != NULL;
+}
+
+void *fs_registration_translate(fs_job *job, const void *address, size_t bytes)
+{
+    for (const fs_registration *r = job->gpu.registrations; r; r = r->next)
+        if (!r->is_hole && fs_range_holds((fs_range){(uintptr_t)r->buffer, r->bytes}, address, bytes))
+            return job->gpu.state.heap + r->offset + ((const char *)address - r->buffer);
+    return (void *)address;
 }
 
 void fs_registrations_close(fs_job *job)

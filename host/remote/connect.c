@@ -105,6 +105,12 @@ static int open_net(fs_job *job, const char *call, fs_net_job spec, fs_error *er
     fs_net *net;
     if (fs_net_open(&net, spec, error))
         return -1;
+    job->far.has_rdma = spec.transport->has_rdma;
+    if (!(job->far.ports = calloc(1, sizeof *job->far.ports)) ||
+        fs_net_use_ports(net, false, job->far.ports->counters, error)) {
+        fs_net_close(net);
+        return fs_error_set(error, "Out of host memory.");
+    }
     fs_log(job, FS_LOG_INFO, call, "Near PEs: %d. The other %d are reached by %s, on %s.",
            job->layout.near.count, spec.n_pes - job->layout.near.count, spec.transport->name,
            spec.transport->device);

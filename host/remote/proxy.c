@@ -3,13 +3,9 @@
  * A program thread that is waiting makes progress itself, which saves two thread switches per message; the
  * proxy then backs off and polls only occasionally. With no such thread, the proxy spins briefly and then
  * sleeps on the network's descriptors. Kernels cannot wake it, so with a GPU each sleep is limited to a small
- * fraction of the time that it has been idle.
- *
- * The proxy also conducts kernels' collectives: it runs their algorithm on the CPU (host/coll/conduct.h). If
- * another team's collective arrives meanwhile, it goes to a worker thread. */
+ * fraction of the time that it has been idle. */
 #include "host/remote/proxy.h"
 #include "host/core/failure.h"
-#include "host/remote/remote_rma.h"
 #include "util/clock.h"
 #include "util/thread.h"
 
@@ -34,23 +30,13 @@ enum {
 
 static const char proxy_call[] = "the network";
 
-typedef struct worker {
-    struct worker *next;
-    fs_job *job;
-    pthread_t thread;
-    pthread_cond_t wake;
-    int team; /* -1 while it has no work */
-    unsigned kind;
-} worker;
-
 typedef struct fs_proxy {
     LIST_ENTRY(fs_proxy) link;
     pthread_mutex_t lock;
     fs_net *net; /* NULL once the proxy has stopped */
     pthread_t thread;
     int wake_fd;
-    bool is_sleeping, is_conducting;
-    worker *workers;
+    bool is_sleeping;
     _Atomic bool stop, has_kernels, was_helped, is_abandoned;
     _Atomic unsigned waiters;   /* threads waiting for the lock; pollers give way to them */
     _Atomic uint64_t last_wait; /* a time, in nanoseconds */
@@ -126,59 +112,14 @@ void fs_proxy_leave(fs_job *job)
     unlock(proxy);
 }
 
-static void *worker_main(void *argument)
-{
-    worker *self = argument;
-    fs_job *job = fs_current_job = self->job;
-    fs_proxy *proxy = job->proxy;
-    pthread_mutex_lock(&proxy->lock);
-    while (!proxy->stop) {
-        if (self->team < 0) {
-            pthread_cond_wait(&self->wake, &proxy->lock);
-            continue;
-        }
-        unlock(proxy);
-        fs_process.handlers.conduct(job, self->team, self->kind);
-        pthread_mutex_lock(&proxy->lock);
-        self->team = -1;
-    }
-    unlock(proxy);
-    return NULL;
-}
-
-static int hand_to_worker(fs_job *job, int team, unsigned kind, fs_error *error)
-{
-    fs_proxy *proxy = job->proxy;
-    worker *w = proxy->workers;
-    while (w && w->team >= 0)
-        w = w->next;
-    if (!w) {
-        if (!(w = malloc(sizeof *w)))
-            return fs_error_set(error, "Out of host memory.");
-        *w = (worker){.next = proxy->workers, .job = job, .wake = PTHREAD_COND_INITIALIZER};
-        if (fs_thread_start(&w->thread, worker_main, w, error)) {
-            free(w);
-            return -1;
-        }
-        proxy->workers = w;
-    }
-    w->team = team, w->kind = kind;
-    pthread_cond_signal(&w->wake);
-    return 0;
-}
-
 /* Polls the net once. Called with the lock, which it releases. Returns whether anything happened. */
 static bool progress(fs_job *job, const char *call)
 {
     fs_proxy *proxy = job->proxy;
     fs_error error;
-    int team, result = fs_net_progress(proxy->net);
-    unsigned kind;
+    const int result = fs_net_progress(proxy->net);
     if (result < 0)
         fs_error_format(&error, "%s", fs_net_error(proxy->net));
-    while (result >= 0 && proxy->is_conducting && !proxy->stop &&
-           fs_net_take_collective(proxy->net, &team, &kind))
-        result = hand_to_worker(job, team, kind, &error) ? -1 : 1;
     const uint32_t abort_status = fs_net_abort_status(proxy->net);
     const int lost = fs_net_lost(proxy->net);
     fs_tagged_message *message = fs_net_take_service(proxy->net);
@@ -192,7 +133,7 @@ static bool progress(fs_job *job, const char *call)
         fs_fatal(job, call, "%s", error.text);
     const bool worked = result > 0 || message;
     if (message)
-        fs_far_serve(job, message);
+        fs_process.handlers.serve(job, message);
     free(message);
     if (worked)
         atomic_store_explicit(&job->far.last_work, fs_clock_ns(), memory_order_relaxed);
@@ -218,40 +159,23 @@ bool fs_proxy_help(fs_job *job, const char *call)
     return try_progress(job, call ? call : proxy_call);
 }
 
-bool fs_proxy_find_stalled_peer(fs_job *job, fs_stalled_peer *stalled_peer)
+fs_net *fs_proxy_try_enter(fs_job *job)
 {
     fs_proxy *proxy = job->proxy;
-    int tries = 0;
-    if (!proxy)
-        return false;
-    for (; tries < 20 && pthread_mutex_trylock(&proxy->lock); tries++)
-        usleep(100);
-    if (tries == 20)
-        return false;
-    const bool found =
-        proxy->net && !proxy->is_abandoned && fs_net_find_stalled_peer(proxy->net, stalled_peer);
-    unlock(proxy);
-    return found;
+    for (int tries = 0; proxy && tries < 20; tries++, usleep(100)) {
+        if (pthread_mutex_trylock(&proxy->lock))
+            continue;
+        if (proxy->net && !proxy->is_abandoned)
+            return proxy->net;
+        unlock(proxy);
+        break;
+    }
+    return NULL;
 }
 
-static bool conduct(fs_job *job)
+void fs_proxy_leave_idle(fs_job *job)
 {
-    fs_proxy *proxy = job->proxy;
-    int team;
-    unsigned kind;
-    if (!proxy->has_kernels || !try_lock(proxy))
-        return false;
-    const bool found = proxy->is_conducting =
-        !proxy->is_abandoned && fs_net_take_collective(proxy->net, &team, &kind);
-    unlock(proxy);
-    if (!found)
-        return false;
-    fs_process.handlers.conduct(job, team, kind);
-    lock(proxy);
-    proxy->is_conducting = false;
-    unlock(proxy);
-    job->far.last_work = fs_clock_ns();
-    return true;
+    unlock(job->proxy);
 }
 
 /* `most` is in nanoseconds, or negative for no limit. */
@@ -263,8 +187,7 @@ static void sleep_on_events(fs_job *job, int64_t most)
     lock(proxy);
     const int limit = proxy->is_abandoned ? -1 : fs_net_arm(proxy->net, fds);
     /* Another thread may have left work since this one last polled. */
-    proxy->is_sleeping = limit != 0 && !proxy->stop && !atomic_exchange(&proxy->was_helped, false) &&
-                         (proxy->is_abandoned || !fs_net_has_collective(proxy->net));
+    proxy->is_sleeping = limit != 0 && !proxy->stop && !atomic_exchange(&proxy->was_helped, false);
     const bool sleeps = proxy->is_sleeping;
     unlock(proxy);
     if (!sleeps) {
@@ -293,8 +216,6 @@ static void *proxy_main(void *argument)
         const uint64_t last_wait = proxy->last_wait;
         const bool finds_waiter = !proxy->has_kernels && fs_clock_ns() - last_wait < WAITING_NS;
         const bool worked = try_progress(job, proxy_call);
-        if (conduct(job))
-            continue;
         if (!proxy->has_kernels && atomic_exchange(&proxy->was_helped, false)) {
             back_off = finds_waiter ? fs_min(2 * back_off, MOST_BACK_OFF_NS) : BACK_OFF_NS;
             usleep((useconds_t)(back_off / 1000));
@@ -382,18 +303,9 @@ void fs_proxy_stop(fs_job *job)
             return;
         lock(proxy);
     }
-    worker *workers = proxy->workers;
     proxy->stop = true;
-    proxy->workers = NULL;
-    for (worker *w = workers; w; w = w->next)
-        pthread_cond_signal(&w->wake);
     fs_proxy_leave(job);
     pthread_join(proxy->thread, NULL);
-    for (worker *next; workers; workers = next) {
-        next = workers->next;
-        pthread_join(workers->thread, NULL);
-        free(workers);
-    }
     close_net(proxy);
 }
 

@@ -15,8 +15,10 @@ void fs_proxy_leave(fs_job *job);
 
 /* Makes network progress once, on a thread that is waiting. Returns whether there was any work. */
 bool fs_proxy_help(fs_job *job, const char *call);
-/* Never blocks on the lock. Returns false if no peer is stalled, or if the net stays in use. */
-bool fs_proxy_find_stalled_peer(fs_job *job, fs_stalled_peer *stalled_peer);
+/* For the watchdog, which only looks at the net. The first never blocks on the lock: it also returns NULL if
+ * the net stays in use. The second does not wake the proxy. */
+fs_net *fs_proxy_try_enter(fs_job *job);
+void fs_proxy_leave_idle(fs_job *job);
 
 void fs_proxy_watch_kernels(fs_job *job);
 void fs_proxy_expect_kernel(fs_job *job);

@@ -1,25 +1,17 @@
-/* The host's RMA, atomics and tagged messages to far PEs. They go straight to the net, not through the
- * kernels' request FIFO. Their arguments have already been checked. */
+/* The host's RMA, atomics, slot requests and tagged messages to far PEs. They go straight to the net, not
+ * through the kernels' request FIFO. Their arguments have already been checked. */
 #include "host/remote/remote_rma.h"
 #include "host/core/failure.h"
 #include "host/core/platform.h"
 #include "host/gpu/driver.h"
 #include "host/remote/proxy.h"
-#include "util/clock.h"
 
 #include <stdlib.h>
 
 enum {
     MOST_UNFINISHED = 4096,
-    COPIED_BYTES = 8 << 10, /* a put up to this size is copied at once, so waiting for its buffer is free */
-    PROBE_AFTER_MS = 100,
-    PROBE_EVERY_MS = 500
+    COPIED_BYTES = 8 << 10 /* a put up to this size is copied at once, so waiting for its buffer is free */
 };
-
-/* Asks whether a PE has exited, and carries the tag that the sender is waiting for. A PE that has exited
- * replies with that tag and HAS_EXITED. */
-#define PROBE (FS_SERVICE_TAG | FS_TAG_EXIT)
-#define HAS_EXITED ((uint64_t)1 << 62)
 
 /* An op that nobody waits for. */
 typedef struct fs_async_op {
@@ -73,8 +65,6 @@ static void submit(fs_job *job, fs_net *net, fs_op *op, send_policy when)
 {
     if (op->kind != FS_OP_TAGGED)
         fs_net_catch_up(net); /* the requests of a kernel that has finished go first */
-    else
-        job->far.tagged_sent += is_counted(op);
     fs_net_submit(net, op);
     if (when == AT_ONCE || (when == AT_ONCE_IF_RDMA && fs_net_transport(net)->has_rdma))
         fs_net_push(net);
@@ -113,6 +103,7 @@ void fs_far_close(fs_job *job)
         next = LIST_NEXT(own, link);
         free(own);
     }
+    free(job->far.ports), free(job->far.disagreement);
 }
 
 /* With `copy`, the op keeps its own copy of the local data. */
@@ -256,34 +247,27 @@ void fs_far_reply(fs_job *job, int pe, uint64_t tag, const void *data, size_t by
 
 fs_tagged_message *fs_far_await(fs_job *job, const char *call, int pe, uint32_t tag)
 {
-    uint64_t probe_time = fs_clock_ns() + PROBE_AFTER_MS * UINT64_C(1000000);
     fs_net *net;
-    for (unsigned polls = 0; (net = enter(job));
-         tag & FS_TAG_JOIN ? fs_wait_for_members(job, call, &polls) : fs_wait_for_pe(job, call, pe, &polls)) {
+    for (unsigned polls = 0; (net = enter(job)); fs_wait_for_members(job, call, &polls)) {
         fs_tagged_message *message = fs_net_take_tagged(net, pe, tag);
         fs_proxy_leave(job);
-        if (message && message->tag & HAS_EXITED) {
-            free(message);
-            fs_fatal_exited(job, call, pe, 0);
-            break;
-        }
         if (message)
             return message;
-        if (polls % 64 == 63 && !(tag & FS_TAG_EXIT) && fs_clock_ns() > probe_time) {
-            fs_far_send(job, call, pe, PROBE, &tag, sizeof tag);
-            probe_time = fs_clock_ns() + PROBE_EVERY_MS * UINT64_C(1000000);
-        }
     }
     return NULL;
 }
 
-void fs_far_serve(fs_job *job, const fs_tagged_message *message)
+/* A grant goes with the next send, or when the caller waits. */
+void fs_far_post(uint32_t ticket, fs_slot_request r)
 {
-    uint32_t tag;
-    if (message->tag != PROBE) {
-        fs_process.handlers.serve(job, message);
-    } else if (job->control_block->exited_at && message->bytes == sizeof tag) {
-        memcpy(&tag, message->data, sizeof tag);
-        fs_far_reply(job, message->from, tag | HAS_EXITED, NULL, 0);
-    }
+    fs_job *job = fs_current_job;
+    fs_net *net = enter(job);
+    (void)ticket;
+    if (!net)
+        return;
+    job->far.channel_messages += r.flags & FS_SLOT_SEND || !(r.flags & FS_SLOT_EAGER);
+    fs_net_post_slot(net, r);
+    if (r.flags & FS_SLOT_SEND && r.flags & FS_SLOT_LAST)
+        fs_net_push(net);
+    fs_proxy_leave(job);
 }

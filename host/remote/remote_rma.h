@@ -5,10 +5,9 @@
 #include "host/core/job.h"
 #include "transports/engine/net.h"
 
-/* The flags of a message's tag. A collective's tag also has its team's number in the low bits. */
+/* The flags of a tagged message's tag. */
 enum {
-    FS_TAG_KERNELS = 1 << 16,
-    FS_TAG_CREDIT = 1 << 17,
+    FS_TAG_CHANNEL = 1 << 17,
     FS_TAG_EXIT = 1 << 18,
     FS_TAG_JOIN = 1 << 19,
     FS_TAG_QUERY = 1 << 20,
@@ -21,7 +20,7 @@ void fs_far_reply(fs_job *job, int pe, uint64_t tag, const void *data,
 void fs_far_push(fs_job *job);                       /* sends the batched puts */
 void fs_far_complete(fs_job *job, const char *call); /* waits until all submitted operations are complete */
 void fs_far_follow_kernels(fs_job *job, const char *call); /* waits until their requests are submitted */
-/* Waits for a message with this tag from `pe`. The caller frees it. NULL if the job has failed. */
+/* Waits for a message with this tag from `pe`, about a team that is yet to be made. The caller frees it. NULL
+ * if the job has failed. */
 fs_tagged_message *fs_far_await(fs_job *job, const char *call, int pe, uint32_t tag);
-void fs_far_serve(fs_job *job, const fs_tagged_message *message);
 void fs_far_close(fs_job *job); /* once the net is closed: frees its unfinished ops */

@@ -40,8 +40,8 @@ void fs_rendezvous_join(fs_job *job, const char *call, int host, uint64_t id, in
                  size);
     fs_teams_free_slots(job, mine.free_teams);
     fs_far_send(job, call, host, FS_SERVICE_TAG | FS_TAG_JOIN, &mine, sizeof mine);
-    /* The host replies even during its teardown at exit, so FS_TAG_EXIT turns off probing for its exit. */
-    fs_tagged_message *answer = fs_far_await(job, call, host, FS_TAG_JOIN | FS_TAG_EXIT);
+    /* The host replies even during its teardown at exit. */
+    fs_tagged_message *answer = fs_far_await(job, call, host, FS_TAG_JOIN);
     if (answer && answer->bytes == answer_bytes(size)) {
         memcpy(mask, answer->data, sizeof mine.free_teams);
         memcpy(members, answer->data + sizeof mine.free_teams, (size_t)size * sizeof *members);
@@ -87,7 +87,7 @@ void fs_rendezvous_serve(fs_job *job, const fs_tagged_message *message)
         return;
 
     for (int i = 0; i < r->size; i++)
-        fs_far_reply(job, r->members[i], FS_TAG_JOIN | FS_TAG_EXIT, r->free_teams, answer_bytes(r->size));
+        fs_far_reply(job, r->members[i], FS_TAG_JOIN, r->free_teams, answer_bytes(r->size));
     free(r);
 }
 

@@ -1,10 +1,10 @@
 /* The table of teams. A team has the same slot on all its members, once in the host heap for host collectives
- * and once in the GPU heap; if it spans nodes, the proxy has a third, for kernels' collectives. A free slot
- * is all zero, so a new team's epochs start afresh. */
+ * and once in the GPU heap. A free slot is all zero, so a new team's epochs start afresh. */
 #include "host/team/teams.h"
 #include "device/team.h"
 #include "host/coll/collectives.h"
-#include "host/coll/hierarchy.h"
+#include "host/coll/far_team.h"
+#include "host/coll/launch_plan.h"
 #include "host/coll/stream_order.h"
 #include "host/coll/team_state.h"
 #include "host/core/disagreement.h"
@@ -31,29 +31,45 @@ void fs_teams_unclaim(fs_job *job, int team)
     job->team_table.free[team / 64] |= (uint64_t)1 << team % 64; /* releases the cleared slot to a claim */
 }
 
-static fs_team *proxy_slot(fs_job *job, int team)
+/* A member that is slow to leave a team must not mistake the slot's next team for it. So teams with different
+ * members number their calls from different starts. */
+static uint32_t first_call_number(const fs_team *slot, int team)
 {
-    return &job->state.teams[job->state.max_teams + team];
+    uint32_t start = 0;
+    for (int i = 0; i < slot->rank_map.size; i++)
+        start = (start + (uint32_t)fs_rank_map_pe(slot->rank_map, team, i) + 1) * 0x9e3779b1U;
+    return start;
+}
+
+static uint32_t ll_limit(fs_job *job, bool on_gpu, int members)
+{
+    const fs_links links = fs_job_links(job, on_gpu);
+    return fs_cost_ll_limit(&links, members);
 }
 
 static void copy_to_gpu(fs_job *job, const char *call, int team)
 {
     const fs_team *host = &job->state.teams[team];
-    fs_team *gpu = &job->gpu.state.teams[team];
-    fs_windows *windows = &job->teams[team].windows;
-    struct {
-        fs_team_head head;
-        fs_rank_map rank_map;
-    } start = {host->head, host->rank_map};
-    _Static_assert(offsetof(fs_team, rank_map) == sizeof(fs_team_head), "one copy takes both");
-    start.head.sync_epoch = start.head.ll_epoch = start.head.calls_ended = 0;
-    fs_gpu_copy(job, call, gpu->members, host->members, (size_t)start.head.size * sizeof *host->members);
-    if (start.rank_map.step == 0)
-        fs_gpu_copy(job, call, gpu->pes, host->pes, (size_t)start.rank_map.size * sizeof *host->pes);
-    fs_gpu_copy(job, call, gpu, &start, sizeof start);
-    /* The window stays pinned until finalize, since unpinning would wait for running kernels. */
-    if (host->head.is_multi_node && !windows->pinned)
-        windows->pinned = fs_gpu_pin(job, call, FS_WINDOW_ROOM, (void **)&windows->on_device);
+    fs_team *gpu = &job->gpu.state.teams[team], *image = aligned_alloc(_Alignof(fs_team), sizeof *image);
+    const size_t start = offsetof(fs_team, members) + (size_t)host->head.size * sizeof *host->members;
+    if (!image) {
+        fs_fatal(job, call, "Out of host memory.");
+        return;
+    }
+    memset(image, 0, start);
+    memcpy(image->members, host->members, (size_t)host->head.size * sizeof *host->members);
+    image->head = host->head, image->rank_map = host->rank_map;
+    image->head.sync_epoch = image->head.ll_epoch = 0;
+    image->calls_begun = image->head.calls_ended = first_call_number(host, team);
+    job->teams[team].gpu_ll_limit = ll_limit(job, true, host->head.size);
+    image->head.ll_limit = job->teams[team].gpu_ll_limit & FS_MOST_LL_LIMIT;
+    image->sent = gpu->spans, image->received = gpu->spans + FS_NODE_PES;
+    if (host->head.is_multi_node)
+        fs_far_team_describe_for_gpu(job, call, team, image);
+    if (host->rank_map.step == 0)
+        fs_gpu_copy(job, call, gpu->pes, host->pes, (size_t)host->rank_map.size * sizeof *host->pes);
+    fs_gpu_copy(job, call, gpu, image, start);
+    free(image);
 }
 
 /* The stride between consecutive numbers, or 0 if it varies. */
@@ -81,46 +97,31 @@ static void place_near_members(fs_job *job, fs_team *slot, const int *members, i
             slot->members[head.size++] = fs_local_index(&job->state, members[i]);
     }
     head.start = slot->members[0], head.step = step_of(slot->members, head.size);
-    head.lane_pairs = (uint16_t)(FS_LL_PAIRS / (head.size ? head.size : 1));
+    head.lane_pairs = FS_LL_PAIRS / (unsigned)(head.size ? head.size : 1) & (2 * FS_LL_PAIRS - 1);
+    head.ll_limit = ll_limit(job, false, head.size) & FS_MOST_LL_LIMIT;
     head.is_multi_node = head.size < size;
     slot->head = head;
 }
 
-static void open_multi_node(fs_job *job, const char *call, int team, const int *members, int size, int rank)
-{
-    int *groups = fs_allocate(job, call, (size_t)size, sizeof *groups);
-    for (int i = 0; groups && i < size; i++)
-        groups[i] = fs_group_of(job, members[i]);
-    if (groups && !fs_hierarchy_open(&job->teams[team].hierarchy, groups, size, rank))
-        fs_fatal(job, call, "Out of host memory.");
-    free(groups);
-    job->teams[team].windows.plain = fs_allocate(job, call, 1, FS_WINDOW_ROOM);
-    place_near_members(job, proxy_slot(job, team), members, size);
-}
-
-/* A member that is slow to leave a team must not mistake the slot's next team for it. So teams with different
- * members number their calls from different starts. */
-static uint32_t first_call_number(const int *members, int size)
-{
-    uint32_t start = 0;
-    for (int i = 0; i < size; i++)
-        start = (start + (uint32_t)members[i] + 1) * 0x9e3779b1U;
-    return start;
-}
-
-void fs_teams_activate(fs_job *job, const char *call, int team, const int *members, int size, int rank,
-                       int contexts)
+static void open_on_host(fs_job *job, const char *call, int team, const int *members, int size, int rank)
 {
     fs_team *slot = &job->state.teams[team];
     slot->rank_map = (fs_rank_map){size, rank, members[0], step_of(members, size)};
     if (slot->rank_map.step == 0)
         memcpy(slot->pes, members, (size_t)size * sizeof *members);
     place_near_members(job, slot, members, size);
-    slot->calls_begun = slot->head.calls_ended = first_call_number(members, size);
+    slot->calls_begun = slot->head.calls_ended = first_call_number(slot, team);
+    slot->sent = slot->spans, slot->received = slot->spans + FS_NODE_PES;
     if (slot->head.is_multi_node)
-        open_multi_node(job, call, team, members, size, rank);
+        fs_far_team_open(job, call, team, members);
+}
+
+void fs_teams_activate(fs_job *job, const char *call, int team, const int *members, int size, int rank,
+                       int contexts)
+{
+    open_on_host(job, call, team, members, size, rank);
     job->teams[team].contexts = contexts;
-    if (job->gpu.ready)
+    if (job->gpu.ready && !fs_job_has_failed(job))
         copy_to_gpu(job, call, team);
 }
 
@@ -136,7 +137,7 @@ static bool belongs(fs_job *job, int team, int pe, const int *local_ranks)
 bool fs_teams_open(fs_job *job, const char *call)
 {
     const size_t n_pes = (size_t)job->state.n_pes;
-    job->teams = fs_allocate(job, call, (size_t)job->state.max_teams, sizeof *job->teams);
+    job->teams = fs_allocate(job, call, (size_t)job->state.max_teams + 1, sizeof *job->teams);
     int *members = job->teams ? fs_allocate(job, call, 3 * n_pes, sizeof *members) : NULL;
     if (!members)
         return false;
@@ -153,8 +154,8 @@ bool fs_teams_open(fs_job *job, const char *call)
         }
         if (fs_teams_can_hold(members, size))
             fs_teams_activate(job, call, team, members, size, rank, 0);
-        if (team == FS_TEAM_SHARED && job->state.networked) /* see fs_conduct_exit_barrier */
-            place_near_members(job, proxy_slot(job, team), members, size);
+        if (team == FS_TEAM_WORLD && job->state.networked) /* see fs_collective_exit_barrier */
+            open_on_host(job, call, job->state.max_teams, members, size, rank);
     }
     free(members);
     for (int team = FS_BUILT_IN_TEAMS; team < job->state.max_teams; team++)
@@ -189,10 +190,7 @@ static void close_team(fs_job *job, const char *call, int team)
     uint8_t ran[FS_COLLECTIVE_KINDS * FS_ALGORITHMS];
     memcpy(ran, job->state.teams[team].ran, sizeof ran);
     log_algorithms(job, call, team, "host", ran);
-    if (job->state.teams[team].head.is_multi_node) {
-        memcpy(ran, proxy_slot(job, team)->ran, sizeof ran);
-        log_algorithms(job, call, team, "GPU", ran);
-    } else if (has_gpu && job->gpu.ready && job->settings.log_level >= FS_LOG_INFO) {
+    if (has_gpu && job->gpu.ready && job->settings.log_level >= FS_LOG_INFO) {
         fs_gpu_copy(job, call, ran, job->gpu.state.teams[team].ran, sizeof ran);
         log_algorithms(job, call, team, "GPU", ran);
     }
@@ -202,20 +200,15 @@ static void close_team(fs_job *job, const char *call, int team)
     fs_stream_order_close(job, team, has_gpu);
 }
 
-static void forget_far_members(fs_job *job, int team)
-{
-    fs_hierarchy_close(&job->teams[team].hierarchy);
-    free(job->teams[team].windows.plain);
-    job->teams[team].windows.plain = NULL;
-}
-
 void fs_teams_close(fs_job *job, const char *call)
 {
-    for (int team = 0; job->teams && team < job->state.max_teams; team++) {
-        if (is_live(job, team))
+    for (int team = 0; job->teams && team <= job->state.max_teams; team++) {
+        const bool is_open = team == job->state.max_teams ? job->state.networked : is_live(job, team);
+        if (is_open && team < job->state.max_teams)
             close_team(job, call, team);
-        forget_far_members(job, team);
-        fs_gpu_unpin(job, job->teams[team].windows.pinned, FS_WINDOW_ROOM);
+        if (is_open)
+            fs_far_team_close(job, team);
+        fs_far_team_free(job, team);
     }
     free(job->teams);
 }
@@ -246,12 +239,14 @@ void fs_host_team_destroy(const char *call, int team)
     if (!fs_collective_sync(job, call, team))
         return;
     close_team(job, call, team);
-    forget_far_members(job, team);
-    if (job->state.teams[team].head.is_multi_node)
-        fs_p2p_host_clear(proxy_slot(job, team), sizeof(fs_team));
+    fs_far_team_close(job, team);
     fs_p2p_host_clear(&job->state.teams[team], sizeof(fs_team));
+    const int area = fs_wide_area_of(team, job->state.networked);
     if (job->gpu.ready)
         fs_gpu_clear(job, call, &job->gpu.state.teams[team], sizeof(fs_team));
+    if (job->gpu.ready && area >= 0) /* its mailboxes are empty already */
+        fs_gpu_clear(job, call, job->gpu.state.workspace->wide_areas[area],
+                     sizeof *job->gpu.state.workspace->wide_areas);
     fs_teams_unclaim(job, team);
 }
 

@@ -6,6 +6,7 @@
  * Many PEs notice the same hang at once. So a query suppresses the queries of the PEs that it reaches, and
  * if two PEs query at once, the higher one gives up. */
 #include "device/team.h"
+#include "host/coll/far_agreement.h"
 #include "host/core/failure.h"
 #include "host/core/locality.h"
 #include "host/core/log.h"
@@ -167,16 +168,6 @@ static void report_late(fs_job *job, const fs_status_query *query)
                job->settings.timeout_ms ? "" : "; FARSIDE_TIMEOUT would end the job");
 }
 
-/* The host thread that runs the network part of a kernel's collective waits with no team, so only the
- * kernel's wait can name who is missing. */
-static bool kernel_says_more(const fs_long_wait *wait, const fs_long_wait *waits, int count)
-{
-    while (wait->team < 0 && count-- > 0)
-        if (waits[count].is_on_gpu && waits[count].team >= 0)
-            return true;
-    return false;
-}
-
 static bool still_waits(fs_job *job, const fs_long_wait *waits, int count)
 {
     while (count-- > 0)
@@ -209,7 +200,7 @@ static void check_late(fs_job *job, const fs_long_wait *waits, int count)
         end_query(job, q);
     }
     for (const fs_long_wait *wait = waits; wait < waits + count; wait++) {
-        if (!wait->is_collective || job->watch.tick - wait->tick > 1 || kernel_says_more(wait, waits, count))
+        if (!wait->is_collective || job->watch.tick - wait->tick > 1)
             continue;
         const bool is_fatal = fs_deadline_expires(&job->deadline, waited_ms(wait, delay)) &&
                               !is_recent(job, q->suppressed, SUPPRESS_TICKS);
@@ -340,7 +331,10 @@ static void check_deadlock(fs_job *job, const fs_long_wait *waits, int count)
 static bool watch_network(fs_job *job)
 {
     fs_stalled_peer peer;
-    const bool is_stalled = fs_proxy_find_stalled_peer(job, &peer);
+    const fs_net *net = fs_proxy_try_enter(job);
+    const bool is_stalled = net && fs_net_find_stalled_peer(net, &peer);
+    if (net)
+        fs_proxy_leave_idle(job);
     if (is_stalled)
         fs_waits_record_network(job, peer.pe, peer.progress);
     return (is_stalled && peer.moves_data) || job->far.unfinished > 0;
@@ -361,6 +355,7 @@ void fs_hang_check(fs_job *job, bool is_asked)
         fs_log(job, FS_LOG_WARN, "SIGUSR2", "This PE is in no wait of Farside's.");
     if (is_asked)
         self->asked = job->watch.tick;
+    fs_far_agreement_check(job);
     check_late(job, waits, count);
     check_deadlock(job, waits, count);
 }

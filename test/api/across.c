@@ -131,7 +131,7 @@ static shmem_team_t irregular_team(void)
     return team;
 }
 
-/* A chunk is 128 KiB, and a member may run four ahead. */
+/* A chunk is at most 128 KiB. */
 JOB(large_collectives_are_exact_on_unequal_nodes, 5)
 {
     enum { CHUNK = (128 << 10) / 8 };
@@ -139,6 +139,20 @@ JOB(large_collectives_are_exact_on_unequal_nodes, 5)
     try_every_kind(SHMEM_TEAM_WORLD, 5 * CHUNK + 3);
     try_every_kind(reversed_team(), 2 * CHUNK + 1);
     try_every_kind(irregular_team(), 3 * CHUNK - 1);
+}
+
+static void try_granted_messages(void)
+{
+    enum { WORDS = 20001 };
+    make_buffers(WORDS);
+    try_every_kind(SHMEM_TEAM_WORLD, WORDS);
+}
+
+/* labels: asan@mixed */
+BARE(large_collectives_are_exact_by_double_trees, 4)
+{
+    setenv("FARSIDE_COLLECTIVE_ALGORITHM", "double-tree", 1);
+    run_job(try_granted_messages);
 }
 
 static void prove_barriers(void)

@@ -103,9 +103,10 @@ test_ptx_has_system_scope() {
 
 test_stream_kernels_have_system_scope() {
     need_cuda
-    local ptx
+    # For the counts of finished blocks and the pools' locks, which no other PE observes.
+    local ptx private='red.release.gpu.global.add.u64|atom.acquire.gpu.global.(add.u32|cas.b32)|fence.acq_rel.gpu'
     for ptx in "$BUILD"/host/kernels/*.ptx; do
-        narrow_scopes "$ptx" | grep -v ' red.release.gpu.global.add.u64$' >found || true # the count of finished blocks
+        narrow_scopes "$ptx" | grep -vE " ($private)\$" >found || true
         [[ ! -s found ]] || fail "$(cat found)"
         grep -q ld.acquire.sys reached || fail "no wait was found"
     done

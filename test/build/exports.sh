@@ -37,6 +37,7 @@ team_{my_pe,n_pes,translate_pe,split_{strided,2d},get_config,sync,destroy}}"
 core_variables=farside_default_context
 core_functions="
 farside_{allgather,allreduce,alltoall,alltoallv,alltoallv_on_stream,broadcast,reduce_scatter}
+farside_{reduce,gather,scatter,send,recv,group_start,group_end,op_create_premul_sum,op_destroy}
 farside_{set_error_mode,get_async_error,abort}
 farside_module_{add,launch,remove,retry}
 nvshmem_$plain_calls

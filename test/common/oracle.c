@@ -51,6 +51,34 @@ uint16_t oracle_to_bfloat(float real)
     return (uint16_t)(bits >> 16);
 }
 
+float oracle_from_float8(oracle_number number, uint8_t bits)
+{
+    const int exponent = bits >> 3 & 15, fraction = bits & 7;
+    if (number == ORACLE_E5M2)
+        return oracle_from_half((uint16_t)(bits << 8));
+    if ((bits & 0x7f) == 0x7f)
+        return NAN;
+    const float size = exponent ? ldexpf((float)(8 + fraction), exponent - 10) : ldexpf((float)fraction, -9);
+    return bits & 0x80 ? -size : size;
+}
+
+/* The codes ascend with their values, so this finds the first whose upper half-way point is not below it. */
+uint8_t oracle_to_float8(oracle_number number, float real)
+{
+    uint8_t low = 0, high = number == ORACLE_E5M2 ? 0x7b : 0x7e;
+    if (isnan(real))
+        return 0x7f;
+    while (low < high) {
+        const uint8_t code = (uint8_t)((low + high) / 2), next = (uint8_t)(code + 1);
+        const float half_way = (oracle_from_float8(number, code) + oracle_from_float8(number, next)) / 2;
+        if (fabsf(real) < half_way || (fabsf(real) == half_way && code % 2 == 0))
+            high = code;
+        else
+            low = next;
+    }
+    return (uint8_t)(low | (signbit(real) ? 0x80 : 0));
+}
+
 static bool is_half(oracle_type type)
 {
     return type.number == ORACLE_REAL && type.bytes == 2;
@@ -67,6 +95,8 @@ static value load(oracle_type type, const void *element)
         v.integer <<= 16;
     else if (is_half(type))
         v.f = oracle_from_half((uint16_t)v.integer);
+    else if (type.number >= ORACLE_E4M3)
+        v.f = oracle_from_float8(type.number, (uint8_t)v.integer);
     return v;
 }
 
@@ -78,6 +108,8 @@ static void store(oracle_type type, void *element, const value *v)
         return;
     }
     memcpy(element, v, type.bytes);
+    if (type.number >= ORACLE_E4M3)
+        *(uint8_t *)element = oracle_to_float8(type.number, v->f);
     if (type.number == ORACLE_REAL && type.bytes == 16 && LDBL_MANT_DIG == 64)
         memset((char *)element + 10, 0, 6); /* x87's padding */
 }
@@ -129,7 +161,7 @@ typedef struct share {
 
 static bool scatters(const oracle_collective *c)
 {
-    return c->kind == ORACLE_EXCHANGE || c->kind == ORACLE_REDUCE_SCATTER;
+    return c->kind == ORACLE_EXCHANGE || c->kind == ORACLE_REDUCE_SCATTER || c->kind == ORACLE_SCATTER;
 }
 
 static share make_share(const oracle_collective *c, int from, int to)
@@ -143,24 +175,52 @@ static share make_share(const oracle_collective *c, int from, int to)
     return s;
 }
 
+/* A member's element, as it enters the result. */
+static value operand_of(const oracle_collective *c, int from, const char *element)
+{
+    value v = load(c->type, element), factor = {.d = 1.0 / c->size};
+    if (c->op == ORACLE_PREMULTIPLIED_SUM) {
+        c->factor(c->context, from, &factor);
+        factor = load(c->type, &factor);
+    } else if (c->op != ORACLE_AVERAGE || c->type.number <= ORACLE_SIGNED) {
+        return v;
+    } else if (c->type.bytes < sizeof factor.d) {
+        factor.f = (float)factor.d;
+    }
+    combine(c->type, ORACLE_PROD, &v, &factor);
+    return v;
+}
+
+/* The sum wraps in the type, and the quotient rounds toward zero. */
+static void divide_integer(oracle_type type, char *element, int size)
+{
+    value v = load(type, element);
+    v.integer =
+        type.number == ORACLE_SIGNED ? (uint64_t)((int64_t)v.integer / size) : v.integer / (uint64_t)size;
+    store(type, element, &v);
+}
+
 static share reduce_shares(const oracle_collective *c, int to)
 {
     const share result = make_share(c, 0, to);
     value *totals = calloc(result.distinct + 1, sizeof *totals);
     CHECK(totals);
     for (size_t i = 0; i < result.distinct; i++)
-        totals[i] = load(c->type, result.elements + i * c->type.bytes);
+        totals[i] = operand_of(c, 0, result.elements + i * c->type.bytes);
     for (int from = 1; from < c->size; from++) {
         const share next = make_share(c, from, to);
         CHECK_EQ(next.count, result.count);
         for (size_t i = 0; i < result.distinct; i++) {
-            const value operand = load(c->type, next.elements + i * c->type.bytes);
-            combine(c->type, c->op, &totals[i], &operand);
+            const value operand = operand_of(c, from, next.elements + i * c->type.bytes);
+            combine(c->type, c->op > ORACLE_XOR ? ORACLE_SUM : c->op, &totals[i], &operand);
         }
         free(next.elements);
     }
-    for (size_t i = 0; i < result.distinct; i++)
+    for (size_t i = 0; i < result.distinct; i++) {
         store(c->type, result.elements + i * c->type.bytes, &totals[i]);
+        if (c->op == ORACLE_AVERAGE && c->type.number <= ORACLE_SIGNED)
+            divide_integer(c->type, result.elements + i * c->type.bytes, c->size);
+    }
     free(totals);
     return result;
 }
@@ -186,11 +246,13 @@ size_t oracle_source(const oracle_collective *c, int rank, void *source)
 
 size_t oracle_result(const oracle_collective *c, int rank, void *dest)
 {
-    if (c->kind == ORACLE_REDUCE || c->kind == ORACLE_REDUCE_SCATTER)
+    if ((c->kind == ORACLE_REDUCE_TO_ROOT || c->kind == ORACLE_GATHER_TO_ROOT) && rank != c->root)
+        return 0;
+    if (c->kind == ORACLE_REDUCE || c->kind == ORACLE_REDUCE_SCATTER || c->kind == ORACLE_REDUCE_TO_ROOT)
         return append(c, reduce_shares(c, rank), dest, c->dest_stride, 0);
     size_t at = 0;
     for (int from = 0; from < c->size; from++)
-        if (c->kind != ORACLE_BROADCAST || from == c->root)
+        if ((c->kind != ORACLE_BROADCAST && c->kind != ORACLE_SCATTER) || from == c->root)
             at = append(c, make_share(c, from, rank), dest, c->dest_stride, at);
     return at;
 }

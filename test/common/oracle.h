@@ -16,7 +16,10 @@ typedef enum oracle_kind {
     ORACLE_GATHER,   /* fcollect and collect */
     ORACLE_EXCHANGE, /* alltoall, alltoalls and alltoallv */
     ORACLE_REDUCE,
-    ORACLE_REDUCE_SCATTER
+    ORACLE_REDUCE_SCATTER,
+    ORACLE_REDUCE_TO_ROOT,
+    ORACLE_GATHER_TO_ROOT,
+    ORACLE_SCATTER
 } oracle_kind;
 
 /* In the order of the library's operations, so that a test can convert by a cast. */
@@ -27,7 +30,9 @@ typedef enum oracle_op {
     ORACLE_MIN,
     ORACLE_AND,
     ORACLE_OR,
-    ORACLE_XOR
+    ORACLE_XOR,
+    ORACLE_AVERAGE,
+    ORACLE_PREMULTIPLIED_SUM
 } oracle_op;
 
 typedef enum oracle_number {
@@ -35,7 +40,9 @@ typedef enum oracle_number {
     ORACLE_SIGNED,
     ORACLE_REAL, /* half, float, double or long double, by its size */
     ORACLE_BFLOAT,
-    ORACLE_COMPLEX
+    ORACLE_COMPLEX,
+    ORACLE_E4M3,
+    ORACLE_E5M2
 } oracle_number;
 
 typedef struct oracle_type {
@@ -55,11 +62,13 @@ typedef struct oracle_collective {
     size_t (*count)(const void *context, int from, int to);
     /* Writes a share's first `count` elements. */
     void (*share)(const void *context, int from, int to, size_t count, void *elements);
+    /* For a premultiplied sum: writes a member's factor, which is one element. */
+    void (*factor)(const void *context, int from, void *element);
 } oracle_collective;
 
 /* These write a member's source, and what its dest must hold afterwards. They leave a stride's gaps alone,
  * and return the number of elements. A reduction runs in rank order and in the type itself, except that
- * 16-bit reals run in float and are rounded once. */
+ * reals of 8 and 16 bits run in float and are rounded once. An average of reals scales each element first. */
 size_t oracle_source(const oracle_collective *c, int rank, void *source);
 size_t oracle_result(const oracle_collective *c, int rank, void *dest);
 
@@ -70,6 +79,8 @@ bool oracle_equal(oracle_type type, const void *a, const void *b);
 float oracle_from_half(uint16_t bits);
 uint16_t oracle_to_half(float real);
 uint16_t oracle_to_bfloat(float real);
+float oracle_from_float8(oracle_number number, uint8_t bits);
+uint8_t oracle_to_float8(oracle_number number, float real); /* which saturates */
 
 #ifdef __cplusplus
 }

@@ -149,6 +149,8 @@ static fs_net *open_net(void)
     CHECK(!fs_net_add_host_memory(net, FS_GLOBALS, areas[FS_GLOBALS].bytes, AREA_BYTES, &error));
     CHECK(!fs_net_add_host_memory(net, FS_HOST_HEAP, areas[FS_HOST_HEAP].bytes, AREA_BYTES, &error));
     CHECK(!fs_net_add_gpu_memory(net, areas[FS_GPU_HEAP].bytes, AREA_BYTES, NULL, &error));
+    static uint64_t counters[FS_PORTS];
+    CHECK(!fs_net_use_ports(net, false, counters, &error));
     fs_peer *peer = fs_peer_of(net, PEER);
     peer->is_wired_up = true, peer->endpoint = peer->accepted_endpoint = (fs_endpoint *)&anything;
     return net;
@@ -165,13 +167,14 @@ static uint64_t take_number(input *in)
  */
 static size_t take_record(input *in, char *place)
 {
-    static const uint32_t lengths[] = {8, 8, sizeof(fs_wire_atomic), 0, sizeof(fs_wire_key), 4, 8, 0};
+    static const uint32_t lengths[] = {8, 8, sizeof(fs_wire_atomic), 0, sizeof(fs_wire_key),
+                                       4, 8, sizeof(fs_wire_notice)};
     const uint8_t how = take_byte(in);
     fs_record record = {how & 7U, how >> 3 & 3U, lengths[how & 7], take_number(in)};
     if (how >= 0xc0)
         record.bytes = take_byte(in) * (how >= 0xf0 ? 17U : 1U);
     const uint64_t number = take_number(in);
-    const uint8_t form = record.kind == FS_RECORD_ATOMIC ? take_byte(in) : 0;
+    const uint8_t form = record.kind == FS_RECORD_ATOMIC || record.kind == FS_RECORD_SLOT ? take_byte(in) : 0;
     const fs_wire_atomic payload = {number, number, form & 7U, form >> 3 & 15U, form >> 7, {0}};
     memset(place, 0xff, fs_record_size(record.bytes));
     memcpy(place, &record, sizeof record);
@@ -228,6 +231,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             fs_net_submit(net, &ops[i]);
     if (waiting & 8)
         fs_issue_ask_key(net, net->peers[PEER], FS_HOST_HEAP, 0);
+    if (waiting & 16)
+        fs_net_post_slot(net, (fs_slot_request){(uintptr_t)areas[FS_SEGMENTS].bytes + AREA_BYTES - 4, 0, PEER,
+                                                4, .flags = FS_SLOT_EAGER});
     memset(areas, 0, sizeof areas);
     ASAN_POISON_MEMORY_REGION(areas, sizeof areas);
     for (int i = 0; i < AREAS; i++)

@@ -32,7 +32,7 @@ gpu_program(checks checks.cpp
   alignment.cu atomics.cu barriers.cu buffers.cu elements.cu extensions.cu halo.cu launch.cu memory.cu network.cu ordering.cu waits.cu
   transfers.cpp transfer_kernels.cu
   batch.cpp by_block.cu by_host.cpp by_thread.cu by_warp.cu collectives.cpp delays.cu teams.cpp trial.cpp
-  sequences.cu stream_order.cu streams.cu)
+  send_receive.cpp sequences.cu stream_order.cu streams.cu)
 gpu_program(idioms checks.cpp idioms.cu)
 # With -rdc the slow paths are compiled apart, and held to 32 registers.
 gpu_program(checks_rdc checks.cpp idioms.cu alignment.cu atomics.cu barriers.cu elements.cu ordering.cu waits.cu)

@@ -41,37 +41,53 @@ Collectives stream_collectives()
 }
 /* clang-format on */
 
+/* A premultiplied sum takes its factor from the host or from the GPU, and is destroyed at once. */
+template <farside_type_t type, farside_op_t op, Kind kind> static int reduce(const Call &c, cudaStream_t s)
+{
+    farside_op_t made = op;
+    if (op == PREMULTIPLIED_SUM && c.count % 2)
+        CHECK(farside_op_create_premul_sum(&made, &c.factor, type, FARSIDE_SCALAR_ON_HOST) == 0);
+    else if (op == PREMULTIPLIED_SUM)
+        CHECK(farside_op_create_premul_sum(&made, c.source_counts, type, FARSIDE_SCALAR_ON_GPU) == 0);
+    const int status = kind == REDUCE ? farside_allreduce(c.source, c.dest, c.count, type, made, c.team, s)
+                       : kind == REDUCE_SCATTER
+                           ? farside_reduce_scatter(c.source, c.dest, c.count, type, made, c.team, s)
+                           : farside_reduce(c.source, c.dest, c.count, type, made, c.root, c.team, s);
+    return status || (op == PREMULTIPLIED_SUM && farside_op_destroy(made));
+}
+
 template <farside_type_t type, farside_op_t op> static void add_reductions(Collectives &list, Type t)
 {
     const std::string suffix = text(" of type %d, operation %d", type, op);
-    list.push_back({"farside_allreduce" + suffix, STREAM, REDUCE, t, op, [](const Call &c, cudaStream_t s) {
-                        return farside_allreduce(c.source, c.dest, c.count, type, op, c.team, s);
-                    }});
+    list.push_back({"farside_allreduce" + suffix, STREAM, REDUCE, t, op, reduce<type, op, REDUCE>});
     list.push_back(
-        {"farside_reduce_scatter" + suffix, STREAM, REDUCE_SCATTER, t, op, [](const Call &c, cudaStream_t s) {
-             return farside_reduce_scatter(c.source, c.dest, c.count, type, op, c.team, s);
-         }});
+        {"farside_reduce_scatter" + suffix, STREAM, REDUCE_SCATTER, t, op, reduce<type, op, REDUCE_SCATTER>});
+    if (op == FARSIDE_SUM || op >= FARSIDE_AVG)
+        list.push_back(
+            {"farside_reduce" + suffix, STREAM, REDUCE_TO_ROOT, t, op, reduce<type, op, REDUCE_TO_ROOT>});
 }
 
-template <farside_type_t type, class T> static void add_type(Collectives &list)
+template <farside_type_t type> static void add_type(Collectives &list, Type t)
 {
-    const Type t = type_of<T>();
     const std::string suffix = text(" of type %d", type);
-    list.push_back({"farside_allgather" + suffix, STREAM, FCOLLECT, t, {}, [](const Call &c, cudaStream_t s) {
-                        return farside_allgather(c.source, c.dest, c.count, type, c.team, s);
-                    }});
-    list.push_back(
-        {"farside_broadcast" + suffix, STREAM, BROADCAST, t, {}, [](const Call &c, cudaStream_t s) {
-             return farside_broadcast(c.source, c.dest, c.count, type, c.root, c.team, s);
-         }});
-    list.push_back({"farside_alltoall" + suffix, STREAM, ALLTOALL, t, {}, [](const Call &c, cudaStream_t s) {
-                        return farside_alltoall(c.source, c.dest, c.count, type, c.team, s);
-                    }});
+#define ADD(call, kind, ...)                                                                 \
+    list.push_back({#call + suffix, STREAM, kind, t, {}, [](const Call &c, cudaStream_t s) { \
+                        return call(c.source, c.dest, c.count, type, __VA_ARGS__, s);        \
+                    }})
+    ADD(farside_allgather, FCOLLECT, c.team);
+    ADD(farside_alltoall, ALLTOALL, c.team);
+    ADD(farside_broadcast, BROADCAST, c.root, c.team);
+    ADD(farside_gather, GATHER, c.root, c.team);
+    ADD(farside_scatter, SCATTER, c.root, c.team);
     add_reductions<type, FARSIDE_SUM>(list, t);
     add_reductions<type, FARSIDE_PROD>(list, t);
     add_reductions<type, FARSIDE_MAX>(list, t);
     add_reductions<type, FARSIDE_MIN>(list, t);
-    if constexpr (std::is_integral_v<T>) {
+    add_reductions<type, PREMULTIPLIED_SUM>(list, t);
+    if (t.number <= ORACLE_SIGNED ||
+        !job.networked()) /* where the order of a sum would show in its rounding */
+        add_reductions<type, FARSIDE_AVG>(list, t);
+    if (t.number <= ORACLE_SIGNED) {
         add_reductions<type, FARSIDE_AND>(list, t);
         add_reductions<type, FARSIDE_OR>(list, t);
         add_reductions<type, FARSIDE_XOR>(list, t);
@@ -81,17 +97,19 @@ template <farside_type_t type, class T> static void add_type(Collectives &list)
 Collectives nccl_style_collectives()
 {
     Collectives list;
-    add_type<FARSIDE_INT8, int8_t>(list);
-    add_type<FARSIDE_UINT8, uint8_t>(list);
-    add_type<FARSIDE_INT16, int16_t>(list);
-    add_type<FARSIDE_UINT16, uint16_t>(list);
-    add_type<FARSIDE_INT32, int32_t>(list);
-    add_type<FARSIDE_UINT32, uint32_t>(list);
-    add_type<FARSIDE_INT64, int64_t>(list);
-    add_type<FARSIDE_UINT64, uint64_t>(list);
-    add_type<FARSIDE_HALF, __half>(list);
-    add_type<FARSIDE_BFLOAT16, __nv_bfloat16>(list);
-    add_type<FARSIDE_FLOAT, float>(list);
-    add_type<FARSIDE_DOUBLE, double>(list);
+    add_type<FARSIDE_INT8>(list, type_of<int8_t>());
+    add_type<FARSIDE_UINT8>(list, type_of<uint8_t>());
+    add_type<FARSIDE_INT16>(list, type_of<int16_t>());
+    add_type<FARSIDE_UINT16>(list, type_of<uint16_t>());
+    add_type<FARSIDE_INT32>(list, type_of<int32_t>());
+    add_type<FARSIDE_UINT32>(list, type_of<uint32_t>());
+    add_type<FARSIDE_INT64>(list, type_of<int64_t>());
+    add_type<FARSIDE_UINT64>(list, type_of<uint64_t>());
+    add_type<FARSIDE_HALF>(list, type_of<__half>());
+    add_type<FARSIDE_BFLOAT16>(list, type_of<__nv_bfloat16>());
+    add_type<FARSIDE_FLOAT>(list, type_of<float>());
+    add_type<FARSIDE_DOUBLE>(list, type_of<double>());
+    add_type<FARSIDE_FLOAT8_E4M3>(list, {ORACLE_E4M3, 1});
+    add_type<FARSIDE_FLOAT8_E5M2>(list, {ORACLE_E5M2, 1});
     return list;
 }

@@ -8,7 +8,22 @@
 #include <farside.h>
 #include <type_traits>
 
-enum Kind { BROADCAST, FCOLLECT, COLLECT, ALLTOALL, ALLTOALLS, ALLTOALLV, REDUCE, REDUCE_SCATTER };
+enum Kind {
+    BROADCAST,
+    FCOLLECT,
+    COLLECT,
+    ALLTOALL,
+    ALLTOALLS,
+    ALLTOALLV,
+    REDUCE,
+    REDUCE_SCATTER,
+    REDUCE_TO_ROOT,
+    GATHER,
+    SCATTER
+};
+
+/* Stands for the operation that a call makes from its factor. */
+constexpr farside_op_t PREMULTIPLIED_SUM = farside_op_t(ORACLE_PREMULTIPLIED_SUM);
 
 using Type = oracle_type;
 
@@ -28,6 +43,7 @@ struct Call {
     ptrdiff_t dest_stride, source_stride;
     size_t *dest_counts, *source_counts, row_bytes;
     dim3 shape;
+    uint64_t factor; /* which `source_counts` points to as well */
 };
 
 /* One function of the API. A kernel's is launched on the stream; the host's ignores it. */

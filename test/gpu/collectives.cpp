@@ -18,7 +18,7 @@ static Collectives in_kernels()
 static Collectives each_kind(const Collectives &list, Random &random)
 {
     Collectives chosen;
-    for (int kind = BROADCAST; kind <= REDUCE_SCATTER; kind++) {
+    for (int kind = BROADCAST; kind <= SCATTER; kind++) {
         std::vector<const Collective *> matching;
         for (const Collective &collective : list)
             if (collective.kind == kind)
@@ -113,8 +113,43 @@ GPU_CHECK(collectives, on_ordinary_buffers)
 /* The larger buffer has about `bytes`. */
 static Trial large_trial(const Collective &collective, const Team &team, size_t bytes, Random &random)
 {
-    const size_t shares = collective.kind == BROADCAST || collective.kind == REDUCE ? 1 : team.size();
+    const size_t shares =
+        collective.kind == BROADCAST || collective.kind == REDUCE || collective.kind == REDUCE_TO_ROOT
+            ? 1
+            : team.size();
     return make_trial(collective, team, bytes / shares / collective.type.bytes + random.below(1000U), random);
+}
+
+/* These cross the limits between LL in one shot and in two, channels and zero copy. */
+GPU_CHECK(sizes, of_farside_calls_in_the_heap_and_outside)
+{
+    Random random = {scramble(job.n_pes) + 2};
+    const Collectives list = nccl_style_collectives();
+    const std::vector<Team> teams = random_teams(random);
+    for (int round = 0; round < scaled(8, 2); round++) {
+        std::vector<Trial> trials;
+        for (const Collective &collective : each_kind(list, random)) {
+            const size_t least = size_t(8 << 10) << random.below(scaled(9, 5));
+            trials.push_back(large_trial(collective, random.below(2) ? teams[0] : random.pick(teams),
+                                         least + random.below(least), random));
+        }
+        run_trials(trials, round % 2);
+    }
+    destroy(teams);
+}
+
+GPU_CHECK(collectives, of_halves_that_cancel_do_not_overflow)
+{
+    for (const size_t count : {8, 40000, 1 << 20}) {
+        const int sign = job.me < job.n_pes / 2 ? 1 : job.me < job.n_pes / 2 * 2 ? -1 : 0;
+        const std::vector<uint16_t> halves(count, oracle_to_half(40000.F * float(sign)));
+        const Ordinary<uint16_t> values(count);
+        copy(values, halves.data(), count * sizeof(uint16_t));
+        CHECK(farside_allreduce(values, values, count, FARSIDE_HALF, FARSIDE_SUM, NVSHMEM_TEAM_WORLD,
+                                job.streams[0]) == 0);
+        CUDA(cudaStreamSynchronize(job.streams[0]));
+        EXPECT(download<uint16_t>(values, count) == std::vector<uint16_t>(count, 0));
+    }
 }
 
 GPU_CHECK(large, on_a_stream)

@@ -51,6 +51,23 @@ static void make(const std::string &mistake, int *words, cudaStream_t stream)
         expect("PE 0 passed 4-byte signed integers, but PE 1 passed 4-byte floats");
         farside_allreduce(words, words, MANY, job.me ? FARSIDE_FLOAT : FARSIDE_INT32, FARSIDE_SUM, world,
                           stream);
+    } else if (mistake == "shorter" || mistake == "longer") { /* which take different kernels */
+        const size_t sent = mistake == "shorter" ? 4 : MANY, received = 4 + MANY - sent;
+        expect(text("PE 0 sends %zu bytes, but PE 1 receives %zu", sent * 4, received * 4).c_str());
+        if (job.me == 0)
+            farside_send(words, sent, FARSIDE_INT32, 1, world, stream);
+        else
+            farside_recv(words, received, FARSIDE_INT32, 0, world, stream);
+    } else if (mistake == "peer") {
+        expect("farside_recv: The peer 2 is out of range");
+        farside_recv(words, 4, FARSIDE_INT32, 1 + job.me, world, stream);
+    } else if (mistake == "self") {
+        expect("makes 1 sends to itself on team 0 and 0 receives");
+        farside_send(words, 4, FARSIDE_INT32, job.me, world, stream);
+    } else if (mistake == "average") {
+        expect("farside_allreduce: "), expect("average");
+        farside_allreduce(words, words, 50000, FARSIDE_INT32, job.me ? FARSIDE_AVG : FARSIDE_SUM, world,
+                          stream);
     } else if (mistake == "buffer") {
         expect("PE 0 passed a dest at offset 0 of the heap, but PE 1 passed a dest at offset 16 of the heap");
         nvshmemx_int_broadcast_on_stream(world, words + 4 * job.me, words, MANY / 2, 0, stream);

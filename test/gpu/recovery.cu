@@ -60,6 +60,38 @@ static void cause_failure(Cause cause, int *word)
         exit(exit_status()); /* with 0, or the launcher would end the others */
 }
 
+/* Grids that wait for the culprit, each on a team and a stream of its own. */
+class Grids
+{
+  public:
+    Grids() : heap(static_cast<int *>(nvshmem_malloc(WORDS * sizeof(int)))), ordinary(2 * WORDS)
+    {
+        for (int i = 0; i < COUNT; i++) {
+            CHECK(nvshmem_team_split_strided(NVSHMEM_TEAM_WORLD, 0, 1, nvshmem_n_pes(), nullptr, 0,
+                                             &teams[i]) == 0);
+            CUDA(cudaStreamCreateWithFlags(&streams[i], cudaStreamNonBlocking));
+        }
+    }
+    ~Grids()
+    {
+        for (const cudaStream_t stream : streams)
+            CUDA(cudaStreamDestroy(stream));
+    }
+    void launch() const
+    {
+        nvshmemx_int_sum_reduce_on_stream(teams[0], heap, heap, WORDS, streams[0]);
+        farside_allreduce(ordinary, ordinary, WORDS, FARSIDE_INT32, FARSIDE_SUM, teams[1], streams[1]);
+        farside_recv(ordinary + WORDS, WORDS, FARSIDE_INT32, CULPRIT, teams[2], streams[2]);
+    }
+
+  private:
+    enum { COUNT = 3, WORDS = 1 << 20 };
+    int *heap;
+    const Ordinary<int> ordinary;
+    nvshmem_team_t teams[COUNT];
+    cudaStream_t streams[COUNT];
+};
+
 static void fail_and_start_again(const char *name, Cause cause, farside_error_code_t code)
 {
     begin_check(name);
@@ -72,6 +104,7 @@ static void fail_and_start_again(const char *name, Cause cause, farside_error_co
     const Ordinary<int> pinned(1, true);
     volatile int *progress = static_cast<int *>(pinned);
     const CUmodule module = adopt_module();
+    const Grids grids;
 
     doing("failing");
     if (job.me == CULPRIT) {
@@ -81,6 +114,7 @@ static void fail_and_start_again(const char *name, Cause cause, farside_error_co
         wait_for_ever<<<1, 1, 0, job.streams[0]>>>(never, progress);
         meet_for_ever<<<1, 64, 0, job.streams[0]>>>(all);
         nvshmemx_int_sum_reduce_on_stream(NVSHMEM_TEAM_WORLD, sum, sum, 1, job.streams[1]);
+        grids.launch();
         while (*progress == 0)
             usleep(100);
         shmem_int_atomic_inc(waiting, CULPRIT);

@@ -3,6 +3,8 @@
 #include "kernel.h"
 #include "teams.h"
 
+#include <farside.h>
+
 enum { SMALL = 5, LARGE = 9001, MOST_PES = 16 };
 
 struct Work {
@@ -75,7 +77,8 @@ GPU_CHECK(sequences, let_no_root_overrun_its_members)
 static __global__ void leave_rounds([[maybe_unused]] nvshmem_team_t team, [[maybe_unused]] uint32_t left)
 {
 #ifdef __CUDA_ARCH__
-    fs_here()->teams[team].head.ll_epoch = FS_LAST_LL_EPOCH - 1 - left;
+    uint32_t &epoch = fs_here()->teams[team].head.ll_epoch;
+    epoch = (epoch | 0xffff) - 2 - left;
 #endif
 }
 
@@ -105,6 +108,44 @@ GPU_CHECK(sequences, of_two_teams_run_at_once_in_two_blocks)
         finish();
     }
     destroy({odd, all});
+}
+
+enum { MANY_TEAMS = 32 };
+
+static __global__ void play_each(const Run *runs)
+{
+    for (int round = 1; round <= runs[blockIdx.x].rounds; round++)
+        play_round(runs[blockIdx.x], round);
+}
+
+GPU_CHECK(many_teams, run_at_once_in_blocks_and_on_streams)
+{
+    enum { COUNT = 100000 };
+    const Symmetric<Work> work(MANY_TEAMS);
+    const Ordinary<Run> runs(MANY_TEAMS, true);
+    const Ordinary<int> values(MANY_TEAMS * COUNT);
+    std::vector<Team> teams;
+    std::vector<cudaStream_t> streams(MANY_TEAMS);
+    for (int i = 0; i < MANY_TEAMS; i++) {
+        teams.push_back(Team::world().split(0, 1, job.n_pes));
+        runs[(i + job.me) % MANY_TEAMS] = {teams[i].handle, work + i, 24, false};
+        CUDA(cudaStreamCreateWithFlags(&streams[i], cudaStreamNonBlocking));
+    }
+    play_each<<<MANY_TEAMS, 64>>>(runs);
+    finish();
+
+    fill(values, 1, MANY_TEAMS * COUNT * sizeof(int));
+    for (int i = 0; i < 2 * MANY_TEAMS; i++) {
+        int *own = values + i % MANY_TEAMS * COUNT;
+        CHECK(farside_allreduce(own, own, COUNT, FARSIDE_INT32, FARSIDE_SUM, teams[i % MANY_TEAMS].handle,
+                                streams[i % MANY_TEAMS]) == 0);
+    }
+    finish();
+    EXPECT(download<int>(values, MANY_TEAMS * COUNT) ==
+           std::vector<int>(MANY_TEAMS * COUNT, 0x01010101 * job.n_pes * job.n_pes));
+    for (const cudaStream_t stream : streams)
+        CUDA(cudaStreamDestroy(stream));
+    destroy(teams);
 }
 
 /* The members of each new team come from old ones of other sizes, whose epochs differed. */

@@ -2,6 +2,7 @@
 #include "kernel.h"
 
 #include <csignal>
+#include <farside.h>
 #include <unistd.h>
 
 static __global__ void for_signal(uint64_t *flag)
@@ -52,6 +53,21 @@ static std::string begin(const std::string &wait, uint64_t *flag)
         in_reduction<<<1, 32>>>(reinterpret_cast<int *>(flag));
         return "nvshmemx_int_sum_reduce_warp: ";
     }
+    if (wait == "receive" || wait == "send") {
+        void *buffer;
+        CUDA(cudaMalloc(&buffer, 1 << 20));
+        if (wait == "send")
+            farside_send(buffer, 1 << 20, FARSIDE_UINT8, job.n_pes - 1, NVSHMEM_TEAM_WORLD, nullptr);
+        else
+            farside_recv(buffer, 8, FARSIDE_UINT8, job.n_pes - 1, NVSHMEM_TEAM_WORLD, nullptr);
+        return wait == "send" ? "farside_send: " : "farside_recv: ";
+    }
+    if (wait == "allreduce") {
+        void *buffer;
+        CUDA(cudaMalloc(&buffer, 8 << 20));
+        farside_allreduce(buffer, buffer, 2 << 20, FARSIDE_FLOAT, FARSIDE_SUM, NVSHMEM_TEAM_WORLD, nullptr);
+        return "farside_allreduce: ";
+    }
     CHECK(wait == "stream");
     nvshmemx_barrier_all_on_stream(nullptr);
     return "nvshmemx_barrier_all_on_stream: ";
@@ -82,7 +98,7 @@ int main(int argc, char **argv)
 {
     CHECK(argc == 3);
     const std::string fault = argv[1], wait = argv[2];
-    const bool is_collective = wait != "signal" && wait != "grid";
+    const bool is_collective = wait != "signal" && wait != "grid" && wait != "send" && wait != "receive";
     select_gpu();
     if (fault == "sleep" || fault == "late")
         setenv(fault == "late" ? "FARSIDE_WARN_AFTER" : "FARSIDE_TIMEOUT", "0.7", 1);
@@ -99,6 +115,8 @@ int main(int argc, char **argv)
     if (job.me == job.n_pes - 1) {
         if (fault == "crash" || fault == "exit" || is_collective)
             expect(text("%sPE %d (", fault == "sleep" || fault == "late" ? "Not arrived: " : "", job.me));
+        if (fault == "sleep" && (wait == "send" || wait == "receive"))
+            expect(text("to hear from PE %d (", job.me));
         usleep(fault == "sleep" ? 20000000 : fault == "late" ? 1500000 : 200000);
         if (fault == "crash")
             raise(SIGUSR1);

@@ -12,7 +12,12 @@ static uint64_t random_element(Type type, farside_op_t op, Random &random)
     const uint64_t bits = random.next();
     if (type.number >= ORACLE_REAL) {
         const size_t width = 8 * type.bytes;
-        const int fraction = type.number == ORACLE_BFLOAT ? 7 : width == 16 ? 10 : width == 32 ? 23 : 52;
+        const int fraction = type.number == ORACLE_E4M3     ? 3
+                             : type.number == ORACLE_E5M2   ? 2
+                             : type.number == ORACLE_BFLOAT ? 7
+                             : width == 16                  ? 10
+                             : width == 32                  ? 23
+                                                            : 52;
         const uint64_t sign = 1ULL << (width - 1), lowest = (2ULL << fraction) - 1;
         /* Across nodes the order differs, so there the numbers are such that nothing is rounded. */
         const uint64_t varied =
@@ -34,8 +39,9 @@ struct Shape {
     const Kind kind = trial.collective.kind;
     const size_t element = trial.collective.type.bytes;
     const int size = trial.team.size(), rank = trial.team.rank();
-    const bool gathers = kind >= FCOLLECT && kind <= ALLTOALLV;
-    const bool scatters = (kind >= ALLTOALL && kind <= ALLTOALLV) || kind == REDUCE_SCATTER;
+    const bool gathers = (kind >= FCOLLECT && kind <= ALLTOALLV) || kind == GATHER;
+    const bool scatters =
+        (kind >= ALLTOALL && kind <= ALLTOALLV) || kind == REDUCE_SCATTER || kind == SCATTER;
     const int root = int(draw(0) % size);
     const size_t dest_stride = kind == ALLTOALLS ? 1 + draw(1) % 3 : 1;
     const size_t source_stride = kind == ALLTOALLS ? 1 + draw(2) % 3 : 1;
@@ -76,7 +82,7 @@ struct Shape {
 
     size_t dest_at() const
     {
-        if (trial.placement != APART && kind == REDUCE_SCATTER)
+        if (trial.placement != APART && scatters && !gathers)
             return source_at() + (trial.placement == IN_PLACE ? rank * trial.count * element : 0);
         return COUNTS_BYTES + MARGIN + trial.dest_skew * element;
     }
@@ -103,12 +109,27 @@ struct Shape {
         }
     }
 
+    uint64_t factor(int from) const
+    {
+        Random random = {draw(2000 + from)};
+        return random_element(trial.collective.type, FARSIDE_PROD, random);
+    }
+
+    static void write_factor(const void *shape, int from, void *element)
+    {
+        const Shape &s = *static_cast<const Shape *>(shape);
+        const uint64_t bits = s.factor(from);
+        memcpy(element, &bits, s.element);
+    }
+
     oracle_collective oracle() const
     {
         const oracle_kind pattern = kind == BROADCAST ? ORACLE_BROADCAST
-                                    : gathers         ? (scatters ? ORACLE_EXCHANGE : ORACLE_GATHER)
-                                    : scatters        ? ORACLE_REDUCE_SCATTER
-                                                      : ORACLE_REDUCE;
+                                    : kind >= REDUCE_TO_ROOT
+                                        ? oracle_kind(kind - REDUCE_TO_ROOT + ORACLE_REDUCE_TO_ROOT)
+                                    : gathers  ? (scatters ? ORACLE_EXCHANGE : ORACLE_GATHER)
+                                    : scatters ? ORACLE_REDUCE_SCATTER
+                                               : ORACLE_REDUCE;
         return {pattern,
                 trial.collective.type,
                 oracle_op(trial.collective.op),
@@ -119,7 +140,8 @@ struct Shape {
                 PERIOD,
                 this,
                 count_share,
-                write_share};
+                write_share,
+                write_factor};
     }
 };
 } // namespace
@@ -158,7 +180,8 @@ Call Trial::call(unsigned char *base) const
             counts_in(base, true),
             counts_in(base, false),
             s.row,
-            shape};
+            shape,
+            s.factor(s.rank)};
 }
 
 void Trial::before(unsigned char *image) const
@@ -168,6 +191,8 @@ void Trial::before(unsigned char *image) const
     oracle_source(&oracle, s.rank, image + s.source_at());
     for (int m = 0; s.kind == ALLTOALLV && m < s.size; m++)
         counts_in(image, false)[m] = s.sent(s.rank, m) / s.row;
+    if (collective.op == PREMULTIPLIED_SUM)
+        *counts_in(image, false) = s.factor(s.rank);
 }
 
 void Trial::after(unsigned char *image, const unsigned char *got) const
@@ -191,7 +216,7 @@ std::string Trial::describe() const
     const Call c = call(reinterpret_cast<unsigned char *>(4096));
     std::string line = text("%s on %s, count %zu, dest +%zu, source +%zu", collective.name.c_str(),
                             team.describe().c_str(), c.count, s.dest_at() % 256, s.source_at() % 256);
-    if (s.kind == BROADCAST)
+    if (s.kind == BROADCAST || s.kind >= REDUCE_TO_ROOT)
         line += text(", root %d", s.root);
     if (s.kind == ALLTOALLS)
         line += text(", strides %zu and %zu", s.dest_stride, s.source_stride);

@@ -20,33 +20,26 @@ static int members_of(const int *numbers, int size, int index, int *members)
 
 static void check(const int *numbers, int size, int me)
 {
-    fs_hierarchy hierarchy;
-    int members[MOST], order[MOST], groups = 0, widest = 0, seen = 0, my_group = -1, my_place = -1;
+    fs_hierarchy opened;
+    int members[MOST], nodes = 0, widest = 0, position = 0;
+    int32_t tables[3 * MOST];
     bool in_order = true;
-    CHECK(fs_hierarchy_open(&hierarchy, numbers, size, me));
-    for (int count; (count = members_of(numbers, size, groups, members)) > 0; groups++) {
-        CHECK_EQ(fs_hierarchy_count(&hierarchy, groups), count);
+    CHECK(fs_hierarchy_open(&opened, numbers, size, me));
+    const fs_hierarchy h = fs_hierarchy_copy(&opened, size, tables, tables);
+    fs_hierarchy_close(&opened);
+    for (int count; (count = members_of(numbers, size, nodes, members)) > 0; nodes++) {
+        CHECK_EQ(h.starts ? h.starts[nodes] : nodes * h.widest, position);
         widest = count > widest ? count : widest;
-        for (int place = 0, found_group, found_place; place < count; place++) {
-            CHECK_EQ(fs_hierarchy_rank(&hierarchy, groups, place), members[place]);
-            CHECK_EQ(fs_hierarchy_rank(&hierarchy, groups, place + 2 * count), members[place]);
-            fs_hierarchy_locate(&hierarchy, members[place], &found_group, &found_place);
-            CHECK(found_group == groups && found_place == place);
-            if (members[place] == me)
-                my_group = groups, my_place = place;
-            in_order &= members[place] == seen;
-            order[seen++] = members[place];
+        for (const int *rank = members; rank < members + count; rank++, position++) {
+            CHECK_EQ(h.ranks ? h.ranks[position] : position, *rank);
+            CHECK_EQ(h.positions ? h.positions[*rank] : *rank, position);
+            CHECK(*rank != me || (h.node == nodes && h.position == position));
+            in_order &= *rank == position;
         }
     }
-    CHECK(hierarchy.groups == groups && hierarchy.widest == widest && hierarchy.mine == my_group);
-    CHECK_EQ(hierarchy.ranks == NULL, in_order);
-    CHECK_EQ(hierarchy.starts == NULL, groups * widest == size);
-
-    const fs_hierarchy flat = fs_hierarchy_flatten(&hierarchy, size, my_place);
-    CHECK(flat.groups == seen && fs_hierarchy_rank(&flat, flat.mine, 0) == me);
-    for (int i = 0; i < seen; i++)
-        CHECK(fs_hierarchy_count(&flat, i) == 1 && fs_hierarchy_rank(&flat, i, 1) == order[i]);
-    fs_hierarchy_close(&hierarchy);
+    CHECK(h.nodes == nodes && h.widest == widest);
+    CHECK_EQ(h.ranks == NULL, in_order);
+    CHECK_EQ(h.starts == NULL, nodes * widest == size);
 }
 
 /* In blocks, in reversed blocks, dealt round, and at random. */

@@ -147,6 +147,10 @@ TEST(counts_are_whole_and_in_range)
         expect_refusal("FARSIDE_MAX_TEAMS", bad[i], "from 4 to 1024");
     expect_refusal("NVSHMEM_MAX_TEAMS", "many", "from 4 to 1024");
     expect_refusal("NVSHMEM_MAX_TEAMS", "-8", "from 4 to 1024");
+    clearenv();
+    CHECK_EQ(with("FARSIDE_COLLECTIVE_BLOCKS", "3").collective_blocks, 3);
+    expect_refusal("FARSIDE_COLLECTIVE_BLOCKS", "0", "from 1 to 64");
+    expect_refusal("FARSIDE_COLLECTIVE_BLOCKS", "65", "from 1 to 64");
 }
 
 TEST(choices_are_whole_words_in_any_case)
@@ -166,6 +170,7 @@ TEST(choices_are_whole_words_in_any_case)
     CHECK_EQ(with("NVSHMEM_DEBUG", "TRACE").log_level, FS_LOG_TRACE);
     CHECK_EQ(with("FARSIDE_COLLECTIVE_ALGORITHM", "Packets").algorithm, FS_LL);
     CHECK_EQ(with("FARSIDE_COLLECTIVE_ALGORITHM", "direct").algorithm, FS_TWO_SHOT);
+    CHECK_EQ(with("FARSIDE_COLLECTIVE_ALGORITHM", "double-tree").algorithm, FS_DOUBLE_TREE);
     expect_refusal("FARSIDE_COLLECTIVE_ALGORITHM", "packet", "auto, packets, direct");
     expect_refusal("FARSIDE_DEBUG", "information", "warn, info, trace");
     expect_refusal("FARSIDE_INFO", "yes true", "0, 1");

@@ -82,7 +82,7 @@ typedef struct fs_peer {
     fs_queue ops, replies, unanswered;
     fs_op flush, reconnect;
     unsigned gets;
-    fs_segment_range *keys[FS_SEGMENTS];
+    fs_segment_range *keys[FS_SLOT_SEGMENT + 1];
     bool asks_key;
     bool has_written, wrote_gpu; /* by RDMA: since the last flush; since the last message with effects */
     fs_task flushing;
@@ -96,6 +96,9 @@ typedef struct fs_peer {
     unsigned unapplied;         /* received messages that have not taken effect yet */
     bool owes_ack;
     fs_tagged_message *first_tagged, *last_tagged;
+
+    struct fs_slot_op *waiting_slots; /* see channels.c */
+    struct fs_early_notice *early_notices;
 } fs_peer;
 
 /* A task that waits for a staging lane to pass `mark`, which is 0 until the mark has been made. */
@@ -120,6 +123,11 @@ typedef struct fs_net_gpu {
     uint64_t held_value;
 } fs_net_gpu;
 
+typedef struct fs_port_side {
+    uint64_t *counters;
+    struct fs_port_queues *queues;
+} fs_port_side;
+
 struct fs_net {
     fs_net_job job;
     fs_transport *transport;
@@ -129,10 +137,11 @@ struct fs_net {
 
     char *bases[FS_SEGMENTS];
     uint64_t sizes[FS_SEGMENTS];
-    fs_segment_range *ranges[FS_SEGMENTS];
+    fs_segment_range *ranges[FS_SLOT_SEGMENT + 1];
     fs_pool all_ranges; /* those, and the peers' keys */
     fs_net_gpu gpu;
     struct fs_fifo_consumer *consumer; /* reads the kernels' request FIFO; NULL without one */
+    fs_port_side port_sides[2];        /* the host's, and the kernels' */
 
     char *buffers; /* receive buffers, send buffers and `gpu.words` */
     fs_region *region;
@@ -194,6 +203,8 @@ void fs_peers_free(fs_net *net);
 
 /* issue.c */
 void fs_issue(fs_net *net, fs_peer *peer);
+/* Posts the rest of an op as RDMA, and returns whether it could. */
+bool fs_issue_transfer(fs_net *net, fs_peer *peer, fs_op *op, bool put);
 /* Queues a reply, a key or a key request, which may overtake the program's ops. The op comes from malloc, and
  * is freed once it is issued. */
 void fs_issue_reply(fs_net *net, fs_peer *peer, fs_op *reply);
@@ -205,7 +216,7 @@ fs_send_buffer *fs_send_buffer_take(fs_net *net, fs_peer *peer, size_t bytes); /
 void fs_send_buffer_free(fs_net *net, fs_send_buffer *send_buffer);
 /* Appends a record to the peer's last send buffer. Returns the place for the payload, or NULL if there is no
  * room now. */
-void *fs_send_buffers_add(fs_net *net, fs_peer *peer, fs_record record);
+void *fs_send_buffers_add(fs_net *net, fs_peer *peer, fs_record record, bool has_effects);
 bool fs_send_buffers_add_empty(fs_net *net, fs_peer *peer);
 void fs_send_buffers_send(fs_net *net, fs_peer *peer, bool include_last);
 /* Whether all earlier messages, or all earlier RDMA writes, have taken effect at the peer. If not, these
@@ -217,6 +228,11 @@ bool fs_writes_completed(fs_net *net, fs_peer *peer);
 void fs_serve_open(fs_net *net);
 void fs_serve(fs_net *net, char *buffer, size_t bytes);
 void fs_serve_tagged(fs_net *net, fs_peer *from, uint64_t tag, const void *data, size_t bytes);
+
+/* channels.c */
+bool fs_issue_slot(fs_net *net, fs_peer *peer, fs_op *op); /* returns whether the op has left the queue */
+void fs_serve_slot(fs_net *net, fs_peer *peer, const fs_record *record);
+void fs_channels_close(fs_net *net);
 
 /* memory.c. Host memory is accessed at once, and GPU memory in the order of a staging lane. For GPU memory,
  * `host` must be pinned. */

@@ -36,16 +36,19 @@ void fs_issue_ask_key(fs_net *net, fs_peer *peer, fs_segment segment, uint64_t o
 
 /* Finds the local region that holds the transfer's start, and shortens the transfer to fit it. Returns false
  * if the transport needs a region and there is none. */
-static bool find_region(const fs_net *net, bool on_gpu, fs_transfer *transfer)
+static bool find_region(const fs_net *net, const fs_op *op, fs_transfer *transfer)
 {
-    const fs_segment segment = on_gpu ? FS_GPU_HEAP : FS_HOST_HEAP;
-    const uint64_t offset = (uintptr_t)transfer->local - (uintptr_t)net->bases[segment];
+    const fs_segment segment = op->kind == FS_OP_SLOT ? FS_SLOT_SEGMENT
+                               : op->on_gpu           ? FS_GPU_HEAP
+                                                      : FS_HOST_HEAP;
+    const uint64_t offset =
+        (uintptr_t)transfer->local - (op->kind == FS_OP_SLOT ? 0 : (uintptr_t)net->bases[segment]);
     const fs_segment_range *range = fs_segment_range_find(net->ranges[segment], offset);
     if (range) {
         transfer->region = range->region;
         transfer->bytes = fs_min(transfer->bytes, range->first + range->bytes - offset);
     }
-    return range || (!on_gpu && net->transport->any_memory);
+    return range || (!op->on_gpu && net->transport->any_memory);
 }
 
 static void finish_bounce(fs_net *net, fs_task *task)
@@ -78,15 +81,8 @@ static bool ask_gpu_flush(fs_net *net, fs_peer *peer)
     return !peer->wrote_gpu || peer->unsent_effects || fs_send_buffers_add_empty(net, peer);
 }
 
-/* This and the other issue_ functions return whether the op has left the queue. */
-static bool issue_rdma(fs_net *net, fs_peer *peer, fs_op *op)
+bool fs_issue_transfer(fs_net *net, fs_peer *peer, fs_op *op, bool put)
 {
-    const bool put = op->kind == FS_OP_PUT;
-    if (op->moved == 0 && put && !ask_gpu_flush(net, peer)) /* or it could overtake the previous put */
-        return false;
-    if (op->moved == 0 &&
-        !(fs_messages_completed(peer) && (net->transport->ordered || fs_writes_completed(net, peer))))
-        return false;
     while (op->moved < op->bytes && !net->failed) {
         const uint64_t offset = op->offset + op->moved;
         const fs_segment_range *range = fs_segment_range_find(peer->keys[op->segment], offset);
@@ -97,8 +93,7 @@ static bool issue_rdma(fs_net *net, fs_peer *peer, fs_op *op)
         const size_t most = fs_min(range->first + range->bytes - offset, FS_TRANSFER_BYTES);
         fs_transfer transfer = {op->local + op->moved, NULL, range->address + (offset - range->first),
                                 range->key, fs_min(op->bytes - op->moved, most)};
-        fs_task *task =
-            find_region(net, op->on_gpu, &transfer) ? &op->task : bounce(net, peer, op, &transfer);
+        fs_task *task = find_region(net, op, &transfer) ? &op->task : bounce(net, peer, op, &transfer);
         if (!task)
             return false;
         op->task.parts++, op->moved += transfer.bytes, net->activity++;
@@ -109,6 +104,18 @@ static bool issue_rdma(fs_net *net, fs_peer *peer, fs_op *op)
     return true;
 }
 
+/* This and the other issue_ functions return whether the op has left the queue. */
+static bool issue_rdma(fs_net *net, fs_peer *peer, fs_op *op)
+{
+    const bool put = op->kind == FS_OP_PUT;
+    if (op->moved == 0 && put && !ask_gpu_flush(net, peer)) /* or it could overtake the previous put */
+        return false;
+    if (op->moved == 0 &&
+        !(fs_messages_completed(peer) && (net->transport->ordered || fs_writes_completed(net, peer))))
+        return false;
+    return fs_issue_transfer(net, peer, op, put);
+}
+
 /* Copies the op's bytes into records. Only puts and replies can be too long for one. */
 static bool issue_records(fs_net *net, fs_peer *peer, fs_op *op, fs_record_kind kind)
 {
@@ -117,7 +124,8 @@ static bool issue_records(fs_net *net, fs_peer *peer, fs_op *op, fs_record_kind 
         const size_t bytes = fs_min(op->bytes - op->moved, FS_TAGGED_BYTES);
         void *payload = fs_send_buffers_add(
             net, peer,
-            (fs_record){(uint16_t)kind, (uint16_t)op->segment, (uint32_t)bytes, op->offset + op->moved});
+            (fs_record){(uint16_t)kind, (uint16_t)op->segment, (uint32_t)bytes, op->offset + op->moved},
+            kind == FS_RECORD_PUT);
         if (!payload)
             return false;
         if (bytes > 0)
@@ -137,7 +145,7 @@ static bool issue_put(fs_net *net, fs_peer *peer, fs_op *op)
     if (peer->gets > 0)
         return false;
     if (is_large(net, op) && rdma_reaches(net, op) &&
-        find_region(net, op->on_gpu, &(fs_transfer){.local = op->local}))
+        find_region(net, op, &(fs_transfer){.local = op->local}))
         return issue_rdma(net, peer, op);
     return issue_records(net, peer, op, FS_RECORD_PUT);
 }
@@ -146,7 +154,8 @@ static bool issue_request(fs_net *net, fs_peer *peer, fs_op *op, fs_record_kind 
                           uint32_t bytes)
 {
     void *payload =
-        fs_send_buffers_add(net, peer, (fs_record){(uint16_t)kind, (uint16_t)op->segment, bytes, op->offset});
+        fs_send_buffers_add(net, peer, (fs_record){(uint16_t)kind, (uint16_t)op->segment, bytes, op->offset},
+                            kind == FS_RECORD_ATOMIC);
     if (payload)
         memcpy(payload, what, bytes);
     return payload != NULL;
@@ -212,6 +221,8 @@ static bool issue(fs_net *net, fs_peer *peer, fs_op *op)
         return issue_records(net, peer, op, FS_RECORD_ASK_KEY);
     case FS_OP_KEY:
         return issue_records(net, peer, op, FS_RECORD_KEY);
+    case FS_OP_SLOT:
+        return fs_issue_slot(net, peer, op);
     case FS_OP_RECONNECT:
         return issue_reconnect(net, peer);
     default:

@@ -83,6 +83,7 @@ void fs_net_halt(fs_net *net)
 void fs_net_close(fs_net *net)
 {
     fs_net_halt(net);
+    fs_channels_close(net);
     fs_peers_free(net);
     fs_memory_close(net);
     if (net->buffers)

@@ -1,4 +1,4 @@
-/* The network engine's interface: one-sided operations and tagged messages between PEs, over any transport.
+/* The network engine's interface: one-sided operations, channels and tagged messages, over any transport.
  * Operations to one peer take effect in the order of their submission.
  *
  * One thread calls at a time, and nothing waits for a peer: the caller repeats fs_net_progress. The first
@@ -11,7 +11,13 @@
 
 typedef struct fs_net fs_net;
 
-typedef enum fs_segment { FS_GLOBALS, FS_HOST_HEAP, FS_GPU_HEAP, FS_SEGMENTS } fs_segment;
+typedef enum fs_segment {
+    FS_GLOBALS,
+    FS_HOST_HEAP,
+    FS_GPU_HEAP,
+    FS_SEGMENTS,
+    FS_SLOT_SEGMENT = FS_SEGMENTS /* the ports' slots, which are not symmetric: an offset is an address */
+} fs_segment;
 
 /* A completion counter: `finish` is called when the last of its parts has ended. */
 typedef struct fs_task {
@@ -27,6 +33,7 @@ typedef enum fs_op_kind {
     FS_OP_QUIET,
     FS_OP_FLUSH, /* this and the rest are internal to the engine */
     FS_OP_RECONNECT,
+    FS_OP_SLOT,
     FS_OP_REPLY,
     FS_OP_ASK_KEY,
     FS_OP_KEY
@@ -137,7 +144,17 @@ void fs_net_catch_up(fs_net *net);
  * all those requests have been submitted. */
 uint64_t fs_net_count_requests(fs_net *net);
 bool fs_net_has_taken(const fs_net *net, uint64_t requests);
-/* Dequeues a collective that a kernel waits for: FS_FAR_SYNC, FS_FAR_BARRIER or FS_FAR_COLLECTIVE. Returns
- * false if there is none. */
-bool fs_net_take_collective(fs_net *net, int *team, unsigned *kind);
-bool fs_net_has_collective(const fs_net *net);
+
+/* channels.c. The host's ports and the kernels' each have FS_PORTS counters. */
+int fs_net_use_ports(fs_net *net, bool of_kernels, uint64_t *counters, fs_error *error);
+/* Lets slots lie in this memory until the net closes. If it is on the GPU, the caller registers it. */
+int fs_net_add_slots(fs_net *net, char *address, size_t bytes, fs_region *gpu_region, fs_error *error);
+void fs_net_post_slot(fs_net *net, fs_slot_request r);
+typedef struct fs_slot_wait {
+    fs_slot_request request;
+    bool is_refused; /* the peer's request has another check or size */
+    uint64_t their_check;
+} fs_slot_wait;
+/* Lists requests that have waited for their peers since the last call, each in every fifth call. */
+int fs_net_list_slot_waits(fs_net *net, fs_slot_wait *waits, int most);
+bool fs_net_slot_waits(fs_net *net, int pe, uint32_t tag, bool is_send);

@@ -19,6 +19,19 @@ static const char *check_atomic(const fs_record *record, const uint64_t *sizes)
     return record->offset % atomic->bytes ? "a misaligned atomic" : check_range(record, atomic->bytes, sizes);
 }
 
+/* Slots are named by their addresses, which only their owner can check. */
+static const char *check_key_range(const fs_record *record, uint64_t bytes, const uint64_t *sizes)
+{
+    return record->segment == FS_SLOT_SEGMENT ? NULL : check_range(record, bytes, sizes);
+}
+
+static bool is_notice(const fs_record *record)
+{
+    const fs_wire_notice *notice = fs_payload(record);
+    return record->bytes >= sizeof *notice && notice->kind < FS_NOTICE_KINDS &&
+           record->bytes - sizeof *notice == (notice->kind == FS_NOTICE_DATA ? notice->bytes : 0);
+}
+
 const char *fs_record_check(const fs_record *record, size_t left, const uint64_t sizes[FS_SEGMENTS])
 {
     static const char *const wrong_length = "a record of the wrong length";
@@ -33,11 +46,13 @@ const char *fs_record_check(const fs_record *record, size_t left, const uint64_t
     case FS_RECORD_ATOMIC:
         return record->bytes == sizeof(fs_wire_atomic) ? check_atomic(record, sizes) : wrong_length;
     case FS_RECORD_ASK_KEY:
-        return record->bytes == 0 ? check_range(record, 1, sizes) : wrong_length;
+        return record->bytes == 0 ? check_key_range(record, 1, sizes) : wrong_length;
     case FS_RECORD_KEY: /* every PE's segments grow alike */
         return record->bytes >= sizeof(fs_wire_key) && record->bytes - sizeof(fs_wire_key) <= FS_BLOB_BYTES
-                   ? check_range(record, ((const fs_wire_key *)fs_payload(record))->bytes, sizes)
+                   ? check_key_range(record, ((const fs_wire_key *)fs_payload(record))->bytes, sizes)
                    : wrong_length;
+    case FS_RECORD_SLOT:
+        return is_notice(record) ? NULL : "a malformed notice of a slot";
     case FS_RECORD_DATA:
     case FS_RECORD_TAGGED:
         return NULL;

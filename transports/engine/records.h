@@ -22,6 +22,7 @@ typedef enum fs_record_kind {
     FS_RECORD_KEY,     /* an fs_wire_key, then the transport's key, for the range that starts at the offset */
     FS_RECORD_DATA,    /* the next bytes for the oldest get or fetching atomic that is incomplete */
     FS_RECORD_TAGGED,  /* the offset is the tag */
+    FS_RECORD_SLOT,    /* an fs_wire_notice, then perhaps a message; the offset is the tag */
     FS_RECORD_KINDS
 } fs_record_kind;
 
@@ -40,6 +41,15 @@ typedef struct fs_wire_key {
     uint64_t address, bytes;
     uint64_t needs_flush;
 } fs_wire_key;
+
+/* See channels.c. */
+enum { FS_NOTICE_DATA, FS_NOTICE_GRANT, FS_NOTICE_WRITTEN, FS_NOTICE_KINDS };
+
+typedef struct fs_wire_notice {
+    uint64_t check;
+    uint64_t address; /* of the slot, in a grant */
+    uint32_t bytes, kind;
+} fs_wire_notice;
 
 static inline size_t fs_record_size(size_t payload)
 {

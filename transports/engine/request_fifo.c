@@ -22,10 +22,6 @@ typedef struct fs_fifo_consumer {
     const uint64_t *tickets;
     uint64_t read, freed;
     uint64_t more_deadline; /* when to stop waiting for the signal after FS_FAR_MORE, or 0 */
-    struct {
-        uint16_t team, kind;
-    } collectives[FS_MOST_TEAMS]; /* a queue */
-    unsigned first_collective, collective_count;
     request requests[FS_FIFO_SLOTS];
 } fs_fifo_consumer;
 
@@ -40,7 +36,7 @@ int fs_net_use_fifo(fs_net *net, fs_fifo *fifo, const uint64_t *tickets, fs_erro
     if (!(net->consumer = calloc(1, sizeof *net->consumer)))
         return fs_error_set(error, "Out of host memory.");
     net->consumer->fifo = fifo, net->consumer->tickets = tickets;
-    return 0;
+    return fs_net_use_ports(net, true, fifo->ports.counters, error);
 }
 
 /* Returns false until all four words of the slot have arrived. */
@@ -112,15 +108,11 @@ static void submit_request(fs_net *net, slot_contents c)
                                          r->words != NULL, c.a, c.b};
     } else if (kind == FS_FAR_QUIET) {
         op->kind = FS_OP_QUIET;
-    } else if (consumer->collective_count < FS_MOST_TEAMS) {
-        const unsigned last = (consumer->first_collective + consumer->collective_count++) % FS_MOST_TEAMS;
-        consumer->collectives[last].team = (uint16_t)c.a, consumer->collectives[last].kind = (uint16_t)kind;
-        r->is_done = true;
     } else {
-        fs_net_fail(net,
-                    "Kernels run several collectives on one team at once. Make each call from one thread, "
-                    "warp or block of a PE.");
-        return;
+        fs_slot_request slot = fs_slot_request_unpack(c.offset, c.a, c.b, c.pe);
+        slot.tag |= FS_TAG_KERNELS;
+        fs_net_post_slot(net, slot);
+        r->is_done = true; /* a receive may wait long, and must not hold up the FIFO */
     }
     consumer->read += r->slots;
     if (!r->is_done)
@@ -188,21 +180,4 @@ uint64_t fs_net_count_requests(fs_net *net)
 bool fs_net_has_taken(const fs_net *net, uint64_t requests)
 {
     return !net->consumer || net->consumer->read >= requests;
-}
-
-bool fs_net_has_collective(const fs_net *net)
-{
-    return net->consumer && net->consumer->collective_count > 0;
-}
-
-bool fs_net_take_collective(fs_net *net, int *team, unsigned *kind)
-{
-    fs_fifo_consumer *consumer = net->consumer;
-    if (!fs_net_has_collective(net))
-        return false;
-    *team = consumer->collectives[consumer->first_collective].team;
-    *kind = consumer->collectives[consumer->first_collective].kind;
-    consumer->first_collective = (consumer->first_collective + 1) % FS_MOST_TEAMS,
-    consumer->collective_count--;
-    return true;
 }

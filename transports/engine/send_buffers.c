@@ -73,11 +73,10 @@ static fs_send_buffer *with_room(fs_net *net, fs_peer *peer, size_t bytes, bool 
     return send_buffer;
 }
 
-void *fs_send_buffers_add(fs_net *net, fs_peer *peer, fs_record record)
+void *fs_send_buffers_add(fs_net *net, fs_peer *peer, fs_record record, bool has_effects)
 {
     const size_t size = fs_record_size(record.bytes);
-    fs_send_buffer *send_buffer =
-        with_room(net, peer, size, record.kind == FS_RECORD_PUT || record.kind == FS_RECORD_ATOMIC);
+    fs_send_buffer *send_buffer = with_room(net, peer, size, has_effects);
     if (!send_buffer)
         return NULL;
     fs_record *place = (fs_record *)(send_buffer->data + send_buffer->used);

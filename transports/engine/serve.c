@@ -175,6 +175,9 @@ static const char *serve_record(fs_net *net, fs_peer *peer, const fs_record *rec
         return serve_key(net, peer, record);
     case FS_RECORD_DATA:
         return serve_data(net, peer, record, uses_gpu);
+    case FS_RECORD_SLOT:
+        fs_serve_slot(net, peer, record);
+        return NULL;
     default:
         fs_serve_tagged(net, peer, record->offset, fs_payload(record), record->bytes);
         return NULL;

@@ -197,6 +197,7 @@ int fs_tcp_open(fs_transport **out, const fs_transport_options *options, fs_erro
      * they are far cheaper as one message. */
     tcp->base = (fs_transport){.name = "tcp",
                                .has_transfers = true,
+                               .is_stream = true,
                                .any_memory = true,
                                .wire_up = tcp_wire_up,
                                .register_memory = tcp_register,

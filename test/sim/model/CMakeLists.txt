@@ -1,10 +1,13 @@
 # Runs the algorithms of device/ on CPU threads, over a platform that exposes missing order and bad accesses.
 
-set(platform wake_word.c half.c held.c job.c memory.c)
-set(harness script.c step.c step_data.c suite.c)
-set(suites agreement.c argument_checks.c collectives.c copies.c faults.c ordering.c queries.c waits.c)
-add_executable(model_test ${platform} ${harness} ${suites})
-target_link_libraries(model_test PRIVATE fs_options fs_test_oracle fs_test_runner m)
+set(platform wake_word.c half.c held.c job.c memory.c network.c teams.c)
+set(library cost.c group_plan.c hierarchy.c launch_plan.c)
+list(TRANSFORM library PREPEND ${PROJECT_SOURCE_DIR}/host/coll/)
+set(harness launch.c script.c step.c step_data.c suite.c trial.c)
+set(suites agreement.c argument_checks.c collectives.c copies.c faults.c nodes.c ordering.c queries.c
+  traffic.c transfers.c waits.c)
+add_executable(model_test ${platform} ${library} ${harness} ${suites})
+target_link_libraries(model_test PRIVATE fs_options fs_test_oracle fs_test_runner net_world m)
 
 # Sanitized builds run this many times fewer rounds.
 set(slowdown 1)

@@ -1,6 +1,6 @@
 /* Kernels refuse members that disagree, and two collectives at once on a team. */
 #include "device/coll/select.h"
-#include "test/sim/model/script.h"
+#include "test/sim/model/launch.h"
 #include "test/sim/model/suite.h"
 
 enum { PES = 3, ODD = 2, INT = FS_TYPE(FS_SIGNED, 4), FAR_APART = 1 << 17, SMALL = 4, LARGE = 4000 };
@@ -25,7 +25,7 @@ static void make(call c)
     if ((int)c.r.kind >= FS_SIGNATURE_SYNC)
         fs_barrier(by, c.r.team, (int)c.r.kind == FS_SIGNATURE_BARRIER);
     else
-        script_call(c.entry, c.r, 1);
+        launch_collective(c.entry, c.r, (launch_options){0});
 }
 
 static void disagree(void *argument)
@@ -58,7 +58,7 @@ static void check_refused(call most, call odd)
 
 TEST(members_that_disagree_are_refused)
 {
-    for (step_entry entry = STEP_RUN; entry <= STEP_STAGED; entry++)
+    for (step_entry entry = STEP_RUN; entry <= STEP_ANYWHERE; entry++)
         for (size_t count = SMALL; count <= LARGE; count += LARGE - SMALL) {
             const call sum = call_of(entry, FS_REDUCE, count),
                        broadcast = call_of(entry, FS_BROADCAST, count);
@@ -69,7 +69,7 @@ TEST(members_that_disagree_are_refused)
             check_refused(sum, other_op);
             check_refused(broadcast, other_root);
             check_refused(sum, call_of(entry, FS_SIGNATURE_BARRIER, 0));
-            check_refused(sum, call_of(entry == STEP_STAGED ? STEP_LOCAL : entry, FS_REDUCE, 0));
+            check_refused(sum, call_of(entry == STEP_ANYWHERE ? STEP_LOCAL : entry, FS_REDUCE, 0));
             check_refused(sum, call_of(entry, FS_REDUCE, count + 1));
             check_refused(sum, call_of(entry, FS_REDUCE, SMALL + LARGE - count));
         }
@@ -80,7 +80,7 @@ TEST(members_that_disagree_are_refused)
 TEST(different_symmetric_buffers_are_refused_at_every_size)
 {
     for (fs_collective_kind kind = 0; kind < FS_ALLTOALLV; kind++)
-        for (size_t count = SMALL; count <= LARGE; count += LARGE - SMALL) {
+        for (size_t count = SMALL; count <= LARGE && step_takes(STEP_RUN, kind); count += LARGE - SMALL) {
             const call most = call_of(STEP_RUN, (int)kind, count);
             call other_dest = most, other_source = most;
             other_dest.dest += 16, other_source.source += 16;

@@ -1,6 +1,6 @@
 /* Under FARSIDE_CHECK kernels refuse accesses that leave their block. */
 #include "device/coll/select.h"
-#include "test/sim/model/script.h"
+#include "test/sim/model/launch.h"
 #include "test/sim/model/suite.h"
 
 static const fs_caller by = {"test", FS_BLOCK};
@@ -55,7 +55,8 @@ static void reach(void *argument)
     else if (a->access == 10)
         fs_run(by, FS_REDUCE_SCATTER, fs_collective_of(FS_REDUCE_SCATTER, 0, small, roomy, a->words, 8));
     else
-        script_call(STEP_RUN, fs_collective_of(kinds[a->access - 11], 0, roomy, small, a->words, 8), 1);
+        launch_collective(STEP_RUN, fs_collective_of(kinds[a->access - 11], 0, roomy, small, a->words, 8),
+                          (launch_options){0});
 }
 
 TEST(an_access_is_held_to_its_block_on_either_side)

@@ -1,7 +1,8 @@
 /* A bad argument gives the fault that names it, and no PE's heap changes. */
+#include "device/barrier.h"
 #include "device/rma.h"
-#include "device/team.h"
-#include "test/sim/model/script.h"
+
+#include "test/sim/model/launch.h"
 #include "test/sim/model/suite.h"
 
 enum { PES = 3, SOURCE = MODEL_FLAG_BYTES, DEST = 2 * MODEL_FLAG_BYTES, WATCHED = 4 * MODEL_FLAG_BYTES };
@@ -53,7 +54,7 @@ static void call_collective(void *argument)
     fs_collective r = call->request;
     r.dest = fs_here()->heap + call->dest, r.source = fs_here()->heap + call->source;
     r.dest_counts = (size_t *)model_flags();
-    script_call(call->entry, r, 1);
+    launch_collective(call->entry, r, (launch_options){0});
 }
 
 static fs_fault refused(bad_call call, fs_fault_kind kind)
@@ -66,10 +67,10 @@ static fs_fault refused(bad_call call, fs_fault_kind kind)
 
 static void on_every_path(void (*check)(bad_call call))
 {
-    for (step_entry entry = STEP_RUN; entry <= STEP_STAGED; entry++)
-        for (fs_collective_kind kind = 0; kind < (entry == STEP_RUN ? FS_COLLECTIVE_KINDS : FS_COLLECT);
-             kind++)
-            check(sound(entry, kind));
+    for (step_entry entry = STEP_RUN; entry <= STEP_ON_STREAM; entry++)
+        for (fs_collective_kind kind = 0; kind < FS_COLLECTIVE_KINDS; kind++)
+            if (step_takes(entry, kind))
+                check(sound(entry, kind));
 }
 
 static void check_teams(bad_call call)
@@ -88,7 +89,7 @@ TEST(an_invalid_team_is_refused)
 
 TEST(a_root_out_of_range_is_refused)
 {
-    for (step_entry entry = STEP_RUN; entry <= STEP_STAGED; entry++)
+    for (step_entry entry = STEP_RUN; entry <= STEP_ANYWHERE; entry++)
         for (int root = -1; root <= PES; root += PES + 1) {
             bad_call call = sound(entry, FS_BROADCAST);
             call.request.root = root;
@@ -158,7 +159,8 @@ TEST(a_collective_past_the_heap_is_refused)
     for (fs_collective_kind kind = 0; kind < FS_COLLECTIVE_KINDS; kind++) {
         bad_call call = sound(STEP_RUN, kind);
         *(kind == FS_REDUCE_SCATTER || kind == FS_ALLTOALLV ? &call.source : &call.dest) = HEAP_END - 20;
-        refused(call, FS_FAULT_ACCESS);
+        if (step_takes(STEP_RUN, kind))
+            refused(call, FS_FAULT_ACCESS);
     }
 }
 

@@ -23,7 +23,7 @@ static void require(bool done, const char *what)
     }
 }
 
-static void *zeroed(size_t bytes)
+static void *map_zeroes(size_t bytes)
 {
     void *memory =
         mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -42,46 +42,55 @@ static model_shape with_defaults(model_shape shape)
     return shape;
 }
 
+static void open_state(model_job *job, int pe)
+{
+    const size_t heap_size = MODEL_FLAG_BYTES + MODEL_DATA_BYTES;
+    model_slot *slot = model_slot_of(job, pe);
+    fs_device_state *state = &job->states[pe];
+    *state = (fs_device_state){.heap = slot->flags,
+                               .heap_size = job->shape.checked ? 0 : heap_size,
+                               .stride = job->stride,
+                               .workspace = &slot->workspace,
+                               .teams = slot->teams,
+                               .allocation_table = job->shape.checked ? &slot->allocation_table : NULL,
+                               .pe = pe,
+                               .n_pes = job->shape.pes,
+                               .max_teams = MODEL_TEAMS};
+    for (int other = 0; other < job->shape.pes; other++) {
+        state->row_first += job->shape.nodes[other] < job->shape.nodes[pe];
+        state->row_count += job->shape.nodes[other] == job->shape.nodes[pe];
+    }
+    if (job->shape.checked)
+        model_list_blocks(state, &(fs_span){0, heap_size}, 1);
+}
+
 model_job *model_open(model_shape shape)
 {
-    const size_t heap = sizeof(fs_workspace) + MODEL_TEAMS * sizeof(fs_team);
-    const size_t heap_size = MODEL_FLAG_BYTES + MODEL_DATA_BYTES;
-    model_job *job = zeroed(sizeof *job);
+    model_job *job = map_zeroes(sizeof *job);
     int world[MODEL_PES] = {0};
     job->shape = with_defaults(shape);
-    for (job->stride = 1; job->stride < heap + heap_size + sizeof(fs_allocation_table);)
+    for (job->stride = 1; job->stride < sizeof(model_slot);)
         job->stride *= 2;
-    job->memory = zeroed(job->stride * (size_t)shape.pes);
+    job->memory = map_zeroes(job->stride * (size_t)shape.pes);
     job->block_count = (size_t)shape.pes * job->shape.streams * job->shape.blocks;
-    job->blocks = zeroed(job->block_count * sizeof *job->blocks);
+    job->blocks = map_zeroes(job->block_count * sizeof *job->blocks);
     for (size_t i = 0; i < job->block_count; i++) {
         pthread_mutex_init(&job->blocks[i].held.lock, NULL);
-        job->blocks[i].held.stores = zeroed(MODEL_HELD_STORES * sizeof(model_store));
+        job->blocks[i].held.stores = map_zeroes(MODEL_HELD_STORES * sizeof(model_store));
+        memset(job->blocks[i].memory, 0x5a, MODEL_SHARED_BYTES);
     }
-    for (int pe = 0; pe < shape.pes; pe++) {
-        char *slot = job->memory + (size_t)pe * job->stride;
-        job->states[pe] = (fs_device_state){.heap = slot + heap,
-                                            .heap_size = heap_size,
-                                            .stride = job->stride,
-                                            .workspace = (fs_workspace *)slot,
-                                            .teams = (fs_team *)(slot + sizeof(fs_workspace)),
-                                            .pe = pe,
-                                            .n_pes = shape.pes,
-                                            .row_count = shape.pes,
-                                            .max_teams = MODEL_TEAMS};
-        if (shape.checked) {
-            job->states[pe].heap_size = 0;
-            job->states[pe].allocation_table = (fs_allocation_table *)(slot + heap + heap_size);
-            model_list_blocks(&job->states[pe], &(fs_span){0, heap_size}, 1);
-        }
-        world[pe] = pe;
-    }
+    for (int pe = 0; pe < shape.pes; pe++)
+        open_state(job, pe), world[pe] = pe;
+    if (shape.nodes[shape.pes - 1] > 0)
+        model_network_open(job);
     model_team(job, 0, world, shape.pes, 1);
     return job;
 }
 
 void model_close(model_job *job)
 {
+    if (job->nets[0])
+        model_network_close(job);
     for (size_t i = 0; i < job->block_count; i++) {
         pthread_mutex_destroy(&job->blocks[i].held.lock);
         munmap(job->blocks[i].held.stores, MODEL_HELD_STORES * sizeof(model_store));
@@ -96,20 +105,9 @@ const fs_device_state *model_state(const model_job *job, int pe)
     return &job->states[pe];
 }
 
-void model_team(model_job *job, int handle, const int *members, int size, int step)
+const model_traffic *model_traffic_of(const model_job *job)
 {
-    for (int rank = 0; rank < size; rank++) {
-        fs_team *team = job->states[members[rank]].teams + handle;
-        team->head = (fs_team_head){.size = size,
-                                    .rank = rank,
-                                    .start = members[0],
-                                    .step = step,
-                                    .sync_epoch = UINT32_MAX - 3, /* so that it wraps */
-                                    .lane_pairs = (uint16_t)(FS_LL_PAIRS / size)};
-        team->rank_map = (fs_rank_map){size, rank, members[0], step};
-        for (int m = 0; m < size; m++)
-            team->members[m] = team->pes[m] = members[m];
-    }
+    return &job->traffic;
 }
 
 void model_list_blocks(const fs_device_state *state, const fs_span *blocks, uint32_t count)
@@ -126,12 +124,26 @@ void model_list_blocks(const fs_device_state *state, const fs_span *blocks, uint
     __atomic_store_n(&allocation_table->version, version, __ATOMIC_RELEASE);
 }
 
+static _Noreturn void leave(void)
+{
+    model_held_land_all(); /* so that a test sees all that a failed call wrote */
+    __atomic_fetch_sub(&model_me->job->running, 1, __ATOMIC_RELAXED);
+    pthread_exit(NULL);
+}
+
 static void *work(void *worker)
 {
     model_me = worker;
     model_me->job->body(model_me->job->argument);
-    model_held_land_all();
-    return NULL;
+    leave();
+}
+
+static void add_traffic(model_traffic *total, const model_traffic *part)
+{
+    for (int pe = 0; pe < MODEL_PES; pe++)
+        total->out[pe] += part->out[pe], total->in[pe] += part->in[pe];
+    if (part->reads_in_series > total->reads_in_series)
+        total->reads_in_series = part->reads_in_series;
 }
 
 static void start(model_worker *worker)
@@ -154,8 +166,8 @@ model_outcome model_run(model_job *job, model_body *body, void *argument)
     size_t count = 0;
     for (int pe = 0; pe < shape->pes; pe++)
         count += blocks_per_pe * shape->threads[pe];
-    model_worker *workers = zeroed(count * sizeof *workers), *next = workers;
-    job->body = body, job->argument = argument;
+    model_worker *workers = map_zeroes(count * sizeof *workers), *next = workers;
+    job->body = body, job->argument = argument, job->running = (uint32_t)count;
     for (size_t i = 0; i < job->block_count; i++) {
         const size_t pe = i / blocks_per_pe;
         const unsigned stream = (unsigned)(i % blocks_per_pe / shape->blocks), size = shape->threads[pe];
@@ -174,8 +186,11 @@ model_outcome model_run(model_job *job, model_body *body, void *argument)
     }
     for (size_t i = 0; i < count; i++)
         start(&workers[i]);
+    if (job->nets[0])
+        model_network_serve(job);
     for (size_t i = 0; i < count; i++) {
         pthread_join(workers[i].thread, NULL);
+        add_traffic(&job->traffic, &workers[i].traffic);
 #if MODEL_TSAN
         __tsan_destroy_fiber(workers[i].fiber);
 #endif
@@ -196,8 +211,7 @@ static _Noreturn void end_job(const model_outcome *outcome)
     }
     for (size_t i = 0; i < job->block_count; i++)
         model_wake(&job->blocks[i].barrier.wake_word);
-    model_held_land_all(); /* so that a test sees all that a failed call wrote */
-    pthread_exit(NULL);
+    leave();
 }
 
 void model_break(const char *format, ...)
@@ -223,9 +237,9 @@ char *fs_locate(const char *call, const void *address, size_t bytes, int pe)
     const fs_device_state *state = fs_here();
     const uint64_t offset = fs_heap_offset(state, address);
     const uint64_t end = state->allocation_table ? fs_allocation_table_end(offset) : state->heap_size;
-    if (!fs_in_row(state, pe) || offset > end || bytes > end - offset)
+    if ((unsigned)pe >= (unsigned)state->n_pes || offset > end || bytes > end - offset)
         fs_fail(call, FS_FAULT_ACCESS, (uintptr_t)address, bytes);
-    return fs_state_on_pe(state, address, pe);
+    return fs_in_row(state, pe) ? fs_state_on_pe(state, address, pe) : NULL;
 }
 
 char *fs_look_up(const void *address, int pe)
@@ -236,10 +250,8 @@ char *fs_look_up(const void *address, int pe)
 
 void model_sleep(model_wake_word *wake_word, uint32_t wakes)
 {
-    if (__atomic_load_n(&model_me->job->ended, __ATOMIC_RELAXED)) {
-        model_held_land_all();
-        pthread_exit(NULL);
-    }
+    if (__atomic_load_n(&model_me->job->ended, __ATOMIC_RELAXED))
+        leave();
     model_expect(model_wake_word_wait(wake_word, wakes, HANG_SECONDS * 1000000L),
                  "thread %u of block %u hangs", model_me->self.rank, model_me->self.block);
 }
@@ -320,6 +332,16 @@ uint64_t *model_flags(void)
 char *model_data(void)
 {
     return fs_here()->heap + MODEL_FLAG_BYTES;
+}
+
+char *model_private(void)
+{
+    return model_slot_of(model_me->job, fs_here()->pe)->private_data;
+}
+
+void *model_shared(void)
+{
+    return model_me->block->memory;
 }
 
 void model_jitter(void)

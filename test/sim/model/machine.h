@@ -2,6 +2,7 @@
 #ifndef FS_TEST_SIM_MODEL_MACHINE_H
 #define FS_TEST_SIM_MODEL_MACHINE_H
 
+#include "device/requests.h"
 #include "test/sim/model/job.h"
 
 #include <pthread.h>
@@ -42,6 +43,7 @@ typedef struct model_block {
     model_barrier barrier;
     model_held held;
     uint32_t shared; /* see fs_warp_share */
+    FS_ALIGNED(128) char memory[MODEL_SHARED_BYTES];
 } model_block;
 
 typedef struct model_worker {
@@ -51,8 +53,28 @@ typedef struct model_worker {
     model_barrier *stream;
     pthread_t thread;
     uint32_t wakes; /* the PE's wake word, as read before the latest poll */
-    void *fiber;    /* TSan: knows what this thread knew at its latest fence */
+    unsigned waits; /* for remote reads, since its last result */
+    bool has_reads_in_flight;
+    model_traffic traffic;
+    void *fiber; /* TSan: knows what this thread knew at its latest fence */
 } model_worker;
+
+/* What a PE shares with its proxy and its NIC. */
+typedef struct model_pinned {
+    fs_fifo fifo;
+    char ports[MODEL_TEAMS + FS_STRIPES + MODEL_TRANSFER_PORTS][FS_PORT_BYTES];
+    char gpu_slots[FS_STRIPES][FS_PORT_BYTES];
+} model_pinned;
+
+/* A PE's memory. The other PEs of its node may access what comes before `private_data`. */
+typedef struct model_slot {
+    fs_workspace workspace;
+    fs_team teams[MODEL_TEAMS];
+    char flags[MODEL_FLAG_BYTES], data[MODEL_DATA_BYTES];
+    fs_allocation_table allocation_table;
+    FS_ALIGNED(128) char private_data[MODEL_DATA_BYTES];
+    model_pinned pinned;
+} model_slot;
 
 struct model_job {
     model_wake_word wake_words[MODEL_PES]; /* wake a PE's waiters when its flags change */
@@ -65,9 +87,27 @@ struct model_job {
     size_t block_count;
     model_body *body;
     void *argument;
-    uint32_t ended;
+    uint32_t ended, running;
     model_outcome outcome;
+    model_traffic traffic;
+    struct fs_net *nets[MODEL_PES]; /* if there are several nodes */
+    int32_t hierarchies[MODEL_PES][MODEL_TEAMS][3 * MODEL_PES];
 };
+
+static inline model_slot *model_slot_of(const model_job *job, int pe)
+{
+    return (model_slot *)(job->memory + (size_t)pe * job->stride);
+}
+
+static inline model_pinned *model_pinned_of(const model_job *job, int pe)
+{
+    return &model_slot_of(job, pe)->pinned;
+}
+
+void model_network_open(model_job *job);
+void model_network_close(model_job *job);
+/* Runs the proxies until the job's threads have ended. */
+void model_network_serve(model_job *job);
 
 extern _Thread_local model_worker *model_me;
 

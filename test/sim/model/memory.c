@@ -40,23 +40,57 @@ void *model_plain(const void *at, unsigned bytes)
     return (void *)at;
 }
 
+static bool is_flag(size_t offset)
+{
+    if (offset >= offsetof(model_slot, pinned))
+        return offset < offsetof(model_slot, pinned.ports);
+    if (offset >= offsetof(model_slot, allocation_table))
+        return offset < offsetof(model_slot, private_data);
+    if (offset >= offsetof(model_slot, flags))
+        return offset < offsetof(model_slot, data);
+    if (offset >= offsetof(model_slot, teams))
+        return (offset - offsetof(model_slot, teams)) % sizeof(fs_team) < offsetof(fs_team, scratch);
+    return offset < offsetof(fs_workspace, pools);
+}
+
+static void count_traffic(int owner, unsigned bytes, bool stores)
+{
+    model_worker *me = model_me;
+    const int pe = me->self.state.pe;
+    if (stores)
+        me->waits = 0, me->has_reads_in_flight = false;
+    if (owner == pe)
+        return;
+    me->traffic.out[stores ? pe : owner] += bytes, me->traffic.in[stores ? owner : pe] += bytes;
+    if (stores || me->has_reads_in_flight)
+        return;
+    me->has_reads_in_flight = true;
+    if (++me->waits > me->traffic.reads_in_series)
+        me->traffic.reads_in_series = me->waits;
+}
+
+enum { LOADS, STORES };
+
 /* Checks an access that another PE may observe, and returns whether it is to a flag. */
-static bool classify(const void *at, unsigned bytes)
+static bool classify(const void *at, unsigned bytes, bool stores)
 {
     const model_job *job = model_me->job;
-    const size_t teams = sizeof(fs_workspace), heap = teams + MODEL_TEAMS * sizeof(fs_team);
     size_t offset = (uintptr_t)model_plain(at, bytes) - (uintptr_t)job->memory;
     model_expect(offset < job->stride * (size_t)job->shape.pes, "%p is in no PE's slot", at);
+    const int owner = (int)(offset >> __builtin_ctzl(job->stride));
     offset &= job->stride - 1;
-    if (offset >= heap)
-        return offset < heap + MODEL_FLAG_BYTES || offset >= heap + MODEL_FLAG_BYTES + MODEL_DATA_BYTES;
-    if (offset < teams)
-        return offset < offsetof(fs_workspace, pool);
-    offset = (offset - teams) % sizeof(fs_team) - offsetof(fs_team, channels);
-    if (offset >= FS_CHANNELS * sizeof(fs_channel))
+    model_expect(offset < offsetof(model_slot, private_data) ? fs_in_row(fs_here(), owner)
+                                                             : owner == fs_here()->pe,
+                 "%p, which is PE %d's, is not mapped here", at, owner);
+    model_expect(!job->shape.lacks_peer_access || owner == fs_here()->pe ||
+                     offset < offsetof(model_slot, flags),
+                 "%p is in the heap of PE %d", at, owner);
+    if (is_flag(offset))
         return true;
-    offset %= sizeof(fs_channel);
-    return offset >= offsetof(fs_channel, arrived) && offset < offsetof(fs_channel, spare);
+    count_traffic(owner, bytes, stores);
+    if (offset >= offsetof(model_slot, pinned) && !stores && !job->shape.prompt)
+        model_held_land_fenced(); /* a block sees what it has sent */
+    return false;
 }
 
 static void ring_owner(const void *at)
@@ -102,7 +136,7 @@ static void issue(const model_store *pieces, unsigned count)
 {
     const fs_device_state *state = &model_me->self.state;
     if (!model_me->job->shape.prompt) {
-        if ((uintptr_t)pieces->at - (uintptr_t)state->workspace >= state->stride) {
+        if ((uintptr_t)pieces->at - (uintptr_t)state->workspace >= offsetof(model_slot, pinned)) {
             model_held_add(pieces, count);
             return;
         }
@@ -114,18 +148,18 @@ static void issue(const model_store *pieces, unsigned count)
 
 uint64_t fs_load(const void *at, unsigned bytes)
 {
-    return classify(at, bytes) ? LOAD(at, bytes, __ATOMIC_RELAXED) : fs_to_bits(at, bytes);
+    return classify(at, bytes, LOADS) ? LOAD(at, bytes, __ATOMIC_RELAXED) : fs_to_bits(at, bytes);
 }
 
 uint64_t fs_load_acquire(const void *at, unsigned bytes)
 {
-    model_expect(classify(at, bytes), "%p is waited on, but is not among the flags", at);
+    model_expect(classify(at, bytes, LOADS), "%p is waited on, but is not among the flags", at);
     return LOAD(at, bytes, __ATOMIC_ACQUIRE);
 }
 
 void fs_store(void *at, uint64_t value, unsigned bytes)
 {
-    const model_store store = {at, value, bytes, classify(at, bytes)};
+    const model_store store = {at, value, bytes, classify(at, bytes, STORES)};
     if (store.flag)
         release_up_to_fence(at);
     issue(&store, 1);
@@ -140,7 +174,7 @@ void fs_store_release(void *at, uint64_t value, unsigned bytes)
 fs_vector fs_load_vector(const void *at)
 {
     fs_vector v;
-    if (classify(at, 16))
+    if (classify(at, 16, LOADS))
         for (size_t i = 0; i < 2; i++)
             fs_from_bits(v.word + 2 * i, __atomic_load_n((const uint64_t *)at + i, __ATOMIC_RELAXED), 8);
     else
@@ -150,7 +184,7 @@ fs_vector fs_load_vector(const void *at)
 
 void fs_store_vector(void *at, fs_vector v)
 {
-    const bool flag = classify(at, 16);
+    const bool flag = classify(at, 16, STORES);
     if (!flag && model_me->job->shape.prompt) {
         memcpy(at, &v, 16);
         return;
@@ -162,7 +196,7 @@ void fs_store_vector(void *at, fs_vector v)
 
 void fs_load_pair(const void *at, uint64_t *low, uint64_t *high)
 {
-    classify(at, 16);
+    classify(at, 16, LOADS);
     *low = __atomic_load_n((const uint64_t *)at, __ATOMIC_RELAXED);
     *high = __atomic_load_n((const uint64_t *)at + 1, __ATOMIC_RELAXED);
 }
@@ -170,7 +204,7 @@ void fs_load_pair(const void *at, uint64_t *low, uint64_t *high)
 void fs_store_pair(void *at, uint64_t low, uint64_t high)
 {
     const model_store pieces[2] = {{at, low, 8, true}, {(char *)at + 8, high, 8, true}};
-    classify(at, 16);
+    classify(at, 16, STORES);
     issue(pieces, 2);
 }
 
@@ -200,7 +234,9 @@ uint64_t fs_modify(void *at, fs_atomic_op op, uint64_t operand, uint64_t expecte
     enum { ORDER = MODEL_TSAN ? __ATOMIC_ACQUIRE : __ATOMIC_ACQ_REL };
     uint64_t wide = 0;
     uint32_t narrow = 0;
-    classify(at, bytes);
+    model_expect(!model_me->job->shape.lacks_peer_access || fs_in_own_slot(fs_here(), at),
+                 "an atomic on a peer's %p", at);
+    classify(at, bytes, STORES);
     if (!model_me->job->shape.prompt)
         model_held_land_fenced();
     release_up_to_fence(at);
@@ -213,6 +249,17 @@ uint64_t fs_modify(void *at, fs_atomic_op op, uint64_t operand, uint64_t expecte
                                                  false, ORDER, __ATOMIC_RELAXED);
     ring_owner(at);
     return wide | narrow;
+}
+
+uint32_t fs_modify_on_gpu(uint32_t *at, fs_atomic_op op, uint32_t operand)
+{
+    return (uint32_t)fs_modify(at, op, operand, 0, 4);
+}
+
+/* Another block fences for this one's stores once it has acquired them, so they cannot be held any longer. */
+void fs_publish_on_gpu(void)
+{
+    fs_complete();
 }
 
 __attribute__((no_sanitize("thread"), noinline)) static void hardware_fence(void)
@@ -231,6 +278,13 @@ void fs_order(void)
     hardware_fence();
 }
 
+/* On a GPU this is no fence, so it must not seal what is held. TSan cannot be told that only reads are
+ * released. */
+void fs_publish_launch(void)
+{
+    remember_fence();
+}
+
 void fs_complete(void)
 {
     const model_shape *shape = &model_me->job->shape;
@@ -245,11 +299,14 @@ bool fs_has_spun_long(unsigned polls)
     return model_me->job->shape.compares;
 }
 
-void model_pause(unsigned *polls)
+void model_pause(unsigned *polls, bool for_block)
 {
     model_worker *me = model_me;
     model_wake_word *wake_word = &me->job->wake_words[me->self.state.pe];
     ++*polls;
+    /* Other threads may have polled before `wakes` was read, so a block polls once more before it sleeps. */
+    if (for_block && *polls % 2)
+        return;
     if (me->job->shape.prompt || !model_held_land_some())
         model_sleep(wake_word, me->wakes);
     else if (draw(&me->self.random, 16) == 0)

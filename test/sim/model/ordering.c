@@ -1,6 +1,7 @@
 /* What signals, fences, quiet and barriers order, and proof that these tests notice when they do not. */
+#include "device/barrier.h"
 #include "device/rma.h"
-#include "device/team.h"
+
 #include "test/sim/model/suite.h"
 
 static const fs_caller by_thread = {"test", FS_THREAD}, by_block = {"test", FS_BLOCK};

@@ -11,7 +11,7 @@
 #define FS_INLINE static inline
 #define FS_UNROLL
 
-enum { FS_LL_LIMIT = 2048 };
+#define FS_MOST_LOADS 16 /* as in device/kernels.cu */
 
 void *model_plain(const void *at, unsigned bytes);
 #define FS_PLAIN(T, at) \
@@ -33,19 +33,27 @@ void fs_store_pair(void *at, uint64_t low, uint64_t high);
 uint64_t fs_modify(void *at, fs_atomic_op op, uint64_t operand, uint64_t expected, unsigned bytes);
 void fs_order(void);
 #define fs_publish fs_order
+void fs_publish_launch(void);
+uint32_t fs_modify_on_gpu(uint32_t *at, fs_atomic_op op, uint32_t operand);
+void fs_publish_on_gpu(void);
+enum { FS_COPY_LANES = 1 };
+#define fs_await_previous_kernel() ((void)0)
+#define fs_let_next_kernel_start() ((void)0)
 void fs_complete(void);
-void model_pause(unsigned *polls);
-#define fs_pause(polls, what) ((void)(what), model_pause(polls))
+/* With `for_block` the block's other threads poll too, at any time. */
+void model_pause(unsigned *polls, bool for_block);
+#define fs_pause(polls, what) model_pause(polls, (what).test &FS_TEST_PEER)
 
 bool fs_has_spun_long(unsigned polls);
 #define fs_offset_outside_heap(address) FS_NOT_SYMMETRIC
 
 _Noreturn void fs_fail(const char *call, fs_fault_kind kind, uint64_t first, uint64_t second);
+#define fs_fail_with_pe(call, kind, first, second, pe) fs_fail(call, kind, first, second)
 char *fs_locate(const char *call, const void *address, size_t bytes, int pe);
 char *fs_look_up(const void *address, int pe);
 unsigned fs_random(void);
 
-#define fs_back_off(backed_off, cycles) model_pause(backed_off)
+#define fs_back_off(backed_off, cycles) model_pause(backed_off, false)
 #define fs_lane_follows() false
 uint32_t fs_warp_share(uint32_t value);
 

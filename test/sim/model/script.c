@@ -1,17 +1,16 @@
 /* Plays scripts of collectives, and checks each step. */
 #include "test/sim/model/script.h"
 
-#include "device/coll/buffered.h"
-#include "device/coll/select.h"
+#include "device/coll/plan.h"
 
 #include <float.h>
 #include <stdlib.h>
 
-enum { ARENA_BYTES = MODEL_DATA_BYTES / MODEL_STREAMS };
+enum { ARENA_BYTES = MODEL_DATA_BYTES / MODEL_STREAMS, MOST_SHIFT = 256 };
 
 /* The private memory of one stream of one PE. */
 typedef struct workspace {
-    char *arena, *expected;
+    char *expected;
     size_t source_counts[MODEL_PES], dest_counts[MODEL_PES];
 } workspace;
 
@@ -20,17 +19,6 @@ typedef struct script_run {
     workspace spaces[MODEL_PES][MODEL_STREAMS];
 } script_run;
 
-void script_call(step_entry entry, fs_collective request, unsigned channels)
-{
-    const fs_caller by = {"test", model_self()->size == 1 ? FS_THREAD : FS_BLOCK};
-    if (entry == STEP_STAGED)
-        fs_buffered(by, request, (int)model_self()->block, (int)channels);
-    else if (entry == STEP_LOCAL)
-        fs_collective_local(by, fs_signature_of(request.kind, FS_ON_ANY, request), request);
-    else
-        fs_run(by, request.kind, request);
-}
-
 static fs_collective request_for(const step_spec *s, int rank, char *arena, workspace *space)
 {
     const step_layout at = step_lay_out(s, rank);
@@ -38,8 +26,10 @@ static fs_collective request_for(const step_spec *s, int rank, char *arena, work
                                        step_rows(s, rank, rank), s->type);
     r.op = s->op, r.root = s->root;
     r.dest_stride = (ptrdiff_t)s->dest_stride, r.source_stride = (ptrdiff_t)s->source_stride;
-    if (s->kind == FS_BROADCAST && rank != s->root && s->seed % 2)
+    if (fs_is_from_root(s->kind) && rank != s->root && s->seed % 2)
         r.source = NULL;
+    if (fs_is_to_root(s->kind) && rank != s->root && s->seed % 2)
+        r.dest = NULL;
     if (s->kind == FS_ALLTOALLV) {
         r.row_bytes = s->row * FS_TYPE_BYTES(s->type);
         r.source_counts = space->source_counts, r.dest_counts = space->dest_counts;
@@ -53,7 +43,7 @@ static fs_collective request_for(const step_spec *s, int rank, char *arena, work
 static void prepare(const step_spec *s, int rank, char *arena, workspace *space)
 {
     const step_layout at = step_lay_out(s, rank);
-    model_expect(at.bytes <= ARENA_BYTES, "a step of %zu bytes does not fit", at.bytes);
+    model_expect(at.bytes + MOST_SHIFT <= ARENA_BYTES, "a step of %zu bytes does not fit", at.bytes);
     memset(arena, 0xe0 + rank, at.bytes);
     const oracle_collective oracle = step_oracle(s);
     oracle_source(&oracle, rank, arena + at.source);
@@ -85,12 +75,22 @@ static void verify(const step_spec *s, size_t index, int rank, const char *arena
         while (first < at.bytes && arena[first] == space->expected[first])
             first++;
         model_break("step %zu, rank %d of %d: byte %td of dest is wrong (entry %d, kind %d, forced %d, "
-                    "type %#x, op %d, count %zu, placement %d, skews %zu and %zu)",
+                    "type %#x, op %d, count %zu, placement %d, skews %zu and %zu, team %d)",
                     index, rank, s->size, (ptrdiff_t)first - (ptrdiff_t)at.dest, s->entry, s->kind, s->forced,
-                    s->type, s->op, s->count, s->placement, s->dest_skew, s->source_skew);
+                    s->type, s->op, s->count, s->placement, s->dest_skew, s->source_skew, s->team);
     }
     for (int m = 0; m < s->size && s->kind == FS_ALLTOALLV; m++)
         model_expect(space->dest_counts[m] == step_rows(s, m, rank), "step %zu: a wrong count", index);
+}
+
+/* The members of a farside.h call put their buffers at different offsets, mostly with the same alignment. */
+static char *arena_of(const step_spec *s, int rank)
+{
+    const bool is_in_heap = s->entry == STEP_RUN || (s->entry == STEP_ANYWHERE && s->in_heap >> rank & 1);
+    const size_t grain = s->seed % 5 ? 16 : FS_TYPE_BYTES(s->type);
+    const size_t shift =
+        s->entry == STEP_ANYWHERE ? scramble(s->seed - (uint64_t)rank) % MOST_SHIFT / grain * grain : 0;
+    return (is_in_heap ? model_data() : model_private()) + (size_t)model_self()->stream * ARENA_BYTES + shift;
 }
 
 static void run_on_thread(void *argument)
@@ -99,29 +99,25 @@ static void run_on_thread(void *argument)
     model_thread *self = model_self();
     const script *mine = &run->scripts[self->stream];
     workspace *space = &run->spaces[self->state.pe][self->stream];
-    const unsigned channels = fs_group_size(FS_GRID) / self->size;
     /* Not the first thread, which the algorithms favour. */
     const bool checks = self->block == 0 && self->rank + 1 == self->size;
     for (size_t i = 0; i < mine->count; i++) {
         const step_spec *s = &mine->steps[i];
-        const fs_team_head *head = &self->state.teams[s->team].head;
-        const int rank = head->rank;
-        if (head->size == 0)
+        const int rank = self->state.teams[s->team].rank_map.rank;
+        if (self->state.teams[s->team].rank_map.size == 0)
             continue;
-        char *arena = s->entry == STEP_RUN ? model_data() + (size_t)self->stream * ARENA_BYTES : space->arena;
+        char *arena = arena_of(s, rank);
+        const step_entry entry = s->on_stream >> rank & 1 ? STEP_ON_STREAM : s->entry;
+        const launch_options options = {{s->op == FS_PREMULTIPLIED_SUM ? step_factor(s, rank) : 0, NULL},
+                                        s->seed % 3 && s->count < 10000 ? 128U << s->seed % 4 : 0};
         if (checks) {
             prepare(s, rank, arena, space);
             if (!(mine->eager >> self->state.pe & 1) && draw(&self->random, 16) == 0)
                 model_jitter();
         }
         self->state.algorithm = s->forced;
-        /* A buffered collective is a kernel of its own. */
-        if (s->entry == STEP_STAGED)
-            model_stream_sync();
-        if (s->entry == STEP_STAGED || self->block == 0)
-            script_call(s->entry, request_for(s, rank, arena, space), channels);
-        if (s->entry == STEP_STAGED)
-            model_stream_sync();
+        if (entry >= STEP_ANYWHERE || self->block == 0)
+            launch_collective(entry, request_for(s, rank, arena, space), options);
         if (checks)
             verify(s, i, rank, arena, space);
     }
@@ -131,12 +127,12 @@ model_outcome script_play(model_job *job, const script *scripts)
 {
     script_run run = {.scripts = scripts};
     const size_t pes = (size_t)model_state(job, 0)->n_pes;
-    char *memory = malloc(pes * MODEL_STREAMS * 2 * ARENA_BYTES), *next = memory;
+    char *memory = malloc(pes * MODEL_STREAMS * ARENA_BYTES), *next = memory;
     if (!memory)
         abort();
     for (size_t pe = 0; pe < pes; pe++)
-        for (size_t stream = 0; stream < MODEL_STREAMS; stream++, next += (size_t)2 * ARENA_BYTES)
-            run.spaces[pe][stream] = (workspace){.arena = next, .expected = next + ARENA_BYTES};
+        for (size_t stream = 0; stream < MODEL_STREAMS; stream++, next += ARENA_BYTES)
+            run.spaces[pe][stream] = (workspace){.expected = next};
     const model_outcome outcome = model_run(job, run_on_thread, &run);
     free(memory);
     return outcome;

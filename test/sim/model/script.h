@@ -3,7 +3,7 @@
 #ifndef FS_TEST_SIM_MODEL_SCRIPT_H
 #define FS_TEST_SIM_MODEL_SCRIPT_H
 
-#include "test/sim/model/step.h"
+#include "test/sim/model/launch.h"
 
 typedef struct script {
     const step_spec *steps;
@@ -13,8 +13,5 @@ typedef struct script {
 
 /* Takes a script for each of the job's streams. A PE passes over the steps of teams that it is not in. */
 model_outcome script_play(model_job *job, const script *scripts);
-
-/* Makes the call. It is the one place that compiles the collectives. */
-void script_call(step_entry entry, fs_collective request, unsigned channels);
 
 #endif

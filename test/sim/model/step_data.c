@@ -26,9 +26,21 @@ enum {
 };
 
 /* Near 1 in size, so that products stay finite, and with a full mantissa, so that order shows. */
-static double real_from(uint64_t bits)
+static double real_from(const step_spec *s, uint64_t bits)
 {
+    if (s->is_exact)
+        return (bits & 1 ? -0.5 : 0.5) * (1 << bits / 2 % 3);
     return (bits & 1 ? -1 : 1) * (0.3 + (double)(bits >> 11) * 0x1.7p-52);
+}
+
+static oracle_number number_of(fs_type type)
+{
+    static const oracle_number numbers[] = {
+        [FS_UNSIGNED >> 8] = ORACLE_UNSIGNED, [FS_SIGNED >> 8] = ORACLE_SIGNED,
+        [FS_FLOAT >> 8] = ORACLE_REAL,        [FS_BFLOAT >> 8] = ORACLE_BFLOAT,
+        [FS_COMPLEX >> 8] = ORACLE_COMPLEX,   [FS_E4M3 >> 8] = ORACLE_E4M3,
+        [FS_E5M2 >> 8] = ORACLE_E5M2};
+    return numbers[FS_TYPE_CLASS(type) >> 8];
 }
 
 static value element(const step_spec *s, int rank, size_t index)
@@ -36,26 +48,30 @@ static value element(const step_spec *s, int rank, size_t index)
     const uint64_t bits = scramble(s->seed + index * MODEL_PES + (uint64_t)rank);
     value v = {.bytes = {0}};
     switch (s->type) {
+    case FS_TYPE(FS_E4M3, 1):
+    case FS_TYPE(FS_E5M2, 1):
+        v.integer = oracle_to_float8(number_of(s->type), (float)real_from(s, bits));
+        break;
     case HALF:
-        v.narrow = oracle_to_half((float)real_from(bits));
+        v.narrow = oracle_to_half((float)real_from(s, bits));
         break;
     case BFLOAT:
-        v.narrow = oracle_to_bfloat((float)real_from(bits));
+        v.narrow = oracle_to_bfloat((float)real_from(s, bits));
         break;
     case FLOAT:
-        v.f = (float)real_from(bits);
+        v.f = (float)real_from(s, bits);
         break;
     case DOUBLE:
-        v.d = real_from(bits);
+        v.d = real_from(s, bits);
         break;
     case LONG_DOUBLE:
-        v.ld = (long double)real_from(bits) / 3;
+        v.ld = (long double)real_from(s, bits) / (s->is_exact ? 1 : 3);
         break;
     case COMPLEX_FLOAT:
-        v.cf = (float)real_from(bits) + (float)real_from(scramble(bits)) * I;
+        v.cf = (float)real_from(s, bits) + (float)real_from(s, scramble(bits)) * I;
         break;
     case COMPLEX_DOUBLE:
-        v.cd = real_from(bits) + real_from(scramble(bits)) * I;
+        v.cd = real_from(s, bits) + real_from(s, scramble(bits)) * I;
         break;
     default:
         v.integer = bits >> (64 - 8 * FS_TYPE_BYTES(s->type));
@@ -101,21 +117,31 @@ static void write_share(const void *step, int from, int to, size_t count, void *
         store(step, elements, i, element(step, from, first + i));
 }
 
+uint64_t step_factor(const step_spec *s, int rank)
+{
+    return element(s, rank, SIZE_MAX).integer;
+}
+
+static void write_factor(const void *step, int from, void *factor)
+{
+    store(step, factor, 0, (value){step_factor(step, from)});
+}
+
 oracle_collective step_oracle(const step_spec *s)
 {
-    static const oracle_kind kinds[] = {
-        [FS_BROADCAST] = ORACLE_BROADCAST, [FS_FCOLLECT] = ORACLE_GATHER,
-        [FS_COLLECT] = ORACLE_GATHER,      [FS_ALLTOALL] = ORACLE_EXCHANGE,
-        [FS_ALLTOALLS] = ORACLE_EXCHANGE,  [FS_ALLTOALLV] = ORACLE_EXCHANGE,
-        [FS_REDUCE] = ORACLE_REDUCE,       [FS_REDUCE_SCATTER] = ORACLE_REDUCE_SCATTER};
-    const unsigned type_class = FS_TYPE_CLASS(s->type);
-    const oracle_number number = type_class == FS_UNSIGNED ? ORACLE_UNSIGNED
-                                 : type_class == FS_SIGNED ? ORACLE_SIGNED
-                                 : type_class == FS_FLOAT  ? ORACLE_REAL
-                                 : type_class == FS_BFLOAT ? ORACLE_BFLOAT
-                                                           : ORACLE_COMPLEX;
+    static const oracle_kind kinds[] = {[FS_BROADCAST] = ORACLE_BROADCAST,
+                                        [FS_FCOLLECT] = ORACLE_GATHER,
+                                        [FS_COLLECT] = ORACLE_GATHER,
+                                        [FS_ALLTOALL] = ORACLE_EXCHANGE,
+                                        [FS_ALLTOALLS] = ORACLE_EXCHANGE,
+                                        [FS_ALLTOALLV] = ORACLE_EXCHANGE,
+                                        [FS_REDUCE] = ORACLE_REDUCE,
+                                        [FS_REDUCE_SCATTER] = ORACLE_REDUCE_SCATTER,
+                                        [FS_REDUCE_TO_ROOT] = ORACLE_REDUCE_TO_ROOT,
+                                        [FS_GATHER] = ORACLE_GATHER_TO_ROOT,
+                                        [FS_SCATTER] = ORACLE_SCATTER};
     return (oracle_collective){.kind = kinds[s->kind],
-                               .type = {number, FS_TYPE_BYTES(s->type)},
+                               .type = {number_of(s->type), FS_TYPE_BYTES(s->type)},
                                .op = (oracle_op)s->op,
                                .size = s->size,
                                .root = s->root,
@@ -123,5 +149,6 @@ oracle_collective step_oracle(const step_spec *s)
                                .source_stride = s->source_stride,
                                .context = s,
                                .count = count_share,
-                               .share = write_share};
+                               .share = write_share,
+                               .factor = write_factor};
 }

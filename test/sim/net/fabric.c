@@ -51,7 +51,7 @@ typedef struct nic {
     work_list events;
 } nic;
 
-static nic *nics[PES];
+static nic *nics[WORLD_PES];
 
 static void append(work_list *list, work *item)
 {
@@ -245,7 +245,7 @@ static void tick_link(fs_endpoint *endpoint)
 bool fabric_tick(void)
 {
     bool busy = false;
-    for (int pe = 0; pe < PES; pe++)
+    for (int pe = 0; pe < WORLD_PES && nics[pe]; pe++)
         for (fs_endpoint *endpoint = nics[pe]->endpoints; endpoint; endpoint = endpoint->next)
             if (endpoint->works.first && !endpoint->is_broken)
                 tick_link(endpoint), busy = true;
@@ -310,6 +310,7 @@ static void close_nic(fs_transport *transport)
     FREE_ALL(fs_endpoint, self->endpoints)
     FREE_ALL(fs_region, self->regions)
     FREE_ALL(fs_key, self->keys)
+    nics[self->pe] = NULL;
     free(self);
 }
 

@@ -9,7 +9,6 @@
 
 enum { TICKS_A_SOCKET_CHECK = 32, SOCKET_TIMEOUT_MS = 5000, MOST_TICKS = 20000000 };
 
-world_state world;
 fixture_state fixture;
 _Alignas(4096) char memory[PES][FS_SEGMENTS][SEGMENT_BYTES];
 static struct pollfd sockets[PES];
@@ -26,30 +25,6 @@ bool test_report(const test_failure *failure)
              (unsigned long long)s.seed, s.ordered, s.any_memory, s.has_rdma, s.few_receives, s.gpu);
     test_print_failure(failure, shape);
     return false;
-}
-
-size_t world_draw(size_t below)
-{
-    return draw(&world.rng, below);
-}
-
-uint64_t some_time_later(void)
-{
-    return world.now + world_draw(world_draw(8) ? 4 : 60);
-}
-
-void *zeroed(size_t bytes)
-{
-    void *block = calloc(1, bytes);
-    CHECK(block);
-    return block;
-}
-
-world_shape shape_of(uint64_t seed)
-{
-    uint64_t rng = seed;
-    return (world_shape){
-        seed, seed & 1, seed & 2, !(seed & 4), next_random(&rng) % 3 == 0, seed / 8 % GPU_WAYS};
 }
 
 static void add_piece(fs_segment segment, size_t bytes)

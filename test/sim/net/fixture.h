@@ -7,7 +7,13 @@
 #include "test/sim/net/world.h"
 #include "transports/engine/net.h"
 
-enum { SEGMENT_BYTES = 4 << 20, PIECE_BYTES = 320 << 10, FIRST_BYTES = 7 * PIECE_BYTES, TOKEN = 0x70ce2 };
+enum {
+    PES = 3,
+    SEGMENT_BYTES = 4 << 20,
+    PIECE_BYTES = 320 << 10,
+    FIRST_BYTES = 7 * PIECE_BYTES,
+    TOKEN = 0x70ce2
+};
 
 typedef struct fixture_state {
     fs_net *nets[PES];
@@ -21,10 +27,6 @@ typedef struct fixture_state {
 extern fixture_state fixture;
 /* Keeps its contents from one job to the next. */
 extern char memory[PES][FS_SEGMENTS][SEGMENT_BYTES];
-
-/* Every SHAPES seeds in a row give each kind of hardware once. */
-enum { SHAPES = 8 * GPU_WAYS };
-world_shape shape_of(uint64_t seed);
 
 void fixture_open(world_shape shape);
 void fixture_close(void);

@@ -25,7 +25,7 @@ struct fs_staging {
     size_t pinned_bytes;
 };
 
-static fs_staging gpus[PES];
+static fs_staging gpus[WORLD_PES];
 
 static copy *add(copies *list, void *to, const void *from, size_t bytes, size_t extra)
 {
@@ -54,7 +54,7 @@ static bool has_marked_work(const copies *lane)
 
 void gpu_tick(void)
 {
-    for (fs_staging *gpu = gpus; gpu < gpus + PES; gpu++)
+    for (fs_staging *gpu = gpus; gpu < gpus + WORLD_PES; gpu++)
         for (copies *lane = gpu->lanes; lane < gpu->lanes + FS_LANES; lane++)
             while (has_marked_work(lane) && lane->first->due <= world.now && world_draw(16))
                 finish_first(lane);

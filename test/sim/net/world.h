@@ -8,7 +8,7 @@
 #include "transports/gpu/staging.h"
 #include "transports/transport.h"
 
-enum { PES = 3 };
+enum { WORLD_PES = 8 };
 
 typedef enum gpu_way { STAGED, DIRECT, DIRECT_WITH_FLUSH, GPU_WAYS } gpu_way;
 
@@ -28,7 +28,9 @@ typedef struct world_state {
 
 extern world_state world;
 
-/* fixture.c */
+/* world.c. Every SHAPES seeds in a row give each kind of hardware once. */
+enum { SHAPES = 8 * GPU_WAYS };
+world_shape shape_of(uint64_t seed);
 size_t world_draw(size_t below);
 uint64_t some_time_later(void);
 void *zeroed(size_t bytes);
