@@ -61,10 +61,14 @@ class Program:
         folders = [str(self.library / "lib") if self.library else "", os.environ.get("LD_LIBRARY_PATH", "")]
         return {**os.environ, "LD_LIBRARY_PATH": ":".join(filter(None, folders))}
 
+    def make_executable(self) -> None:
+        """A copy may have lost its mode."""
+        if not os.access(self.path, os.X_OK):
+            self.path.chmod(0o755)
+
     def build(self) -> bool:
         if self.record():
-            if not os.access(self.path, os.X_OK):  # a copy may have lost its mode
-                self.path.chmod(0o755)
+            self.make_executable()
             return True
         print(f"building {self.path.name}", file=sys.stderr)
         self.path.unlink(missing_ok=True)

@@ -4,11 +4,10 @@ import re
 import statistics
 from dataclasses import replace
 
-from . import machine
-from .builds import Program, Unavailable
+from .builds import Program
 from .jobs import REPEATS
 from .rows import SOURCES, Figure, Figures, Target
-from .suites import Gpu, run_by
+from .suites import Gpu, mpi_flags, run_by
 
 EXAMPLES = SOURCES / ".." / "examples"
 # At the default size the example hangs on NVSHMEM under MPS. This one needs only a few blocks.
@@ -18,13 +17,10 @@ RIGHT_AND_TIMED = re.compile(r"\(right\)\s+time per iteration: (\S+) us")
 
 class Lattice(Gpu):
     def program(self, side: str) -> Program:
-        mpi = machine.output_of("pkg-config", "--cflags-only-I", "--libs-only-L", "--libs-only-l", "ompi-c")
-        if not mpi:
-            raise Unavailable("pkg-config does not know Open MPI. Install libopenmpi-dev.")
         headers = [SOURCES / "rows.h", *sorted(SOURCES.glob("lattice/*.h")), *sorted(EXAMPLES.glob("dslash/*.h"))]
         # The halo is a header over the public calls, so it builds on the peer too.
         headers += [EXAMPLES / ".." / "include" / name for name in ("farside_halo.h", "farside/halo_setup.h")]
-        flags = ["-DOMPI_SKIP_MPICXX", *mpi.split(), "-Xcompiler", "-idirafter,../include"]
+        flags = [*mpi_flags(), "-Xcompiler", "-idirafter,../include"]
         return self.compiled("lattice", side, [SOURCES / "lattice" / "main.cu", *headers], flags)
 
     def jacobi(self, side: str) -> Program:

@@ -2,11 +2,13 @@
 
 import csv
 import json
+import re
 import time
 from dataclasses import asdict, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from .builds import Unavailable
 from .rows import Figure, Figures, Target
 
 COLUMNS = ["row", "PEs", "unit", "Farside", "peer", "ratio", "target", "verdict", "notes"]
@@ -30,6 +32,21 @@ def slowest(keys: tuple[str, ...], figures: Figures) -> str:
     if missing:
         return missing[0]
     return (min if figures[keys[0]].is_rate else max)(keys, key=lambda key: figures[key].value)
+
+
+def read_peer(path: Path, hardware: str) -> Figures:
+    """The peer's figures in a table that write_csv wrote."""
+    figures: Figures = {}
+    with path.open(newline="") as file:
+        try:
+            for record in csv.DictReader(file, restval=""):
+                if record["peer"] and not re.search(r"peer: \d+ WRONG", record["notes"]):
+                    where = "" if record["hardware"] == hardware else f" on {record['hardware']}"
+                    figure = Figure(float(record["peer"]), record["unit"], note=f"peer STORED{where}")
+                    figures[f"{record['row']}/{record['PEs'] or 0}"] = figure
+        except (KeyError, ValueError) as error:
+            raise Unavailable(f"{path} is not a table that --csv wrote: {error!r}") from error
+    return figures
 
 
 class Table:
@@ -65,8 +82,10 @@ class Table:
         )
         return fresh
 
-    def fill(self, measured: dict[str, Figures]) -> None:
-        ours, theirs = measured.get("farside", {}), self.peer_figures(measured.get("peer"))
+    def fill(self, measured: dict[str, Figures], earlier: Figures | None = None) -> None:
+        """`earlier` replaces the peer's stored figures."""
+        ours = measured.get("farside", {})
+        theirs = self.peer_figures(measured.get("peer")) if earlier is None else earlier
         keys = list(dict.fromkeys(key for figures in measured.values() for key in figures))
         for pattern in self.targets:
             for key in [key for key in keys if fnmatchcase(key, pattern.key)] or [pattern.key]:
@@ -78,6 +97,10 @@ class Table:
                 ]
                 self.sound &= not faults
                 self.add(target, ours, theirs.get(key), faults)
+        self.summarize(ours, theirs)
+
+    def summarize(self, ours: Figures, theirs: Figures) -> None:
+        """A suite's own table may add lines that sum up the others."""
 
     def add(self, target: Target, ours: Figures, peer: Figure | None, faults: list[str]) -> None:
         farside = ours.get(target.key)

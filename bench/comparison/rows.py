@@ -1,6 +1,7 @@
 """Rows: their targets, as targets.csv gives them, and their measured figures."""
 
 import csv
+import re
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -51,11 +52,19 @@ class Target:
         return f"{self.row}/{self.pes}"
 
 
+def expand(row: str) -> list[str]:
+    """Gives a_b and a_c for "a_{b c}"."""
+    choice = re.fullmatch(r"(.*?)\{(.*?)\}(.*)", row)
+    if not choice:
+        return [row]
+    return [choice[1] + word + rest for word in choice[2].split() for rest in expand(choice[3])]
+
+
 def load(suite: str) -> list[Target]:
     lines = [line for line in TARGETS.read_text().splitlines() if not line.startswith("#")]
     return [
         Target(
-            record["row"],
+            row,
             int(pes),
             float(record["ratio"]) if record["ratio"] else None,
             float(record["at_least"]) if record["at_least"] else None,
@@ -65,6 +74,7 @@ def load(suite: str) -> list[Target]:
         )
         for record in csv.DictReader(lines)
         if record["suite"] == suite
+        for row in expand(record["row"])
         for pes in record["pes"].split()
     ]
 

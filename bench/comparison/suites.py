@@ -28,6 +28,17 @@ def find_program(name: str, *folders: str) -> str:
     return path
 
 
+def find_nvcc() -> str:
+    return find_program("nvcc", os.environ.get("CUDA_HOME", "/usr/local/cuda") + "/bin")
+
+
+def mpi_flags() -> list[str]:
+    mpi = machine.output_of("pkg-config", "--cflags-only-I", "--libs-only-L", "--libs-only-l", "ompi-c")
+    if not mpi:
+        raise Unavailable("pkg-config does not know Open MPI. Install libopenmpi-dev.")
+    return ["-DOMPI_SKIP_MPICXX", *mpi.split()]
+
+
 class Suite(ABC):
     """A side is "farside" or "peer". The GPU suites add RELOCATABLE."""
 
@@ -140,7 +151,7 @@ class Gpu(Suite):
         return (f"{name} under MPS, driver {driver}; " if name else "no GPU; ") + machine.cpu()
 
     def compiled(self, name: str, side: str, sources: list[Path], flags: list[str]) -> Program:
-        nvcc = find_program("nvcc", os.environ.get("CUDA_HOME", "/usr/local/cuda") + "/bin")
+        nvcc = find_nvcc()
         path = self.work / f"{name}-{side}"
         flags = ["-std=c++17", "-O3", f"-arch=sm_{self.architecture}", *flags]
         if side != "farside":
@@ -198,7 +209,7 @@ class Gpu(Suite):
                 figures[kernel.replace("bench_probe", "spills") + "/0"] = Figure(size, "B")
         return figures
 
-    def measure(self, sides: list[str], targets: list[Target], limit: int) -> dict[str, Figures]:
+    def run_under_mps(self, sides: list[str], targets: list[Target], limit: int) -> dict[str, Figures]:
         try:
             if any(t.pes for t in targets):
                 if not machine.gpu("name"):
@@ -207,9 +218,12 @@ class Gpu(Suite):
                     raise Unavailable(
                         "nvidia-cuda-mps-control did not start, and PEs that share a GPU need it."
                     )
-            figures = self.run_jobs(with_relocatable(sides), targets, limit)
+            return self.run_jobs(sides, targets, limit)
         finally:
             self.mps.stop()
+
+    def measure(self, sides: list[str], targets: list[Target], limit: int) -> dict[str, Figures]:
+        figures = self.run_under_mps(with_relocatable(sides), targets, limit)
         figures = {side: figures[side] | self.build_figures(side) for side in figures}
         if "farside" in figures:
             figures["farside"] = worse(figures["farside"], figures.pop(RELOCATABLE))

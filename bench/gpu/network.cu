@@ -144,6 +144,42 @@ template <cudaMemcpyKind timed> double time_leg(const Trial &t)
     return us;
 }
 
+constexpr unsigned most_teams = 32;
+constexpr size_t team_bytes = 16 * KiB;
+__constant__ nvshmem_team_t teams[most_teams];
+
+/* Each team reduces its part of the buffers. The blocks take the teams in turn. */
+struct ReduceByTeams {
+    static __device__ void run(const Trial &t, unsigned)
+    {
+        for (unsigned i = blockIdx.x; i < t.bytes / team_bytes; i += gridDim.x)
+            nvshmemx_float_sum_reduce_block(teams[i], (float *)(t.dest + i * team_bytes),
+                                            (const float *)(t.source + i * team_bytes),
+                                            team_bytes / sizeof(float));
+    }
+};
+
+template <bool at_once> double time_teams(const Trial &t)
+{
+    const unsigned blocks = at_once ? (unsigned)(t.bytes / team_bytes) : 1;
+    BENCH_CUDA(cudaEventRecord(t.start, t.stream));
+    repeat<ReduceByTeams, block_threads><<<blocks, block_threads, 0, t.stream>>>(t);
+    BENCH_CUDA(cudaEventRecord(t.stop, t.stream));
+    BENCH_CUDA(cudaEventSynchronize(t.stop));
+    float ms = 0;
+    BENCH_CUDA(cudaEventElapsedTime(&ms, t.start, t.stop));
+    return ms * 1e3 / t.last_round();
+}
+
+void make_teams()
+{
+    nvshmem_team_t made[most_teams];
+    for (nvshmem_team_t &team : made)
+        if (nvshmem_team_split_strided(NVSHMEM_TEAM_WORLD, 0, 1, 2, nullptr, 0, &team) != 0)
+            nvshmem_global_exit(1);
+    BENCH_CUDA(cudaMemcpyToSymbol(teams, made, sizeof made));
+}
+
 const Row rows[] = {
     {"copy_to_host_64MiB", large_bytes, lengthy | as_rate, time_leg<cudaMemcpyDeviceToHost>,
      check_plain_copy},
@@ -153,6 +189,10 @@ const Row rows[] = {
     {"fetch_add", 8, 0, time_in_kernel<FetchAdd, 1, 1>, checked_in_kernel},
     {"block_barrier", 8, 0, by_every_block<BlockBarrier>, check_block_barrier},
     {"block_reduce_8B", 8, adds, by_every_block<BlockReduce>, check_sums},
+    {"teams_4_in_turn", 4 * team_bytes, adds, time_teams<false>, check_sums},
+    {"teams_4_at_once", 4 * team_bytes, adds, time_teams<true>, check_sums},
+    {"teams_32_in_turn", 32 * team_bytes, adds, time_teams<false>, check_sums},
+    {"teams_32_at_once", 32 * team_bytes, adds, time_teams<true>, check_sums},
     {"stream_reduce_4MiB", 4 * MiB, adds, time_on_stream<stream_reduce, every_pe>, check_sums},
     {"grid_p", 8 * MiB, lengthy | as_calls, time_p_through_quiet<1>, check_sent<0, 0>},
     {"grid_p_scattered", 128 * KiB, lengthy | as_calls, time_p_through_quiet<4099>, check_sent<0, 0>},
@@ -192,6 +232,7 @@ int main(int argc, char **argv)
     BENCH_CUDA(cudaFree(nullptr));
     job.board = (double *)bench::allocate(sizeof *job.board);
     bench::prepare(job.trial);
+    bench::make_teams();
     for (const bench::Row &row : bench::rows)
         bench::measure(job, row, bench::network_repeat_us);
     bench::measure_idle(job);
