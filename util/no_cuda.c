@@ -93,6 +93,8 @@ void fs_kernels_publish(fs_job *job, const char *call) {}
 unsigned fs_stream_blocks(size_t items, size_t per_block) { return 1; }
 void fs_gpu_launch(fs_job *job, const char *call, fs_kernel kernel, unsigned blocks, unsigned threads,
                    void *stream, void **arguments) {}
+void fs_gpu_launch_grid(fs_job *job, const char *call, fs_kernel kernel, fs_grid grid, void *stream,
+                        void **arguments) {}
 
 bool fs_gpu_knows(fs_job *job, const void *address) { return false; }
 bool fs_gpu_owns(fs_job *job, fs_call by, const void *address) { return false; }
@@ -102,6 +104,7 @@ bool fs_gpu_is_private(fs_job *job, fs_call by, const void *address, int pe) { r
 
 void *fs_teams_stream(fs_job *job, const char *call, int team) { return NULL; }
 bool fs_stream_order_begin(fs_job *job, fs_call by, int team) { return false; }
+bool fs_stream_order_counts(fs_job *job, int team) { return false; }
 void fs_stream_order_end(fs_job *job, fs_call by, int team, unsigned counted_kernels) {}
 void fs_stream_follow(fs_job *job, fs_call by, void *other) {}
 void fs_stream_order_release(fs_job *job, int team) {}

@@ -102,7 +102,7 @@ static machine read_options(int argc, char **argv)
 
 static void estimate(const struct row *row, const machine *m)
 {
-    fs_far_team team = {.hierarchy = {m->gpus / m->node_gpus, m->node_gpus}};
+    fs_far_team team = {.hierarchy = {.nodes = m->gpus / m->node_gpus, .widest = m->node_gpus}};
     fs_cost_choose_far(&m->links, &team, m->gpus, FS_AUTOMATIC);
     const fs_algorithm algorithm = fs_far_algorithm(&team, FS_REDUCE, FS_SUM, row->bytes);
     const fs_far_cost cost = fs_cost_far(&m->links, &team, m->gpus, FS_REDUCE, algorithm, row->bytes);

@@ -171,7 +171,7 @@ FS_INLINE void fs_greeting_send(const fs_local_team *local_team, const fs_block 
     FS_UNROLL
     for (size_t i = 0; i < FS_GREETING_PACKETS; i++)
         fs_store(to + 8 * i,
-                 (uint64_t)fs_packet_flag(local_team, epoch, i % 2) << 32 |
+                 (uint64_t)fs_packet_flag(local_team, epoch, (int)(i % 2)) << 32 |
                      (uint32_t)(words[i / 2] >> i % 2 * 32),
                  8);
 }

@@ -290,7 +290,7 @@ FS_INLINE fs_partial fs_operand(fs_arithmetic a, fs_vector v, int index)
 {
     fs_partial p = fs_widen(a.type, v);
     if (a.scales)
-        fs_scale(a.type, &p, a.scales[(unsigned)index * a.scale_step]);
+        fs_scale(a.type, &p, a.scales[(size_t)((unsigned)index * a.scale_step)]);
     return p;
 }
 

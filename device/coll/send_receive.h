@@ -44,8 +44,9 @@ enum { FS_MOST_GRANTED_BYTES = 256 << 10 };
 
 FS_INLINE fs_port fs_chain_port(const fs_chain *chain)
 {
-    const fs_port port = {chain->slots, NULL, chain->address, &fs_here()->fifo->ports.counters[chain->port],
-                          chain->port};
+    fs_fifo *const fifo = fs_here()->fifo; /* none in a job on one node, whose chains have no port */
+    const fs_port port = {chain->slots, NULL, chain->address,
+                          fifo ? &fifo->ports.counters[chain->port] : NULL, chain->port};
     return port;
 }
 

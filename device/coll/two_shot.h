@@ -47,13 +47,14 @@ FS_INLINE const char *fs_source_of_root(const fs_local_team *local_team, int roo
 
 FS_INLINE void fs_two_shot_broadcast(fs_scope scope, const fs_local_team *local_team, fs_plan p)
 {
-    const int rank = local_team->head.rank, size = local_team->head.size;
+    const int rank = local_team->head.rank;
 #ifdef FS_NATIVE_COPY /* where memory is shared, and has no links */
     const bool copies_whole = true;
 #else
-    const bool copies_whole = rank == p.root || size == 2;
+    const bool copies_whole = rank == p.root || local_team->head.size == 2;
 #endif
     if (!copies_whole) {
+        const int size = local_team->head.size;
         const fs_span mine = fs_own_slice(FS_BROADCAST, p.bytes, p.root, rank, size);
         const fs_move move = {NULL, NULL, mine.count, 1, size - 1, 1, false, false, false};
         const fs_symmetric_buffers buffers = {local_team, p.dest + mine.first, p.source + mine.first, p.root,

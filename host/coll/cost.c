@@ -116,11 +116,11 @@ static fs_far_cost tree_cost(const fs_links *links, const fs_geometry *g, int me
     }
     /* Into a root, which is a leaf of the other trees: from its children and the other roots, and once more
      * for the way down. */
-    const double received = children ? (2 * children + roots - 1 + 2 * (trees - 1)) / trees : roots - 1;
+    const double received = children > 0 ? (2 * children + roots - 1 + 2 * (trees - 1)) / trees : roots - 1;
     const double pieces = received * stripes, rest = (double)g->piece - chunk;
     const double busy = pieces * (transfer_us((double)g->piece, links->nic_GBps) +
                                   (double)messages_a_piece(g) * links->overhead_us);
-    const double stream = rest / chunk * hop_us(links, members, children ? children : roots - 1, chunk);
+    const double stream = rest / chunk * hop_us(links, members, children > 0 ? children : roots - 1, chunk);
     const uint64_t edges = 2 * (uint64_t)(g->nodes - roots) + (uint64_t)roots * (uint64_t)(roots - 1);
     return (fs_far_cost){larger(latency + stream, busy + latency / 2), edges * messages_a_piece(g)};
 }

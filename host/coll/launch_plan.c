@@ -12,7 +12,8 @@ enum {
 
 static unsigned blocks_for(size_t items, size_t per_block, size_t most)
 {
-    return (unsigned)fs_min(items / per_block + (items % per_block || items == 0), most);
+    const unsigned blocks = (unsigned)fs_min(items / per_block + (items % per_block != 0), most);
+    return blocks > 0 ? blocks : 1;
 }
 
 fs_pool_choice fs_launch_pools(bool shares_gpu, int first, size_t bytes)

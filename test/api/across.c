@@ -148,6 +148,11 @@ static void try_granted_messages(void)
     try_every_kind(SHMEM_TEAM_WORLD, WORDS);
 }
 
+JOB(granted_messages_are_exact, 4)
+{
+    try_granted_messages();
+}
+
 /* labels: asan@mixed */
 BARE(large_collectives_are_exact_by_double_trees, 4)
 {

@@ -53,7 +53,8 @@ TEST(large_collectives_across_nodes_equal_the_serial_result)
 {
     for (unsigned round = 0; round < suite_rounds(COUNT(algorithms)); round++) {
         model_shape shape = any_hardware(layouts[(1 + round) % COUNT(layouts)], 2);
-        shape.hardware = shape.hardware / SHAPES * SHAPES + (round + 2) % GPU_WAYS * 8 + round % 4;
+        shape.hardware =
+            shape.hardware / SHAPES * SHAPES + (uint64_t)((round + 2) % GPU_WAYS) * 8 + round % 4;
         shape.prompt = round > 1; /* holding so many stores back is slow */
         trial t = trial_begin(shape);
         model_choose(t.job, 0, algorithms[(3 + round) % COUNT(algorithms)], 17 + round % 2);

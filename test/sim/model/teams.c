@@ -33,6 +33,7 @@ static void join(model_job *job, int handle, const int *members, fs_rank_map ran
         if (fs_in_row(&job->states[pe], members[m]))
             team->members[head.size++] = members[m];
     }
+    CHECK(head.size > 0);
     head.start = team->members[0], head.is_multi_node = head.size < rank_map.size;
     head.lane_pairs = FS_LL_PAIRS / (unsigned)head.size & (2 * FS_LL_PAIRS - 1);
     team->head = head, team->rank_map = rank_map;

@@ -90,7 +90,8 @@ step_far_pes_keep_the_promises_of_the_api() {
 
 step_mixed_jobs_run_collectives() {
     FARSIDE_DISABLE_P2P=0 FARSIDE_PES_PER_NODE=2 api_passes 3 every_collective_takes_tiny_counts
-    FARSIDE_DISABLE_P2P=0 FARSIDE_PES_PER_NODE=2 api_passes 4 large_collectives_are_exact_by_double_trees
+    FARSIDE_DISABLE_P2P=0 FARSIDE_PES_PER_NODE=2 FARSIDE_COLLECTIVE_ALGORITHM=double-tree \
+        api_passes 4 granted_messages_are_exact
 }
 
 step_data_outlasts_packet_loss() {
