@@ -7,17 +7,19 @@ source "${BASH_SOURCE[0]%/*}/helpers.sh"
 # compiles_for NVCC ARCHITECTURE...: the stream calls' kernels, and a program's.
 compiles_for() {
     local compile=("$1" -std=c++17 -Werror all-warnings -Wno-deprecated-gpu-targets --threads 0 -I"$BUILD/include")
-    local sm flag each=() from_two=()
+    local sm flag each=() from_two=() some=()
     for sm in "${@:2}"; do
         each+=("-gencode=arch=compute_$sm,code=sm_$sm")
         from_two+=("-gencode=arch=compute_$((sm < 90 ? 75 : 90)),code=sm_$sm")
+        case $sm in 75 | 90 | 120) some+=("${each[-1]}") ;; esac
     done
     if is_full; then
         "${compile[@]}" "${each[@]}" -fatbin "$SOURCE/device/kernels.cu"
         "${compile[@]}" "${each[@]}" -c "$SOURCE/test/build/probes.cu"
     else
         flag=$(fast_compile_flag "$1")
-        "${compile[@]}" "${each[@]}" ${flag:+"$flag"} -fatbin "$SOURCE/device/kernels.cu"
+        # These kernels are large, so only the oldest, the middle and the newest generation get them.
+        "${compile[@]}" "${some[@]}" ${flag:+"$flag"} -fatbin "$SOURCE/device/kernels.cu"
         # Reading the public headers takes most of the time, and they differ only from sm_90 on.
         "${compile[@]}" "${from_two[@]}" ${flag:+"$flag"} -c "$SOURCE/test/build/primitives.cu"
     fi
