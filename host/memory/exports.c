@@ -20,6 +20,7 @@
 
 /* The wait has a limit, since another rank's driver may be waiting for this rank's next kernel. */
 enum { WAIT_MS = 500, POLL_US = 50 };
+enum { MOVE_MS = 10 }; /* in which a kernel that has begun to move some gigabytes ends */
 
 /* One mapping in one job. */
 typedef struct exported {
@@ -323,6 +324,21 @@ void fs_exports_open(fs_job *job, const char *call)
     if (!gpu->is_on_host && gpu->near.count > 1 && gpu->near.count <= FS_MESH_PES &&
         (gpu->exports = fs_allocate(job, call, 1, sizeof *gpu->exports)))
         gpu->exports->imports = fs_imports_start(job, call);
+}
+
+/* It writes the peers' words itself, since their processes may be stopped. */
+void fs_exports_revoke(fs_job *job, const char *call)
+{
+    static const uint32_t lost = 1;
+    const fs_gpu *gpu = &job->gpu;
+    if (!gpu->exports || gpu->exports->posts[gpu->near.local_rank] == 0 || !fs_gpu_is_alive(job))
+        return;
+    for (int rank = 0; rank < gpu->near.count; rank++)
+        fs_gpu_copy(job, call,
+                    fs_state_on_pe(&gpu->state, &gpu->state.workspace->has_lost_buffers,
+                                   fs_gpu_local_index(job, gpu->near.pes[rank])),
+                    &lost, sizeof lost);
+    usleep(MOVE_MS * 1000);
 }
 
 static void forget_all(exported *first)

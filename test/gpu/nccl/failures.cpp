@@ -53,6 +53,41 @@ GPU_CHECK(nccl, another_thread_aborts_a_kernel_that_waits_and_the_rest_shrink)
     ranks.expect_sum(rest, 6);
 }
 
+/* Rank 1's kernel starts only after rank 0's has offered its dest and left. Rank 2's has taken that offer. */
+static void expect_no_late_write(const std::function<void(Rank &)> &call)
+{
+    Ranks ranks(3);
+    uint32_t *gate;
+    CUDA(cudaMallocHost(&gate, sizeof *gate));
+    *gate = 0;
+    ranks.group(call), ranks.synchronize();
+    const auto wait = (int (*)(cudaStream_t, void *, uint32_t, unsigned))driver_function("cuStreamWaitValue32");
+    CHECK_EQ(wait(ranks[1].stream, gate, 1, 0), 0);
+    ranks.group(call);
+    NCCL(ncclCommRevoke(ranks[0].comm, NCCL_REVOKE_DEFAULT));
+    CUDA(cudaMemsetAsync(ranks[0].dest, 0x5a, BUFFER_BYTES, ranks[0].stream));
+    CUDA(cudaStreamSynchronize(ranks[0].stream));
+    *(volatile uint32_t *)gate = 1;
+    usleep(100000);
+    for (int i = 1; i < 3; i++)
+        expect_failure(ranks[i], "rank 0 reports");
+    expect_memory(ranks[0].dest, Bytes(BUFFER_BYTES, 0x5a));
+    for (Rank &r : ranks)
+        NCCL(ncclCommAbort(r.comm)), r.comm = nullptr;
+    CUDA(cudaFreeHost(gate));
+}
+
+GPU_CHECK(nccl, a_late_kernel_leaves_the_buffers_of_a_revoked_rank_alone)
+{
+    expect_no_late_write([](Rank &r) {
+        NCCL(ncclAllReduce(r.source, r.dest, BUFFER_BYTES / 4, ncclInt, ncclSum, r.comm, r.stream));
+    });
+    expect_no_late_write([](Rank &r) {
+        NCCL(ncclSend(r.source, BUFFER_BYTES, ncclChar, (r.number + 2) % 3, r.comm, r.stream));
+        NCCL(ncclRecv(r.dest, BUFFER_BYTES, ncclChar, (r.number + 1) % 3, r.comm, r.stream));
+    });
+}
+
 GPU_CHECK(nccl, a_rank_that_has_left_is_named_only_to_those_that_wait_for_it)
 {
     Ranks ranks(3);
