@@ -48,9 +48,10 @@ static bool check(fs_job *job, fs_call by, CUresult result)
 static void await_kernels(fs_job *job, fs_call by, int team)
 {
     check(job, by,
-          job->gpu.cuda->StreamWaitValue64(by.stream,
-                                           (CUdeviceptr)&job->gpu.state.teams[team].finished_kernels,
-                                           job->teams[team].order.kernels, CU_STREAM_WAIT_VALUE_GEQ));
+          FS_ENQUEUE(job, by.stream,
+                     job->gpu.cuda->StreamWaitValue64(
+                         by.stream, (CUdeviceptr)&job->gpu.state.teams[team].finished_kernels,
+                         job->teams[team].order.kernels, CU_STREAM_WAIT_VALUE_GEQ)));
 }
 
 /* The event's first record covers all the calls so far. */
@@ -147,7 +148,7 @@ bool fs_stream_order_begin(fs_job *job, fs_call by, int team)
         if (order->graphs || make_event(job, by, team))
             order->capture = begin_captured(job, by, order->graphs, id, graph);
     } else if (order->graphs) {
-        check(job, by, cuda->StreamWaitEvent(by.stream, order->graphs->event, 0));
+        check(job, by, FS_ENQUEUE(job, by.stream, cuda->StreamWaitEvent(by.stream, order->graphs->event, 0)));
     } else {
         unsigned long long stream = 0; /* a new stream can have an old one's handle */
         check(job, by, cuda->StreamGetId(by.stream, &stream));
@@ -190,8 +191,9 @@ void fs_stream_follow(fs_job *job, fs_call by, void *other)
     CUevent event = NULL;
     void *previous = fs_gpu_enter(job, by.name);
     if (fs_gpu_check(job, by.name, cuda->EventCreate(&event, CU_EVENT_DISABLE_TIMING), action)) {
-        if (fs_gpu_check(job, by.name, cuda->EventRecord(event, other), action))
-            fs_gpu_check(job, by.name, cuda->StreamWaitEvent(by.stream, event, 0), action);
+        if (fs_gpu_check(job, by.name, FS_ENQUEUE(job, other, cuda->EventRecord(event, other)), action))
+            fs_gpu_check(job, by.name, FS_ENQUEUE(job, by.stream, cuda->StreamWaitEvent(by.stream, event, 0)),
+                         action);
         cuda->EventDestroy(event);
     }
     fs_gpu_leave(job, previous);

@@ -30,7 +30,8 @@ typedef struct fs_gpu {
     void *context;
     unsigned long long context_id;
     int device;
-    int sharers; /* the PEs on this GPU */
+    int sharers;         /* the PEs on this GPU */
+    bool shares_context; /* with another of them, which is in this process */
     bool has_mps, reads_pageable;
     bool lacks_atomics; /* some GPUs that map each other have no link with atomics */
     bool is_on_host;    /* the heap lies in pinned host memory */

@@ -39,6 +39,31 @@ static CUresult ask_stream(fs_job *job, const char *call, CUresult (*ask)(CUstre
     return result;
 }
 
+/* The driver picks a hardware queue for an idle stream when that gets work. Two threads that do so at once
+ * can get the same queue, in which one rank's waiting kernel then holds up the other's. So they take turns. A
+ * busy stream keeps its queue, and must not take the lock: its call may block until another rank's is made.
+ */
+static pthread_mutex_t queues_lock = PTHREAD_MUTEX_INITIALIZER;
+static _Thread_local bool holds_queues;
+
+void fs_gpu_lock_queues(fs_job *job, void *stream)
+{
+    const fs_cuda *cuda = job->gpu.cuda;
+    CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+    holds_queues = cuda->StreamIsCapturing(stream, &capture) == CUDA_SUCCESS &&
+                   capture == CU_STREAM_CAPTURE_STATUS_NONE &&
+                   ask_stream(job, "a stream call", cuda->StreamQuery, stream) == CUDA_SUCCESS;
+    if (holds_queues)
+        pthread_mutex_lock(&queues_lock);
+}
+
+unsigned fs_gpu_unlock_queues(unsigned result)
+{
+    if (holds_queues)
+        pthread_mutex_unlock(&queues_lock);
+    return result;
+}
+
 void fs_gpu_check_health(fs_job *job, const char *call)
 {
     const CUresult result = ask_stream(job, call, job->gpu.cuda->StreamQuery, job->gpu.stream);
@@ -81,8 +106,11 @@ void fs_gpu_copy_async(fs_job *job, const char *call, void *dest, const void *so
                        void *stream)
 {
     void *previous = fs_gpu_enter(job, call);
-    fs_gpu_check(job, call, job->gpu.cuda->MemcpyAsync((CUdeviceptr)dest, (CUdeviceptr)source, bytes, stream),
-                 "copy to or from GPU memory");
+    fs_gpu_check(
+        job, call,
+        FS_ENQUEUE(job, stream,
+                   job->gpu.cuda->MemcpyAsync((CUdeviceptr)dest, (CUdeviceptr)source, bytes, stream)),
+        "copy to or from GPU memory");
     fs_gpu_leave(job, previous);
 }
 
@@ -95,7 +123,9 @@ void fs_gpu_copy(fs_job *job, const char *call, void *dest, const void *source, 
 void fs_gpu_clear(fs_job *job, const char *call, void *dest, size_t bytes)
 {
     void *previous = fs_gpu_enter(job, call);
-    fs_gpu_check(job, call, job->gpu.cuda->MemsetD8Async((CUdeviceptr)dest, 0, bytes, job->gpu.stream),
+    fs_gpu_check(job, call,
+                 FS_ENQUEUE(job, job->gpu.stream,
+                            job->gpu.cuda->MemsetD8Async((CUdeviceptr)dest, 0, bytes, job->gpu.stream)),
                  "clear GPU memory");
     fs_gpu_leave(job, previous);
     fs_gpu_wait(job, call, job->gpu.stream);
@@ -254,8 +284,10 @@ unsigned fs_gpu_launch_cooperative(fs_job *job, void *function, const unsigned g
                                    const unsigned block[3], size_t shared_bytes, void *stream,
                                    void **arguments)
 {
-    return job->gpu.cuda->LaunchCooperativeKernel(function, grid[0], grid[1], grid[2], block[0], block[1],
-                                                  block[2], (unsigned)shared_bytes, stream, arguments);
+    return FS_ENQUEUE(job, stream,
+                      job->gpu.cuda->LaunchCooperativeKernel(function, grid[0], grid[1], grid[2], block[0],
+                                                             block[1], block[2], (unsigned)shared_bytes,
+                                                             stream, arguments));
 }
 
 unsigned fs_gpu_find_state(fs_job *job, void *handle, bool is_library, int abi_version, void **state)

@@ -21,6 +21,13 @@ void fs_gpu_copy(fs_job *job, const char *call, void *dest, const void *source, 
 void fs_gpu_clear(fs_job *job, const char *call, void *dest, size_t bytes);
 void *fs_gpu_make_stream(fs_job *job, const char *call);
 
+/* Wraps a driver call that gives a stream work, and gives its result. See driver.c for why. */
+#define FS_ENQUEUE(job, stream, call)                                                                       \
+    (FS_UNLIKELY((job)->gpu.shares_context) ? (fs_gpu_lock_queues(job, stream), fs_gpu_unlock_queues(call)) \
+                                            : (unsigned)(call))
+void fs_gpu_lock_queues(fs_job *job, void *stream);
+unsigned fs_gpu_unlock_queues(unsigned result);
+
 /* Between these, the thread's calls break no graph's capture. The first returns the mode to restore. */
 unsigned fs_gpu_relax_capture(fs_job *job);
 void fs_gpu_restore_capture(fs_job *job, unsigned mode);

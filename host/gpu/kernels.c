@@ -182,8 +182,11 @@ void fs_gpu_launch_grid(fs_job *job, const char *call, fs_kernel kernel, fs_grid
         mark_previous_kernel(job, stream);
     if (job->state.networked)
         fs_process.handlers.expect_kernel(job);
-    fs_gpu_check(job, call, job->gpu.cuda->LaunchKernelEx(&launch, job->gpu.kernels[kernel], arguments, NULL),
-                 "launch a kernel on this stream, which must belong to this PE's GPU");
+    fs_gpu_check(
+        job, call,
+        FS_ENQUEUE(job, stream,
+                   job->gpu.cuda->LaunchKernelEx(&launch, job->gpu.kernels[kernel], arguments, NULL)),
+        "launch a kernel on this stream, which must belong to this PE's GPU");
     arguments[0] = NULL;
     fs_gpu_leave(job, previous);
 }

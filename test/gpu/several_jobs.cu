@@ -104,6 +104,23 @@ int main()
     on_ranks(0, JOBS - 1, work);
     end_check();
 
+    /* Without the library's lock, CUDA gave two of the streams one queue in about every seventh round. */
+    begin_check("jobs.threads_begin_on_new_streams_at_once");
+    for (int round = 0; round < 40; round++) {
+        for (auto &job : ranks)
+            for (Rank &r : job) {
+                CUDA(cudaStreamDestroy(r.stream));
+                CUDA(cudaStreamCreateWithFlags(&r.stream, cudaStreamNonBlocking));
+            }
+        on_ranks(0, JOBS - 1, [round](Rank &r, int, int rank) {
+            nvshmemx_barrier_all_on_stream(r.stream);
+            nvshmemx_int_p_on_stream(r.dest, round, 1 - rank, r.stream);
+            nvshmemx_barrier_all_on_stream(r.stream);
+            expect_words(r, r.dest, 1, round);
+        });
+    }
+    end_check();
+
     begin_check("jobs.one_fails_while_kernels_of_both_wait");
     on_ranks(0, JOBS - 1, [](Rank &r, int, int) {
         nvshmemx_signal_wait_until_on_stream(r.flag, NVSHMEM_CMP_EQ, 1, r.stream);
