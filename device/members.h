@@ -57,10 +57,4 @@ FS_INLINE void fs_members_flag(fs_members members, int rank, uint64_t *flag, uin
         fs_far_signal(members.call, flag, value, fs_members_pe(members, rank));
 }
 
-/* The ranks that each lane of a group's leader warp serves. Other threads have none. */
-#define FS_FOR_LEADER_LANES(rank, scope, size)                                                      \
-    FS_NO_UNROLL                                                                                    \
-    for (int rank = fs_group_rank(scope) < FS_LEADER_LANES ? (int)fs_group_rank(scope) : INT32_MAX; \
-         rank < (size); rank += fs_leader_lanes(scope))
-
 #endif

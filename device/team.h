@@ -70,6 +70,12 @@ FS_INLINE int fs_leader_lanes(fs_scope scope)
     return (int)fs_min(fs_group_size(scope), FS_LEADER_LANES);
 }
 
+/* The ranks that each lane of a group's leader warp serves. Other threads have none. */
+#define FS_FOR_LEADER_LANES(rank, scope, size)                                                      \
+    FS_NO_UNROLL                                                                                    \
+    for (int rank = fs_group_rank(scope) < FS_LEADER_LANES ? (int)fs_group_rank(scope) : INT32_MAX; \
+         rank < (size); rank += fs_leader_lanes(scope))
+
 /* Releases all that the group did before its last sync to the other members' acquire loads in
  * fs_await_arrivals. */
 FS_INLINE void fs_release(fs_scope scope, bool complete)

@@ -19,10 +19,9 @@ typedef struct fs_member_state {
     bool offers_zero_copy, has_arrived;
 } fs_member_state;
 
-/* A block's ends of its two channels with one near member, and the slots that are its own now. */
+/* A block's ends of its two channels with one near member. */
 typedef struct fs_mesh_ends {
     fs_channel_ends ends;
-    char *to, *from;
     char *their_slots, *own_slots;
     uint32_t *their_filled;
 } fs_mesh_ends;

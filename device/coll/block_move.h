@@ -10,6 +10,19 @@
 #define FS_MOVE_GROUP fs_group_size(FS_BLOCK)
 #endif
 
+/* In a function that is not inlined, nvcc would reach the block's state by slower, generic loads. */
+#if defined(FS_LIBRARY_KERNELS) && defined(__CUDA_ARCH__)
+#define FS_IS_SHARED(pointer) FS_ASSUME(__isShared(pointer))
+#else
+#define FS_IS_SHARED(pointer) ((void)0)
+#endif
+
+/* A bit for each of the FS_COPY_LANES threads that copy a piece together. */
+FS_INLINE uint32_t fs_lanes_where(bool holds)
+{
+    return FS_COPY_LANES == 1 ? holds : fs_warp_ballot(holds);
+}
+
 /* With few inputs, a thread takes several units of each. */
 FS_INLINE void fs_block_move_as(fs_arithmetic a, const fs_move *m, bool is_common, bool is_copy)
 {
@@ -18,7 +31,10 @@ FS_INLINE void fs_block_move_as(fs_arithmetic a, const fs_move *m, bool is_commo
                        two = {FS_MOST_LOADS / 2, 2, true, false, true, false},
                        four = {FS_MOST_LOADS / 4, 4, true, false, true, false},
                        many = {is_common ? FS_MOST_LOADS / 8U : 1U, 8, false, !is_common, true, false};
-    const fs_move_split split = fs_move_split_of(a, m, NULL, widest, true);
+    const bool differ =
+        fs_lanes_where(fs_move_differences(m, (int)(rank % FS_COPY_LANES), FS_COPY_LANES) % 16);
+    const fs_move_split split =
+        fs_move_split_of(a, m, NULL, differ ? fs_move_differences(m, 0, 1) : 0, widest, true);
     const size_t end = split.head + split.body;
     fs_move_edges(a, many, m, NULL, split, rank, threads);
     if (is_copy && m->input_count == 1)
@@ -34,6 +50,7 @@ FS_INLINE void fs_block_move_as(fs_arithmetic a, const fs_move *m, bool is_commo
 #define FS_BLOCK_SUM(name, element)                                                    \
     FS_OUTLINE void fs_block_sum_##name(const fs_arithmetic *a, const fs_move *m)      \
     {                                                                                  \
+        FS_IS_SHARED(a), FS_IS_SHARED(m);                                              \
         const fs_arithmetic known = {element, FS_SUM, 0, a->scales, a->scale_step, 0}; \
         fs_block_move_as(known, m, true, false);                                       \
     }
@@ -41,11 +58,13 @@ FS_COMMON_SUMS(FS_BLOCK_SUM)
 
 FS_OUTLINE void fs_block_reduce(const fs_arithmetic *a, const fs_move *m)
 {
+    FS_IS_SHARED(a), FS_IS_SHARED(m);
     fs_block_move_as(*a, m, false, false);
 }
 
 FS_OUTLINE void fs_block_move_bytes(const fs_move *m)
 {
+    FS_IS_SHARED(m);
     fs_block_move_as(fs_bytewise(), m, false, true);
 }
 
@@ -116,33 +135,39 @@ FS_INLINE void fs_store_half(char *dest, const fs_vector *v, int left)
 
 /* A block's warps take the pieces of the copies in turn, so that small copies run side by side. A warp loads
  * half of its next piece as soon as it has stored half of the last, which keeps its stores going meanwhile.
- */
+ * Its lanes look at a copy each, since one thread takes 0.1 us to pass over even an empty one. */
 FS_OUTLINE void fs_copy_list(const fs_listed_copy *list, int count)
 {
-    const unsigned rank = fs_group_rank(FS_BLOCK), first = rank % FS_COPY_LANES * 16;
+    const unsigned rank = fs_group_rank(FS_BLOCK), lane = rank % FS_COPY_LANES, first = lane * 16;
     size_t at = (size_t)(rank / FS_COPY_LANES) * FS_LISTED_PIECE; /* this warp's next piece */
     fs_vector v[FS_MOST_LOADS] = {{{0}}};
     char *dest = NULL; /* of the piece in `v` */
     int held = 0;
     bool has_odd = false;
+    FS_IS_SHARED(list);
     FS_NO_UNROLL
-    for (const fs_listed_copy *copy = list; copy < list + count; copy++) {
-        const size_t bytes = copy->bytes;
-        const bool is_odd = ((uintptr_t)copy->dest | (uintptr_t)copy->source) % 16;
-        has_odd |= bytes > 0 && (is_odd || bytes % 16);
+    for (int base = 0; base < count; base += FS_COPY_LANES) {
+        const fs_listed_copy own = list[fs_min((size_t)base + lane, (size_t)count - 1)];
+        const bool exists = base + (int)lane < count && own.bytes > 0,
+                   is_aligned = ((uintptr_t)own.dest | (uintptr_t)own.source) % 16 == 0;
+        has_odd |= fs_lanes_where(exists && (!is_aligned || own.bytes % 16)) != 0;
         FS_NO_UNROLL
-        for (; at < bytes; at += (size_t)(FS_MOVE_GROUP / FS_COPY_LANES) * FS_LISTED_PIECE) {
-            const int left =
-                is_odd ? 0 : (int)(fs_min(bytes - at, FS_LISTED_PIECE) & ~(size_t)15) - (int)first;
-            const char *source = copy->source + at + first;
-            fs_store_half(dest, v, held);
-            fs_load_half(v, source, left);
-            if (held > FS_HALF_PIECE)
-                fs_store_half(dest + FS_HALF_PIECE, v + FS_HALF_LOADS, held - FS_HALF_PIECE);
-            fs_load_half(v + FS_HALF_LOADS, source + FS_HALF_PIECE, left - FS_HALF_PIECE);
-            dest = copy->dest + at + first, held = left;
+        for (uint32_t todo = fs_lanes_where(exists && is_aligned); todo; todo &= todo - 1) {
+            const fs_listed_copy *copy = list + base + fs_log2(todo & (0 - todo));
+            const size_t bytes = copy->bytes;
+            FS_NO_UNROLL
+            for (; at < bytes; at += (size_t)(FS_MOVE_GROUP / FS_COPY_LANES) * FS_LISTED_PIECE) {
+                const int left = (int)(fs_min(bytes - at, FS_LISTED_PIECE) & ~(size_t)15) - (int)first;
+                const char *source = fs_opaque(copy->source + at + first);
+                fs_store_half(dest, v, held);
+                fs_load_half(v, source, left);
+                if (held > FS_HALF_PIECE)
+                    fs_store_half(dest + FS_HALF_PIECE, v + FS_HALF_LOADS, held - FS_HALF_PIECE);
+                fs_load_half(v + FS_HALF_LOADS, source + FS_HALF_PIECE, left - FS_HALF_PIECE);
+                dest = copy->dest + at + first, held = left;
+            }
+            at -= (bytes + FS_LISTED_PIECE - 1) / FS_LISTED_PIECE * FS_LISTED_PIECE;
         }
-        at -= (bytes + FS_LISTED_PIECE - 1) / FS_LISTED_PIECE * FS_LISTED_PIECE;
     }
     fs_store_half(dest, v, held);
     if (held > FS_HALF_PIECE)

@@ -8,6 +8,7 @@
 /* Divides a call that passes through channels. Returns whether it passes whole shares. */
 FS_OUTLINE bool fs_grid_divide(fs_block *b, bool is_one_shot)
 {
+    FS_IS_SHARED(b);
     const fs_plan *p = &b->plan;
     const int size = b->near.head.size, rank = b->near.head.rank;
     const bool is_sliced = fs_is_sliced(p->kind) && !is_one_shot;
@@ -66,8 +67,10 @@ FS_INLINE void fs_grid_node(fs_caller by, fs_block *b, const fs_grid_call *c, in
         fs_mesh_open(b);
     if (is_zero_copy) {
         fs_zero_copy(b, c->has_handshake ? b->members : NULL, fs_defers_result(c->request, c->head.rank));
-        if (c->has_handshake)
-            fs_mesh_exchange(b, c->request.kind != FS_REDUCE_SCATTER && c->request.kind != FS_SCATTER);
+        if (c->has_handshake) {
+            fs_mesh_exchange(b, 0, c->request.kind != FS_REDUCE_SCATTER && c->request.kind != FS_SCATTER);
+            fs_mesh_count(b, 1);
+        }
     } else if (works && fs_grid_divide(b, c->algorithm == FS_ONE_SHOT)) {
         fs_mesh_copy(b);
     } else if (works) {

@@ -147,20 +147,30 @@ typedef struct fs_move_split {
     unsigned unit;
 } fs_move_split;
 
+/* The address bits in which every `step`th buffer of the lists, from `from` on, differs from the first input.
+ * It leaves out the first output. */
+FS_INLINE unsigned fs_move_differences(const fs_move *m, int from, int step)
+{
+    const unsigned first = (unsigned)(uintptr_t)m->inputs[0];
+    unsigned differences = 0;
+    FS_NO_UNROLL
+    for (int i = 1 + from; i < m->input_count; i += step)
+        differences |= (unsigned)(uintptr_t)m->inputs[i] ^ first;
+    FS_NO_UNROLL
+    for (int i = 1 + from; i < m->output_count; i += step)
+        differences |= (unsigned)(uintptr_t)m->outputs[i] ^ first;
+    return differences;
+}
+
+/* `differences` are those of the move's lists. */
 FS_INLINE fs_move_split fs_move_split_of(fs_arithmetic a, const fs_move *m,
-                                         const fs_symmetric_buffers *symmetric, unsigned widest,
-                                         bool takes_any_output)
+                                         const fs_symmetric_buffers *symmetric, unsigned differences,
+                                         unsigned widest, bool takes_any_output)
 {
     const unsigned element = FS_TYPE_BYTES(a.type),
                    first = (unsigned)(uintptr_t)(symmetric ? symmetric->source : m->inputs[0]);
     const unsigned local = (unsigned)(uintptr_t)(symmetric ? symmetric->dest : m->outputs[0]) ^ first;
-    unsigned differences = takes_any_output && widest == 16 && m->has_local_output ? 0 : local;
-    FS_NO_UNROLL
-    for (int i = 1; !symmetric && i < m->input_count; i++)
-        differences |= (unsigned)(uintptr_t)m->inputs[i] ^ first;
-    FS_NO_UNROLL
-    for (int i = 1; !symmetric && i < m->output_count; i++)
-        differences |= (unsigned)(uintptr_t)m->outputs[i] ^ first;
+    differences |= takes_any_output && widest == 16 && m->has_local_output ? 0 : local;
     const unsigned unit = fs_unit(first | differences | local | m->bytes, widest < 8 ? widest : 8);
     size_t head = (0 - first) % widest;
     if (differences % widest || head % element || head > m->bytes || (a.widening && head))
@@ -215,7 +225,8 @@ FS_INLINE void fs_move_run(fs_scope scope, fs_arithmetic a, fs_unrolling u, cons
 {
     const unsigned rank = fs_group_rank(scope), threads = fs_group_size(scope), widest = fs_widest_unit(a);
     const fs_unrolling edges = {1, 1, u.is_one_batch, false, false, false};
-    fs_move_split split = fs_move_split_of(a, m, symmetric, widest, u.takes_any_output);
+    fs_move_split split = fs_move_split_of(a, m, symmetric, symmetric ? 0 : fs_move_differences(m, 0, 1),
+                                           widest, u.takes_any_output);
     if (a.op != FS_OR || FS_TYPE_BYTES(a.type) > 1) /* a constant takes fewer registers */
         split.unit = FS_TYPE_BYTES(a.type);
     fs_move_edges(a, edges, m, symmetric, split, rank, threads);

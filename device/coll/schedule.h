@@ -218,7 +218,8 @@ FS_OUTLINE void fs_move_byte_part(fs_scope scope, const fs_schedule *s, bool is_
 {
     const fs_move *m = &s->move;
     const fs_unrolling body = {2, 1, false, false, false, false}, edges = {1, 1, false, false, false, false};
-    const fs_move_split split = fs_move_split_of(fs_bytewise(), m, NULL, 16, false);
+    const fs_move_split split =
+        fs_move_split_of(fs_bytewise(), m, NULL, fs_move_differences(m, 0, 1), 16, false);
     if (is_body)
         fs_move_units(fs_bytewise(), body, m, NULL, split.head, split.head + split.body, 16,
                       fs_group_rank(scope), fs_group_size(scope));

@@ -152,6 +152,7 @@ FS_INLINE void fs_worker_post(const fs_worker *w, const fs_chain *chain, const f
 FS_OUTLINE bool fs_worker_poll_far(const fs_group_block *b, fs_worker *w, const fs_chain *chain,
                                    const fs_transfer_call *t, fs_listed_copy *copy)
 {
+    FS_IS_SHARED(b);
     const fs_port port = fs_chain_port(chain);
     const bool sends = w->kind == FS_FAR_SEND,
                is_draining = sends && w->state == FS_UNDER_WAY && w->at == w->end;
@@ -179,6 +180,7 @@ FS_OUTLINE bool fs_worker_poll_far(const fs_group_block *b, fs_worker *w, const 
 /* A worker that has moved on looks at its next stripe at once, since the block may pause after this. */
 FS_OUTLINE void fs_worker_poll(const char *call, fs_group_block *b, int index)
 {
+    FS_IS_SHARED(b);
     fs_worker *w = &b->workers[index];
     fs_listed_copy *copy = &b->copies[index];
     copy->bytes = 0;
@@ -198,6 +200,7 @@ FS_OUTLINE void fs_worker_poll(const char *call, fs_group_block *b, int index)
 /* The block has synchronised since the worker's copy. */
 FS_OUTLINE void fs_worker_advance(fs_group_block *b, int index)
 {
+    FS_IS_SHARED(b);
     fs_worker *w = &b->workers[index];
     const fs_chain *chain = &b->chains[w->chain];
     const fs_port port = fs_chain_port(chain);
@@ -232,6 +235,7 @@ FS_OUTLINE void fs_worker_advance(fs_group_block *b, int index)
 /* The warps take small messages in turn, and the whole block takes a large one. */
 FS_OUTLINE void fs_group_move_mail(const char *call, const fs_group_block *b, int count)
 {
+    FS_IS_SHARED(b);
     enum { FS_MOST_FOR_A_WARP = 2 << 10 };
     FS_NO_UNROLL
     for (unsigned i = 0; i < (unsigned)count; i++) {

@@ -44,6 +44,7 @@ FS_INLINE char *fs_source_of(const fs_local_team *local_team, const fs_member_st
 /* The reductions, and the broadcast on the members that have a slice. */
 FS_OUTLINE void fs_zero_copy_list_move(fs_block *b, const fs_member_state *table, bool defers)
 {
+    FS_IS_SHARED(b);
     const fs_local_team *local_team = &b->near;
     const fs_plan *p = &b->plan;
     const int size = local_team->head.size, rank = local_team->head.rank;
@@ -80,6 +81,7 @@ FS_OUTLINE void fs_zero_copy_list_move(fs_block *b, const fs_member_state *table
  * share, and otherwise it pushes. */
 FS_OUTLINE void fs_zero_copy_list_shares(fs_block *b, const fs_member_state *table, int first, int count)
 {
+    FS_IS_SHARED(b);
     const fs_plan *p = &b->plan;
     const int size = b->near.head.size, rank = b->near.head.rank;
     FS_NO_UNROLL
@@ -99,6 +101,7 @@ FS_OUTLINE void fs_zero_copy_list_shares(fs_block *b, const fs_member_state *tab
 /* An all-gather reads its source only once, if the buffers are aligned alike. */
 FS_OUTLINE bool fs_zero_copy_list_gather(fs_block *b, const fs_member_state *table)
 {
+    FS_IS_SHARED(b);
     const fs_plan *p = &b->plan;
     const int size = b->near.head.size, rank = b->near.head.rank;
     const size_t offset = (size_t)rank * p->dest_pitch;

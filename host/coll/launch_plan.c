@@ -81,8 +81,10 @@ static double ll_us(const fs_launch_context *context, const fs_grid_call *c, siz
     const int members = context->head.size;
     if (shots == 2 && !(is_wide(context, c) && fs_is_sliced(c->request.kind) && members > 2))
         return INFINITY;
-    return shots * fs_cost_wide_ll(&context->links, members, shots == 2 ? bytes / (size_t)members : bytes,
-                                   is_wide(context, c) ? context->blocks : 1, ll_round_bytes(context, c));
+    /* With a root, one of two shots has a single sender or receiver, and takes half the time. */
+    const double weight = shots == 2 && c->request.kind != FS_REDUCE ? 1.5 : shots;
+    return weight * fs_cost_wide_ll(&context->links, members, shots == 2 ? bytes / (size_t)members : bytes,
+                                    is_wide(context, c) ? context->blocks : 1, ll_round_bytes(context, c));
 }
 
 /* A block has a thread for each pair (8 bytes of data) that it sends in a round, if it can. */
