@@ -2,7 +2,15 @@
  * docs/guide/halos.md is the manual.
  *
  * The ghost cells have up to 26 regions: faces, edges and corners. All the regions for one PE make one face
- * of a farside_halo_t. Start copies the boundary cells to its outboxes, and wait copies from its inboxes. */
+ * of a farside_halo_t. Start copies the boundary cells to its outboxes, and wait copies from its inboxes.
+ *
+ * A small halo within a node uses only the boxes, and not the halo's fences and flags. Each unit then travels
+ * as a packet, which the thread that unpacks it polls:
+ *
+ *   two words:  | phase, 31 unused bits, low 4 bytes |  | phase, 31 unused bits, high 4 bytes |
+ *
+ * The phase flips with each use of a box. A PE starts round n + 2 only after all packets of n + 1, which a
+ * neighbour sends once its whole grid has read those of n. */
 #ifndef FS_FARSIDE_CARTESIAN_H
 #define FS_FARSIDE_CARTESIAN_H
 
@@ -22,7 +30,10 @@ typedef struct {
     size_t cell_bytes;
 } farside_cartesian_shape_t;
 
-enum { FS_CARTESIAN_REGIONS = 26 };
+enum { FS_CARTESIAN_REGIONS = 26, FS_CARTESIAN_PACKET_BYTES = 16 };
+
+/* The most units that travel as packets. A host thread has to wait for each in turn. */
+enum { FS_MOST_GPU_PACKETS = 1 << 15, FS_MOST_HOST_PACKETS = 1 << 6 };
 
 /* Sizes and offsets count units. */
 typedef struct {
@@ -40,6 +51,7 @@ typedef struct {
     farside_halo_t *fs_halo;
     size_t fs_row, fs_plane;
     unsigned fs_unit, fs_units; /* the bytes of an access, and the accesses of a round in each direction */
+    unsigned fs_packets;        /* the most units of any PE; or all ones, if a neighbour of any is far */
     fs_ghost_region_list fs_sent, fs_received;
 } farside_cartesian_t;
 
@@ -75,6 +87,8 @@ static inline void farside_cartesian_destroy(farside_cartesian_t *halo)
 #define FS_CARTESIAN_ARRIVE(call) fs_grid_arrive(call)
 #define FS_CARTESIAN_WAIT(call, arrival) fs_grid_wait(call, arrival)
 #define FS_CARTESIAN_COPY(T, to, from) (*(T *)(to) = *(const T *)(from))
+#define FS_CARTESIAN_SEND(words, low, high) fs_store_pair(words, low, high)
+#define FS_CARTESIAN_HAS_PACKETS(halo) ((halo)->fs_packets <= FS_MOST_GPU_PACKETS)
 #else
 #define FS_CARTESIAN_RANK 0U
 #define FS_CARTESIAN_THREADS 1U
@@ -82,6 +96,8 @@ static inline void farside_cartesian_destroy(farside_cartesian_t *halo)
 #define FS_CARTESIAN_ARRIVE(call) 0U
 #define FS_CARTESIAN_WAIT(call, arrival) (void)(arrival)
 #define FS_CARTESIAN_COPY(T, to, from) memcpy(to, from, sizeof(T))
+#define FS_CARTESIAN_SEND(words, low, high) (FS_HALO_STORE(words, low), FS_HALO_STORE((words) + 1, high))
+#define FS_CARTESIAN_HAS_PACKETS(halo) ((halo)->fs_packets <= FS_MOST_HOST_PACKETS)
 #endif
 
 FS_HALO_CALL void fs_cartesian_copy_unit(char *to, const char *from, unsigned unit)
@@ -96,15 +112,15 @@ FS_HALO_CALL void fs_cartesian_copy_unit(char *to, const char *from, unsigned un
         *to = *from;
 }
 
-/* Where a unit is in the array, and in its face's box. */
+/* Where a unit is in the array, and in its face's box of an even round. */
 typedef struct {
     char *cell, *box;
 } fs_ghost_unit;
 
 /* The threads take the units of all regions in turn, so that no thread goes through the small ones alone. No
  * load of the search waits for another. */
-FS_HALO_CALL fs_ghost_unit fs_cartesian_find(const farside_cartesian_t *halo, uint64_t round, char *array,
-                                             unsigned i, int sends)
+FS_HALO_CALL fs_ghost_unit fs_cartesian_find(const farside_cartesian_t *halo, char *array, unsigned i,
+                                             int sends)
 {
     const fs_ghost_region_list *list = sends ? &halo->fs_sent : &halo->fs_received;
     const fs_halo_state *state = FS_HALO_STATE(halo->fs_halo);
@@ -122,19 +138,64 @@ FS_HALO_CALL fs_ghost_unit fs_cartesian_find(const farside_cartesian_t *halo, ui
     const unsigned at = i - first, row = at / region.width;
     found.cell = array + unit * (region.in_array + at % region.width + row % region.rows * halo->fs_row +
                                  row / region.rows * halo->fs_plane);
-    found.box = (sends ? state->fs_outboxes : state->fs_inboxes)[region.face] + round % 2 * state->fs_pitch +
-                unit * (region.in_box + at);
+    found.box = (sends ? state->fs_outboxes : state->fs_inboxes)[region.face] +
+                (FS_CARTESIAN_HAS_PACKETS(halo) ? FS_CARTESIAN_PACKET_BYTES : unit) * (region.in_box + at);
     return found;
 }
 
-/* `next` is this thread's first unit, which it has found before it waited. */
-FS_HALO_CALL void fs_cartesian_copy(const farside_cartesian_t *halo, uint64_t round, char *array,
-                                    fs_ghost_unit next, unsigned unit, unsigned units, int sends)
+/* The bit is 1 in each box's first round, since the boxes begin as zeros. */
+FS_HALO_CALL uint64_t fs_cartesian_phase(uint64_t round)
 {
-    for (unsigned i = FS_CARTESIAN_RANK; i < units;) {
-        fs_cartesian_copy_unit(sends ? next.box : next.cell, sends ? next.cell : next.box, unit);
-        if ((i += FS_CARTESIAN_THREADS) < units)
-            next = fs_cartesian_find(halo, round, array, i, sends);
+    return (round + 1) / 2 << 63;
+}
+
+FS_HALO_CALL void fs_cartesian_send_packet(uint64_t *words, const char *cell, unsigned unit, uint64_t round)
+{
+    uint64_t bits = 0;
+    fs_cartesian_copy_unit((char *)&bits, cell, unit);
+    FS_CARTESIAN_SEND(words, fs_cartesian_phase(round) | (uint32_t)bits,
+                      fs_cartesian_phase(round) | bits >> 32);
+}
+
+FS_HALO_CALL void fs_cartesian_take_packet(char *cell, uint64_t *words, unsigned unit, uint64_t round)
+{
+    const int test = fs_cartesian_phase(round) ? NVSHMEM_CMP_GE : NVSHMEM_CMP_LT;
+    uint64_t bits = (uint32_t)nvshmem_signal_wait_until(words, test, (uint64_t)1 << 63);
+    if (unit == 8)
+        bits |= nvshmem_signal_wait_until(words + 1, test, (uint64_t)1 << 63) << 32;
+    fs_cartesian_copy_unit(cell, (const char *)&bits, unit);
+}
+
+/* What a thread has loaded and found before it waits. */
+typedef struct {
+    fs_ghost_unit first;
+    size_t pitch;
+    unsigned unit, units;
+    int has_packets;
+} fs_cartesian_work;
+
+FS_HALO_CALL fs_cartesian_work fs_cartesian_prepare(const farside_cartesian_t *halo, char *array, int sends)
+{
+    const fs_cartesian_work work = {fs_cartesian_find(halo, array, FS_CARTESIAN_RANK, sends),
+                                    FS_HALO_STATE(halo->fs_halo)->fs_pitch, halo->fs_unit, halo->fs_units,
+                                    FS_CARTESIAN_HAS_PACKETS(halo)};
+    return work;
+}
+
+FS_HALO_CALL void fs_cartesian_copy(const farside_cartesian_t *halo, uint64_t round, char *array,
+                                    fs_cartesian_work work, int sends)
+{
+    fs_ghost_unit next = work.first;
+    for (unsigned i = FS_CARTESIAN_RANK; i < work.units;) {
+        char *box = next.box + round % 2 * work.pitch;
+        if (!work.has_packets)
+            fs_cartesian_copy_unit(sends ? box : next.cell, sends ? next.cell : box, work.unit);
+        else if (sends)
+            fs_cartesian_send_packet((uint64_t *)(void *)box, next.cell, work.unit, round);
+        else
+            fs_cartesian_take_packet(next.cell, (uint64_t *)(void *)box, work.unit, round);
+        if ((i += FS_CARTESIAN_THREADS) < work.units)
+            next = fs_cartesian_find(halo, array, i, sends);
     }
 }
 
@@ -148,13 +209,21 @@ FS_HALO_CALL uint64_t farside_cartesian_start(const farside_cartesian_t *halo, c
 {
     const uint32_t arrival = FS_CARTESIAN_ARRIVE("farside_cartesian_start");
     FS_CARTESIAN_REQUIRE_ARRAY("farside_cartesian_start", halo, array);
-    farside_halo_t *faces = halo->fs_halo;
-    const unsigned unit = halo->fs_unit, units = halo->fs_units;
-    const uint64_t round = farside_halo_round(faces);
-    const fs_ghost_unit first = fs_cartesian_find(halo, round, (char *)(size_t)array, FS_CARTESIAN_RANK, 1);
+    fs_halo_state *state = FS_HALO_STATE(halo->fs_halo);
+    const fs_cartesian_work work = fs_cartesian_prepare(halo, (char *)(size_t)array, 1);
     FS_CARTESIAN_WAIT("farside_cartesian_start", arrival); /* a thread sends cells that others wrote */
-    fs_cartesian_copy(halo, round, (char *)(size_t)array, first, unit, units, 1);
-    farside_halo_start(faces, round, FS_CARTESIAN_BLOCKS);
+    const uint64_t round = FS_HALO_LOAD(&state->fs_awaited) + 1;
+    fs_cartesian_copy(halo, round, (char *)(size_t)array, work, 1);
+    if (FS_CARTESIAN_RANK == FS_CARTESIAN_THREADS - 1) {
+        FS_HALO_REQUIRE(
+            state->fs_started == round - 1 || FS_HALO_HAS_FAILED(state),
+            "farside_cartesian_start: Round %lld starts, but the last that was waited for is %lld. "
+            "Wait for each round.",
+            round + 1, round - 1);
+        state->fs_started = round;
+    }
+    if (!work.has_packets)
+        farside_halo_start(halo->fs_halo, round, FS_CARTESIAN_BLOCKS);
     return round;
 }
 
@@ -162,11 +231,20 @@ FS_HALO_CALL uint64_t farside_cartesian_start(const farside_cartesian_t *halo, c
 FS_HALO_CALL void farside_cartesian_wait(const farside_cartesian_t *halo, uint64_t round, void *array)
 {
     FS_CARTESIAN_REQUIRE_ARRAY("farside_cartesian_wait", halo, array);
-    const unsigned unit = halo->fs_unit, units = halo->fs_units;
-    const fs_ghost_unit first = fs_cartesian_find(halo, round, (char *)array, FS_CARTESIAN_RANK, 0);
-    farside_halo_wait(halo->fs_halo, round);
-    fs_cartesian_copy(halo, round, (char *)array, first, unit, units, 0);
+    fs_halo_state *state = FS_HALO_STATE(halo->fs_halo);
+    const fs_cartesian_work work = fs_cartesian_prepare(halo, (char *)array, 0);
+    const int is_last = FS_CARTESIAN_RANK == FS_CARTESIAN_THREADS - 1;
+    FS_HALO_REQUIRE(
+        !is_last || state->fs_started == round || FS_HALO_HAS_FAILED(state),
+        "farside_cartesian_wait: The round is %lld, but the last that was started is %lld. Pass what "
+        "farside_cartesian_start gave.",
+        round, state->fs_started);
+    if (!work.has_packets)
+        farside_halo_wait(halo->fs_halo, round);
+    fs_cartesian_copy(halo, round, (char *)array, work, 0);
     FS_CARTESIAN_WAIT("farside_cartesian_wait", FS_CARTESIAN_ARRIVE("farside_cartesian_wait"));
+    if (is_last) /* now that all threads have read the round before */
+        FS_HALO_STORE(&state->fs_awaited, round);
 }
 #endif
 

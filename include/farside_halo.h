@@ -45,9 +45,10 @@ typedef struct {
     uint64_t fs_flags[1 + FARSIDE_HALO_MOST_FACES];
     uint64_t fs_awaited;    /* the last round that a block has waited for */
     uint64_t fs_last_start; /* the low halves of the last round started, and of its launch's id */
+    uint64_t fs_started;    /* the last round that farside_cartesian_start has begun */
     unsigned fs_tickets;
-    char fs_padding[100]; /* keeps what follows, which never changes, off the lines that are polled */
-    size_t fs_pitch;      /* from an even round's box to an odd round's */
+    char fs_padding[92]; /* keeps what follows, which never changes, off the lines that are polled */
+    size_t fs_pitch;     /* from an even round's box to an odd round's */
     int fs_pe;
     fs_halo_route fs_routes[FARSIDE_HALO_MOST_FACES];
     char *fs_outboxes[FARSIDE_HALO_MOST_FACES], *fs_inboxes[FARSIDE_HALO_MOST_FACES];

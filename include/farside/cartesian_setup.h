@@ -104,9 +104,18 @@ static inline int fs_cartesian_check_fit(const farside_cartesian_shape_t *mine,
 }
 
 typedef struct {
-    uint64_t is_refused, any_is_refused;
+    uint64_t value, greatest;
     farside_cartesian_shape_t mine;
 } fs_cartesian_scratch;
+
+/* Collective. */
+static inline uint64_t fs_cartesian_greatest(fs_cartesian_scratch *scratch, uint64_t value)
+{
+    nvshmem_uint64_p(&scratch->value, value, nvshmem_my_pe());
+    nvshmem_quiet();
+    nvshmem_uint64_max_reduce(NVSHMEM_TEAM_WORLD, &scratch->greatest, &scratch->value, 1);
+    return nvshmem_uint64_g(&scratch->greatest, nvshmem_my_pe());
+}
 
 /* Collective. Returns whether any PE has refused its shape. */
 static inline int fs_cartesian_agree(fs_cartesian_scratch *scratch, const farside_cartesian_shape_t *s)
@@ -126,10 +135,7 @@ static inline int fs_cartesian_agree(fs_cartesian_scratch *scratch, const farsid
         nvshmem_getmem(&theirs, &scratch->mine, sizeof theirs, pe);
         is_refused = fs_cartesian_check_fit(s, &theirs, direction, pe);
     }
-    nvshmem_uint64_p(&scratch->is_refused, (uint64_t)is_refused, nvshmem_my_pe());
-    nvshmem_quiet();
-    nvshmem_uint64_max_reduce(NVSHMEM_TEAM_WORLD, &scratch->any_is_refused, &scratch->is_refused, 1);
-    return is_refused || nvshmem_uint64_g(&scratch->any_is_refused, nvshmem_my_pe()) != 0;
+    return fs_cartesian_greatest(scratch, (uint64_t)is_refused) != 0 || is_refused;
 }
 
 /* The boundary cells in a direction, or the ghost cells beyond them. Returns their units. */
@@ -195,6 +201,18 @@ static inline int fs_cartesian_plan(const farside_cartesian_shape_t *s, farside_
     return fs_cartesian_list(s, plan, 0, faces);
 }
 
+/* Collective. Gives the faces room for packets, if those may be used. */
+static inline void fs_cartesian_choose(fs_cartesian_scratch *scratch, farside_cartesian_t *plan,
+                                       farside_halo_face_t *faces, int count)
+{
+    unsigned packets = plan->fs_units;
+    for (int i = 0; i < count; i++)
+        packets = nvshmem_ptr(scratch, faces[i].pe) ? packets : ~0U;
+    plan->fs_packets = (unsigned)fs_cartesian_greatest(scratch, packets);
+    for (int i = 0; i < count && plan->fs_packets <= FS_MOST_GPU_PACKETS; i++)
+        faces[i].bytes = faces[i].bytes / plan->fs_unit * FS_CARTESIAN_PACKET_BYTES;
+}
+
 static inline farside_cartesian_t *fs_cartesian_create(const farside_cartesian_shape_t *shape,
                                                        void *(*allocate)(size_t, size_t))
 {
@@ -210,6 +228,7 @@ static inline farside_cartesian_t *fs_cartesian_create(const farside_cartesian_s
         return NULL;
     if (!fs_cartesian_agree((fs_cartesian_scratch *)(void *)halo, shape)) {
         const int count = fs_cartesian_plan(shape, &plan, faces);
+        fs_cartesian_choose((fs_cartesian_scratch *)(void *)halo, &plan, faces, count);
         if ((plan.fs_halo = farside_halo_create(faces, count, allocate))) {
             nvshmem_putmem(halo, &plan, sizeof plan, nvshmem_my_pe());
             nvshmem_quiet();

@@ -3,15 +3,16 @@
 #include "test/common/cartesian.h"
 #include "check.h"
 
-static void exchange(uint64_t seed, shmem_team_t team, int members)
+/* Returns whether the cells have travelled as packets. */
+static bool exchange(uint64_t seed, shmem_team_t team, int members, unsigned most)
 {
     const int rank = shmem_team_my_pe(team);
-    const farside_cartesian_shape_t shape = any_cartesian(seed, team, members, rank < 0 ? 0 : rank);
+    const farside_cartesian_shape_t shape = any_cartesian(seed, team, members, rank < 0 ? 0 : rank, most);
     const size_t bytes = cartesian_bytes(&shape);
     farside_cartesian_t *halo = farside_cartesian_create(&shape, shmem_calloc);
     unsigned char *array = malloc(bytes);
     CHECK(halo && array);
-    for (uint64_t round = 1; rank >= 0 && round <= 3; round++) {
+    for (uint64_t round = 1; rank >= 0 && round <= 5; round++) {
         for (size_t at = 0; at < bytes; at++)
             array[at] = cartesian_byte(&shape, rank, round, at, false);
         CHECK_EQ(farside_cartesian_start(halo, array), round);
@@ -20,14 +21,53 @@ static void exchange(uint64_t seed, shmem_team_t team, int members)
             if (array[at] != cartesian_byte(&shape, rank, round, at, true))
                 FAIL("seed %d, round %d: byte %zu is wrong", (int)seed, (int)round, at);
     }
+    const bool has_packets = FS_CARTESIAN_HAS_PACKETS(halo);
     free(array);
     farside_cartesian_destroy(halo);
+    return has_packets;
 }
 
 JOB(a_cartesian_halo_fills_the_ghost_cells, 1, 3, 8)
 {
     for (int seed = 0; seed < rounds_of(pes == 8 ? 12 : 40, 8); seed++)
-        exchange((uint64_t)seed, SHMEM_TEAM_WORLD, pes);
+        exchange((uint64_t)seed, SHMEM_TEAM_WORLD, pes, 7);
+}
+
+JOB(a_small_cartesian_halo_travels_as_packets_within_a_node, 1, 2, 4)
+{
+    bool has_had_packets = false;
+    for (int seed = 0; seed < 24; seed++)
+        has_had_packets |= exchange((uint64_t)seed, SHMEM_TEAM_WORLD, pes, 2);
+    CHECK(has_had_packets || shmem_team_n_pes(SHMEM_TEAM_SHARED) < pes);
+}
+
+/* A halo of 2 cells has packets, and one of 200 has none. */
+static void misuse(size_t cells, bool starts_twice)
+{
+    const farside_cartesian_shape_t s = {SHMEM_TEAM_WORLD,  {1, 1, 1}, {1}, FARSIDE_FACES,
+                                         {1, cells / 2, 1}, {1},       1};
+    const farside_cartesian_t *halo = farside_cartesian_create(&s, shmem_calloc);
+    static char array[300];
+    const uint64_t round = farside_cartesian_start(halo, array);
+    expect_status(1);
+    expect_text(starts_twice
+                    ? "farside_cartesian_start: Round 2 starts, but the last that was waited for is 0."
+                    : "farside_cartesian_wait: The round is 2, but the last that was started is 1.");
+    if (starts_twice)
+        farside_cartesian_start(halo, array);
+    else
+        farside_cartesian_wait(halo, round + 1, array);
+    FAIL("the mistake went unnoticed");
+}
+
+JOB(a_cartesian_round_that_was_not_awaited_is_named, 1)
+{
+    misuse(2, true);
+}
+
+JOB(a_cartesian_round_that_was_not_started_is_named, 1)
+{
+    misuse(200, false);
 }
 
 JOB(a_cartesian_halo_takes_any_team, 5)
@@ -35,7 +75,7 @@ JOB(a_cartesian_halo_takes_any_team, 5)
     shmem_team_t team;
     CHECK(shmem_team_split_strided(SHMEM_TEAM_WORLD, 4, -1, 4, NULL, 0, &team) == 0);
     for (uint64_t seed = 0; seed < 6; seed++)
-        exchange(seed, team, 4);
+        exchange(seed, team, 4, seed % 2 ? 2 : 7);
 }
 
 /* PE 1 changes its shape. */

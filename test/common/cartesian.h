@@ -9,8 +9,10 @@
 
 enum { UNFILLED_GHOST = 0xee };
 
-/* A random shape for `members` PEs, whose cells depend on the place of `rank`. */
-static inline farside_cartesian_shape_t any_cartesian(uint64_t seed, int team, int members, int rank)
+/* A random shape for `members` PEs, whose cells depend on the place of `rank`. The first member has from 2 to
+ * `most` in each dimension. */
+static inline farside_cartesian_shape_t any_cartesian(uint64_t seed, int team, int members, int rank,
+                                                      unsigned most)
 {
     static const size_t cell_bytes[] = {1, 2, 4, 8, 12, 24};
     farside_cartesian_shape_t s = {
@@ -20,7 +22,7 @@ static inline farside_cartesian_shape_t any_cartesian(uint64_t seed, int team, i
             s.pes[draw(&seed, 3)] *= factor;
     for (int k = 0; k < 3; rank /= s.pes[k++]) {
         s.is_periodic[k] = draw(&seed, 3) > 0, s.ghost[k] = (1 + draw(&seed, 5)) / 2;
-        s.cells[k] = 2 + draw(&seed, 6) + (size_t)(rank % s.pes[k]);
+        s.cells[k] = 2 + draw(&seed, most - 1) + (size_t)(rank % s.pes[k]);
     }
     return s;
 }

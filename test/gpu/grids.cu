@@ -109,15 +109,24 @@ KERNEL exchange(farside_cartesian_t *halo, unsigned char *array)
     farside_cartesian_wait(halo, farside_cartesian_start(halo, array), array);
 }
 
+/* The last shape is too large for packets. */
 GPU_CHECK(grids, fill_the_ghost_cells)
 {
-    for (unsigned n = 0; n < 8; n++) {
-        const farside_cartesian_shape_t shape = any_cartesian(n, NVSHMEM_TEAM_WORLD, job.n_pes, job.me);
+    for (unsigned n = 0; n <= 8; n++) {
+        const farside_cartesian_shape_t large = {NVSHMEM_TEAM_WORLD,
+                                                 {job.n_pes, 1, 1},
+                                                 {1, 1, 1},
+                                                 FARSIDE_CORNERS,
+                                                 {2 + (size_t)job.me, 130, 130},
+                                                 {1, 1, 1},
+                                                 1};
+        const farside_cartesian_shape_t shape =
+            n == 8 ? large : any_cartesian(n, NVSHMEM_TEAM_WORLD, job.n_pes, job.me, 7);
         farside_cartesian_t *halo = farside_cartesian_create(&shape, nvshmem_calloc);
         Bytes before(cartesian_bytes(&shape)), after(before.size());
         const Ordinary<unsigned char> array(before.size());
         CHECK(halo);
-        for (uint64_t round = 1; round <= 3; round++) {
+        for (uint64_t round = 1; round <= 5; round++) {
             doing("shape %u, round %d", n, (int)round);
             for (size_t at = 0; at < before.size(); at++)
                 before[at] = cartesian_byte(&shape, job.me, round, at, false),
