@@ -38,6 +38,7 @@ enum { FS_MOST_GPU_PACKETS = 1 << 15, FS_MOST_HOST_PACKETS = 1 << 6 };
 /* Sizes and offsets count units. */
 typedef struct {
     size_t in_array;
+    char *box; /* its place in an even round's */
     unsigned in_box, face, width, rows;
 } fs_ghost_region;
 
@@ -49,7 +50,7 @@ typedef struct {
 /* Opaque. */
 typedef struct {
     farside_halo_t *fs_halo;
-    size_t fs_row, fs_plane;
+    size_t fs_row, fs_plane, fs_pitch; /* the last as in fs_halo_state */
     unsigned fs_unit, fs_units; /* the bytes of an access, and the accesses of a round in each direction */
     unsigned fs_packets;        /* the most units of any PE; or all ones, if a neighbour of any is far */
     fs_ghost_region_list fs_sent, fs_received;
@@ -123,7 +124,6 @@ FS_HALO_CALL fs_ghost_unit fs_cartesian_find(const farside_cartesian_t *halo, ch
                                              int sends)
 {
     const fs_ghost_region_list *list = sends ? &halo->fs_sent : &halo->fs_received;
-    const fs_halo_state *state = FS_HALO_STATE(halo->fs_halo);
     const size_t unit = halo->fs_unit;
     unsigned n = 0, first = 0;
     for (unsigned k = 0; k < FS_CARTESIAN_REGIONS; k++) {
@@ -138,8 +138,7 @@ FS_HALO_CALL fs_ghost_unit fs_cartesian_find(const farside_cartesian_t *halo, ch
     const unsigned at = i - first, row = at / region.width;
     found.cell = array + unit * (region.in_array + at % region.width + row % region.rows * halo->fs_row +
                                  row / region.rows * halo->fs_plane);
-    found.box = (sends ? state->fs_outboxes : state->fs_inboxes)[region.face] +
-                (FS_CARTESIAN_HAS_PACKETS(halo) ? FS_CARTESIAN_PACKET_BYTES : unit) * (region.in_box + at);
+    found.box = region.box + (FS_CARTESIAN_HAS_PACKETS(halo) ? FS_CARTESIAN_PACKET_BYTES : unit) * at;
     return found;
 }
 
@@ -157,12 +156,16 @@ FS_HALO_CALL void fs_cartesian_send_packet(uint64_t *words, const char *cell, un
                       fs_cartesian_phase(round) | bits >> 32);
 }
 
+/* The packet has often come already, and then both its words take one trip. */
 FS_HALO_CALL void fs_cartesian_take_packet(char *cell, uint64_t *words, unsigned unit, uint64_t round)
 {
-    const int test = fs_cartesian_phase(round) ? NVSHMEM_CMP_GE : NVSHMEM_CMP_LT;
-    uint64_t bits = (uint32_t)nvshmem_signal_wait_until(words, test, (uint64_t)1 << 63);
-    if (unit == 8)
-        bits |= nvshmem_signal_wait_until(words + 1, test, (uint64_t)1 << 63) << 32;
+    const uint64_t phase = fs_cartesian_phase(round), top = (uint64_t)1 << 63;
+    uint64_t low = FS_HALO_LOAD(words), high = FS_HALO_LOAD(words + 1);
+    if ((low & top) != phase)
+        low = nvshmem_signal_wait_until(words, phase ? NVSHMEM_CMP_GE : NVSHMEM_CMP_LT, top);
+    if (unit == 8 && (high & top) != phase)
+        high = nvshmem_signal_wait_until(words + 1, phase ? NVSHMEM_CMP_GE : NVSHMEM_CMP_LT, top);
+    const uint64_t bits = high << 32 | (uint32_t)low;
     fs_cartesian_copy_unit(cell, (const char *)&bits, unit);
 }
 
@@ -176,9 +179,8 @@ typedef struct {
 
 FS_HALO_CALL fs_cartesian_work fs_cartesian_prepare(const farside_cartesian_t *halo, char *array, int sends)
 {
-    const fs_cartesian_work work = {fs_cartesian_find(halo, array, FS_CARTESIAN_RANK, sends),
-                                    FS_HALO_STATE(halo->fs_halo)->fs_pitch, halo->fs_unit, halo->fs_units,
-                                    FS_CARTESIAN_HAS_PACKETS(halo)};
+    const fs_cartesian_work work = {fs_cartesian_find(halo, array, FS_CARTESIAN_RANK, sends), halo->fs_pitch,
+                                    halo->fs_unit, halo->fs_units, FS_CARTESIAN_HAS_PACKETS(halo)};
     return work;
 }
 

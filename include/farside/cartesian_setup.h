@@ -201,6 +201,12 @@ static inline int fs_cartesian_plan(const farside_cartesian_shape_t *s, farside_
     return fs_cartesian_list(s, plan, 0, faces);
 }
 
+/* The room of a unit in a box. */
+static inline size_t fs_cartesian_room(const farside_cartesian_t *plan)
+{
+    return plan->fs_packets <= FS_MOST_GPU_PACKETS ? (size_t)FS_CARTESIAN_PACKET_BYTES : plan->fs_unit;
+}
+
 /* Collective. Gives the faces room for packets, if those may be used. */
 static inline void fs_cartesian_choose(fs_cartesian_scratch *scratch, farside_cartesian_t *plan,
                                        farside_halo_face_t *faces, int count)
@@ -209,8 +215,21 @@ static inline void fs_cartesian_choose(fs_cartesian_scratch *scratch, farside_ca
     for (int i = 0; i < count; i++)
         packets = nvshmem_ptr(scratch, faces[i].pe) ? packets : ~0U;
     plan->fs_packets = (unsigned)fs_cartesian_greatest(scratch, packets);
-    for (int i = 0; i < count && plan->fs_packets <= FS_MOST_GPU_PACKETS; i++)
-        faces[i].bytes = faces[i].bytes / plan->fs_unit * FS_CARTESIAN_PACKET_BYTES;
+    for (int i = 0; i < count; i++)
+        faces[i].bytes = faces[i].bytes / plan->fs_unit * fs_cartesian_room(plan);
+}
+
+/* Spares a round the load of each box's address. */
+static inline void fs_cartesian_place(farside_cartesian_t *plan)
+{
+    fs_halo_state state;
+    fs_halo_load(&state, FS_HALO_STATE(plan->fs_halo), sizeof state);
+    plan->fs_pitch = state.fs_pitch;
+    for (int i = 0; i < FS_CARTESIAN_REGIONS; i++) {
+        fs_ghost_region *sent = &plan->fs_sent.regions[i], *received = &plan->fs_received.regions[i];
+        sent->box = state.fs_outboxes[sent->face] + sent->in_box * fs_cartesian_room(plan);
+        received->box = state.fs_inboxes[received->face] + received->in_box * fs_cartesian_room(plan);
+    }
 }
 
 static inline farside_cartesian_t *fs_cartesian_create(const farside_cartesian_shape_t *shape,
@@ -230,6 +249,7 @@ static inline farside_cartesian_t *fs_cartesian_create(const farside_cartesian_s
         const int count = fs_cartesian_plan(shape, &plan, faces);
         fs_cartesian_choose((fs_cartesian_scratch *)(void *)halo, &plan, faces, count);
         if ((plan.fs_halo = farside_halo_create(faces, count, allocate))) {
+            fs_cartesian_place(&plan);
             nvshmem_putmem(halo, &plan, sizeof plan, nvshmem_my_pe());
             nvshmem_quiet();
             return halo;
