@@ -94,7 +94,7 @@ static unsigned launch_equal_shares(fs_job *job, fs_call by, fs_grid_call *c, co
                                  .links = fs_job_links(job, true),
                                  .heap = fs_heap_range(&job->gpu.state),
                                  .forced = job->state.algorithm,
-                                 .blocks = job->gpu.blocks,
+                                 .blocks = fs_team_blocks(job, c->request.team),
                                  .may_fill_gpu = job->settings.collective_blocks == FS_MOST_BLOCKS,
                                  .wide_area = fs_team_wide_area(job, c->request.team),
                                  .takes_first_pool = fs_job_takes_first_pool(job),

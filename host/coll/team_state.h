@@ -38,6 +38,12 @@ static inline int fs_team_wide_area(const fs_job *job, int team)
     return fs_wide_area_of(team, job->gpu.near.count < job->state.n_pes);
 }
 
+/* The most that a collective takes. */
+static inline unsigned fs_team_blocks(const fs_job *job, int team)
+{
+    return team < FS_BUILT_IN_TEAMS ? job->gpu.blocks : job->gpu.team_blocks;
+}
+
 /* PEs that share a GPU have no room for two grids each. A communicator runs only one at a time. */
 static inline bool fs_job_takes_first_pool(const fs_job *job)
 {

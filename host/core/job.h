@@ -40,9 +40,9 @@ typedef struct fs_gpu {
     int *groups;        /* for each PE, the first of those that map its GPU heap */
     fs_neighbours near; /* this and the next: as the job's, for this PE's group */
     fs_descriptors peers;
-    bool loads_lazily;   /* CUDA loads each kernel at its first launch */
-    int multiprocessors; /* that this PE can count on */
-    unsigned blocks;     /* the most that a collective takes; the same on all PEs */
+    bool loads_lazily;            /* CUDA loads each kernel at its first launch */
+    int multiprocessors;          /* that this PE can count on */
+    unsigned blocks, team_blocks; /* see fs_team_blocks; the same on all PEs */
     fs_p2p_gpu memory;
     fs_device_state state;
     struct fs_heap *heap;

@@ -61,6 +61,30 @@ static int share_of(fs_job *job, int device, int sharers)
     return share > 0 ? (int)share : 1;
 }
 
+/* Blocks that wait hold their multiprocessors, two to each. Teams that start in different orders on the PEs
+ * deadlock if their blocks can fill a GPU. So there must be room for a grid in each pool and wide area, and
+ * for one block of each other team. On a shared GPU that would leave too few, so there the built-in teams are
+ * exempt. Under an MPS percentage, the share `is_halved` already. */
+static void limit_blocks(fs_job *job, bool is_halved)
+{
+    enum {
+        TEAMS_AT_ONCE = 32,
+        OWN_GRIDS = 2 * FS_POOLS + FS_WIDE_AREAS,
+        SHARED_GRIDS = 2 + FS_WIDE_AREAS - 1
+    };
+    fs_gpu *gpu = &job->gpu;
+    const size_t resident = 2 * (size_t)gpu->multiprocessors,
+                 room = resident - fs_min(TEAMS_AT_ONCE, resident / 4),
+                 each = room / (gpu->sharers > 1 ? SHARED_GRIDS : OWN_GRIDS);
+    gpu->blocks =
+        (unsigned)fs_min(job->settings.collective_blocks, (size_t)gpu->multiprocessors << is_halved);
+    gpu->team_blocks = (unsigned)fs_min(gpu->blocks, each + !each);
+    if (job->settings.has_collective_blocks || job->communicator)
+        gpu->team_blocks = gpu->blocks;
+    else if (gpu->sharers == 1)
+        gpu->blocks = gpu->team_blocks;
+}
+
 /* A grid size query is not collective, so before the GPUs are set up this assumes that the PEs will spread
  * evenly over them. */
 int fs_gpu_own_multiprocessors(fs_job *job, const char *call)
@@ -135,11 +159,7 @@ uint64_t fs_gpu_compare(fs_job *job, const char *call, const fs_gpu_info *all)
     in_process += !in_process;
     const int processes = (gpu->sharers + in_process - 1) / in_process;
     gpu->multiprocessors = (share_of(job, device, processes) + in_process - 1) / in_process;
-    /* Two of a collective's blocks fit a multiprocessor, so that leaves room for those of other teams, and of
-     * the program. Under an MPS percentage the share is already a half. */
-    const bool is_halved = processes > 1 && may_have_mps(job, device) && mps_percentage();
-    gpu->blocks =
-        (unsigned)fs_min(job->settings.collective_blocks, (size_t)gpu->multiprocessors << is_halved);
+    limit_blocks(job, processes > 1 && may_have_mps(job, device) && mps_percentage());
     if (processes > 1 && !may_have_mps(job, device) && first_sharer == job->state.pe)
         fs_log(job, FS_LOG_WARN, call,
                "Warning: %d PEs share GPU %d without MPS, so each exchange between their kernels "

@@ -146,6 +146,7 @@ static uint64_t compare_gpus(fs_job *job, const char *call)
     if (!is_chosen)
         return 0;
     gpu->blocks = (unsigned)fs_collective_least(call, FS_TEAM_WORLD, (int)gpu->blocks);
+    gpu->team_blocks = (unsigned)fs_collective_least(call, FS_TEAM_WORLD, (int)gpu->team_blocks);
     return fs_heap_limit(job, gpu->is_on_host ? job->layout.memory_share : smallest);
 }
 

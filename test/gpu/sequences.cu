@@ -135,14 +135,20 @@ GPU_CHECK(many_teams, run_at_once_in_blocks_and_on_streams)
     finish();
 
     fill(values, 1, MANY_TEAMS * COUNT * sizeof(int));
-    for (int i = 0; i < 2 * MANY_TEAMS; i++) {
-        int *own = values + i % MANY_TEAMS * COUNT;
-        CHECK(farside_allreduce(own, own, COUNT, FARSIDE_INT32, FARSIDE_SUM, teams[i % MANY_TEAMS].handle,
-                                streams[i % MANY_TEAMS]) == 0);
-    }
+    const auto add = [&](int i) {
+        int *own = values + i * COUNT;
+        CHECK(farside_allreduce(own, own, COUNT, FARSIDE_INT32, FARSIDE_SUM, teams[i].handle, streams[i]) ==
+              0);
+    };
+    for (int i = 0; i < 2 * MANY_TEAMS; i++)
+        add(i % MANY_TEAMS);
+    finish();
+    /* Of a shared GPU, only two PEs have room for a block of each team. */
+    for (int i = 0; i < MANY_TEAMS; i++)
+        add(job.n_pes == 2 && job.me == 1 ? MANY_TEAMS - 1 - i : i);
     finish();
     EXPECT(download<int>(values, MANY_TEAMS * COUNT) ==
-           std::vector<int>(MANY_TEAMS * COUNT, 0x01010101 * job.n_pes * job.n_pes));
+           std::vector<int>(MANY_TEAMS * COUNT, 0x01010101 * job.n_pes * job.n_pes * job.n_pes));
     for (const cudaStream_t stream : streams)
         CUDA(cudaStreamDestroy(stream));
     destroy(teams);
