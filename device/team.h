@@ -56,7 +56,7 @@ FS_INLINE int fs_team_translate_pe(fs_caller by, int from_handle, int rank, int 
 }
 
 /* Whether a near rank has taken back the buffers that its handshakes and grants offered. A kernel then goes
- * on waiting, until the host ends the failed job. The word is set long before a buffer is used again. */
+ * on waiting, until the host ends the failed job. See fs_exports_revoke. */
 FS_INLINE bool fs_has_lost_buffers(void)
 {
     return fs_load(&fs_here()->workspace->has_lost_buffers, 4) != 0;

@@ -99,7 +99,7 @@ FS_INLINE void fs_mesh_count(fs_block *b, unsigned turns)
     }
 }
 
-/* Each list has a warp of its own, other than the first. */
+/* Each list begins at another eighth of the block, which is a warp. None begins at the first. */
 #define FS_FOR_LISTED(n, warp, count)                                                                       \
     FS_NO_UNROLL                                                                                            \
     for (int n =                                                                                            \

@@ -254,7 +254,7 @@ void fs_host_communicator_quiesce(fs_job *job, const char *call)
     fs_job *previous = select_job(job);
     if (job->error.is_open && !job->control_block->has_torn_down &&
         !fs_await_own_kernels(job, call, fs_clock_after_ms(QUIESCE_MS)))
-        fs_host_communicator_abort(job, call), fs_exports_revoke(job, call);
+        fs_exports_revoke(job, call), fs_host_communicator_abort(job, call);
     select_job(previous);
 }
 

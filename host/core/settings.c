@@ -84,7 +84,7 @@ static const setting table[] = {
      "`tree`, `rail-tree`, `double-tree`, `ring` or `pairwise`; there `packets` means `tree`, and `direct` means `ring`.", algorithms, 0, 0},
     {{"FARSIDE_COLLECTIVE_BLOCKS", "NCCL_MAX_CTAS", "NCCL_MAX_NCHANNELS"}, LIMIT, FIELD(collective_blocks), "64",
      "The most thread blocks that a collective, or a group of sends and receives, takes on a stream: 1 to 64. "
-     "The least that any PE sets holds for all. Unless it is set, a GPU that has no room for seven such grids gets fewer. A communicator's default is 32.", NULL, 1, FS_MOST_BLOCKS},
+     "Unless it is set, a PE takes fewer, so that many teams can wait at once. The least of all PEs' limits holds for all. A communicator's default is 32.", NULL, 1, FS_MOST_BLOCKS},
     {{"FARSIDE_ORDER_GRAPHS"}, CHOICE, FIELD(order_graphs), "on",
      "Orders the collectives of one team among graphs, as their launches are ordered. "
      "Turn it off for graphs that a kernel launches, which can hold no events.", switches, 0, 0},

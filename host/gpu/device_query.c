@@ -63,19 +63,17 @@ static int share_of(fs_job *job, int device, int sharers)
 
 /* Blocks that wait hold their multiprocessors, two to each. Teams that start in different orders on the PEs
  * deadlock if their blocks can fill a GPU. So there must be room for a grid in each pool and wide area, and
- * for one block of each other team. On a shared GPU that would leave too few, so there the built-in teams are
- * exempt. Under an MPS percentage, the share `is_halved` already. */
+ * for each other team's one block and the next, which starts early.
+ *
+ * On a shared GPU that would leave too few. There only the collectives of the program's teams are held to it,
+ * which have two wide areas and one pool. `is_halved` says that an MPS percentage has halved the share. */
 static void limit_blocks(fs_job *job, bool is_halved)
 {
-    enum {
-        TEAMS_AT_ONCE = 32,
-        OWN_GRIDS = 2 * FS_POOLS + FS_WIDE_AREAS,
-        SHARED_GRIDS = 2 + FS_WIDE_AREAS - 1
-    };
+    enum { GRIDS = 2 * FS_POOLS + FS_WIDE_AREAS, SHARED_GRIDS = 3, SINGLE_BLOCKS = 2 * (32 - GRIDS) };
     fs_gpu *gpu = &job->gpu;
     const size_t resident = 2 * (size_t)gpu->multiprocessors,
-                 room = resident - fs_min(TEAMS_AT_ONCE, resident / 4),
-                 each = room / (gpu->sharers > 1 ? SHARED_GRIDS : OWN_GRIDS);
+                 each = (resident - fs_min(SINGLE_BLOCKS, resident / 2)) /
+                        (gpu->sharers > 1 ? SHARED_GRIDS : GRIDS);
     gpu->blocks =
         (unsigned)fs_min(job->settings.collective_blocks, (size_t)gpu->multiprocessors << is_halved);
     gpu->team_blocks = (unsigned)fs_min(gpu->blocks, each + !each);

@@ -53,8 +53,9 @@ void fs_gpu_lock_queues(fs_job *job, void *stream)
     holds_queues = cuda->StreamIsCapturing(stream, &capture) == CUDA_SUCCESS &&
                    capture == CU_STREAM_CAPTURE_STATUS_NONE &&
                    ask_stream(job, "a stream call", cuda->StreamQuery, stream) == CUDA_SUCCESS;
-    if (holds_queues)
-        pthread_mutex_lock(&queues_lock);
+    struct timespec limit; /* the holder's copy may be waiting for this thread's kernel */
+    clock_gettime(CLOCK_REALTIME, &limit), limit.tv_sec++;
+    holds_queues = holds_queues && pthread_mutex_timedlock(&queues_lock, &limit) == 0;
 }
 
 unsigned fs_gpu_unlock_queues(unsigned result)
@@ -88,7 +89,8 @@ void *fs_gpu_duplicate(fs_job *job, fs_call by, const void *source, size_t bytes
 {
     CUdeviceptr copy = 0;
     void *previous = fs_gpu_enter(job, by.name);
-    if (fs_gpu_check(job, by.name, job->gpu.cuda->MemAllocAsync(&copy, bytes, by.stream),
+    if (fs_gpu_check(job, by.name,
+                     FS_ENQUEUE(job, by.stream, job->gpu.cuda->MemAllocAsync(&copy, bytes, by.stream)),
                      "allocate a copy of the source, which overlaps the destination"))
         fs_gpu_copy_async(job, by.name, (void *)copy, source, bytes, by.stream);
     fs_gpu_leave(job, previous);

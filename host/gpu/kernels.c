@@ -124,6 +124,12 @@ void fs_gpu_launch(fs_job *job, const char *call, fs_kernel kernel, unsigned blo
                        arguments);
 }
 
+/* Two small grids together are within a collective's limit. */
+static bool is_small_grid(const fs_job *job, unsigned blocks)
+{
+    return blocks == 1 || 2 * blocks <= job->gpu.blocks;
+}
+
 /* Only a graph shows that no kernel of the program's lies between two of the library's. */
 static void mark_previous_kernel(fs_job *job, void *stream)
 {
@@ -136,7 +142,7 @@ static void mark_previous_kernel(fs_job *job, void *stream)
     if (gpu->cuda->StreamGetCaptureInfo(stream, &status, NULL, NULL, &nodes, &count) ||
         status != CU_STREAM_CAPTURE_STATUS_ACTIVE || count != 1 ||
         gpu->cuda->GraphNodeGetType(nodes[0], &type) || type != CU_GRAPH_NODE_TYPE_KERNEL ||
-        gpu->cuda->GraphKernelNodeGetParams(nodes[0], &previous))
+        gpu->cuda->GraphKernelNodeGetParams(nodes[0], &previous) || !is_small_grid(job, previous.gridDimX))
         return;
     for (fs_kernel kernel = FS_FIRST_WAITING_KERNEL; kernel < FS_KERNELS; kernel++) {
         void **own = previous.kernelParams; /* the node's, which must stay as they are */
@@ -157,7 +163,7 @@ void fs_gpu_launch_grid(fs_job *job, const char *call, fs_kernel kernel, fs_grid
         return;
     void *previous = fs_gpu_enter(job, call);
     const bool is_small =
-        grid.blocks == 1 || (grid.early == FS_EARLY_IF_SMALL && 2 * grid.blocks <= job->gpu.blocks);
+        grid.blocks == 1 || (grid.early == FS_EARLY_IF_SMALL && is_small_grid(job, grid.blocks));
     CUlaunchAttribute attributes[2];
     unsigned count = 0;
     if (job->gpu.starts_early && (is_small || grid.early == FS_EARLY_ALWAYS))

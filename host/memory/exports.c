@@ -20,7 +20,7 @@
 
 /* The wait has a limit, since another rank's driver may be waiting for this rank's next kernel. */
 enum { WAIT_MS = 500, POLL_US = 50 };
-enum { MOVE_MS = 10 }; /* in which a kernel that has begun to move some gigabytes ends */
+enum { MOVE_MS = 10 }; /* for writes that have begun: 200 MB over PCIe, or 3 GB over NVLink */
 
 /* One mapping in one job. */
 typedef struct exported {
@@ -326,7 +326,8 @@ void fs_exports_open(fs_job *job, const char *call)
         gpu->exports->imports = fs_imports_start(job, call);
 }
 
-/* It writes the peers' words itself, since their processes may be stopped. */
+/* It writes the peers' words itself, since their processes may be stopped. The wait has a limit, since the
+ * stream may share a hardware queue with a kernel that waits. */
 void fs_exports_revoke(fs_job *job, const char *call)
 {
     static const uint32_t lost = 1;
@@ -334,10 +335,13 @@ void fs_exports_revoke(fs_job *job, const char *call)
     if (!gpu->exports || gpu->exports->posts[gpu->near.local_rank] == 0 || !fs_gpu_is_alive(job))
         return;
     for (int rank = 0; rank < gpu->near.count; rank++)
-        fs_gpu_copy(job, call,
-                    fs_state_on_pe(&gpu->state, &gpu->state.workspace->has_lost_buffers,
-                                   fs_gpu_local_index(job, gpu->near.pes[rank])),
-                    &lost, sizeof lost);
+        fs_gpu_copy_async(job, call,
+                          fs_state_on_pe(&gpu->state, &gpu->state.workspace->has_lost_buffers,
+                                         fs_gpu_local_index(job, gpu->near.pes[rank])),
+                          &lost, sizeof lost, gpu->stream);
+    for (const uint64_t deadline = fs_clock_after_ms(WAIT_MS);
+         !fs_gpu_is_idle(job, call, gpu->stream) && fs_clock_ns() < deadline;)
+        usleep(POLL_US);
     usleep(MOVE_MS * 1000);
 }
 

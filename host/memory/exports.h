@@ -7,8 +7,8 @@
 /* After the GPU's set-up. The job gets no `gpu.exports` if its ranks could not use them. */
 void fs_exports_open(fs_job *job, const char *call);
 void fs_exports_close(fs_job *job);
-/* For a job that has failed. This rank's kernels may have offered its buffers to a peer whose kernel is still
- * to run. Afterwards no such kernel writes them. */
+/* For a job that is being aborted. This rank's kernels may have offered its buffers to a peer whose kernel is
+ * still to run. Afterwards no such kernel writes them. */
 void fs_exports_revoke(fs_job *job, const char *call);
 
 /* False in a process that has no allocation and no window, whose calls then skip the search. */

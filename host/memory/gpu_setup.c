@@ -164,9 +164,11 @@ static bool set_up(fs_job *job, const char *call)
     fs_teams_copy_to_gpu(job, call);
     fs_kernels_publish(job, call);
     fs_buffers_pin(job, call);
-    fs_log(job, FS_LOG_INFO, call, "GPU %d, with %d PEs on it%s. Its heap%s can grow to %" PRIu64 " MiB.",
+    fs_log(job, FS_LOG_INFO, call,
+           "GPU %d, with %d PEs on it%s. Its heap%s can grow to %" PRIu64
+           " MiB. A collective takes at most %u blocks, or %u on a team of the program's.",
            gpu->device, gpu->sharers, gpu->has_mps ? " under MPS" : "",
-           gpu->is_on_host ? ", in host memory," : "", limit >> 20);
+           gpu->is_on_host ? ", in host memory," : "", limit >> 20, gpu->blocks, gpu->team_blocks);
     fs_network_log_gpu(job, call);
     /* Every PE's slot must be zeroed before any kernel writes to one. */
     return fs_collective_sync(job, call, FS_TEAM_WORLD);

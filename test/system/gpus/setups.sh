@@ -10,6 +10,14 @@ test_nvlink_needs_no_proxy() {
     silent
 }
 
+# The stand-in's GPUs have room for 264 blocks: seven grids of 30, and two blocks for each of 25 more teams.
+test_the_blocks_of_all_teams_fit_a_gpu() {
+    job 2 FARSIDE_DEBUG=INFO
+    grep -q "at most 30 blocks, or 30 on" err || fail "a GPU of its own has another limit"
+    job 2 FARSIDE_DEBUG=INFO FARSIDE_COLLECTIVE_BLOCKS=64
+    grep -q "at most 64 blocks, or 64 on" err || fail "the setting is not the limit"
+}
+
 test_hidden_gpus_are_mapped_and_nvml_is_asked() {
     job 3 FAKE_HIDDEN=1
     chose gpus=000 groups=000 atomics=gpu

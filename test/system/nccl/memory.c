@@ -206,6 +206,44 @@ TEST(a_rank_that_does_not_answer_delays_one_call_and_then_catches_up)
     CHECK(kill(peer, SIGKILL) == 0 && waitpid(peer, NULL, 0) == peer);
 }
 
+static _Atomic bool has_exported;
+
+static void *export_a_buffer(void *comm)
+{
+    select_gpu(0);
+    CHECK(!is_zero_copy(comm, allocate()));
+    has_exported = true;
+    return NULL;
+}
+
+/* A loaded machine can make this thread the slower one, so it has several tries. */
+TEST(a_wait_for_a_stopped_rank_holds_up_no_other_threads_buffers)
+{
+    ncclUniqueId id;
+    ncclComm_t comm;
+    pthread_t thread;
+    OK(ncclGetUniqueId(&id));
+    const pid_t peer = spawn_rank(id, 1, 2, "stay");
+    select_gpu(0);
+    OK(ncclCommInitRank(&comm, 2, id, 0));
+    meet(&comm, 1);
+    for (int tries = 0, was_first = false; !was_first; tries++) {
+        CHECK(tries < 10);
+        for (char *buffer = allocate(); !is_zero_copy(comm, buffer);)
+            usleep(1000);
+        CHECK(kill(peer, SIGSTOP) == 0 && waitpid(peer, NULL, WUNTRACED) == peer);
+        has_exported = false;
+        CHECK(pthread_create(&thread, NULL, export_a_buffer, comm) == 0);
+        usleep(100000);
+        OK(ncclMemFree(allocate()));
+        usleep(100000);
+        was_first = !has_exported;
+        CHECK(pthread_join(thread, NULL) == 0 && kill(peer, SIGCONT) == 0);
+    }
+    OK(ncclCommDestroy(comm));
+    CHECK(kill(peer, SIGKILL) == 0 && waitpid(peer, NULL, 0) == peer);
+}
+
 /* Their kernels may not have seen the abort yet. */
 TEST(the_others_keep_an_aborted_ranks_buffer_until_they_end)
 {
