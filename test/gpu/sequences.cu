@@ -143,12 +143,16 @@ GPU_CHECK(many_teams, run_at_once_in_blocks_and_on_streams)
     for (int i = 0; i < 2 * MANY_TEAMS; i++)
         add(i % MANY_TEAMS);
     finish();
-    /* Of a shared GPU, only two PEs have room for a block of each team. */
-    for (int i = 0; i < MANY_TEAMS; i++)
-        add(job.n_pes == 2 && job.me == 1 ? MANY_TEAMS - 1 - i : i);
-    finish();
+    /* In opposite orders, with each PE late in turn. Of a shared GPU, only two PEs have room for that. */
+    for (int late = 0; job.n_pes == 2 && late < 2; late++) {
+        nvshmem_barrier_all();
+        usleep(job.me == late ? 10000 : 0);
+        for (int i = 0; i < MANY_TEAMS; i++)
+            add(job.me ? MANY_TEAMS - 1 - i : i);
+        finish();
+    }
     EXPECT(download<int>(values, MANY_TEAMS * COUNT) ==
-           std::vector<int>(MANY_TEAMS * COUNT, 0x01010101 * job.n_pes * job.n_pes * job.n_pes));
+           std::vector<int>(MANY_TEAMS * COUNT, 0x01010101 * (job.n_pes == 2 ? 16 : job.n_pes * job.n_pes)));
     for (const cudaStream_t stream : streams)
         CUDA(cudaStreamDestroy(stream));
     destroy(teams);
