@@ -138,7 +138,7 @@ FS_HALO_CALL fs_ghost_unit fs_cartesian_find(const farside_cartesian_t *halo, ch
     const unsigned at = i - first, row = at / region.width;
     found.cell = array + unit * (region.in_array + at % region.width + row % region.rows * halo->fs_row +
                                  row / region.rows * halo->fs_plane);
-    found.box = region.box + (FS_CARTESIAN_HAS_PACKETS(halo) ? FS_CARTESIAN_PACKET_BYTES : unit) * at;
+    found.box = region.box + (FS_CARTESIAN_HAS_PACKETS(halo) ? (size_t)FS_CARTESIAN_PACKET_BYTES : unit) * at;
     return found;
 }
 

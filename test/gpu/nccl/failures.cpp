@@ -61,7 +61,8 @@ static void expect_no_late_write(const std::function<void(Rank &)> &call)
     CUDA(cudaMallocHost(&gate, sizeof *gate));
     *gate = 0;
     ranks.group(call), ranks.synchronize();
-    const auto wait = (int (*)(cudaStream_t, void *, uint32_t, unsigned))driver_function("cuStreamWaitValue32");
+    const auto wait =
+        (int (*)(cudaStream_t, void *, uint32_t, unsigned))driver_function("cuStreamWaitValue32");
     CHECK_EQ(wait(ranks[1].stream, gate, 1, 0), 0);
     ranks.group(call);
     NCCL(ncclCommRevoke(ranks[0].comm, NCCL_REVOKE_DEFAULT));
