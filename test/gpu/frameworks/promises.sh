@@ -3,6 +3,7 @@
 
 scripts=${BASH_SOURCE[0]%/*}
 export NCCL_SOCKET_IFNAME=lo GLOO_SOCKET_IFNAME=lo PYTHONDONTWRITEBYTECODE=1
+unset PYTHONUNBUFFERED # under which print writes its newline apart, and the ranks' lines mix
 
 need_module() {
     nvidia-smi -L 2>/dev/null | grep -q '^GPU' || skip "there is no GPU"
