@@ -28,7 +28,7 @@ enum {
      * microseconds, so they are less short if the program has no other. */
     KERNEL_SLEEP_NS = 10000,
     ONE_CORE_SLEEP_NS = 50000,
-    IDLE_SLEEP_NS = 3000000,
+    IDLE_SLEEP_NS = 4000000,
     IDLE_SECONDS = 5,
     /* A yield that takes this long has met a thread that spins. Only a sleep gets the core back promptly. */
     SLOW_YIELD_NS = 500000,
