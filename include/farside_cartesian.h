@@ -201,16 +201,17 @@ FS_HALO_CALL void fs_cartesian_copy(const farside_cartesian_t *halo, uint64_t ro
     }
 }
 
-#define FS_CARTESIAN_REQUIRE_ARRAY(call, halo, array)                                                  \
-    FS_HALO_REQUIRE((array) && (size_t)(array) % (halo)->fs_unit == 0,                                 \
-                    call ": The array is at %#llx. Pass its first ghost cell, aligned to %lld bytes.", \
-                    (size_t)(array), (halo)->fs_unit)
+#define FS_CARTESIAN_REQUIRE_BOTH(call, halo, array)                                                       \
+    FS_HALO_REQUIRE(halo, call ": The halo is NULL. Check what farside_cartesian_create gave.", 0, 0),     \
+        FS_HALO_REQUIRE((array) && (size_t)(array) % (halo)->fs_unit == 0,                                 \
+                        call ": The array is at %#llx. Pass its first ghost cell, aligned to %lld bytes.", \
+                        (size_t)(array), (halo)->fs_unit)
 
 /* Sends the array's boundary cells, and returns the round's number. */
 FS_HALO_CALL uint64_t farside_cartesian_start(const farside_cartesian_t *halo, const void *array)
 {
     const uint32_t arrival = FS_CARTESIAN_ARRIVE("farside_cartesian_start");
-    FS_CARTESIAN_REQUIRE_ARRAY("farside_cartesian_start", halo, array);
+    FS_CARTESIAN_REQUIRE_BOTH("farside_cartesian_start", halo, array);
     fs_halo_state *state = FS_HALO_STATE(halo->fs_halo);
     const fs_cartesian_work work = fs_cartesian_prepare(halo, (char *)(size_t)array, 1);
     FS_CARTESIAN_WAIT("farside_cartesian_start", arrival); /* a thread sends cells that others wrote */
@@ -232,12 +233,12 @@ FS_HALO_CALL uint64_t farside_cartesian_start(const farside_cartesian_t *halo, c
 /* Returns when any thread can read the array's ghost cells. */
 FS_HALO_CALL void farside_cartesian_wait(const farside_cartesian_t *halo, uint64_t round, void *array)
 {
-    FS_CARTESIAN_REQUIRE_ARRAY("farside_cartesian_wait", halo, array);
+    FS_CARTESIAN_REQUIRE_BOTH("farside_cartesian_wait", halo, array);
     fs_halo_state *state = FS_HALO_STATE(halo->fs_halo);
     const fs_cartesian_work work = fs_cartesian_prepare(halo, (char *)array, 0);
     const int is_last = FS_CARTESIAN_RANK == FS_CARTESIAN_THREADS - 1;
     FS_HALO_REQUIRE(
-        !is_last || state->fs_started == round || FS_HALO_HAS_FAILED(state),
+        (round > 0 && (!is_last || state->fs_started == round)) || FS_HALO_HAS_FAILED(state),
         "farside_cartesian_wait: The round is %lld, but the last that was started is %lld. Pass what "
         "farside_cartesian_start gave.",
         round, state->fs_started);

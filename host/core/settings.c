@@ -71,7 +71,7 @@ static const choice optional_switches[] = {{"auto", FS_UNSET}, {NO, 0}, {YES, 1}
 static const setting table[] = {
     {{"FARSIDE_MAX_HEAP_SIZE", "NVSHMEM_MAX_MEMORY_PER_GPU"}, SIZE, FIELD(max_heap_size), "0",
      "The most that each of a PE's two heaps may grow to. 0 means the GPU's memory for the GPU heap, and an equal "
-     "share of the node's for the host heap.", NULL, 0, LARGEST_HEAP},
+     "share of the node's for the host heap. For a communicator it means 12 GiB.", NULL, 0, LARGEST_HEAP},
     {{"FARSIDE_SYMMETRIC_SIZE", "NVSHMEM_SYMMETRIC_SIZE", "SHMEM_SYMMETRIC_SIZE", "SMA_SYMMETRIC_SIZE"}, SIZE, FIELD(symmetric_size), "0",
      "Raises that limit to at least the largest that any PE sets. It never lowers it, and allocates nothing.", NULL, 0, LARGEST_HEAP},
     {{"FARSIDE_GPU_HEAP", "NCCL_P2P_DISABLE=host"}, CHOICE, FIELD(heap_place), "auto",

@@ -41,33 +41,47 @@ JOB(a_small_cartesian_halo_travels_as_packets_within_a_node, 1, 2, 4)
     CHECK(has_had_packets || shmem_team_n_pes(SHMEM_TEAM_SHARED) < pes);
 }
 
+static char row[300];
+
 /* A halo of 2 cells has packets, and one of 200 has none. */
-static void misuse(size_t cells, bool starts_twice)
+static const farside_cartesian_t *halo_for_a_mistake(size_t cells, const char *text)
 {
     const farside_cartesian_shape_t s = {SHMEM_TEAM_WORLD,  {1, 1, 1}, {1}, FARSIDE_FACES,
                                          {1, cells / 2, 1}, {1},       1};
-    const farside_cartesian_t *halo = farside_cartesian_create(&s, shmem_calloc);
-    static char array[300];
-    const uint64_t round = farside_cartesian_start(halo, array);
     expect_status(1);
-    expect_text(starts_twice
-                    ? "farside_cartesian_start: Round 2 starts, but the last that was waited for is 0."
-                    : "farside_cartesian_wait: The round is 2, but the last that was started is 1.");
-    if (starts_twice)
-        farside_cartesian_start(halo, array);
-    else
-        farside_cartesian_wait(halo, round + 1, array);
-    FAIL("the mistake went unnoticed");
+    expect_text("farside_cartesian_%s", text);
+    return farside_cartesian_create(&s, shmem_calloc);
 }
 
 JOB(a_cartesian_round_that_was_not_awaited_is_named, 1)
 {
-    misuse(2, true);
+    const farside_cartesian_t *halo =
+        halo_for_a_mistake(2, "start: Round 2 starts, but the last that was waited for is 0.");
+    farside_cartesian_start(halo, row);
+    farside_cartesian_start(halo, row);
+    FAIL("the mistake went unnoticed");
 }
 
 JOB(a_cartesian_round_that_was_not_started_is_named, 1)
 {
-    misuse(200, false);
+    const farside_cartesian_t *halo =
+        halo_for_a_mistake(200, "wait: The round is 2, but the last that was started is 1.");
+    farside_cartesian_wait(halo, farside_cartesian_start(halo, row) + 1, row);
+    FAIL("the mistake went unnoticed");
+}
+
+JOB(a_cartesian_wait_before_any_start_is_named, 1)
+{
+    farside_cartesian_wait(halo_for_a_mistake(2, "wait: The round is 0"), 0, row);
+    FAIL("the mistake went unnoticed");
+}
+
+JOB(a_null_cartesian_halo_is_named, 1)
+{
+    expect_status(1);
+    expect_text("farside_cartesian_start: The halo is NULL.");
+    farside_cartesian_start(NULL, row);
+    FAIL("the mistake went unnoticed");
 }
 
 JOB(a_cartesian_halo_takes_any_team, 5)
