@@ -147,7 +147,7 @@ typedef struct FS_ALIGNED(4096) fs_workspace {
     uint32_t pool_locks[2 * FS_POOLS];  /* see coll/pool.h */
     fs_neighbours neighbours;
     char staging_spare[8];
-    uint32_t has_lost_buffers;        /* see fs_exports_revoke */
+    uint32_t buffers_revoked;         /* see fs_exports_revoke */
     FS_ALIGNED(128) uint64_t tickets; /* this and the next three: see request_fifo.h */
     FS_ALIGNED(128) uint32_t ticket_limit;
     uint32_t answer_waiters;

@@ -57,9 +57,9 @@ FS_INLINE int fs_team_translate_pe(fs_caller by, int from_handle, int rank, int 
 
 /* Whether a near rank has taken back the buffers that its handshakes and grants offered. A kernel then goes
  * on waiting, until the host ends the failed job. See fs_exports_revoke. */
-FS_INLINE bool fs_has_lost_buffers(void)
+FS_INLINE bool fs_are_buffers_revoked(void)
 {
-    return fs_load(&fs_here()->workspace->has_lost_buffers, 4) != 0;
+    return fs_load(&fs_here()->workspace->buffers_revoked, 4) != 0;
 }
 
 /* A group's first warp is its leader warp, which fences and sends the flags. */

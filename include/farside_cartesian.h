@@ -201,7 +201,7 @@ FS_HALO_CALL void fs_cartesian_copy(const farside_cartesian_t *halo, uint64_t ro
     }
 }
 
-#define FS_CARTESIAN_REQUIRE_BOTH(call, halo, array)                                                       \
+#define FS_CARTESIAN_CHECK_ARGUMENTS(call, halo, array)                                                    \
     FS_HALO_REQUIRE(halo, call ": The halo is NULL. Check what farside_cartesian_create gave.", 0, 0),     \
         FS_HALO_REQUIRE((array) && (size_t)(array) % (halo)->fs_unit == 0,                                 \
                         call ": The array is at %#llx. Pass its first ghost cell, aligned to %lld bytes.", \
@@ -211,7 +211,7 @@ FS_HALO_CALL void fs_cartesian_copy(const farside_cartesian_t *halo, uint64_t ro
 FS_HALO_CALL uint64_t farside_cartesian_start(const farside_cartesian_t *halo, const void *array)
 {
     const uint32_t arrival = FS_CARTESIAN_ARRIVE("farside_cartesian_start");
-    FS_CARTESIAN_REQUIRE_BOTH("farside_cartesian_start", halo, array);
+    FS_CARTESIAN_CHECK_ARGUMENTS("farside_cartesian_start", halo, array);
     fs_halo_state *state = FS_HALO_STATE(halo->fs_halo);
     const fs_cartesian_work work = fs_cartesian_prepare(halo, (char *)(size_t)array, 1);
     FS_CARTESIAN_WAIT("farside_cartesian_start", arrival); /* a thread sends cells that others wrote */
@@ -233,7 +233,7 @@ FS_HALO_CALL uint64_t farside_cartesian_start(const farside_cartesian_t *halo, c
 /* Returns when any thread can read the array's ghost cells. */
 FS_HALO_CALL void farside_cartesian_wait(const farside_cartesian_t *halo, uint64_t round, void *array)
 {
-    FS_CARTESIAN_REQUIRE_BOTH("farside_cartesian_wait", halo, array);
+    FS_CARTESIAN_CHECK_ARGUMENTS("farside_cartesian_wait", halo, array);
     fs_halo_state *state = FS_HALO_STATE(halo->fs_halo);
     const fs_cartesian_work work = fs_cartesian_prepare(halo, (char *)array, 0);
     const int is_last = FS_CARTESIAN_RANK == FS_CARTESIAN_THREADS - 1;

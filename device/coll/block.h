@@ -193,7 +193,7 @@ FS_INLINE void fs_block_handshake_receive(const fs_local_team *local_team, fs_bl
     uint64_t packets[FS_HANDSHAKE_PACKETS];
     for (unsigned polls = 0;; fs_local_team_pause(&polls, local_team)) {
         const bool is_refused = b->index > 0 && fs_pool_is_refused(local_team->team);
-        uint32_t stale = fs_has_lost_buffers();
+        uint32_t stale = fs_are_buffers_revoked();
         fs_load_pair(from, &packets[0], &packets[1]);
         fs_load_pair(from + 1, &packets[2], &packets[3]);
         packets[4] = fs_load(from + 2, 8), packets[5] = fs_load_acquire((const char *)(from + 2) + 8, 8);

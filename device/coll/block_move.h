@@ -18,7 +18,7 @@
 #endif
 
 /* A bit for each of the FS_COPY_LANES threads that copy a piece together. */
-FS_INLINE uint32_t fs_lanes_where(bool holds)
+FS_INLINE uint32_t fs_lanes_ballot(bool holds)
 {
     return FS_COPY_LANES == 1 ? holds : fs_warp_ballot(holds);
 }
@@ -32,7 +32,7 @@ FS_INLINE void fs_block_move_as(fs_arithmetic a, const fs_move *m, bool is_commo
                        four = {FS_MOST_LOADS / 4, 4, true, false, true, false},
                        many = {is_common ? FS_MOST_LOADS / 8U : 1U, 8, false, !is_common, true, false};
     const bool differ =
-        fs_lanes_where(fs_move_differences(m, (int)(rank % FS_COPY_LANES), FS_COPY_LANES) % 16);
+        fs_lanes_ballot(fs_move_differences(m, (int)(rank % FS_COPY_LANES), FS_COPY_LANES) % 16);
     const fs_move_split split =
         fs_move_split_of(a, m, NULL, differ ? fs_move_differences(m, 0, 1) : 0, widest, true);
     const size_t end = split.head + split.body;
@@ -150,9 +150,9 @@ FS_OUTLINE void fs_copy_list(const fs_listed_copy *list, int count)
         const fs_listed_copy own = list[fs_min((size_t)base + lane, (size_t)count - 1)];
         const bool exists = base + (int)lane < count && own.bytes > 0,
                    is_aligned = ((uintptr_t)own.dest | (uintptr_t)own.source) % 16 == 0;
-        has_odd |= fs_lanes_where(exists && (!is_aligned || own.bytes % 16)) != 0;
+        has_odd |= fs_lanes_ballot(exists && (!is_aligned || own.bytes % 16)) != 0;
         FS_NO_UNROLL
-        for (uint32_t todo = fs_lanes_where(exists && is_aligned); todo; todo &= todo - 1) {
+        for (uint32_t todo = fs_lanes_ballot(exists && is_aligned); todo; todo &= todo - 1) {
             const fs_listed_copy *copy = list + base + fs_log2(todo & (0 - todo));
             const size_t bytes = copy->bytes;
             FS_NO_UNROLL

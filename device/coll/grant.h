@@ -39,10 +39,10 @@ FS_INLINE char *fs_read_grant(const char *call, const fs_chain *chain, int strip
 {
     const fs_channel_pair *pair = fs_chain_pair(chain, stripe, false);
     const uint64_t bit = (uint64_t)(pair->accepted + 1) << 63;
-    const bool is_void = fs_has_lost_buffers();
+    const bool is_revoked = fs_are_buffers_revoked();
     const uint64_t where = fs_load(pair->grant, 8) ^ bit,
                    expected = fs_load_acquire(pair->grant + 1, 8) ^ bit;
-    if (is_void | (bool)((where | expected) >> 63))
+    if (is_revoked | (bool)((where | expected) >> 63))
         return NULL;
     if (expected != bytes)
         fs_fail_with_pe(call, FS_FAULT_SIZES, bytes, expected, chain->pe);

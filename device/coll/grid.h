@@ -69,7 +69,7 @@ FS_INLINE void fs_grid_node(fs_caller by, fs_block *b, const fs_grid_call *c, in
         fs_zero_copy(b, c->has_handshake ? b->members : NULL, fs_defers_result(c->request, c->head.rank));
         if (c->has_handshake) {
             fs_mesh_exchange(b, 0, c->request.kind != FS_REDUCE_SCATTER && c->request.kind != FS_SCATTER);
-            fs_mesh_count(b, 1);
+            fs_mesh_commit(b, 1);
         }
     } else if (works && fs_grid_divide(b, c->algorithm == FS_ONE_SHOT)) {
         fs_mesh_copy(b);

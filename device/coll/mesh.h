@@ -11,7 +11,7 @@
  * while some copy, others reduce or are waiting. The first warp makes an exchange, and meanwhile the others
  * list what comes after it.
  *
- * `turns` counts the exchanges that the block's `ends` do not have yet. */
+ * `turns` counts the exchanges since the last fs_mesh_commit. */
 #ifndef FS_DEVICE_COLL_MESH_H
 #define FS_DEVICE_COLL_MESH_H
 
@@ -85,8 +85,8 @@ FS_OUTLINE void fs_mesh_exchange(fs_block *b, unsigned turns, bool has_written)
     }
 }
 
-/* The block must have synchronised since it last listed. */
-FS_INLINE void fs_mesh_count(fs_block *b, unsigned turns)
+/* Adds the exchanges to the channels' positions. The block must have synchronised since it last listed. */
+FS_INLINE void fs_mesh_commit(fs_block *b, unsigned turns)
 {
     const int size = b->near.head.size;
     FS_FOR_LEADER_LANES(m, FS_BLOCK, size)
@@ -243,7 +243,7 @@ FS_INLINE void fs_mesh_reduce(fs_block *b)
             fs_mesh_list_copies(b, at, turns);
         }
     }
-    fs_mesh_count(b, turns);
+    fs_mesh_commit(b, turns);
 }
 
 /* Lists the pushes of one slot's worth of whole shares, and the copies of those that came before. */
@@ -288,7 +288,7 @@ FS_INLINE void fs_mesh_copy(fs_block *b)
         fs_mesh_exchange(b, turns++,
                          fs_is_from_root(b->plan.kind) ? is_root : !fs_is_to_root(b->plan.kind) || !is_root);
     }
-    fs_mesh_count(b, turns);
+    fs_mesh_commit(b, turns);
 }
 
 #endif

@@ -49,7 +49,7 @@ LAYOUT(fs_team, 278528, AT(head, 0), AT(rank_map, 32), AT(sent, 48), AT(received
        AT(grid_result, 278400))
 LAYOUT(fs_neighbours, 4104, AT(count, 0), AT(local_rank, 4), AT(pes, 8))
 LAYOUT(fs_workspace, 26877952, AT(reporter, 0), AT(recorded, 4), AT(pool_locks, 68), AT(neighbours, 84),
-       AT(staging_spare, 4188), AT(has_lost_buffers, 4196), AT(tickets, 4224), AT(ticket_limit, 4352),
+       AT(staging_spare, 4188), AT(buffers_revoked, 4196), AT(tickets, 4224), AT(ticket_limit, 4352),
        AT(answer_waiters, 4356), AT(settled_tickets, 4360), AT(stripe_ports, 4480), AT(port_ends, 5120),
        AT(first_wide_area, 139264), AT(pools, 2760704), AT(other_wide_areas, 21635072))
 LAYOUT(fs_wide_area, 2621440, AT(pairs, 0), AT(mailboxes, 2097152))

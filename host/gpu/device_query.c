@@ -152,8 +152,8 @@ uint64_t fs_gpu_compare(fs_job *job, const char *call, const fs_gpu_info *all)
     CUmoduleLoadingMode loading = CU_MODULE_EAGER_LOADING;
     gpu->loads_lazily =
         gpu->cuda->ModuleGetLoadingMode(&loading) == CUDA_SUCCESS && loading == CU_MODULE_LAZY_LOADING;
-    /* The kernels of one process always run side by side. */
     gpu->shares_context = in_process > 1;
+    /* The kernels of one process always run side by side. */
     in_process += !in_process;
     const int processes = (gpu->sharers + in_process - 1) / in_process;
     gpu->multiprocessors = (share_of(job, device, processes) + in_process - 1) / in_process;

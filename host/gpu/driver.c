@@ -50,12 +50,14 @@ void fs_gpu_lock_queues(fs_job *job, void *stream)
 {
     const fs_cuda *cuda = job->gpu.cuda;
     CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
-    holds_queues = cuda->StreamIsCapturing(stream, &capture) == CUDA_SUCCESS &&
-                   capture == CU_STREAM_CAPTURE_STATUS_NONE &&
-                   ask_stream(job, "a stream call", cuda->StreamQuery, stream) == CUDA_SUCCESS;
+    holds_queues = false;
+    if (cuda->StreamIsCapturing(stream, &capture) != CUDA_SUCCESS ||
+        capture != CU_STREAM_CAPTURE_STATUS_NONE ||
+        ask_stream(job, "a stream call", cuda->StreamQuery, stream) != CUDA_SUCCESS)
+        return;
     struct timespec limit; /* the holder's copy may be waiting for this thread's kernel */
     clock_gettime(CLOCK_REALTIME, &limit), limit.tv_sec++;
-    holds_queues = holds_queues && pthread_mutex_timedlock(&queues_lock, &limit) == 0;
+    holds_queues = pthread_mutex_timedlock(&queues_lock, &limit) == 0;
 }
 
 unsigned fs_gpu_unlock_queues(unsigned result)

@@ -336,7 +336,7 @@ void fs_exports_revoke(fs_job *job, const char *call)
         return;
     for (int rank = 0; rank < gpu->near.count; rank++)
         fs_gpu_copy_async(job, call,
-                          fs_state_on_pe(&gpu->state, &gpu->state.workspace->has_lost_buffers,
+                          fs_state_on_pe(&gpu->state, &gpu->state.workspace->buffers_revoked,
                                          fs_gpu_local_index(job, gpu->near.pes[rank])),
                           &lost, sizeof lost, gpu->stream);
     for (const uint64_t deadline = fs_clock_after_ms(WAIT_MS);

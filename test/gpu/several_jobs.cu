@@ -104,7 +104,7 @@ int main()
     on_ranks(0, JOBS - 1, work);
     end_check();
 
-    /* Without the library's lock, CUDA gave two of the streams one queue in about every seventh round. */
+    /* Two new streams get one hardware queue only now and then, so this takes many rounds. */
     begin_check("jobs.threads_begin_on_new_streams_at_once");
     for (int round = 0; round < 40; round++) {
         for (auto &job : ranks)
